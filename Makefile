@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Generated code must load under the oldest protobuf that we allow, so the
+# generator is old, and lives apart from the current libraries in .venv.
+OLD := .tools/old-protobuf
+
+.PHONY: run test lint format generate
+
+run: .venv/.runtime
+	@echo 'In another terminal: . .venv/bin/activate'
+	$(BIN)/threadd serve
+
+test: .venv/.dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev $(OLD)/.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+	$(BIN)/buf format --diff --exit-code
+	$(OLD)/bin/python scripts/generate.py --check
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/buf format --write
+
+generate: $(OLD)/.installed
+	$(OLD)/bin/python scripts/generate.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/.runtime
+
+$(OLD)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(OLD)
+	$(OLD)/bin/pip install --quiet --editable . grpcio==1.71.2 grpcio-tools==1.71.2 unasync ruff
+	@touch $@

@@ -1,0 +1,1 @@
+"""threadd keeps the conversations of AI agents."""

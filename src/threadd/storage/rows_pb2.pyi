@@ -1,0 +1,167 @@
+from threadd.v1 import artifact_pb2 as _artifact_pb2
+from threadd.v1 import event_pb2 as _event_pb2
+from threadd.v1 import model_pb2 as _model_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class ThreadRow(_message.Message):
+    __slots__ = ("info", "uid", "namespace", "tip", "tip_open", "root", "revision", "first_message_seq", "state", "marked_state", "inherited", "dropped_keys", "lease", "fence", "touched", "expiry_timer")
+    INFO_FIELD_NUMBER: _ClassVar[int]
+    UID_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    TIP_FIELD_NUMBER: _ClassVar[int]
+    TIP_OPEN_FIELD_NUMBER: _ClassVar[int]
+    ROOT_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    FIRST_MESSAGE_SEQ_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    MARKED_STATE_FIELD_NUMBER: _ClassVar[int]
+    INHERITED_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_KEYS_FIELD_NUMBER: _ClassVar[int]
+    LEASE_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    TOUCHED_FIELD_NUMBER: _ClassVar[int]
+    EXPIRY_TIMER_FIELD_NUMBER: _ClassVar[int]
+    info: _model_pb2.Thread
+    uid: bytes
+    namespace: str
+    tip: bytes
+    tip_open: bool
+    root: bytes
+    revision: int
+    first_message_seq: int
+    state: bytes
+    marked_state: bytes
+    inherited: int
+    dropped_keys: _containers.RepeatedScalarFieldContainer[str]
+    lease: LeaseRow
+    fence: int
+    touched: int
+    expiry_timer: int
+    def __init__(self, info: _Optional[_Union[_model_pb2.Thread, _Mapping]] = ..., uid: _Optional[bytes] = ..., namespace: _Optional[str] = ..., tip: _Optional[bytes] = ..., tip_open: bool = ..., root: _Optional[bytes] = ..., revision: _Optional[int] = ..., first_message_seq: _Optional[int] = ..., state: _Optional[bytes] = ..., marked_state: _Optional[bytes] = ..., inherited: _Optional[int] = ..., dropped_keys: _Optional[_Iterable[str]] = ..., lease: _Optional[_Union[LeaseRow, _Mapping]] = ..., fence: _Optional[int] = ..., touched: _Optional[int] = ..., expiry_timer: _Optional[int] = ...) -> None: ...
+
+class LeaseRow(_message.Message):
+    __slots__ = ("token", "holder", "expires", "ttl")
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    HOLDER_FIELD_NUMBER: _ClassVar[int]
+    EXPIRES_FIELD_NUMBER: _ClassVar[int]
+    TTL_FIELD_NUMBER: _ClassVar[int]
+    token: str
+    holder: str
+    expires: int
+    ttl: int
+    def __init__(self, token: _Optional[str] = ..., holder: _Optional[str] = ..., expires: _Optional[int] = ..., ttl: _Optional[int] = ...) -> None: ...
+
+class SegmentRow(_message.Message):
+    __slots__ = ("parent", "base", "depth", "skip", "skip_base", "skip_depth", "root", "writer", "namespace")
+    PARENT_FIELD_NUMBER: _ClassVar[int]
+    BASE_FIELD_NUMBER: _ClassVar[int]
+    DEPTH_FIELD_NUMBER: _ClassVar[int]
+    SKIP_FIELD_NUMBER: _ClassVar[int]
+    SKIP_BASE_FIELD_NUMBER: _ClassVar[int]
+    SKIP_DEPTH_FIELD_NUMBER: _ClassVar[int]
+    ROOT_FIELD_NUMBER: _ClassVar[int]
+    WRITER_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    parent: bytes
+    base: int
+    depth: int
+    skip: bytes
+    skip_base: int
+    skip_depth: int
+    root: bytes
+    writer: bytes
+    namespace: str
+    def __init__(self, parent: _Optional[bytes] = ..., base: _Optional[int] = ..., depth: _Optional[int] = ..., skip: _Optional[bytes] = ..., skip_base: _Optional[int] = ..., skip_depth: _Optional[int] = ..., root: _Optional[bytes] = ..., writer: _Optional[bytes] = ..., namespace: _Optional[str] = ...) -> None: ...
+
+class TurnRow(_message.Message):
+    __slots__ = ("frame", "created", "messages", "is_event", "replaces_first", "replaces_last", "id_hash", "artifacts")
+    FRAME_FIELD_NUMBER: _ClassVar[int]
+    CREATED_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    IS_EVENT_FIELD_NUMBER: _ClassVar[int]
+    REPLACES_FIRST_FIELD_NUMBER: _ClassVar[int]
+    REPLACES_LAST_FIELD_NUMBER: _ClassVar[int]
+    ID_HASH_FIELD_NUMBER: _ClassVar[int]
+    ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
+    frame: bytes
+    created: int
+    messages: int
+    is_event: bool
+    replaces_first: int
+    replaces_last: int
+    id_hash: bytes
+    artifacts: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, frame: _Optional[bytes] = ..., created: _Optional[int] = ..., messages: _Optional[int] = ..., is_event: bool = ..., replaces_first: _Optional[int] = ..., replaces_last: _Optional[int] = ..., id_hash: _Optional[bytes] = ..., artifacts: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class StateNode(_message.Message):
+    __slots__ = ("children", "entries", "value")
+    CHILDREN_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    children: _containers.RepeatedScalarFieldContainer[bytes]
+    entries: _containers.RepeatedCompositeFieldContainer[StateEntry]
+    value: str
+    def __init__(self, children: _Optional[_Iterable[bytes]] = ..., entries: _Optional[_Iterable[_Union[StateEntry, _Mapping]]] = ..., value: _Optional[str] = ...) -> None: ...
+
+class StateEntry(_message.Message):
+    __slots__ = ("key", "value", "node")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    value: str
+    node: bytes
+    def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ..., node: _Optional[bytes] = ...) -> None: ...
+
+class ReferenceRow(_message.Message):
+    __slots__ = ("artifact", "at")
+    ARTIFACT_FIELD_NUMBER: _ClassVar[int]
+    AT_FIELD_NUMBER: _ClassVar[int]
+    artifact: _artifact_pb2.Artifact
+    at: int
+    def __init__(self, artifact: _Optional[_Union[_artifact_pb2.Artifact, _Mapping]] = ..., at: _Optional[int] = ...) -> None: ...
+
+class AncestorRow(_message.Message):
+    __slots__ = ("id", "lineage")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    lineage: _model_pb2.Lineage
+    def __init__(self, id: _Optional[str] = ..., lineage: _Optional[_Union[_model_pb2.Lineage, _Mapping]] = ...) -> None: ...
+
+class ReplyRow(_message.Message):
+    __slots__ = ("time", "request_digest", "type", "reply")
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    REPLY_FIELD_NUMBER: _ClassVar[int]
+    time: int
+    request_digest: bytes
+    type: str
+    reply: bytes
+    def __init__(self, time: _Optional[int] = ..., request_digest: _Optional[bytes] = ..., type: _Optional[str] = ..., reply: _Optional[bytes] = ...) -> None: ...
+
+class Change(_message.Message):
+    __slots__ = ("namespace", "time", "uid", "thread_id", "event", "segment", "freed", "has_reply")
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    UID_FIELD_NUMBER: _ClassVar[int]
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    EVENT_FIELD_NUMBER: _ClassVar[int]
+    SEGMENT_FIELD_NUMBER: _ClassVar[int]
+    FREED_FIELD_NUMBER: _ClassVar[int]
+    HAS_REPLY_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    time: int
+    uid: bytes
+    thread_id: str
+    event: _event_pb2.Event
+    segment: bytes
+    freed: _model_pb2.Range
+    has_reply: bool
+    def __init__(self, namespace: _Optional[str] = ..., time: _Optional[int] = ..., uid: _Optional[bytes] = ..., thread_id: _Optional[str] = ..., event: _Optional[_Union[_event_pb2.Event, _Mapping]] = ..., segment: _Optional[bytes] = ..., freed: _Optional[_Union[_model_pb2.Range, _Mapping]] = ..., has_reply: bool = ...) -> None: ...
