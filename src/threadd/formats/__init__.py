@@ -1,0 +1,1 @@
+"""Other programs' shapes for conversations: single messages, and whole files."""

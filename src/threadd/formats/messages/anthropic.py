@@ -1,0 +1,82 @@
+"""Anthropic's Messages: `{role, content}` with blocks, and a system prompt that stands apart."""
+
+from threadd import v1
+from threadd.formats.messages import fields, media, parts
+from threadd.formats.messages.fields import Json
+
+NAME = "anthropic"
+
+_ROLES = {"system": "system", "user": "user", "assistant": "assistant"}
+
+
+def read(message: Json) -> v1.Turn:
+    role = fields.role(message, _ROLES)
+    content = [_read_block(block, at) for block, at in fields.blocks(message, "content")]
+    if role == "user" and content and all(part.HasField("tool_result") for part in content):
+        role = "tool"
+    model = fields.optional_string(message, "model")
+    return v1.Turn(role=role, parts=content, model=model, usage=_read_usage(message))
+
+
+def _read_block(block: Json, at: str) -> v1.Part:
+    match block.get("type"):
+        case "thinking":
+            signature = fields.optional_string(block, "signature", at)
+            reasoning = v1.Reasoning(
+                text=fields.string(block, "thinking", at),
+                signature=signature,
+                signature_format=NAME if signature else "",
+            )
+            return v1.Part(reasoning=reasoning)
+        case "tool_use":
+            call = v1.ToolCall(
+                id=fields.optional_string(block, "id", at),
+                name=fields.string(block, "name", at),
+                arguments=fields.json_text(block, "input"),
+            )
+            return v1.Part(tool_call=call)
+        case "tool_result":
+            call_id = fields.optional_string(block, "tool_use_id", at)
+            content = [_read_content(*inner) for inner in fields.blocks(block, "content", at)]
+            return parts.tool_result(call_id, "", content, block.get("is_error") is True)
+    return _read_content(block, at)
+
+
+def _read_content(block: Json, at: str) -> v1.Part:
+    """A block that may also stand inside a tool result."""
+    kind = fields.string(block, "type", at)
+    if kind == "text":
+        return v1.Part(text=fields.string(block, "text", at))
+    if kind in ("image", "document") and (found := _read_media(block, at)):
+        return v1.Part(image=found) if kind == "image" else v1.Part(file=found)
+    return parts.data(kind, block, at)
+
+
+def _read_media(block: Json, at: str) -> v1.Media | None:
+    source = fields.child(block, "source", at)
+    name = fields.optional_string(block, "title", at)
+    at += "source."
+    media_type = fields.optional_string(source, "media_type", at)
+    match source.get("type"):
+        case "base64":
+            return media.from_base64(fields.string(source, "data", at), media_type, name)
+        case "text":
+            text = fields.string(source, "data", at)
+            return v1.Media(inline=text.encode(), media_type="text/plain", name=name)
+        case "url":
+            media_type = "application/pdf" if block["type"] == "document" else ""
+            return media.from_url(fields.string(source, "url", at), media_type, name)
+    return None
+
+
+def _read_usage(message: Json) -> v1.Usage | None:
+    if not (usage := fields.optional_child(message, "usage")):
+        return None
+    cache_read = fields.tokens(usage, "cache_read_input_tokens", "usage.")
+    cache_write = fields.tokens(usage, "cache_creation_input_tokens", "usage.")
+    return fields.usage(
+        prompt=fields.tokens(usage, "input_tokens", "usage.") + cache_read + cache_write,
+        output=fields.tokens(usage, "output_tokens", "usage."),
+        cache_read=cache_read,
+        cache_write=cache_write,
+    )

@@ -1,0 +1,86 @@
+"""OpenAI's Chat Completions: `{role, content, tool_calls, tool_call_id}`."""
+
+from threadd import v1
+from threadd.formats.messages import fields, media, parts
+from threadd.formats.messages.fields import Json
+
+NAME = "openai-chat"
+
+_ROLES = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_AUDIO_TYPES = {"wav": "audio/wav", "mp3": "audio/mpeg"}
+
+
+def read(message: Json) -> v1.Turn:
+    role = fields.role(message, _ROLES)
+    name = fields.optional_string(message, "name")
+    content = [_read_block(block, at) for block, at in fields.blocks(message, "content")]
+    if role == "tool":
+        call_id = fields.optional_string(message, "tool_call_id")
+        return v1.Turn(role=role, parts=[parts.tool_result(call_id, name, content)])
+    if role != "assistant":
+        return v1.Turn(role=role, parts=content, author=name)
+
+    # Not OpenAI's own field, but where compatible servers put the model's thinking.
+    thinking = "reasoning_content" if message.get("reasoning_content") else "reasoning"
+    if message.get(thinking) and isinstance(message[thinking], str):
+        content.insert(0, v1.Part(reasoning=v1.Reasoning(text=fields.string(message, thinking))))
+    if refusal := fields.optional_string(message, "refusal"):
+        content.append(v1.Part(text=refusal))
+    content += [_read_call(call, at) for call, at in fields.children(message, "tool_calls")]
+    if function := fields.optional_child(message, "function_call"):
+        content.append(_call("", function, "arguments", "function_call."))
+    model = fields.optional_string(message, "model")
+    return v1.Turn(role=role, parts=content, author=name, model=model, usage=_read_usage(message))
+
+
+def _read_block(block: Json, at: str) -> v1.Part:
+    kind = fields.string(block, "type", at)
+    if kind in ("text", "refusal"):
+        return v1.Part(text=fields.string(block, kind, at))
+    image = file = None
+    inner = f"{at}{kind}."
+    if kind == "image_url" and isinstance(block.get(kind), str):
+        image = media.from_url(fields.string(block, kind, at))
+    elif kind == "image_url":
+        image = media.from_url(fields.string(fields.child(block, kind, at), "url", inner))
+    elif kind == "file":
+        source = fields.child(block, kind, at)
+        name = fields.optional_string(source, "filename", inner)
+        file = media.from_file_data(fields.optional_string(source, "file_data", inner), name)
+    elif kind == "input_audio":
+        source = fields.child(block, kind, at)
+        media_type = _AUDIO_TYPES.get(fields.string(source, "format", inner), "")
+        file = media.from_base64(fields.string(source, "data", inner), media_type)
+    return v1.Part(image=image, file=file) if image or file else parts.data(kind, block, at)
+
+
+def _read_call(call: Json, at: str) -> v1.Part:
+    kind, key = ("custom", "input") if call.get("type") == "custom" else ("function", "arguments")
+    call_id = fields.optional_string(call, "id", at)
+    return _call(call_id, fields.child(call, kind, at), key, f"{at}{kind}.")
+
+
+def _call(call_id: str, tool: Json, key: str, at: str) -> v1.Part:
+    name = fields.string(tool, "name", at)
+    return v1.Part(
+        tool_call=v1.ToolCall(id=call_id, name=name, arguments=fields.json_text(tool, key))
+    )
+
+
+def _read_usage(message: Json) -> v1.Usage | None:
+    if not (usage := fields.optional_child(message, "usage")):
+        return None
+    details = fields.optional_child(usage, "prompt_tokens_details", "usage.")
+    return fields.usage(
+        prompt=fields.tokens(usage, "prompt_tokens", "usage."),
+        output=fields.tokens(usage, "completion_tokens", "usage."),
+        cache_read=fields.tokens(details, "cached_tokens", "usage.prompt_tokens_details."),
+        cache_write=fields.tokens(details, "cache_write_tokens", "usage.prompt_tokens_details."),
+    )

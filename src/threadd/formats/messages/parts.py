@@ -1,0 +1,35 @@
+"""Parts that every format derives in the same way."""
+
+from collections.abc import Iterable
+
+from threadd import jsontext, v1
+from threadd.errors import InvalidInput, quoted
+from threadd.formats.messages.fields import Json
+
+
+def data(kind: str, block: Json, at: str) -> v1.Part:
+    """A block that has no part of its own, kept whole."""
+    if kind.endswith("_delta"):
+        raise InvalidInput(
+            f"{at.rstrip('.') or 'the message'} is a streaming fragment ({quoted(kind)}), which a"
+            " turn cannot hold; publish fragments, and append the finished message"
+        )
+    return v1.Part(data=v1.Data(kind=jsontext.well_formed(kind), value=jsontext.dumps(block)))
+
+
+def tool_result(
+    call_id: str, name: str, content: Iterable[v1.Part], is_error: bool = False
+) -> v1.Part:
+    """A result from the parts of its content. Unknown blocks are read to the model as JSON."""
+    lines = []
+    media = []
+    for part in content:
+        kind = part.WhichOneof("kind")
+        if kind in ("image", "file"):
+            media.append(getattr(part, kind))
+        else:
+            lines.append(part.text or part.data.value)
+    result = v1.ToolResult(
+        call_id=call_id, name=name, text="\n".join(lines), media=media, is_error=is_error
+    )
+    return v1.Part(tool_result=result)
