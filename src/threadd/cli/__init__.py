@@ -1,0 +1,28 @@
+"""The `threadd` command."""
+
+import click
+
+from threadd._version import __version__
+from threadd.cli.invocation import shared_options
+from threadd.cli.program import Program
+
+# Each is `module:attribute` in this package, imported only when it is run or listed.
+COMMANDS = {
+    "Daemon": {
+        "serve": "serve:serve",
+    },
+    "Move data": {
+        "import": "importing:import_",
+    },
+}
+
+
+@click.group("threadd", cls=Program, sections=COMMANDS)
+@click.version_option(__version__, message="threadd %(version)s")
+@shared_options
+def main() -> None:
+    """Keep, search and share the conversations of AI agents.
+
+    The local daemon starts by itself when a command needs it. THREAD is a thread's id or its
+    fingerprint, the short handle that `ls` prints.
+    """

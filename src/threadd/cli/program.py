@@ -1,0 +1,104 @@
+"""Finds the command to run, and turns however it ends into one line and an exit status."""
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import click
+
+from threadd.cli import output
+from threadd.errors import Error
+
+INTERRUPTED = 130
+
+
+class Program(click.Group):
+    """A group whose commands are imported on demand, so that each starts quickly."""
+
+    def __init__(self, *, sections: dict[str, dict[str, str]], **settings: Any) -> None:
+        settings["context_settings"] = {"help_option_names": ["-h", "--help"]}
+        super().__init__(**settings)
+        self._sections = sections
+        self._places = {name: at for section in sections.values() for name, at in section.items()}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._places)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return self._load(cmd_name) if cmd_name in self._places else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self._places))
+        for heading, names in self._sections.items():
+            rows = [(name.ljust(width), self._load(name).get_short_help_str(66)) for name in names]
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+    def invoke(self, ctx: click.Context) -> None:
+        # Caught here, before click answers a closed pipe or Ctrl-C in its own way.
+        with _endings():
+            super().invoke(ctx)
+            sys.stdout.flush()
+
+    def main(self, *args: Any, **settings: Any) -> NoReturn:  # type: ignore[override]
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        with _endings():
+            status = super().main(*args, **settings, standalone_mode=False)
+        sys.exit(status or 0)
+
+    def _load(self, name: str) -> click.Command:
+        module, attribute = self._places[name].split(":")
+        command: click.Command = getattr(
+            importlib.import_module(f"{__package__}.{module}"), attribute
+        )
+        return command
+
+
+@contextmanager
+def _endings() -> Iterator[None]:
+    try:
+        yield
+    except click.exceptions.Exit:
+        raise
+    except BrokenPipeError:
+        _drop_output()
+        sys.exit(0)
+    except (KeyboardInterrupt, click.Abort):
+        sys.exit(INTERRUPTED)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        hint = f" (see `{error.ctx.command_path} --help`)" if error.ctx else ""
+        _fail(" ".join(error.format_message().split()) + hint, error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except Error as error:
+        _fail(str(error))
+    except OSError as error:
+        subject = f"{error.filename}: " if error.filename else ""
+        _fail(subject + (error.strerror or str(error)))
+    except Exception as error:
+        if os.environ.get("THREADD_DEBUG"):
+            raise
+        _fail(f"unexpected {type(error).__name__}: {error} (THREADD_DEBUG=1 shows where)")
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _drop_output()
+    output.error(message)
+    sys.exit(status)
+
+
+def _drop_output() -> None:
+    """Python flushes standard output at exit, and would complain of what cannot be written."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
