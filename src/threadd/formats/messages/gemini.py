@@ -25,7 +25,7 @@ def _camel(name: str) -> str:
     return re.sub("_(.)", lambda found: found[1].upper(), name)
 
 
-def _key(holder: Json, name: str) -> str:
+def spelling(holder: Json, name: str) -> str:
     """The spelling in which the holder has the snake_case key."""
     return name if holder.get(name) is not None else _camel(name)
 
@@ -36,8 +36,8 @@ def read(message: Json) -> v1.Turn:
         raise fields.wrong("parts", message.get("parts"), 'an array, such as [{"text": "…"}]')
     content = []
     for block, at in fields.children(message, "parts"):
-        part = _read_block(block, at)
-        signature = fields.optional_string(block, _key(block, "thought_signature"), at)
+        part = read_block(block, at)
+        signature = fields.optional_string(block, spelling(block, "thought_signature"), at)
         if signature and part.HasField("reasoning"):
             part.reasoning.signature, part.reasoning.signature_format = signature, NAME
         elif signature:
@@ -47,19 +47,19 @@ def read(message: Json) -> v1.Turn:
         content.append(part)
     if role == "user" and content and all(part.HasField("tool_result") for part in content):
         role = "tool"
-    model = fields.optional_string(message, _key(message, "model_version"))
+    model = fields.optional_string(message, spelling(message, "model_version"))
     return v1.Turn(role=role, parts=content, model=model, usage=_read_usage(message))
 
 
-def _read_block(block: Json, at: str) -> v1.Part:
+def read_block(block: Json, at: str) -> v1.Part:
     if block.get("text") is not None:
         text = fields.string(block, "text", at)
         if block.get("thought"):
             return v1.Part(reasoning=v1.Reasoning(text=text))
         return v1.Part(text=text)
-    if block.get(key := _key(block, "function_call")) is not None:
+    if block.get(key := spelling(block, "function_call")) is not None:
         return _read_call(fields.child(block, key, at), f"{at}{key}.")
-    if block.get(key := _key(block, "function_response")) is not None:
+    if block.get(key := spelling(block, "function_response")) is not None:
         return _read_response(fields.child(block, key, at), f"{at}{key}.")
     if found := _read_media(block, at):
         is_image = found.media_type.startswith("image/")
@@ -101,10 +101,10 @@ def _read_media(block: Json, at: str) -> v1.Media | None:
         ("inline_data", "data", media.from_base64),
         ("file_data", "file_uri", media.from_url),
     ):
-        key = _key(block, kind)
+        key = spelling(block, kind)
         if source := fields.optional_child(block, key, at):
             location, media_type, name = (
-                fields.optional_string(source, _key(source, field), f"{at}{key}.")
+                fields.optional_string(source, spelling(source, field), f"{at}{key}.")
                 for field in (source_key, "mime_type", "display_name")
             )
             return decode(location, media_type, name)
@@ -112,12 +112,12 @@ def _read_media(block: Json, at: str) -> v1.Media | None:
 
 
 def _read_usage(message: Json) -> v1.Usage | None:
-    key = _key(message, "usage_metadata")
+    key = spelling(message, "usage_metadata")
     if not (usage := fields.optional_child(message, key)):
         return None
 
     def count(name: str) -> int:
-        return fields.tokens(usage, _key(usage, f"{name}_token_count"), f"{key}.")
+        return fields.tokens(usage, spelling(usage, f"{name}_token_count"), f"{key}.")
 
     return fields.usage(
         prompt=count("prompt") + count("tool_use_prompt"),

@@ -14,7 +14,7 @@ _ROLES = {
     "tool": "tool",
     "function": "tool",
 }
-_AUDIO_TYPES = {"wav": "audio/wav", "mp3": "audio/mpeg"}
+AUDIO_TYPES = {"wav": "audio/wav", "mp3": "audio/mpeg"}
 
 
 def read(message: Json) -> v1.Turn:
@@ -56,7 +56,7 @@ def _read_block(block: Json, at: str) -> v1.Part:
         file = media.from_file_data(fields.optional_string(source, "file_data", inner), name)
     elif kind == "input_audio":
         source = fields.child(block, kind, at)
-        media_type = _AUDIO_TYPES.get(fields.string(source, "format", inner), "")
+        media_type = AUDIO_TYPES.get(fields.string(source, "format", inner), "")
         file = media.from_base64(fields.string(source, "data", inner), media_type)
     return v1.Part(image=image, file=file) if image or file else parts.data(kind, block, at)
 

@@ -87,12 +87,12 @@ def _read_output(kind: str, item: Json) -> v1.Part:
         content = [_read_block(block, at) for block, at in fields.children(item, "output")]
     else:
         content = [v1.Part(text=fields.json_text(item, "output"))]
-    call_id = fields.optional_string(item, _call_id_key(item))
+    call_id = fields.optional_string(item, call_id_key(item))
     name = fields.optional_string(item, "name")
     return parts.tool_result(call_id, name, content, item.get("status") == "failed")
 
 
-def _call_id_key(item: Json) -> str:
+def call_id_key(item: Json) -> str:
     return "id" if item["type"] == "local_shell_call_output" else "call_id"
 
 

@@ -1,0 +1,139 @@
+"""A history on its way into a request, and the repairs made to it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from threadd import v1
+from threadd.formats.messages.fields import Json
+
+
+class Fix(StrEnum):
+    """The kinds of repair. docs/context.md describes each; none is ever renamed."""
+
+    UNANSWERED_CALL = "unanswered_call"
+    ORPHAN_RESULT = "orphan_result"
+    MOVED_RESULT = "moved_result"
+    CALL_ID = "call_id"
+    TOOL_NAME = "tool_name"
+    INVALID_ARGUMENTS = "invalid_arguments"
+    UNSIGNED_CALL = "unsigned_call"
+    FOREIGN_REASONING = "foreign_reasoning"
+    DANGLING_REASONING = "dangling_reasoning"
+    EMPTY_TEXT = "empty_text"
+    EMPTY_TURN = "empty_turn"
+    BROKEN_TEXT = "broken_text"
+    TRAILING_SPACE = "trailing_space"
+    MOVED_SYSTEM = "moved_system"
+    OPENING_TURN = "opening_turn"
+    MISSING_ARTIFACT = "missing_artifact"
+    UNSUPPORTED_MEDIA = "unsupported_media"
+    MOVED_MEDIA = "moved_media"
+    UNSUPPORTED_PART = "unsupported_part"
+    RESHAPED = "reshaped"
+
+
+class Repairs:
+    """What was changed, by turn."""
+
+    def __init__(self) -> None:
+        self._by_seq: dict[int, list[v1.Repair]] = {}
+
+    def add(self, seq: int, kind: Fix, detail: str) -> None:
+        self._by_seq.setdefault(seq, []).append(v1.Repair(seq=seq, kind=kind, detail=detail))
+
+    def reshaped(self, seq: int) -> None:
+        """Note that a native message was changed, unless another repair already says why."""
+        if seq not in self._by_seq:
+            self.add(seq, Fix.RESHAPED, "the message was not valid in a request as it stood")
+
+    def checked(self, sources: Iterable["Message"], written: Json) -> Json:
+        """`written`, having noted each native message that it stands for and differs from."""
+        for message in sources:
+            if message.native is not None and message.native != written:
+                self.reshaped(message.seq)
+        return written
+
+    def in_order(self) -> list[v1.Repair]:
+        return [repair for seq in sorted(self._by_seq) for repair in self._by_seq[seq]]
+
+
+@dataclass(eq=False)
+class Piece:
+    """One part of a turn. `part` belongs to the caller, so it is replaced and never changed."""
+
+    seq: int
+    part: v1.Part
+    # The JSON that the part came from, if that is in the asked format and may be sent.
+    own: Json | None = None
+    # A call's result, or a result's call.
+    partner: "Piece | None" = None
+
+    @property
+    def kind(self) -> str | None:
+        kind: str | None = self.part.WhichOneof("kind")
+        return kind
+
+    @property
+    def call(self) -> v1.ToolCall:
+        """The call that this piece makes or answers."""
+        answers = self.partner if self.kind == "tool_result" else None
+        return (answers or self).part.tool_call
+
+
+@dataclass(eq=False)
+class Message:
+    """A turn, or a stretch of one. A `tool` message holds results, and no other does."""
+
+    seq: int
+    role: str
+    pieces: list[Piece]
+    # The whole turn, if it came in the asked format.
+    native: Json | None = None
+
+    def of_kind(self, kind: str) -> list[Piece]:
+        return [piece for piece in self.pieces if piece.kind == kind]
+
+
+@dataclass(eq=False)
+class Step:
+    """One system or user message; or a reply, in one or more messages, and its calls' results."""
+
+    messages: list[Message]
+    results: list[Message] = field(default_factory=list)
+
+    @property
+    def role(self) -> str:
+        return self.messages[0].role
+
+    @property
+    def calls(self) -> list[Piece]:
+        return [piece for piece in pieces_of(self.messages) if piece.kind == "tool_call"]
+
+    def grouped(self) -> list[list[Message]]:
+        """The messages, in groups to be sent as one each, so that all calls are in the last."""
+        if all(message.native is None for message in self.messages):
+            return [self.messages]
+        for index, message in enumerate(self.messages):
+            if message.of_kind("tool_call"):
+                return [*([before] for before in self.messages[:index]), self.messages[index:]]
+        return [[message] for message in self.messages]
+
+
+def pieces_of(messages: Iterable[Message]) -> Iterator[Piece]:
+    return (piece for message in messages for piece in message.pieces)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What one format allows in a request, and how it is written."""
+
+    # For each part of a native message, the JSON that may be sent for it. None rejects them all.
+    adopt: Callable[[Json, v1.Turn], list[Piece] | None]
+    # Whether it takes this image or file in a message with this role.
+    takes_media: Callable[[v1.Media, str], bool]
+    # Whether a call in this format may keep its id, given whether an earlier reply used it.
+    keeps_id: Callable[[str, bool], bool]
+    write: Callable[[list[Step], Repairs], Json]
+    # Whether reasoning can be rebuilt from its text and signature.
+    rebuilds_reasoning: bool = False
