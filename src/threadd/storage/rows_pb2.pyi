@@ -1,3 +1,4 @@
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from threadd.v1 import artifact_pb2 as _artifact_pb2
 from threadd.v1 import event_pb2 as _event_pb2
 from threadd.v1 import model_pb2 as _model_pb2
@@ -9,7 +10,14 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ThreadRow(_message.Message):
-    __slots__ = ("info", "uid", "namespace", "tip", "tip_open", "root", "revision", "first_message_seq", "state", "marked_state", "inherited", "dropped_keys", "lease", "fence", "touched", "expiry_timer")
+    __slots__ = ("info", "uid", "namespace", "tip", "tip_open", "root", "revision", "first_message_seq", "state", "marked_state", "dropped_keys", "lease", "fence", "touched", "expiry_timer")
+    class DroppedKeysEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     INFO_FIELD_NUMBER: _ClassVar[int]
     UID_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
@@ -20,7 +28,6 @@ class ThreadRow(_message.Message):
     FIRST_MESSAGE_SEQ_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     MARKED_STATE_FIELD_NUMBER: _ClassVar[int]
-    INHERITED_FIELD_NUMBER: _ClassVar[int]
     DROPPED_KEYS_FIELD_NUMBER: _ClassVar[int]
     LEASE_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
@@ -36,13 +43,12 @@ class ThreadRow(_message.Message):
     first_message_seq: int
     state: bytes
     marked_state: bytes
-    inherited: int
-    dropped_keys: _containers.RepeatedScalarFieldContainer[str]
+    dropped_keys: _containers.ScalarMap[str, int]
     lease: LeaseRow
     fence: int
     touched: int
     expiry_timer: int
-    def __init__(self, info: _Optional[_Union[_model_pb2.Thread, _Mapping]] = ..., uid: _Optional[bytes] = ..., namespace: _Optional[str] = ..., tip: _Optional[bytes] = ..., tip_open: bool = ..., root: _Optional[bytes] = ..., revision: _Optional[int] = ..., first_message_seq: _Optional[int] = ..., state: _Optional[bytes] = ..., marked_state: _Optional[bytes] = ..., inherited: _Optional[int] = ..., dropped_keys: _Optional[_Iterable[str]] = ..., lease: _Optional[_Union[LeaseRow, _Mapping]] = ..., fence: _Optional[int] = ..., touched: _Optional[int] = ..., expiry_timer: _Optional[int] = ...) -> None: ...
+    def __init__(self, info: _Optional[_Union[_model_pb2.Thread, _Mapping]] = ..., uid: _Optional[bytes] = ..., namespace: _Optional[str] = ..., tip: _Optional[bytes] = ..., tip_open: bool = ..., root: _Optional[bytes] = ..., revision: _Optional[int] = ..., first_message_seq: _Optional[int] = ..., state: _Optional[bytes] = ..., marked_state: _Optional[bytes] = ..., dropped_keys: _Optional[_Mapping[str, int]] = ..., lease: _Optional[_Union[LeaseRow, _Mapping]] = ..., fence: _Optional[int] = ..., touched: _Optional[int] = ..., expiry_timer: _Optional[int] = ...) -> None: ...
 
 class LeaseRow(_message.Message):
     __slots__ = ("token", "holder", "expires", "ttl")
@@ -79,9 +85,9 @@ class SegmentRow(_message.Message):
     def __init__(self, parent: _Optional[bytes] = ..., base: _Optional[int] = ..., depth: _Optional[int] = ..., skip: _Optional[bytes] = ..., skip_base: _Optional[int] = ..., skip_depth: _Optional[int] = ..., root: _Optional[bytes] = ..., writer: _Optional[bytes] = ..., namespace: _Optional[str] = ...) -> None: ...
 
 class TurnRow(_message.Message):
-    __slots__ = ("frame", "created", "messages", "is_event", "replaces_first", "replaces_last", "id_hash", "artifacts")
+    __slots__ = ("frame", "created_at", "messages", "is_event", "replaces_first", "replaces_last", "id_hash", "artifacts")
     FRAME_FIELD_NUMBER: _ClassVar[int]
-    CREATED_FIELD_NUMBER: _ClassVar[int]
+    CREATED_AT_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
     IS_EVENT_FIELD_NUMBER: _ClassVar[int]
     REPLACES_FIRST_FIELD_NUMBER: _ClassVar[int]
@@ -89,14 +95,14 @@ class TurnRow(_message.Message):
     ID_HASH_FIELD_NUMBER: _ClassVar[int]
     ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
     frame: bytes
-    created: int
+    created_at: _timestamp_pb2.Timestamp
     messages: int
     is_event: bool
     replaces_first: int
     replaces_last: int
     id_hash: bytes
     artifacts: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, frame: _Optional[bytes] = ..., created: _Optional[int] = ..., messages: _Optional[int] = ..., is_event: bool = ..., replaces_first: _Optional[int] = ..., replaces_last: _Optional[int] = ..., id_hash: _Optional[bytes] = ..., artifacts: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    def __init__(self, frame: _Optional[bytes] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., messages: _Optional[int] = ..., is_event: bool = ..., replaces_first: _Optional[int] = ..., replaces_last: _Optional[int] = ..., id_hash: _Optional[bytes] = ..., artifacts: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class StateNode(_message.Message):
     __slots__ = ("children", "entries", "value")
@@ -117,6 +123,16 @@ class StateEntry(_message.Message):
     value: str
     node: bytes
     def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ..., node: _Optional[bytes] = ...) -> None: ...
+
+class SharedStateRow(_message.Message):
+    __slots__ = ("scope", "key", "value")
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    scope: _model_pb2.Scope
+    key: str
+    value: str
+    def __init__(self, scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ..., key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
 
 class ReferenceRow(_message.Message):
     __slots__ = ("artifact", "at")

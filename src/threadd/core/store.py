@@ -1,0 +1,68 @@
+"""An open store: its engine, and what the daemon keeps about it in memory."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from threadd.core.drafts import Drafts
+from threadd.limits import Limits
+from threadd.storage.engine import Engine, LogEntry
+
+DEFAULT_LOG_SECONDS = 7 * 24 * 3600
+
+
+class Store:
+    def __init__(
+        self, engine: Engine, limits: Limits, log_seconds: float = DEFAULT_LOG_SECONDS
+    ) -> None:
+        self.engine = engine
+        self.read = engine.read
+        self.write = engine.write
+        self.limits = limits
+        self.log_seconds = log_seconds
+        self.drafts = Drafts(on_change=self._wake)
+        # The segments that long reads began with. Their turns are not freed meanwhile.
+        self.pins: dict[object, bytes] = {}
+        self._sleepers: dict[bytes | None, set[asyncio.Event]] = {}
+        self._blob_locks = [asyncio.Lock() for _ in range(256)]
+        engine.listen(self._on_commit)
+
+    @contextmanager
+    def subscribe(self, uid: bytes | None = None) -> Iterator[asyncio.Event]:
+        """An event that is set when the thread changes or, without one, after any commit.
+
+        Clear it, read, then wait for it: no change can slip between.
+        """
+        woken = asyncio.Event()
+        sleepers = self._sleepers.setdefault(uid, set())
+        sleepers.add(woken)
+        try:
+            yield woken
+        finally:
+            sleepers.discard(woken)
+            if not sleepers:
+                del self._sleepers[uid]
+
+    @contextmanager
+    def pinned(self, segment: bytes) -> Iterator[None]:
+        """Keep the history that ends in `segment` readable, whatever happens to its thread."""
+        pin = object()
+        self.pins[pin] = segment
+        try:
+            yield
+        finally:
+            self.pins.pop(pin, None)
+
+    def blob_lock(self, sha256: bytes) -> asyncio.Lock:
+        """Held from storing a blob to referring to it, and from finding it unused to its unlink."""
+        return self._blob_locks[sha256[0]]
+
+    def _on_commit(self, logged: Sequence[LogEntry]) -> None:
+        for entry in logged:
+            self.drafts.notice(entry)
+            self._wake(entry.topic)
+        self._wake(None)
+
+    def _wake(self, uid: bytes | None) -> None:
+        for woken in self._sleepers.get(uid, ()):
+            woken.set()

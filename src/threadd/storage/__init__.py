@@ -1,0 +1,1 @@
+"""Where things are kept: the transaction interface, the key schema, and engines."""

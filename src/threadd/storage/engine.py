@@ -1,0 +1,112 @@
+"""What the rules ask of an engine: ordered key-value transactions, a change log, and blobs."""
+
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
+
+# Rises with any change to keys.py or rows.proto that an older release would misread.
+FORMAT_VERSION = 1
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class LogEntry(NamedTuple):
+    position: int
+    topic: bytes
+    payload: bytes
+
+
+class Reader(Protocol):
+    """One consistent view of the store. It is valid only inside the function it was given to."""
+
+    now: int
+    """Nanoseconds since 1970, by the store's clock."""
+
+    def get(self, key: bytes) -> bytes | None: ...
+
+    def scan(
+        self, prefix: bytes, low: bytes = b"", high: bytes | None = None, *, reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """Each key under `prefix`, less the prefix, and its value, for `low <= rest < high`.
+
+        Finish with the iterator before writing under the same prefix.
+        """
+
+    def log_head(self) -> int:
+        """The position of the newest entry that was ever logged, or 0."""
+
+    def log_floor(self) -> int:
+        """The log holds every entry after this position."""
+
+    def read_log(self, after: int, limit: int, topic: bytes | None = None) -> list[LogEntry]: ...
+
+
+class Writer(Reader, Protocol):
+    """A serializable transaction. `now` differs for each savepoint, and only rises."""
+
+    def put(self, key: bytes, value: bytes) -> None: ...
+
+    def delete(self, key: bytes) -> None: ...
+
+    def log(self, topic: bytes, payload: bytes) -> None:
+        """Add to the change log. The engine chooses the position."""
+
+    def trim_log(self, upto: int) -> None:
+        """Forget the entries up to and including this position."""
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        """Undo what the block did if it raises."""
+
+
+class Blobs(Protocol):
+    """The bytes of artifacts, by SHA-256."""
+
+    spool: Path
+    """The directory in which uploads wait."""
+
+    async def keep(self, sha256: bytes, upload: Path) -> None:
+        """Store the file's content durably. The file may be moved."""
+
+    def read(self, sha256: bytes) -> AsyncIterator[bytes]:
+        """The content in pieces. Raises DAMAGED if it is missing or fails its checksum."""
+
+    async def discard(self, sha256: bytes) -> None: ...
+
+    async def older_than(self, seconds: float) -> list[bytes]:
+        """The blobs that were stored at least this long ago."""
+
+
+class Engine(Protocol):
+    """Decides where and when transactions run. It may rerun one, so they have no outside effect."""
+
+    id: bytes
+    """Names this store's log: positions under another id mean nothing here."""
+
+    blobs: Blobs
+
+    async def read(
+        self, rule: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run `rule`, which must be short: it may hold the event loop."""
+
+    async def write(
+        self, rule: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run `rule`, and return once its writes are durable. If it raises, it wrote nothing."""
+
+    def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
+        """Have `on_commit` called on the event loop after each commit, with what it logged."""
+
+    async def disk_bytes(self) -> int: ...
+
+    async def close(self) -> None: ...
+
+
+def first(pairs: Iterator[tuple[bytes, bytes]]) -> tuple[bytes, bytes] | None:
+    return next(pairs, None)
+
+
+def any_under(txn: Reader, prefix: bytes) -> bool:
+    return first(txn.scan(prefix)) is not None

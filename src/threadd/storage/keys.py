@@ -1,0 +1,229 @@
+"""Every key in the store. With rows.proto, this is the disk format.
+
+Each table is one leading byte. Text of any length enters a key as its 16-byte `digest`,
+numbers big-endian so that they sort. Uids and segment ids are 16 bytes and begin with their time.
+A function's trailing arguments may be left out to get the prefix for a scan.
+"""
+
+import hashlib
+import os
+from functools import lru_cache
+
+THREAD = b"T"  # uid: ThreadRow
+THREAD_ID = b"I"  # namespace, digest(id): uid
+ORDER = b"O"  # namespace, sort, rank, uid
+TERM = b"X"  # namespace, field, digest(value), rank of creation, uid
+FORK = b"F"  # source uid, fork uid
+ANCESTOR = b"P"  # uid: AncestorRow
+TIMER = b"W"  # time, uid, purpose
+REPLY = b"Q"  # namespace, request id: ReplyRow
+
+SEGMENT = b"S"  # segment: SegmentRow
+TURN = b"t"  # segment, seq: TurnRow
+HOLD = b"R"  # segment, last seq held, holder: HELD_BY_THREAD or HELD_BY_SEGMENT
+LOOSE_SEGMENT = b"G"  # segment that lost a hold, and may have turns to free
+TURN_ID = b"N"  # root segment, digest(id), seq, segment: digest of the turn's content
+TURN_ARTIFACT = b"H"  # root segment, artifact, seq, segment
+
+STATE_MARK = b"M"  # segment, seq: the root node of the state just before that turn
+STATE_NODE = b"V"  # node: StateNode
+STATE_COUNT = b"C"  # node: how many rows, marks and nodes point to it
+SHARED_STATE = b"U"  # owner, digest(key): SharedStateRow
+
+ARTIFACT = b"a"  # namespace, artifact: Artifact
+ARTIFACT_USE = b"h"  # namespace, artifact, then (owner, time) or (USED_BY_TURN, segment, seq)
+SHORT_CODE = b"c"  # namespace, digest(code): artifact
+REFERENCE = b"r"  # owner, time, artifact: ReferenceRow
+REFERENCE_NAME = b"n"  # owner, digest(name), time, artifact
+BLOB_USE = b"b"  # sha256, namespace, artifact
+LOOSE_BLOB = b"g"  # sha256 whose last artifact is gone
+
+HELD_BY_THREAD, HELD_BY_SEGMENT = b"t", b"s"
+USED_BY_TURN = b"T"
+BY_UPDATED, BY_CREATED, BY_MESSAGE_COUNT = b"u", b"c", b"m"
+METADATA, TAG, APP, USER, CWD, PROVIDER = b"m", b"t", b"a", b"u", b"d", b"p"
+LEASE_TIMER, EXPIRY_TIMER = b"l", b"e"
+
+ID_BYTES = 16
+RANK_BYTES = 10
+# The hold of a thread that is still adding to the segment.
+TO_THE_END = 2**64 - 1
+_RANK_OF_ZERO = 2**72
+
+
+def digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()[:ID_BYTES]
+
+
+def number(value: int) -> bytes:
+    return value.to_bytes(8)
+
+
+def rank(value: int) -> bytes:
+    """A count, or nanoseconds in any year that a Timestamp can hold."""
+    return (value + _RANK_OF_ZERO).to_bytes(RANK_BYTES)
+
+
+def new_id(now: int) -> bytes:
+    return number(now) + os.urandom(8)
+
+
+def after(key: bytes) -> bytes:
+    """The lowest key above `key`."""
+    return key + b"\0"
+
+
+def past(prefix: bytes) -> bytes | None:
+    """The lowest key above all that start with `prefix`, if there is one."""
+    stem = prefix.rstrip(b"\xff")
+    return stem[:-1] + bytes([stem[-1] + 1]) if stem else None
+
+
+space = lru_cache(maxsize=1024)(digest)
+
+
+def thread(uid: bytes) -> bytes:
+    return THREAD + uid
+
+
+def thread_id(namespace: str, id_digest: bytes) -> bytes:
+    return THREAD_ID + space(namespace) + id_digest
+
+
+def order(namespace: str, sort: bytes, place: bytes = b"") -> bytes:
+    return ORDER + space(namespace) + sort + place
+
+
+def term(namespace: str, field: bytes, value_digest: bytes = b"") -> bytes:
+    return TERM + space(namespace) + field + value_digest
+
+
+def metadata_term(namespace: str, key: str, value: str) -> bytes:
+    return term(namespace, METADATA, digest(f"{len(key)}:{key}{value}"))
+
+
+def fork(source_uid: bytes, fork_uid: bytes = b"") -> bytes:
+    return FORK + source_uid + fork_uid
+
+
+def ancestor(uid: bytes) -> bytes:
+    return ANCESTOR + uid
+
+
+def timer(time: int, uid: bytes, purpose: bytes) -> bytes:
+    return TIMER + number(time) + uid + purpose
+
+
+def reply(namespace: str, request_id: str) -> bytes:
+    # Not hashed: clients start their ids with the time, so new replies share a page.
+    return REPLY + space(namespace) + request_id.encode()
+
+
+def segment(segment: bytes) -> bytes:
+    return SEGMENT + segment
+
+
+def turns(segment: bytes) -> bytes:
+    return TURN + segment
+
+
+def turn(segment: bytes, seq: int) -> bytes:
+    return TURN + segment + number(seq)
+
+
+def holds(segment: bytes) -> bytes:
+    return HOLD + segment
+
+
+def hold(segment: bytes, upto: int, holder: bytes) -> bytes:
+    return HOLD + segment + number(upto) + holder
+
+
+def loose_segment(segment: bytes) -> bytes:
+    return LOOSE_SEGMENT + segment
+
+
+def place(segment: bytes, seq: int) -> bytes:
+    """The end of a TURN_ID or TURN_ARTIFACT key."""
+    return number(seq) + segment
+
+
+def turn_id(root: bytes, id_digest: bytes, place: bytes = b"") -> bytes:
+    return TURN_ID + root + id_digest + place
+
+
+def turn_artifact(root: bytes, artifact: bytes, place: bytes = b"") -> bytes:
+    return TURN_ARTIFACT + root + artifact + place
+
+
+def state_marks(segment: bytes) -> bytes:
+    return STATE_MARK + segment
+
+
+def state_mark(segment: bytes, seq: int) -> bytes:
+    return STATE_MARK + segment + number(seq)
+
+
+def state_node(node: bytes) -> bytes:
+    return STATE_NODE + node
+
+
+def state_count(node: bytes) -> bytes:
+    return STATE_COUNT + node
+
+
+def thread_owner(uid: bytes) -> bytes:
+    return b"t" + uid
+
+
+def user_owner(namespace: str, user: str, app: str | None = None) -> bytes:
+    """Without `app`, the prefix of that user's owners in all apps."""
+    return b"u" + space(namespace) + digest(user) + (b"" if app is None else digest(app))
+
+
+def app_owner(namespace: str, app: str) -> bytes:
+    return b"a" + space(namespace) + digest(app)
+
+
+def namespace_owner(namespace: str) -> bytes:
+    return b"n" + space(namespace)
+
+
+def shared_state(owner: bytes, key: str | None = None) -> bytes:
+    return SHARED_STATE + owner + (b"" if key is None else digest(key))
+
+
+def artifact(namespace: str, artifact: bytes) -> bytes:
+    return ARTIFACT + space(namespace) + artifact
+
+
+def artifact_use(namespace: str, artifact: bytes, user: bytes = b"") -> bytes:
+    return ARTIFACT_USE + space(namespace) + artifact + user
+
+
+def used_by_turn(segment: bytes, seq: int) -> bytes:
+    return USED_BY_TURN + segment + number(seq)
+
+
+def short_code(namespace: str, code: str) -> bytes:
+    return SHORT_CODE + space(namespace) + digest(code)
+
+
+def reference(owner: bytes, time: bytes = b"", artifact: bytes = b"") -> bytes:
+    return REFERENCE + owner + time + artifact
+
+
+def reference_name(owner: bytes, name: str, time: bytes = b"", artifact: bytes = b"") -> bytes:
+    return REFERENCE_NAME + owner + digest(name) + time + artifact
+
+
+def blob_uses(sha256: bytes) -> bytes:
+    return BLOB_USE + sha256
+
+
+def blob_use(sha256: bytes, namespace: str, artifact: bytes) -> bytes:
+    return BLOB_USE + sha256 + space(namespace) + artifact
+
+
+def loose_blob(sha256: bytes) -> bytes:
+    return LOOSE_BLOB + sha256

@@ -1,0 +1,77 @@
+"""Opening the LMDB file, and the tables in it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import lmdb
+
+from threadd.errors import Error, Reason, failure
+from threadd.storage import disk
+from threadd.storage.engine import FORMAT_VERSION
+
+DATA_FILE = "data.mdb"
+FORMAT_KEY, ID_KEY, FLOOR_KEY = b"format", b"id", b"floor"
+
+_TABLES = (b"meta", b"data", b"log", b"topics")
+# Address space, not disk: the file grows only as it fills.
+_MAP_BYTES = 2**40
+_SMALLEST_MAP_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class Environment:
+    env: lmdb.Environment
+    meta: lmdb._Database  # the format version, the store's id and the log's floor
+    data: lmdb._Database  # everything in keys.py
+    log: lmdb._Database  # position: the topic's length, the topic, the payload
+    topics: lmdb._Database  # topic, position
+    id: bytes
+
+
+def open_environment(directory: Path) -> Environment:
+    try:
+        _refuse_unknown_format(directory)
+        env = _map(directory)
+        with env.begin(write=True) as txn:
+            meta, data, log, topics = (env.open_db(name, txn) for name in _TABLES)
+            txn.put(FORMAT_KEY, b"%d" % FORMAT_VERSION, overwrite=False, db=meta)
+            txn.put(ID_KEY, os.urandom(8), overwrite=False, db=meta)
+            store_id = bytes(txn.get(ID_KEY, b"", db=meta))
+    except lmdb.Error as error:
+        raise failure(Reason.DAMAGED, f"cannot open the store in {directory}: {error}") from None
+    disk.sync(directory)
+    return Environment(env, meta, data, log, topics, store_id)
+
+
+def _map(directory: Path) -> lmdb.Environment:
+    size = _MAP_BYTES
+    while True:
+        try:
+            return lmdb.open(str(directory), map_size=size, max_dbs=len(_TABLES), mode=0o700)
+        except lmdb.MemoryError:
+            # Address space is capped. The engine grows the map when it has to.
+            size //= 4
+            if size < _SMALLEST_MAP_BYTES:
+                raise
+
+
+def _refuse_unknown_format(directory: Path) -> None:
+    """Look without writing, not even a lock file: a newer store must stay untouched."""
+    file = directory / DATA_FILE
+    if not file.exists() or not file.stat().st_size:
+        return
+    with lmdb.open(str(directory), readonly=True, lock=False, max_dbs=1) as env:
+        if not env.stat()["entries"]:
+            return
+        try:
+            meta = env.open_db(_TABLES[0], create=False)
+        except lmdb.NotFoundError:
+            raise Error(f"{file} is an LMDB file, but not a threadd store") from None
+        with env.begin() as txn:
+            version = int(bytes(txn.get(FORMAT_KEY, b"0", db=meta)))
+    if version > FORMAT_VERSION:
+        raise Error(
+            f"the store in {directory} has format {version}, and this threadd reads up to"
+            f" {FORMAT_VERSION}; upgrade threadd. The store was not changed"
+        )
