@@ -8,8 +8,28 @@ from threadd.cli.program import Program
 
 # Each is `module:attribute` in this package, imported only when it is run or listed.
 COMMANDS = {
-    "Daemon": {
+    "Find and read": {
+        "ls": "listing:ls",
+        "search": "searching:search",
+        "show": "showing:show",
+        "watch": "watching:watch",
+        "tree": "family:tree",
+        "diff": "family:diff",
+        "context": "context:context",
+    },
+    "Change": {
+        "new": "editing:new",
+        "append": "appending:append",
+        "edit": "editing:edit",
+        "fork": "editing:fork",
+        "rm": "removing:rm",
+        "state": "state:state",
+    },
+    "Set up and run": {
         "serve": "serve:serve",
+        "status": "daemon:status",
+        "stop": "daemon:stop",
+        "completion": "completion:completion",
     },
     "Move data": {
         "import": "importing:import_",

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 import click
 
 import threadd
+from threadd.home import Home
 
 if TYPE_CHECKING:
     from threadd import v1
@@ -32,6 +33,15 @@ class Invocation:
         """The connection, made on first use. It starts the local daemon if need be."""
         client = threadd.connect(self.address, namespace=self.namespace)
         return click.get_current_context().find_root().with_resource(client)
+
+    @property
+    def named_address(self) -> str | None:
+        return self.address or os.environ.get("THREADD_ADDR") or None
+
+    def running_address(self) -> str | None:
+        """Where to connect so as to start nothing. None if the local daemon is not running."""
+        home = Home.find()
+        return self.named_address or (home.address() if home.running_pid() else None)
 
     def thread(self, name: str) -> v1.Thread:
         """The thread with this id or fingerprint."""

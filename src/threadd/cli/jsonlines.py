@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+import simplejson
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
@@ -27,6 +28,22 @@ def emit_text(text: str) -> None:
     if codecs.lookup(sys.stdout.encoding or "utf-8").name != "utf-8":
         text = re.sub(r"[^\x00-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text)
     sys.stdout.write(safetext.json(text) + "\n")
+
+
+def print_value(text: str) -> None:
+    """Print JSON text: indented on a terminal, else on one line."""
+    emit_text(_written(text, indent=2) if sys.stdout.isatty() else compact(text))
+
+
+def compact(text: str) -> str:
+    """JSON text on one line."""
+    return _written(text, separators=(",", ":"))
+
+
+def _written(text: str, **style: Any) -> str:
+    # Numbers pass through as they were spelled.
+    value = simplejson.loads(text, parse_int=simplejson.RawJSON, parse_float=simplejson.RawJSON)
+    return simplejson.dumps(value, ensure_ascii=False, **style)
 
 
 def _plain(message: Any) -> Any:

@@ -3,6 +3,7 @@
 Results go to standard output and messages to standard error. Colour is for terminals only.
 """
 
+import codecs
 import os
 import sys
 from typing import Literal, NamedTuple, TextIO
@@ -21,6 +22,19 @@ _CODES: dict[Style, str] = {
     "cyan": "36",
     "match": "1;33",
 }
+
+# The error handler for a locale that lacks a character: our own marks have plain stand-ins.
+UNENCODABLE = "threadd-unencodable"
+_STAND_INS = str.maketrans("…·→←│├└─", "~-><||`-")
+
+
+def _stand_in(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].translate(_STAND_INS)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
+codecs.register_error(UNENCODABLE, _stand_in)
 
 
 class Span(NamedTuple):

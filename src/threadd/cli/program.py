@@ -47,7 +47,7 @@ class Program(click.Group):
     def main(self, *args: Any, **settings: Any) -> NoReturn:  # type: ignore[override]
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(errors="backslashreplace")
+                stream.reconfigure(errors=output.UNENCODABLE)
         with _endings():
             status = super().main(*args, **settings, standalone_mode=False)
         sys.exit(status or 0)

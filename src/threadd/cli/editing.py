@@ -1,0 +1,95 @@
+"""`new`, `edit` and `fork`: the commands that make a thread or set its fields."""
+
+import click
+
+from threadd import v1
+from threadd.cli import jsonlines, output, values, words
+from threadd.cli.invocation import Invocation, pass_invocation
+from threadd.cli.options import field_options, thread_argument
+
+
+@click.command()
+@click.argument("thread_id", metavar="[ID]", default="")
+@click.option("--exist-ok", is_flag=True, help="If a thread has this id, leave it as it is.")
+@field_options
+@pass_invocation
+def new(invocation: Invocation, thread_id: str, exist_ok: bool, fields: v1.ThreadFields) -> None:
+    """Make an empty thread, and print its id: by default a random one."""
+    request = v1.CreateRequest(id=thread_id, fields=fields, exist_ok=exist_ok)
+    _print(invocation, invocation.db.call(request).thread)
+
+
+@click.command()
+@thread_argument()
+@click.option("--untag", multiple=True, metavar="TAG", help="Remove a tag. Repeatable.")
+@click.option("--unset", multiple=True, metavar="KEY", help="Remove metadata. Repeatable.")
+@click.option("--default-ttl", is_flag=True, help="Follow the daemon's ttl again.")
+@field_options
+@pass_invocation
+def edit(
+    invocation: Invocation,
+    thread: str,
+    untag: tuple[str, ...],
+    unset: tuple[str, ...],
+    default_ttl: bool,
+    fields: v1.ThreadFields,
+) -> None:
+    """Change a thread's title, tags, metadata or other fields."""
+    if not (fields.ListFields() or untag or unset or default_ttl):
+        raise click.UsageError("name something to change, such as --title or --tag")
+    if default_ttl and fields.HasField("ttl"):
+        raise click.UsageError("--ttl and --default-ttl do not go together")
+    request = v1.UpdateRequest(
+        thread_id=invocation.thread(thread).id,
+        fields=fields,
+        remove_tags=untag,
+        remove_metadata=unset,
+        clear_ttl=default_ttl,
+    )
+    changed = invocation.db.call(request).thread
+    if invocation.json:
+        jsonlines.emit(changed)
+
+
+@click.command()
+@thread_argument()
+@click.option(
+    "--at", type=values.turn, metavar="SEQ", help="The last turn to share, by number or id."
+)
+@click.option("--id", "fork_id", metavar="ID", help="The fork's id; by default a random one.")
+@click.option(
+    "--drop", multiple=True, metavar="KEY", help="Leave out this metadata or state. Repeatable."
+)
+@field_options
+@pass_invocation
+def fork(
+    invocation: Invocation,
+    thread: str,
+    at: int | str | None,
+    fork_id: str | None,
+    drop: tuple[str, ...],
+    fields: v1.ThreadFields,
+) -> None:
+    """Branch a thread, at its end or earlier, and print the fork's id."""
+    source = invocation.thread(thread)
+    request = v1.CreateForkRequest(
+        source_id=source.id,
+        at=at if isinstance(at, int) else None,
+        at_id=at if isinstance(at, str) else None,
+        id=fork_id,
+        drop_keys=drop,
+        fields=fields,
+        initiator=v1.Initiator(type="user"),
+    )
+    made = invocation.db.call(request).thread
+    _print(invocation, made)
+    if output.on_terminal() and not invocation.json:
+        shared = words.count(made.lineage.at, "turn")
+        output.note(f"{made.fingerprint} shares {shared} with {source.fingerprint}.")
+
+
+def _print(invocation: Invocation, thread: v1.Thread) -> None:
+    if invocation.json:
+        jsonlines.emit(thread)
+    else:
+        output.say(thread.id)
