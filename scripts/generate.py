@@ -1,15 +1,19 @@
 """Write the generated code, or with --check say which of it is stale."""
 
 import re
+import subprocess
 import sys
 import tempfile
 from importlib.resources import files
 from pathlib import Path
 
+import unasync
 from grpc_tools import protoc
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCE = ROOT / "src"
+# The modules of the async client that have no generated twin.
+ASYNC_ONLY = {"__init__.py", "runtime.py", "merging.py"}
 
 
 def compile_protos(out: Path) -> None:
@@ -34,11 +38,32 @@ def write_api_index(out: Path) -> None:
     (out / "threadd/v1/__init__.py").write_text("\n".join(lines) + "\n")
 
 
+def write_sync_client(out: Path) -> None:
+    source, twin = SOURCE / "threadd/client/aio", out / "threadd/client/sync"
+    modules = [str(path) for path in source.glob("*.py") if path.name not in ASYNC_ONLY]
+    rule = unasync.Rule(str(source), str(twin), {"aio": "sync", "anext": "next"})
+    unasync.unasync_files(modules, [rule])
+    for path in twin.iterdir():
+        text = re.sub(r"Awaitable\[([^][]+)\]", r"\1", path.read_text())
+        text = re.sub(r" *@runtime\.opens\n", "", text)
+        text = f"# Generated from ../aio/{path.name} by `make generate`.\n{text}"
+        # Ruff is told the file's real place, so that it uses the project's settings.
+        place = f"--stdin-filename={SOURCE / path.relative_to(out)}"
+        for command in (
+            ["check", "--fix-only", "--unsafe-fixes", "--select=C4,F401,I"],
+            ["format"],
+        ):
+            ruff = [sys.executable, "-m", "ruff", *command, "--quiet", place]
+            text = subprocess.check_output(ruff, input=text, encoding="utf-8", cwd=ROOT)
+        path.write_text(text)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         out = Path(directory)
         compile_protos(out)
         write_api_index(out)
+        write_sync_client(out)
         fresh = {
             SOURCE / path.relative_to(out): path.read_bytes()
             for path in out.rglob("*")

@@ -1,0 +1,3 @@
+"""The client for asyncio. It has the same names as `threadd`."""
+
+from threadd.client.aio.api import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""The client for asyncio, and the source of `threadd.client.sync`."""

@@ -1,0 +1,72 @@
+"""The public names."""
+
+from threadd.client.aio.client import Client, connect
+from threadd.client.aio.draft import Draft
+from threadd.client.aio.lease import Lease
+from threadd.client.aio.scope import Scope
+from threadd.client.aio.state import State
+from threadd.client.aio.streams import Listing, Stream, Turns
+from threadd.client.aio.thread import Thread
+from threadd.client.aio.watch import Watch
+from threadd.client.arguments import UNSET, Fields, Filter
+from threadd.client.events import Event
+from threadd.client.results import (
+    Appended,
+    Artifact,
+    Context,
+    Diff,
+    Hit,
+    Relative,
+    Stats,
+    ThreadInfo,
+    Truncated,
+)
+from threadd.client.turns import Turn
+from threadd.errors import (
+    Conflict,
+    CursorExpired,
+    Error,
+    InvalidInput,
+    LeaseLost,
+    Locked,
+    NotFound,
+    Reason,
+    Unavailable,
+)
+
+__all__ = [
+    "UNSET",
+    "Appended",
+    "Artifact",
+    "Client",
+    "Conflict",
+    "Context",
+    "CursorExpired",
+    "Diff",
+    "Draft",
+    "Error",
+    "Event",
+    "Fields",
+    "Filter",
+    "Hit",
+    "InvalidInput",
+    "Lease",
+    "LeaseLost",
+    "Listing",
+    "Locked",
+    "NotFound",
+    "Reason",
+    "Relative",
+    "Scope",
+    "State",
+    "Stats",
+    "Stream",
+    "Thread",
+    "ThreadInfo",
+    "Truncated",
+    "Turn",
+    "Turns",
+    "Unavailable",
+    "Watch",
+    "connect",
+]

@@ -1,0 +1,164 @@
+"""What asyncio does in its own way. `threadd.client.sync.runtime` is its counterpart."""
+
+import asyncio
+import inspect
+from asyncio import Lock as Mutex
+from asyncio import sleep
+from asyncio import to_thread as blocking
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from functools import wraps
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from threadd.client.aio.merging import Merger
+from threadd.client.methods import Stubs
+from threadd.client.transport import CHANNEL_OPTIONS, Target
+from threadd.errors import Unavailable
+
+__all__ = [
+    "Background",
+    "Channel",
+    "Mutex",
+    "Replies",
+    "StateBase",
+    "blocking",
+    "invoke",
+    "opens",
+    "sleep",
+]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Item = TypeVar("Item")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Channel:
+    """Makes single attempts at calls, and raises typed errors."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._channel = (
+            grpc.aio.secure_channel(target.address, target.credentials, CHANNEL_OPTIONS)
+            if target.credentials
+            else grpc.aio.insecure_channel(target.address, CHANNEL_OPTIONS)
+        )
+        self._stubs = Stubs(self._channel)
+        self._merger = Merger(self._call_alone)
+
+    async def call(self, request: Message, timeout: float | None) -> Any:
+        try:
+            return await self._merger.call(request, timeout)
+        except TimeoutError:
+            raise self._target.silence() from None
+
+    async def upload(
+        self, kind: type[Message], requests: Iterator[Message], timeout: float | None
+    ) -> Any:
+        with _typed_errors(self._target):
+            stub = self._stubs[kind]
+            return await stub(requests, timeout=timeout, metadata=self._target.headers)
+
+    def stream(self, request: Message) -> "Replies":
+        stub = self._stubs[type(request)]
+        return Replies(stub(request, metadata=self._target.headers), self._target)
+
+    async def close(self) -> None:
+        await self._channel.close(None)
+
+    async def _call_alone(self, request: Message, timeout: float | None) -> Any:
+        with _typed_errors(self._target):
+            stub = self._stubs[type(request)]
+            return await stub(request, timeout=timeout, metadata=self._target.headers)
+
+
+class Replies:
+    """One attempt at a streaming call."""
+
+    def __init__(self, call: Any, target: Target) -> None:
+        self._call = call
+        self._target = target
+
+    async def read(self, timeout: float | None) -> Any:
+        """The next reply, or None after the last. TimeoutError ends the call."""
+        async with asyncio.timeout(timeout):
+            with _typed_errors(self._target):
+                reply = await self._call.read()
+        return reply if isinstance(reply, Message) else None
+
+    def cancel(self) -> None:
+        self._call.cancel()
+
+
+@contextmanager
+def _typed_errors(target: Target) -> Iterator[None]:
+    try:
+        yield
+    except grpc.RpcError as error:
+        raise target.error(error) from None
+    except asyncio.CancelledError:
+        # gRPC raises this also when only the call was cancelled, as by close().
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise Unavailable("the call was cancelled") from None
+
+
+class Background:
+    """Runs `step` after `delay`, and again after each delay that it returns."""
+
+    def __init__(self, delay: float, step: Callable[[], Awaitable[float | None]]) -> None:
+        self._task = asyncio.create_task(self._run(delay, step))
+
+    def stop(self) -> None:
+        if self._task is not asyncio.current_task():
+            self._task.cancel()
+
+    @staticmethod
+    async def _run(delay: float | None, step: Callable[[], Awaitable[float | None]]) -> None:
+        while delay is not None:
+            await sleep(delay)
+            delay = await step()
+
+
+async def invoke(callback: Callable[[], object]) -> None:
+    if inspect.isawaitable(result := callback()):
+        await result
+
+
+class Opening(Generic[T_co]):
+    """A resource on its way: await it, or use it at once in `async with` or `async for`."""
+
+    def __init__(self, start: Callable[[], Awaitable[T_co]]) -> None:
+        self._start = start
+        self._exits = AsyncExitStack()
+
+    def __await__(self) -> Generator[Any, None, T_co]:
+        return self._start().__await__()
+
+    async def __aenter__(self) -> T_co:
+        resource: Any = await self
+        entered: T_co = await self._exits.enter_async_context(resource)
+        return entered
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._exits.aclose()
+
+    async def __aiter__(self: "Opening[AsyncIterable[Item]]") -> AsyncIterator[Item]:
+        async with self as items:
+            async for item in items:
+                yield item
+
+
+def opens(function: Callable[P, Awaitable[T]]) -> Callable[P, Opening[T]]:
+    @wraps(function)
+    def opening(*args: P.args, **kwargs: P.kwargs) -> Opening[T]:
+        return Opening(lambda: function(*args, **kwargs))
+
+    return opening
+
+
+class StateBase:
+    """Adds nothing: `state[key] = value` cannot be awaited."""

@@ -1,0 +1,97 @@
+"""Starts the daemon of a home."""
+
+import fcntl
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from urllib.parse import unquote_to_bytes
+
+from threadd.errors import Unavailable
+from threadd.home import Home
+
+_QUOTED_LOG_LINES = 5
+
+
+class Process:
+    """A daemon that this program started, logging to its home."""
+
+    def __init__(
+        self,
+        home: Home,
+        flags: Sequence[str] = (),
+        env: Mapping[str, str] = os.environ,
+        detached: bool = True,
+    ) -> None:
+        self._home = home
+        with home.log.open("ab") as log:
+            self._log_start = log.tell()
+            self.popen = subprocess.Popen(
+                # -P keeps the working directory's modules out of the daemon.
+                [sys.executable, "-P", "-m", "threadd", "serve", *flags],
+                env={**env, "THREADD_HOME": str(home.path)},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=home.path if detached else None,
+                start_new_session=detached,
+            )
+        # Unless someone waits for it, a daemon that has ended looks alive.
+        threading.Thread(target=self.popen.wait, name="threadd-reaper", daemon=True).start()
+
+    @property
+    def ended(self) -> bool:
+        return self.popen.returncode is not None
+
+    def failure(self) -> Unavailable:
+        """Why it ended, in its own words."""
+        with self._home.log.open("rb") as log:
+            log.seek(self._log_start)
+            lines = log.read().decode(errors="replace").strip().splitlines()
+        cause = "\n".join(lines[-_QUOTED_LOG_LINES:]) or f"exit status {self.popen.returncode}"
+        return Unavailable(f"the daemon failed to start (its log is {self._home.log}): {cause}")
+
+
+class Starter(ExitStack):
+    """Brings the local daemon up in steps that never wait, so that either flavour can drive it."""
+
+    def __init__(self, home: Home) -> None:
+        super().__init__()
+        self._home = home
+        self._process: Process | None = None
+
+    def step(self) -> bool:
+        """Whether a daemon listens. Starts one if none runs, and raises if that one fails."""
+        try:
+            if self._home.running_pid() is not None:
+                return listening(self._home)
+            if self._process is None:
+                self._start()
+        except OSError as error:
+            raise Unavailable(f"cannot start the daemon in {self._home.path}: {error}") from None
+        if self._process and self._process.ended and self._home.running_pid() is None:
+            raise self._process.failure()
+        return False
+
+    def _start(self) -> None:
+        """Racing starters take turns, so that no spare daemon comes up after the first stops."""
+        self._home.create()
+        with ExitStack() as attempt:
+            turn = attempt.enter_context((self._home.path / "start.lock").open("ab"))
+            try:
+                fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return
+            if self._home.running_pid() is None:
+                self._process = Process(self._home)
+                self.push(attempt.pop_all())
+
+
+def listening(home: Home) -> bool:
+    """Asks the socket itself, since a gRPC channel backs off after each failure."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        return probe.connect_ex(unquote_to_bytes(home.address().removeprefix("unix:"))) == 0

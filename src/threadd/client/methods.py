@@ -1,0 +1,96 @@
+"""What the proto's descriptors say about a request: its call, its reply, its place in a Batch."""
+
+import os
+import time
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+
+from threadd import v1
+from threadd.errors import Error, InvalidInput, failure
+
+M = TypeVar("M", bound=Message)
+
+WRITE_NAMES: dict[type[Message], str] = {
+    type(getattr(v1.Write(), field.name)): field.name for field in v1.Write.DESCRIPTOR.fields
+}
+
+
+def method_for(request: Any) -> Any:
+    """The descriptor of the call that takes this message, or this class of message."""
+    descriptor = request.DESCRIPTOR
+    for service in descriptor.file.services_by_name.values():
+        for method in service.methods:
+            if method.input_type.full_name == descriptor.full_name:
+                return method
+    raise InvalidInput(f"{descriptor.name} is not the request of any call")
+
+
+class Stubs(dict[type[Message], Any]):
+    """A channel's callables, by the class of their request."""
+
+    def __init__(self, channel: object) -> None:
+        self._channel = channel
+
+    def __missing__(self, request: type[Message]) -> Any:
+        method = method_for(request)
+        sides = (method.client_streaming, method.server_streaming)
+        make = getattr(self._channel, "_".join("stream" if many else "unary" for many in sides))
+        path = f"/{method.containing_service.full_name}/{method.name}"
+        reply = GetMessageClass(method.output_type)
+        stub = self[request] = make(path, request.SerializeToString, reply.FromString)
+        return stub
+
+
+def new_request_id() -> str:
+    """Time comes first, so that the daemon's remembered replies share pages."""
+    return f"{time.time_ns() // 1_000_000:011x}{os.urandom(10).hex()}"
+
+
+def copy_of(message: M) -> M:
+    copy = type(message)()
+    copy.CopyFrom(message)
+    return copy
+
+
+def identified(request: M) -> M:
+    """The request with an id on each write. The caller's stays as it is, to be sent again."""
+    if not any(_unidentified(request)):
+        return request
+    request = copy_of(request)
+    for write in _unidentified(request):
+        write.request_id = new_request_id()
+    return request
+
+
+def batch_of(requests: Iterable[Message], atomic: bool = False) -> v1.BatchRequest:
+    batch = v1.BatchRequest(atomic=atomic)
+    for request in requests:
+        if type(request) not in WRITE_NAMES:
+            raise InvalidInput(f"{type(request).__name__} is not a write that a Batch can carry")
+        getattr(batch.writes.add(), WRITE_NAMES[type(request)]).CopyFrom(request)
+    return batch
+
+
+def outcome(result: v1.WriteResult) -> Any:
+    """The reply to one write of a Batch, or its Error."""
+    reply = getattr(result, result.WhichOneof("result") or "error")
+    if isinstance(reply, v1.Error):
+        return failure(reply.reason, reply.message, **reply.metadata)
+    return reply
+
+
+def with_request_id(error: Error, request: Message) -> Error:
+    """Tell the caller which id to retry with."""
+    if request_id := getattr(request, "request_id", ""):
+        error.metadata["request_id"] = request_id
+    return error
+
+
+def _unidentified(request: Message) -> list[Any]:
+    writes: list[Any] = [request]
+    if isinstance(request, v1.BatchRequest):
+        writes = [value for write in request.writes for _, value in write.ListFields()]
+    return [write for write in writes if getattr(write, "request_id", None) == ""]

@@ -1,0 +1,138 @@
+"""What calls return. The proto describes each field."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from threadd import v1
+from threadd.client.turns import Turn
+from threadd.client.views import View, parse_json
+
+
+class ThreadInfo(View[v1.Thread]):
+    """A thread's fields at one moment."""
+
+    _shown = ("id", "title", "turn_count")
+
+    id: str
+    uid: str
+    fingerprint: str
+    title: str
+    title_generated: bool
+    summary: str
+    cwd: str
+    provider: str
+    model: str
+    app: str
+    user: str
+    tags: list[str]
+    metadata: dict[str, str]
+    archived: bool
+    ttl: timedelta | None
+    created_at: datetime
+    updated_at: datetime
+    last_turn_at: datetime | None
+    turn_count: int
+    message_count: int
+    first_message: str
+    usage: v1.Usage
+    is_running: bool
+    lineage: v1.Lineage | None
+    version: int
+    head: str
+
+
+class Appended(View[v1.AppendResponse]):
+    """Where appended turns went, and the thread afterwards."""
+
+    seqs: list[int]
+    added: int
+    turn_count: int
+    head: str
+    version: int
+
+
+class Truncated(View[v1.TruncateResponse]):
+    """What a truncation removed, and the thread afterwards."""
+
+    removed_count: int
+    removed: list[Turn]
+    turn_count: int
+    head: str
+    version: int
+
+
+class Hit(View[v1.Hit]):
+    """A thread that matches a search."""
+
+    _shown = ("rank", "thread")
+
+    thread: ThreadInfo
+    rank: int
+    score: float
+    title: list[v1.Piece]
+    summary: list[v1.Piece]
+    turns: list[v1.TurnHit]
+
+
+class Relative(View[v1.Relative]):
+    """A member of a family of forks. `thread` is None if it was deleted."""
+
+    _shown = ("id", "thread")
+
+    id: str
+    uid: str
+    lineage: v1.Lineage | None
+    thread: ThreadInfo | None
+
+
+class Diff(View[v1.DiffResponse]):
+    """How many turns two threads share, and the turns that only one has."""
+
+    shared: int
+    left: v1.Range | None
+    right: v1.Range | None
+
+
+class Artifact(View[v1.Artifact]):
+    """A stored file, and the reference through which it was reached."""
+
+    _shown = ("id", "name", "media_type", "size")
+
+    id: str
+    short_code: str
+    size: int
+    sha256: str
+    media_type: str
+    width: int
+    height: int
+    name: str
+    tool_call_id: str
+    created_at: datetime
+
+
+class Stats(View[v1.StatsResponse]):
+    """The daemon and its store."""
+
+    version: str
+    format_version: int
+    pid: int
+    started_at: datetime
+    store: str
+    threads: int
+    turns: int
+    disk_bytes: int
+    freeing: bool
+
+
+class Context(dict[str, Any]):
+    """The fields of a model's request, to pass as `**context`, and how they were chosen."""
+
+    def __init__(self, proto: v1.ContextResponse) -> None:
+        super().__init__(parse_json(proto.request))
+        self.proto = proto
+        self.estimated_tokens = proto.estimated_tokens
+        self.omitted = list(proto.omitted)
+        self.replaced = list(proto.replaced)
+        self.repairs = list(proto.repairs)
+        self.head = proto.head
+        self.over_budget = proto.over_budget

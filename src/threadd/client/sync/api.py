@@ -1,0 +1,73 @@
+# Generated from ../aio/api.py by `make generate`.
+"""The public names."""
+
+from threadd.client.arguments import UNSET, Fields, Filter
+from threadd.client.events import Event
+from threadd.client.results import (
+    Appended,
+    Artifact,
+    Context,
+    Diff,
+    Hit,
+    Relative,
+    Stats,
+    ThreadInfo,
+    Truncated,
+)
+from threadd.client.sync.client import Client, connect
+from threadd.client.sync.draft import Draft
+from threadd.client.sync.lease import Lease
+from threadd.client.sync.scope import Scope
+from threadd.client.sync.state import State
+from threadd.client.sync.streams import Listing, Stream, Turns
+from threadd.client.sync.thread import Thread
+from threadd.client.sync.watch import Watch
+from threadd.client.turns import Turn
+from threadd.errors import (
+    Conflict,
+    CursorExpired,
+    Error,
+    InvalidInput,
+    LeaseLost,
+    Locked,
+    NotFound,
+    Reason,
+    Unavailable,
+)
+
+__all__ = [
+    "UNSET",
+    "Appended",
+    "Artifact",
+    "Client",
+    "Conflict",
+    "Context",
+    "CursorExpired",
+    "Diff",
+    "Draft",
+    "Error",
+    "Event",
+    "Fields",
+    "Filter",
+    "Hit",
+    "InvalidInput",
+    "Lease",
+    "LeaseLost",
+    "Listing",
+    "Locked",
+    "NotFound",
+    "Reason",
+    "Relative",
+    "Scope",
+    "State",
+    "Stats",
+    "Stream",
+    "Thread",
+    "ThreadInfo",
+    "Truncated",
+    "Turn",
+    "Turns",
+    "Unavailable",
+    "Watch",
+    "connect",
+]

@@ -1,0 +1,241 @@
+# Generated from ../aio/client.py by `make generate`.
+"""The way in: one namespace of one daemon."""
+
+import builtins
+import math
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, Unpack
+
+import grpc
+from google.protobuf.message import Message
+
+from threadd import v1
+from threadd.client.arguments import (
+    SORTS,
+    VIEWS,
+    Content,
+    Fields,
+    Filter,
+    Sort,
+    build,
+    choice,
+    json_values,
+)
+from threadd.client.methods import batch_of, method_for, outcome
+from threadd.client.results import Hit, Stats, ThreadInfo
+from threadd.client.sync.connection import Closing, Connection
+from threadd.client.sync.scope import Scope
+from threadd.client.sync.streams import Listing, Stream
+from threadd.client.sync.thread import Thread
+from threadd.client.sync.watch import Watch
+from threadd.client.transport import DEFAULT_RETRY_FOR, DEFAULT_TIMEOUT, Target
+from threadd.errors import InvalidInput
+
+
+def connect(
+    address: str | None = None,
+    *,
+    namespace: str | None = None,
+    token: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    retry_for: float = DEFAULT_RETRY_FOR,
+    credentials: grpc.ChannelCredentials | None = None,
+) -> "Client":
+    """Reach the daemon at `address` or THREADD_ADDR; without either, the local one, started if
+    need be.
+
+    Each call has `timeout` seconds in all, and is retried for `retry_for` of them while the
+    daemon is unavailable.
+    """
+    connection = Connection(Target.find(address, namespace, token, credentials), timeout, retry_for)
+    try:
+        connection.open()
+    except BaseException:
+        connection.close()
+        raise
+    return Client(connection)
+
+
+class Client(Scope, Closing):
+    """Makes and finds threads. Its own state and artifacts are the namespace's."""
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection, v1.Scope(namespace=True))
+        self.address = connection.target.address
+        self.namespace = connection.target.namespace
+
+    def __repr__(self) -> str:
+        return f"Client({self.address!r}, namespace={self.namespace!r})"
+
+    def close(self) -> None:
+        """Release its leases, and end its drafts and watches."""
+        self._connection.close()
+
+    def thread(
+        self, id: str, *, create: bool = False, check: bool = True, **fields: Unpack[Fields]
+    ) -> Thread:
+        """The thread with this id or fingerprint; with `create`, made with `fields` if missing.
+
+        `check=False` saves the call, and takes `id` on trust.
+        """
+        if not id:
+            raise InvalidInput("the thread's id cannot be empty; create() makes one up")
+        if create:
+            return self.create(id, exist_ok=True, **fields)
+        if fields:
+            raise InvalidInput(f"{', '.join(fields)} would be ignored without create=True")
+        if check:
+            id = (self.call(build(v1.GetRequest, thread_id=id))).thread.id
+        return Thread(self._connection, id)
+
+    def create(
+        self,
+        id: str | None = None,
+        *,
+        state: Mapping[str, Any] | None = None,
+        exist_ok: bool = False,
+        created_at: datetime | None = None,
+        updated_at: datetime | None = None,
+        usage: v1.Usage | None = None,
+        lineage: v1.Lineage | None = None,
+        request_id: str | None = None,
+        **fields: Unpack[Fields],
+    ) -> Thread:
+        """Make an empty thread. Times, `usage` and `lineage` are for importers."""
+        request = build(
+            v1.CreateRequest,
+            request_id=request_id,
+            id=id,
+            fields=build(v1.ThreadFields, **fields),
+            state=json_values(state),
+            exist_ok=exist_ok,
+            created_at=created_at,
+            updated_at=updated_at,
+            usage=usage,
+            lineage=lineage,
+        )
+        reply = self.call(request)
+        return Thread(self._connection, reply.thread.id, reply.created)
+
+    def get_by(
+        self,
+        key: str,
+        value: str,
+        *,
+        create: bool = False,
+        request_id: str | None = None,
+        **fields: Unpack[Fields],
+    ) -> Thread:
+        """The oldest thread with this metadata pair; with `create`, racing callers get one."""
+        request = build(
+            v1.GetByRequest,
+            request_id=request_id,
+            key=key,
+            value=value,
+            create=create,
+            fields=build(v1.ThreadFields, **fields),
+        )
+        reply = self.call(request)
+        return Thread(self._connection, reply.thread.id, reply.created)
+
+    def list(
+        self,
+        *,
+        sort: Sort = "updated",
+        ascending: bool = False,
+        limit: int | None = None,
+        offset: int = 0,
+        resume_token: str | None = None,
+        with_total: bool = False,
+        with_cwds: bool = False,
+        **filter: Unpack[Filter],
+    ) -> Listing:
+        """The threads that pass the filter, by default all, the last changed first."""
+        request = build(
+            v1.ListRequest,
+            filter=build(v1.Filter, **filter),
+            sort=choice("sort", sort, SORTS),
+            ascending=ascending,
+            limit=limit,
+            offset=offset,
+            resume_token=resume_token,
+            with_total=with_total,
+            with_cwds=with_cwds,
+        )
+        listing = Listing(self._connection, request, lambda page: map(ThreadInfo, page.threads))
+        return listing.open()
+
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int | None = None,
+        role: str | None = None,
+        thread_id: str | None = None,
+        turns_per_hit: int | None = None,
+        **filter: Unpack[Filter],
+    ) -> Stream[Hit]:
+        """The threads that match, best first."""
+        request = build(
+            v1.SearchRequest,
+            query=query,
+            filter=build(v1.Filter, **filter),
+            role=role,
+            thread_id=thread_id,
+            limit=limit,
+            turns_per_hit=turns_per_hit,
+        )
+        return Stream(self._connection, request, lambda page: map(Hit, page.hits)).open()
+
+    def watch(
+        self, *, cursor: str | None = None, content: Content = "both", timeout: float | None = None
+    ) -> Watch:
+        """Every change in the namespace after `cursor`, or from now."""
+        request = build(v1.WatchAllRequest, cursor=cursor, view=choice("content", content, VIEWS))
+        return Watch(self._connection, request, timeout).open()
+
+    def user(self, user: str, *, app: str = "") -> Scope:
+        """The state and artifacts of one user of one app."""
+        return Scope(self._connection, v1.Scope(user=build(v1.AppUser, app=app, user=user)))
+
+    def app(self, app: str) -> Scope:
+        """The state and artifacts of an app."""
+        return Scope(self._connection, build(v1.Scope, app=app))
+
+    def erase(
+        self, user: str, *, app: str | None = None, request_id: str | None = None
+    ) -> v1.EraseResponse:
+        """Delete a user's threads, state and artifacts, in one app or in all."""
+        request = build(v1.EraseRequest, request_id=request_id, user=user, app=app)
+        erased: v1.EraseResponse = self.call(request)
+        return erased
+
+    def stats(self) -> Stats:
+        return Stats(self.call(v1.StatsRequest()))
+
+    def call(self, request: Message, *, timeout: float | None = None) -> Any:
+        """Send any request of `threadd.v1` that has one reply, and return that."""
+        if method_for(request).server_streaming:
+            raise InvalidInput(f"{type(request).__name__} has many replies; use stream()")
+        if isinstance(request, v1.PutArtifactRequest):
+            return self._connection.upload(request, memoryview(b""))
+        return self._connection.call(request, self._connection.patience(timeout))
+
+    def stream(self, request: Message, *, timeout: float | None = None) -> Stream[Any]:
+        """Send any request of `threadd.v1` that has many replies. `timeout` is for each."""
+        if not method_for(request).server_streaming:
+            raise InvalidInput(f"{type(request).__name__} has one reply; use call()")
+        if timeout is None and isinstance(request, v1.WatchRequest | v1.WatchAllRequest):
+            timeout = math.inf
+        return Stream(self._connection, request, lambda page: [page], timeout).open()
+
+    def batch(
+        self, requests: Iterable[Message], *, atomic: bool = False, timeout: float | None = None
+    ) -> builtins.list[Any]:
+        """Send write requests in one call, and return each one's reply or Error.
+
+        With `atomic`, all take effect or the first failure is raised.
+        """
+        reply = self.call(batch_of(requests, atomic), timeout=timeout)
+        return [outcome(result) for result in reply.results]

@@ -1,0 +1,87 @@
+# Generated from ../aio/draft.py by `make generate`.
+"""Shows a reply to a thread's watchers while it is being made."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from threadd import v1
+from threadd.client.methods import copy_of
+from threadd.client.sync import runtime
+from threadd.client.sync.connection import Closing, Connection
+from threadd.client.transport import Patience
+from threadd.errors import Error, InvalidInput, Unavailable
+from threadd.jsontext import well_formed
+
+_HEARTBEATS_PER_TIMEOUT = 3
+
+
+class Draft(Closing):
+    """A reply in the making. Appending an assistant turn ends it; closing abandons it.
+
+    Fragments are best effort: while the daemon is down they wait, and nothing is raised.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        header: v1.PublishRequest,
+        send: Callable[[Any, Patience], Any],
+    ) -> None:
+        self.id = header.draft_id
+        self._connection = connection
+        self._header = header
+        self._send = send
+        self._deltas: list[v1.Delta] = []
+        self._published = 0
+        self._closed = False
+        self._in_order = runtime.Mutex()
+        self._interval = 1.0
+        self._heartbeat: runtime.Background | None = None
+        connection.dependents.add(self)
+
+    def text(self, text: str) -> None:
+        self.publish(v1.Delta(text=well_formed(text)))
+
+    def reasoning(self, text: str) -> None:
+        self.publish(v1.Delta(reasoning=well_formed(text)))
+
+    def tool_call(self, id: str, name: str = "", arguments: str = "") -> None:
+        """More of the tool call with this id."""
+        call = v1.ToolCall(id=id, name=name, arguments=well_formed(arguments))
+        self.publish(v1.Delta(tool_call=call))
+
+    def publish(self, *deltas: v1.Delta) -> None:
+        with self._in_order:
+            if self._closed:
+                raise InvalidInput("the draft is closed; begin another")
+            request = copy_of(self._header)
+            request.offset = self._published
+            request.deltas.extend([*self._deltas[self._published :], *deltas])
+            try:
+                reply = self._send(request, self._connection.patience(retry_for=0))
+                self._published = len(self._deltas) + len(deltas)
+                timeout = reply.timeout.ToTimedelta().total_seconds()
+                self._interval = timeout / _HEARTBEATS_PER_TIMEOUT
+            except Unavailable:
+                self._published = 0  # a restarted daemon has forgotten them all
+            self._deltas += deltas
+            self._heartbeat = self._heartbeat or runtime.Background(self._interval, self._beat)
+
+    def close(self) -> None:
+        with self._in_order:
+            was_closed, self._closed = self._closed, True
+        self._connection.dependents.discard(self)
+        if self._heartbeat and not was_closed:
+            self._heartbeat.stop()
+            request = copy_of(self._header)
+            request.abandon = True
+            with suppress(Error):  # the daemon drops a silent draft anyway
+                self._send(request, self._connection.patience(retry_for=0))
+
+    def _beat(self) -> float | None:
+        try:
+            self.publish()
+        except Error:
+            return None  # the publisher's next fragment meets the same error
+        return self._interval

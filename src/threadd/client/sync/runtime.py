@@ -1,0 +1,142 @@
+"""What blocking code does in its own way. `threadd.client.aio.runtime` is its counterpart."""
+
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, ItemsView, Iterator, MutableMapping, ValuesView
+from threading import Lock as Mutex
+from time import sleep
+from typing import Any, ParamSpec, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from threadd.client.methods import Stubs
+from threadd.client.transport import CHANNEL_OPTIONS, Target
+
+__all__ = ["Background", "Channel", "Mutex", "Replies", "StateBase", "blocking", "invoke", "sleep"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Channel:
+    """Makes single attempts at calls, and raises typed errors."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._channel = (
+            grpc.secure_channel(target.address, target.credentials, CHANNEL_OPTIONS)
+            if target.credentials
+            else grpc.insecure_channel(target.address, CHANNEL_OPTIONS)
+        )
+        self._stubs = Stubs(self._channel)
+
+    def call(self, request: Message, timeout: float | None) -> Any:
+        return self._send(self._stubs[type(request)], request, timeout)
+
+    def upload(
+        self, kind: type[Message], requests: Iterator[Message], timeout: float | None
+    ) -> Any:
+        return self._send(self._stubs[kind], requests, timeout)
+
+    def stream(self, request: Message) -> "Replies":
+        stub = self._stubs[type(request)]
+        return Replies(self._send(stub, request, None), self._target)
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _send(self, stub: Any, payload: object, timeout: float | None) -> Any:
+        try:
+            return stub(payload, timeout=timeout, metadata=self._target.headers)
+        except grpc.RpcError as error:
+            raise self._target.error(error) from None
+
+
+class Replies:
+    """One attempt at a streaming call."""
+
+    def __init__(self, call: Any, target: Target) -> None:
+        self._call = call
+        self._target = target
+        self._timed_out = False
+
+    def read(self, timeout: float | None) -> Any:
+        """The next reply, or None after the last. TimeoutError ends the call."""
+        # gRPC's own deadline would also count the time that the caller spends on each page.
+        alarm = None if timeout is None else Background(timeout, self._time_out)
+        try:
+            return next(self._call, None)
+        except grpc.RpcError as error:
+            raise TimeoutError if self._timed_out else self._target.error(error) from None
+        finally:
+            if alarm:
+                alarm.stop()
+
+    def cancel(self) -> None:
+        self._call.cancel()
+
+    def _time_out(self) -> None:
+        self._timed_out = True
+        self.cancel()
+
+
+class Background:
+    """Runs `step` after `delay`, and again after each delay that it returns."""
+
+    def __init__(self, delay: float, step: Callable[[], float | None]) -> None:
+        self._stopped = threading.Event()
+        threading.Thread(target=self._run, args=(delay, step), name="threadd", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _run(self, delay: float | None, step: Callable[[], float | None]) -> None:
+        while delay is not None and not self._stopped.wait(delay):
+            delay = step()
+
+
+def blocking(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    return function(*args, **kwargs)
+
+
+def invoke(callback: Callable[[], object]) -> None:
+    callback()
+
+
+class StateBase(MutableMapping[str, Any]):
+    """Makes state a mapping, with one call for each operation."""
+
+    @abstractmethod
+    def read(self, *keys: str) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def set(self, key: str, value: Any) -> None: ...
+
+    @abstractmethod
+    def delete(self, *keys: str) -> list[str]: ...
+
+    def __getitem__(self, key: str) -> Any:
+        return self.read(key)[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.set(key, value)
+
+    def __delitem__(self, key: str) -> None:
+        if not self.delete(key):
+            raise KeyError(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.read())
+
+    def __len__(self) -> int:
+        return len(self.read())
+
+    def items(self) -> ItemsView[str, Any]:
+        return self.read().items()
+
+    def values(self) -> ValuesView[Any]:
+        return self.read().values()
+
+    def clear(self) -> None:
+        self.delete(*self.read())

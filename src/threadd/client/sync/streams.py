@@ -1,0 +1,169 @@
+# Generated from ../aio/streams.py by `make generate`.
+"""Streaming calls that resume by themselves."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, Self, TypeVar
+
+from google.protobuf.message import Message
+
+from threadd import v1
+from threadd.client.methods import copy_of
+from threadd.client.results import ThreadInfo
+from threadd.client.sync import runtime
+from threadd.client.sync.connection import Closing, Connection
+from threadd.client.transport import Patience
+from threadd.client.turns import Turn
+from threadd.errors import Unavailable
+
+T = TypeVar("T")
+
+
+class Pages:
+    """The replies of one streaming call, over as many attempts as it takes."""
+
+    def __init__(self, connection: Connection, request: Message) -> None:
+        self.connection = connection
+        self.attempts = 0
+        self._request: Any = copy_of(request)
+        self._replies: runtime.Replies | None = None
+        self._resumable = True
+        self._ended = False
+
+    def next(self, patience: Patience) -> Any:
+        """The next page, or None after the last. TimeoutError if the daemon stays silent."""
+        if self._resumable:
+            return self.connection.retry(self._read, patience)
+        return self._read(patience.left)
+
+    def close(self) -> None:
+        self._ended = True
+        if replies := self._replies:
+            replies.cancel()
+
+    def _read(self, timeout: float | None) -> Any:
+        if self._ended:
+            return None
+        if self._replies is None:
+            self._replies = self.connection.channel.stream(self._request)
+            self.attempts += 1
+        try:
+            page = self._replies.read(timeout)
+        except BaseException as error:
+            self._replies.cancel()
+            self._replies = None
+            if self._ended and isinstance(error, Unavailable):
+                return None
+            self._ended |= not self._resumable
+            raise
+        if page is None:
+            self._ended = True
+        else:
+            self._advance(page)
+        return page
+
+    def _advance(self, page: Any) -> None:
+        """Make the request ask for what follows `page`."""
+        request = self._request
+        if hasattr(request, "resume_token"):
+            request.resume_token = page.resume_token
+            self._ended |= not page.resume_token
+            if isinstance(request, v1.ListRequest) and request.limit:
+                request.limit -= len(page.threads)
+                self._ended |= not request.limit
+        elif hasattr(request, "cursor"):
+            request.cursor = page.cursor
+        else:
+            self._resumable = False
+
+
+class Stream(Closing, Generic[T]):
+    """An iterator over what a call streams. Close it to stop early."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        request: Message,
+        unpack: Callable[[Any], Iterable[T]],
+        timeout: float | None = None,
+    ) -> None:
+        self._pages = Pages(connection, request)
+        self._unpack = unpack
+        self._timeout = timeout
+        self._items: deque[T] = deque()
+        self._first: Any = None
+        self._latest: Any = None
+
+    def open(self) -> Self:
+        """Wait for the first page, so that a bad request fails where it is made."""
+        self._fetch()
+        self._first = self._latest
+        return self
+
+    def close(self) -> None:
+        self._pages.close()
+        self._items.clear()
+
+    def all(self) -> list[T]:
+        """The items that are left."""
+        return list(self)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> T:
+        while not self._items:
+            if not self._fetch():
+                raise StopIteration
+        return self._items.popleft()
+
+    def _fetch(self) -> bool:
+        connection = self._pages.connection
+        try:
+            return self._keep(self._pages.next(connection.patience(self._timeout)))
+        except TimeoutError:
+            raise connection.target.silence() from None
+
+    def _keep(self, page: Any) -> bool:
+        if page is not None:
+            self._latest = page
+            self._items.extend(self._unpack(page))
+        return page is not None
+
+
+class Turns(Stream[Turn]):
+    """Turns from one moment in a thread's history."""
+
+    @property
+    def head(self) -> str:
+        """The head at that moment, for `expected_head`."""
+        return str(self._first.head)
+
+    @property
+    def turn_count(self) -> int:
+        """The thread's length at that moment."""
+        return int(self._first.turn_count)
+
+    @property
+    def cursor(self) -> str:
+        """Watching from here gives every change after that moment."""
+        return str(self._first.cursor)
+
+
+class Listing(Stream[ThreadInfo]):
+    """The threads that pass a filter."""
+
+    @property
+    def total(self) -> int | None:
+        """The number of matches, given `with_total`."""
+        return self._first.total if self._first.HasField("total") else None
+
+    @property
+    def cwds(self) -> list[str]:
+        """Every directory in the namespace, given `with_cwds`."""
+        return list(self._first.cwds)
+
+    @property
+    def resume_token(self) -> str:
+        """Once all are read, continues past the limit. Empty if the matches have run out."""
+        return str(self._latest.resume_token)

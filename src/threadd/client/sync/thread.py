@@ -1,0 +1,271 @@
+# Generated from ../aio/thread.py by `make generate`.
+"""A handle on one thread."""
+
+import math
+import os
+import socket
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any, Unpack
+
+from threadd import v1
+from threadd.client.arguments import (
+    VIEWS,
+    Content,
+    Fields,
+    Position,
+    Seconds,
+    build,
+    choice,
+    position,
+    seconds,
+    span,
+)
+from threadd.client.methods import new_request_id
+from threadd.client.results import Appended, Context, Diff, Relative, ThreadInfo, Truncated
+from threadd.client.sync.connection import Connection
+from threadd.client.sync.draft import Draft
+from threadd.client.sync.lease import Lease
+from threadd.client.sync.scope import Scope
+from threadd.client.sync.streams import Stream, Turns
+from threadd.client.sync.watch import Watch
+from threadd.client.transport import Patience
+from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turn_of
+
+
+class Thread(Scope):
+    """A thread, by id. It caches nothing, and sends the lease that it holds with its writes."""
+
+    def __init__(self, connection: Connection, id: str, created: bool = False) -> None:
+        super().__init__(connection, build(v1.Scope, thread_id=id))
+        self.id = id
+        # Whether the call that gave this handle made the thread.
+        self.created = created
+        self._lease: Lease | None = None
+
+    def __repr__(self) -> str:
+        return f"Thread({self.id!r})"
+
+    @property
+    def lease(self) -> Lease | None:
+        """The lease that this handle took and has not released. It may be `lost`."""
+        return None if self._lease is None or self._lease.released else self._lease
+
+    def info(self) -> ThreadInfo:
+        return ThreadInfo((self._connection.call(v1.GetRequest(thread_id=self.id))).thread)
+
+    def update(
+        self,
+        *,
+        remove_tags: Sequence[str] = (),
+        remove_metadata: Sequence[str] = (),
+        clear_ttl: bool = False,
+        add_usage: v1.Usage | None = None,
+        expected_version: int | None = None,
+        updated_at: datetime | None = None,
+        request_id: str | None = None,
+        **fields: Unpack[Fields],
+    ) -> ThreadInfo:
+        """Set the named fields, add `tags`, and set the pairs in `metadata`. The rest stays."""
+        request = build(
+            v1.UpdateRequest,
+            request_id=request_id,
+            thread_id=self.id,
+            fields=build(v1.ThreadFields, **fields),
+            remove_tags=remove_tags,
+            remove_metadata=remove_metadata,
+            clear_ttl=clear_ttl,
+            add_usage=add_usage,
+            expected_version=expected_version,
+            updated_at=updated_at,
+        )
+        return ThreadInfo((self._connection.call(request)).thread)
+
+    def delete(self, *, force: bool = False, request_id: str | None = None) -> bool:
+        """Delete it, and say whether it existed. `force` overrides another's lease."""
+        request = build(v1.DeleteRequest, request_id=request_id, thread_id=self.id, force=force)
+        reply = self._connection.call(request) if force else self._write(request)
+        if lease := self.lease:
+            lease.release()
+        return bool(reply.existed)
+
+    def append(
+        self,
+        *messages: Appendable,
+        format: str = DEFAULT_FORMAT,
+        expected_head: str | None = None,
+        keep: Position | None = None,
+        rewind_state: bool = False,
+        skip_reused_ids: bool = False,
+        updated_at: datetime | None = None,
+        request_id: str | None = None,
+    ) -> Appended:
+        """Add messages in `format`, or Turns, all together; with `keep`, after truncating."""
+        request = build(
+            v1.AppendRequest,
+            request_id=request_id,
+            thread_id=self.id,
+            turns=[turn_of(message, format) for message in messages],
+            expected_head=expected_head,
+            rewind_state=rewind_state,
+            skip_reused_ids=skip_reused_ids,
+            updated_at=updated_at,
+            **position("keep", keep),
+        )
+        return Appended(self._write(request))
+
+    def turns(
+        self,
+        *,
+        start: Position | None = None,
+        end: Position | None = None,
+        last: int | None = None,
+        content: Content = "both",
+    ) -> Turns:
+        """The turns from `start` to `end`, both included, or the `last` few of those."""
+        if end == 0:  # which the API would take for the end of the thread
+            last = 0
+        request = build(
+            v1.ReadRequest,
+            thread_id=self.id,
+            range=span(start, end),
+            last=last,
+            view=choice("content", content, VIEWS),
+        )
+        return Turns(self._connection, request, lambda page: map(Turn, page.turns)).open()
+
+    def truncate(
+        self,
+        *,
+        keep: Position | None = None,
+        pop: int | None = None,
+        rewind_state: bool = False,
+        return_removed: bool = False,
+        expected_head: str | None = None,
+        request_id: str | None = None,
+    ) -> Truncated:
+        """Keep the turns up to `keep`, or take `pop` turns off the end."""
+        request = build(
+            v1.TruncateRequest,
+            request_id=request_id,
+            thread_id=self.id,
+            pop=pop,
+            rewind_state=rewind_state,
+            return_removed=return_removed,
+            expected_head=expected_head,
+            **position("keep", keep),
+        )
+        return Truncated(self._write(request))
+
+    def context(
+        self,
+        format: str = DEFAULT_FORMAT,
+        *,
+        max_tokens: int | None = None,
+        max_turns: int | None = None,
+    ) -> Context:
+        """The history as the fields of a valid request in `format`, within the budgets."""
+        request = build(
+            v1.ContextRequest,
+            thread_id=self.id,
+            format=format,
+            max_tokens=max_tokens,
+            max_turns=max_turns,
+        )
+        return Context(self._connection.call(request))
+
+    def lock(
+        self,
+        *,
+        holder: str | None = None,
+        ttl: Seconds | None = None,
+        wait: bool | Seconds = False,
+        preempt: bool = False,
+        on_lost: Callable[[], object] | None = None,
+        request_id: str | None = None,
+    ) -> Lease:
+        """Take the lease, or raise Locked. `wait` is how long to keep trying; True is forever."""
+        request = build(
+            v1.LockRequest,
+            request_id=request_id,
+            thread_id=self.id,
+            holder=f"pid {os.getpid()} on {socket.gethostname()}" if holder is None else holder,
+            ttl=ttl,
+            preempt=preempt,
+        )
+        patience = math.inf if wait is True else seconds(wait)
+        self._lease = lease = Lease.acquire(self._connection, request, patience, on_lost)
+        return lease
+
+    def watch(
+        self, *, cursor: str | None = None, content: Content = "both", timeout: float | None = None
+    ) -> Watch:
+        """The thread's changes after `cursor`, or from now, and its drafts."""
+        view = choice("content", content, VIEWS)
+        request = build(v1.WatchRequest, thread_id=self.id, cursor=cursor, view=view)
+        return Watch(self._connection, request, timeout).open()
+
+    def draft(self, *, author: str | None = None, id: str | None = None) -> Draft:
+        """Begin a reply whose fragments the thread's watchers see."""
+        header = build(
+            v1.PublishRequest, thread_id=self.id, draft_id=id or new_request_id(), author=author
+        )
+        return Draft(self._connection, header, self._write)
+
+    def fork(
+        self,
+        at: Position | None = None,
+        *,
+        id: str | None = None,
+        unsaved: Sequence[Appendable] | None = None,
+        format: str = DEFAULT_FORMAT,
+        drop_keys: Sequence[str] = (),
+        initiator: v1.Initiator | None = None,
+        created_at: datetime | None = None,
+        request_id: str | None = None,
+        **fields: Unpack[Fields],
+    ) -> "Thread":
+        """A thread that shares the turns up to `at`. `unsaved` messages make it a live snapshot."""
+        request = build(
+            v1.CreateForkRequest,
+            request_id=request_id,
+            source_id=self.id,
+            id=id,
+            mode=None if unsaved is None else "live_snapshot",
+            turns=[turn_of(message, format) for message in unsaved or ()],
+            drop_keys=drop_keys,
+            initiator=initiator,
+            fields=build(v1.ThreadFields, **fields),
+            created_at=created_at,
+            **position("at", at),
+        )
+        reply = self._connection.call(request)
+        return Thread(self._connection, reply.thread.id, created=True)
+
+    def lineage(self) -> list[Relative]:
+        """Its source, that one's source, and so on to the root."""
+        request = v1.LineageRequest(thread_id=self.id)
+        ancestors: list[Relative] = []
+        while True:
+            page = self._connection.call(request)
+            ancestors += map(Relative, page.ancestors)
+            if not page.resume_token:
+                return ancestors
+            request.resume_token = page.resume_token
+
+    def tree(self) -> Stream[Relative]:
+        """Its whole family from the root, depth first."""
+        request = v1.TreeRequest(thread_id=self.id)
+        family = Stream(self._connection, request, lambda page: map(Relative, page.relatives))
+        return family.open()
+
+    def diff(self, other: "Thread | str") -> Diff:
+        """Where this thread, the left, parts from the other."""
+        right = other.id if isinstance(other, Thread) else other
+        request = build(v1.DiffRequest, left_id=self.id, right_id=right)
+        return Diff(self._connection.call(request))
+
+    def _write(self, request: Any, patience: Patience | None = None) -> Any:
+        if lease := self.lease:
+            return lease.send(request, patience)
+        return self._connection.call(request, patience)
