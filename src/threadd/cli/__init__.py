@@ -16,6 +16,7 @@ COMMANDS = {
         "tree": "family:tree",
         "diff": "family:diff",
         "context": "context:context",
+        "usage": "usage:usage",
     },
     "Change": {
         "new": "editing:new",

@@ -84,29 +84,32 @@ def _metadata(text: str) -> tuple[str, dict[str, Any]]:
     return _option("--meta", "KEY=VALUE", f"{text} Repeatable.", type=values.pair, multiple=True)
 
 
+_FILTERS = {
+    "created_after": _time("--created-since", "Created since."),
+    "created_before": _time("--created-before", "Created before."),
+    "provider": _option("--provider", "NAME", "With this provider."),
+    "cwd": _option("--cwd", "DIR", "In exactly this directory.", type=values.directory),
+    "app": _option("--app", "NAME", "Of this app."),
+    "user": _option("--user", "NAME", "Of this user."),
+    "tags": _option("--tag", "TAG", "With this tag. Repeatable.", multiple=True),
+    "metadata": _metadata("With this metadata."),
+    "archived": _switch("--archived/--no-archived", "Only archived threads, or none."),
+    "contains": _option(
+        "--contains", "TEXT", "In the id, directory, title, first message or summary."
+    ),
+    "cwd_contains": _option("--cwd-contains", "TEXT", "What to look for in the directory instead."),
+}
 filter_options = _message_options(
     "chosen",
     v1.Filter,
     {
         "updated_after": _time("--since", "Changed since: 7d, yesterday, 2026-03-01."),
         "updated_before": _time("--before", "Last changed before."),
-        "created_after": _time("--created-since", "Created since."),
-        "created_before": _time("--created-before", "Created before."),
-        "provider": _option("--provider", "NAME", "With this provider."),
-        "cwd": _option("--cwd", "DIR", "In exactly this directory.", type=values.directory),
-        "app": _option("--app", "NAME", "Of this app."),
-        "user": _option("--user", "NAME", "Of this user."),
-        "tags": _option("--tag", "TAG", "With this tag. Repeatable.", multiple=True),
-        "metadata": _metadata("With this metadata."),
-        "archived": _switch("--archived/--no-archived", "Only archived threads, or none."),
-        "contains": _option(
-            "--contains", "TEXT", "In the id, directory, title, first message or summary."
-        ),
-        "cwd_contains": _option(
-            "--cwd-contains", "TEXT", "What to look for in the directory instead."
-        ),
+        **_FILTERS,
     },
 )
+# For a command whose --since and --before are about something else.
+timeless_filter_options = _message_options("chosen", v1.Filter, _FILTERS)
 
 field_options = _message_options(
     "fields",

@@ -68,11 +68,14 @@ from threadd.v1.store_pb2 import Piece as Piece
 from threadd.v1.store_pb2 import SearchRequest as SearchRequest
 from threadd.v1.store_pb2 import SearchResponse as SearchResponse
 from threadd.v1.store_pb2 import Sort as Sort
+from threadd.v1.store_pb2 import Spending as Spending
 from threadd.v1.store_pb2 import StatsRequest as StatsRequest
 from threadd.v1.store_pb2 import StatsResponse as StatsResponse
 from threadd.v1.store_pb2 import TurnHit as TurnHit
 from threadd.v1.store_pb2 import UpdateRequest as UpdateRequest
 from threadd.v1.store_pb2 import UpdateResponse as UpdateResponse
+from threadd.v1.store_pb2 import UsageRequest as UsageRequest
+from threadd.v1.store_pb2 import UsageResponse as UsageResponse
 from threadd.v1.store_pb2 import WatchAllRequest as WatchAllRequest
 from threadd.v1.store_pb2 import WatchAllResponse as WatchAllResponse
 from threadd.v1.store_pb2 import Write as Write

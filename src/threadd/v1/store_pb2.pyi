@@ -339,6 +339,36 @@ class BatchResponse(_message.Message):
     results: _containers.RepeatedCompositeFieldContainer[WriteResult]
     def __init__(self, results: _Optional[_Iterable[_Union[WriteResult, _Mapping]]] = ...) -> None: ...
 
+class UsageRequest(_message.Message):
+    __slots__ = ("filter", "spent_after", "spent_before")
+    FILTER_FIELD_NUMBER: _ClassVar[int]
+    SPENT_AFTER_FIELD_NUMBER: _ClassVar[int]
+    SPENT_BEFORE_FIELD_NUMBER: _ClassVar[int]
+    filter: _model_pb2.Filter
+    spent_after: _timestamp_pb2.Timestamp
+    spent_before: _timestamp_pb2.Timestamp
+    def __init__(self, filter: _Optional[_Union[_model_pb2.Filter, _Mapping]] = ..., spent_after: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., spent_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+
+class UsageResponse(_message.Message):
+    __slots__ = ("spendings",)
+    SPENDINGS_FIELD_NUMBER: _ClassVar[int]
+    spendings: _containers.RepeatedCompositeFieldContainer[Spending]
+    def __init__(self, spendings: _Optional[_Iterable[_Union[Spending, _Mapping]]] = ...) -> None: ...
+
+class Spending(_message.Message):
+    __slots__ = ("thread_id", "cwd", "model", "time", "usage")
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    CWD_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    USAGE_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    cwd: str
+    model: str
+    time: _timestamp_pb2.Timestamp
+    usage: _model_pb2.Usage
+    def __init__(self, thread_id: _Optional[str] = ..., cwd: _Optional[str] = ..., model: _Optional[str] = ..., time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., usage: _Optional[_Union[_model_pb2.Usage, _Mapping]] = ...) -> None: ...
+
 class StatsRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...

@@ -85,6 +85,11 @@ class StoreServiceStub(object):
                 request_serializer=threadd_dot_v1_dot_store__pb2.BatchRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_store__pb2.BatchResponse.FromString,
                 _registered_method=True)
+        self.Usage = channel.unary_stream(
+                '/threadd.v1.StoreService/Usage',
+                request_serializer=threadd_dot_v1_dot_store__pb2.UsageRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_store__pb2.UsageResponse.FromString,
+                _registered_method=True)
         self.Stats = channel.unary_unary(
                 '/threadd.v1.StoreService/Stats',
                 request_serializer=threadd_dot_v1_dot_store__pb2.StatsRequest.SerializeToString,
@@ -166,6 +171,13 @@ class StoreServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Usage(self, request, context):
+        """Streams what was spent, counting a turn that forks share once.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Stats(self, request, context):
         """Describes the daemon and its store.
         """
@@ -225,6 +237,11 @@ def add_StoreServiceServicer_to_server(servicer, server):
                     servicer.Batch,
                     request_deserializer=threadd_dot_v1_dot_store__pb2.BatchRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_store__pb2.BatchResponse.SerializeToString,
+            ),
+            'Usage': grpc.unary_stream_rpc_method_handler(
+                    servicer.Usage,
+                    request_deserializer=threadd_dot_v1_dot_store__pb2.UsageRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_store__pb2.UsageResponse.SerializeToString,
             ),
             'Stats': grpc.unary_unary_rpc_method_handler(
                     servicer.Stats,
@@ -503,6 +520,33 @@ class StoreService(object):
             '/threadd.v1.StoreService/Batch',
             threadd_dot_v1_dot_store__pb2.BatchRequest.SerializeToString,
             threadd_dot_v1_dot_store__pb2.BatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Usage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/Usage',
+            threadd_dot_v1_dot_store__pb2.UsageRequest.SerializeToString,
+            threadd_dot_v1_dot_store__pb2.UsageResponse.FromString,
             options,
             channel_credentials,
             insecure,
