@@ -31,7 +31,8 @@ def spelling(holder: Json, name: str) -> str:
 
 
 def read(message: Json) -> v1.Turn:
-    role = fields.role(message, _ROLES)
+    # The API takes content without a role to be the user's.
+    role = "user" if message.get("role") is None else fields.role(message, _ROLES)
     if not isinstance(message.get("parts"), list):
         raise fields.wrong("parts", message.get("parts"), 'an array, such as [{"text": "…"}]')
     content = []

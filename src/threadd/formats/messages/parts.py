@@ -9,7 +9,7 @@ from threadd.formats.messages.fields import Json
 
 def data(kind: str, block: Json, at: str) -> v1.Part:
     """A block that has no part of its own, kept whole."""
-    if kind.endswith("_delta"):
+    if kind.endswith(("_delta", ".delta")):
         raise InvalidInput(
             f"{at.rstrip('.') or 'the message'} is a streaming fragment ({quoted(kind)}), which a"
             " turn cannot hold; publish fragments, and append the finished message"
