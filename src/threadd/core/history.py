@@ -82,16 +82,17 @@ def holds(txn: Reader, thread: ThreadRow, segment: bytes, seq: int) -> bool:
     return seq <= thread.info.turn_count and segment_at(txn, thread.tip, seq) == segment
 
 
-def holders(txn: Reader, segment: bytes, seq: int) -> Iterator[bytes]:
-    """The uid of every thread that has the turn in its history, in no particular order."""
-    pending = [(segment, keys.number(seq))]
+def holders(txn: Reader, segment: bytes, seq: int = 0) -> Iterator[tuple[bytes, int]]:
+    """Every thread that has the turn, in no order: its uid, and how far it holds the segment."""
+    pending = [(segment, keys.number(seq), 0)]
     while pending:
-        segment, low = pending.pop()
+        segment, low, reach = pending.pop()
         for rest, kind in txn.scan(keys.holds(segment), low):
+            last = reach or int.from_bytes(rest[:8])
             if kind == keys.HELD_BY_THREAD:
-                yield rest[8:]
+                yield rest[8:], last
             else:
-                pending.append((rest[8:], b""))
+                pending.append((rest[8:], b"", last))
 
 
 def find_indexed(txn: Reader, thread: ThreadRow, prefix: bytes) -> tuple[int, bytes] | None:

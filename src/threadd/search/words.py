@@ -1,0 +1,144 @@
+"""How text becomes words. Indexing, queries and highlights all go through here."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+
+import tantivy
+
+# Stands between words that must not form a phrase.
+BREAK = "|"
+
+_LONGEST_WORD = 64  # a SHA-256 in hex; a longer run is cut into several words
+_MOST_PIECES = 8  # a word with more is an id or base64, not a name
+_STRETCH = 1 << 18  # characters split at a time, which bounds memory
+
+# Scripts written without spaces, and emoji. Each character is a word, and a run is a phrase.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese, Khmer
+    "\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Han
+    "\u3041-\u3096\u309d-\u309f\u30a1-\u30fa\u30fc-\u30ff\uff66-\uff9d"  # kana
+    "\u3131-\u318e\uac00-\ud7a3"  # Hangul
+    "\u2600-\u27bf\U0001f300-\U0001faff"
+)
+_VOICING = "\u3099\u309a\uff9e\uff9f"
+_JAMO = "\u1100-\u11ff"
+_ACCENTS = "\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u065f\u0670"
+_INDIC = "\u0900-\u0963\u0966-\u0dff"  # \w leaves out their vowel signs
+_LETTER = rf"[^\W_{_UNSPACED}{_JAMO}]"
+_SHARP = r"(?:(?<=\b[CcFf])(?:\+\+|#))?"  # C++, C#, F#
+
+_ASCII_WORD = re.compile(rf"[A-Za-z0-9]{{1,{_LONGEST_WORD}}}{_SHARP}")
+_WORD = re.compile(
+    rf"{_LETTER}(?:{_LETTER}|[{_ACCENTS}{_INDIC}]){{0,{_LONGEST_WORD - 1}}}{_SHARP}"
+    rf"|[{_UNSPACED}][{_VOICING}]?"
+    r"|[\u1100-\u115f][\u1160-\u11ff]{1,2}"  # a Hangul syllable, decomposed
+    rf"|(?<=[{_UNSPACED}])[，。、；：！？](?=[{_UNSPACED}])"  # folds to BREAK
+)
+_FLAG = re.compile(r'-(?<!\S-)(?:[^\W\d_][^\W_]{0,30}|["“])')
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_ACCENT = re.compile(rf"[{_ACCENTS}\s]")
+_SPACE = re.compile(r"\s")
+# Letters that Unicode does not decompose, but people type without their stroke or ligature.
+_PLAIN_LETTERS = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+)
+
+
+def analyzer(*, stemmed: bool) -> tantivy.TextAnalyzer:
+    """What tantivy does with the output of `indexed`."""
+    builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace())
+    return (builder.filter(tantivy.Filter.stemmer("english")) if stemmed else builder).build()
+
+
+_STEMMER = analyzer(stemmed=True)
+
+
+@lru_cache(maxsize=1 << 14)
+def stem(word: str) -> str:
+    return _STEMMER.analyze(word)[0]
+
+
+@lru_cache(maxsize=1 << 14)
+def fold(written: str) -> str:
+    """A word without its case, accents and width."""
+    if written.isascii():
+        return written.lower()
+    bare = _ACCENT.sub("", unicodedata.normalize("NFKD", written)).casefold()
+    if not bare or written in "，。、；：！？":
+        return BREAK
+    return unicodedata.normalize("NFC", bare.translate(_PLAIN_LETTERS))
+
+
+@lru_cache(maxsize=1 << 14)
+def pieces(written: str) -> tuple[str, ...]:
+    """`parseHTTPReply` as `parse`, `HTTP` and `Reply`. Most words are one piece."""
+    cuts = [
+        at
+        for at in range(1, len(written))
+        if written[at].isupper() and _starts_piece(written[at - 1], written[at + 1 :])
+    ]
+    if len(cuts) >= _MOST_PIECES:
+        return (written,)
+    return tuple(written[a:b] for a, b in zip([0, *cuts], [*cuts, len(written)], strict=True))
+
+
+def _starts_piece(before: str, after: str) -> bool:
+    follows_acronym = after[:1].islower() and after != "s"  # `URLs` is one piece
+    return before.islower() or follows_acronym
+
+
+def split(text: str) -> list[str]:
+    """The words of a text, as written."""
+    return _pattern(text).findall(text)
+
+
+def locate(text: str) -> Iterator[re.Match[str]]:
+    """The words of a text, with their places."""
+    return _pattern(text).finditer(text)
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return _ASCII_WORD if text.isascii() else _WORD
+
+
+def flags(text: str) -> list[str]:
+    """What is written like a command's option, dash included."""
+    return [flag.lower() for flag in _FLAG.findall(text)]
+
+
+def without_terminal_codes(text: str) -> str:
+    return _TERMINAL_CODE.sub("", text)
+
+
+def indexed(text: str) -> str:
+    """A text's terms, between spaces: its words in order, then its names' pieces, then its flags.
+
+    With the pieces apart, both "github actions" and "git hub" are phrases of `GitHub Actions`.
+    """
+    terms = []
+    names: set[str] = set()
+    for stretch in _stretches(text):
+        written = split(stretch)
+        joined = " ".join(written)
+        terms.append(joined.lower() if joined.isascii() else " ".join(map(fold, written)))
+        names.update(_names(written))
+    terms += (" ".join((BREAK, *map(fold, pieces(name)))) for name in names)
+    terms += set(flags(text))
+    return " ".join(terms)
+
+
+def _names(written: list[str]) -> Iterator[str]:
+    for word in set(written):
+        if not (word.islower() or word.isdigit()) and len(pieces(word)) > 1:
+            yield word
+
+
+def _stretches(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        space = _SPACE.search(text, start + _STRETCH, start + 2 * _STRETCH)
+        end = space.end() if space else start + 2 * _STRETCH
+        yield text[start:end]
+        start = end
