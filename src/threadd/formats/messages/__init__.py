@@ -2,5 +2,6 @@
 
 from threadd.formats.messages.reading import FORMATS, check_format, parse, to_turn
 from threadd.formats.messages.writing import to_request
+from threadd.formats.messages.writing.exchanges import cuts
 
-__all__ = ["FORMATS", "check_format", "parse", "to_request", "to_turn"]
+__all__ = ["FORMATS", "check_format", "cuts", "parse", "to_request", "to_turn"]
