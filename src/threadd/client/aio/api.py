@@ -3,6 +3,7 @@
 from threadd.client.aio.client import Client, connect
 from threadd.client.aio.draft import Draft
 from threadd.client.aio.lease import Lease
+from threadd.client.aio.manager import Manager
 from threadd.client.aio.scope import Scope
 from threadd.client.aio.state import State
 from threadd.client.aio.streams import Listing, Stream, Turns
@@ -54,6 +55,7 @@ __all__ = [
     "LeaseLost",
     "Listing",
     "Locked",
+    "Manager",
     "NotFound",
     "Reason",
     "Relative",

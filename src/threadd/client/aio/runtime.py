@@ -4,7 +4,6 @@ import asyncio
 import inspect
 from asyncio import Lock as Mutex
 from asyncio import sleep
-from asyncio import to_thread as blocking
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from functools import wraps
@@ -24,7 +23,6 @@ __all__ = [
     "Mutex",
     "Replies",
     "StateBase",
-    "blocking",
     "invoke",
     "opens",
     "sleep",

@@ -17,6 +17,7 @@ from threadd.client.results import (
 from threadd.client.sync.client import Client, connect
 from threadd.client.sync.draft import Draft
 from threadd.client.sync.lease import Lease
+from threadd.client.sync.manager import Manager
 from threadd.client.sync.scope import Scope
 from threadd.client.sync.state import State
 from threadd.client.sync.streams import Listing, Stream, Turns
@@ -55,6 +56,7 @@ __all__ = [
     "LeaseLost",
     "Listing",
     "Locked",
+    "Manager",
     "NotFound",
     "Reason",
     "Relative",

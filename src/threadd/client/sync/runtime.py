@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, ItemsView, Iterator, MutableMapping, ValuesView
 from threading import Lock as Mutex
 from time import sleep
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import grpc
 from google.protobuf.message import Message
@@ -13,10 +13,7 @@ from google.protobuf.message import Message
 from threadd.client.methods import Stubs
 from threadd.client.transport import CHANNEL_OPTIONS, Target
 
-__all__ = ["Background", "Channel", "Mutex", "Replies", "StateBase", "blocking", "invoke", "sleep"]
-
-P = ParamSpec("P")
-T = TypeVar("T")
+__all__ = ["Background", "Channel", "Mutex", "Replies", "StateBase", "invoke", "sleep"]
 
 
 class Channel:
@@ -94,10 +91,6 @@ class Background:
     def _run(self, delay: float | None, step: Callable[[], float | None]) -> None:
         while delay is not None and not self._stopped.wait(delay):
             delay = step()
-
-
-def blocking(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    return function(*args, **kwargs)
 
 
 def invoke(callback: Callable[[], object]) -> None:

@@ -1,0 +1,103 @@
+"""Writes that wait on disk for the daemon, and outlive the program that made them."""
+
+import fcntl
+import hashlib
+import itertools
+import os
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+
+from threadd import v1
+from threadd.client.methods import new_request_id
+from threadd.client.transport import Target
+from threadd.errors import Error
+
+
+class Spool:
+    """One program's waiting writes: a directory that it keeps locked, with a file for each.
+
+    A directory whose lock is free was left behind, and any program may deliver its writes.
+    """
+
+    def __init__(self, cache: Path, target: Target) -> None:
+        self._cache = cache
+        destination = f"{target.address}\0{target.namespace}".encode()
+        self._prefix = hashlib.sha256(destination).hexdigest()[:16]
+        self._directory = cache / "pending" / f"{self._prefix}-{new_request_id()}"
+        self._numbers = itertools.count()
+        with self._naming_the_cache():
+            cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._directory.parent.mkdir(mode=0o700, exist_ok=True)
+            # Locked before it gets its name, so that no one takes it for left behind.
+            unnamed = self._directory.with_name(f".{self._directory.name}")
+            unnamed.mkdir(mode=0o700)
+            self._lock = os.open(unnamed, os.O_RDONLY)
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            unnamed.rename(self._directory)
+
+    def add(self, write: v1.Write) -> None:
+        path = self._directory / f"{next(self._numbers):012}.write"
+        with self._naming_the_cache():
+            partial = path.with_suffix(".partial")
+            partial.write_bytes(write.SerializeToString())
+            partial.rename(path)
+
+    def own(self) -> list[Path]:
+        """This program's writes, oldest first."""
+        return _writes_in(self._directory)
+
+    def left_behind(self) -> Generator[Path]:
+        """The writes of programs that are gone, oldest first. Each is the caller's alone."""
+        for directory in sorted(self._directory.parent.glob(f"{self._prefix}-*")):
+            with suppress(FileNotFoundError, BlockingIOError), _locked(directory):
+                yield from _writes_in(directory)
+                _remove_if_done(directory)
+
+    def reject(self, path: Path) -> Path:
+        """Keep a write that can never be delivered where it blocks no other."""
+        kept = self._cache / "rejected" / f"{path.parent.name}-{path.name}"
+        kept.parent.mkdir(mode=0o700, exist_ok=True)
+        return path.rename(kept)
+
+    def close(self) -> None:
+        _remove_if_done(self._directory)
+        os.close(self._lock)
+
+    @contextmanager
+    def _naming_the_cache(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Error(f"cannot keep messages in {self._cache}: {error.strerror}") from None
+
+
+def read_write(path: Path) -> v1.Write:
+    """The write in a file; an empty one if the file is damaged."""
+    try:
+        return v1.Write.FromString(path.read_bytes())
+    except DecodeError:
+        return v1.Write()
+
+
+def _writes_in(directory: Path) -> list[Path]:
+    return sorted(directory.glob("*.write"))
+
+
+def _remove_if_done(directory: Path) -> None:
+    with suppress(OSError):  # it still holds writes
+        for partial in directory.glob("*.partial"):
+            partial.unlink()
+        directory.rmdir()
+
+
+@contextmanager
+def _locked(directory: Path) -> Iterator[None]:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,40 @@
+# Generated from ../aio/delivery.py by `make generate`.
+"""Delivers a spool's writes, in order and once."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from threadd.client.spool import Spool, read_write
+from threadd.errors import Conflict, Error, InvalidInput, Locked, NotFound, Reason
+
+
+def deliver(
+    spool: Spool,
+    paths: Iterable[Path],
+    send: Callable[[Any], Any],
+    locked: dict[str, Locked],
+    on_rejected: Callable[[Error], None],
+) -> None:
+    """Send each write, and remove its file. Those to a thread in `locked`, which grows, wait.
+
+    A crash between the two steps is harmless: every thread and turn here has an id.
+    """
+    for path in paths:
+        write = read_write(path)
+        try:
+            if not (kind := write.WhichOneof("request")):
+                raise InvalidInput("a waiting message was damaged on disk")
+            if write.append.thread_id in locked:
+                continue
+            send(getattr(write, kind))
+        except Locked as error:
+            locked[write.append.thread_id] = error
+            continue
+        except (InvalidInput, NotFound, Conflict) as error:
+            # A reused id means that it arrived before, under a lease that has since ended.
+            if error.reason != Reason.REQUEST_ID_REUSED:
+                message = f"{error} (the write is kept in {spool.reject(path)})"
+                on_rejected(type(error)(message, error.reason, error.metadata))
+                continue
+        path.unlink()

@@ -1,0 +1,261 @@
+# Generated from ../aio/manager.py by `make generate`.
+"""Keeps a chat program's conversations."""
+
+import builtins
+import logging
+import os
+import uuid
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+import platformdirs
+
+from threadd import v1
+from threadd.client.arguments import Fields, Filter, Seconds, build, seconds
+from threadd.client.methods import copy_of, new_request_id
+from threadd.client.results import ThreadInfo
+from threadd.client.spool import Spool, read_write
+from threadd.client.sync import runtime
+from threadd.client.sync.client import Client
+from threadd.client.sync.connection import Closing, Connection
+from threadd.client.sync.delivery import deliver
+from threadd.client.sync.thread import Thread
+from threadd.client.transport import DEFAULT_TIMEOUT, Target
+from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turn_of
+from threadd.errors import Error, InvalidInput, Locked, Unavailable
+from threadd.formats import messages
+from threadd.jsontext import well_formed
+
+# What cannot be saved is safe on disk, so a call need not keep the program waiting.
+_RETRY_SECONDS = 0.5
+_AUTOSAVE_RETRY_SECONDS = 1.0
+
+log = logging.getLogger("threadd")
+
+
+class Manager(Closing):
+    """A current conversation, whose new messages wait on disk until they are saved.
+
+    `autosave` saves that long after a message is added. `app` and `user` mark new
+    conversations, and limit `list` and `continue_last` to them.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        namespace: str | None = None,
+        token: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        app: str | None = None,
+        user: str | None = None,
+        format: str = DEFAULT_FORMAT,
+        autosave: Seconds | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+    ) -> None:
+        target = Target.find(address, namespace, token, None)
+        self._connection = Connection(target, timeout, _RETRY_SECONDS)
+        self._client = Client(self._connection)
+        self._connected = False
+        self._spool = Spool(Path(cache_dir or platformdirs.user_cache_dir("threadd")), target)
+        self._owner: dict[str, Any] = {"app": app, "user": user}
+        self._format = format
+        self._current: Thread | None = None
+        # The current conversation as last seen, for when the daemon is down.
+        self._messages: builtins.list[Turn] = []
+        self._rejections: builtins.list[Error] = []
+        self._delay = None if autosave is None else seconds(autosave)
+        self._timer: runtime.Background | None = None
+        self._closed = False
+        # One who holds both took them in this order. Adding never waits for a save.
+        self._saving = runtime.Mutex()
+        self._adding = runtime.Mutex()
+
+    def __enter__(self) -> Self:
+        self._try_flush()
+        return self
+
+    @property
+    def pending(self) -> int:
+        """How many of this manager's writes wait."""
+        return len(self._spool.own())
+
+    def start_new(self, **fields: Unpack[Fields]) -> Thread:
+        """Begin a conversation, by default in this directory. The daemon may be down."""
+        with self._adding:
+            thread = self._begin(dict(fields))
+        self._try_flush()
+        self._raise_rejection()
+        return thread
+
+    def continue_thread(self, id: str) -> Thread:
+        """Continue the conversation with this id or fingerprint."""
+        self._flush()
+        thread = self._client.thread(id)
+        self._load(thread, switch=True)
+        return thread
+
+    def continue_last(self, *, here: bool = False) -> Thread | None:
+        """Continue the last changed conversation, or the last `here`, in this directory."""
+        last = self.list(limit=1, archived=False, cwd=_cwd() if here else None)
+        return self.continue_thread(last[0].id) if last else None
+
+    def current(self) -> Thread:
+        """The current conversation, begun if there is none, and saved if the daemon is up."""
+        with self._adding:
+            thread = self._current or self._begin({})
+        self._try_flush()
+        return thread
+
+    def add_message(self, message: Appendable, *, format: str | None = None) -> Turn:
+        """Add to the current conversation. On return the message survives this program."""
+        turn = copy_of(turn_of(message, format or self._format))
+        turn.id = turn.id or str(uuid.uuid4())
+        if not turn.HasField("created_at"):
+            turn.created_at.GetCurrentTime()
+        shown = _as_stored(turn)
+        with self._adding:
+            thread = self._current or self._begin({})
+            append = v1.AppendRequest(
+                request_id=new_request_id(), thread_id=thread.id, turns=[turn]
+            )
+            self._queue(v1.Write(append=append))
+            self._messages.append(shown)
+        return shown
+
+    def get_messages(self) -> builtins.list[Turn]:
+        """The current conversation, with unsaved messages last; their `seq` is 0."""
+        if self._current:
+            with suppress(Unavailable):
+                self._load(self._current, switch=False)
+        return [*self._messages]
+
+    def list(
+        self, *, limit: int | None = None, **filter: Unpack[Filter]
+    ) -> builtins.list[ThreadInfo]:
+        """Conversations, the last changed first."""
+        self._flush()
+        chosen: dict[str, Any] = {**self._owner, **filter}
+        listing = self._client.list(limit=limit, **chosen)
+        return listing.all()
+
+    def save(self) -> None:
+        """Deliver what waits. After Unavailable or Locked, it still does."""
+        locked = self._flush()
+        self._raise_rejection()
+        if locked:
+            raise locked
+
+    def close(self) -> None:
+        """Save if possible. What remains is delivered by the next Manager."""
+        if self._closed:
+            return
+        try:
+            if self.pending:
+                self._try_flush()
+        finally:
+            with self._saving, self._adding:
+                self._closed = True
+                if self._timer:
+                    self._timer.stop()
+                if waiting := self.pending:
+                    log.warning("%d unsaved writes wait for the next run", waiting)
+                self._spool.close()
+            self._client.close()
+        self._raise_rejection()
+
+    def _begin(self, fields: dict[str, Any]) -> Thread:
+        create = v1.CreateRequest(
+            request_id=new_request_id(),
+            id=str(uuid.uuid4()),
+            fields=build(v1.ThreadFields, **{"cwd": _cwd(), **self._owner, **fields}),
+            exist_ok=True,
+        )
+        create.created_at.GetCurrentTime()
+        self._queue(v1.Write(create=create))
+        self._current, self._messages = Thread(self._connection, create.id, created=True), []
+        return self._current
+
+    def _queue(self, write: v1.Write) -> None:
+        if self._closed:
+            raise InvalidInput("the manager is closed; make another")
+        self._spool.add(write)
+        if self._delay is not None and self._timer is None:
+            self._timer = runtime.Background(self._delay, self._autosave)
+
+    def _load(self, thread: Thread, switch: bool) -> None:
+        with self._saving:
+            self._connect()
+            unmade = any(read_write(path).create.id == thread.id for path in self._spool.own())
+            stored = [] if unmade else list(thread.turns())
+            ids = {turn.id for turn in stored}
+            with self._adding:
+                if switch or self._current is thread:
+                    appends = (read_write(path).append for path in self._spool.own())
+                    waiting = [item.turns[0] for item in appends if item.thread_id == thread.id]
+                    stored += [_as_stored(turn) for turn in waiting if turn.id not in ids]
+                    self._current, self._messages = thread, stored
+
+    def _connect(self) -> None:
+        if not self._connected:
+            self._connection.open()
+            self._connected = True
+
+    def _flush(self) -> Locked | None:
+        """Deliver others' leftovers, then our own. Returns why some of ours must wait."""
+        locked: dict[str, Locked] = {}
+        with self._saving:
+            if self._closed:
+                raise Unavailable("the manager is closed; make another")
+            self._connect()
+            with closing(self._spool.left_behind()) as leftovers:
+                deliver(self._spool, leftovers, self._send, locked, _log_rejection)
+            own = self._spool.own()
+            deliver(self._spool, own, self._send, locked, self._rejections.append)
+            waiting = (read_write(path).append.thread_id for path in self._spool.own())
+            return next((locked[id] for id in waiting if id in locked), None) if locked else None
+
+    def _try_flush(self) -> None:
+        with suppress(Unavailable):
+            self._flush()
+
+    def _send(self, request: Any) -> Any:
+        thread = self._current
+        if thread and thread.lease and getattr(request, "thread_id", None) == thread.id:
+            return thread.lease.send(request)
+        return self._connection.call(request)
+
+    def _autosave(self) -> float | None:
+        with suppress(Error):  # the next save() meets it again, and raises it
+            self._flush()
+        with self._adding:
+            if self.pending and not self._closed:
+                return max(self._delay or 0, _AUTOSAVE_RETRY_SECONDS)
+            self._timer = None
+            return None
+
+    def _raise_rejection(self) -> None:
+        if self._rejections:
+            first, *others = self._rejections
+            self._rejections.clear()
+            for other in others:
+                first.add_note(f"also: {other}")
+            raise first
+
+
+def _as_stored(turn: v1.Turn) -> Turn:
+    """With what the daemon will derive, so that a bad message is refused as it is added."""
+    if turn.parts or turn.native.format not in messages.FORMATS:
+        return Turn(turn)
+    derived = messages.parse(turn.native.format, turn.native.data)
+    derived.MergeFrom(turn)
+    return Turn(derived)
+
+
+def _cwd() -> str:
+    return well_formed(os.getcwd())
+
+
+def _log_rejection(error: Error) -> None:
+    log.warning("a write left by an earlier run was refused: %s", error)
