@@ -25,6 +25,7 @@ COMMANDS = {
         "fork": "editing:fork",
         "rm": "removing:rm",
         "state": "state:state",
+        "artifact": "artifacts:artifact",
     },
     "Set up and run": {
         "serve": "serve:serve",

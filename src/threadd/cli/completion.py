@@ -40,7 +40,7 @@ def complete_thread(ctx: click.Context, _: click.Parameter, begun: str) -> list[
         if address is None:
             return []
         with threadd.connect(
-            address, namespace=invocation.namespace, timeout=PATIENCE_SECONDS
+            address, namespace=invocation.namespace, timeout=PATIENCE_SECONDS, retry_for=0
         ) as db:
             threads = [
                 thread

@@ -121,7 +121,8 @@ def diff(
 
 
 def _source(invocation: Invocation, fork: v1.Thread) -> v1.Thread:
-    ancestors = invocation.db.call(v1.LineageRequest(thread_id=fork.id)).ancestors
+    reply: v1.LineageResponse = invocation.db.call(v1.LineageRequest(thread_id=fork.id))
+    ancestors = reply.ancestors
     if ancestors and ancestors[0].HasField("thread"):
         return ancestors[0].thread
     problem = "has lost its source" if fork.HasField("lineage") else "is not a fork"

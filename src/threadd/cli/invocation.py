@@ -47,7 +47,8 @@ class Invocation:
         """The thread with this id or fingerprint."""
         from threadd import v1
 
-        return self.db.call(v1.GetRequest(thread_id=name)).thread
+        found: v1.Thread = self.db.call(v1.GetRequest(thread_id=name)).thread
+        return found
 
 
 def current(ctx: click.Context) -> Invocation:

@@ -53,7 +53,7 @@ def cut(text: str, room: int, keep_end: bool = False) -> str:
 def cut_line(line: Line, room: int) -> Line:
     if sum(cells(span.text) for span in line) <= room:
         return line
-    kept = []
+    kept: Line = []
     for span in line:
         if cells(span.text) >= room:
             return [*kept, span._replace(text=cut(span.text + "……", room))]

@@ -44,12 +44,12 @@ class Program(click.Group):
             super().invoke(ctx)
             sys.stdout.flush()
 
-    def main(self, *args: Any, **settings: Any) -> NoReturn:  # type: ignore[override]
+    def main(self, *args: Any, **settings: Any) -> NoReturn:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors=output.UNENCODABLE)
         with _endings():
-            status = super().main(*args, **settings, standalone_mode=False)
+            status = super().main(*args, **settings | {"standalone_mode": False})
         sys.exit(status or 0)
 
     def _load(self, name: str) -> click.Command:

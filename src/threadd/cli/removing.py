@@ -44,6 +44,9 @@ def rm(
         raise click.UsageError("--erase needs --user, and takes no other choice than --app")
     if bool(names) == bool(filters):
         raise click.UsageError("either name threads, or choose them with filters such as --before")
+    if yes and "" in click.get_current_context().params.values():
+        # More often an unset shell variable than a wish to delete all threads without a user.
+        raise click.UsageError("a filter is empty; if that is meant, confirm it without --yes")
 
     if names:
         threads = list({thread.id: thread for thread in map(invocation.thread, names)}.values())

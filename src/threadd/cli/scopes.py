@@ -9,19 +9,26 @@ from click.shell_completion import CompletionItem
 
 from threadd import v1
 from threadd.cli.completion import complete_thread
-from threadd.cli.invocation import Invocation
+from threadd.cli.invocation import Invocation, decoded
 from threadd.cli.options import Function
 
 
-def scoped(usage: str = "", least: int = 0, most: int | None = 0) -> Callable[[Function], Function]:
+def scoped(
+    usage: str = "", least: int = 0, most: int | None = 0, optional: bool = False, raw: bool = False
+) -> Callable[[Function], Function]:
     """Call a command with its scope, then its own arguments, which `usage` names.
 
-    It goes below `pass_invocation`. Click cannot declare a first argument that an option replaces.
+    With `optional` the scope may be empty. With `raw` the arguments are paths, which need not be
+    text. It goes below `pass_invocation`. Click cannot declare an argument that an option replaces.
     """
 
     def decorate(function: Function) -> Function:
         @click.argument(
-            "arguments", nargs=-1, metavar=f"[THREAD] {usage}".strip(), shell_complete=_complete
+            "arguments",
+            nargs=-1,
+            type=click.UNPROCESSED,
+            metavar=f"[THREAD] {usage}".strip(),
+            shell_complete=_complete,
         )
         @click.option("--user", metavar="NAME", help="Instead of THREAD: this user of --app.")
         @click.option("--app", metavar="NAME", help="Instead of THREAD: this app.")
@@ -38,13 +45,15 @@ def scoped(usage: str = "", least: int = 0, most: int | None = 0) -> Callable[[F
             scope = _named_scope(user, app, whole)
             if scope is None and not arguments:
                 raise click.UsageError("name a THREAD, or pass --user, --app or --global")
+            if scope is None and optional and len(arguments) == least:
+                scope = v1.Scope()
             own = arguments[1:] if scope is None else arguments
             if len(own) < least or (most is not None and len(own) > most):
                 owner = "THREAD" if scope is None else "no THREAD with that option, but"
                 raise click.UsageError(f"expected {owner} {usage or 'and nothing else'}")
             if scope is None:
-                scope = v1.Scope(thread_id=invocation.thread(arguments[0]).id)
-            function(invocation, scope, *own, **options)
+                scope = v1.Scope(thread_id=invocation.thread(decoded(arguments[0], None)).id)
+            function(invocation, scope, *(own if raw else decoded(own, None)), **options)
 
         return run
 

@@ -57,7 +57,11 @@ def usage(
     """
     sums: defaultdict[tuple[str, ...], Sums] = defaultdict(_nothing)
     total = _nothing()
-    request = v1.UsageRequest(filter=chosen, spent_after=since, spent_before=before)
+    request = v1.UsageRequest(filter=chosen)
+    if since:
+        request.spent_after.FromDatetime(since)
+    if before:
+        request.spent_before.FromDatetime(before)
     for page in invocation.db.stream(request):
         for spending in page.spendings:
             labels = tuple(GROUPS[group](spending) for group in groups)

@@ -44,26 +44,20 @@ def watch(
             follower.show(event)
         sys.stdout.flush()
 
-    request: v1.WatchRequest | v1.WatchAllRequest = v1.WatchAllRequest(cursor=cursor)
-    subject = "all threads"
-    if thread is not None:
-        found = invocation.thread(thread)
-        subject = found.id
-        if last:
-            for tail in db.stream(v1.ReadRequest(thread_id=found.id, last=last)):
-                cursor = tail.cursor
-                if tail.turns:
-                    span = v1.Range(first=tail.turns[0].seq, last=tail.turns[-1].seq)
-                    appended = v1.Appended(range=span, turns=tail.turns)
-                    show(v1.Event(thread_id=found.id, thread_uid=found.uid, appended=appended))
-        request = v1.WatchRequest(thread_id=found.id, cursor=cursor)
+    found = None if thread is None else invocation.thread(thread)
+    if found and last:
+        for page in db.stream(v1.ReadRequest(thread_id=found.id, last=last)):
+            cursor = page.cursor
+            if page.turns:
+                span = v1.Range(first=page.turns[0].seq, last=page.turns[-1].seq)
+                appended = v1.Appended(range=span, turns=page.turns)
+                show(v1.Event(thread_id=found.id, thread_uid=found.uid, appended=appended))
 
+    changes = (db.thread(found.id, check=False) if found else db).watch(cursor=cursor)
+    output.note(Span(f"Watching {found.id if found else 'all threads'}; Ctrl-C stops.", "dim"))
     try:
-        for number, page in enumerate(db.stream(request)):
-            if number == 0:
-                output.note(Span(f"Watching {subject}; Ctrl-C stops.", "dim"))
-            for event in page.events:
-                show(event)
+        for event in changes:
+            show(event.proto)
     finally:
         follower.end_line()
 
