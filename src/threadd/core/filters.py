@@ -13,9 +13,7 @@ _EXACT_FIELDS = ("provider", "cwd", "app", "user", "archived")
 def compile_filter(wanted: v1.Filter) -> Test:
     """A function that says whether a thread passes. `threads.terms` gives the filter's indexes."""
     tests = [
-        _equals(name, getattr(wanted, name))
-        for name in _EXACT_FIELDS
-        if wanted.HasField(name)  # type: ignore[arg-type]
+        _equals(name, getattr(wanted, name)) for name in _EXACT_FIELDS if wanted.HasField(name)
     ]
     for name in ("created", "updated"):
         low, high = time_range(wanted, name)
@@ -32,13 +30,11 @@ def compile_filter(wanted: v1.Filter) -> Test:
 
 def time_range(wanted: v1.Filter, name: str) -> tuple[int | None, int | None]:
     """The bounds on `created` or `updated`: from the first, up to but not including the second."""
-
-    def bound(field: str) -> int | None:
-        if not wanted.HasField(field):  # type: ignore[arg-type]
-            return None
-        return times.checked(getattr(wanted, field), f"filter.{field}")
-
-    return bound(f"{name}_after"), bound(f"{name}_before")
+    low, high = f"{name}_after", f"{name}_before"
+    return (
+        times.optional(wanted, low, f"filter.{low}"),
+        times.optional(wanted, high, f"filter.{high}"),
+    )
 
 
 def _equals(name: str, value: object) -> Test:

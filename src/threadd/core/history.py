@@ -3,6 +3,7 @@
 A (segment, seq) is written once and never again, so it names a turn for good.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -54,7 +55,7 @@ def spans_back(txn: Reader, tip: bytes, first: int, last: int) -> Iterator[Span]
 def rows(
     txn: Reader, tip: bytes, first: int, last: int, *, reverse: bool = False
 ) -> Iterator[tuple[int, TurnRow]]:
-    """Turns `first` to `last` with their seqs. Going forward, it first visits all their segments."""
+    """Turns `first` to `last` with their seqs. Going forward, it first visits every segment."""
     spans = spans_back(txn, tip, first, last)
     for span in spans if reverse else reversed(list(spans)):
         yield from span_rows(txn, span, reverse=reverse)
@@ -80,6 +81,16 @@ def load_turn(txn: Reader, segment: bytes, seq: int) -> TurnRow:
 def holds(txn: Reader, thread: ThreadRow, segment: bytes, seq: int) -> bool:
     """Whether that very turn is in the thread's history."""
     return seq <= thread.info.turn_count and segment_at(txn, thread.tip, seq) == segment
+
+
+def held_upto(txn: Reader, thread: ThreadRow, segment: bytes, seq: int) -> int:
+    """The last of the segment's turns that the thread holds, or 0 unless it holds turn `seq`."""
+    if not holds(txn, thread, segment, seq):
+        return 0
+    if segment == thread.tip:
+        return thread.info.turn_count
+    later = range(seq + 1, thread.info.turn_count + 1)
+    return seq + bisect_left(later, True, key=lambda n: segment_at(txn, thread.tip, n) != segment)
 
 
 def holders(txn: Reader, segment: bytes, seq: int = 0) -> Iterator[tuple[bytes, int]]:

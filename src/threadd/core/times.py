@@ -1,6 +1,7 @@
 """Times and durations as nanoseconds."""
 
 from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from threadd.errors import InvalidInput
@@ -35,3 +36,8 @@ def checked_duration(duration: Duration, subject: str) -> int:
     if not (0 <= nanos(duration) <= _CENTURY and 0 <= duration.nanos < SECOND):
         raise InvalidInput(f"{subject} must be a duration from zero to 100 years")
     return nanos(duration)
+
+
+def optional(request: Message, field: str, subject: str = "") -> int | None:
+    """A time that the request may leave out."""
+    return checked(getattr(request, field), subject or field) if request.HasField(field) else None

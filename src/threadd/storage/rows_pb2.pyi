@@ -143,12 +143,14 @@ class ReferenceRow(_message.Message):
     def __init__(self, artifact: _Optional[_Union[_artifact_pb2.Artifact, _Mapping]] = ..., at: _Optional[int] = ...) -> None: ...
 
 class AncestorRow(_message.Message):
-    __slots__ = ("id", "lineage")
+    __slots__ = ("id", "lineage", "namespace")
     ID_FIELD_NUMBER: _ClassVar[int]
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     id: str
     lineage: _model_pb2.Lineage
-    def __init__(self, id: _Optional[str] = ..., lineage: _Optional[_Union[_model_pb2.Lineage, _Mapping]] = ...) -> None: ...
+    namespace: str
+    def __init__(self, id: _Optional[str] = ..., lineage: _Optional[_Union[_model_pb2.Lineage, _Mapping]] = ..., namespace: _Optional[str] = ...) -> None: ...
 
 class ReplyRow(_message.Message):
     __slots__ = ("time", "request_digest", "type", "reply")

@@ -1,0 +1,79 @@
+"""CreateFork: a new thread that shares another's first turns, and copies none."""
+
+from threadd import v1
+from threadd.core import (
+    appending,
+    changes,
+    creating,
+    family,
+    fields,
+    history,
+    packing,
+    references,
+    state,
+    state_trie,
+    threads,
+    times,
+    truncating,
+    usage,
+)
+from threadd.core.call import Call, Step
+from threadd.errors import InvalidInput
+from threadd.limits import check_name
+from threadd.storage.engine import Writer
+from threadd.storage.rows_pb2 import ThreadRow
+
+# They tie a thread to the process that runs it, and a fork is not running there.
+RUNNER_KEYS = ("runner_id", "environment_profile", "codex_responses_window_generation")
+
+
+def create_fork(call: Call, request: v1.CreateForkRequest) -> Step[v1.CreateForkResponse]:
+    check_name(request.id, "id")
+    fields.check(request.fields, call.limits)
+    family.check_origin(request.mode, request.initiator)
+    if request.turns and request.mode != family.LIVE_SNAPSHOT:
+        raise InvalidInput(f"turns need the mode {family.LIVE_SNAPSHOT}")
+    call.limits.check("max_metadata_pairs", len(request.drop_keys), "the number of drop_keys")
+    for key in request.drop_keys:
+        check_name(key, "a key in drop_keys")
+    dropped = {*RUNNER_KEYS, *request.drop_keys}
+    unsaved = packing.pack_all(request.turns, call.limits)
+    created = times.optional(request, "created_at")
+    point = request.at if request.HasField("at") else None
+
+    def step(txn: Writer) -> v1.CreateForkResponse:
+        source = threads.load(txn, call.namespace, request.source_id, "source_id")
+        at = history.length_at(txn, source, "at", point, request.at_id)
+        fork = creating.new_row(txn, call.namespace, request.id, created)
+        _copy_fields(source, fork)
+        fields.remove(fork.info, (), dropped)
+        fork.dropped_keys.update(source.dropped_keys)
+        fork.dropped_keys.update(dict.fromkeys(dropped, at))
+        truncating.end_at(txn, fork, source.tip, at)
+        fields.apply(fork.info, request.fields, call.limits)
+        fork.state = state_trie.swap(txn, b"", state.at(txn, source, at, without=dropped))
+        references.inherit(txn, source, fork)
+        fork.info.lineage.CopyFrom(v1.Lineage(at=at, mode=request.mode))
+        if request.HasField("initiator"):
+            fork.info.lineage.initiator.CopyFrom(request.initiator)
+        family.join(txn, fork, source.info)
+
+        creating.announce(txn, fork)
+        change = changes.about(source)
+        change.event.forked.CopyFrom(v1.Forked(fork_id=fork.info.id, at=at))
+        changes.record(txn, change)
+        appending.add_turns(txn, fork, unsaved)
+        creating.insert(txn, fork)
+        return v1.CreateForkResponse(thread=threads.describe(fork, txn.now))
+
+    return step
+
+
+def _copy_fields(source: ThreadRow, fork: ThreadRow) -> None:
+    names = (*fields.SETTABLE, "first_message")
+    copied = {field.name: value for field, value in source.info.ListFields() if field.name in names}
+    fork.info.MergeFrom(v1.Thread(**copied))
+    fork.info.title_generated = source.info.title_generated
+    fork.first_message_seq = source.first_message_seq
+    for name in usage.WINDOWS:
+        setattr(fork.info.usage, name, getattr(source.info.usage, name))

@@ -1,0 +1,77 @@
+"""ONCE: a retried write gets its first answer. This is the only place that knows how."""
+
+import hashlib
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from google.protobuf.message import Message
+
+from threadd import v1
+from threadd.core import times
+from threadd.core.call import Call, Step
+from threadd.errors import Reason, failure, quoted
+from threadd.limits import REQUEST_ID_BYTES, check_name
+from threadd.storage import keys
+from threadd.storage.engine import Writer
+from threadd.storage.rows_pb2 import ReplyRow
+
+REMEMBERED_FOR = 10 * 60 * times.SECOND
+_SLICE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Once:
+    call: Call
+    request_id: str
+    digest: bytes
+    step: Step[Message]
+
+    def __call__(self, txn: Writer) -> Message:
+        key = keys.reply(self.call.namespace, self.request_id)
+        # Looked up first, or a retry would conflict with its own success.
+        if self.request_id and (value := txn.get(key)) is not None:
+            return self._recall(ReplyRow.FromString(value))
+        reply = self.step(txn)
+        self.call.limits.check("max_request_bytes", reply.ByteSize(), "the reply")
+        if self.request_id:
+            row = ReplyRow(
+                time=txn.now,
+                request_digest=self.digest,
+                type=reply.DESCRIPTOR.name,
+                reply=reply.SerializeToString(),
+            )
+            txn.put(key, row.SerializeToString())
+        return reply
+
+    def _recall(self, earlier: ReplyRow) -> Message:
+        if earlier.request_digest != self.digest:
+            raise failure(
+                Reason.REQUEST_ID_REUSED,
+                f"request_id {quoted(self.request_id)} was used for another request;"
+                " give each write its own",
+            )
+        return reply_in(earlier)
+
+
+def once(call: Call, request: Any, step: Step[Message], content: bytes = b"") -> Once:
+    """Wrap the request's step. `content` stands for whatever else was sent with the request."""
+    check_name(request.request_id, "request_id", REQUEST_ID_BYTES)
+    digest = hashlib.sha256(request.DESCRIPTOR.name.encode() + content)
+    if request.request_id:
+        digest.update(request.SerializeToString(deterministic=True))
+    return Once(call, request.request_id, digest.digest()[:16], step)
+
+
+def reply_in(row: ReplyRow) -> Message:
+    reply: Message = getattr(v1, row.type).FromString(row.reply)
+    return reply
+
+
+def forget_old(txn: Writer, low: bytes) -> bytes | None:
+    """Drop the expired replies in one slice, and return where the next begins if there is one."""
+    entries = list(islice(txn.scan(keys.REPLY, low), _SLICE))
+    for rest, value in entries:
+        if ReplyRow.FromString(value).time + REMEMBERED_FOR < txn.now:
+            txn.delete(keys.REPLY + rest)
+    return keys.after(entries[-1][0]) if len(entries) == _SLICE else None

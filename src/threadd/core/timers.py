@@ -1,0 +1,93 @@
+"""What happens with time: leases lapse, threads expire, and the log forgets."""
+
+import asyncio
+from itertools import islice
+
+from threadd.core import deleting, fields, leases, once, threads, times
+from threadd.core.store import Store
+from threadd.storage import keys
+from threadd.storage.engine import Reader, Writer, first
+from threadd.storage.rows_pb2 import Change, ThreadRow
+
+_SLICE = 200
+_LOG_SLICE = 2000
+
+
+async def fire_due(store: Store) -> float | None:
+    """Fire the timers that are due, and return the seconds until the next, if one is set."""
+    while (wait := await store.read(_seconds_to_next)) is not None and wait <= 0:
+        await store.write(_fire)
+    return wait
+
+
+async def expire_by_default(store: Store, seconds: float) -> float:
+    """Delete the idle threads that have no ttl of their own; return the seconds until the next."""
+    ttl = int(seconds * times.SECOND)
+
+    def left(thread: ThreadRow, now: int) -> int:
+        if thread.info.HasField("ttl"):
+            return ttl
+        return max(thread.touched + ttl, thread.lease.expires) - now
+
+    def look(txn: Reader, low: bytes) -> list[tuple[bytes, int]]:
+        rows = islice(txn.scan(keys.THREAD, low), _SLICE)
+        return [(uid, left(ThreadRow.FromString(row), txn.now)) for uid, row in rows]
+
+    def expire(txn: Writer, uids: list[bytes]) -> None:
+        for uid in uids:
+            if (thread := threads.by_uid(txn, uid)) is not None and left(thread, txn.now) <= 0:
+                deleting.remove(txn, thread, expired=True)
+
+    low, soonest = b"", ttl
+    while found := await store.read(look, low):
+        if due := [uid for uid, wait in found if wait <= 0]:
+            await store.write(expire, due)
+        soonest = min(soonest, *(wait if wait > 0 else ttl for _, wait in found))
+        low = keys.after(found[-1][0])
+        await asyncio.sleep(0)
+    return soonest / times.SECOND
+
+
+async def trim_log(store: Store) -> None:
+    def last_expired(txn: Reader) -> int:
+        cutoff, upto = txn.now - int(store.log_seconds * times.SECOND), 0
+        floor = txn.log_floor()
+        for limit in (1, _LOG_SLICE):
+            for entry in txn.read_log(floor, limit):
+                if Change.FromString(entry.payload).time > cutoff:
+                    return upto
+                upto = entry.position
+        return upto
+
+    while upto := await store.read(last_expired):
+        await store.write(_trim, upto)
+
+
+async def forget_old_replies(store: Store) -> None:
+    low: bytes | None = b""
+    while low is not None:
+        low = await store.write(once.forget_old, low)
+
+
+def _trim(txn: Writer, upto: int) -> None:
+    txn.trim_log(upto)
+
+
+def _seconds_to_next(txn: Reader) -> float | None:
+    soonest = first(txn.scan(keys.TIMER))
+    return None if soonest is None else (int.from_bytes(soonest[0][:8]) - txn.now) / times.SECOND
+
+
+def _fire(txn: Writer) -> None:
+    for rest, _ in list(islice(txn.scan(keys.TIMER, high=keys.number(txn.now + 1)), _SLICE)):
+        txn.delete(keys.TIMER + rest)
+        if (thread := threads.by_uid(txn, rest[8:-1])) is None:
+            continue
+        if rest[-1:] == keys.LEASE_TIMER:
+            leases.end(txn, thread, "lapsed")
+        else:
+            fields.schedule_expiry(txn, thread)
+            if thread.expiry_timer <= txn.now:
+                deleting.remove(txn, thread, expired=True)
+                continue
+        threads.save(txn, thread)

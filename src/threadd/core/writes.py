@@ -1,0 +1,149 @@
+"""The one way in for every write, alone or in a Batch."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from threadd import v1
+from threadd.core import (
+    appending,
+    creating,
+    deleting,
+    forking,
+    leases,
+    references,
+    state,
+    truncating,
+    updating,
+)
+from threadd.core.call import Call, Step
+from threadd.core.once import Once, once
+from threadd.core.store import Store
+from threadd.errors import Error, InvalidInput, failure
+from threadd.limits import KIB
+from threadd.storage.engine import Writer
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+RULES: Mapping[type[Message], Callable[[Call, Any], Step[Message]]] = {
+    v1.CreateRequest: creating.create,
+    v1.GetByRequest: creating.get_by,
+    v1.UpdateRequest: updating.update,
+    v1.DeleteRequest: deleting.delete,
+    v1.EraseRequest: deleting.erase,
+    v1.AppendRequest: appending.append,
+    v1.TruncateRequest: truncating.truncate,
+    v1.LockRequest: leases.lock,
+    v1.RenewRequest: leases.renew,
+    v1.UnlockRequest: leases.unlock,
+    v1.SetStateRequest: state.set_state,
+    v1.CreateForkRequest: forking.create_fork,
+    v1.ReleaseArtifactRequest: references.release,
+}
+
+# A larger request is prepared off the event loop.
+_INLINE_BYTES = 128 * KIB
+# Kept free in a Batch's reply for each write still to come, which may be an error.
+_ERROR_BYTES = KIB
+
+
+async def write(store: Store, namespace: str, request: Message) -> Message:
+    call = Call(namespace, store.limits)
+    return await store.write(await _prepared(request, lambda: _prepare(call, request)))
+
+
+async def get_by(store: Store, namespace: str, request: v1.GetByRequest) -> Message:
+    if request.create:
+        return await write(store, namespace, request)
+    return await store.read(creating.look_up, Call(namespace, store.limits), request)
+
+
+async def batch(store: Store, namespace: str, request: v1.BatchRequest) -> v1.BatchResponse:
+    call = Call(namespace, store.limits)
+    store.limits.check("max_batch_writes", len(request.writes), "the number of writes")
+    steps = await _prepared(request, lambda: [_in_batch(call, item) for item in request.writes])
+    if request.atomic:
+        return await store.write(_all_or_none, call, steps)
+
+    # Each is a write of its own to the engine, which commits them in groups, in order.
+    share = _ReplyRoom(call, len(steps))
+    pending = [store.write(share.guard(index, step)) for index, step in enumerate(steps)]
+    outcomes = await asyncio.gather(*pending, return_exceptions=True)
+    return v1.BatchResponse(results=map(_result, outcomes))
+
+
+async def _prepared(request: Message, prepare: Callable[[], T]) -> T:
+    return prepare() if request.ByteSize() <= _INLINE_BYTES else await asyncio.to_thread(prepare)
+
+
+def _prepare(call: Call, request: Message) -> Once:
+    return once(call, request, RULES[type(request)](call, request))
+
+
+def _in_batch(call: Call, item: v1.Write) -> Step[v1.WriteResult]:
+    """The write's step. One that cannot be prepared fails when its turn comes."""
+    name = item.WhichOneof("request")
+    try:
+        if name is None:
+            raise InvalidInput("the write is empty, or of a kind that this daemon does not know")
+        step = _prepare(call, getattr(item, name))
+    except Error as error:
+        return _failing(error)
+    field: str = name
+    return lambda txn: v1.WriteResult(**{field: step(txn)})  # type: ignore[arg-type]
+
+
+def _failing(error: Error) -> Step[v1.WriteResult]:
+    def step(txn: Writer) -> v1.WriteResult:
+        raise error
+
+    return step
+
+
+def _all_or_none(txn: Writer, call: Call, steps: list[Step[v1.WriteResult]]) -> v1.BatchResponse:
+    response, room = v1.BatchResponse(), _ReplyRoom(call, len(steps))
+    for index, step in enumerate(steps):
+        try:
+            # For its own `now`: creation order and reference keys rely on it.
+            with txn.savepoint():
+                response.results.append(room.guard(index, step)(txn))
+        except Error as error:
+            metadata = {**error.metadata, "index": str(index)}
+            raise failure(error.reason, f"writes[{index}]: {error}", **metadata) from None
+    return response
+
+
+class _ReplyRoom:
+    """Fails, and so undoes, the write whose reply would make the Batch's too large."""
+
+    def __init__(self, call: Call, count: int) -> None:
+        self._limits = call.limits
+        # Running totals by index, so that a rerun transaction counts nothing twice.
+        self._used = [0] * (count + 1)
+        self._reserve = min(count * _ERROR_BYTES, call.limits.max_request_bytes // 4)
+
+    def guard(self, index: int, step: Step[v1.WriteResult]) -> Step[v1.WriteResult]:
+        def guarded(txn: Writer) -> v1.WriteResult:
+            self._used[index + 1] = self._used[index]
+            result = step(txn)
+            used = self._used[index] + result.ByteSize()
+            if index:
+                self._limits.check("max_request_bytes", used + self._reserve, "the Batch's reply")
+            self._used[index + 1] = used
+            return result
+
+        return guarded
+
+
+def _result(outcome: v1.WriteResult | BaseException) -> v1.WriteResult:
+    if isinstance(outcome, v1.WriteResult):
+        return outcome
+    if not isinstance(outcome, Error):
+        log.error("a write in a Batch failed", exc_info=outcome)
+        outcome = Error("the daemon failed; its log says more")
+    error = v1.Error(reason=outcome.reason, message=str(outcome), metadata=outcome.metadata)
+    return v1.WriteResult(error=error)
