@@ -19,7 +19,7 @@ def loads(text: str | bytes, subject: str, max_depth: int = Limits.max_json_dept
     except (ValueError, ArithmeticError) as error:
         raise InvalidInput(f"{subject} is not valid JSON: {error}") from None
     else:
-        too_deep = text.count("[") + text.count("{") > max_depth and _deeper(value, max_depth)
+        too_deep = is_deeper(text, value, max_depth)
     if too_deep:
         raise exceeded("max_json_depth", max_depth, f"{subject} is nested too deeply")
     return value
@@ -56,7 +56,10 @@ def well_formed(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _deeper(value: Any, max_depth: int) -> bool:
+def is_deeper(text: str, value: Any, max_depth: int) -> bool:
+    """Whether the value, parsed from the text, is nested more than `max_depth` deep."""
+    if text.count("[") + text.count("{") <= max_depth:
+        return False
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(max_depth):
         level = [
