@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from threadd import jsontext, v1
 from threadd.core import artifacts, owners, threads
 from threadd.core.context_history import REACH, Backlog, Ranges
-from threadd.core.context_weight import Weight, media_in, weigh
+from threadd.core.context_weight import Weight, weigh
+from threadd.core.packing import media_in
 from threadd.core.store import Store
 from threadd.errors import NotFound
 from threadd.formats import messages
@@ -134,7 +135,7 @@ class _Window:
     async def _weigh(self, turn: v1.Turn) -> None:
         if turn.native.format != self._format:
             turn.ClearField("native")
-        for media, _ in media_in(turn):
+        for media in media_in(turn):
             if media.artifact_id and media.artifact_id not in self._artifacts:
                 found = await self._store.read(_find_artifact, self._owner, media.artifact_id)
                 self._artifacts[media.artifact_id] = found
@@ -147,7 +148,7 @@ class _Window:
     async def load_artifacts(self, turns: Sequence[v1.Turn]) -> dict[str, v1.Media]:
         _check_size(self._store, self.weight_of(turns).bytes)
         files = {}
-        for artifact_id in {media.artifact_id for turn in turns for media, _ in media_in(turn)}:
+        for artifact_id in {media.artifact_id for turn in turns for media in media_in(turn)}:
             if found := self._artifacts.get(artifact_id):
                 pieces = self._store.engine.blobs.read(bytes.fromhex(found.sha256))
                 content = b"".join([piece async for piece in pieces])

@@ -1,7 +1,7 @@
 """The history as Context sees it: its system prompt, and the rest from the newest turn back."""
 
 import asyncio
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import AsyncIterator, Iterator
 
 from threadd import v1
@@ -71,7 +71,23 @@ class Backlog:
         return prompt
 
     async def newest_first(self) -> AsyncIterator[v1.Turn]:
-        """The other messages. Those that a summary replaces are jumped over, unread."""
+        """The other messages. A result that replaces turns comes in their place, with their seq."""
+        held: list[v1.Turn] = []
+        async for turn in self._unreplaced():
+            while held and held[-1].seq > turn.seq:
+                yield held.pop()
+            first, last = self.summaries.get(turn.seq, (1, 0))
+            if first <= last and _has_result(turn):
+                self.summaries[first] = self.summaries.pop(turn.seq)
+                turn.seq = first
+                insort(held, turn, key=lambda turn: turn.seq)
+            else:
+                yield turn
+        while held:
+            yield held.pop()
+
+    async def _unreplaced(self) -> AsyncIterator[v1.Turn]:
+        """Turns that a summary replaces are jumped over, unread."""
         hidden = Ranges()
         last = self._length
         while last >= self.start:

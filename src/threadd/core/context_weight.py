@@ -1,10 +1,12 @@
 """What a turn will cost in a request, estimated without a tokenizer."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from threadd import v1
+from threadd.core.packing import media_in
+from threadd.formats.messages.writing import attachments
 
 _BYTES_PER_TOKEN = 3.5
 # The provider's framing of a message, and of a call or a result.
@@ -20,18 +22,6 @@ class Weight(NamedTuple):
     tokens: int
     # Of its content alone, so the request is larger.
     bytes: int
-
-
-def media_in(turn: v1.Turn) -> Iterator[tuple[v1.Media, bool]]:
-    """Each image and file, and whether it is marked as an image."""
-    for part in turn.parts:
-        match part.WhichOneof("kind"):
-            case "image":
-                yield part.image, True
-            case "file":
-                yield part.file, False
-            case "tool_result":
-                yield from ((media, False) for media in part.tool_result.media)
 
 
 def weigh(turn: v1.Turn, format: str, artifacts: Mapping[str, v1.Artifact | None]) -> Weight:
@@ -54,17 +44,17 @@ def weigh(turn: v1.Turn, format: str, artifacts: Mapping[str, v1.Artifact | None
                 text = part.data.value
         size += len(text) if text.isascii() else len(text.encode())
     tokens += math.ceil(size / _BYTES_PER_TOKEN)
-    for media, is_image in media_in(turn):
+    for media in media_in(turn):
         stored = artifacts.get(media.artifact_id)
         length = stored.size if stored else len(media.inline)
         media_type = media.media_type or (stored.media_type if stored else "")
-        tokens += _media_tokens(is_image, media_type, length)
+        tokens += _media_tokens(media_type or attachments.type_of(media), length)
         size += length
     return Weight(tokens, size)
 
 
-def _media_tokens(is_image: bool, media_type: str, length: int) -> int:
-    if is_image or media_type.startswith("image/") or not length:
+def _media_tokens(media_type: str, length: int) -> int:
+    if media_type.startswith("image/") or not length:
         return _PICTURE_TOKENS
     if media_type.startswith(_RECORDINGS):
         return max(_PICTURE_TOKENS, length // _RECORDING_BYTES_PER_TOKEN)

@@ -48,7 +48,7 @@ def prepare(
         media.name = media.name or stored.name
     elif media.url.startswith("data:"):
         media = encoded.from_url(media.url, name=media.name) or v1.Media(name=media.name)
-    media.media_type = _type_of(media) or (_ANY_IMAGE if part.HasField("image") else "")
+    media.media_type = type_of(media) or (_ANY_IMAGE if part.HasField("image") else "")
     if (text := as_text(media)) is not None:
         return v1.Part(text=f"[File: {media.name}]\n{text}" if media.name else text)
     if (media.url or media.inline) and takes(media):
@@ -58,7 +58,7 @@ def prepare(
     return _absent(media)
 
 
-def _type_of(media: v1.Media) -> str:
+def type_of(media: v1.Media) -> str:
     """Providers refuse a type that the bytes contradict, so those decide."""
     content = media.inline
     for media_type, signature in _SIGNATURES.items():
