@@ -23,9 +23,16 @@ class Store:
         self.drafts = Drafts(on_change=self._wake)
         # The segments that long reads began with. Their turns are not freed meanwhile.
         self.pins: dict[object, bytes] = {}
+        # Set once the daemon is stopping. Watches end, since they never would by themselves.
+        self.draining = False
         self._sleepers: dict[bytes | None, set[asyncio.Event]] = {}
         self._blob_locks = [asyncio.Lock() for _ in range(256)]
         engine.listen(self._on_commit)
+
+    def drain(self) -> None:
+        self.draining = True
+        for uid in self._sleepers:
+            self._wake(uid)
 
     @contextmanager
     def subscribe(self, uid: bytes | None = None) -> Iterator[asyncio.Event]:

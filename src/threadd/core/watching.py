@@ -12,7 +12,7 @@ from threadd.core import drafts, events, leases, reading, threads, times
 from threadd.core.changes import Cursor
 from threadd.core.drafts import Draft
 from threadd.core.store import Store
-from threadd.errors import InvalidInput, Reason, failure
+from threadd.errors import InvalidInput, Reason, Unavailable, failure
 from threadd.limits import PAGE_BYTES, REQUEST_ID_BYTES, check_name
 from threadd.storage.engine import Reader
 from threadd.storage.rows_pb2 import Change
@@ -95,6 +95,8 @@ async def _follow(
     with store.subscribe(cursor.uid or None) as woken:
         while True:
             woken.clear()
+            if store.draining:
+                raise Unavailable("the daemon is stopping; watch again from the last cursor")
             page = await store.read(_read_page, store, namespace, cursor, view)
             if due := loop.time() >= due_at:
                 due_at = loop.time() + silence

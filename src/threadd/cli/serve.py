@@ -1,0 +1,136 @@
+"""`threadd serve`: its flags, and config.toml, which takes the same."""
+
+import dataclasses
+import logging
+import sys
+import tomllib
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import click
+
+from threadd.cli import values
+from threadd.errors import InvalidInput, quoted
+from threadd.home import Home
+from threadd.limits import Limits
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_NEXT_STEPS = """
+Try, in another terminal:
+  threadd new --id hello
+  threadd append hello "Move my flight to Friday"
+  threadd search flight
+  threadd import            # looks for your Claude Code and Codex histories
+Ctrl-C stops the daemon.
+"""
+# gRPC takes a message's size as a 32-bit number.
+_LIMIT = click.IntRange(1, 2**31 - 1)
+
+
+class _ConfiguredCommand(click.Command):
+    """Takes its defaults from the home's config.toml."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing and not set(args) & set(ctx.help_option_names):
+            ctx.default_map = self._configured(ctx, Home.find())
+        return super().parse_args(ctx, args)
+
+    def _configured(self, ctx: click.Context, home: Home) -> dict[str, Any]:
+        try:
+            table = tomllib.loads(home.config.read_text("utf-8-sig"))
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise InvalidInput(f"{home.config} is not valid TOML: {error}") from None
+        flags = {param.name: param for param in self.params}
+        defaults = {}
+        for key, value in table.items():
+            name = key.replace("-", "_")
+            if name not in flags:
+                raise InvalidInput(
+                    f"{home.config} has the unknown setting {quoted(key)};"
+                    " `threadd serve --help` lists them"
+                )
+            try:
+                if isinstance(value, dict | list):
+                    raise click.BadParameter("it takes one value")
+                defaults[name] = str(value)
+                flags[name].type_cast_value(ctx, defaults[name])
+            except click.BadParameter as error:
+                raise InvalidInput(f"{home.config}: {key}: {error.message}") from None
+        return defaults
+
+
+def _limit_options(function: F) -> F:
+    for limit in reversed(dataclasses.fields(Limits)):
+        function = click.option(
+            "--" + limit.name.replace("_", "-"),
+            type=_LIMIT,
+            metavar="N",
+            default=limit.default,
+            help=f"{limit.metadata['help']} Default: {limit.default:,}.",
+        )(function)
+    return function
+
+
+def _positive_duration(argument: str) -> timedelta:
+    if not (duration := values.duration(argument)):
+        raise ValueError("it must be longer than 0")
+    return duration
+
+
+@click.command(cls=_ConfiguredCommand)
+@click.option("--store", metavar="STORE", help="Where threads live: lmdb:DIR. Default: the home.")
+@click.option(
+    "--default-ttl",
+    type=values.duration,
+    default="0",
+    metavar="TIME",
+    help="Delete a thread with no ttl of its own this long after its last write. Default: never.",
+)
+@click.option(
+    "--log-retention",
+    type=_positive_duration,
+    default="7d",
+    metavar="TIME",
+    help="How far back a watcher can resume. Default: 7d.",
+)
+@click.option(
+    "--max-calls",
+    type=_LIMIT,
+    default=2048,
+    metavar="N",
+    help="Most calls in hand, besides streams; more are told to retry. Default: 2,048.",
+)
+@_limit_options
+def serve(
+    store: str | None,
+    default_ttl: timedelta,
+    log_retention: timedelta,
+    max_calls: int,
+    **limits: int,
+) -> None:
+    """Run the daemon in the foreground.
+
+    It keeps its data and its socket in THREADD_HOME. config.toml there takes the same settings,
+    as in `default_ttl = "90d"`; a flag wins over it.
+    """
+    from threadd.server import daemon
+    from threadd.server.settings import Settings
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    settings = Settings(
+        store=store,
+        default_ttl_seconds=default_ttl.total_seconds(),
+        log_seconds=log_retention.total_seconds(),
+        max_calls=max_calls,
+        limits=Limits(**limits),
+    )
+    daemon.run(Home.find(), settings, on_ready=_suggest)
+
+
+def _suggest() -> None:
+    if sys.stderr.isatty():
+        click.echo(_NEXT_STEPS, err=True)

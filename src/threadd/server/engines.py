@@ -1,0 +1,40 @@
+"""From `--store` to an open engine."""
+
+import os
+from pathlib import Path
+
+from threadd.errors import InvalidInput, quoted
+from threadd.home import Home
+from threadd.storage import disk
+from threadd.storage.engine import Engine
+from threadd.storage.lmdb_engine import LmdbEngine
+
+DEFAULT = "lmdb"
+
+
+def open_engine(home: Home, store: str | None) -> tuple[Engine, str]:
+    """The engine, and its name as `--store` takes it."""
+    note = home.path / "last-store"
+    last = os.fsdecode(note.read_bytes()).removesuffix("\n") if note.exists() else DEFAULT
+    if store is None and last != DEFAULT:
+        raise InvalidInput(
+            f"this home was last served with --store {last}; give that again, or set `store` in"
+            f" {home.config}. For the home's own store, give --store {DEFAULT}"
+        )
+    engine, name = _open(home, store or DEFAULT)
+    if name != last:
+        draft = note.with_suffix(".new")
+        draft.write_bytes(os.fsencode(name) + b"\n")
+        disk.sync(draft)
+        draft.replace(note)
+        disk.sync(home.path)
+    return engine, name
+
+
+def _open(home: Home, store: str) -> tuple[Engine, str]:
+    kind, _, place = store.partition(":")
+    if kind == "lmdb":
+        own = home.path / "store"
+        directory = Path(place).expanduser().absolute() if place else own
+        return LmdbEngine(directory), DEFAULT if directory == own else f"lmdb:{directory}"
+    raise InvalidInput(f"--store {quoted(kind)} is no kind of store; give lmdb:DIR")

@@ -1,0 +1,75 @@
+"""Background jobs. One that fails is logged and tried again; none can stop the daemon."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from threadd.core import collector, timers
+from threadd.core.store import Store
+from threadd.errors import Error
+from threadd.server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# Does its work, and returns the seconds until it is due again.
+Job = Callable[[], Awaitable[float]]
+
+_MINUTE = 60
+_RETRY_SECONDS = 5
+# A job that commits wake runs at most this often, so that it costs busy writers nothing.
+_PAUSE_SECONDS = 0.05
+
+
+def background(store: Store, settings: Settings) -> list[Coroutine[Any, Any, None]]:
+    async def collect() -> float:
+        await collector.collect(store)
+        # What is left is pinned by a reader, whose end is no commit.
+        return 1 if await store.read(collector.has_work) else _MINUTE
+
+    async def fire_timers() -> float:
+        return min(await timers.fire_due(store) or _MINUTE, _MINUTE)
+
+    async def forget() -> float:
+        await timers.forget_old_replies(store)
+        await timers.trim_log(store)
+        return min(_MINUTE, store.log_seconds / 4)
+
+    async def expire() -> float:
+        ttl = settings.default_ttl_seconds
+        # It reads every thread, so it lets a few come due together.
+        return max(await timers.expire_by_default(store, ttl), min(ttl / 10, 10 * _MINUTE))
+
+    jobs = [_after_commits(store, collect), _after_commits(store, fire_timers), _repeat(forget)]
+    if settings.default_ttl_seconds:
+        jobs.append(_repeat(expire))
+    return jobs
+
+
+async def _repeat(job: Job) -> None:
+    while True:
+        seconds = await _attempt(job)
+        await asyncio.sleep(seconds)
+
+
+async def _after_commits(store: Store, job: Job) -> None:
+    with store.subscribe() as woken:
+        while True:
+            woken.clear()
+            seconds = await _attempt(job)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await woken.wait()
+                await asyncio.sleep(_PAUSE_SECONDS)
+
+
+async def _attempt(job: Job) -> float:
+    try:
+        return await job()
+    except Error as error:
+        log.warning("the job %s failed, and will be tried again: %s", job.__name__, error)
+    except Exception:
+        log.exception("the job %s failed, and will be tried again", job.__name__)
+    await asyncio.sleep(_RETRY_SECONDS)
+    return 0

@@ -1,0 +1,36 @@
+"""Stats: the daemon and its store, described."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from threadd import jsontext, v1
+from threadd._version import __version__
+from threadd.core import collector, listing
+from threadd.core.store import Store
+from threadd.storage import disk
+from threadd.storage.engine import FORMAT_VERSION
+
+
+class Stats:
+    def __init__(self, store: Store, store_name: str, index_directory: Path) -> None:
+        self._store = store
+        self._index_directory = index_directory
+        self._fixed = v1.StatsResponse(
+            version=__version__,
+            format_version=FORMAT_VERSION,
+            pid=os.getpid(),
+            store=jsontext.well_formed(store_name),
+        )
+        self._fixed.started_at.GetCurrentTime()
+
+    async def report(self, namespace: str, request: v1.StatsRequest) -> v1.StatsResponse:
+        response = v1.StatsResponse()
+        response.CopyFrom(self._fixed)
+        async for thread in listing.every(self._store, namespace, v1.Filter()):
+            response.threads += 1
+            response.turns += thread.info.turn_count
+        response.freeing = await self._store.read(collector.has_work)
+        response.disk_bytes = await self._store.engine.disk_bytes()
+        response.disk_bytes += await asyncio.to_thread(disk.size_of, self._index_directory)
+        return response

@@ -1,0 +1,75 @@
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+
+import threadd.aio
+from threadd.testing import Daemon
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_a_skip_in_ci((yield))
+
+
+def _fail_a_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"CI skips nothing: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_real_home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("THREADD_HOME", str(tmp_path_factory.mktemp("home")))
+        for name in ("THREADD_ADDR", "THREADD_TOKEN", "THREADD_NAMESPACE"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the real conversations in ../shared/data are absent")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def daemon():
+    """One daemon for all the tests that leave it running."""
+    with Daemon() as running:
+        yield running
+        assert "Traceback" not in running.log, running.log
+
+
+@pytest.fixture
+def own_daemon():
+    """A daemon for one test to kill or configure."""
+    with Daemon() as running:
+        yield running
+
+
+@pytest.fixture
+def namespace():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
+def db(daemon, namespace):
+    with daemon.connect(namespace=namespace) as client:
+        yield client
+
+
+@pytest.fixture
+async def adb(daemon, namespace):
+    async with threadd.aio.connect(daemon.address, namespace=namespace) as client:
+        yield client
