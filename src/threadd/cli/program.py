@@ -38,8 +38,12 @@ class Program(click.Group):
             with formatter.section(heading):
                 formatter.write_dl(rows)
 
+    # Both steps are wrapped, or click's main would answer a closed pipe or Ctrl-C its own way.
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _endings():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> None:
-        # Caught here, before click answers a closed pipe or Ctrl-C in its own way.
         with _endings():
             super().invoke(ctx)
             sys.stdout.flush()

@@ -12,9 +12,6 @@ from threadd.cli.options import FreeText, filter_options, limit_option
 from threadd.cli.output import Line, Span, Style
 from threadd.cli.transcript import ROLE_STYLES
 
-# What is kept before the first match when a snippet must be cut.
-LEAD = 20
-
 
 @click.command(cls=FreeText)
 @click.argument("query", nargs=-1, required=True)
@@ -111,8 +108,7 @@ def _marked(pieces: Iterable[v1.Piece], style: Style) -> Line:
 
 def _from_first_match(snippet: Line, room: int) -> Line:
     """Drop the start of a snippet that is too long, so that its match stays in view."""
-    excess = sum(layout.cells(span.text) for span in snippet) - room
-    if excess <= 0 or len(snippet) < 2 or snippet[0].style == "match":
-        return snippet
-    lead = max(LEAD, layout.cells(snippet[0].text) - excess)
-    return [Span(layout.cut(snippet[0].text, lead, keep_end=True)), *snippet[1:]]
+    first = next((at for at, span in enumerate(snippet) if span.style == "match"), 0)
+    lead, rest = "".join(span.text for span in snippet[:first]), snippet[first:]
+    spare = room - sum(layout.cells(span.text) for span in rest)
+    return [Span(layout.cut(lead, max(room // 3, spare), keep_end=True)), *rest]

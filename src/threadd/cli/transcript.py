@@ -89,7 +89,7 @@ class Transcript:
             yield [Span(f"    {_media(media)}", "yellow")]
 
     def _folded(self, text: str, style: Style, indent: int = 2) -> Iterator[Line]:
-        text = text.rstrip().lstrip("\n")
+        text = _tidied(text)
         shown = "\n".join(text[:FOLD_CHARACTERS].split("\n")[:FOLD_LINES])
         rest = text[len(shown) :]
         hidden_lines = rest.count("\n")
@@ -102,7 +102,7 @@ class Transcript:
         yield [Span(f"{' ' * indent}… {words.count(*amount)}", "yellow")]
 
     def _text(self, text: str, style: Style, indent: int = 2) -> Iterator[Line]:
-        text = safetext.block(text).rstrip().lstrip("\n")
+        text = _tidied(text)
         room = layout.width() - indent - len(self.margin.text) if output.on_terminal() else 0
         for line in text.split("\n") if text else []:
             for piece in layout.wrapped(line, room) if room else [line]:
@@ -123,6 +123,10 @@ def gist(turn: v1.Turn) -> str:
             case kind:
                 pieces.append(f"[{kind}]")
     return safetext.flowed(" ".join(pieces)[:FOLD_CHARACTERS]).strip()
+
+
+def _tidied(text: str) -> str:
+    return safetext.block(text).rstrip().lstrip("\n")
 
 
 def _arguments(text: str) -> str:

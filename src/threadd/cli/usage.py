@@ -83,14 +83,14 @@ def usage(
     else:
         if output.on_terminal() and len(rows) > 1:
             rows.append((("total", *[" "] * (len(groups) - 1)), total))
-        _print(groups, rows, priced=_cost(total) > 0)
+        _print(groups, rows, _cost(total))
 
 
-def _print(groups: tuple[str, ...], rows: list[tuple[tuple[str, ...], Sums]], priced: bool) -> None:
+def _print(groups: tuple[str, ...], rows: list[tuple[tuple[str, ...], Sums]], total: float) -> None:
     def cost(spent: Sums) -> str:
         if not output.on_terminal():
             return f"{_cost(spent):.6f}"
-        return f"{_cost(spent):,.{2 if _cost(spent) >= 1 else 4}f}" if priced else ""
+        return f"{_cost(spent):,.{2 if total >= 1 else 4}f}" if total else ""
 
     columns = [
         Column(group.upper(), "yellow", share=int(group not in CALENDAR), keep_end=group == "cwd")

@@ -11,13 +11,12 @@ from threadd.core import frames, history, threads, times
 from threadd.core.filters import compile_filter
 from threadd.core.history import Span
 from threadd.core.store import Store
+from threadd.core.usage import COSTS, TOKENS, WINDOWS, add
 from threadd.limits import PAGE_BYTES
 from threadd.storage import keys
 from threadd.storage.engine import Reader, first
 from threadd.storage.rows_pb2 import ThreadRow
 
-_TOKENS = ("input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens")
-_COSTS = ("input_cost", "output_cost", "cache_write_cost", "cache_read_cost")
 _QUARTER_HOUR = 15 * 60 * times.SECOND
 # With PAGE_BYTES, this bounds how long one step holds the event loop.
 _STEP_TURNS = 1024
@@ -70,16 +69,16 @@ class _Ledger:
     def book(self, holder: ThreadRow, writer: ThreadRow | None, amounts: list[_Amount]) -> None:
         if writer is not None:
             for amount in amounts:
-                _add(self._in_turns[writer.uid], amount.usage)
+                add(self._in_turns[writer.uid], amount.usage)
         self._report((writer or holder).info, amounts)
 
     def settle(self, uid: bytes) -> None:
         thread, rest = self.threads[uid], v1.Usage()
         in_turns = self._in_turns.pop(uid, v1.Usage())
-        for name in _TOKENS + _COSTS:
+        for name in TOKENS + COSTS:
             total = getattr(thread.usage, name)
             left = total - getattr(in_turns, name)
-            if left > (total * _ROUNDING if name in _COSTS else 0):
+            if left > (total * _ROUNDING if name in COSTS else 0):
                 setattr(rest, name, left)
         time = thread.last_turn_at if thread.turn_count else thread.created_at
         if rest.ListFields():
@@ -93,8 +92,10 @@ class _Ledger:
     def _report(self, thread: v1.Thread, amounts: list[_Amount]) -> None:
         sums: defaultdict[tuple[int, str], v1.Usage] = defaultdict(v1.Usage)
         for time, model, spent in filter(self._in_period, amounts):
-            _add(sums[time - time % _QUARTER_HOUR, model or thread.model], spent)
+            add(sums[time - time % _QUARTER_HOUR, model or thread.model], spent)
         for (time, model), spent in sums.items():
+            for name in WINDOWS:
+                setattr(spent, name, 0)
             spending = v1.Spending(thread_id=thread.id, cwd=thread.cwd, model=model, usage=spent)
             times.assign(spending.time, time)
             self.ready.append(spending)
@@ -160,9 +161,4 @@ def _amounts(txn: Reader, span: Span) -> tuple[list[_Amount], Span]:
 
 
 def _spent(spender: v1.Thread | v1.Turn) -> bool:
-    return spender.HasField("usage") and any(getattr(spender.usage, n) for n in _TOKENS + _COSTS)
-
-
-def _add(total: v1.Usage, more: v1.Usage) -> None:
-    for name in _TOKENS + _COSTS:
-        setattr(total, name, getattr(total, name) + getattr(more, name))
+    return spender.HasField("usage") and any(getattr(spender.usage, n) for n in TOKENS + COSTS)
