@@ -20,6 +20,7 @@ class Reason(StrEnum):
     HEAD_MOVED = "HEAD_MOVED"
     VERSION_MOVED = "VERSION_MOVED"
     STATE_MISMATCH = "STATE_MISMATCH"
+    RECORD_MISMATCH = "RECORD_MISMATCH"
     LOCKED = "LOCKED"
     LEASE_LOST = "LEASE_LOST"
     CURSOR_EXPIRED = "CURSOR_EXPIRED"
@@ -100,6 +101,7 @@ TABLE: dict[str, tuple[type[Error], str]] = {
     Reason.HEAD_MOVED: (Conflict, "ABORTED"),
     Reason.VERSION_MOVED: (Conflict, "ABORTED"),
     Reason.STATE_MISMATCH: (Conflict, "ABORTED"),
+    Reason.RECORD_MISMATCH: (Conflict, "ABORTED"),
     Reason.LOCKED: (Locked, "FAILED_PRECONDITION"),
     Reason.LEASE_LOST: (LeaseLost, "FAILED_PRECONDITION"),
     Reason.CURSOR_EXPIRED: (CursorExpired, "OUT_OF_RANGE"),

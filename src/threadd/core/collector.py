@@ -1,10 +1,10 @@
-"""Freeing the turns and blobs that nothing holds any more, in bounded steps."""
+"""Freeing the turns, records and blobs that nothing holds any more, in bounded steps."""
 
 import asyncio
 from collections.abc import Collection
 
 from threadd import v1
-from threadd.core import artifacts, changes, history, state_trie
+from threadd.core import artifacts, changes, history, records, state_trie
 from threadd.core.store import Store
 from threadd.crashpoints import crash_point
 from threadd.limits import MIB
@@ -19,7 +19,8 @@ _SEGMENT_UNITS = 4
 
 
 def has_work(txn: Reader) -> bool:
-    return any_under(txn, keys.LOOSE_SEGMENT) or any_under(txn, keys.LOOSE_BLOB)
+    tables = (keys.LOOSE_SEGMENT, keys.LOOSE_RECORDS, keys.LOOSE_BLOB)
+    return any(any_under(txn, table) for table in tables)
 
 
 async def collect(store: Store) -> None:
@@ -28,6 +29,9 @@ async def collect(store: Store) -> None:
         await store.write(_step, store.pins.values())
         crash_point("while_freeing")
         # Callers' writes come first.
+        await asyncio.sleep(0.001)
+    while await store.read(any_under, keys.LOOSE_RECORDS):
+        await store.write(_free_records)
         await asyncio.sleep(0.001)
     while loose := await store.read(lambda txn: first(txn.scan(keys.LOOSE_BLOB))):
         await discard_if_unused(store, loose[0])
@@ -44,6 +48,14 @@ async def discard_if_unused(store: Store, sha256: bytes) -> None:
 
 def _forget_loose_blob(txn: Writer, sha256: bytes) -> None:
     txn.delete(keys.loose_blob(sha256))
+
+
+def _free_records(txn: Writer) -> None:
+    budget = _STEP
+    while budget > 0 and (loose := first(txn.scan(keys.LOOSE_RECORDS))):
+        if (freed := records.drop(txn, loose[0], budget)) < budget:
+            txn.delete(keys.loose_records(loose[0]))
+        budget -= freed + 1
 
 
 def _next_loose(txn: Reader, pinned: Collection[bytes]) -> bytes | None:

@@ -1,4 +1,4 @@
-"""Delete and Erase. A thread goes at once; the collector frees its turns later."""
+"""Delete and Erase. A thread goes at once; the collector frees its turns and records later."""
 
 from threadd import v1
 from threadd.core import (
@@ -7,6 +7,7 @@ from threadd.core import (
     fields,
     leases,
     owners,
+    records,
     references,
     segments,
     state,
@@ -16,7 +17,7 @@ from threadd.core import (
 from threadd.core.call import Call, Step
 from threadd.errors import InvalidInput
 from threadd.storage import keys
-from threadd.storage.engine import Writer
+from threadd.storage.engine import Writer, any_under
 from threadd.storage.rows_pb2 import ThreadRow
 
 
@@ -62,6 +63,7 @@ def erase(call: Call, request: v1.EraseRequest) -> Step[v1.EraseResponse]:
         for name, state_keys in keys_by_app.items():
             state.report(txn, owners.of_user(namespace, name, user), state_keys)
         response.artifacts = references.drop_all(txn, namespace, owner_prefix)
+        response.records = records.drop(txn, owner_prefix)
         return response
 
     return step
@@ -73,7 +75,10 @@ def remove(txn: Writer, thread: ThreadRow, *, expired: bool = False) -> None:
     threads.reindex(txn, threads.order_keys(thread) | threads.term_keys(thread), set())
     segments.let_go(txn, thread)
     state_trie.release(txn, thread.state)
-    references.drop_all(txn, thread.namespace, keys.thread_owner(thread.uid))
+    owner = keys.thread_owner(thread.uid)
+    references.drop_all(txn, thread.namespace, owner)
+    if any_under(txn, keys.record(owner)):
+        txn.put(keys.loose_records(owner), b"")
     leases.cancel_timer(txn, thread)
     fields.cancel_expiry(txn, thread)
     family.leave(txn, thread)

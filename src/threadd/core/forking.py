@@ -9,6 +9,7 @@ from threadd.core import (
     fields,
     history,
     packing,
+    records,
     references,
     state,
     state_trie,
@@ -20,6 +21,7 @@ from threadd.core import (
 from threadd.core.call import Call, Step
 from threadd.errors import InvalidInput
 from threadd.limits import check_name
+from threadd.storage import keys
 from threadd.storage.engine import Writer
 from threadd.storage.rows_pb2 import ThreadRow
 
@@ -53,6 +55,8 @@ def create_fork(call: Call, request: v1.CreateForkRequest) -> Step[v1.CreateFork
         fields.apply(fork.info, request.fields, call.limits)
         fork.state = state_trie.swap(txn, b"", state.at(txn, source, at, without=dropped))
         references.inherit(txn, source, fork)
+        if request.with_records:
+            records.copy(txn, keys.thread_owner(source.uid), keys.thread_owner(fork.uid))
         fork.info.lineage.CopyFrom(v1.Lineage(at=at, mode=request.mode))
         if request.HasField("initiator"):
             fork.info.lineage.initiator.CopyFrom(request.initiator)

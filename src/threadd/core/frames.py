@@ -1,4 +1,4 @@
-"""A turn's content as it is stored: parts and native bytes together in one zstd frame."""
+"""Stored content: a record's value, or a turn's parts and native bytes, in a zstd frame."""
 
 import threading
 
@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 
 from threadd import v1
 from threadd.errors import Error, Reason, failure
-from threadd.storage.rows_pb2 import TurnRow
+from threadd.storage.rows_pb2 import RecordRow, TurnRow
 
 
 class _Codecs(threading.local):
@@ -25,8 +25,15 @@ def compress(content: bytes) -> bytes:
     return _codecs.compress(content)
 
 
-def content_bytes(row: TurnRow) -> int:
-    """About how large the turn is once unpacked."""
+def decompress(row: TurnRow | RecordRow) -> bytes:
+    try:
+        return _codecs.decompress(row.frame)
+    except (zstandard.ZstdError, MemoryError) as error:
+        raise _damaged(error) from None
+
+
+def content_bytes(row: TurnRow | RecordRow) -> int:
+    """About how large it is once unpacked."""
     try:
         return zstandard.frame_content_size(row.frame)
     except zstandard.ZstdError as error:
@@ -39,8 +46,8 @@ def unpack(
     """The turn. Give `into` a new element of a reply to spare a copy."""
     turn = v1.Turn() if into is None else into
     try:
-        turn.MergeFromString(_codecs.decompress(row.frame))
-    except (zstandard.ZstdError, DecodeError, MemoryError) as error:
+        turn.MergeFromString(decompress(row))
+    except DecodeError as error:
         raise _damaged(error) from None
     turn.seq = seq
     turn.created_at.CopyFrom(row.created_at)
@@ -52,4 +59,4 @@ def unpack(
 
 
 def _damaged(cause: Exception) -> Error:
-    return failure(Reason.DAMAGED, f"a stored turn is damaged ({cause}); run `threadd verify`")
+    return failure(Reason.DAMAGED, f"stored content is damaged ({cause}); run `threadd verify`")

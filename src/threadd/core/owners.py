@@ -1,4 +1,4 @@
-"""The owners of state and artifact references: a thread, an app's user, an app, the namespace."""
+"""Who owns state, records and references: a thread, an app's user, an app, or the namespace."""
 
 from typing import NamedTuple
 

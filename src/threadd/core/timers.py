@@ -1,4 +1,4 @@
-"""What happens with time: leases lapse, threads expire, and the log forgets."""
+"""What happens with time: leases lapse, threads and records expire, and the log forgets."""
 
 import asyncio
 from itertools import islice
@@ -81,9 +81,13 @@ def _seconds_to_next(txn: Reader) -> float | None:
 def _fire(txn: Writer) -> None:
     for rest, _ in list(islice(txn.scan(keys.TIMER, high=keys.number(txn.now + 1)), _SLICE)):
         txn.delete(keys.TIMER + rest)
-        if (thread := threads.by_uid(txn, rest[8:-1])) is None:
+        subject, purpose = rest[8:-1], rest[-1:]
+        if purpose == keys.RECORD_TIMER:
+            txn.delete(keys.RECORD + subject)
             continue
-        if rest[-1:] == keys.LEASE_TIMER:
+        if (thread := threads.by_uid(txn, subject)) is None:
+            continue
+        if purpose == keys.LEASE_TIMER:
             leases.end(txn, thread, "lapsed")
         else:
             fields.schedule_expiry(txn, thread)

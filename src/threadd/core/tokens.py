@@ -12,7 +12,7 @@ def pack(kind: str, *fields: bytes) -> str:
 
 def unpack(token: str, kind: str, count: int, subject: str = "resume_token") -> list[bytes]:
     try:
-        fields = [bytes.fromhex(field) for field in token[:1024].split(".")[1:-1]]
+        fields = [bytes.fromhex(field) for field in token[:2048].split(".")[1:-1]]
     except ValueError:
         fields = []
     if len(fields) != count or pack(kind, *fields) != token:

@@ -14,6 +14,7 @@ from threadd.core import (
     deleting,
     forking,
     leases,
+    records,
     references,
     state,
     truncating,
@@ -43,6 +44,7 @@ RULES: Mapping[type[Message], Callable[[Call, Any], Step[Message]]] = {
     v1.SetStateRequest: state.set_state,
     v1.CreateForkRequest: forking.create_fork,
     v1.ReleaseArtifactRequest: references.release,
+    v1.WriteRecordsRequest: records.write_records,
 }
 
 # A larger request is prepared off the event loop.

@@ -15,7 +15,7 @@ ORDER = b"O"  # namespace, sort, rank, uid
 TERM = b"X"  # namespace, field, digest(value), rank of creation, uid
 FORK = b"F"  # source uid, fork uid
 ANCESTOR = b"P"  # uid: AncestorRow
-TIMER = b"W"  # time, uid, purpose
+TIMER = b"W"  # time, uid or (owner, record key), purpose
 REPLY = b"Q"  # namespace, request id: ReplyRow
 
 SEGMENT = b"S"  # segment: SegmentRow
@@ -30,6 +30,9 @@ STATE_NODE = b"V"  # node: StateNode
 STATE_COUNT = b"C"  # node: how many rows, marks and nodes point to it
 SHARED_STATE = b"U"  # owner, digest(key): SharedStateRow
 
+RECORD = b"K"  # owner, key: RecordRow
+LOOSE_RECORDS = b"L"  # owner that was deleted, and has records to free
+
 ARTIFACT = b"a"  # namespace, artifact: Artifact
 ARTIFACT_USE = b"h"  # namespace, artifact, then (owner, time) or (USED_BY_TURN, segment, seq)
 SHORT_CODE = b"c"  # namespace, digest(code): artifact
@@ -42,7 +45,7 @@ HELD_BY_THREAD, HELD_BY_SEGMENT = b"t", b"s"
 USED_BY_TURN = b"T"
 BY_UPDATED, BY_CREATED, BY_MESSAGE_COUNT = b"u", b"c", b"m"
 METADATA, TAG, APP, USER, CWD, PROVIDER = b"m", b"t", b"a", b"u", b"d", b"p"
-LEASE_TIMER, EXPIRY_TIMER = b"l", b"e"
+LEASE_TIMER, EXPIRY_TIMER, RECORD_TIMER = b"l", b"e", b"r"
 
 ID_BYTES = 16
 RANK_BYTES = 10
@@ -110,8 +113,8 @@ def ancestor(uid: bytes) -> bytes:
     return ANCESTOR + uid
 
 
-def timer(time: int, uid: bytes, purpose: bytes) -> bytes:
-    return TIMER + number(time) + uid + purpose
+def timer(time: int, subject: bytes, purpose: bytes) -> bytes:
+    return TIMER + number(time) + subject + purpose
 
 
 def reply(namespace: str, request_id: str) -> bytes:
@@ -191,6 +194,14 @@ def namespace_owner(namespace: str) -> bytes:
 
 def shared_state(owner: bytes, key: str | None = None) -> bytes:
     return SHARED_STATE + owner + (b"" if key is None else digest(key))
+
+
+def record(owner: bytes, key: bytes = b"") -> bytes:
+    return RECORD + owner + key
+
+
+def loose_records(owner: bytes) -> bytes:
+    return LOOSE_RECORDS + owner
 
 
 def artifact(namespace: str, artifact: bytes) -> bytes:

@@ -134,6 +134,18 @@ class SharedStateRow(_message.Message):
     value: str
     def __init__(self, scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ..., key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
 
+class RecordRow(_message.Message):
+    __slots__ = ("frame", "version", "ttl", "expires")
+    FRAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    TTL_FIELD_NUMBER: _ClassVar[int]
+    EXPIRES_FIELD_NUMBER: _ClassVar[int]
+    frame: bytes
+    version: int
+    ttl: int
+    expires: int
+    def __init__(self, frame: _Optional[bytes] = ..., version: _Optional[int] = ..., ttl: _Optional[int] = ..., expires: _Optional[int] = ...) -> None: ...
+
 class ReferenceRow(_message.Message):
     __slots__ = ("artifact", "at")
     ARTIFACT_FIELD_NUMBER: _ClassVar[int]

@@ -49,6 +49,17 @@ from threadd.v1.model_pb2 import ToolCall as ToolCall
 from threadd.v1.model_pb2 import ToolResult as ToolResult
 from threadd.v1.model_pb2 import Turn as Turn
 from threadd.v1.model_pb2 import Usage as Usage
+from threadd.v1.record_pb2 import GetRecordsRequest as GetRecordsRequest
+from threadd.v1.record_pb2 import GetRecordsResponse as GetRecordsResponse
+from threadd.v1.record_pb2 import KeyRange as KeyRange
+from threadd.v1.record_pb2 import Record as Record
+from threadd.v1.record_pb2 import RecordChange as RecordChange
+from threadd.v1.record_pb2 import RecordPut as RecordPut
+from threadd.v1.record_pb2 import RecordVersion as RecordVersion
+from threadd.v1.record_pb2 import ScanRecordsRequest as ScanRecordsRequest
+from threadd.v1.record_pb2 import ScanRecordsResponse as ScanRecordsResponse
+from threadd.v1.record_pb2 import WriteRecordsRequest as WriteRecordsRequest
+from threadd.v1.record_pb2 import WriteRecordsResponse as WriteRecordsResponse
 from threadd.v1.store_pb2 import BatchRequest as BatchRequest
 from threadd.v1.store_pb2 import BatchResponse as BatchResponse
 from threadd.v1.store_pb2 import CreateRequest as CreateRequest

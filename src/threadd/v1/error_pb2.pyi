@@ -30,6 +30,7 @@ class ErrorReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ERROR_REASON_DISK_FULL: _ClassVar[ErrorReason]
     ERROR_REASON_DAMAGED: _ClassVar[ErrorReason]
     ERROR_REASON_INTERNAL: _ClassVar[ErrorReason]
+    ERROR_REASON_RECORD_MISMATCH: _ClassVar[ErrorReason]
 ERROR_REASON_UNSPECIFIED: ErrorReason
 ERROR_REASON_INVALID_INPUT: ErrorReason
 ERROR_REASON_OUT_OF_RANGE: ErrorReason
@@ -52,6 +53,7 @@ ERROR_REASON_OVERLOADED: ErrorReason
 ERROR_REASON_DISK_FULL: ErrorReason
 ERROR_REASON_DAMAGED: ErrorReason
 ERROR_REASON_INTERNAL: ErrorReason
+ERROR_REASON_RECORD_MISMATCH: ErrorReason
 
 class Error(_message.Message):
     __slots__ = ("reason", "message", "metadata")

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from threadd.v1 import model_pb2 as threadd_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15threadd/v1/fork.proto\x12\nthreadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/model.proto\"\xb3\x02\n\x11\x43reateForkRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tsource_id\x18\x02 \x01(\t\x12\x0f\n\x02\x61t\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\r\n\x05\x61t_id\x18\x04 \x01(\t\x12\n\n\x02id\x18\x05 \x01(\t\x12\x0c\n\x04mode\x18\x06 \x01(\t\x12\x1f\n\x05turns\x18\x07 \x03(\x0b\x32\x10.threadd.v1.Turn\x12\x11\n\tdrop_keys\x18\x08 \x03(\t\x12(\n\tinitiator\x18\t \x01(\x0b\x32\x15.threadd.v1.Initiator\x12(\n\x06\x66ields\x18\n \x01(\x0b\x32\x18.threadd.v1.ThreadFields\x12.\n\ncreated_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x05\n\x03_at\"8\n\x12\x43reateForkResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\"m\n\x08Relative\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12$\n\x07lineage\x18\x03 \x01(\x0b\x32\x13.threadd.v1.Lineage\x12\"\n\x06thread\x18\x04 \x01(\x0b\x32\x12.threadd.v1.Thread\"9\n\x0eLineageRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"P\n\x0fLineageResponse\x12\'\n\tancestors\x18\x01 \x03(\x0b\x32\x14.threadd.v1.Relative\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"6\n\x0bTreeRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"M\n\x0cTreeResponse\x12\'\n\trelatives\x18\x01 \x03(\x0b\x32\x14.threadd.v1.Relative\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"0\n\x0b\x44iffRequest\x12\x0f\n\x07left_id\x18\x01 \x01(\t\x12\x10\n\x08right_id\x18\x02 \x01(\t\"a\n\x0c\x44iffResponse\x12\x0e\n\x06shared\x18\x01 \x01(\x04\x12\x1f\n\x04left\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Range\x12 \n\x05right\x18\x03 \x01(\x0b\x32\x11.threadd.v1.Range2\x96\x02\n\x0b\x46orkService\x12K\n\nCreateFork\x12\x1d.threadd.v1.CreateForkRequest\x1a\x1e.threadd.v1.CreateForkResponse\x12\x42\n\x07Lineage\x12\x1a.threadd.v1.LineageRequest\x1a\x1b.threadd.v1.LineageResponse\x12;\n\x04Tree\x12\x17.threadd.v1.TreeRequest\x1a\x18.threadd.v1.TreeResponse0\x01\x12\x39\n\x04\x44iff\x12\x17.threadd.v1.DiffRequest\x1a\x18.threadd.v1.DiffResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15threadd/v1/fork.proto\x12\nthreadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/model.proto\"\xc9\x02\n\x11\x43reateForkRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tsource_id\x18\x02 \x01(\t\x12\x0f\n\x02\x61t\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\r\n\x05\x61t_id\x18\x04 \x01(\t\x12\n\n\x02id\x18\x05 \x01(\t\x12\x0c\n\x04mode\x18\x06 \x01(\t\x12\x1f\n\x05turns\x18\x07 \x03(\x0b\x32\x10.threadd.v1.Turn\x12\x11\n\tdrop_keys\x18\x08 \x03(\t\x12(\n\tinitiator\x18\t \x01(\x0b\x32\x15.threadd.v1.Initiator\x12(\n\x06\x66ields\x18\n \x01(\x0b\x32\x18.threadd.v1.ThreadFields\x12.\n\ncreated_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cwith_records\x18\x0c \x01(\x08\x42\x05\n\x03_at\"8\n\x12\x43reateForkResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\"m\n\x08Relative\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12$\n\x07lineage\x18\x03 \x01(\x0b\x32\x13.threadd.v1.Lineage\x12\"\n\x06thread\x18\x04 \x01(\x0b\x32\x12.threadd.v1.Thread\"9\n\x0eLineageRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"P\n\x0fLineageResponse\x12\'\n\tancestors\x18\x01 \x03(\x0b\x32\x14.threadd.v1.Relative\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"6\n\x0bTreeRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"M\n\x0cTreeResponse\x12\'\n\trelatives\x18\x01 \x03(\x0b\x32\x14.threadd.v1.Relative\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"0\n\x0b\x44iffRequest\x12\x0f\n\x07left_id\x18\x01 \x01(\t\x12\x10\n\x08right_id\x18\x02 \x01(\t\"a\n\x0c\x44iffResponse\x12\x0e\n\x06shared\x18\x01 \x01(\x04\x12\x1f\n\x04left\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Range\x12 \n\x05right\x18\x03 \x01(\x0b\x32\x11.threadd.v1.Range2\x96\x02\n\x0b\x46orkService\x12K\n\nCreateFork\x12\x1d.threadd.v1.CreateForkRequest\x1a\x1e.threadd.v1.CreateForkResponse\x12\x42\n\x07Lineage\x12\x1a.threadd.v1.LineageRequest\x1a\x1b.threadd.v1.LineageResponse\x12;\n\x04Tree\x12\x17.threadd.v1.TreeRequest\x1a\x18.threadd.v1.TreeResponse0\x01\x12\x39\n\x04\x44iff\x12\x17.threadd.v1.DiffRequest\x1a\x18.threadd.v1.DiffResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,23 +34,23 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'threadd.v1.fork_pb2', _glob
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CREATEFORKREQUEST']._serialized_start=95
-  _globals['_CREATEFORKREQUEST']._serialized_end=402
-  _globals['_CREATEFORKRESPONSE']._serialized_start=404
-  _globals['_CREATEFORKRESPONSE']._serialized_end=460
-  _globals['_RELATIVE']._serialized_start=462
-  _globals['_RELATIVE']._serialized_end=571
-  _globals['_LINEAGEREQUEST']._serialized_start=573
-  _globals['_LINEAGEREQUEST']._serialized_end=630
-  _globals['_LINEAGERESPONSE']._serialized_start=632
-  _globals['_LINEAGERESPONSE']._serialized_end=712
-  _globals['_TREEREQUEST']._serialized_start=714
-  _globals['_TREEREQUEST']._serialized_end=768
-  _globals['_TREERESPONSE']._serialized_start=770
-  _globals['_TREERESPONSE']._serialized_end=847
-  _globals['_DIFFREQUEST']._serialized_start=849
-  _globals['_DIFFREQUEST']._serialized_end=897
-  _globals['_DIFFRESPONSE']._serialized_start=899
-  _globals['_DIFFRESPONSE']._serialized_end=996
-  _globals['_FORKSERVICE']._serialized_start=999
-  _globals['_FORKSERVICE']._serialized_end=1277
+  _globals['_CREATEFORKREQUEST']._serialized_end=424
+  _globals['_CREATEFORKRESPONSE']._serialized_start=426
+  _globals['_CREATEFORKRESPONSE']._serialized_end=482
+  _globals['_RELATIVE']._serialized_start=484
+  _globals['_RELATIVE']._serialized_end=593
+  _globals['_LINEAGEREQUEST']._serialized_start=595
+  _globals['_LINEAGEREQUEST']._serialized_end=652
+  _globals['_LINEAGERESPONSE']._serialized_start=654
+  _globals['_LINEAGERESPONSE']._serialized_end=734
+  _globals['_TREEREQUEST']._serialized_start=736
+  _globals['_TREEREQUEST']._serialized_end=790
+  _globals['_TREERESPONSE']._serialized_start=792
+  _globals['_TREERESPONSE']._serialized_end=869
+  _globals['_DIFFREQUEST']._serialized_start=871
+  _globals['_DIFFREQUEST']._serialized_end=919
+  _globals['_DIFFRESPONSE']._serialized_start=921
+  _globals['_DIFFRESPONSE']._serialized_end=1018
+  _globals['_FORKSERVICE']._serialized_start=1021
+  _globals['_FORKSERVICE']._serialized_end=1299
 # @@protoc_insertion_point(module_scope)

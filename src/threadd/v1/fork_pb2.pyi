@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class CreateForkRequest(_message.Message):
-    __slots__ = ("request_id", "source_id", "at", "at_id", "id", "mode", "turns", "drop_keys", "initiator", "fields", "created_at")
+    __slots__ = ("request_id", "source_id", "at", "at_id", "id", "mode", "turns", "drop_keys", "initiator", "fields", "created_at", "with_records")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     SOURCE_ID_FIELD_NUMBER: _ClassVar[int]
     AT_FIELD_NUMBER: _ClassVar[int]
@@ -20,6 +20,7 @@ class CreateForkRequest(_message.Message):
     INITIATOR_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
     CREATED_AT_FIELD_NUMBER: _ClassVar[int]
+    WITH_RECORDS_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     source_id: str
     at: int
@@ -31,7 +32,8 @@ class CreateForkRequest(_message.Message):
     initiator: _model_pb2.Initiator
     fields: _model_pb2.ThreadFields
     created_at: _timestamp_pb2.Timestamp
-    def __init__(self, request_id: _Optional[str] = ..., source_id: _Optional[str] = ..., at: _Optional[int] = ..., at_id: _Optional[str] = ..., id: _Optional[str] = ..., mode: _Optional[str] = ..., turns: _Optional[_Iterable[_Union[_model_pb2.Turn, _Mapping]]] = ..., drop_keys: _Optional[_Iterable[str]] = ..., initiator: _Optional[_Union[_model_pb2.Initiator, _Mapping]] = ..., fields: _Optional[_Union[_model_pb2.ThreadFields, _Mapping]] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    with_records: bool
+    def __init__(self, request_id: _Optional[str] = ..., source_id: _Optional[str] = ..., at: _Optional[int] = ..., at_id: _Optional[str] = ..., id: _Optional[str] = ..., mode: _Optional[str] = ..., turns: _Optional[_Iterable[_Union[_model_pb2.Turn, _Mapping]]] = ..., drop_keys: _Optional[_Iterable[str]] = ..., initiator: _Optional[_Union[_model_pb2.Initiator, _Mapping]] = ..., fields: _Optional[_Union[_model_pb2.ThreadFields, _Mapping]] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., with_records: bool = ...) -> None: ...
 
 class CreateForkResponse(_message.Message):
     __slots__ = ("thread",)

@@ -4,6 +4,7 @@ from threadd.v1 import error_pb2 as _error_pb2
 from threadd.v1 import event_pb2 as _event_pb2
 from threadd.v1 import fork_pb2 as _fork_pb2
 from threadd.v1 import model_pb2 as _model_pb2
+from threadd.v1 import record_pb2 as _record_pb2
 from threadd.v1 import thread_pb2 as _thread_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
@@ -150,14 +151,16 @@ class EraseRequest(_message.Message):
     def __init__(self, request_id: _Optional[str] = ..., user: _Optional[str] = ..., app: _Optional[str] = ...) -> None: ...
 
 class EraseResponse(_message.Message):
-    __slots__ = ("threads", "state_keys", "artifacts")
+    __slots__ = ("threads", "state_keys", "artifacts", "records")
     THREADS_FIELD_NUMBER: _ClassVar[int]
     STATE_KEYS_FIELD_NUMBER: _ClassVar[int]
     ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
     threads: int
     state_keys: int
     artifacts: int
-    def __init__(self, threads: _Optional[int] = ..., state_keys: _Optional[int] = ..., artifacts: _Optional[int] = ...) -> None: ...
+    records: int
+    def __init__(self, threads: _Optional[int] = ..., state_keys: _Optional[int] = ..., artifacts: _Optional[int] = ..., records: _Optional[int] = ...) -> None: ...
 
 class ListRequest(_message.Message):
     __slots__ = ("filter", "sort", "ascending", "limit", "offset", "resume_token", "with_total", "with_cwds")
@@ -264,7 +267,7 @@ class WatchAllResponse(_message.Message):
     def __init__(self, events: _Optional[_Iterable[_Union[_event_pb2.Event, _Mapping]]] = ..., cursor: _Optional[str] = ...) -> None: ...
 
 class Write(_message.Message):
-    __slots__ = ("create", "get_by", "update", "delete", "erase", "append", "truncate", "lock", "renew", "unlock", "set_state", "create_fork", "release_artifact")
+    __slots__ = ("create", "get_by", "update", "delete", "erase", "append", "truncate", "lock", "renew", "unlock", "set_state", "create_fork", "release_artifact", "write_records")
     CREATE_FIELD_NUMBER: _ClassVar[int]
     GET_BY_FIELD_NUMBER: _ClassVar[int]
     UPDATE_FIELD_NUMBER: _ClassVar[int]
@@ -278,6 +281,7 @@ class Write(_message.Message):
     SET_STATE_FIELD_NUMBER: _ClassVar[int]
     CREATE_FORK_FIELD_NUMBER: _ClassVar[int]
     RELEASE_ARTIFACT_FIELD_NUMBER: _ClassVar[int]
+    WRITE_RECORDS_FIELD_NUMBER: _ClassVar[int]
     create: CreateRequest
     get_by: GetByRequest
     update: UpdateRequest
@@ -291,10 +295,11 @@ class Write(_message.Message):
     set_state: _thread_pb2.SetStateRequest
     create_fork: _fork_pb2.CreateForkRequest
     release_artifact: _artifact_pb2.ReleaseArtifactRequest
-    def __init__(self, create: _Optional[_Union[CreateRequest, _Mapping]] = ..., get_by: _Optional[_Union[GetByRequest, _Mapping]] = ..., update: _Optional[_Union[UpdateRequest, _Mapping]] = ..., delete: _Optional[_Union[DeleteRequest, _Mapping]] = ..., erase: _Optional[_Union[EraseRequest, _Mapping]] = ..., append: _Optional[_Union[_thread_pb2.AppendRequest, _Mapping]] = ..., truncate: _Optional[_Union[_thread_pb2.TruncateRequest, _Mapping]] = ..., lock: _Optional[_Union[_thread_pb2.LockRequest, _Mapping]] = ..., renew: _Optional[_Union[_thread_pb2.RenewRequest, _Mapping]] = ..., unlock: _Optional[_Union[_thread_pb2.UnlockRequest, _Mapping]] = ..., set_state: _Optional[_Union[_thread_pb2.SetStateRequest, _Mapping]] = ..., create_fork: _Optional[_Union[_fork_pb2.CreateForkRequest, _Mapping]] = ..., release_artifact: _Optional[_Union[_artifact_pb2.ReleaseArtifactRequest, _Mapping]] = ...) -> None: ...
+    write_records: _record_pb2.WriteRecordsRequest
+    def __init__(self, create: _Optional[_Union[CreateRequest, _Mapping]] = ..., get_by: _Optional[_Union[GetByRequest, _Mapping]] = ..., update: _Optional[_Union[UpdateRequest, _Mapping]] = ..., delete: _Optional[_Union[DeleteRequest, _Mapping]] = ..., erase: _Optional[_Union[EraseRequest, _Mapping]] = ..., append: _Optional[_Union[_thread_pb2.AppendRequest, _Mapping]] = ..., truncate: _Optional[_Union[_thread_pb2.TruncateRequest, _Mapping]] = ..., lock: _Optional[_Union[_thread_pb2.LockRequest, _Mapping]] = ..., renew: _Optional[_Union[_thread_pb2.RenewRequest, _Mapping]] = ..., unlock: _Optional[_Union[_thread_pb2.UnlockRequest, _Mapping]] = ..., set_state: _Optional[_Union[_thread_pb2.SetStateRequest, _Mapping]] = ..., create_fork: _Optional[_Union[_fork_pb2.CreateForkRequest, _Mapping]] = ..., release_artifact: _Optional[_Union[_artifact_pb2.ReleaseArtifactRequest, _Mapping]] = ..., write_records: _Optional[_Union[_record_pb2.WriteRecordsRequest, _Mapping]] = ...) -> None: ...
 
 class WriteResult(_message.Message):
-    __slots__ = ("create", "get_by", "update", "delete", "erase", "append", "truncate", "lock", "renew", "unlock", "set_state", "create_fork", "release_artifact", "error")
+    __slots__ = ("create", "get_by", "update", "delete", "erase", "append", "truncate", "lock", "renew", "unlock", "set_state", "create_fork", "release_artifact", "write_records", "error")
     CREATE_FIELD_NUMBER: _ClassVar[int]
     GET_BY_FIELD_NUMBER: _ClassVar[int]
     UPDATE_FIELD_NUMBER: _ClassVar[int]
@@ -308,6 +313,7 @@ class WriteResult(_message.Message):
     SET_STATE_FIELD_NUMBER: _ClassVar[int]
     CREATE_FORK_FIELD_NUMBER: _ClassVar[int]
     RELEASE_ARTIFACT_FIELD_NUMBER: _ClassVar[int]
+    WRITE_RECORDS_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     create: CreateResponse
     get_by: GetByResponse
@@ -322,8 +328,9 @@ class WriteResult(_message.Message):
     set_state: _thread_pb2.SetStateResponse
     create_fork: _fork_pb2.CreateForkResponse
     release_artifact: _artifact_pb2.ReleaseArtifactResponse
+    write_records: _record_pb2.WriteRecordsResponse
     error: _error_pb2.Error
-    def __init__(self, create: _Optional[_Union[CreateResponse, _Mapping]] = ..., get_by: _Optional[_Union[GetByResponse, _Mapping]] = ..., update: _Optional[_Union[UpdateResponse, _Mapping]] = ..., delete: _Optional[_Union[DeleteResponse, _Mapping]] = ..., erase: _Optional[_Union[EraseResponse, _Mapping]] = ..., append: _Optional[_Union[_thread_pb2.AppendResponse, _Mapping]] = ..., truncate: _Optional[_Union[_thread_pb2.TruncateResponse, _Mapping]] = ..., lock: _Optional[_Union[_thread_pb2.LockResponse, _Mapping]] = ..., renew: _Optional[_Union[_thread_pb2.RenewResponse, _Mapping]] = ..., unlock: _Optional[_Union[_thread_pb2.UnlockResponse, _Mapping]] = ..., set_state: _Optional[_Union[_thread_pb2.SetStateResponse, _Mapping]] = ..., create_fork: _Optional[_Union[_fork_pb2.CreateForkResponse, _Mapping]] = ..., release_artifact: _Optional[_Union[_artifact_pb2.ReleaseArtifactResponse, _Mapping]] = ..., error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ...) -> None: ...
+    def __init__(self, create: _Optional[_Union[CreateResponse, _Mapping]] = ..., get_by: _Optional[_Union[GetByResponse, _Mapping]] = ..., update: _Optional[_Union[UpdateResponse, _Mapping]] = ..., delete: _Optional[_Union[DeleteResponse, _Mapping]] = ..., erase: _Optional[_Union[EraseResponse, _Mapping]] = ..., append: _Optional[_Union[_thread_pb2.AppendResponse, _Mapping]] = ..., truncate: _Optional[_Union[_thread_pb2.TruncateResponse, _Mapping]] = ..., lock: _Optional[_Union[_thread_pb2.LockResponse, _Mapping]] = ..., renew: _Optional[_Union[_thread_pb2.RenewResponse, _Mapping]] = ..., unlock: _Optional[_Union[_thread_pb2.UnlockResponse, _Mapping]] = ..., set_state: _Optional[_Union[_thread_pb2.SetStateResponse, _Mapping]] = ..., create_fork: _Optional[_Union[_fork_pb2.CreateForkResponse, _Mapping]] = ..., release_artifact: _Optional[_Union[_artifact_pb2.ReleaseArtifactResponse, _Mapping]] = ..., write_records: _Optional[_Union[_record_pb2.WriteRecordsResponse, _Mapping]] = ..., error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ...) -> None: ...
 
 class BatchRequest(_message.Message):
     __slots__ = ("writes", "atomic")

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from threadd.v1 import record_pb2 as threadd_dot_v1_dot_record__pb2
 from threadd.v1 import store_pb2 as threadd_dot_v1_dot_store__pb2
 
 GRPC_GENERATED_VERSION = '1.71.2'
@@ -85,6 +86,21 @@ class StoreServiceStub(object):
                 request_serializer=threadd_dot_v1_dot_store__pb2.BatchRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_store__pb2.BatchResponse.FromString,
                 _registered_method=True)
+        self.GetRecords = channel.unary_stream(
+                '/threadd.v1.StoreService/GetRecords',
+                request_serializer=threadd_dot_v1_dot_record__pb2.GetRecordsRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_record__pb2.GetRecordsResponse.FromString,
+                _registered_method=True)
+        self.ScanRecords = channel.unary_stream(
+                '/threadd.v1.StoreService/ScanRecords',
+                request_serializer=threadd_dot_v1_dot_record__pb2.ScanRecordsRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_record__pb2.ScanRecordsResponse.FromString,
+                _registered_method=True)
+        self.WriteRecords = channel.unary_unary(
+                '/threadd.v1.StoreService/WriteRecords',
+                request_serializer=threadd_dot_v1_dot_record__pb2.WriteRecordsRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_record__pb2.WriteRecordsResponse.FromString,
+                _registered_method=True)
         self.Usage = channel.unary_stream(
                 '/threadd.v1.StoreService/Usage',
                 request_serializer=threadd_dot_v1_dot_store__pb2.UsageRequest.SerializeToString,
@@ -137,7 +153,7 @@ class StoreServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Erase(self, request, context):
-        """Deletes a user's threads, leased or not, with the user's state and artifacts.
+        """Deletes a user's threads, leased or not, with the user's state, records and artifacts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -166,6 +182,27 @@ class StoreServiceServicer(object):
 
     def Batch(self, request, context):
         """Applies many writes, each alone or all together.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetRecords(self, request, context):
+        """Streams the records with the given keys.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ScanRecords(self, request, context):
+        """Streams the records in a range of keys, in either direction.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WriteRecords(self, request, context):
+        """Sets and deletes records, if they are as expected. It needs no lease.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -237,6 +274,21 @@ def add_StoreServiceServicer_to_server(servicer, server):
                     servicer.Batch,
                     request_deserializer=threadd_dot_v1_dot_store__pb2.BatchRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_store__pb2.BatchResponse.SerializeToString,
+            ),
+            'GetRecords': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetRecords,
+                    request_deserializer=threadd_dot_v1_dot_record__pb2.GetRecordsRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_record__pb2.GetRecordsResponse.SerializeToString,
+            ),
+            'ScanRecords': grpc.unary_stream_rpc_method_handler(
+                    servicer.ScanRecords,
+                    request_deserializer=threadd_dot_v1_dot_record__pb2.ScanRecordsRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_record__pb2.ScanRecordsResponse.SerializeToString,
+            ),
+            'WriteRecords': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteRecords,
+                    request_deserializer=threadd_dot_v1_dot_record__pb2.WriteRecordsRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_record__pb2.WriteRecordsResponse.SerializeToString,
             ),
             'Usage': grpc.unary_stream_rpc_method_handler(
                     servicer.Usage,
@@ -520,6 +572,87 @@ class StoreService(object):
             '/threadd.v1.StoreService/Batch',
             threadd_dot_v1_dot_store__pb2.BatchRequest.SerializeToString,
             threadd_dot_v1_dot_store__pb2.BatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRecords(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/GetRecords',
+            threadd_dot_v1_dot_record__pb2.GetRecordsRequest.SerializeToString,
+            threadd_dot_v1_dot_record__pb2.GetRecordsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ScanRecords(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/ScanRecords',
+            threadd_dot_v1_dot_record__pb2.ScanRecordsRequest.SerializeToString,
+            threadd_dot_v1_dot_record__pb2.ScanRecordsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WriteRecords(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadd.v1.StoreService/WriteRecords',
+            threadd_dot_v1_dot_record__pb2.WriteRecordsRequest.SerializeToString,
+            threadd_dot_v1_dot_record__pb2.WriteRecordsResponse.FromString,
             options,
             channel_credentials,
             insecure,
