@@ -14,14 +14,14 @@ from google.rpc import error_details_pb2, status_pb2
 
 from threadd.errors import Error, InvalidInput, Reason, Unavailable, failure, quoted
 from threadd.home import Home, socket_address
-from threadd.limits import Limits
 
 DEFAULT_TIMEOUT = 30.0
 DEFAULT_RETRY_FOR = 10.0
 
 CHANNEL_OPTIONS = [
-    ("grpc.max_send_message_length", -1),  # the daemon's limit decides
-    ("grpc.max_receive_message_length", Limits.max_request_bytes),
+    # The daemon's limit decides, both ways, so that raising it needs no change here.
+    ("grpc.max_send_message_length", -1),
+    ("grpc.max_receive_message_length", -1),
     # A restarted daemon is found at once, and a new client inherits no other's backoff.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 250),
@@ -94,6 +94,10 @@ class Target:
 
     def silence(self) -> Unavailable:
         return Unavailable(f"the daemon at {self.address} did not answer within the timeout")
+
+
+def closed() -> Unavailable:
+    return Unavailable("the client is closed; connect again")
 
 
 class Patience:

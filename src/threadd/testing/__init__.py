@@ -117,6 +117,7 @@ class Daemon:
     def _end(self, how: signal.Signals) -> None:
         if self.running:
             self._child.send_signal(how)
+            self._child.send_signal(signal.SIGCONT)  # in case a test paused it
             self.wait()
 
     def _serves(self) -> bool:

@@ -43,13 +43,7 @@ class Connection:
         self.closed = False
         # Leases and drafts, whose background work must end with the connection.
         self.dependents: set[Closing] = set()
-        self._channel = runtime.Channel(target)
-
-    @property
-    def channel(self) -> runtime.Channel:
-        if self.closed:
-            raise Unavailable("the client is closed; connect again")
-        return self._channel
+        self.channel = runtime.Channel(target)
 
     async def open(self) -> None:
         """Check that the daemon serves. The local one is started if need be."""
@@ -63,7 +57,7 @@ class Connection:
         for dependent in list(self.dependents):
             await dependent.close()
         self.closed = True
-        await self._channel.close()
+        await self.channel.close()
 
     def patience(self, timeout: float | None = None, retry_for: float | None = None) -> Patience:
         return Patience(

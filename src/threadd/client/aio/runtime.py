@@ -4,17 +4,25 @@ import asyncio
 import inspect
 from asyncio import Lock as Mutex
 from asyncio import sleep
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterator,
+)
 from contextlib import AsyncExitStack, contextmanager
 from functools import wraps
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import grpc
 from google.protobuf.message import Message
 
 from threadd.client.aio.merging import Merger
 from threadd.client.methods import Stubs
-from threadd.client.transport import CHANNEL_OPTIONS, Target
+from threadd.client.transport import CHANNEL_OPTIONS, Target, closed
 from threadd.errors import Unavailable
 
 __all__ = [
@@ -61,8 +69,9 @@ class Channel:
             return await stub(requests, timeout=timeout, metadata=self._target.headers)
 
     def stream(self, request: Message) -> "Replies":
-        stub = self._stubs[type(request)]
-        return Replies(stub(request, metadata=self._target.headers), self._target)
+        with _typed_errors(self._target):
+            stub = self._stubs[type(request)]
+            return Replies(stub(request, metadata=self._target.headers), self._target)
 
     async def close(self) -> None:
         await self._channel.close(None)
@@ -97,6 +106,8 @@ def _typed_errors(target: Target) -> Iterator[None]:
         yield
     except grpc.RpcError as error:
         raise target.error(error) from None
+    except grpc.aio.UsageError:
+        raise closed() from None
     except asyncio.CancelledError:
         # gRPC raises this also when only the call was cancelled, as by close().
         if (task := asyncio.current_task()) and task.cancelling():
@@ -126,15 +137,24 @@ async def invoke(callback: Callable[[], object]) -> None:
         await result
 
 
-class Opening(Generic[T_co]):
+class Opening(Coroutine[Any, Any, T_co]):
     """A resource on its way: await it, or use it at once in `async with` or `async for`."""
 
-    def __init__(self, start: Callable[[], Awaitable[T_co]]) -> None:
+    def __init__(self, start: Coroutine[Any, Any, T_co]) -> None:
         self._start = start
         self._exits = AsyncExitStack()
 
     def __await__(self) -> Generator[Any, None, T_co]:
-        return self._start().__await__()
+        return self._start.__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._start.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._start.throw(*error)
+
+    def close(self) -> None:
+        self._start.close()
 
     async def __aenter__(self) -> T_co:
         resource: Any = await self
@@ -150,10 +170,10 @@ class Opening(Generic[T_co]):
                 yield item
 
 
-def opens(function: Callable[P, Awaitable[T]]) -> Callable[P, Opening[T]]:
+def opens(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Opening[T]]:
     @wraps(function)
     def opening(*args: P.args, **kwargs: P.kwargs) -> Opening[T]:
-        return Opening(lambda: function(*args, **kwargs))
+        return Opening(function(*args, **kwargs))
 
     return opening
 

@@ -46,6 +46,8 @@ class Pages:
         if self._replies is None:
             self._replies = self.connection.channel.stream(self._request)
             self.attempts += 1
+            if self._ended:  # closed meanwhile, from another thread
+                self._replies.cancel()
         try:
             page = await self._replies.read(timeout)
         except BaseException as error:
@@ -90,6 +92,7 @@ class Stream(Closing, Generic[T]):
         self._unpack = unpack
         self._timeout = timeout
         self._items: deque[T] = deque()
+        self._closed = False
         self._first: Any = None
         self._latest: Any = None
 
@@ -101,7 +104,7 @@ class Stream(Closing, Generic[T]):
 
     async def close(self) -> None:
         self._pages.close()
-        self._items.clear()
+        self._closed = True
 
     async def all(self) -> list[T]:
         """The items that are left."""
@@ -111,9 +114,13 @@ class Stream(Closing, Generic[T]):
         return self
 
     async def __anext__(self) -> T:
-        while not self._items:
-            if not await self._fetch():
-                raise StopAsyncIteration
+        while not self._items and await self._fetch():
+            pass
+        return self._take()
+
+    def _take(self) -> T:
+        if self._closed or not self._items:
+            raise StopAsyncIteration
         return self._items.popleft()
 
     async def _fetch(self) -> bool:

@@ -44,13 +44,7 @@ class Connection:
         self.closed = False
         # Leases and drafts, whose background work must end with the connection.
         self.dependents: set[Closing] = set()
-        self._channel = runtime.Channel(target)
-
-    @property
-    def channel(self) -> runtime.Channel:
-        if self.closed:
-            raise Unavailable("the client is closed; connect again")
-        return self._channel
+        self.channel = runtime.Channel(target)
 
     def open(self) -> None:
         """Check that the daemon serves. The local one is started if need be."""
@@ -64,7 +58,7 @@ class Connection:
         for dependent in list(self.dependents):
             dependent.close()
         self.closed = True
-        self._channel.close()
+        self.channel.close()
 
     def patience(self, timeout: float | None = None, retry_for: float | None = None) -> Patience:
         return Patience(

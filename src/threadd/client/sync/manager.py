@@ -29,7 +29,8 @@ from threadd.jsontext import well_formed
 
 # What cannot be saved is safe on disk, so a call need not keep the program waiting.
 _RETRY_SECONDS = 0.5
-_AUTOSAVE_RETRY_SECONDS = 1.0
+_SHORTEST_AUTOSAVE_RETRY = 0.5
+_LONGEST_AUTOSAVE_RETRY = 30.0
 
 log = logging.getLogger("threadd")
 
@@ -67,6 +68,7 @@ class Manager(Closing):
         self._rejections: builtins.list[Error] = []
         self._delay = None if autosave is None else seconds(autosave)
         self._timer: runtime.Background | None = None
+        self._autosave_retry = 0.0
         self._closed = False
         # One who holds both took them in this order. Adding never waits for a save.
         self._saving = runtime.Mutex()
@@ -152,15 +154,15 @@ class Manager(Closing):
         if self._closed:
             return
         try:
-            if self.pending:
-                self._try_flush()
+            if self.pending and (locked := self._flush()):
+                raise locked
+        except (Unavailable, Locked) as error:
+            log.warning("%d unsaved writes wait for the next run: %s", self.pending, error)
         finally:
             with self._saving, self._adding:
                 self._closed = True
                 if self._timer:
                     self._timer.stop()
-                if waiting := self.pending:
-                    log.warning("%d unsaved writes wait for the next run", waiting)
                 self._spool.close()
             self._client.close()
         self._raise_rejection()
@@ -182,6 +184,7 @@ class Manager(Closing):
             raise InvalidInput("the manager is closed; make another")
         self._spool.add(write)
         if self._delay is not None and self._timer is None:
+            self._autosave_retry = 0
             self._timer = runtime.Background(self._delay, self._autosave)
 
     def _load(self, thread: Thread, switch: bool) -> None:
@@ -224,14 +227,23 @@ class Manager(Closing):
         thread = self._current
         if thread and thread.lease and getattr(request, "thread_id", None) == thread.id:
             return thread.lease.send(request)
-        return self._connection.call(request)
+        try:
+            return self._connection.call(request)
+        except InvalidInput:
+            if thread and getattr(request, "id", None) == thread.id:
+                self._current, self._messages = None, []  # it will never exist
+            raise
 
     def _autosave(self) -> float | None:
-        with suppress(Error):  # the next save() meets it again, and raises it
-            self._flush()
+        try:
+            stuck = self._flush() is not None
+        except Error:  # the next save() meets it again, and raises it
+            stuck = True
+        longer = min(self._autosave_retry * 2, _LONGEST_AUTOSAVE_RETRY)
+        self._autosave_retry = max(longer, _SHORTEST_AUTOSAVE_RETRY) if stuck else 0
         with self._adding:
             if self.pending and not self._closed:
-                return max(self._delay or 0, _AUTOSAVE_RETRY_SECONDS)
+                return max(self._delay or 0, self._autosave_retry)
             self._timer = None
             return None
 

@@ -11,7 +11,7 @@ import grpc
 from google.protobuf.message import Message
 
 from threadd.client.methods import Stubs
-from threadd.client.transport import CHANNEL_OPTIONS, Target
+from threadd.client.transport import CHANNEL_OPTIONS, Target, closed
 
 __all__ = ["Background", "Channel", "Mutex", "Replies", "StateBase", "invoke", "sleep"]
 
@@ -27,27 +27,32 @@ class Channel:
             else grpc.insecure_channel(target.address, CHANNEL_OPTIONS)
         )
         self._stubs = Stubs(self._channel)
+        self._closed = False
 
     def call(self, request: Message, timeout: float | None) -> Any:
-        return self._send(self._stubs[type(request)], request, timeout)
+        return self._send(type(request), request, timeout)
 
     def upload(
         self, kind: type[Message], requests: Iterator[Message], timeout: float | None
     ) -> Any:
-        return self._send(self._stubs[kind], requests, timeout)
+        return self._send(kind, requests, timeout)
 
     def stream(self, request: Message) -> "Replies":
-        stub = self._stubs[type(request)]
-        return Replies(self._send(stub, request, None), self._target)
+        return Replies(self._send(type(request), request, None), self._target)
 
     def close(self) -> None:
+        self._closed = True
         self._channel.close()
 
-    def _send(self, stub: Any, payload: object, timeout: float | None) -> Any:
+    def _send(self, kind: type[Message], payload: object, timeout: float | None) -> Any:
         try:
-            return stub(payload, timeout=timeout, metadata=self._target.headers)
+            return self._stubs[kind](payload, timeout=timeout, metadata=self._target.headers)
         except grpc.RpcError as error:
             raise self._target.error(error) from None
+        except ValueError:
+            if self._closed:
+                raise closed() from None
+            raise
 
 
 class Replies:

@@ -47,6 +47,8 @@ class Pages:
         if self._replies is None:
             self._replies = self.connection.channel.stream(self._request)
             self.attempts += 1
+            if self._ended:  # closed meanwhile, from another thread
+                self._replies.cancel()
         try:
             page = self._replies.read(timeout)
         except BaseException as error:
@@ -91,6 +93,7 @@ class Stream(Closing, Generic[T]):
         self._unpack = unpack
         self._timeout = timeout
         self._items: deque[T] = deque()
+        self._closed = False
         self._first: Any = None
         self._latest: Any = None
 
@@ -102,7 +105,7 @@ class Stream(Closing, Generic[T]):
 
     def close(self) -> None:
         self._pages.close()
-        self._items.clear()
+        self._closed = True
 
     def all(self) -> list[T]:
         """The items that are left."""
@@ -112,9 +115,13 @@ class Stream(Closing, Generic[T]):
         return self
 
     def __next__(self) -> T:
-        while not self._items:
-            if not self._fetch():
-                raise StopIteration
+        while not self._items and self._fetch():
+            pass
+        return self._take()
+
+    def _take(self) -> T:
+        if self._closed or not self._items:
+            raise StopIteration
         return self._items.popleft()
 
     def _fetch(self) -> bool:

@@ -39,18 +39,15 @@ class Watch(Stream[Event]):
 
     def __next__(self) -> Event:
         patience = self._pages.connection.patience(self._quiet, math.inf)
-        while not self._items:
-            try:
-                more = self._keep(self._pages.next(patience))
-            except TimeoutError:
-                more = False
-            except Unavailable:
-                if not self._pages.connection.closed:
-                    raise
-                more = False
-            if not more:
-                raise StopIteration
-        event = self._items.popleft()
+        try:
+            while not self._items and self._keep(self._pages.next(patience)):
+                pass
+        except TimeoutError:
+            pass
+        except Unavailable:
+            if not self._pages.connection.closed:
+                raise
+        event = self._take()
         self._delivered = (event.cursor if self._items else self._latest.cursor) or self._delivered
         return event
 
