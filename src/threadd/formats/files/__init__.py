@@ -1,0 +1,171 @@
+"""Readers of the files in which other programs keep conversations.
+
+To add a format, write a module with a `DocumentFormat` or a `StreamFormat`, and list it in
+`FORMATS`. Detection, `--format` and the list in messages follow from that.
+"""
+
+import io
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from threadd.errors import InvalidInput, quoted
+from threadd.formats.files import (
+    chatgpt,
+    claude_ai,
+    claude_code,
+    codex,
+    kodelet,
+    message_lists,
+    ore,
+    records,
+    sharegpt,
+    values,
+)
+from threadd.formats.files.model import (
+    Conversation,
+    DocumentFormat,
+    Format,
+    Item,
+    Origin,
+    Problem,
+    Record,
+    Result,
+    StreamFormat,
+)
+
+__all__ = [
+    "A_KNOWN_FORMAT",
+    "FORMATS",
+    "Conversation",
+    "Origin",
+    "Problem",
+    "UnknownFormat",
+    "read",
+    "split",
+    "values",
+]
+
+F = TypeVar("F", bound=Format)
+
+# The first that recognizes a record reads it, so the most particular come first.
+_FORMATS: list[Format] = [
+    claude_code.FORMAT,
+    codex.FORMAT,
+    chatgpt.FORMAT,
+    claude_ai.FORMAT,
+    kodelet.FORMAT,
+    ore.FORMAT,
+    sharegpt.FORMAT,
+    *message_lists.FORMATS,
+]
+FORMATS = {format.name: format for format in _FORMATS}
+A_KNOWN_FORMAT = f"a known format ({', '.join(sorted(FORMATS))})"
+_DOCUMENTS = [format for format in _FORMATS if isinstance(format, DocumentFormat)]
+# How many records may come before the first that shows the format.
+_LOOK_AHEAD = 100
+
+
+class UnknownFormat(InvalidInput):
+    """No record shows a known format. `problem` is set if none was even JSON."""
+
+    def __init__(self, problem: Problem | None = None) -> None:
+        found = f"line {problem.line}: {problem.cause}; " if problem else ""
+        super().__init__(f"{found}it is not in {A_KNOWN_FORMAT}")
+        self.problem = problem
+
+
+def split(stream: "io.BufferedReader[Any]") -> Iterator[Item]:
+    """The records of a file of JSON."""
+    return records.split(stream, _is_message)
+
+
+def read(
+    items: Iterable[Item], origin: Origin, format: str | None = None, insist: bool = True
+) -> Iterator[Result]:
+    """The conversations in a file's records, and what could not be read.
+
+    With `insist`, the named format is used even if no record shows any.
+    """
+    head, shown, items = _look_ahead(iter(items))
+    if not head:
+        return
+    last = head[-1]
+    is_loose = not shown and isinstance(last, Record) and _is_message(last.value)
+    if not (shown or is_loose or (format and insist)):
+        problems = [item for item in head if isinstance(item, Problem)]
+        raise UnknownFormat(problems[0] if len(problems) == len(head) else None)
+    chosen = FORMATS[format] if format else shown or FORMATS["openai-chat"]
+    if isinstance(chosen, StreamFormat):
+        yield from map(_dated, chosen.read(items, origin))
+        return
+    for item in _gathered(items) if is_loose else items:
+        if isinstance(item, Problem):
+            yield item
+        else:
+            # Files of message lists mix formats, and plain text shows none.
+            own = None if format else _detect(item.value, _DOCUMENTS)
+            yield _dated(_read_document(own or chosen, item, origin))
+
+
+def _look_ahead(items: Iterator[Item]) -> tuple[list[Item], Format | None, Iterator[Item]]:
+    """The items up to the first that shows a format or is a message, that format, and all items."""
+    head = []
+    shown = None
+    for item in islice(items, _LOOK_AHEAD):
+        head.append(item)
+        if isinstance(item, Record):
+            shown = _detect(item.value, _FORMATS)
+            if shown or _is_message(item.value):
+                break
+    return head, shown, chain(head, items)
+
+
+def _is_message(value: Any) -> bool:
+    return message_lists.is_message(value) or sharegpt.is_message(value)
+
+
+def _detect(value: Any, formats: list[F]) -> F | None:
+    return next((format for format in formats if format.recognizes(value)), None)
+
+
+def _gathered(items: Iterable[Item]) -> Iterator[Item]:
+    """One record for a file that has one message a line."""
+    listed = []
+    for item in items:
+        if isinstance(item, Problem):
+            yield item
+        elif _is_message(item.value):
+            listed.append(item.value)
+        else:
+            yield Problem(item.line, "the record is no message, unlike the others in the file")
+    yield Record(1, listed)
+
+
+def _read_document(format: DocumentFormat, record: Record, origin: Origin) -> Result:
+    try:
+        conversation = format.read(record.value, origin)
+    except InvalidInput as error:
+        name = values.label(record.value, "conversation_id", "uuid", "id")
+        return Problem(record.line, f"conversation {quoted(name)}: {error}" if name else str(error))
+    conversation.line = record.line
+    return conversation
+
+
+def _dated(conversation: Result) -> Result:
+    """Take each missing time from the nearest that is known, rather than from the clock."""
+    if isinstance(conversation, Problem):
+        return conversation
+    known = [
+        turn.created_at.ToNanoseconds()
+        for turn in conversation.turns
+        if turn.HasField("created_at")
+    ]
+    conversation.created = conversation.created or min(known, default=conversation.updated)
+    conversation.updated = conversation.updated or max([conversation.created, *known])
+    for path in (conversation.turns, *conversation.branches) if conversation.created else ():
+        latest = conversation.created
+        for turn in path:
+            latest = turn.created_at.ToNanoseconds() or latest
+            values.stamp(turn, latest)
+    return conversation

@@ -1,0 +1,147 @@
+"""Claude Code's transcripts: one record a line, with Anthropic messages among events."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from threadd import v1
+from threadd.formats import messages
+from threadd.formats.files import logs, values
+from threadd.formats.files.model import Conversation, Item, Origin, Result, StreamFormat
+from threadd.formats.messages import fields
+from threadd.formats.messages.fields import Json
+
+NAME = "claude-code"
+
+_OWN_KEYS = {"sessionId", "parentUuid", "leafUuid", "isSnapshotUpdate"}
+_SESSION_FILE = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl[.a-z]*$")
+# Text that the program writes in the user's name.
+_WRAPPER = re.compile(
+    r"\s*(<(command-|local-command-|bash-|ide_|system-reminder|task-notification|user-prompt-)"
+    r"|\[Request interrupted by user)"
+)
+_REMARK = re.compile(r"\s*<(ide_|system-reminder)")
+# The model that is named on messages which no model wrote.
+_NO_MODEL = "<synthetic>"
+
+
+def recognizes(record: Any) -> bool:
+    if not (kind := values.kind(record, "type")):
+        return False
+    is_message = kind in ("user", "assistant") and isinstance(record.get("message"), dict)
+    return is_message or not _OWN_KEYS.isdisjoint(record)
+
+
+def read(items: Iterable[Item], origin: Origin) -> Iterator[Result]:
+    session = _Session()
+    yield from logs.read(items, session.conversation, session.to_turn)
+    if session.conversation.turns:
+        yield session.finish(origin)
+
+
+class _Session:
+    def __init__(self) -> None:
+        self.conversation = Conversation(NAME, [], is_log=True)
+        self._uuids: set[str] = set()
+        self._replies: dict[str, list[v1.Turn]] = {}
+        self._summaries: dict[str, str] = {}
+        self._first: dict[str, str] = {}
+        self._last: dict[str, str] = {}
+        self._model = ""
+        self._agent: str | None = None
+
+    def to_turn(self, record: Json) -> v1.Turn:
+        self._note(record)
+        kind, uuid = values.kind(record, "type"), values.label(record, "uuid")
+        if uuid in self._uuids:
+            return v1.Turn(role="event")
+        turn = self._message(kind, record) if kind in ("user", "assistant") else None
+        turn = turn or v1.Turn(role="event")
+        if values.kind(record, "subtype") == "compact_boundary" and self.conversation.turns:
+            turn.replaces.last_id = self.conversation.turns[-1].id
+        if uuid:
+            turn.id = uuid
+            self._uuids.add(uuid)
+        return turn
+
+    def finish(self, origin: Origin) -> Conversation:
+        conversation = self.conversation
+        for lines in self._replies.values():
+            _count_once(lines)
+        # A resumed session starts with copies of the records of the one before it.
+        named = _SESSION_FILE.search(origin.name)
+        session = self._last.get("sessionId") or (named[1] if named else conversation.turns[0].id)
+        conversation.id = f"{session}/subagents/agent-{self._agent}" if self._agent else session
+        # A file can also hold the summaries of other sessions.
+        own = [text for leaf, text in self._summaries.items() if not leaf or leaf in self._uuids]
+        summary = own[-1] if own else ""
+        metadata = {
+            "parent_thread": session if self._agent else "",
+            "git_branch": self._last.get("gitBranch", ""),
+        }
+        conversation.fields = values.thread_fields(
+            title=self._last.get("customTitle") or self._last.get("aiTitle") or summary,
+            summary=summary,
+            cwd=self._first.get("cwd"),
+            provider="anthropic",
+            model=self._model,
+            tags=[NAME],
+            metadata={key: value for key, value in metadata.items() if value},
+        )
+        return conversation
+
+    def _note(self, record: Json) -> None:
+        for key in ("sessionId", "cwd", "gitBranch", "customTitle", "aiTitle"):
+            if text := values.label(record, key):
+                self._first.setdefault(key, text)
+                self._last[key] = text
+        if self._agent is None and (uuid := values.label(record, "uuid")):
+            is_subagent = record.get("isSidechain") is True
+            self._agent = (values.label(record, "agentId") or uuid) if is_subagent else ""
+        if values.kind(record, "type") == "summary":
+            self._summaries[values.label(record, "leafUuid")] = values.label(record, "summary")
+
+    def _message(self, kind: str, record: Json) -> v1.Turn:
+        message = fields.child(record, "message")
+        turn = messages.to_turn("anthropic", message | {"role": kind})
+        if kind == "user":
+            turn.injected = _is_injected(record, turn)
+            return turn
+        turn.provider = "anthropic"
+        if turn.model == _NO_MODEL:
+            turn.model = ""
+        self._model = turn.model or self._model
+        if turn.HasField("usage") and (reply := values.label(message, "id")):
+            self._replies.setdefault(reply, []).append(turn)
+        return turn
+
+
+def _is_injected(record: Json, turn: v1.Turn) -> bool:
+    if record.get("isMeta") is True or record.get("isCompactSummary") is True:
+        return True
+    texts = [part.text for part in turn.parts if part.text]
+    if typed := [text for text in texts if not _WRAPPER.match(text)]:
+        # An editor's remarks ride before what the user typed, which should open the thread.
+        if _REMARK.match(texts[0]) and len(texts) == len(turn.parts):
+            ordered = typed + [text for text in texts if _WRAPPER.match(text)]
+            for part, text in zip(turn.parts, ordered, strict=True):
+                part.text = text
+        return False
+    return bool(texts)
+
+
+def _count_once(lines: list[v1.Turn]) -> None:
+    """Leave each line of a reply only what it adds, so that any first few sum to their last.
+
+    A stored turn never changes, and the reply's other lines may come with a later import.
+    """
+    for name in logs.COUNTS:
+        total = getattr(lines[-1].usage, name)
+        counted = 0
+        for turn in lines:
+            added = max(0, min(getattr(turn.usage, name), total) - counted)
+            setattr(turn.usage, name, added)
+            counted += added
+
+
+FORMAT = StreamFormat(NAME, recognizes, read)

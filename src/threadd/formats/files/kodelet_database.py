@@ -1,0 +1,56 @@
+"""kodelet's SQLite database, read as the records that kodelet would export."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from threadd import jsontext
+from threadd.errors import InvalidInput, quoted
+from threadd.formats.files.model import Item, Problem, Record
+
+_TEXT_COLUMNS = {
+    "id": "id",
+    "cwd": "cwd",
+    "provider": "provider",
+    "summary": "summary",
+    "created_at": "createdAt",
+    "updated_at": "updatedAt",
+}
+_JSON_COLUMNS = {
+    "raw_messages": "rawMessages",
+    "usage": "usage",
+    "metadata": "metadata",
+    "tool_results": "toolResults",
+}
+
+
+def records(path: Path) -> Iterator[Item]:
+    """One for each row, numbered like a line. None if the database is another program's."""
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
+        database.text_factory = bytes
+        columns = [
+            row[1].decode(errors="replace")
+            for row in database.execute("PRAGMA table_info(conversations)")
+        ]
+        if "raw_messages" not in columns:
+            return
+        for number, row in enumerate(database.execute("SELECT * FROM conversations"), 1):
+            try:
+                yield Record(number, _record(dict(zip(columns, row, strict=False))))
+            except InvalidInput as error:
+                yield Problem(number, str(error))
+
+
+def _record(row: dict[str, Any]) -> dict[str, Any]:
+    record = {key: _scalar(row[name]) for name, key in _TEXT_COLUMNS.items() if row.get(name)}
+    for name, key in _JSON_COLUMNS.items():
+        if isinstance(text := row.get(name), bytes) and text:
+            record[key] = jsontext.loads(text, f"{name} of {quoted(str(record.get('id')))}")
+    return {"rawMessages": None} | record
+
+
+def _scalar(value: bytes | float) -> Any:
+    return value.decode(errors="replace") if isinstance(value, bytes) else Decimal(str(value))

@@ -1,0 +1,159 @@
+"""Lists of messages in a vendor's format: bare, or in a request such as `{"messages": …}`."""
+
+import re
+from functools import partial
+from typing import Any
+
+from threadd import jsontext, v1
+from threadd.formats import messages
+from threadd.formats.files import values
+from threadd.formats.files.model import Conversation, DocumentFormat, Origin
+from threadd.formats.messages import fields
+from threadd.formats.messages.fields import Json
+
+_LIST_KEYS = ("messages", "contents", "input", "items", "conversation", "conversations", "history")
+_SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
+_TIME_KEYS = ("created_at", "timestamp", "create_time", "createdAt", "created")
+_ROLES = {"system", "developer", "user", "assistant", "model", "tool", "function"}
+_ROLE_ALIASES = {"human": "user", "ai": "assistant"}
+_ITEM = re.compile(r"reasoning|item_reference|\w+_call(_output)?")
+_BLOCK_FORMATS = {
+    **dict.fromkeys(
+        ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"),
+        "anthropic",
+    ),
+    **dict.fromkeys(("input_text", "output_text", "input_image", "input_file"), "openai-responses"),
+    **dict.fromkeys(("image_url", "input_audio", "file"), "openai-chat"),
+}
+
+
+def is_message(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if "role" in value:
+        return not {"content", "parts", "tool_calls", "function_call"}.isdisjoint(value)
+    return isinstance(value.get("parts"), list) or _is_item(value)
+
+
+def format_of(listed: list[Any]) -> str | None:
+    """The format that some message shows. Plain text is the same in most, and shows none."""
+    found = None
+    for message in filter(is_message, listed):
+        if "parts" in message and "content" not in message:
+            return "gemini"
+        if _is_item(message):
+            return "openai-responses"
+        if message.get("tool_calls") or values.kind(message, "role") in ("tool", "function"):
+            return "openai-chat"
+        content = message.get("content")
+        for block in content if isinstance(content, list) else ():
+            found = found or _BLOCK_FORMATS.get(values.label(block, "type"))
+    return found
+
+
+def read_message(format: str, message: Json) -> v1.Turn:
+    """A message's turn, with the message as its native form. An unknown role makes an event."""
+    role = values.kind(message, "role") or ("user" if format == "gemini" else "")
+    role = _ROLE_ALIASES.get(role, role)
+    if role and role not in _ROLES:
+        turn = v1.Turn(role="event")
+        turn.parts.add(data=v1.Data(kind="message", value=jsontext.dumps(message)))
+        return values.keep(turn, format, message)
+    if role in ("assistant", "model"):
+        role = "model" if format == "gemini" else "assistant"
+    if role and role != message.get("role"):
+        # Native messages are sent to the vendor again, who knows one spelling.
+        message = message | {"role": role}
+    return values.keep(messages.to_turn(format, message), format, message)
+
+
+def describe(format: str, turns: list[v1.Turn], record: Json) -> Conversation:
+    """A conversation with the fields that people commonly put beside its messages."""
+    given = record.get("metadata")
+    pairs = given.items() if isinstance(given, dict) else ()
+    models = [turn.model for turn in turns if turn.model]
+    return Conversation(
+        format,
+        turns,
+        id=values.label(record, "id", "thread_id", "conversation_id"),
+        fields=values.thread_fields(
+            title=values.label(record, "title"),
+            summary=values.label(record, "summary"),
+            cwd=values.label(record, "cwd"),
+            model=values.label(record, "model") or "".join(models[-1:]),
+            metadata={key: value for key, value in pairs if values.is_pair(key, value)},
+        ),
+        rest=record,
+        created=values.time(record, *_TIME_KEYS),
+        updated=values.time(record, "updated_at", "update_time", "updatedAt"),
+    )
+
+
+def _is_item(value: Json) -> bool:
+    return bool(_ITEM.fullmatch(values.label(value, "type")))
+
+
+def _list_key(record: Json) -> str | None:
+    for key in _LIST_KEYS:
+        if isinstance(record.get(key), list) and any(map(is_message, record[key])):
+            return key
+    return next(
+        (key for key in ("messages", "contents", "conversations") if record.get(key) == []), None
+    )
+
+
+def _recognizes(format: str, record: Any) -> bool:
+    if isinstance(record, list):
+        return any(map(is_message, record)) and format == (format_of(record) or "openai-chat")
+    if not isinstance(record, dict) or not (key := _list_key(record)):
+        return False
+    plain = "anthropic" if record.get("system") else "openai-chat"
+    return format == (format_of(record[key]) or ("openai-responses" if key == "input" else plain))
+
+
+def _read(format: str, record: Any, origin: Origin) -> Conversation:
+    record = {"messages": record} if isinstance(record, list) else values.as_object(record)
+    keys = [_list_key(record) or "messages"]
+    if keys == ["input"] and isinstance(record.get("output"), list):
+        keys.append("output")
+    read_one = partial(_read_timed, format)
+    turns = [read_one(_system(format, record[key])) for key in _SYSTEM_KEYS if record.get(key)]
+    for key in keys:
+        turns += values.each(record, key, read_one)
+    conversation = describe(
+        format, values.chain(turns), values.without(record, *keys, *_SYSTEM_KEYS)
+    )
+    if not any(turn.HasField("usage") for turn in conversation.turns):
+        conversation.usage = _read_usage(format, record)
+    return conversation
+
+
+def _read_timed(format: str, message: Json) -> tuple[v1.Turn, Any]:
+    turn = read_message(format, message)
+    values.stamp(turn, values.time(message, *_TIME_KEYS))
+    said = {key: value for key, value in message.items() if value is not None}
+    return turn, said | {"role": turn.role}
+
+
+def _system(format: str, prompt: Any) -> Json:
+    if format != "gemini":
+        return {"role": "system", "content": prompt}
+    parts = prompt.get("parts") if isinstance(prompt, dict) else [{"text": prompt}]
+    return {"role": "system", "parts": parts}
+
+
+def _read_usage(format: str, record: Json) -> v1.Usage | None:
+    """Usage beside the messages, in the spelling that the vendor has on a reply."""
+    usage = {key: record.get(key) for key in ("usage", "usageMetadata", "usage_metadata")}
+    if not any(isinstance(value, dict) for value in usage.values()):
+        return None
+    if "input_tokens" in fields.optional_child(record, "usage") and format == "openai-chat":
+        format = "anthropic"
+    reply = {"role": "model", "parts": []} if format == "gemini" else {"role": "assistant"}
+    return messages.to_turn(format, reply | usage).usage
+
+
+FORMATS = [
+    DocumentFormat(name, partial(_recognizes, name), partial(_read, name))
+    for name in messages.FORMATS
+]

@@ -1,0 +1,162 @@
+"""Ids, times and text, as files spell them."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Any, TypeVar
+
+import simplejson
+
+from threadd import jsontext, v1
+from threadd.errors import InvalidInput, quoted
+from threadd.formats.messages import fields
+from threadd.formats.messages.fields import Json
+
+T = TypeVar("T")
+
+# Starts the id of every turn that has none from its source.
+DERIVED = "import-"
+
+_CANONICAL = simplejson.JSONEncoder(sort_keys=True, separators=(",", ":"))
+_NUMBER = re.compile(r"\d{1,20}(\.\d{1,20})?", re.ASCII)
+# RFC 3339, and the looser forms of SQLite and of Go's `Time.String`.
+_TIME = re.compile(
+    r"(?P<day>\d{4}-\d\d-\d\d)(?:[T ](?P<clock>\d\d:\d\d(?::\d\d)?)(?:[.,](?P<fraction>\d+))?)?"
+    r" ?(?:Z|UTC|(?P<offset>[+-]\d\d(?::?\d\d)?)(?: [\w+-]+)?)?(?: M=\S+)?",
+    re.ASCII,
+)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SECOND = 10**9
+# As seconds this is past the year 5000, and as milliseconds it is in 1973.
+_MOST_SECONDS = 10**11
+
+
+def digest(*values: Any) -> str:
+    """A short name for JSON values, whatever their spacing, escapes and key order."""
+    return hashlib.sha256(_CANONICAL.encode(values).encode()).hexdigest()[:24]
+
+
+def follow(turn: v1.Turn, before: v1.Turn | None, identity: Any) -> v1.Turn:
+    """Give a turn an id that stands for its identity and for every turn before it."""
+    turn.id = DERIVED + digest(before.id if before else "", identity)
+    return turn
+
+
+def chain(turns: Iterable[tuple[v1.Turn, Any]]) -> list[v1.Turn]:
+    """Turns, each paired with its identity, with ids from `follow`."""
+    chained: list[v1.Turn] = []
+    for turn, identity in turns:
+        chained.append(follow(turn, chained[-1] if chained else None, identity))
+    return chained
+
+
+def keep(turn: v1.Turn, format: str, record: Any) -> v1.Turn:
+    """Keep a parsed record as the turn's native form."""
+    turn.native.format, turn.native.data = format, jsontext.dumps(record).encode()
+    return turn
+
+
+def as_object(value: Any, subject: str = "the record") -> Json:
+    if not isinstance(value, dict):
+        raise fields.wrong(subject, value, "an object")
+    return value
+
+
+def array(holder: Json, key: str) -> list[Any]:
+    """An array that must be there, though it may be null, as Go writes an empty one."""
+    value = holder.get(key, False)
+    if value is not None and not isinstance(value, list):
+        raise fields.wrong(key, holder.get(key), "an array")
+    return value or []
+
+
+def each(holder: Json, key: str, read: Callable[[Json], T]) -> list[T]:
+    """Read each object in an array, and name the one that is wrong."""
+    results = []
+    for index, value in enumerate(array(holder, key)):
+        value = as_object(value, f"{key}[{index}]")
+        try:
+            results.append(read(value))
+        except InvalidInput as error:
+            raise InvalidInput(f"{key}[{index}]: {error}") from None
+    return results
+
+
+def is_pair(key: str, value: Any) -> bool:
+    """Whether a thread's metadata can hold it unchanged."""
+    return bool(key) and isinstance(value, str) and jsontext.well_formed(key + value) == key + value
+
+
+def split_pairs(holder: Json, key: str) -> tuple[dict[str, str], Json]:
+    """An optional object as the pairs that metadata can hold, and the others."""
+    given = fields.optional_child(holder, key)
+    pairs = {key: value for key, value in given.items() if is_pair(key, value)}
+    return pairs, without(given, *pairs)
+
+
+def emptied(record: Json, **left: Any) -> Json:
+    """The record with only what is left of some values. A null stays null, and no key is added."""
+    return {key: left.get(key, value) if value else value for key, value in record.items()}
+
+
+def without(holder: Json, *keys: str) -> Json:
+    return {key: value for key, value in holder.items() if key not in keys}
+
+
+def label(holder: Any, *keys: str) -> str:
+    """The first of the keys that holds text or a whole number; for ids, names and titles."""
+    for key in keys if isinstance(holder, dict) else ():
+        value = holder.get(key)
+        if type(value) is int or (isinstance(value, str) and value.strip()):
+            return jsontext.well_formed(str(value))
+    return ""
+
+
+def kind(holder: Any, key: str) -> str:
+    """A role or a type, which may be in any letter case."""
+    return label(holder, key).strip().lower()
+
+
+def thread_fields(**given: Any) -> v1.ThreadFields:
+    """Fields in which whatever is empty stays unset."""
+    return v1.ThreadFields(**{name: value for name, value in given.items() if value})
+
+
+def time(holder: Json, *keys: str) -> int:
+    """Nanoseconds since 1970 from the first key that has a time, else 0. No zone means UTC."""
+    for key in keys:
+        value = holder.get(key)
+        try:
+            nanos = _nanos(value.strip().upper() if isinstance(value, str) else value)
+        except (ValueError, ArithmeticError):
+            raise InvalidInput(
+                f"{key} {quoted(str(value))} is no time; give RFC 3339, such as"
+                " 2026-01-31T09:00:00Z, or seconds or milliseconds since 1970"
+            ) from None
+        if nanos > 0:
+            return nanos
+    return 0
+
+
+def stamp(turn: v1.Turn, nanos: int) -> None:
+    if nanos:
+        turn.created_at.seconds, turn.created_at.nanos = divmod(nanos, _SECOND)
+
+
+def _nanos(value: Any) -> int:
+    if value is None or value == "":
+        return 0
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        value = Decimal(value)
+    if type(value) in (int, Decimal) and abs(value) < _MOST_SECONDS * _SECOND:
+        unit = _SECOND
+        while abs(value) * unit >= _MOST_SECONDS * _SECOND:
+            unit //= 1000
+        return int(value * unit)
+    if not isinstance(value, str) or not (found := _TIME.fullmatch(value)):
+        raise ValueError(value)
+    text = f"{found['day']}T{found['clock'] or '00:00'}{found['offset'] or 'Z'}"
+    seconds = (datetime.fromisoformat(text).astimezone(UTC) - _EPOCH) // timedelta(seconds=1)
+    return seconds * _SECOND + int((found["fraction"] or "")[:9].ljust(9, "0"))

@@ -1,0 +1,130 @@
+"""Reads files and hands their conversations on."""
+
+import os
+import sqlite3
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from threadd import jsontext
+from threadd.errors import quoted
+from threadd.formats import files
+from threadd.formats.files import Conversation, Problem, UnknownFormat
+from threadd.limits import KIB, Limits
+from threadd.transfer.importing.batching import Batcher
+from threadd.transfer.importing.destination import Destination
+from threadd.transfer.importing.dry_run import DryRun
+from threadd.transfer.importing.job import Job
+from threadd.transfer.importing.naming import Claims
+from threadd.transfer.importing.report import Notice, Report
+from threadd.transfer.importing.sources import STDIN, Entry
+from threadd.transfer.importing.unpacking import File, unpack
+
+if TYPE_CHECKING:
+    from threadd import Client
+
+# Leaves room for the digests that are stored with a source's rest.
+_LARGEST_STATE = Limits.max_state_value_bytes - 64 * KIB
+
+
+class Importer:
+    def __init__(
+        self, db: "Client", report: Report, *, format: str | None = None, dry_run: bool = False
+    ) -> None:
+        self._db = db
+        self._report = report
+        self._format = format
+        self._dry_run = dry_run
+        self._versions: dict[str, tuple[int, ...]] = {}
+
+    def changed(self, entries: list[Entry]) -> list[Entry]:
+        """The entries that this importer has not yet taken as they now are."""
+        return [entry for entry in entries if self._versions.get(entry.path) != entry.version]
+
+    def run(self, entries: list[Entry], progress: Callable[[int], None] = lambda _: None) -> None:
+        """Import the files. `progress` hears how many of their bytes have been read."""
+        # A database without a name is a temporary file with a small cache.
+        with closing(sqlite3.connect("")) as scratch:
+            destination = DryRun(self._db, scratch) if self._dry_run else Destination(self._db)
+            batcher = Batcher(destination, Claims(scratch), self._report)
+            done = 0
+            numbers: dict[int, str] = {}
+            for entry in entries:
+                for job, position in self._jobs(entry):
+                    numbers[job.file_number] = entry.path
+                    batcher.add(job)
+                    progress(done + position)
+                done += entry.size
+            batcher.flush()
+        postponed = {numbers[number] for number in batcher.postponed}
+        self._versions |= {e.path: e.version for e in entries if e.path not in postponed}
+
+    def _jobs(self, entry: Entry) -> Iterator[tuple[Job, int]]:
+        is_stdin = entry.path == STDIN
+        name = "standard input" if is_stdin else entry.path
+        try:
+            opened = nullcontext(sys.stdin.buffer) if is_stdin else open(entry.path, "rb")  # noqa: SIM115
+        except OSError as error:
+            self._report.skip(name, 0, error.strerror or str(error))
+            return
+        is_named = entry.path == entry.root
+        before = self._report.files + self._report.skipped
+        with opened as raw:
+            path = Path(entry.path) if not is_stdin and os.path.isfile(entry.path) else None
+            for file in unpack(name, raw, path):
+                for conversation in self._read(file, is_named and not file.is_member):
+                    job = Job(conversation, file.origin.name, self._report.files)
+                    yield job, raw.tell() if path else 0
+        if is_named and before == self._report.files + self._report.skipped:
+            self._report.skip(name, 0, f"it holds no file in {files.A_KNOWN_FORMAT}")
+
+    def _read(self, file: File, is_named: bool) -> Iterator[Conversation]:
+        """A file that was only come across may hold something else; a named one may not."""
+        name = file.origin.name
+        self._report.files += 1
+        is_empty = True
+        try:
+            for result in files.read(file.items, file.origin, self._format, is_named):
+                is_empty = False
+                if isinstance(result, Problem):
+                    self._tell(name, result)
+                else:
+                    self._drop_oversized(name, result)
+                    yield result
+        except UnknownFormat as error:
+            problem = error.problem
+            if problem and (not is_named or not problem.line or _is_being_written(name, problem)):
+                self._tell(name, problem)
+            elif is_named:
+                self._report.skip(name, 0, str(error))
+            else:
+                self._report.files -= 1
+                self._report.files_ignored += 1
+            return
+        if is_empty and is_named:
+            self._report.notice(Notice("empty", name, 0, "it is empty"))
+
+    def _tell(self, name: str, problem: Problem) -> None:
+        if _is_being_written(name, problem):
+            cause = "the line is still being written; the next import takes it"
+            self._report.notice(Notice("unfinished", name, problem.line, cause))
+        else:
+            self._report.skip(name, problem.line, problem.cause)
+
+    def _drop_oversized(self, name: str, conversation: Conversation) -> None:
+        """A value that state cannot hold should not keep the messages out."""
+        for holder in (conversation.state, conversation.rest):
+            sizes = {key: len(jsontext.dumps(value).encode()) for key, value in holder.items()}
+            measure = max if holder is conversation.state else sum
+            while sizes and measure(sizes.values()) > _LARGEST_STATE:
+                key = max(sizes, key=sizes.__getitem__)
+                del holder[key], sizes[key]
+                cause = f"{quoted(key)} is too large for state; the rest is imported"
+                self._report.skip(name, conversation.line, cause)
+
+
+def _is_being_written(name: str, problem: Problem) -> bool:
+    """A file of one broken line is a document that was cut short, unless it is named as a log."""
+    return problem.unfinished and (problem.line > 1 or name.lower().endswith(".jsonl"))
