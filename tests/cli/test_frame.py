@@ -51,6 +51,8 @@ def test_json_has_the_protos_names_with_defaults_and_numbers(cli, db):
         (["ls", "--limit", "-1"], 2, "--limit"),
         (["ls", "--since", "soon"], 2, "'soon' is not a time"),
         (["new", "--meta", "novalue"], 2, "KEY=VALUE"),
+        (["new", ""], 2, "empty"),
+        (["ls", "--namespace", ""], 2, "empty"),
         (["new", "x" * 2000], 1, "limit"),
         (["artifact", "put", "--global", "/no/such/file"], 1, "/no/such/file: No such file"),
     ],
@@ -79,6 +81,12 @@ def test_a_closed_pipe_ends_it_quietly(cli, db, args):
         os.close(writer)
         assert process.stderr.read() == b""
         assert process.wait() == 0
+
+
+def test_closed_streams_are_no_failure(cli, db):
+    with cli.started("new", "a", preexec_fn=lambda: os.closerange(0, 2)) as process:
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+    assert [thread.id for thread in db.list()] == ["a"]
 
 
 def test_ctrl_c_ends_it_quietly(cli):

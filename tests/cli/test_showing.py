@@ -37,6 +37,7 @@ def test_events_are_hidden_and_only_tool_output_is_folded(cli, chat):
     assert seqs(shown) == [1, 3, 4, 5]
     assert "11 hidden events" in shown.out
     assert "  → Bash\n    command: make\n    make test\n" in shown.out
+    assert "  ← Bash  command: make\n    row 0\n" in shown.out
     assert "    row 5\n    … 94 more lines\n" in shown.out
     assert "step 29" in shown.out
     everything = cli("show", "a", "--full", "--events")

@@ -16,7 +16,15 @@ from threadd.cli import main
 
 COMMAND = [sys.executable, "-m", "threadd"]
 # What the person who runs the tests may have set, and would change the output.
-UNSET = ("THREADD_ADDR", "THREADD_NAMESPACE", "THREADD_TOKEN", "NO_COLOR", "COLUMNS", "LINES")
+UNSET = (
+    "THREADD_ADDR",
+    "THREADD_NAMESPACE",
+    "THREADD_TOKEN",
+    "NO_COLOR",
+    "COLUMNS",
+    "LINES",
+    "PYTHONUNBUFFERED",
+)
 
 
 @dataclass

@@ -10,7 +10,8 @@ from threadd import v1
 from threadd.cli import words
 from threadd.cli.invocation import current
 
-RECENT_THREADS = 200
+OFFERED_THREADS = 200
+SCANNED_THREADS = 5000
 PATIENCE_SECONDS = 1.0
 # Shells insert a completion unquoted, so any other id is offered as its fingerprint.
 _PLAIN_WORD = re.compile(r"\w[\w.:/@+-]*")
@@ -33,7 +34,7 @@ def completion(shell: str) -> None:
 
 
 def complete_thread(ctx: click.Context, _: click.Parameter, begun: str) -> list[CompletionItem]:
-    """Recent threads, and older ones by id. It starts no daemon, and never fails."""
+    """The threads whose id or fingerprint begins so. It starts no daemon, and never fails."""
     invocation = current(ctx)
     try:
         address = invocation.running_address()
@@ -44,8 +45,8 @@ def complete_thread(ctx: click.Context, _: click.Parameter, begun: str) -> list[
         ) as db:
             threads = [
                 thread
-                for chosen in (v1.Filter(), v1.Filter(contains=begun))
-                for page in db.stream(v1.ListRequest(filter=chosen, limit=RECENT_THREADS))
+                for request in _requests(begun)
+                for page in db.stream(request)
                 for thread in page.threads
             ]
     except (threadd.Error, OSError, ValueError):
@@ -57,3 +58,11 @@ def complete_thread(ctx: click.Context, _: click.Parameter, begun: str) -> list[
                 titles[name] = words.title(thread)
                 break
     return [CompletionItem(name, help=title) for name, title in titles.items()]
+
+
+def _requests(begun: str) -> list[v1.ListRequest]:
+    requests = [v1.ListRequest(filter=v1.Filter(contains=begun), limit=OFFERED_THREADS)]
+    if re.fullmatch("[0-9a-f]+", begun):
+        # No filter looks at fingerprints.
+        requests.append(v1.ListRequest(limit=SCANNED_THREADS))
+    return requests

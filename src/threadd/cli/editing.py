@@ -9,11 +9,13 @@ from threadd.cli.options import field_options, thread_argument
 
 
 @click.command()
-@click.argument("thread_id", metavar="[ID]", default="")
+@click.argument("thread_id", metavar="[ID]", type=values.name, required=False)
 @click.option("--exist-ok", is_flag=True, help="If a thread has this id, leave it as it is.")
 @field_options
 @pass_invocation
-def new(invocation: Invocation, thread_id: str, exist_ok: bool, fields: v1.ThreadFields) -> None:
+def new(
+    invocation: Invocation, thread_id: str | None, exist_ok: bool, fields: v1.ThreadFields
+) -> None:
     """Make an empty thread, and print its id: by default a random one."""
     request = v1.CreateRequest(id=thread_id, fields=fields, exist_ok=exist_ok)
     _print(invocation, invocation.db.call(request).thread)
@@ -56,7 +58,13 @@ def edit(
 @click.option(
     "--at", type=values.turn, metavar="SEQ", help="The last turn to share, by number or id."
 )
-@click.option("--id", "fork_id", metavar="ID", help="The fork's id; by default a random one.")
+@click.option(
+    "--id",
+    "fork_id",
+    type=values.name,
+    metavar="ID",
+    help="The fork's id; by default a random one.",
+)
 @click.option(
     "--drop", multiple=True, metavar="KEY", help="Leave out this metadata or state. Repeatable."
 )

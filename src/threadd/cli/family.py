@@ -65,14 +65,14 @@ def _drawn(family: list[v1.Relative], asked_uid: str) -> Iterator[Line]:
 
 def _described(relative: v1.Relative, asked: bool) -> Line:
     thread = relative.thread
-    name = layout.cut(safetext.inline(relative.id), 20)
     facts = [f"at {relative.lineage.at}"] if relative.HasField("lineage") else []
     if not relative.HasField("thread"):
-        return [Span("  ".join(["(deleted)", name, *facts]), "dim")]
+        return [Span("  ".join(["(deleted)", safetext.inline(relative.id), *facts]), "dim")]
+    name = safetext.inline(words.name(relative.id))
     return [
         Span(thread.fingerprint, "match" if asked else "yellow"),
         Span(" * " if asked else "  ", "match" if asked else ""),
-        Span(f"{name}  ", "dim"),
+        Span(name and f"{name}  ", "dim"),
         Span(", ".join([*facts, words.count(thread.turn_count, "turn")]), "cyan"),
     ]
 

@@ -100,5 +100,7 @@ def decoded(value: Any, param: click.Parameter | None) -> Any:
 
 
 def _remember(ctx: click.Context, param: click.Parameter, value: str | bool | None) -> None:
+    if value == "":
+        raise click.BadParameter("it is empty")
     if value and param.name:
         setattr(current(ctx), param.name, decoded(value, param))

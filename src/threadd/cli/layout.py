@@ -93,11 +93,12 @@ def table(columns: Sequence[Column], rows: Iterable[Sequence[str]]) -> None:
     body = [[row[at] for at in used] for row in body]
     headings = [column.heading for column in columns]
     widths = _widths(columns, [headings, *body])
-    heading = _row([column._replace(style="bold") for column in columns], widths, headings)
-    page(itertools.chain([heading], (_row(columns, widths, row) for row in body)))
+    output.say(*_row([column._replace(style="bold") for column in columns], widths, headings))
+    for row in body:
+        output.say(*_row(columns, widths, row))
 
 
-def page(lines: Iterable[Line], pager: bool = True) -> None:
+def page(lines: Iterable[Line], pager: bool) -> None:
     """Print lines; through the pager if they overflow a terminal."""
     lines = iter(lines)
     if pager and output.on_terminal():

@@ -84,7 +84,7 @@ def print_threads(threads: Iterable[v1.Thread], by_creation: bool = False) -> No
         marks = "".join(f"[{mark}] " for mark in words.marks(thread)) if terminal else ""
         return [
             thread.fingerprint,
-            thread.id,
+            words.name(thread.id) if terminal else thread.id,
             words.when(thread.created_at if by_creation else thread.updated_at),
             words.number(thread.message_count),
             thread.cwd if with_cwd else "",

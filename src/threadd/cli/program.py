@@ -1,5 +1,7 @@
 """Finds the command to run, and turns however it ends into one line and an exit status."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -49,6 +51,11 @@ class Program(click.Group):
             sys.stdout.flush()
 
     def main(self, *args: Any, **settings: Any) -> NoReturn:
+        # Python's last sweep for garbage would take an eighth of a quick command's time.
+        atexit.register(gc.freeze)
+        for name in ("stdin", "stdout", "stderr"):
+            if getattr(sys, name) is None:  # the caller closed it
+                setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors=output.UNENCODABLE)

@@ -3,8 +3,6 @@
 import codecs
 import sys
 
-import click
-
 from threadd.cli import output
 from threadd.errors import InvalidInput
 
@@ -13,8 +11,6 @@ def given_text(*arguments: str) -> str:
     """The arguments joined; or, with none or `-`, standard input less its last line end."""
     if arguments not in ((), ("-",)):
         return " ".join(arguments)
-    if sys.stdin is None:
-        raise click.UsageError("there is no text: standard input is closed")
     if sys.stdin.isatty():
         output.note("Type the text, then Ctrl-D.")
     data = sys.stdin.buffer.read()

@@ -74,7 +74,7 @@ def rm(
 
 
 def _confirm(threads: list[v1.Thread], doomed: str) -> None:
-    if not (sys.stdin and sys.stdin.isatty()):
+    if not sys.stdin.isatty():
         raise click.UsageError(f"this would delete {doomed}; pass --yes to do so without a prompt")
     for thread in threads[:PREVIEW]:
         output.note(output.Span(thread.fingerprint, "yellow"), "  ", words.title(thread))

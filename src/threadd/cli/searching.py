@@ -53,7 +53,9 @@ def search(
         for hit in hits:
             jsonlines.emit(hit)
     elif output.on_terminal():
-        layout.page(line for hit in hits for line in _lines(hit))
+        for hit in hits:
+            for line in _lines(hit):
+                output.say(*line)
     else:
         layout.table([], (row for hit in hits for row in _rows(hit)))
 

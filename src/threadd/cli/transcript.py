@@ -1,7 +1,7 @@
 """Turns as lines for people to read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from threadd import jsontext, v1
 from threadd.cli import layout, output, safetext, words
@@ -18,6 +18,7 @@ ROLE_STYLES: dict[str, Style] = {
 FOLD_LINES = 6
 FOLD_CHARACTERS = 400
 SHORT_ARGUMENTS = 60
+REMINDER = 40
 
 
 @dataclass
@@ -27,14 +28,19 @@ class Transcript:
     full: bool = False
     # Goes before every line.
     margin: Span = Span("")  # noqa: RUF009
+    # A heading gives these only when they change.
     _minute: str = ""
+    _model: str = ""
+    # The calls that await a result, since calls run side by side and results name none.
+    _calls: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     def turn(self, turn: v1.Turn) -> Iterator[Line]:
-        for line in self._turn(turn):
+        body = list(self._body(turn))
+        heading = self._heading(turn) + ([] if body else [Span(" · empty", "dim")])
+        for line in (heading, *body, []):
             yield [self.margin, *line]
 
-    def _turn(self, turn: v1.Turn) -> Iterator[Line]:
-        yield self._heading(turn)
+    def _body(self, turn: v1.Turn) -> Iterator[Line]:
         quiet = turn.injected or turn.role == "event"
         for part in turn.parts:
             yield from self._part(part, quiet, is_output=turn.role == "tool")
@@ -42,12 +48,12 @@ class Transcript:
             yield from self._folded(turn.native.data.decode(errors="replace"), "dim")
         for key, value in sorted(turn.state_delta.items()):
             yield from self._folded(f"state {safetext.inline(key)} = {value}", "dim")
-        yield []
 
     def _heading(self, turn: v1.Turn) -> Line:
         minute = words.local(turn.created_at)
-        facts = [turn.author, turn.model, minute if minute != self._minute else ""]
-        self._minute = minute
+        facts = [turn.author]
+        facts += [new for new in (turn.model, minute) if new not in (self._model, self._minute)]
+        self._minute, self._model = minute, turn.model or self._model
         if turn.HasField("replaces"):
             facts.append(f"stands for {words.turns(turn.replaces)}")
         line = [Span(f"#{turn.seq} ", "dim"), Span(turn.role, ROLE_STYLES.get(turn.role, ""))]
@@ -75,6 +81,10 @@ class Transcript:
     def _call(self, call: v1.ToolCall) -> Iterator[Line]:
         heading = [Span(f"  → {call.name}", "cyan")]
         arguments = _arguments(call.arguments)
+        self._calls[call.id] = (
+            call.name,
+            safetext.flowed(arguments[:SHORT_ARGUMENTS].split("\n")[0]),
+        )
         if len(call.name + arguments) <= SHORT_ARGUMENTS and "\n" not in arguments:
             yield [*heading, Span(f"  {safetext.block(arguments)}".rstrip())]
         else:
@@ -82,8 +92,11 @@ class Transcript:
             yield from self._folded(arguments, "", indent=4)
 
     def _result(self, result: v1.ToolResult) -> Iterator[Line]:
-        heading = [Span(f"  ← {result.name or 'result'}", "cyan")]
-        yield [*heading, Span(" failed", "red")] if result.is_error else heading
+        name, arguments = self._calls.pop(result.call_id, ("result", ""))
+        heading = [Span(f"  ← {result.name or name}", "cyan")]
+        heading += [Span(" failed", "red")] if result.is_error else []
+        heading += [Span(f"  {layout.cut(arguments, REMINDER)}", "dim")] if arguments else []
+        yield heading
         yield from self._folded(result.text or result.structured, "dim", indent=4)
         for media in result.media:
             yield [Span(f"    {_media(media)}", "yellow")]
@@ -91,6 +104,8 @@ class Transcript:
     def _folded(self, text: str, style: Style, indent: int = 2) -> Iterator[Line]:
         text = _tidied(text)
         shown = "\n".join(text[:FOLD_CHARACTERS].split("\n")[:FOLD_LINES])
+        if len(shown) == FOLD_CHARACTERS and shown.rfind("\n") > FOLD_CHARACTERS // 2:
+            shown = shown.rpartition("\n")[0]
         rest = text[len(shown) :]
         hidden_lines = rest.count("\n")
         # A fold takes a line itself, so it must hide more than that.
@@ -126,7 +141,7 @@ def gist(turn: v1.Turn) -> str:
 
 
 def _tidied(text: str) -> str:
-    return safetext.block(text).rstrip().lstrip("\n")
+    return safetext.block(text.rstrip()).lstrip("\n")
 
 
 def _arguments(text: str) -> str:

@@ -28,6 +28,13 @@ def text(argument: str) -> str:
     return str(decoded(argument, None))
 
 
+def name(argument: str) -> str:
+    """An empty one is refused: the daemon would take it for none, and make one up."""
+    if not argument:
+        raise ValueError("it is empty")
+    return text(argument)
+
+
 def count(argument: str | int) -> int:
     if not re.fullmatch(r"[0-9]{1,18}", str(argument)):
         raise ValueError(f"{argument!r} is not a whole number from 0, of at most 18 digits")

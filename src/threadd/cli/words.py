@@ -8,6 +8,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from threadd import v1
 from threadd.cli import output, safetext
 
+LONGEST_NAME = 30
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -49,6 +51,11 @@ def title(thread: v1.Thread) -> str:
     return safetext.flowed(thread.title).strip()
 
 
+def name(thread_id: str) -> str:
+    """The id if it is short enough to be a name. Half a UUID tells a reader nothing."""
+    return thread_id if len(thread_id) <= LONGEST_NAME else ""
+
+
 def marks(thread: v1.Thread) -> list[str]:
     """What sets a thread apart from the ordinary."""
     facts = {
@@ -56,4 +63,4 @@ def marks(thread: v1.Thread) -> list[str]:
         "archived": thread.archived,
         "fork": thread.HasField("lineage"),
     }
-    return [name for name, holds in facts.items() if holds]
+    return [mark for mark, holds in facts.items() if holds]
