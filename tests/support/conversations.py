@@ -3,8 +3,11 @@
 import base64
 from decimal import Decimal
 
-PNG = b"\x89PNG\r\n\x1a\n\xfb\xff"
-PNG_BASE64 = base64.b64encode(PNG).decode()
+# One grey pixel.
+PNG_BASE64 = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGOoBwAAgQCA05RTSgAAAABJRU5ErkJggg=="
+)
+PNG = base64.b64decode(PNG_BASE64)
 PNG_URL = f"data:image/png;base64,{PNG_BASE64}"
 ARGUMENTS = {"station": 9007199254740993, "depth": Decimal("0.10000000000000000001")}
 ARGUMENTS_TEXT = '{"station":9007199254740993,"depth":0.10000000000000000001}'

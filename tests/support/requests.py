@@ -48,3 +48,15 @@ def outline_of(turns):
 def _compact(arguments):
     is_json = arguments.startswith("{") and arguments.endswith("}")
     return jsontext.dumps(jsontext.loads(arguments, "arguments")) if is_json else arguments
+
+
+def context(thread, format="openai-chat", **budget):
+    """The thread's context, which the vendor takes. `exact` has its fractions as Decimal."""
+    request = thread.context(format, **budget)
+    request.exact = jsontext.loads(request.proto.request, "the request")
+    vendors.check(format, request.exact)
+    return request
+
+
+def spans(ranges):
+    return [(span.first, span.last) for span in ranges]

@@ -56,9 +56,9 @@ def test_each_format_gives_the_same_content(format):
         ),
         (
             "gemini",
-            {"parts": [{"inline_data": {"mime_type": "image/png", "data": "iVBORw0KGgr7_w"}}]},
+            {"parts": [{"inline_data": {"mime_type": "image/png", "data": "-_8"}}]},
             "user",
-            [image(inline=PNG, media_type="image/png")],
+            [image(inline=b"\xfb\xff", media_type="image/png")],
         ),
     ],
 )
