@@ -1,0 +1,194 @@
+"""Search through a daemon."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+from support.turns import call, result, turn
+
+import threadd
+from threadd import v1
+
+
+def start(db, id, *turns, **fields):
+    thread = db.create(id, **fields)
+    if turns:
+        thread.append(*(turn("user", t) if isinstance(t, str) else t for t in turns))
+    return thread
+
+
+def ids(db, query, **options):
+    return [hit.thread.id for hit in db.search(query, **options)]
+
+
+def seqs(db, query, **options):
+    hits = db.search(query, **options)
+    return {hit.thread.id: sorted(found.seq for found in hit.turns) for hit in hits}
+
+
+def marked(pieces):
+    return "".join(f"[{piece.text}]" if piece.matched else piece.text for piece in pieces)
+
+
+def test_a_hit(db):
+    turns = "Hello", turn("assistant", "Your <b>flights</b>\n\nare booked")
+    start(db, "trip", *turns, title="Flight to Oslo", summary="A summary")
+    [hit] = db.search("flight")
+    assert (hit.thread.id, hit.thread.turn_count, hit.rank) == ("trip", 2, 1)
+    assert (marked(hit.title), marked(hit.summary)) == ("[Flight] to Oslo", "A summary")
+    assert [(found.seq, found.role, marked(found.snippet)) for found in hit.turns] == [
+        (2, "assistant", "Your <b>[flights]</b> are booked")
+    ]
+
+
+def test_titles_and_people_rank_above_tools_and_events_are_not_searched(db):
+    text = "the walrus is here"
+    start(db, "call", turn("assistant", call("1", "the", "walrus is here")))
+    start(db, "title", title=text)
+    start(db, "result", turn("tool", result("1", "walrus walrus walrus walrus")))
+    start(db, "user", text)
+    start(db, "event", turn("event", text))
+    start(db, "summary", summary=text)
+    start(db, "assistant", turn("assistant", text))
+    hits = list(db.search("walrus"))
+    assert [hit.thread.id for hit in hits[:4]] == ["title", "summary", "user", "assistant"]
+    assert {hit.thread.id for hit in hits[4:]} == {"call", "result"}
+    assert [hit.rank for hit in hits] == [1, 2, 3, 4, 5, 6]
+    assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
+
+
+def test_words_in_one_turn_rank_above_words_spread_over_a_thread(db):
+    start(db, "spread", "otter", "otter otter", "otter!", "nothing", "a kelp " + "bed " * 50)
+    start(db, "together", turn("tool", result("1", "otter and kelp " + "and more " * 200)))
+    start(db, "titled", "kelp", title="Otter")
+    start(db, "half", "otter")
+    assert ids(db, "otter kelp") == ["together", "titled", "spread"]
+    assert seqs(db, "otter kelp", turns_per_hit=2)["spread"] == [2, 5]
+
+
+def test_an_exclusion_applies_to_the_whole_thread(db):
+    start(db, "clean", "rm the build")
+    start(db, "later", "rm the build", "over rf radio")
+    start(db, "titled", "rm the build", title="RF")
+    start(db, "command", turn("tool", result("1", "$ rm -rf build")))
+    assert ids(db, "build -rf") == ["clean"]
+    assert ids(db, "rm -rf build") == ["command", "clean"]
+
+
+def test_one_long_thread_does_not_crowd_out_the_rest(db):
+    start(db, "long", *["heron"] * 3000)
+    for number in range(4):
+        start(db, f"short-{number}", "one heron among many other words")
+    hits = list(db.search("heron", limit=4))
+    assert [len(hit.turns) for hit in hits] == [3, 1, 1, 1]
+    assert [len(hit.turns) for hit in db.search("heron", limit=1, turns_per_hit=0)] == [0]
+
+
+def test_many_threads_and_a_filter_that_few_pass(db):
+    requests = []
+    for number in range(700):
+        fields = v1.ThreadFields(user=f"user-{number % 350}")
+        text = "finch" + " pad" * (number // 10)
+        requests += [
+            v1.CreateRequest(id=str(number), fields=fields),
+            v1.AppendRequest(thread_id=str(number), turns=[turn("user", text)]),
+        ]
+    db.batch(requests, atomic=True)
+    assert sorted(map(int, ids(db, "finch"))) == list(range(700))
+    assert sorted(map(int, ids(db, "finch", limit=10))) == list(range(10))
+    assert ids(db, "finch", user="user-349", limit=5) == ["349", "699"]
+    assert ids(db, "finch", contains="699", limit=1) == ["699"]
+
+
+def test_filters(db):
+    old = datetime(2020, 1, 1, tzinfo=UTC)
+    start(db, "a", "lynx", tags=["x"], metadata={"k": "v"}, cwd="/a", created_at=old)
+    start(db, "b", turn("assistant", "lynx"), tags=["x"], archived=True)
+    start(db, "c", title="lynx", app="zoo", updated_at=old)
+    after = datetime(2021, 1, 1, tzinfo=UTC)
+    for options, expected in [
+        ({"tags": ["x"]}, "ab"),
+        ({"tags": ["x"], "metadata": {"k": "v"}}, "a"),
+        ({"cwd": ""}, "bc"),
+        ({"app": "zoo"}, "c"),
+        ({"archived": False}, "ac"),
+        ({"created_before": after}, "a"),
+        ({"tags": ["x"], "created_after": after}, "b"),
+        ({"updated_before": after}, "c"),
+        ({"role": "assistant"}, "b"),
+        ({"thread_id": "a"}, "a"),
+        ({"thread_id": "a", "app": "zoo"}, ""),
+    ]:
+        assert sorted(ids(db, "lynx", **options)) == list(expected), options
+
+
+def test_bad_requests_name_the_cause(db):
+    with pytest.raises(threadd.InvalidInput, match="role is 'human'"):
+        ids(db, "x", role="human")
+    with pytest.raises(threadd.NotFound, match="nowhere"):
+        ids(db, "x", thread_id="nowhere")
+
+
+@pytest.mark.parametrize("query", ["", " ", "*", '"', "-", "((", "OR", "\0", "zq " * 100_000])
+def test_a_query_without_a_match_finds_nothing(db, query):
+    start(db, "a", "something")
+    assert ids(db, query) == []
+
+
+def test_namespaces_never_mix(daemon, db):
+    start(db, "mine", "narwhal", title="narwhal")
+    with daemon.connect(namespace="search-elsewhere") as other:
+        start(other, "theirs", "narwhal", "tusk")
+        assert ids(other, "narwhal") == ["theirs"]
+    assert ids(db, "narwhal") == ["mine"]
+    assert ids(db, "narwhal tusk") == []
+
+
+def test_a_shared_turn_is_one_hit_on_the_oldest_thread_that_holds_it(db):
+    source = start(db, "source", "ibis one", "ibis two", "ibis three")
+    short = source.fork(at=1, id="short")
+    source.fork(at=2, id="long", tags=["kept"]).append(turn("user", "ibis of my own"))
+    assert seqs(db, "ibis") == {"source": [1, 2, 3], "long": [3]}
+    assert seqs(db, "ibis", tags=["kept"]) == {"long": [1, 2, 3]}
+    assert seqs(db, "ibis", thread_id="short") == {"short": [1]}
+    assert seqs(db, "ibis -three") == {"short": [1], "long": [2, 3]}
+    source.delete()
+    assert seqs(db, "ibis") == {"short": [1], "long": [2, 3]}
+    assert seqs(db, "three") == {}
+    short.truncate(keep=0)
+    assert seqs(db, "ibis") == {"long": [1, 2, 3]}
+
+
+def test_a_turn_is_found_through_the_last_of_many_forks(db):
+    start(db, "0", "gannet")
+    requests = []
+    for number in range(1, 200):
+        requests += [
+            v1.CreateForkRequest(source_id=str(number - 1), id=str(number)),
+            v1.AppendRequest(thread_id=str(number), turns=[turn("user", f"step{number}")]),
+        ]
+    db.batch(requests, atomic=True)
+    assert seqs(db, "gannet step199") == {"199": [1, 200]}
+    db.batch([v1.DeleteRequest(thread_id=str(number)) for number in range(150)], atomic=True)
+    assert seqs(db, "gannet") == {"150": [1]}
+
+
+def test_a_match_at_the_end_of_a_huge_turn(db):
+    start(db, "log", turn("tool", result("1", "line of output\n" * 200_000 + "fatal: kestrel")))
+    [hit] = db.search('"fatal: kestrel"')
+    assert marked(hit.turns[0].snippet).endswith("line of output [fatal: kestrel]")
+
+
+def test_the_airline_conversations(db, shared_data):
+    lines = (shared_data / "openai-chat/airline.jsonl").read_text().splitlines()
+    for line in lines:
+        db.create().append(*json.loads(line)["messages"])
+    hits = list(db.search("mia_li_3668"))
+    assert len(hits) == 4
+    assert all("[mia_li_3668]" in marked(found.snippet) for hit in hits for found in hit.turns)
+
+
+def test_the_chinese_conversations(db, shared_data):
+    for record in json.loads((shared_data / "sharegpt/tool-calls-zh.json").read_text()):
+        start(db, None, *(message["value"] for message in record["conversations"]))
+    assert (len(ids(db, "发票")), len(ids(db, "密码"))) == (2, 4)
