@@ -28,7 +28,7 @@ _JSON_COLUMNS = {
 
 
 def records(path: Path) -> Iterator[Item]:
-    """One for each row, numbered like a line. None if the database is another program's."""
+    """One for each row, numbered like a line."""
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
         database.text_factory = bytes
         columns = [
@@ -36,6 +36,8 @@ def records(path: Path) -> Iterator[Item]:
             for row in database.execute("PRAGMA table_info(conversations)")
         ]
         if "raw_messages" not in columns:
+            # Another program's database: a record that no format recognizes.
+            yield Record(0, None)
             return
         for number, row in enumerate(database.execute("SELECT * FROM conversations"), 1):
             try:

@@ -155,7 +155,7 @@ class _Scanner:
 
     def _describe(self, error: simplejson.JSONDecodeError) -> str:
         what = error.msg.partition(" %r")[0].removesuffix(" at")
-        found = ascii(self._text[error.pos : error.pos + 12])
+        found = ascii(self._text[error.pos : error.pos + 12].partition("\n")[0] or "\n")
         below = self._text.count("\n", self._at, error.pos)
         where = f" on line {self._line + below}" if below else ""
         return f"not valid JSON: {what[0].lower()}{what[1:]} at {found}{where}"

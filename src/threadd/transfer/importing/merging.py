@@ -155,10 +155,18 @@ class Merge:
                 self._append(history, turns[: len(turns) // 2], updated)
                 self._append(history, turns[len(turns) // 2 :], updated)
             else:
-                place = f"after turn {history.thread.turn_count} of {quoted(history.thread.id)}"
-                line = self._conversation.lines.get(turns[0].id, self._conversation.line)
-                self._report.skip(self._job.file, line, f"a turn {place} is refused: {error}")
+                self._leave_out(history, turns[0], error)
             return
         history.extend(turns, reply)
         self._changed.add(history.thread.id)
         self._report.turns_added += reply.added
+
+    def _leave_out(self, history: History, turn: v1.Turn, error: InvalidInput) -> None:
+        conversation, thread = self._conversation, history.thread
+        cause = (
+            f"the turn after turn {thread.turn_count} of {quoted(thread.id)} is refused: {error}"
+        )
+        self._report.skip(self._job.file, conversation.lines.get(turn.id, conversation.line), cause)
+        for later in conversation.turns:
+            if later.replaces.last_id == turn.id:
+                later.replaces.CopyFrom(v1.Range(last=thread.turn_count))
