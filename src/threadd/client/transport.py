@@ -70,6 +70,15 @@ class Target:
         home = Home.find()
         return cls(home.address(), namespace, tuple(headers), credentials, home)
 
+    def options(self) -> dict[str, Any]:
+        """The arguments from which `find` gives this target again."""
+        return {
+            "address": None if self.home else self.address,
+            "namespace": self.namespace,
+            "token": dict(self.headers).get("authorization", "").removeprefix("Bearer "),
+            "credentials": self.credentials,
+        }
+
     def error(self, failed: Any) -> Error:
         """The typed error for a failed gRPC call."""
         code, details = failed.code(), failed.details() or ""

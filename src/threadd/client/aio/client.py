@@ -59,7 +59,7 @@ async def connect(
 
 
 class Client(Scope, Closing):
-    """Makes and finds threads. Its own state and artifacts are the namespace's."""
+    """Makes and finds threads. Its own state, records and artifacts are the namespace's."""
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection, v1.Scope(namespace=True))
@@ -68,6 +68,16 @@ class Client(Scope, Closing):
 
     def __repr__(self) -> str:
         return f"Client({self.address!r}, namespace={self.namespace!r})"
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments with which either `connect` makes another client like this one."""
+        connection = self._connection
+        return {
+            **connection.target.options(),
+            "timeout": connection.timeout,
+            "retry_for": connection.retry_for,
+        }
 
     async def close(self) -> None:
         """Release its leases, and end its drafts and watches."""
@@ -200,17 +210,17 @@ class Client(Scope, Closing):
         return await Watch(self._connection, request, timeout).open()
 
     def user(self, user: str, *, app: str = "") -> Scope:
-        """The state and artifacts of one user of one app."""
+        """The state, records and artifacts of one user of one app."""
         return Scope(self._connection, v1.Scope(user=build(v1.AppUser, app=app, user=user)))
 
     def app(self, app: str) -> Scope:
-        """The state and artifacts of an app."""
+        """The state, records and artifacts of an app."""
         return Scope(self._connection, build(v1.Scope, app=app))
 
     async def erase(
         self, user: str, *, app: str | None = None, request_id: str | None = None
     ) -> v1.EraseResponse:
-        """Delete a user's threads, state and artifacts, in one app or in all."""
+        """Delete a user's threads, state, records and artifacts, in one app or in all."""
         request = build(v1.EraseRequest, request_id=request_id, user=user, app=app)
         erased: v1.EraseResponse = await self.call(request)
         return erased

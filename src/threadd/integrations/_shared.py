@@ -1,0 +1,102 @@
+"""What the adapters share: a way to the daemon, and the message for a missing extra."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncIterator, Hashable
+from importlib.util import find_spec
+from typing import Any, TypeAlias
+
+import threadd
+import threadd.aio
+
+AnyClient: TypeAlias = threadd.Client | threadd.aio.Client
+
+_ENVIRONMENT = ("THREADD_HOME", "THREADD_ADDR", "THREADD_TOKEN", "THREADD_NAMESPACE")
+
+
+def require(module: str, extra: str) -> None:
+    """Raise an error that names the extra, unless the framework's module is installed."""
+    try:
+        found = find_spec(module)
+    except ModuleNotFoundError:  # not even its parent
+        found = None
+    if found is None:
+        raise ModuleNotFoundError(
+            f"this adapter needs {module}: pip install 'threadd[{extra}]'", name=module
+        )
+
+
+class Clients:
+    """An adapter's clients, blocking and async, each opened when it is first needed.
+
+    A given client serves its own kind of call, and lends its options to the other kind. The
+    clients opened here are shared by all adapters, so that an adapter costs nothing to make and
+    needs no closing, and so that concurrent writes go together.
+    """
+
+    def __init__(self, client: AnyClient | None = None) -> None:
+        if not isinstance(client, AnyClient | None):
+            raise threadd.InvalidInput(
+                f"client cannot be a {type(client).__name__}: give what threadd.connect() "
+                "or `await threadd.aio.connect()` returns"
+            )
+        self._given = client
+        self._options = client.options if client else {}
+
+    def sync(self) -> threadd.Client:
+        if isinstance(self._given, threadd.Client):
+            return self._given
+        destination = self._destination()
+        with _opening:
+            if destination not in _blocking:
+                _blocking[destination] = threadd.connect(**self._options)
+            return _blocking[destination]
+
+    async def aio(self) -> threadd.aio.Client:
+        """The client for the running event loop."""
+        if isinstance(self._given, threadd.aio.Client):
+            return self._given
+        loop = asyncio.get_running_loop()
+        pool = _pools.get(loop) or await _Pool().serve(loop)
+        return await pool.client(self._destination(), self._options)
+
+    def _destination(self) -> Hashable:
+        return (*self._options.values(), *map(os.environ.get, _ENVIRONMENT))
+
+
+class _Pool:
+    """The clients of one event loop, which close when it shuts down."""
+
+    def __init__(self) -> None:
+        self._clients: dict[Hashable, threadd.aio.Client] = {}
+        self._opening = asyncio.Lock()
+
+    async def serve(self, loop: asyncio.AbstractEventLoop) -> "_Pool":
+        for other in list(_pools):
+            if other.is_closed():  # by hand, with no shutdown
+                _pools.pop(other, None)
+        _pools[loop] = self
+        # A loop has one hook for its shutdown: it closes the generators that began on it.
+        self._lifetime = self._live(loop)
+        return await anext(self._lifetime)
+
+    async def client(self, destination: Hashable, options: dict[str, Any]) -> threadd.aio.Client:
+        if destination not in self._clients:
+            async with self._opening:
+                if destination not in self._clients:
+                    self._clients[destination] = await threadd.aio.connect(**options)
+        return self._clients[destination]
+
+    async def _live(self, loop: asyncio.AbstractEventLoop) -> AsyncIterator["_Pool"]:
+        try:
+            yield self
+        finally:
+            _pools.pop(loop, None)
+            for client in list(self._clients.values()):
+                await client.close()
+
+
+_opening = threading.Lock()
+_blocking: dict[Hashable, threadd.Client] = {}
+_pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
