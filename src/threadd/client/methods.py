@@ -16,12 +16,15 @@ M = TypeVar("M", bound=Message)
 WRITE_NAMES: dict[type[Message], str] = {
     type(getattr(v1.Write(), field.name)): field.name for field in v1.Write.DESCRIPTOR.fields
 }
+_STORE_SERVICE = v1.Write.DESCRIPTOR.file.services_by_name["StoreService"]
 
 
 def method_for(request: Any) -> Any:
     """The descriptor of the call that takes this message, or this class of message."""
     descriptor = request.DESCRIPTOR
-    for service in descriptor.file.services_by_name.values():
+    # The calls for records are declared apart from their messages, with the store's.
+    services = (*descriptor.file.services_by_name.values(), _STORE_SERVICE)
+    for service in services:
         for method in service.methods:
             if method.input_type.full_name == descriptor.full_name:
                 return method

@@ -110,6 +110,24 @@ class Artifact(View[v1.Artifact]):
     created_at: datetime
 
 
+class Record(View[v1.Record]):
+    """Bytes under a key."""
+
+    _shown = ("key", "version")
+
+    key: bytes
+    value: bytes
+    version: int
+    expires_at: datetime | None
+
+
+class Written(View[v1.WriteRecordsResponse]):
+    """How many records each change touched, and the version of those that were set."""
+
+    counts: list[int]
+    version: int
+
+
 class Stats(View[v1.StatsResponse]):
     """The daemon and its store."""
 

@@ -4,6 +4,7 @@ from threadd.client.aio.client import Client, connect
 from threadd.client.aio.draft import Draft
 from threadd.client.aio.lease import Lease
 from threadd.client.aio.manager import Manager
+from threadd.client.aio.records import Records
 from threadd.client.aio.scope import Scope
 from threadd.client.aio.state import State
 from threadd.client.aio.streams import Listing, Stream, Turns
@@ -11,16 +12,19 @@ from threadd.client.aio.thread import Thread
 from threadd.client.aio.watch import Watch
 from threadd.client.arguments import UNSET, Fields, Filter
 from threadd.client.events import Event
+from threadd.client.record_changes import Change
 from threadd.client.results import (
     Appended,
     Artifact,
     Context,
     Diff,
     Hit,
+    Record,
     Relative,
     Stats,
     ThreadInfo,
     Truncated,
+    Written,
 )
 from threadd.client.turns import Turn
 from threadd.errors import (
@@ -39,6 +43,7 @@ __all__ = [
     "UNSET",
     "Appended",
     "Artifact",
+    "Change",
     "Client",
     "Conflict",
     "Context",
@@ -58,6 +63,8 @@ __all__ = [
     "Manager",
     "NotFound",
     "Reason",
+    "Record",
+    "Records",
     "Relative",
     "Scope",
     "State",
@@ -70,5 +77,6 @@ __all__ = [
     "Turns",
     "Unavailable",
     "Watch",
+    "Written",
     "connect",
 ]

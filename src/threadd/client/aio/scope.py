@@ -5,6 +5,7 @@ from typing import Any
 from threadd import v1
 from threadd.client.aio import runtime
 from threadd.client.aio.connection import Connection
+from threadd.client.aio.records import Records
 from threadd.client.aio.state import State
 from threadd.client.aio.streams import Stream
 from threadd.client.arguments import build
@@ -13,7 +14,7 @@ from threadd.errors import InvalidInput
 
 
 class Scope:
-    """An owner of state and artifacts."""
+    """An owner of state, records and artifacts."""
 
     def __init__(self, connection: Connection, scope: v1.Scope) -> None:
         self._connection = connection
@@ -22,6 +23,10 @@ class Scope:
     @property
     def state(self) -> State:
         return State(self._connection, self._scope)
+
+    @property
+    def records(self) -> Records:
+        return Records(self._connection, self._scope)
 
     async def render(self, template: str) -> str:
         """Fill `{key}`, `{key?}` and `{artifact.NAME}` from this owner's state and artifacts."""

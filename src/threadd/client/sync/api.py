@@ -3,21 +3,25 @@
 
 from threadd.client.arguments import UNSET, Fields, Filter
 from threadd.client.events import Event
+from threadd.client.record_changes import Change
 from threadd.client.results import (
     Appended,
     Artifact,
     Context,
     Diff,
     Hit,
+    Record,
     Relative,
     Stats,
     ThreadInfo,
     Truncated,
+    Written,
 )
 from threadd.client.sync.client import Client, connect
 from threadd.client.sync.draft import Draft
 from threadd.client.sync.lease import Lease
 from threadd.client.sync.manager import Manager
+from threadd.client.sync.records import Records
 from threadd.client.sync.scope import Scope
 from threadd.client.sync.state import State
 from threadd.client.sync.streams import Listing, Stream, Turns
@@ -40,6 +44,7 @@ __all__ = [
     "UNSET",
     "Appended",
     "Artifact",
+    "Change",
     "Client",
     "Conflict",
     "Context",
@@ -59,6 +64,8 @@ __all__ = [
     "Manager",
     "NotFound",
     "Reason",
+    "Record",
+    "Records",
     "Relative",
     "Scope",
     "State",
@@ -71,5 +78,6 @@ __all__ = [
     "Turns",
     "Unavailable",
     "Watch",
+    "Written",
     "connect",
 ]

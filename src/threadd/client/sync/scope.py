@@ -7,13 +7,14 @@ from threadd import v1
 from threadd.client.arguments import build
 from threadd.client.results import Artifact
 from threadd.client.sync.connection import Connection
+from threadd.client.sync.records import Records
 from threadd.client.sync.state import State
 from threadd.client.sync.streams import Stream
 from threadd.errors import InvalidInput
 
 
 class Scope:
-    """An owner of state and artifacts."""
+    """An owner of state, records and artifacts."""
 
     def __init__(self, connection: Connection, scope: v1.Scope) -> None:
         self._connection = connection
@@ -22,6 +23,10 @@ class Scope:
     @property
     def state(self) -> State:
         return State(self._connection, self._scope)
+
+    @property
+    def records(self) -> Records:
+        return Records(self._connection, self._scope)
 
     def render(self, template: str) -> str:
         """Fill `{key}`, `{key?}` and `{artifact.NAME}` from this owner's state and artifacts."""
