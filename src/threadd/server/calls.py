@@ -8,6 +8,7 @@ from google.protobuf.message import Message
 
 from threadd.core import (
     ancestry,
+    artifact_reading,
     context,
     creating,
     listing,
@@ -16,11 +17,13 @@ from threadd.core import (
     rendering,
     spending,
     state,
+    uploading,
     watching,
     writes,
 )
 from threadd.core.call import Call
 from threadd.core.store import Store
+from threadd.images.checker import ImageChecker
 from threadd.search import SearchIndex
 from threadd.server.stats import Stats
 from threadd.storage.engine import Reader
@@ -57,6 +60,9 @@ def handlers(store: Store, index: SearchIndex, stats: Stats) -> dict[str, Handle
         "Publish": partial(watching.publish, store),
         "GetState": reader(state.get_state),
         "Render": partial(rendering.render, store),
+        "PutArtifact": partial(uploading.put, store, ImageChecker(store.limits.max_image_pixels)),
+        "GetArtifact": partial(artifact_reading.get, store),
+        "ListArtifacts": partial(artifact_reading.list_references, store),
         "Lineage": reader(ancestry.lineage),
         "Tree": partial(ancestry.tree, store),
         "Diff": reader(ancestry.diff),

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from threadd.core import collector, timers
+from threadd.core import collector, sweeping, timers
 from threadd.core.store import Store
 from threadd.errors import Error
 from threadd.server.settings import Settings
@@ -36,12 +36,17 @@ def background(store: Store, settings: Settings) -> list[Coroutine[Any, Any, Non
         await timers.trim_log(store)
         return min(_MINUTE, store.log_seconds / 4)
 
+    async def sweep() -> float:
+        await sweeping.sweep(store)
+        return sweeping.DAY_SECONDS
+
     async def expire() -> float:
         ttl = settings.default_ttl_seconds
         # It reads every thread, so it lets a few come due together.
         return max(await timers.expire_by_default(store, ttl), min(ttl / 10, 10 * _MINUTE))
 
     jobs = [_after_commits(store, collect), _after_commits(store, fire_timers), _repeat(forget)]
+    jobs.append(_repeat(sweep))
     if settings.default_ttl_seconds:
         jobs.append(_repeat(expire))
     return jobs

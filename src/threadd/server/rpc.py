@@ -34,7 +34,6 @@ def add_services(
         methods = {
             method.name: _Method(method, handlers[method.name], admission).for_grpc()
             for method in service.methods
-            if method.name in handlers
         }
         server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(service.full_name, methods)]

@@ -1,0 +1,37 @@
+"""Removing what crashes leave behind: abandoned uploads, and blobs that nothing refers to."""
+
+import asyncio
+import fcntl
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from threadd.core import collector
+from threadd.core.store import Store
+from threadd.storage import keys
+from threadd.storage.engine import Reader, any_under
+
+DAY_SECONDS = 24 * 3600
+_SLICE = 500
+
+
+async def sweep(store: Store, older_than: float = DAY_SECONDS) -> None:
+    """Safe with any age: a Put in progress holds locks on its upload and on its blob."""
+    _remove_abandoned(store.engine.blobs.spool, time.time() - older_than)
+    stored = await store.engine.blobs.older_than(older_than)
+    for start in range(0, len(stored), _SLICE):
+        for sha256 in await store.read(_unused, stored[start : start + _SLICE]):
+            await collector.discard_if_unused(store, sha256)
+        await asyncio.sleep(0)
+
+
+def _unused(txn: Reader, blobs: list[bytes]) -> list[bytes]:
+    return [sha256 for sha256 in blobs if not any_under(txn, keys.blob_uses(sha256))]
+
+
+def _remove_abandoned(spool: Path, cutoff: float) -> None:
+    for path in spool.iterdir():
+        with suppress(FileNotFoundError, IsADirectoryError, BlockingIOError), path.open() as file:
+            if path.stat().st_mtime <= cutoff:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink()

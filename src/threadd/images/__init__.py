@@ -1,0 +1,1 @@
+"""Checking images by their content, away from the daemon's own memory."""
