@@ -26,6 +26,9 @@ class Reason(StrEnum):
     CURSOR_EXPIRED = "CURSOR_EXPIRED"
     UNAVAILABLE = "UNAVAILABLE"
     OVERLOADED = "OVERLOADED"
+    UNAUTHENTICATED = "UNAUTHENTICATED"
+    PERMISSION_DENIED = "PERMISSION_DENIED"
+    TOKEN_EXISTS = "TOKEN_EXISTS"
     DISK_FULL = "DISK_FULL"
     DAMAGED = "DAMAGED"
     INTERNAL = "INTERNAL"
@@ -86,6 +89,18 @@ class Unavailable(Error):
     default_reason = Reason.UNAVAILABLE
 
 
+class Unauthenticated(Error):
+    """The call came over the network without a token, or with one that is unknown or revoked."""
+
+    default_reason = Reason.UNAUTHENTICATED
+
+
+class PermissionDenied(Error):
+    """The token does not reach this namespace, or does not allow this call. Nothing changed."""
+
+    default_reason = Reason.PERMISSION_DENIED
+
+
 # Status codes go by name, so that the rules need not import gRPC.
 TABLE: dict[str, tuple[type[Error], str]] = {
     Reason.INVALID_INPUT: (InvalidInput, "INVALID_ARGUMENT"),
@@ -107,6 +122,9 @@ TABLE: dict[str, tuple[type[Error], str]] = {
     Reason.CURSOR_EXPIRED: (CursorExpired, "OUT_OF_RANGE"),
     Reason.UNAVAILABLE: (Unavailable, "UNAVAILABLE"),
     Reason.OVERLOADED: (Unavailable, "UNAVAILABLE"),
+    Reason.UNAUTHENTICATED: (Unauthenticated, "UNAUTHENTICATED"),
+    Reason.PERMISSION_DENIED: (PermissionDenied, "PERMISSION_DENIED"),
+    Reason.TOKEN_EXISTS: (Conflict, "ALREADY_EXISTS"),
     Reason.DISK_FULL: (Unavailable, "RESOURCE_EXHAUSTED"),
     Reason.DAMAGED: (Error, "DATA_LOSS"),
     Reason.INTERNAL: (Error, "INTERNAL"),

@@ -4,7 +4,7 @@ import fcntl
 import hashlib
 import itertools
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -22,9 +22,10 @@ class Spool:
     A directory whose lock is free was left behind, and any program may deliver its writes.
     """
 
-    def __init__(self, cache: Path, target: Target) -> None:
+    def __init__(self, cache: Path, targets: Sequence[Target]) -> None:
         self._cache = cache
-        destination = f"{target.address}\0{target.namespace}".encode()
+        addresses = ",".join(sorted(target.address for target in targets))
+        destination = f"{addresses}\0{targets[0].namespace}".encode()
         self._prefix = hashlib.sha256(destination).hexdigest()[:16]
         self._directory = cache / "pending" / f"{self._prefix}-{new_request_id()}"
         self._numbers = itertools.count()

@@ -3,8 +3,11 @@
 import math
 import os
 import random
+import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,13 +15,16 @@ from urllib.parse import quote
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
+from threadd._version import __version__
+from threadd.client import tls
+from threadd.endpoint import Endpoint
 from threadd.errors import Error, InvalidInput, Reason, Unavailable, failure, quoted
 from threadd.home import Home, socket_address
 
 DEFAULT_TIMEOUT = 30.0
 DEFAULT_RETRY_FOR = 10.0
 
-CHANNEL_OPTIONS = [
+_OPTIONS = [
     # The daemon's limit decides, both ways, so that raising it needs no change here.
     ("grpc.max_send_message_length", -1),
     ("grpc.max_receive_message_length", -1),
@@ -28,6 +34,16 @@ CHANNEL_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),
 ]
+# A host that vanishes closes no connection. These notice it in time to renew a lease elsewhere.
+_TCP_OPTIONS = [
+    ("grpc.min_reconnect_backoff_ms", 5_000),  # despite its name, the time allowed to connect
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 5_000),
+    ("grpc.http2.ping_timeout_ms", 5_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+# A comma parts addresses only where another follows, since a socket's path may hold one.
+_BETWEEN_ADDRESSES = re.compile(r"\s*,\s*(?=unix:|[^,/]*:[0-9]+\s*(?:,|$)|$)")
 
 # How gRPC itself reports a connection that is missing, or that broke during the call.
 _BROKEN = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED}
@@ -36,11 +52,12 @@ _BROKEN_DETAILS = ("Stream removed", "RST_STREAM", "Socket closed")
 
 @dataclass(frozen=True)
 class Target:
-    """Where calls go, and what each carries."""
+    """One daemon to which calls go, and what each carries."""
 
     address: str
     namespace: str
     headers: tuple[tuple[str, str], ...] = field(repr=False)
+    # The caller's own, if any.
     credentials: grpc.ChannelCredentials | None
     # Set if the daemon is the local one, which the client may start.
     home: Home | None
@@ -48,12 +65,12 @@ class Target:
     @classmethod
     def find(
         cls,
-        address: str | None,
+        address: str | Sequence[str] | None,
         namespace: str | None,
         token: str | None,
         credentials: grpc.ChannelCredentials | None,
-    ) -> "Target":
-        """Fill what the caller left out from the environment."""
+    ) -> list["Target"]:
+        """One for each address. The environment fills in what the caller left out."""
         address = address or os.environ.get("THREADD_ADDR")
         namespace = namespace or os.environ.get("THREADD_NAMESPACE") or "default"
         token = (os.environ.get("THREADD_TOKEN", "") if token is None else token).strip()
@@ -65,22 +82,53 @@ class Target:
             raise InvalidInput("the token holds characters that no token has; copy it again")
         if token:
             headers.append(("authorization", f"Bearer {token}"))
-        if address:
-            return cls(_grpc_target(address), namespace, tuple(headers), credentials, None)
-        home = Home.find()
-        return cls(home.address(), namespace, tuple(headers), credentials, home)
+        if not address:
+            home = Home.find()
+            return [cls(home.address(), namespace, tuple(headers), credentials, home)]
+        if isinstance(address, str):
+            address = [part for part in _BETWEEN_ADDRESSES.split(address) if part] or [address]
+        return [
+            cls(place, namespace, tuple(headers), credentials, None)
+            for place in map(_grpc_target, address)
+        ]
 
-    def options(self) -> dict[str, Any]:
-        """The arguments from which `find` gives this target again."""
-        return {
-            "address": None if self.home else self.address,
-            "namespace": self.namespace,
-            "token": dict(self.headers).get("authorization", "").removeprefix("Bearer "),
-            "credentials": self.credentials,
-        }
+    @cached_property
+    def channel_credentials(self) -> grpc.ChannelCredentials | None:
+        endpoint = None if self.address.startswith("unix:") else Endpoint.parse(self.address)
+        return self.credentials or (tls.credentials_for(endpoint) if endpoint else None)
+
+    @property
+    def channel_options(self) -> list[tuple[str, int]]:
+        return _OPTIONS if self.address.startswith("unix:") else _OPTIONS + _TCP_OPTIONS
+
+    @property
+    def token(self) -> str:
+        return dict(self.headers).get("authorization", "").removeprefix("Bearer ")
 
     def error(self, failed: Any) -> Error:
         """The typed error for a failed gRPC call."""
+        error = self._typed(failed)
+        if isinstance(error, Unavailable):
+            error.metadata["address"] = self.address
+        return error
+
+    def silence(self) -> Unavailable:
+        message = f"the daemon at {self.address} did not answer within the timeout"
+        return Unavailable(message, metadata={"address": self.address})
+
+    def outdated(self, sign: str) -> str:
+        """Says that the daemon is older than this client, and what to do."""
+        remedy = (
+            "run `threadd stop`, and start it again"
+            if self.address.startswith("unix:")
+            else "upgrade threadd on its host, and restart it there"
+        )
+        return (
+            f"the daemon at {self.address} {sign}, so it is older than this client"
+            f" ({__version__}); {remedy}"
+        )
+
+    def _typed(self, failed: Any) -> Error:
         code, details = failed.code(), failed.details() or ""
         for key, value in failed.trailing_metadata() or ():
             if key == "grpc-status-details-bin":
@@ -88,6 +136,10 @@ class Target:
                 info = error_details_pb2.ErrorInfo()
                 if any(item.Unpack(info) and info.domain == "threadd" for item in status.details):
                     return failure(info.reason, status.message or details, **info.metadata)
+        if code is grpc.StatusCode.UNIMPLEMENTED:
+            return Error(self.outdated("does not know this call"), code.name)
+        if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
+            return failure(code.name, f"{self.address} refused the call: {details}")  # a proxy
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
             return self.silence()
         if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
@@ -98,11 +150,15 @@ class Target:
             )
         if code in _BROKEN or any(sign in details for sign in _BROKEN_DETAILS):
             cause = details.rpartition("last error: ")[2]
-            return Unavailable(f"cannot reach the daemon at {self.address} ({cause})")
+            return Unavailable(f"cannot reach the daemon at {self.address}{self._how} ({cause})")
         return Error(f"the call to {self.address} failed with {code.name}: {details}", code.name)
 
-    def silence(self) -> Unavailable:
-        return Unavailable(f"the daemon at {self.address} did not answer within the timeout")
+    @property
+    def _how(self) -> str:
+        """When only one side uses TLS, gRPC says no more than that the socket closed."""
+        if self.address.startswith("unix:"):
+            return ""
+        return " with TLS" if self.channel_credentials else " without TLS"
 
 
 def closed() -> Unavailable:
@@ -139,6 +195,7 @@ def _grpc_target(address: str) -> str:
         path = Path(address.removeprefix("unix:").removeprefix("//"))
         if path.name and os.path.isdir(path.parent):
             return socket_address(path.absolute())
-    elif ":" not in address:
-        raise InvalidInput(f"the address {quoted(address)} is neither unix:PATH nor HOST:PORT")
-    return address
+        return address
+    if endpoint := Endpoint.parse(address):
+        return str(endpoint)
+    raise InvalidInput(f"the address {quoted(address)} is neither unix:PATH nor HOST:PORT")

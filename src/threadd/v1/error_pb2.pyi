@@ -31,6 +31,9 @@ class ErrorReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ERROR_REASON_DAMAGED: _ClassVar[ErrorReason]
     ERROR_REASON_INTERNAL: _ClassVar[ErrorReason]
     ERROR_REASON_RECORD_MISMATCH: _ClassVar[ErrorReason]
+    ERROR_REASON_UNAUTHENTICATED: _ClassVar[ErrorReason]
+    ERROR_REASON_PERMISSION_DENIED: _ClassVar[ErrorReason]
+    ERROR_REASON_TOKEN_EXISTS: _ClassVar[ErrorReason]
 ERROR_REASON_UNSPECIFIED: ErrorReason
 ERROR_REASON_INVALID_INPUT: ErrorReason
 ERROR_REASON_OUT_OF_RANGE: ErrorReason
@@ -54,6 +57,9 @@ ERROR_REASON_DISK_FULL: ErrorReason
 ERROR_REASON_DAMAGED: ErrorReason
 ERROR_REASON_INTERNAL: ErrorReason
 ERROR_REASON_RECORD_MISMATCH: ErrorReason
+ERROR_REASON_UNAUTHENTICATED: ErrorReason
+ERROR_REASON_PERMISSION_DENIED: ErrorReason
+ERROR_REASON_TOKEN_EXISTS: ErrorReason
 
 class Error(_message.Message):
     __slots__ = ("reason", "message", "metadata")

@@ -35,7 +35,9 @@ from threadd.errors import (
     LeaseLost,
     Locked,
     NotFound,
+    PermissionDenied,
     Reason,
+    Unauthenticated,
     Unavailable,
 )
 
@@ -62,6 +64,7 @@ __all__ = [
     "Locked",
     "Manager",
     "NotFound",
+    "PermissionDenied",
     "Reason",
     "Record",
     "Records",
@@ -75,6 +78,7 @@ __all__ = [
     "Truncated",
     "Turn",
     "Turns",
+    "Unauthenticated",
     "Unavailable",
     "Watch",
     "Written",

@@ -1,6 +1,6 @@
 """Calls with deadlines and retries, to a daemon that is started or revived when it may be."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 from google.protobuf.message import Message
@@ -34,30 +34,47 @@ class Closing:
 
 
 class Connection:
-    def __init__(self, target: Target, timeout: float, retry_for: float) -> None:
+    """Calls go to one of the targets until it is unavailable, and then to the next."""
+
+    def __init__(self, targets: Sequence[Target], timeout: float, retry_for: float) -> None:
         if not timeout > 0:
             raise InvalidInput(f"timeout cannot be {timeout}: give a positive number of seconds")
-        self.target = target
+        self.targets = targets
         self.timeout = timeout
         self.retry_for = retry_for
         self.closed = False
         # Leases and drafts, whose background work must end with the connection.
         self.dependents: set[Closing] = set()
-        self.channel = runtime.Channel(target)
+        self._channels = [runtime.Channel(target) for target in targets]
+        self._current = 0
+
+    @property
+    def target(self) -> Target:
+        return self.targets[self._current]
+
+    @property
+    def channel(self) -> runtime.Channel:
+        return self._channels[self._current]
 
     async def open(self) -> None:
-        """Check that the daemon serves. The local one is started if need be."""
-        patience = Patience(self.timeout, self.timeout)
+        """Find a daemon that serves. The local one is started if need be."""
         if self.target.home:
-            await self._start(self.target.home, patience)
-        else:
-            await self._check_health(patience)
+            return await self._start(self.target.home, Patience(self.timeout, self.timeout))
+        failures = []
+        for index in range(len(self.targets)):
+            self._current = index
+            try:
+                return await self._check_health(Patience(self.timeout / len(self.targets), 0))
+            except Unavailable as error:
+                failures.append(str(error))
+        raise Unavailable("; ".join(failures))
 
     async def close(self) -> None:
         for dependent in list(self.dependents):
             await dependent.close()
         self.closed = True
-        await self.channel.close()
+        for channel in self._channels:
+            await channel.close()
 
     def patience(self, timeout: float | None = None, retry_for: float | None = None) -> Patience:
         return Patience(
@@ -96,6 +113,7 @@ class Connection:
             try:
                 return await attempt(patience.left)
             except Unavailable as error:
+                self.pass_over(error)
                 pause = patience.pause()
                 if pause is None or self.closed or error.reason == Reason.DISK_FULL:
                     raise
@@ -104,6 +122,12 @@ class Connection:
                 await self._start(home, patience)
             else:
                 await runtime.sleep(pause)
+
+    def pass_over(self, error: Unavailable) -> None:
+        """Turn to the next daemon, unless a call that met the same failure has done so."""
+        current = self._current
+        if error.metadata.get("address") == self.targets[current].address:
+            self._current = (current + 1) % len(self.targets)
 
     async def _start(self, home: Home, patience: Patience) -> None:
         with Starter(home) as starter:

@@ -33,6 +33,7 @@ class Draft(Closing):
         self._send = send
         self._deltas: list[v1.Delta] = []
         self._published = 0
+        self._published_to = connection.target
         self._closed = False
         self._in_order = runtime.Mutex()
         self._interval = 1.0
@@ -54,6 +55,8 @@ class Draft(Closing):
         async with self._in_order:
             if self._closed:
                 raise InvalidInput("the draft is closed; begin another")
+            if self._published_to is not self._connection.target:
+                self._published, self._published_to = 0, self._connection.target
             request = copy_of(self._header)
             request.offset = self._published
             request.deltas.extend([*self._deltas[self._published :], *deltas])

@@ -22,7 +22,7 @@ from google.protobuf.message import Message
 
 from threadd.client.aio.merging import Merger
 from threadd.client.methods import Stubs
-from threadd.client.transport import CHANNEL_OPTIONS, Target, closed
+from threadd.client.transport import Target, closed
 from threadd.errors import Unavailable
 
 __all__ = [
@@ -47,10 +47,11 @@ class Channel:
 
     def __init__(self, target: Target) -> None:
         self._target = target
+        credentials = target.channel_credentials
         self._channel = (
-            grpc.aio.secure_channel(target.address, target.credentials, CHANNEL_OPTIONS)
-            if target.credentials
-            else grpc.aio.insecure_channel(target.address, CHANNEL_OPTIONS)
+            grpc.aio.secure_channel(target.address, credentials, target.channel_options)
+            if credentials
+            else grpc.aio.insecure_channel(target.address, target.channel_options)
         )
         self._stubs = Stubs(self._channel)
         self._merger = Merger(self._call_alone)

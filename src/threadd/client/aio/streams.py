@@ -24,6 +24,8 @@ class Pages:
     def __init__(self, connection: Connection, request: Message) -> None:
         self.connection = connection
         self.attempts = 0
+        # Where the latest attempt went.
+        self.target = connection.target
         self._request: Any = copy_of(request)
         self._replies: runtime.Replies | None = None
         self._resumable = True
@@ -44,6 +46,7 @@ class Pages:
         if self._ended:
             return None
         if self._replies is None:
+            self.target = self.connection.target
             self._replies = self.connection.channel.stream(self._request)
             self.attempts += 1
             if self._ended:  # closed meanwhile, from another thread
@@ -128,7 +131,9 @@ class Stream(Closing, Generic[T]):
         try:
             return self._keep(await self._pages.next(connection.patience(self._timeout)))
         except TimeoutError:
-            raise connection.target.silence() from None
+            silence = self._pages.target.silence()
+            connection.pass_over(silence)
+            raise silence from None
 
     def _keep(self, page: Any) -> bool:
         if page is not None:

@@ -36,7 +36,9 @@ from threadd.errors import (
     LeaseLost,
     Locked,
     NotFound,
+    PermissionDenied,
     Reason,
+    Unauthenticated,
     Unavailable,
 )
 
@@ -63,6 +65,7 @@ __all__ = [
     "Locked",
     "Manager",
     "NotFound",
+    "PermissionDenied",
     "Reason",
     "Record",
     "Records",
@@ -76,6 +79,7 @@ __all__ = [
     "Truncated",
     "Turn",
     "Turns",
+    "Unauthenticated",
     "Unavailable",
     "Watch",
     "Written",

@@ -3,7 +3,7 @@
 
 import builtins
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Unpack
 
@@ -34,7 +34,7 @@ from threadd.errors import InvalidInput
 
 
 def connect(
-    address: str | None = None,
+    address: str | Sequence[str] | None = None,
     *,
     namespace: str | None = None,
     token: str | None = None,
@@ -43,7 +43,7 @@ def connect(
     credentials: grpc.ChannelCredentials | None = None,
 ) -> "Client":
     """Reach the daemon at `address` or THREADD_ADDR; without either, the local one, started if
-    need be.
+    need be. Of several addresses, in a list or parted by commas, it uses one that serves.
 
     Each call has `timeout` seconds in all, and is retried for `retry_for` of them while the
     daemon is unavailable.
@@ -62,7 +62,7 @@ class Client(Scope, Closing):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection, v1.Scope(namespace=True))
-        self.address = connection.target.address
+        self.address = ",".join(target.address for target in connection.targets)
         self.namespace = connection.target.namespace
 
     def __repr__(self) -> str:
@@ -73,7 +73,10 @@ class Client(Scope, Closing):
         """The arguments with which either `connect` makes another client like this one."""
         connection = self._connection
         return {
-            **connection.target.options(),
+            "address": None if connection.target.home else self.address,
+            "namespace": self.namespace,
+            "token": connection.target.token,
+            "credentials": connection.target.credentials,
             "timeout": connection.timeout,
             "retry_for": connection.retry_for,
         }

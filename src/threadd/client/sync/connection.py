@@ -1,7 +1,7 @@
 # Generated from ../aio/connection.py by `make generate`.
 """Calls with deadlines and retries, to a daemon that is started or revived when it may be."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 from google.protobuf.message import Message
@@ -35,30 +35,47 @@ class Closing:
 
 
 class Connection:
-    def __init__(self, target: Target, timeout: float, retry_for: float) -> None:
+    """Calls go to one of the targets until it is unavailable, and then to the next."""
+
+    def __init__(self, targets: Sequence[Target], timeout: float, retry_for: float) -> None:
         if not timeout > 0:
             raise InvalidInput(f"timeout cannot be {timeout}: give a positive number of seconds")
-        self.target = target
+        self.targets = targets
         self.timeout = timeout
         self.retry_for = retry_for
         self.closed = False
         # Leases and drafts, whose background work must end with the connection.
         self.dependents: set[Closing] = set()
-        self.channel = runtime.Channel(target)
+        self._channels = [runtime.Channel(target) for target in targets]
+        self._current = 0
+
+    @property
+    def target(self) -> Target:
+        return self.targets[self._current]
+
+    @property
+    def channel(self) -> runtime.Channel:
+        return self._channels[self._current]
 
     def open(self) -> None:
-        """Check that the daemon serves. The local one is started if need be."""
-        patience = Patience(self.timeout, self.timeout)
+        """Find a daemon that serves. The local one is started if need be."""
         if self.target.home:
-            self._start(self.target.home, patience)
-        else:
-            self._check_health(patience)
+            return self._start(self.target.home, Patience(self.timeout, self.timeout))
+        failures = []
+        for index in range(len(self.targets)):
+            self._current = index
+            try:
+                return self._check_health(Patience(self.timeout / len(self.targets), 0))
+            except Unavailable as error:
+                failures.append(str(error))
+        raise Unavailable("; ".join(failures))
 
     def close(self) -> None:
         for dependent in list(self.dependents):
             dependent.close()
         self.closed = True
-        self.channel.close()
+        for channel in self._channels:
+            channel.close()
 
     def patience(self, timeout: float | None = None, retry_for: float | None = None) -> Patience:
         return Patience(
@@ -93,6 +110,7 @@ class Connection:
             try:
                 return attempt(patience.left)
             except Unavailable as error:
+                self.pass_over(error)
                 pause = patience.pause()
                 if pause is None or self.closed or error.reason == Reason.DISK_FULL:
                     raise
@@ -101,6 +119,12 @@ class Connection:
                 self._start(home, patience)
             else:
                 runtime.sleep(pause)
+
+    def pass_over(self, error: Unavailable) -> None:
+        """Turn to the next daemon, unless a call that met the same failure has done so."""
+        current = self._current
+        if error.metadata.get("address") == self.targets[current].address:
+            self._current = (current + 1) % len(self.targets)
 
     def _start(self, home: Home, patience: Patience) -> None:
         with Starter(home) as starter:

@@ -5,6 +5,7 @@ import builtins
 import logging
 import os
 import uuid
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -44,7 +45,7 @@ class Manager(Closing):
 
     def __init__(
         self,
-        address: str | None = None,
+        address: str | Sequence[str] | None = None,
         *,
         namespace: str | None = None,
         token: str | None = None,
@@ -55,11 +56,11 @@ class Manager(Closing):
         autosave: Seconds | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        target = Target.find(address, namespace, token, None)
-        self._connection = Connection(target, timeout, _RETRY_SECONDS)
+        targets = Target.find(address, namespace, token, None)
+        self._connection = Connection(targets, timeout, _RETRY_SECONDS)
         self._client = Client(self._connection)
         self._connected = False
-        self._spool = Spool(Path(cache_dir or platformdirs.user_cache_dir("threadd")), target)
+        self._spool = Spool(Path(cache_dir or platformdirs.user_cache_dir("threadd")), targets)
         self._owner: dict[str, Any] = {"app": app, "user": user}
         self._format = format
         self._current: Thread | None = None

@@ -11,7 +11,7 @@ import grpc
 from google.protobuf.message import Message
 
 from threadd.client.methods import Stubs
-from threadd.client.transport import CHANNEL_OPTIONS, Target, closed
+from threadd.client.transport import Target, closed
 
 __all__ = ["Background", "Channel", "Mutex", "Replies", "StateBase", "invoke", "sleep"]
 
@@ -21,10 +21,11 @@ class Channel:
 
     def __init__(self, target: Target) -> None:
         self._target = target
+        credentials = target.channel_credentials
         self._channel = (
-            grpc.secure_channel(target.address, target.credentials, CHANNEL_OPTIONS)
-            if target.credentials
-            else grpc.insecure_channel(target.address, CHANNEL_OPTIONS)
+            grpc.secure_channel(target.address, credentials, target.channel_options)
+            if credentials
+            else grpc.insecure_channel(target.address, target.channel_options)
         )
         self._stubs = Stubs(self._channel)
         self._closed = False
