@@ -90,7 +90,7 @@ async def test_merged_writes_arrive_once_across_a_crash():
         for number in range(10):
             await chat.append(said(f"{name}{number}"))
 
-    with Daemon(env={"THREADD_DIE_AT": "after_commit:6"}) as daemon:
+    with Daemon(flags=["--store", "lmdb"], env={"THREADD_DIE_AT": "after_commit:6"}) as daemon:
         async with threadd.aio.connect(daemon.address, timeout=120, retry_for=120) as db:
             chat = await db.create()
             writers = asyncio.gather(*(write(chat, name) for name in "abcdefgh"))

@@ -26,7 +26,7 @@ _RETRY_SECONDS = 10.0
 
 
 class Follower:
-    def __init__(self, store: Store, directory: Path) -> None:
+    def __init__(self, store: Store, directory: Path | None) -> None:
         self._store = store
         self._directory = directory
         self._worker: Worker | None = None

@@ -72,10 +72,19 @@ def turns_of(owner: bytes, first: int, last: int) -> Query:
 class Index:
     """Changes show in `searcher` once they are committed."""
 
-    def __init__(self, directory: Path, store_id: str) -> None:
-        """Open the index, or start an empty one in place of any that cannot be used."""
+    def __init__(self, directory: Path | None, store_id: str) -> None:
+        """Without a directory, it is kept in memory."""
         self._identity = [_VERSION, store_id]
         self._bookmark: bytes | None = None
+        if directory is None:
+            self._open(None)
+        else:
+            self._recover(directory)
+        self._writer = self._index.writer(_WRITER_BYTES, num_threads=1)
+        self._writer.garbage_collect_files()  # what a crash left
+
+    def _recover(self, directory: Path) -> None:
+        """Open the index, or start an empty one in place of any that cannot be used."""
         try:
             _verify(directory)
             self._open(directory)
@@ -85,11 +94,9 @@ class Index:
         if self._bookmark is None:
             clear(directory)
             self._open(directory)
-        self._writer = self._index.writer(_WRITER_BYTES, num_threads=1)
-        self._writer.garbage_collect_files()  # what a crash left
 
-    def _open(self, directory: Path) -> None:
-        self._index = tantivy.Index(SCHEMA, str(directory))
+    def _open(self, directory: Path | None) -> None:
+        self._index = tantivy.Index(SCHEMA, None if directory is None else str(directory))
         self._index.config_reader("manual")
         self._index.register_tokenizer("words", words.analyzer(stemmed=False))
         self._index.register_tokenizer("stems", words.analyzer(stemmed=True))

@@ -28,7 +28,8 @@ _TYPICAL_SCORE = 10
 
 
 class SearchIndex:
-    def __init__(self, store: Store, directory: Path) -> None:
+    def __init__(self, store: Store, directory: Path | None) -> None:
+        """Without a directory, the index is kept in memory."""
         self._store = store
         self._follower = Follower(store, directory)
 

@@ -32,9 +32,9 @@ class WorkerFailed(Exception):
 class Worker:
     """Runs functions of the index, one at a time. The first that fails ends the process."""
 
-    def __init__(self, directory: Path, store_id: str, *, discard: bool) -> None:
+    def __init__(self, directory: Path | None, store_id: str, *, discard: bool) -> None:
         start = f"from {__name__} import serve; serve()"
-        arguments = [str(directory), store_id, "discard" if discard else "keep"]
+        arguments = [str(directory or ""), store_id, "discard" if discard else "keep"]
         self._channel, theirs = socket.socketpair()
         with theirs:
             # Popen, because an event loop's own way may fork, which gRPC does not survive.
@@ -106,7 +106,7 @@ def serve() -> NoReturn:
     try:
         while header := requests.read(_LENGTH.size):
             function, args, kwargs = pickle.loads(requests.read(*_LENGTH.unpack(header)))
-            index = index or _open(Path(directory), store_id, discard=mode == "discard")
+            index = index or _open(directory, store_id, discard=mode == "discard")
             channel.sendall(_framed(("", function(index, *args, **kwargs))))
     except BaseException as error:  # a panic in tantivy is no Exception
         channel.sendall(_framed((f"{type(error).__name__}: {error}", None)))
@@ -114,7 +114,10 @@ def serve() -> NoReturn:
         os._exit(0)  # without waiting for merges, which the next worker takes up
 
 
-def _open(directory: Path, store_id: str, *, discard: bool) -> Index:
+def _open(place: str, store_id: str, *, discard: bool) -> Index:
+    if not place:
+        return Index(None, store_id)
+    directory = Path(place)
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     # The worker of a daemon that was just killed may still be finishing a call.
     fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX)

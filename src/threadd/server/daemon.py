@@ -59,7 +59,7 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         stack.push_async_callback(engine.close)
         store = Store(engine, settings.limits, settings.log_seconds)
         index_directory = home.path / "index"
-        index = SearchIndex(store, index_directory)
+        index = SearchIndex(store, None if store_name == engines.MEMORY else index_directory)
         stack.push_async_callback(index.close)
         await stack.enter_async_context(_running([index.run(), *jobs.background(store, settings)]))
         handlers = calls.handlers(store, index, Stats(store, store_name, index_directory))

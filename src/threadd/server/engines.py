@@ -8,8 +8,10 @@ from threadd.home import Home
 from threadd.storage import disk
 from threadd.storage.engine import Engine
 from threadd.storage.lmdb_engine import LmdbEngine
+from threadd.storage.memory_engine import MemoryEngine
 
 DEFAULT = "lmdb"
+MEMORY = "memory"
 
 
 def open_engine(home: Home, store: str | None) -> tuple[Engine, str]:
@@ -22,7 +24,7 @@ def open_engine(home: Home, store: str | None) -> tuple[Engine, str]:
             f" {home.config}. For the home's own store, give --store {DEFAULT}"
         )
     engine, name = _open(home, store or DEFAULT)
-    if name != last:
+    if name not in (last, MEMORY):
         draft = note.with_suffix(".new")
         draft.write_bytes(os.fsencode(name) + b"\n")
         disk.sync(draft)
@@ -33,6 +35,8 @@ def open_engine(home: Home, store: str | None) -> tuple[Engine, str]:
 
 def _open(home: Home, store: str) -> tuple[Engine, str]:
     kind, _, place = store.partition(":")
+    if store == MEMORY:
+        return MemoryEngine(home.path / "incoming"), MEMORY
     if kind == "lmdb":
         own = home.path / "store"
         directory = Path(place).expanduser().absolute() if place else own

@@ -21,8 +21,9 @@ _PATIENCE_SECONDS = 60
 class Daemon:
     """A real daemon in a child process, which a `with` block starts and stops.
 
-    Without `home` it gets a temporary one, which `close` removes. `flags` go to `threadd serve`
-    and `env` into its environment; change either, and the next start uses it.
+    Without `home` it keeps its threads in memory, and gets a temporary home that `close` removes.
+    `flags` go to `threadd serve` and `env` into its environment; change either, and the next
+    start uses it.
     """
 
     def __init__(
@@ -71,7 +72,9 @@ class Daemon:
         """Start it unless it runs, and wait until it serves."""
         if self._process is None or self._process.ended:
             self._home.create()
-            self._process = Process(self._home, self.flags, os.environ | self.env, detached=False)
+            # Of two --store flags, the last counts.
+            flags = ["--store", "memory", *self.flags] if self._temporary else self.flags
+            self._process = Process(self._home, flags, os.environ | self.env, detached=False)
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not self._serves():
             if self._process.ended:
