@@ -7,6 +7,8 @@ import pytest
 import threadd.aio
 from threadd.testing import Daemon
 
+pytest_plugins = ["support.stores"]
+
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -44,17 +46,17 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def daemon():
+def daemon(tmp_path_factory):
     """One daemon for all the tests that leave it running."""
-    with Daemon() as running:
+    with Daemon(tmp_path_factory.mktemp("daemon")) as running:
         yield running
         assert "Traceback" not in running.log, running.log
 
 
 @pytest.fixture
-def own_daemon():
+def own_daemon(tmp_path_factory):
     """A daemon for one test to kill or configure."""
-    with Daemon() as running:
+    with Daemon(tmp_path_factory.mktemp("daemon")) as running:
         yield running
 
 

@@ -6,6 +6,10 @@ import sys
 import textwrap
 import time
 
+import pytest
+
+import threadd
+
 
 def said(text, role="user"):
     return {"role": role, "content": text}
@@ -33,3 +37,18 @@ def program(source, *arguments):
             yield process
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def refused(reason, naming=""):
+    """The block must fail for this reason, with a message that holds `naming`."""
+    with pytest.raises(threadd.Error) as failed:
+        yield failed
+    assert failed.value.reason == reason, failed.value
+    assert naming in str(failed.value)
+
+
+def thread_of(db, *messages, id=None, **fields):
+    chat = db.create(id, **fields)
+    chat.append(*map(said, messages))
+    return chat
