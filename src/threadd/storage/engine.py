@@ -1,7 +1,7 @@
 """What the rules ask of an engine: ordered key-value transactions, a change log, and blobs."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
@@ -60,6 +60,12 @@ class Writer(Reader, Protocol):
         """Undo what the block did if it raises."""
 
 
+# Can be pickled. Called in another process, it opens one consistent view, for as long as needed.
+Snapshot = Callable[[], AbstractContextManager[Reader]]
+# Is told how much of some long work is done, and the total, which is 0 if unknown.
+Progress = Callable[[int, int], None]
+
+
 class Blobs(Protocol):
     """The bytes of artifacts, by SHA-256."""
 
@@ -98,6 +104,15 @@ class Engine(Protocol):
 
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
         """Have `on_commit` called on the event loop after each commit, with what it logged."""
+
+    def snapshot(self) -> AbstractAsyncContextManager[Snapshot]:
+        """For reading everything, with `apart.run`, while writes go on. It has all earlier ones."""
+
+    async def compact(self, progress: Progress) -> None:
+        """Give back unused space, and leave no trace of what is deleted, while writes go on.
+
+        It never runs beside a snapshot or another compaction of the same daemon.
+        """
 
     async def disk_bytes(self) -> int: ...
 

@@ -9,8 +9,10 @@ import os
 import shutil
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate
 
@@ -19,14 +21,16 @@ import lmdb
 from threadd.crashpoints import crash_point
 from threadd.errors import Error, Reason, Unavailable, failure
 from threadd.limits import MIB
-from threadd.storage import disk
-from threadd.storage.engine import Blobs, LogEntry, P, Reader, T, Writer
+from threadd.storage import apart, disk
+from threadd.storage.engine import Blobs, LogEntry, P, Progress, Reader, Snapshot, T, Writer
 from threadd.storage.file_blobs import FileBlobs
-from threadd.storage.lmdb_engine.environment import open_environment
+from threadd.storage.lmdb_engine import copying
+from threadd.storage.lmdb_engine.environment import DATA_FILE, LOCK_FILE, open_environment
 from threadd.storage.lmdb_engine.transaction import LmdbReader, LmdbWriter
 
 # A group takes no more writes after this long, so that the loop gets its turn.
 _GROUP_SECONDS = 0.01
+_COPY = "compacting"
 
 
 @dataclass(slots=True)
@@ -53,6 +57,9 @@ class LmdbEngine:
         self._listeners: list[Callable[[Sequence[LogEntry]], None]] = []
         self._clock = 0
         self._closed = False
+        # While compacting: the keys that were written since the copy took them.
+        self._uncopied: set[bytes] | None = None
+        shutil.rmtree(directory / _COPY, ignore_errors=True)  # left by a crash
 
     async def read(
         self, rule: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
@@ -78,6 +85,35 @@ class LmdbEngine:
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
         self._listeners.append(on_commit)
 
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[Snapshot]:
+        try:
+            yield partial(copying.read_snapshot, self._directory)
+        finally:
+            self._forget_dead_readers()
+
+    async def compact(self, progress: Progress) -> None:
+        """Write the live pairs into a new file, bring that level, and rename it into place."""
+        copy = self._directory / _COPY
+        self._uncopied = set()
+        try:
+            with disk.naming_a_full_disk():
+                disk.make_directory(copy)
+                await apart.run(progress, copying.copy_live_pairs, self._directory, copy)
+                crash_point("after_copy")
+                # The last close of a large file is slow, so it is kept for another thread.
+                old_file = os.open(self._directory / DATA_FILE, os.O_RDONLY)
+                try:
+                    await self._move_to(copy, self._uncopied)
+                finally:
+                    await asyncio.to_thread(os.close, old_file)
+        except lmdb.Error as error:
+            raise self._explain(error) from error
+        finally:
+            self._uncopied = None
+            self._forget_dead_readers()
+            await asyncio.to_thread(shutil.rmtree, copy, ignore_errors=True)
+
     async def disk_bytes(self) -> int:
         return await asyncio.to_thread(disk.size_of, self._directory)
 
@@ -91,6 +127,32 @@ class LmdbEngine:
     def _check_open(self) -> None:
         if self._closed:
             raise Unavailable("the daemon is stopping")
+
+    def _forget_dead_readers(self) -> None:
+        """The reader of a process that was killed would stop the reuse of pages for good."""
+        if not self._closed:
+            self._tables.env.reader_check()
+
+    async def _move_to(self, copy: Path, uncopied: set[bytes]) -> None:
+        new = open_environment(copy, sync=False)
+        with new.env:
+            for _ in range(2):  # the second round leaves little to sync while writes wait
+                await asyncio.to_thread(disk.sync, copy / DATA_FILE)
+                arrived = 0
+                # Each step takes more than arrived since the last, so writers cannot outrun it.
+                while not copying.catch_up(self._tables, new, uncopied, 2 * arrived):
+                    left = len(uncopied)
+                    await asyncio.sleep(0)
+                    arrived = len(uncopied) - left
+            new.env.sync(True)
+        # Nothing is awaited from the last step to the end, so no write can fall between the files.
+        self._check_open()
+        crash_point("before_swap")
+        (copy / DATA_FILE).replace(self._directory / DATA_FILE)
+        crash_point("after_swap")
+        self._tables.env.close()
+        (self._directory / LOCK_FILE).unlink(missing_ok=True)  # it describes the old file
+        self._tables = open_environment(self._directory)
 
     def _commit_waiting(self) -> None:
         try:
@@ -146,6 +208,8 @@ class LmdbEngine:
             writer.write_log()
             crash_point("before_commit")
         crash_point("after_commit")
+        if self._uncopied is not None:
+            self._uncopied.update(writer.written_keys())
         return writer.logged
 
     def _grow_map(self) -> bool:

@@ -10,7 +10,7 @@ from threadd.errors import Error, Reason, failure
 from threadd.storage import disk
 from threadd.storage.engine import FORMAT_VERSION
 
-DATA_FILE = "data.mdb"
+DATA_FILE, LOCK_FILE = "data.mdb", "lock.mdb"
 FORMAT_KEY, ID_KEY, FLOOR_KEY = b"format", b"id", b"floor"
 
 _TABLES = (b"meta", b"data", b"log", b"topics")
@@ -28,11 +28,15 @@ class Environment:
     topics: lmdb._Database  # topic, position
     id: bytes
 
+    @property
+    def all(self) -> list[lmdb._Database]:
+        return [self.meta, self.data, self.log, self.topics]
 
-def open_environment(directory: Path) -> Environment:
+
+def open_environment(directory: Path, *, sync: bool = True) -> Environment:
     try:
         _refuse_unknown_format(directory)
-        env = _map(directory)
+        env = _map(directory, sync=sync)
         with env.begin(write=True) as txn:
             meta, data, log, topics = (env.open_db(name, txn) for name in _TABLES)
             txn.put(FORMAT_KEY, b"%d" % FORMAT_VERSION, overwrite=False, db=meta)
@@ -44,11 +48,21 @@ def open_environment(directory: Path) -> Environment:
     return Environment(env, meta, data, log, topics, store_id)
 
 
-def _map(directory: Path) -> lmdb.Environment:
+def open_to_read(directory: Path) -> Environment:
+    """From another process than the one that has it open to write."""
+    env = _map(directory, readonly=True)
+    meta, data, log, topics = (env.open_db(name, create=False) for name in _TABLES)
+    with env.begin(meta) as txn:
+        return Environment(env, meta, data, log, topics, bytes(txn.get(ID_KEY, b"")))
+
+
+def _map(directory: Path, *, sync: bool = True, readonly: bool = False) -> lmdb.Environment:
     size = _MAP_BYTES
     while True:
         try:
-            return lmdb.open(str(directory), map_size=size, max_dbs=len(_TABLES), mode=0o700)
+            return lmdb.open(
+                str(directory), size, readonly=readonly, sync=sync, max_dbs=len(_TABLES), mode=0o700
+            )
         except lmdb.MemoryError:
             # Address space is capped. The engine grows the map when it has to.
             size //= 4

@@ -60,6 +60,9 @@ class LmdbWriter(LmdbReader):
     def changed(self) -> bool:
         return bool(self._undo or self.logged or self._trim_upto)
 
+    def written_keys(self) -> Iterator[bytes]:
+        return (key for key, _ in self._undo)
+
     def put(self, key: bytes, value: bytes) -> None:
         self._undo.append((key, self._txn.replace(key, value)))
 
