@@ -17,6 +17,7 @@ COMMANDS = {
         "diff": "family:diff",
         "context": "context:context",
         "usage": "usage:usage",
+        "web": "web:web",
     },
     "Change": {
         "new": "editing:new",
@@ -31,7 +32,14 @@ COMMANDS = {
         "serve": "serve:serve",
         "status": "daemon:status",
         "stop": "daemon:stop",
+        "token": "tokens:token",
         "completion": "completion:completion",
+    },
+    "Look after the store": {
+        "verify": "operations:verify",
+        "backup": "operations:backup",
+        "restore": "operations:restore",
+        "compact": "operations:compact",
     },
     "Move data": {
         "import": "importing:import_",

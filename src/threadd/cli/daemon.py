@@ -35,16 +35,20 @@ def status(invocation: Invocation) -> None:
         return
     output.say(f"threadd {stats.version} is ", Span("running", "green"))
     freeing = " (deleted turns are being freed)" if stats.freeing else ""
-    for name, value in {
+    facts = {
         "pid": str(stats.pid),
         "started": words.when(stats.started_at),
         "address": address,
+        "listen": stats.listen,
         "store": stats.store,
         "threads": words.number(stats.threads),
         "turns": words.number(stats.turns),
         "on disk": words.size(stats.disk_bytes) + freeing,
-    }.items():
-        output.say(Span(f"{name:9}", "dim"), value)
+    }
+    # A token that is not for the whole store is told nothing of the machine.
+    for name in facts if stats.pid else ("address", "threads", "turns"):
+        if facts[name]:
+            output.say(Span(f"{name:9}", "dim"), facts[name])
 
 
 @click.command()
@@ -55,11 +59,7 @@ def status(invocation: Invocation) -> None:
 def stop(invocation: Invocation, timeout: int) -> None:
     """Stop the local daemon, once it has finished its writes."""
     home = Home.find()
-    if invocation.named_address not in (None, home.address(), f"unix:{home.socket}"):
-        raise click.UsageError(
-            f"stop reaches only the daemon of THREADD_HOME, not {invocation.named_address}; "
-            "drop --address and THREADD_ADDR"
-        )
+    invocation.refuse_another_daemon("stop")
     pid = home.running_pid()
     if pid is not None:
         with suppress(ProcessLookupError):

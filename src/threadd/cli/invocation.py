@@ -43,6 +43,15 @@ class Invocation:
         home = Home.find()
         return self.named_address or (home.address() if home.running_pid() else None)
 
+    def refuse_another_daemon(self, command: str) -> None:
+        """For a command that works on THREADD_HOME itself."""
+        home = Home.find()
+        if self.named_address not in (None, home.address(), f"unix:{home.socket}"):
+            raise click.UsageError(
+                f"{command} reaches only the daemon of THREADD_HOME, not {self.named_address}; "
+                "drop --address and THREADD_ADDR"
+            )
+
     def thread(self, name: str) -> v1.Thread:
         """The thread with this id or fingerprint."""
         from threadd import v1

@@ -6,11 +6,13 @@ import sys
 import tomllib
 from collections.abc import Callable
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from threadd.cli import values
+from threadd.endpoint import Endpoint
 from threadd.errors import InvalidInput, quoted
 from threadd.home import Home
 from threadd.limits import Limits
@@ -27,6 +29,7 @@ Ctrl-C stops the daemon.
 """
 # gRPC takes a message's size as a 32-bit number.
 _LIMIT = click.IntRange(1, 2**31 - 1)
+_PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 class _ConfiguredCommand(click.Command):
@@ -34,10 +37,10 @@ class _ConfiguredCommand(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing and not set(args) & set(ctx.help_option_names):
-            ctx.default_map = self._configured(ctx, Home.find())
+            ctx.default_map = self.configured(ctx, Home.find())
         return super().parse_args(ctx, args)
 
-    def _configured(self, ctx: click.Context, home: Home) -> dict[str, Any]:
+    def configured(self, ctx: click.Context, home: Home) -> dict[str, Any]:
         try:
             table = tomllib.loads(home.config.read_text("utf-8-sig"))
         except (FileNotFoundError, NotADirectoryError):
@@ -56,6 +59,8 @@ class _ConfiguredCommand(click.Command):
             try:
                 if isinstance(value, dict | list):
                     raise click.BadParameter("it takes one value")
+                if flags[name].type is _PEM_FILE:
+                    value = home.path / Path(str(value)).expanduser()
                 defaults[name] = str(value)
                 flags[name].type_cast_value(ctx, defaults[name])
             except click.BadParameter as error:
@@ -81,8 +86,28 @@ def _positive_duration(argument: str) -> timedelta:
     return duration
 
 
+def _endpoint(argument: str) -> Endpoint:
+    if endpoint := Endpoint.parse(argument):
+        return endpoint
+    raise ValueError(f"{quoted(argument)} is not HOST:PORT, such as 127.0.0.1:7070 or [::]:7070")
+
+
 @click.command(cls=_ConfiguredCommand)
 @click.option("--store", metavar="STORE", help="Where threads live: lmdb:DIR. Default: the home.")
+@click.option(
+    "--listen",
+    type=_endpoint,
+    metavar="HOST:PORT",
+    help="Also serve TCP, to callers with a token. Port 0 picks one, which `status` shows.",
+)
+@click.option("--tls-cert", type=_PEM_FILE, help="The certificate chain for --listen, in PEM.")
+@click.option("--tls-key", type=_PEM_FILE, help="Its private key, in PEM.")
+@click.option(
+    "--tls-client-ca", type=_PEM_FILE, help="Callers also need a certificate that this CA signed."
+)
+@click.option(
+    "--tls-by-proxy", is_flag=True, help="Listen off loopback without TLS: a proxy provides it."
+)
 @click.option(
     "--default-ttl",
     type=values.duration,
@@ -107,6 +132,11 @@ def _positive_duration(argument: str) -> timedelta:
 @_limit_options
 def serve(
     store: str | None,
+    listen: Endpoint | None,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    tls_client_ca: Path | None,
+    tls_by_proxy: bool,
     default_ttl: timedelta,
     log_retention: timedelta,
     max_calls: int,
@@ -118,11 +148,21 @@ def serve(
     as in `default_ttl = "90d"`; a flag wins over it.
     """
     from threadd.server import daemon
+    from threadd.server.network import Network
     from threadd.server.settings import Settings
+
+    tls = (tls_cert, tls_key, tls_client_ca, tls_by_proxy)
+    if any(tls) and not listen:
+        raise click.UsageError("the --tls options need --listen")
+    try:
+        network = Network(listen, *tls) if listen else None
+    except InvalidInput as error:
+        raise click.UsageError(str(error)) from None
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     settings = Settings(
         store=store,
+        network=network,
         default_ttl_seconds=default_ttl.total_seconds(),
         log_seconds=log_retention.total_seconds(),
         max_calls=max_calls,

@@ -140,6 +140,13 @@ class Stats(View[v1.StatsResponse]):
     turns: int
     disk_bytes: int
     freeing: bool
+    listen: str
+
+
+class Problems(list[v1.Problem]):
+    """What is damaged in the store. `verified` says how much was checked."""
+
+    verified: v1.Verified
 
 
 class Context(dict[str, Any]):

@@ -33,17 +33,23 @@ async def collect(store: Store) -> None:
     while await store.read(any_under, keys.LOOSE_RECORDS):
         await store.write(_free_records)
         await asyncio.sleep(0.001)
-    while loose := await store.read(lambda txn: first(txn.scan(keys.LOOSE_BLOB))):
-        await discard_if_unused(store, loose[0])
+    while not store.backups and (loose := await store.read(_next_loose_blob)):
+        await discard_if_unused(store, loose)
 
 
 async def discard_if_unused(store: Store, sha256: bytes) -> None:
     """Commit first, unlink after: a crash in between leaves the note to try again."""
     async with store.blob_lock(sha256):
         if not await store.read(any_under, keys.blob_uses(sha256)):
+            if store.backups:
+                return
             crash_point("before_unlink")
             await store.engine.blobs.discard(sha256)
         await store.write(_forget_loose_blob, sha256)
+
+
+def _next_loose_blob(txn: Reader) -> bytes | None:
+    return next((sha256 for sha256, _ in txn.scan(keys.LOOSE_BLOB)), None)
 
 
 def _forget_loose_blob(txn: Writer, sha256: bytes) -> None:

@@ -5,13 +5,14 @@ All of it happens before the transaction, and for a large request off the event 
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from threadd import jsontext, v1
 from threadd.core import artifacts, fields, frames, state, times, usage
 from threadd.errors import InvalidInput, quoted
 from threadd.formats import messages
+from threadd.formats.messages.media import media_in
 from threadd.limits import KIB, Limits, check_name
 from threadd.storage.rows_pb2 import TurnRow
 
@@ -34,22 +35,24 @@ class Packed:
     usage: v1.Usage | None
     state_delta: dict[str, str]
     replaces: v1.Range | None
+    # Whether the thread must refer to its artifacts. That of an archived turn once did.
+    must_reach: bool = True
 
 
 def pack_all(turns: Iterable[v1.Turn], limits: Limits) -> list[Packed]:
-    return [_pack(turn, limits, f"turns[{index}]") for index, turn in enumerate(turns)]
+    return [pack(turn, limits, f"turns[{index}]") for index, turn in enumerate(turns)]
 
 
-def media_in(turn: v1.Turn) -> Iterator[v1.Media]:
-    for part in turn.parts:
-        kind = part.WhichOneof("kind")
-        if kind in ("image", "file"):
-            yield getattr(part, kind)
-        elif kind == "tool_result":
-            yield from part.tool_result.media
+def artifacts_in(turn: v1.Turn) -> list[bytes]:
+    named = (m.artifact_id for m in media_in(turn) if m.WhichOneof("source") == "artifact_id")
+    return sorted({artifacts.parse_id(name) for name in named})
 
 
-def _pack(given: v1.Turn, limits: Limits, at: str) -> Packed:
+def content_digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:16]
+
+
+def pack(given: v1.Turn, limits: Limits, at: str) -> Packed:
     limits.check("max_turn_bytes", given.ByteSize(), at)
     _check_parts(given, limits, at)
     turn = _complete(given, limits, at)
@@ -59,8 +62,7 @@ def _pack(given: v1.Turn, limits: Limits, at: str) -> Packed:
         del turn.state_delta[key]
 
     row = TurnRow(is_event=turn.role == "event")
-    named = (m.artifact_id for m in media_in(turn) if m.WhichOneof("source") == "artifact_id")
-    row.artifacts.extend(sorted({artifacts.parse_id(name) for name in named}))
+    row.artifacts.extend(artifacts_in(turn))
     if turn.HasField("created_at"):
         times.checked(turn.created_at, f"{at}.created_at")
         row.created_at.CopyFrom(turn.created_at)
@@ -74,7 +76,7 @@ def _pack(given: v1.Turn, limits: Limits, at: str) -> Packed:
     return Packed(
         row=row,
         id=turn.id,
-        digest=hashlib.sha256(content).digest()[:16] if turn.id else b"",
+        digest=content_digest(content) if turn.id else b"",
         role=turn.role,
         first_message=_first_message(turn),
         # A copy, so that the turn's content need not stay in memory.

@@ -2,23 +2,28 @@
 
 from threadd.core import history
 from threadd.storage import keys
-from threadd.storage.engine import Writer
+from threadd.storage.engine import Reader, Writer
 from threadd.storage.rows_pb2 import SegmentRow, ThreadRow
 
 
-def open_tip(txn: Writer, thread: ThreadRow) -> None:
-    """Give the thread a segment of its own to add to, unless it has one."""
+def open_tip(txn: Writer, thread: ThreadRow, writer: bytes = b"") -> None:
+    """Give the thread a segment to add to, unless it has one. Close one with another `writer`."""
     if thread.tip_open:
         return
     segment = keys.new_id(txn.now)
-    row = SegmentRow(root=segment, writer=thread.uid, namespace=thread.namespace)
+    row = SegmentRow(root=segment, writer=writer or thread.uid, namespace=thread.namespace)
     if thread.tip:
-        _attach(txn, row, thread.tip, thread.info.turn_count)
+        attach(txn, row, thread.tip, thread.info.turn_count)
         txn.put(keys.hold(row.parent, row.base, segment), keys.HELD_BY_SEGMENT)
-        txn.delete(_tip_hold(thread))
+        txn.delete(tip_hold(thread))
     txn.put(keys.segment(segment), row.SerializeToString())
     thread.tip, thread.root, thread.tip_open, thread.marked_state = segment, row.root, True, b""
-    txn.put(_tip_hold(thread), keys.HELD_BY_THREAD)
+    txn.put(tip_hold(thread), keys.HELD_BY_THREAD)
+
+
+def close_tip(txn: Writer, thread: ThreadRow) -> None:
+    if thread.tip_open:
+        end_at(txn, thread, thread.tip, thread.info.turn_count)
 
 
 def end_at(txn: Writer, thread: ThreadRow, tip: bytes, length: int) -> None:
@@ -36,22 +41,22 @@ def end_at(txn: Writer, thread: ThreadRow, tip: bytes, length: int) -> None:
     last = history.load_turn(txn, thread.tip, length)
     info.message_count = last.messages
     info.last_turn_at.CopyFrom(last.created_at)
-    txn.put(_tip_hold(thread), keys.HELD_BY_THREAD)
+    txn.put(tip_hold(thread), keys.HELD_BY_THREAD)
 
 
 def let_go(txn: Writer, thread: ThreadRow) -> None:
     """Drop the thread's hold. The collector frees whatever nothing else holds."""
     if thread.tip:
-        txn.delete(_tip_hold(thread))
+        txn.delete(tip_hold(thread))
         txn.put(keys.loose_segment(thread.tip), b"")
 
 
-def _tip_hold(thread: ThreadRow) -> bytes:
+def tip_hold(thread: ThreadRow) -> bytes:
     upto = keys.TO_THE_END if thread.tip_open else thread.info.turn_count
     return keys.hold(thread.tip, upto, thread.uid)
 
 
-def _attach(txn: Writer, row: SegmentRow, parent_id: bytes, base: int) -> None:
+def attach(txn: Reader, row: SegmentRow, parent_id: bytes, base: int) -> None:
     parent = history.load_segment(txn, parent_id)
     row.parent, row.base, row.depth, row.root = parent_id, base, parent.depth + 1, parent.root
     row.skip, row.skip_base, row.skip_depth = parent_id, parent.base, parent.depth

@@ -23,6 +23,10 @@ class Store:
         self.drafts = Drafts(on_change=self._wake)
         # The segments that long reads began with. Their turns are not freed meanwhile.
         self.pins: dict[object, bytes] = {}
+        # The calls in progress over TCP: the alarm that ends each, and its token's key.
+        self.bearers: dict[asyncio.Timeout, bytes] = {}
+        # The backups in progress. No blob is discarded meanwhile.
+        self.backups = 0
         # Set once the daemon is stopping. Watches end, since they never would by themselves.
         self.draining = False
         self._sleepers: dict[bytes | None, set[asyncio.Event]] = {}
@@ -31,6 +35,9 @@ class Store:
 
     def drain(self) -> None:
         self.draining = True
+        self.wake_watchers()
+
+    def wake_watchers(self) -> None:
         for uid in self._sleepers:
             self._wake(uid)
 
@@ -59,6 +66,14 @@ class Store:
             yield
         finally:
             self.pins.pop(pin, None)
+
+    @contextmanager
+    def keeping_blobs(self) -> Iterator[None]:
+        self.backups += 1
+        try:
+            yield
+        finally:
+            self.backups -= 1
 
     def blob_lock(self, sha256: bytes) -> asyncio.Lock:
         """Held from storing a blob to referring to it, and from finding it unused to its unlink."""

@@ -2,9 +2,12 @@
 
 import asyncio
 import fcntl
+import secrets
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from threadd.core import collector
 from threadd.core.store import Store
@@ -23,6 +26,19 @@ async def sweep(store: Store, older_than: float = DAY_SECONDS) -> None:
         for sha256 in await store.read(_unused, stored[start : start + _SLICE]):
             await collector.discard_if_unused(store, sha256)
         await asyncio.sleep(0)
+
+
+@contextmanager
+def spool_file(store: Store) -> Iterator[tuple[Path, BinaryIO]]:
+    """A new file that goes with the block or, after a crash, with the sweep."""
+    path = store.engine.blobs.spool / secrets.token_hex(16)
+    try:
+        with path.open("xb") as file:
+            # Tells the sweep that it is not abandoned.
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield path, file
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def _unused(txn: Reader, blobs: list[bytes]) -> list[bytes]:

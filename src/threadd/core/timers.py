@@ -63,6 +63,11 @@ async def trim_log(store: Store) -> None:
         await store.write(_trim, upto)
 
 
+async def trim_log_upto(store: Store, position: int) -> None:
+    while (floor := await store.read(lambda txn: txn.log_floor())) < position:
+        await store.write(_trim, min(position, floor + _LOG_SLICE))
+
+
 async def forget_old_replies(store: Store) -> None:
     low: bytes | None = b""
     while low is not None:

@@ -1,18 +1,16 @@
 """PutArtifact: receive into the spool, check, store the bytes, and only then refer to them."""
 
 import asyncio
-import fcntl
 import hashlib
-import secrets
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from google.protobuf.message import Message
 
 from threadd import v1
-from threadd.core import collector, media_types, owners, references
+from threadd.core import artifacts, collector, media_types, owners, references, sweeping
 from threadd.core.call import Call
 from threadd.core.once import Once, once
 from threadd.core.store import Store
@@ -32,10 +30,12 @@ async def put(
         raise InvalidInput("the upload is empty; its first message must name a scope")
     check_name(header.name, "name")
     check_name(header.tool_call_id, "tool_call_id")
+    artifacts.check_short_code(header.short_code)
     store.limits.check("max_artifact_bytes", header.size, "the artifact")
     claim = media_types.claimed(header)
 
-    with disk.naming_a_full_disk(), _spooled(store.engine.blobs.spool) as upload:
+    with disk.naming_a_full_disk(), sweeping.spool_file(store) as spooled:
+        upload = _Upload(*spooled)
         await upload.add(header.data, store.limits)
         header.ClearField("data")
         async for piece in pieces:
@@ -45,6 +45,7 @@ async def put(
 
         sha256 = upload.hash.digest()
         content = v1.Artifact(sha256=sha256.hex(), size=upload.size, media_type=media_types.OPAQUE)
+        content.short_code = header.short_code
         if not header.opaque:
             content.media_type = media_types.decide(claim, upload.start)
         if content.media_type in media_types.IMAGES:
@@ -96,15 +97,3 @@ class _Upload:
         self.hash.update(data)
         self._file.write(data)
         self._file.flush()
-
-
-@contextmanager
-def _spooled(spool: Path) -> Iterator[_Upload]:
-    path = spool / secrets.token_hex(16)
-    try:
-        with path.open("xb") as file:
-            # Tells the sweep that it is not abandoned.
-            fcntl.flock(file, fcntl.LOCK_EX)
-            yield _Upload(path, file)
-    finally:
-        path.unlink(missing_ok=True)

@@ -7,6 +7,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from threadd.core import (
+    access_tokens,
     ancestry,
     artifact_reading,
     context,
@@ -24,6 +25,7 @@ from threadd.core import (
 from threadd.core.call import Call
 from threadd.core.store import Store
 from threadd.images.checker import ImageChecker
+from threadd.operations.service import Operations
 from threadd.search import SearchIndex
 from threadd.server.stats import Stats
 from threadd.storage.engine import Reader
@@ -42,6 +44,7 @@ def handlers(store: Store, index: SearchIndex, stats: Stats) -> dict[str, Handle
         return handle
 
     write = partial(writes.write, store)
+    operations = Operations(store, index, stats.disk_bytes)
     return {
         **{request.__name__.removesuffix("Request"): write for request in writes.RULES},
         "Get": reader(creating.get),
@@ -54,6 +57,13 @@ def handlers(store: Store, index: SearchIndex, stats: Stats) -> dict[str, Handle
         "ScanRecords": partial(record_reading.scan_records, store),
         "Usage": partial(spending.usage, store),
         "Stats": stats.report,
+        "Verify": operations.verify,
+        "Backup": operations.backup,
+        "Compact": operations.compact,
+        "Ping": stats.ping,
+        "CreateToken": partial(access_tokens.create, store),
+        "ListTokens": partial(access_tokens.list_tokens, store),
+        "RevokeToken": partial(access_tokens.revoke, store),
         "Read": partial(reading.read, store),
         "Context": partial(context.build, store),
         "Watch": partial(watching.watch, store),

@@ -8,6 +8,8 @@ from threadd import jsontext, v1
 from threadd._version import __version__
 from threadd.core import collector, listing
 from threadd.core.store import Store
+from threadd.endpoint import Endpoint
+from threadd.errors import Unavailable
 from threadd.storage import disk
 from threadd.storage.engine import FORMAT_VERSION
 
@@ -24,6 +26,14 @@ class Stats:
         )
         self._fixed.started_at.GetCurrentTime()
 
+    def note_listening(self, endpoint: Endpoint) -> None:
+        self._fixed.listen = str(endpoint)
+
+    async def ping(self, namespace: str, request: v1.PingRequest) -> v1.PingResponse:
+        if self._store.draining:
+            raise Unavailable("the daemon is stopping")
+        return v1.PingResponse(version=__version__)
+
     async def report(self, namespace: str, request: v1.StatsRequest) -> v1.StatsResponse:
         response = v1.StatsResponse()
         response.CopyFrom(self._fixed)
@@ -31,6 +41,9 @@ class Stats:
             response.threads += 1
             response.turns += thread.info.turn_count
         response.freeing = await self._store.read(collector.has_work)
-        response.disk_bytes = await self._store.engine.disk_bytes()
-        response.disk_bytes += await asyncio.to_thread(disk.size_of, self._index_directory)
+        response.disk_bytes = await self.disk_bytes()
         return response
+
+    async def disk_bytes(self) -> int:
+        index_bytes = await asyncio.to_thread(disk.size_of, self._index_directory)
+        return index_bytes + await self._store.engine.disk_bytes()

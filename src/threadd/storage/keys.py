@@ -17,6 +17,8 @@ FORK = b"F"  # source uid, fork uid
 ANCESTOR = b"P"  # uid: AncestorRow
 TIMER = b"W"  # time, uid or (owner, record key), purpose
 REPLY = b"Q"  # namespace, request id: ReplyRow
+RESTORING = b"Z"  # the whole key; it is there until a restore has finished
+ACCESS_TOKEN = b"A"  # sha256 of the secret: Token
 
 SEGMENT = b"S"  # segment: SegmentRow
 TURN = b"t"  # segment, seq: TurnRow
@@ -48,6 +50,7 @@ METADATA, TAG, APP, USER, CWD, PROVIDER = b"m", b"t", b"a", b"u", b"d", b"p"
 LEASE_TIMER, EXPIRY_TIMER, RECORD_TIMER = b"l", b"e", b"r"
 
 ID_BYTES = 16
+SHA256_BYTES = 32
 RANK_BYTES = 10
 # The hold of a thread that is still adding to the segment.
 TO_THE_END = 2**64 - 1
@@ -122,6 +125,10 @@ def reply(namespace: str, request_id: str) -> bytes:
     return REPLY + space(namespace) + request_id.encode()
 
 
+def access_token(sha256: bytes) -> bytes:
+    return ACCESS_TOKEN + sha256
+
+
 def segment(segment: bytes) -> bytes:
     return SEGMENT + segment
 
@@ -186,6 +193,11 @@ def user_owner(namespace: str, user: str, app: str | None = None) -> bytes:
 
 def app_owner(namespace: str, app: str) -> bytes:
     return b"a" + space(namespace) + digest(app)
+
+
+def named_owners(namespace: str) -> tuple[bytes, bytes]:
+    """The prefixes of all users' and all apps' owners."""
+    return b"u" + space(namespace), b"a" + space(namespace)
 
 
 def namespace_owner(namespace: str) -> bytes:

@@ -23,6 +23,7 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from threadd.v1 import admin_pb2 as threadd_dot_v1_dot_admin__pb2
 from threadd.v1 import artifact_pb2 as threadd_dot_v1_dot_artifact__pb2
 from threadd.v1 import error_pb2 as threadd_dot_v1_dot_error__pb2
 from threadd.v1 import event_pb2 as threadd_dot_v1_dot_event__pb2
@@ -30,9 +31,10 @@ from threadd.v1 import fork_pb2 as threadd_dot_v1_dot_fork__pb2
 from threadd.v1 import model_pb2 as threadd_dot_v1_dot_model__pb2
 from threadd.v1 import record_pb2 as threadd_dot_v1_dot_record__pb2
 from threadd.v1 import thread_pb2 as threadd_dot_v1_dot_thread__pb2
+from threadd.v1 import token_pb2 as threadd_dot_v1_dot_token__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16threadd/v1/store.proto\x12\nthreadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19threadd/v1/artifact.proto\x1a\x16threadd/v1/error.proto\x1a\x16threadd/v1/event.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/record.proto\x1a\x17threadd/v1/thread.proto\"\xf6\x02\n\rCreateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12(\n\x06\x66ields\x18\x03 \x01(\x0b\x32\x18.threadd.v1.ThreadFields\x12\x33\n\x05state\x18\x04 \x03(\x0b\x32$.threadd.v1.CreateRequest.StateEntry\x12\x10\n\x08\x65xist_ok\x18\x05 \x01(\x08\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12 \n\x05usage\x18\x08 \x01(\x0b\x32\x11.threadd.v1.Usage\x12$\n\x07lineage\x18\t \x01(\x0b\x32\x13.threadd.v1.Lineage\x1a,\n\nStateEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"E\n\x0e\x43reateResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"\x1f\n\nGetRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\"1\n\x0bGetResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\"x\n\x0cGetByRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\t\x12\x0e\n\x06\x63reate\x18\x04 \x01(\x08\x12(\n\x06\x66ields\x18\x05 \x01(\x0b\x32\x18.threadd.v1.ThreadFields\"D\n\rGetByResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"\x91\x02\n\rUpdateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12(\n\x06\x66ields\x18\x03 \x01(\x0b\x32\x18.threadd.v1.ThreadFields\x12\x13\n\x0bremove_tags\x18\x04 \x03(\t\x12\x17\n\x0fremove_metadata\x18\x05 \x03(\t\x12\x11\n\tclear_ttl\x18\x06 \x01(\x08\x12\x18\n\x10\x65xpected_version\x18\x07 \x01(\x04\x12.\n\nupdated_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\tadd_usage\x18\t \x01(\x0b\x32\x11.threadd.v1.Usage\"4\n\x0eUpdateResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\"Z\n\rDeleteRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x13\n\x0blease_token\x18\x03 \x01(\t\x12\r\n\x05\x66orce\x18\x04 \x01(\x08\"!\n\x0e\x44\x65leteResponse\x12\x0f\n\x07\x65xisted\x18\x01 \x01(\x08\"X\n\x0c\x45raseRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\x04user\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x03\x61pp\x18\x03 \x01(\tH\x01\x88\x01\x01\x42\x07\n\x05_userB\x06\n\x04_app\"X\n\rEraseResponse\x12\x0f\n\x07threads\x18\x01 \x01(\x04\x12\x12\n\nstate_keys\x18\x02 \x01(\x04\x12\x11\n\tartifacts\x18\x03 \x01(\x04\x12\x0f\n\x07records\x18\x04 \x01(\x04\"\xc0\x01\n\x0bListRequest\x12\"\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Filter\x12\x1e\n\x04sort\x18\x02 \x01(\x0e\x32\x10.threadd.v1.Sort\x12\x11\n\tascending\x18\x03 \x01(\x08\x12\r\n\x05limit\x18\x04 \x01(\x04\x12\x0e\n\x06offset\x18\x05 \x01(\x04\x12\x14\n\x0cresume_token\x18\x06 \x01(\t\x12\x12\n\nwith_total\x18\x07 \x01(\x08\x12\x11\n\twith_cwds\x18\x08 \x01(\x08\"u\n\x0cListResponse\x12#\n\x07threads\x18\x01 \x03(\x0b\x32\x12.threadd.v1.Thread\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\x12\x12\n\x05total\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0c\n\x04\x63wds\x18\x04 \x03(\tB\x08\n\x06_total\"\xa0\x01\n\rSearchRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\"\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x12.threadd.v1.Filter\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x11\n\tthread_id\x18\x04 \x01(\t\x12\r\n\x05limit\x18\x05 \x01(\x04\x12\x1a\n\rturns_per_hit\x18\x06 \x01(\x04H\x00\x88\x01\x01\x42\x10\n\x0e_turns_per_hit\"/\n\x0eSearchResponse\x12\x1d\n\x04hits\x18\x01 \x03(\x0b\x32\x0f.threadd.v1.Hit\"\xb0\x01\n\x03Hit\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0c\n\x04rank\x18\x02 \x01(\x04\x12\r\n\x05score\x18\x03 \x01(\x01\x12 \n\x05title\x18\x04 \x03(\x0b\x32\x11.threadd.v1.Piece\x12\"\n\x07summary\x18\x05 \x03(\x0b\x32\x11.threadd.v1.Piece\x12\"\n\x05turns\x18\x06 \x03(\x0b\x32\x13.threadd.v1.TurnHit\"H\n\x07TurnHit\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\"\n\x07snippet\x18\x03 \x03(\x0b\x32\x11.threadd.v1.Piece\"&\n\x05Piece\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0f\n\x07matched\x18\x02 \x01(\x08\"A\n\x0fWatchAllRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x1e\n\x04view\x18\x02 \x01(\x0e\x32\x10.threadd.v1.View\"E\n\x10WatchAllResponse\x12!\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Event\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\xb1\x05\n\x05Write\x12+\n\x06\x63reate\x18\x01 \x01(\x0b\x32\x19.threadd.v1.CreateRequestH\x00\x12*\n\x06get_by\x18\x02 \x01(\x0b\x32\x18.threadd.v1.GetByRequestH\x00\x12+\n\x06update\x18\x03 \x01(\x0b\x32\x19.threadd.v1.UpdateRequestH\x00\x12+\n\x06\x64\x65lete\x18\x04 \x01(\x0b\x32\x19.threadd.v1.DeleteRequestH\x00\x12)\n\x05\x65rase\x18\x05 \x01(\x0b\x32\x18.threadd.v1.EraseRequestH\x00\x12+\n\x06\x61ppend\x18\x06 \x01(\x0b\x32\x19.threadd.v1.AppendRequestH\x00\x12/\n\x08truncate\x18\x07 \x01(\x0b\x32\x1b.threadd.v1.TruncateRequestH\x00\x12\'\n\x04lock\x18\x08 \x01(\x0b\x32\x17.threadd.v1.LockRequestH\x00\x12)\n\x05renew\x18\t \x01(\x0b\x32\x18.threadd.v1.RenewRequestH\x00\x12+\n\x06unlock\x18\n \x01(\x0b\x32\x19.threadd.v1.UnlockRequestH\x00\x12\x30\n\tset_state\x18\x0b \x01(\x0b\x32\x1b.threadd.v1.SetStateRequestH\x00\x12\x34\n\x0b\x63reate_fork\x18\x0c \x01(\x0b\x32\x1d.threadd.v1.CreateForkRequestH\x00\x12>\n\x10release_artifact\x18\r \x01(\x0b\x32\".threadd.v1.ReleaseArtifactRequestH\x00\x12\x38\n\rwrite_records\x18\x0e \x01(\x0b\x32\x1f.threadd.v1.WriteRecordsRequestH\x00\x42\t\n\x07request\"\xe8\x05\n\x0bWriteResult\x12,\n\x06\x63reate\x18\x01 \x01(\x0b\x32\x1a.threadd.v1.CreateResponseH\x00\x12+\n\x06get_by\x18\x02 \x01(\x0b\x32\x19.threadd.v1.GetByResponseH\x00\x12,\n\x06update\x18\x03 \x01(\x0b\x32\x1a.threadd.v1.UpdateResponseH\x00\x12,\n\x06\x64\x65lete\x18\x04 \x01(\x0b\x32\x1a.threadd.v1.DeleteResponseH\x00\x12*\n\x05\x65rase\x18\x05 \x01(\x0b\x32\x19.threadd.v1.EraseResponseH\x00\x12,\n\x06\x61ppend\x18\x06 \x01(\x0b\x32\x1a.threadd.v1.AppendResponseH\x00\x12\x30\n\x08truncate\x18\x07 \x01(\x0b\x32\x1c.threadd.v1.TruncateResponseH\x00\x12(\n\x04lock\x18\x08 \x01(\x0b\x32\x18.threadd.v1.LockResponseH\x00\x12*\n\x05renew\x18\t \x01(\x0b\x32\x19.threadd.v1.RenewResponseH\x00\x12,\n\x06unlock\x18\n \x01(\x0b\x32\x1a.threadd.v1.UnlockResponseH\x00\x12\x31\n\tset_state\x18\x0b \x01(\x0b\x32\x1c.threadd.v1.SetStateResponseH\x00\x12\x35\n\x0b\x63reate_fork\x18\x0c \x01(\x0b\x32\x1e.threadd.v1.CreateForkResponseH\x00\x12?\n\x10release_artifact\x18\r \x01(\x0b\x32#.threadd.v1.ReleaseArtifactResponseH\x00\x12\x39\n\rwrite_records\x18\x0e \x01(\x0b\x32 .threadd.v1.WriteRecordsResponseH\x00\x12\"\n\x05\x65rror\x18\x64 \x01(\x0b\x32\x11.threadd.v1.ErrorH\x00\x42\x08\n\x06result\"A\n\x0c\x42\x61tchRequest\x12!\n\x06writes\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Write\x12\x0e\n\x06\x61tomic\x18\x02 \x01(\x08\"9\n\rBatchResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.threadd.v1.WriteResult\"\x95\x01\n\x0cUsageRequest\x12\"\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Filter\x12/\n\x0bspent_after\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x0cspent_before\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"8\n\rUsageResponse\x12\'\n\tspendings\x18\x01 \x03(\x0b\x32\x14.threadd.v1.Spending\"\x85\x01\n\x08Spending\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x63wd\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12 \n\x05usage\x18\x05 \x01(\x0b\x32\x11.threadd.v1.Usage\"\x0e\n\x0cStatsRequest\"\xc9\x01\n\rStatsResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x16\n\x0e\x66ormat_version\x18\x02 \x01(\r\x12\x0b\n\x03pid\x18\x03 \x01(\r\x12.\n\nstarted_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05store\x18\x05 \x01(\t\x12\x0f\n\x07threads\x18\x06 \x01(\x04\x12\r\n\x05turns\x18\x07 \x01(\x04\x12\x12\n\ndisk_bytes\x18\x08 \x01(\x04\x12\x0f\n\x07\x66reeing\x18\t \x01(\x08*F\n\x04Sort\x12\x14\n\x10SORT_UNSPECIFIED\x10\x00\x12\x10\n\x0cSORT_CREATED\x10\x01\x12\x16\n\x12SORT_MESSAGE_COUNT\x10\x02\x32\xfe\x07\n\x0cStoreService\x12?\n\x06\x43reate\x12\x19.threadd.v1.CreateRequest\x1a\x1a.threadd.v1.CreateResponse\x12\x36\n\x03Get\x12\x16.threadd.v1.GetRequest\x1a\x17.threadd.v1.GetResponse\x12<\n\x05GetBy\x12\x18.threadd.v1.GetByRequest\x1a\x19.threadd.v1.GetByResponse\x12?\n\x06Update\x12\x19.threadd.v1.UpdateRequest\x1a\x1a.threadd.v1.UpdateResponse\x12?\n\x06\x44\x65lete\x12\x19.threadd.v1.DeleteRequest\x1a\x1a.threadd.v1.DeleteResponse\x12<\n\x05\x45rase\x12\x18.threadd.v1.EraseRequest\x1a\x19.threadd.v1.EraseResponse\x12;\n\x04List\x12\x17.threadd.v1.ListRequest\x1a\x18.threadd.v1.ListResponse0\x01\x12\x41\n\x06Search\x12\x19.threadd.v1.SearchRequest\x1a\x1a.threadd.v1.SearchResponse0\x01\x12G\n\x08WatchAll\x12\x1b.threadd.v1.WatchAllRequest\x1a\x1c.threadd.v1.WatchAllResponse0\x01\x12<\n\x05\x42\x61tch\x12\x18.threadd.v1.BatchRequest\x1a\x19.threadd.v1.BatchResponse\x12M\n\nGetRecords\x12\x1d.threadd.v1.GetRecordsRequest\x1a\x1e.threadd.v1.GetRecordsResponse0\x01\x12P\n\x0bScanRecords\x12\x1e.threadd.v1.ScanRecordsRequest\x1a\x1f.threadd.v1.ScanRecordsResponse0\x01\x12Q\n\x0cWriteRecords\x12\x1f.threadd.v1.WriteRecordsRequest\x1a .threadd.v1.WriteRecordsResponse\x12>\n\x05Usage\x12\x18.threadd.v1.UsageRequest\x1a\x19.threadd.v1.UsageResponse0\x01\x12<\n\x05Stats\x12\x18.threadd.v1.StatsRequest\x1a\x19.threadd.v1.StatsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16threadd/v1/store.proto\x12\nthreadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/admin.proto\x1a\x19threadd/v1/artifact.proto\x1a\x16threadd/v1/error.proto\x1a\x16threadd/v1/event.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/record.proto\x1a\x17threadd/v1/thread.proto\x1a\x16threadd/v1/token.proto\"\xf6\x02\n\rCreateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12(\n\x06\x66ields\x18\x03 \x01(\x0b\x32\x18.threadd.v1.ThreadFields\x12\x33\n\x05state\x18\x04 \x03(\x0b\x32$.threadd.v1.CreateRequest.StateEntry\x12\x10\n\x08\x65xist_ok\x18\x05 \x01(\x08\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12 \n\x05usage\x18\x08 \x01(\x0b\x32\x11.threadd.v1.Usage\x12$\n\x07lineage\x18\t \x01(\x0b\x32\x13.threadd.v1.Lineage\x1a,\n\nStateEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"E\n\x0e\x43reateResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"\x1f\n\nGetRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\"1\n\x0bGetResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\"x\n\x0cGetByRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\t\x12\x0e\n\x06\x63reate\x18\x04 \x01(\x08\x12(\n\x06\x66ields\x18\x05 \x01(\x0b\x32\x18.threadd.v1.ThreadFields\"D\n\rGetByResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"\x91\x02\n\rUpdateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12(\n\x06\x66ields\x18\x03 \x01(\x0b\x32\x18.threadd.v1.ThreadFields\x12\x13\n\x0bremove_tags\x18\x04 \x03(\t\x12\x17\n\x0fremove_metadata\x18\x05 \x03(\t\x12\x11\n\tclear_ttl\x18\x06 \x01(\x08\x12\x18\n\x10\x65xpected_version\x18\x07 \x01(\x04\x12.\n\nupdated_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\tadd_usage\x18\t \x01(\x0b\x32\x11.threadd.v1.Usage\"4\n\x0eUpdateResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\"Z\n\rDeleteRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x13\n\x0blease_token\x18\x03 \x01(\t\x12\r\n\x05\x66orce\x18\x04 \x01(\x08\"!\n\x0e\x44\x65leteResponse\x12\x0f\n\x07\x65xisted\x18\x01 \x01(\x08\"X\n\x0c\x45raseRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\x04user\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x03\x61pp\x18\x03 \x01(\tH\x01\x88\x01\x01\x42\x07\n\x05_userB\x06\n\x04_app\"X\n\rEraseResponse\x12\x0f\n\x07threads\x18\x01 \x01(\x04\x12\x12\n\nstate_keys\x18\x02 \x01(\x04\x12\x11\n\tartifacts\x18\x03 \x01(\x04\x12\x0f\n\x07records\x18\x04 \x01(\x04\"\xc0\x01\n\x0bListRequest\x12\"\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Filter\x12\x1e\n\x04sort\x18\x02 \x01(\x0e\x32\x10.threadd.v1.Sort\x12\x11\n\tascending\x18\x03 \x01(\x08\x12\r\n\x05limit\x18\x04 \x01(\x04\x12\x0e\n\x06offset\x18\x05 \x01(\x04\x12\x14\n\x0cresume_token\x18\x06 \x01(\t\x12\x12\n\nwith_total\x18\x07 \x01(\x08\x12\x11\n\twith_cwds\x18\x08 \x01(\x08\"u\n\x0cListResponse\x12#\n\x07threads\x18\x01 \x03(\x0b\x32\x12.threadd.v1.Thread\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\x12\x12\n\x05total\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0c\n\x04\x63wds\x18\x04 \x03(\tB\x08\n\x06_total\"\xa0\x01\n\rSearchRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\"\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x12.threadd.v1.Filter\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x11\n\tthread_id\x18\x04 \x01(\t\x12\r\n\x05limit\x18\x05 \x01(\x04\x12\x1a\n\rturns_per_hit\x18\x06 \x01(\x04H\x00\x88\x01\x01\x42\x10\n\x0e_turns_per_hit\"/\n\x0eSearchResponse\x12\x1d\n\x04hits\x18\x01 \x03(\x0b\x32\x0f.threadd.v1.Hit\"\xb0\x01\n\x03Hit\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0c\n\x04rank\x18\x02 \x01(\x04\x12\r\n\x05score\x18\x03 \x01(\x01\x12 \n\x05title\x18\x04 \x03(\x0b\x32\x11.threadd.v1.Piece\x12\"\n\x07summary\x18\x05 \x03(\x0b\x32\x11.threadd.v1.Piece\x12\"\n\x05turns\x18\x06 \x03(\x0b\x32\x13.threadd.v1.TurnHit\"H\n\x07TurnHit\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\"\n\x07snippet\x18\x03 \x03(\x0b\x32\x11.threadd.v1.Piece\"&\n\x05Piece\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0f\n\x07matched\x18\x02 \x01(\x08\"A\n\x0fWatchAllRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x1e\n\x04view\x18\x02 \x01(\x0e\x32\x10.threadd.v1.View\"E\n\x10WatchAllResponse\x12!\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Event\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\xb1\x05\n\x05Write\x12+\n\x06\x63reate\x18\x01 \x01(\x0b\x32\x19.threadd.v1.CreateRequestH\x00\x12*\n\x06get_by\x18\x02 \x01(\x0b\x32\x18.threadd.v1.GetByRequestH\x00\x12+\n\x06update\x18\x03 \x01(\x0b\x32\x19.threadd.v1.UpdateRequestH\x00\x12+\n\x06\x64\x65lete\x18\x04 \x01(\x0b\x32\x19.threadd.v1.DeleteRequestH\x00\x12)\n\x05\x65rase\x18\x05 \x01(\x0b\x32\x18.threadd.v1.EraseRequestH\x00\x12+\n\x06\x61ppend\x18\x06 \x01(\x0b\x32\x19.threadd.v1.AppendRequestH\x00\x12/\n\x08truncate\x18\x07 \x01(\x0b\x32\x1b.threadd.v1.TruncateRequestH\x00\x12\'\n\x04lock\x18\x08 \x01(\x0b\x32\x17.threadd.v1.LockRequestH\x00\x12)\n\x05renew\x18\t \x01(\x0b\x32\x18.threadd.v1.RenewRequestH\x00\x12+\n\x06unlock\x18\n \x01(\x0b\x32\x19.threadd.v1.UnlockRequestH\x00\x12\x30\n\tset_state\x18\x0b \x01(\x0b\x32\x1b.threadd.v1.SetStateRequestH\x00\x12\x34\n\x0b\x63reate_fork\x18\x0c \x01(\x0b\x32\x1d.threadd.v1.CreateForkRequestH\x00\x12>\n\x10release_artifact\x18\r \x01(\x0b\x32\".threadd.v1.ReleaseArtifactRequestH\x00\x12\x38\n\rwrite_records\x18\x0e \x01(\x0b\x32\x1f.threadd.v1.WriteRecordsRequestH\x00\x42\t\n\x07request\"\xe8\x05\n\x0bWriteResult\x12,\n\x06\x63reate\x18\x01 \x01(\x0b\x32\x1a.threadd.v1.CreateResponseH\x00\x12+\n\x06get_by\x18\x02 \x01(\x0b\x32\x19.threadd.v1.GetByResponseH\x00\x12,\n\x06update\x18\x03 \x01(\x0b\x32\x1a.threadd.v1.UpdateResponseH\x00\x12,\n\x06\x64\x65lete\x18\x04 \x01(\x0b\x32\x1a.threadd.v1.DeleteResponseH\x00\x12*\n\x05\x65rase\x18\x05 \x01(\x0b\x32\x19.threadd.v1.EraseResponseH\x00\x12,\n\x06\x61ppend\x18\x06 \x01(\x0b\x32\x1a.threadd.v1.AppendResponseH\x00\x12\x30\n\x08truncate\x18\x07 \x01(\x0b\x32\x1c.threadd.v1.TruncateResponseH\x00\x12(\n\x04lock\x18\x08 \x01(\x0b\x32\x18.threadd.v1.LockResponseH\x00\x12*\n\x05renew\x18\t \x01(\x0b\x32\x19.threadd.v1.RenewResponseH\x00\x12,\n\x06unlock\x18\n \x01(\x0b\x32\x1a.threadd.v1.UnlockResponseH\x00\x12\x31\n\tset_state\x18\x0b \x01(\x0b\x32\x1c.threadd.v1.SetStateResponseH\x00\x12\x35\n\x0b\x63reate_fork\x18\x0c \x01(\x0b\x32\x1e.threadd.v1.CreateForkResponseH\x00\x12?\n\x10release_artifact\x18\r \x01(\x0b\x32#.threadd.v1.ReleaseArtifactResponseH\x00\x12\x39\n\rwrite_records\x18\x0e \x01(\x0b\x32 .threadd.v1.WriteRecordsResponseH\x00\x12\"\n\x05\x65rror\x18\x64 \x01(\x0b\x32\x11.threadd.v1.ErrorH\x00\x42\x08\n\x06result\"A\n\x0c\x42\x61tchRequest\x12!\n\x06writes\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Write\x12\x0e\n\x06\x61tomic\x18\x02 \x01(\x08\"9\n\rBatchResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.threadd.v1.WriteResult\"\x95\x01\n\x0cUsageRequest\x12\"\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Filter\x12/\n\x0bspent_after\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x0cspent_before\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"8\n\rUsageResponse\x12\'\n\tspendings\x18\x01 \x03(\x0b\x32\x14.threadd.v1.Spending\"\x85\x01\n\x08Spending\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x63wd\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12 \n\x05usage\x18\x05 \x01(\x0b\x32\x11.threadd.v1.Usage\"\x0e\n\x0cStatsRequest\"\xd9\x01\n\rStatsResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x16\n\x0e\x66ormat_version\x18\x02 \x01(\r\x12\x0b\n\x03pid\x18\x03 \x01(\r\x12.\n\nstarted_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05store\x18\x05 \x01(\t\x12\x0f\n\x07threads\x18\x06 \x01(\x04\x12\r\n\x05turns\x18\x07 \x01(\x04\x12\x12\n\ndisk_bytes\x18\x08 \x01(\x04\x12\x0f\n\x07\x66reeing\x18\t \x01(\x08\x12\x0e\n\x06listen\x18\n \x01(\t\"\r\n\x0bPingRequest\"\x1f\n\x0cPingResponse\x12\x0f\n\x07version\x18\x01 \x01(\t*F\n\x04Sort\x12\x14\n\x10SORT_UNSPECIFIED\x10\x00\x12\x10\n\x0cSORT_CREATED\x10\x01\x12\x16\n\x12SORT_MESSAGE_COUNT\x10\x02\x32\xf4\x0b\n\x0cStoreService\x12?\n\x06\x43reate\x12\x19.threadd.v1.CreateRequest\x1a\x1a.threadd.v1.CreateResponse\x12\x36\n\x03Get\x12\x16.threadd.v1.GetRequest\x1a\x17.threadd.v1.GetResponse\x12<\n\x05GetBy\x12\x18.threadd.v1.GetByRequest\x1a\x19.threadd.v1.GetByResponse\x12?\n\x06Update\x12\x19.threadd.v1.UpdateRequest\x1a\x1a.threadd.v1.UpdateResponse\x12?\n\x06\x44\x65lete\x12\x19.threadd.v1.DeleteRequest\x1a\x1a.threadd.v1.DeleteResponse\x12<\n\x05\x45rase\x12\x18.threadd.v1.EraseRequest\x1a\x19.threadd.v1.EraseResponse\x12;\n\x04List\x12\x17.threadd.v1.ListRequest\x1a\x18.threadd.v1.ListResponse0\x01\x12\x41\n\x06Search\x12\x19.threadd.v1.SearchRequest\x1a\x1a.threadd.v1.SearchResponse0\x01\x12G\n\x08WatchAll\x12\x1b.threadd.v1.WatchAllRequest\x1a\x1c.threadd.v1.WatchAllResponse0\x01\x12<\n\x05\x42\x61tch\x12\x18.threadd.v1.BatchRequest\x1a\x19.threadd.v1.BatchResponse\x12M\n\nGetRecords\x12\x1d.threadd.v1.GetRecordsRequest\x1a\x1e.threadd.v1.GetRecordsResponse0\x01\x12P\n\x0bScanRecords\x12\x1e.threadd.v1.ScanRecordsRequest\x1a\x1f.threadd.v1.ScanRecordsResponse0\x01\x12Q\n\x0cWriteRecords\x12\x1f.threadd.v1.WriteRecordsRequest\x1a .threadd.v1.WriteRecordsResponse\x12>\n\x05Usage\x12\x18.threadd.v1.UsageRequest\x1a\x19.threadd.v1.UsageResponse0\x01\x12<\n\x05Stats\x12\x18.threadd.v1.StatsRequest\x1a\x19.threadd.v1.StatsResponse\x12\x39\n\x04Ping\x12\x17.threadd.v1.PingRequest\x1a\x18.threadd.v1.PingResponse\x12\x41\n\x06Verify\x12\x19.threadd.v1.VerifyRequest\x1a\x1a.threadd.v1.VerifyResponse0\x01\x12\x41\n\x06\x42\x61\x63kup\x12\x19.threadd.v1.BackupRequest\x1a\x1a.threadd.v1.BackupResponse0\x01\x12\x44\n\x07\x43ompact\x12\x1a.threadd.v1.CompactRequest\x1a\x1b.threadd.v1.CompactResponse0\x01\x12N\n\x0b\x43reateToken\x12\x1e.threadd.v1.CreateTokenRequest\x1a\x1f.threadd.v1.CreateTokenResponse\x12M\n\nListTokens\x12\x1d.threadd.v1.ListTokensRequest\x1a\x1e.threadd.v1.ListTokensResponse0\x01\x12N\n\x0bRevokeToken\x12\x1e.threadd.v1.RevokeTokenRequest\x1a\x1f.threadd.v1.RevokeTokenResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,70 +43,74 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CREATEREQUEST_STATEENTRY']._loaded_options = None
   _globals['_CREATEREQUEST_STATEENTRY']._serialized_options = b'8\001'
-  _globals['_SORT']._serialized_start=4692
-  _globals['_SORT']._serialized_end=4762
-  _globals['_CREATEREQUEST']._serialized_start=244
-  _globals['_CREATEREQUEST']._serialized_end=618
-  _globals['_CREATEREQUEST_STATEENTRY']._serialized_start=574
-  _globals['_CREATEREQUEST_STATEENTRY']._serialized_end=618
-  _globals['_CREATERESPONSE']._serialized_start=620
-  _globals['_CREATERESPONSE']._serialized_end=689
-  _globals['_GETREQUEST']._serialized_start=691
-  _globals['_GETREQUEST']._serialized_end=722
-  _globals['_GETRESPONSE']._serialized_start=724
-  _globals['_GETRESPONSE']._serialized_end=773
-  _globals['_GETBYREQUEST']._serialized_start=775
-  _globals['_GETBYREQUEST']._serialized_end=895
-  _globals['_GETBYRESPONSE']._serialized_start=897
-  _globals['_GETBYRESPONSE']._serialized_end=965
-  _globals['_UPDATEREQUEST']._serialized_start=968
-  _globals['_UPDATEREQUEST']._serialized_end=1241
-  _globals['_UPDATERESPONSE']._serialized_start=1243
-  _globals['_UPDATERESPONSE']._serialized_end=1295
-  _globals['_DELETEREQUEST']._serialized_start=1297
-  _globals['_DELETEREQUEST']._serialized_end=1387
-  _globals['_DELETERESPONSE']._serialized_start=1389
-  _globals['_DELETERESPONSE']._serialized_end=1422
-  _globals['_ERASEREQUEST']._serialized_start=1424
-  _globals['_ERASEREQUEST']._serialized_end=1512
-  _globals['_ERASERESPONSE']._serialized_start=1514
-  _globals['_ERASERESPONSE']._serialized_end=1602
-  _globals['_LISTREQUEST']._serialized_start=1605
-  _globals['_LISTREQUEST']._serialized_end=1797
-  _globals['_LISTRESPONSE']._serialized_start=1799
-  _globals['_LISTRESPONSE']._serialized_end=1916
-  _globals['_SEARCHREQUEST']._serialized_start=1919
-  _globals['_SEARCHREQUEST']._serialized_end=2079
-  _globals['_SEARCHRESPONSE']._serialized_start=2081
-  _globals['_SEARCHRESPONSE']._serialized_end=2128
-  _globals['_HIT']._serialized_start=2131
-  _globals['_HIT']._serialized_end=2307
-  _globals['_TURNHIT']._serialized_start=2309
-  _globals['_TURNHIT']._serialized_end=2381
-  _globals['_PIECE']._serialized_start=2383
-  _globals['_PIECE']._serialized_end=2421
-  _globals['_WATCHALLREQUEST']._serialized_start=2423
-  _globals['_WATCHALLREQUEST']._serialized_end=2488
-  _globals['_WATCHALLRESPONSE']._serialized_start=2490
-  _globals['_WATCHALLRESPONSE']._serialized_end=2559
-  _globals['_WRITE']._serialized_start=2562
-  _globals['_WRITE']._serialized_end=3251
-  _globals['_WRITERESULT']._serialized_start=3254
-  _globals['_WRITERESULT']._serialized_end=3998
-  _globals['_BATCHREQUEST']._serialized_start=4000
-  _globals['_BATCHREQUEST']._serialized_end=4065
-  _globals['_BATCHRESPONSE']._serialized_start=4067
-  _globals['_BATCHRESPONSE']._serialized_end=4124
-  _globals['_USAGEREQUEST']._serialized_start=4127
-  _globals['_USAGEREQUEST']._serialized_end=4276
-  _globals['_USAGERESPONSE']._serialized_start=4278
-  _globals['_USAGERESPONSE']._serialized_end=4334
-  _globals['_SPENDING']._serialized_start=4337
-  _globals['_SPENDING']._serialized_end=4470
-  _globals['_STATSREQUEST']._serialized_start=4472
-  _globals['_STATSREQUEST']._serialized_end=4486
-  _globals['_STATSRESPONSE']._serialized_start=4489
-  _globals['_STATSRESPONSE']._serialized_end=4690
-  _globals['_STORESERVICE']._serialized_start=4765
-  _globals['_STORESERVICE']._serialized_end=5787
+  _globals['_SORT']._serialized_start=4804
+  _globals['_SORT']._serialized_end=4874
+  _globals['_CREATEREQUEST']._serialized_start=292
+  _globals['_CREATEREQUEST']._serialized_end=666
+  _globals['_CREATEREQUEST_STATEENTRY']._serialized_start=622
+  _globals['_CREATEREQUEST_STATEENTRY']._serialized_end=666
+  _globals['_CREATERESPONSE']._serialized_start=668
+  _globals['_CREATERESPONSE']._serialized_end=737
+  _globals['_GETREQUEST']._serialized_start=739
+  _globals['_GETREQUEST']._serialized_end=770
+  _globals['_GETRESPONSE']._serialized_start=772
+  _globals['_GETRESPONSE']._serialized_end=821
+  _globals['_GETBYREQUEST']._serialized_start=823
+  _globals['_GETBYREQUEST']._serialized_end=943
+  _globals['_GETBYRESPONSE']._serialized_start=945
+  _globals['_GETBYRESPONSE']._serialized_end=1013
+  _globals['_UPDATEREQUEST']._serialized_start=1016
+  _globals['_UPDATEREQUEST']._serialized_end=1289
+  _globals['_UPDATERESPONSE']._serialized_start=1291
+  _globals['_UPDATERESPONSE']._serialized_end=1343
+  _globals['_DELETEREQUEST']._serialized_start=1345
+  _globals['_DELETEREQUEST']._serialized_end=1435
+  _globals['_DELETERESPONSE']._serialized_start=1437
+  _globals['_DELETERESPONSE']._serialized_end=1470
+  _globals['_ERASEREQUEST']._serialized_start=1472
+  _globals['_ERASEREQUEST']._serialized_end=1560
+  _globals['_ERASERESPONSE']._serialized_start=1562
+  _globals['_ERASERESPONSE']._serialized_end=1650
+  _globals['_LISTREQUEST']._serialized_start=1653
+  _globals['_LISTREQUEST']._serialized_end=1845
+  _globals['_LISTRESPONSE']._serialized_start=1847
+  _globals['_LISTRESPONSE']._serialized_end=1964
+  _globals['_SEARCHREQUEST']._serialized_start=1967
+  _globals['_SEARCHREQUEST']._serialized_end=2127
+  _globals['_SEARCHRESPONSE']._serialized_start=2129
+  _globals['_SEARCHRESPONSE']._serialized_end=2176
+  _globals['_HIT']._serialized_start=2179
+  _globals['_HIT']._serialized_end=2355
+  _globals['_TURNHIT']._serialized_start=2357
+  _globals['_TURNHIT']._serialized_end=2429
+  _globals['_PIECE']._serialized_start=2431
+  _globals['_PIECE']._serialized_end=2469
+  _globals['_WATCHALLREQUEST']._serialized_start=2471
+  _globals['_WATCHALLREQUEST']._serialized_end=2536
+  _globals['_WATCHALLRESPONSE']._serialized_start=2538
+  _globals['_WATCHALLRESPONSE']._serialized_end=2607
+  _globals['_WRITE']._serialized_start=2610
+  _globals['_WRITE']._serialized_end=3299
+  _globals['_WRITERESULT']._serialized_start=3302
+  _globals['_WRITERESULT']._serialized_end=4046
+  _globals['_BATCHREQUEST']._serialized_start=4048
+  _globals['_BATCHREQUEST']._serialized_end=4113
+  _globals['_BATCHRESPONSE']._serialized_start=4115
+  _globals['_BATCHRESPONSE']._serialized_end=4172
+  _globals['_USAGEREQUEST']._serialized_start=4175
+  _globals['_USAGEREQUEST']._serialized_end=4324
+  _globals['_USAGERESPONSE']._serialized_start=4326
+  _globals['_USAGERESPONSE']._serialized_end=4382
+  _globals['_SPENDING']._serialized_start=4385
+  _globals['_SPENDING']._serialized_end=4518
+  _globals['_STATSREQUEST']._serialized_start=4520
+  _globals['_STATSREQUEST']._serialized_end=4534
+  _globals['_STATSRESPONSE']._serialized_start=4537
+  _globals['_STATSRESPONSE']._serialized_end=4754
+  _globals['_PINGREQUEST']._serialized_start=4756
+  _globals['_PINGREQUEST']._serialized_end=4769
+  _globals['_PINGRESPONSE']._serialized_start=4771
+  _globals['_PINGRESPONSE']._serialized_end=4802
+  _globals['_STORESERVICE']._serialized_start=4877
+  _globals['_STORESERVICE']._serialized_end=6401
 # @@protoc_insertion_point(module_scope)

@@ -1,4 +1,5 @@
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from threadd.v1 import admin_pb2 as _admin_pb2
 from threadd.v1 import artifact_pb2 as _artifact_pb2
 from threadd.v1 import error_pb2 as _error_pb2
 from threadd.v1 import event_pb2 as _event_pb2
@@ -6,6 +7,7 @@ from threadd.v1 import fork_pb2 as _fork_pb2
 from threadd.v1 import model_pb2 as _model_pb2
 from threadd.v1 import record_pb2 as _record_pb2
 from threadd.v1 import thread_pb2 as _thread_pb2
+from threadd.v1 import token_pb2 as _token_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -381,7 +383,7 @@ class StatsRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatsResponse(_message.Message):
-    __slots__ = ("version", "format_version", "pid", "started_at", "store", "threads", "turns", "disk_bytes", "freeing")
+    __slots__ = ("version", "format_version", "pid", "started_at", "store", "threads", "turns", "disk_bytes", "freeing", "listen")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -391,6 +393,7 @@ class StatsResponse(_message.Message):
     TURNS_FIELD_NUMBER: _ClassVar[int]
     DISK_BYTES_FIELD_NUMBER: _ClassVar[int]
     FREEING_FIELD_NUMBER: _ClassVar[int]
+    LISTEN_FIELD_NUMBER: _ClassVar[int]
     version: str
     format_version: int
     pid: int
@@ -400,4 +403,15 @@ class StatsResponse(_message.Message):
     turns: int
     disk_bytes: int
     freeing: bool
-    def __init__(self, version: _Optional[str] = ..., format_version: _Optional[int] = ..., pid: _Optional[int] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., store: _Optional[str] = ..., threads: _Optional[int] = ..., turns: _Optional[int] = ..., disk_bytes: _Optional[int] = ..., freeing: bool = ...) -> None: ...
+    listen: str
+    def __init__(self, version: _Optional[str] = ..., format_version: _Optional[int] = ..., pid: _Optional[int] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., store: _Optional[str] = ..., threads: _Optional[int] = ..., turns: _Optional[int] = ..., disk_bytes: _Optional[int] = ..., freeing: bool = ..., listen: _Optional[str] = ...) -> None: ...
+
+class PingRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class PingResponse(_message.Message):
+    __slots__ = ("version",)
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    def __init__(self, version: _Optional[str] = ...) -> None: ...

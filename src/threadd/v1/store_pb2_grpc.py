@@ -3,8 +3,10 @@
 import grpc
 import warnings
 
+from threadd.v1 import admin_pb2 as threadd_dot_v1_dot_admin__pb2
 from threadd.v1 import record_pb2 as threadd_dot_v1_dot_record__pb2
 from threadd.v1 import store_pb2 as threadd_dot_v1_dot_store__pb2
+from threadd.v1 import token_pb2 as threadd_dot_v1_dot_token__pb2
 
 GRPC_GENERATED_VERSION = '1.71.2'
 GRPC_VERSION = grpc.__version__
@@ -111,6 +113,41 @@ class StoreServiceStub(object):
                 request_serializer=threadd_dot_v1_dot_store__pb2.StatsRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_store__pb2.StatsResponse.FromString,
                 _registered_method=True)
+        self.Ping = channel.unary_unary(
+                '/threadd.v1.StoreService/Ping',
+                request_serializer=threadd_dot_v1_dot_store__pb2.PingRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_store__pb2.PingResponse.FromString,
+                _registered_method=True)
+        self.Verify = channel.unary_stream(
+                '/threadd.v1.StoreService/Verify',
+                request_serializer=threadd_dot_v1_dot_admin__pb2.VerifyRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_admin__pb2.VerifyResponse.FromString,
+                _registered_method=True)
+        self.Backup = channel.unary_stream(
+                '/threadd.v1.StoreService/Backup',
+                request_serializer=threadd_dot_v1_dot_admin__pb2.BackupRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_admin__pb2.BackupResponse.FromString,
+                _registered_method=True)
+        self.Compact = channel.unary_stream(
+                '/threadd.v1.StoreService/Compact',
+                request_serializer=threadd_dot_v1_dot_admin__pb2.CompactRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_admin__pb2.CompactResponse.FromString,
+                _registered_method=True)
+        self.CreateToken = channel.unary_unary(
+                '/threadd.v1.StoreService/CreateToken',
+                request_serializer=threadd_dot_v1_dot_token__pb2.CreateTokenRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_token__pb2.CreateTokenResponse.FromString,
+                _registered_method=True)
+        self.ListTokens = channel.unary_stream(
+                '/threadd.v1.StoreService/ListTokens',
+                request_serializer=threadd_dot_v1_dot_token__pb2.ListTokensRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_token__pb2.ListTokensResponse.FromString,
+                _registered_method=True)
+        self.RevokeToken = channel.unary_unary(
+                '/threadd.v1.StoreService/RevokeToken',
+                request_serializer=threadd_dot_v1_dot_token__pb2.RevokeTokenRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_token__pb2.RevokeTokenResponse.FromString,
+                _registered_method=True)
 
 
 class StoreServiceServicer(object):
@@ -216,7 +253,58 @@ class StoreServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Stats(self, request, context):
-        """Describes the daemon and its store.
+        """Describes the daemon and its store. Over TCP, only an admin token for all namespaces
+        gets more than the versions and the namespace's counts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Ping(self, request, context):
+        """Says that the daemon serves this caller, and which release it is. It reads no thread.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Verify(self, request, context):
+        """Checks every invariant and checksum in all namespaces, while writes go on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Backup(self, request, context):
+        """Streams a file with the whole store at one moment, for `threadd restore`, while writes go on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Compact(self, request, context):
+        """Gives back unused space, and erases from the store's files all that was deleted before it.
+        Cursors from before the last deletion expire.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateToken(self, request, context):
+        """Makes a token, with which a caller can come over TCP.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTokens(self, request, context):
+        """Streams the tokens, without their secrets.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeToken(self, request, context):
+        """Deletes a token and ends its streams: at once here, and within seconds on other daemons.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -299,6 +387,41 @@ def add_StoreServiceServicer_to_server(servicer, server):
                     servicer.Stats,
                     request_deserializer=threadd_dot_v1_dot_store__pb2.StatsRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_store__pb2.StatsResponse.SerializeToString,
+            ),
+            'Ping': grpc.unary_unary_rpc_method_handler(
+                    servicer.Ping,
+                    request_deserializer=threadd_dot_v1_dot_store__pb2.PingRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_store__pb2.PingResponse.SerializeToString,
+            ),
+            'Verify': grpc.unary_stream_rpc_method_handler(
+                    servicer.Verify,
+                    request_deserializer=threadd_dot_v1_dot_admin__pb2.VerifyRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_admin__pb2.VerifyResponse.SerializeToString,
+            ),
+            'Backup': grpc.unary_stream_rpc_method_handler(
+                    servicer.Backup,
+                    request_deserializer=threadd_dot_v1_dot_admin__pb2.BackupRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_admin__pb2.BackupResponse.SerializeToString,
+            ),
+            'Compact': grpc.unary_stream_rpc_method_handler(
+                    servicer.Compact,
+                    request_deserializer=threadd_dot_v1_dot_admin__pb2.CompactRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_admin__pb2.CompactResponse.SerializeToString,
+            ),
+            'CreateToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateToken,
+                    request_deserializer=threadd_dot_v1_dot_token__pb2.CreateTokenRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_token__pb2.CreateTokenResponse.SerializeToString,
+            ),
+            'ListTokens': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListTokens,
+                    request_deserializer=threadd_dot_v1_dot_token__pb2.ListTokensRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_token__pb2.ListTokensResponse.SerializeToString,
+            ),
+            'RevokeToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeToken,
+                    request_deserializer=threadd_dot_v1_dot_token__pb2.RevokeTokenRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_token__pb2.RevokeTokenResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -707,6 +830,195 @@ class StoreService(object):
             '/threadd.v1.StoreService/Stats',
             threadd_dot_v1_dot_store__pb2.StatsRequest.SerializeToString,
             threadd_dot_v1_dot_store__pb2.StatsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Ping(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadd.v1.StoreService/Ping',
+            threadd_dot_v1_dot_store__pb2.PingRequest.SerializeToString,
+            threadd_dot_v1_dot_store__pb2.PingResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Verify(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/Verify',
+            threadd_dot_v1_dot_admin__pb2.VerifyRequest.SerializeToString,
+            threadd_dot_v1_dot_admin__pb2.VerifyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Backup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/Backup',
+            threadd_dot_v1_dot_admin__pb2.BackupRequest.SerializeToString,
+            threadd_dot_v1_dot_admin__pb2.BackupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Compact(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/Compact',
+            threadd_dot_v1_dot_admin__pb2.CompactRequest.SerializeToString,
+            threadd_dot_v1_dot_admin__pb2.CompactResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadd.v1.StoreService/CreateToken',
+            threadd_dot_v1_dot_token__pb2.CreateTokenRequest.SerializeToString,
+            threadd_dot_v1_dot_token__pb2.CreateTokenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTokens(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/ListTokens',
+            threadd_dot_v1_dot_token__pb2.ListTokensRequest.SerializeToString,
+            threadd_dot_v1_dot_token__pb2.ListTokensResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadd.v1.StoreService/RevokeToken',
+            threadd_dot_v1_dot_token__pb2.RevokeTokenRequest.SerializeToString,
+            threadd_dot_v1_dot_token__pb2.RevokeTokenResponse.FromString,
             options,
             channel_credentials,
             insecure,

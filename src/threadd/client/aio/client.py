@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.client.aio import runtime
 from threadd.client.aio.connection import Closing, Connection
+from threadd.client.aio.operations import Operations
 from threadd.client.aio.scope import Scope
 from threadd.client.aio.streams import Listing, Stream
 from threadd.client.aio.thread import Thread
@@ -58,7 +59,7 @@ async def connect(
     return Client(connection)
 
 
-class Client(Scope, Closing):
+class Client(Scope, Operations, Closing):
     """Makes and finds threads. Its own state, records and artifacts are the namespace's."""
 
     def __init__(self, connection: Connection) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from asyncio import Lock as Mutex
 from asyncio import sleep
+from asyncio import to_thread as in_thread
 from collections.abc import (
     AsyncIterable,
     AsyncIterator,
@@ -31,6 +32,7 @@ __all__ = [
     "Mutex",
     "Replies",
     "StateBase",
+    "in_thread",
     "invoke",
     "opens",
     "sleep",

@@ -25,6 +25,7 @@ from threadd.client.arguments import (
 from threadd.client.methods import batch_of, method_for, outcome
 from threadd.client.results import Hit, Stats, ThreadInfo
 from threadd.client.sync.connection import Closing, Connection
+from threadd.client.sync.operations import Operations
 from threadd.client.sync.scope import Scope
 from threadd.client.sync.streams import Listing, Stream
 from threadd.client.sync.thread import Thread
@@ -57,7 +58,7 @@ def connect(
     return Client(connection)
 
 
-class Client(Scope, Closing):
+class Client(Scope, Operations, Closing):
     """Makes and finds threads. Its own state, records and artifacts are the namespace's."""
 
     def __init__(self, connection: Connection) -> None:

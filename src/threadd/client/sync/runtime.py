@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 from threadd.client.methods import Stubs
 from threadd.client.transport import Target, closed
 
-__all__ = ["Background", "Channel", "Mutex", "Replies", "StateBase", "invoke", "sleep"]
+__all__ = ["Background", "Channel", "Mutex", "Replies", "StateBase", "in_thread", "invoke", "sleep"]
 
 
 class Channel:
@@ -97,6 +97,10 @@ class Background:
     def _run(self, delay: float | None, step: Callable[[], float | None]) -> None:
         while delay is not None and not self._stopped.wait(delay):
             delay = step()
+
+
+def in_thread(function: Callable[..., object], *args: object) -> None:
+    function(*args)
 
 
 def invoke(callback: Callable[[], object]) -> None:

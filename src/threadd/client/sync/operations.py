@@ -1,0 +1,69 @@
+# Generated from ../aio/operations.py by `make generate`.
+"""Calls about the whole store, in all namespaces."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from google.protobuf.message import Message
+
+from threadd import v1
+from threadd.client.results import Problems
+from threadd.client.saving import NewFile
+from threadd.client.sync import runtime
+from threadd.client.sync.connection import Connection
+from threadd.client.sync.streams import Stream
+from threadd.errors import Reason, failure
+
+OnProgress = Callable[[v1.Progress], object] | None
+
+
+class Operations:
+    """Each takes as long as it needs: the client's timeout is only for a daemon's silence."""
+
+    _connection: Connection
+
+    def verify(self, *, on_progress: OnProgress = None) -> Problems:
+        """Check every invariant and checksum, and list what is damaged: nothing, if all is well."""
+        problems = Problems()
+        with self._pages(v1.VerifyRequest(), on_progress) as pages:
+            for page in pages:
+                problems += page.problems
+                problems.verified = page.verified
+        return problems
+
+    def backup(
+        self, path: str | os.PathLike[str], *, on_progress: OnProgress = None
+    ) -> v1.BackedUp:
+        """Save the store as it is at one moment, for `threadd restore`. `path` is replaced."""
+        summary = v1.BackedUp()
+        with NewFile(path) as file:
+            with self._pages(v1.BackupRequest(), on_progress) as pages:
+                for page in pages:
+                    runtime.in_thread(file.write, page.data)
+                    summary = page.backed_up
+            if not summary.damaged_artifacts:
+                runtime.in_thread(file.keep, file.path)
+                return summary
+            # It must not take the place of an earlier backup, which may have what it lacks.
+            aside = file.path.with_name(file.path.name + ".incomplete")
+            runtime.in_thread(file.keep, aside)
+        raise failure(
+            Reason.DAMAGED,
+            f"the store has damaged artifacts ({summary.damaged_artifacts:,}), which"
+            f" `threadd verify` names; all else is saved in {aside}",
+        )
+
+    def compact(self, *, on_progress: OnProgress = None) -> v1.Compacted:
+        """Give back unused space, and erase from the store's files all that was deleted."""
+        with self._pages(v1.CompactRequest(), on_progress) as pages:
+            compacted: v1.Compacted = (pages.all())[-1].compacted
+        return compacted
+
+    def _pages(self, request: Message, on_progress: OnProgress) -> Stream[Any]:
+        def noted(page: Any) -> list[Any]:
+            if on_progress and page.HasField("progress"):
+                on_progress(page.progress)
+            return [page]
+
+        return Stream(self._connection, request, noted).open()

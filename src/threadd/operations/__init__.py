@@ -1,0 +1,1 @@
+"""Work on the whole store while it serves: verify, backup, restore and compact."""
