@@ -3,6 +3,7 @@ BIN := .venv/bin
 # Generated code must load under the oldest protobuf that we allow, so the
 # generator is old, and lives apart from the current libraries in .venv.
 OLD := .tools/old-protobuf
+BIOME := npx --yes @biomejs/biome@2.6.11
 
 .PHONY: run test lint format generate
 
@@ -18,6 +19,7 @@ lint: .venv/.dev $(OLD)/.installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIOME) ci --error-on-warnings
 	$(BIN)/buf lint
 	$(BIN)/buf format --diff --exit-code
 	$(OLD)/bin/python scripts/generate.py --check
@@ -25,6 +27,7 @@ lint: .venv/.dev $(OLD)/.installed
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+	$(BIOME) check --write
 	$(BIN)/buf format --write
 
 generate: $(OLD)/.installed

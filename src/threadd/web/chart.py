@@ -1,0 +1,81 @@
+"""Lays out amounts over time as stacked bars."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+# The series after these share one more colour.
+COLOURS = 5
+MOST_BARS = 100
+FEWEST_BARS = 7
+
+
+@dataclass
+class Unit:
+    """The time that one bar stands for."""
+
+    name: str
+    longest: timedelta
+    pattern: str
+
+    def start(self, moment: datetime) -> datetime:
+        hour = moment.replace(minute=0, second=0, microsecond=0)
+        day = hour.replace(hour=0)
+        return {
+            "hour": hour,
+            "day": day,
+            "week": day - timedelta(day.weekday()),
+            "month": day.replace(day=1),
+            "year": day.replace(month=1, day=1),
+        }[self.name]
+
+    def label(self, start: datetime) -> str:
+        return f"{start:{self.pattern}}".removeprefix("0")
+
+
+DAY = Unit("day", timedelta(1), "%d %b")
+UNITS = (
+    Unit("hour", timedelta(hours=1), "%d %b, %H:00"),
+    DAY,
+    Unit("week", timedelta(7), "%d %b %Y"),
+    Unit("month", timedelta(31), "%b %Y"),
+    Unit("year", timedelta(366), "%Y"),
+)
+
+
+@dataclass
+class Chart:
+    unit: str
+    # Each bar's label, and its amounts by colour.
+    bars: list[tuple[str, list[float]]]
+    # The amounts at which a line is ruled, from 0 to the top.
+    rules: list[float]
+
+
+def draw(
+    amounts: Sequence[tuple[datetime, str, float]], series: list[str], span: Sequence[datetime]
+) -> Chart:
+    """A chart of the amounts, which also covers the moments in `span`."""
+    moments = [*span, *(moment for moment, _, _ in amounts)]
+    first, last = min(moments), max(moments)
+    unit = next((u for u in UNITS if (last - first) / u.longest < MOST_BARS), UNITS[-1])
+    colour = {name: min(rank, COLOURS) for rank, name in enumerate(series)}
+    sums: defaultdict[datetime, list[float]] = defaultdict(lambda: [0.0] * (COLOURS + 1))
+    for moment, name, amount in amounts:
+        sums[unit.start(moment)][colour[name]] += amount
+
+    starts = [unit.start(first)]
+    while starts[-1] < unit.start(last) or (len(starts) < FEWEST_BARS and last.year < 9999):
+        starts.append(unit.start(starts[-1] + unit.longest))
+    bars = [(unit.label(start), sums[start]) for start in starts]
+    return Chart(unit.name, bars, _rules(max(sum(stack) for _, stack in bars)))
+
+
+def _rules(highest: float) -> list[float]:
+    """Round amounts, at most five steps of them, that reach `highest`."""
+    highest = highest if 1e-9 < highest < math.inf else 1
+    power = 10.0 ** math.floor(math.log10(highest / 5))
+    step = next(power * n for n in (1, 2, 5, 10, 20) if power * n * 5 >= highest)
+    return [step * n for n in range(math.ceil(highest / step) + 1)]

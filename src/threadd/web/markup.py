@@ -1,0 +1,91 @@
+"""Stored text as HTML. Only here does it become Markup, and none of its own markup gets through."""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pygments
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markupsafe import Markup, escape
+from pygments.formatters import HtmlFormatter
+from pygments.lexer import Lexer
+from pygments.lexers import get_lexer_by_name
+from pygments.util import ClassNotFound
+
+# Past these lengths text is shown plain, which takes no time.
+LONGEST_MARKDOWN = 200_000
+LONGEST_HIGHLIGHTED = 20_000
+
+_COLOUR_CODE = re.compile("\x1b\\[[0-9;:]*m")
+_FORMATTER = HtmlFormatter(nowrap=True)
+
+
+def is_web_address(url: str) -> bool:
+    """Whether to link to it. A relative address would point into the viewer."""
+    return bool(re.match(r"https?://|mailto:", url, re.IGNORECASE))
+
+
+def code(text: str, language: str = "") -> Markup:
+    text = _COLOUR_CODE.sub("", text).strip("\r\n")
+    lexer = _lexer(language.lower()) if len(text) <= LONGEST_HIGHLIGHTED else None
+    inner = Markup(pygments.highlight(text, lexer, _FORMATTER)) if lexer else text
+    return Markup("<pre><code>{}</code></pre>").format(inner)
+
+
+def prose(text: str) -> Markup:
+    if len(text) <= LONGEST_MARKDOWN:
+        tokens = _MARKDOWN.parse(_COLOUR_CODE.sub("", text))
+        # The parser drops what is nested deeper than it goes.
+        if all(token.level < _MARKDOWN.options["maxNesting"] - 1 for token in tokens):
+            return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+    return code(text)
+
+
+@functools.lru_cache(256)
+def _lexer(language: str) -> Lexer | None:
+    try:
+        return get_lexer_by_name(language)
+    except ClassNotFound:
+        return None
+
+
+def _fence(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
+    return str(code(tokens[at].content, *tokens[at].info.split()[:1]))
+
+
+def _link(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
+    return f'<a href="{escape(tokens[at].attrs["href"])}" target="_blank" rel="noreferrer">'
+
+
+def _image(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
+    """A link to the picture: loading it would tell its host who reads what."""
+    url, label = tokens[at].attrs["src"], tokens[at].content
+    anchor = Markup('<a class="remote" href="{}" target="_blank" rel="noreferrer">{}</a>')
+    return str(anchor.format(url, label or url))
+
+
+def _cell(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
+    """Aligned by a class, since the content policy allows no style attribute."""
+    side = str(tokens[at].attrs.get("style", "")).removeprefix("text-align:")
+    return f'<{tokens[at].tag} class="{side}">'
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return is_web_address(url)
+
+
+# A definition would vanish from the page, and `[1]: …` is how people write footnotes.
+_MARKDOWN = _Markdown("gfm-like", {"html": False, "breaks": True}).disable("reference")
+if _MARKDOWN.linkify:
+    _MARKDOWN.linkify.set({"fuzzy_link": False})  # `main.py` is not a site in Paraguay
+for _name, _rule in {
+    "fence": _fence,
+    "link_open": _link,
+    "image": _image,
+    "th_open": _cell,
+    "td_open": _cell,
+}.items():
+    _MARKDOWN.add_render_rule(_name, _rule)

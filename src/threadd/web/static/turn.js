@@ -1,0 +1,3 @@
+// The page with all of one turn.
+
+for (const fold of document.querySelectorAll("details")) fold.open = true;

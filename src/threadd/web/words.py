@@ -1,0 +1,80 @@
+"""Numbers, times and threads as a page words them."""
+
+import re
+from datetime import date, datetime
+from typing import Any
+
+import threadd
+
+TOKENS = {
+    "input_tokens": "Input",
+    "output_tokens": "Output",
+    "cache_write_tokens": "Cache write",
+    "cache_read_tokens": "Cache read",
+}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def count(value: int, noun: str) -> str:
+    return f"{value:,} {noun}{'' if value == 1 else 's'}"
+
+
+def rounded(value: float) -> str:
+    """`1.25M`."""
+    for suffix in ("", "k", "M", "B"):
+        if value < 999.5:
+            return f"{value:.3g}{suffix}"
+        value /= 1000
+    return f"{value:,.0f}T"
+
+
+def size(byte_count: int) -> str:
+    return rounded(byte_count).replace("B", "G") + "B"
+
+
+def cost(usage: Any) -> float:
+    return float(sum(getattr(usage, name.replace("tokens", "cost")) for name in TOKENS))
+
+
+def money(amount: float) -> str:
+    """Without a sign: the currency is the writer's."""
+    return f"{amount:,.{4 if 0 < amount < 0.1 else 2}f}"
+
+
+def local(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone()
+    except (OverflowError, ValueError):  # Go's zero time, west of Greenwich
+        return moment
+
+
+def day(moment: datetime) -> str:
+    then, today = local(moment).date(), date.today()
+    named = {0: "Today", 1: "Yesterday"}.get((today - then).days)
+    return named or f"{then.day} {then:%b}" + ("" if then.year == today.year else f" {then.year}")
+
+
+def clock(moment: datetime) -> str:
+    return f"{local(moment):%H:%M}"
+
+
+def when(moment: datetime) -> str:
+    return f"{day(moment)}, {clock(moment)}"
+
+
+def title(thread: threadd.ThreadInfo) -> str:
+    return line(thread.title) or thread.id
+
+
+def line(text: str, longest: int = 200) -> str:
+    """The start of a text, on one line."""
+    flowed = " ".join(text[: 10 * longest].split())
+    return flowed if len(flowed) <= longest else flowed[: longest - 1] + "…"
+
+
+def directory(path: str) -> str:
+    """Its last name."""
+    return re.split(r"[/\\]", path.rstrip("/\\"))[-1] or path
