@@ -12,6 +12,10 @@ pytest_plugins = ["support.stores"]
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--soak", action="store_true", help="Make the fault and model tests long.")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     return _fail_a_skip_in_ci((yield))
@@ -33,8 +37,8 @@ def _fail_a_skip_in_ci(report):
 def _away_from_the_real_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("THREADD_HOME", str(tmp_path_factory.mktemp("home")))
-        for name in ("THREADD_ADDR", "THREADD_TOKEN", "THREADD_NAMESPACE"):
-            patch.delenv(name, raising=False)
+        for name in ("ADDR", "TOKEN", "NAMESPACE", "TLS", "TLS_CA", "TLS_CERT", "TLS_KEY"):
+            patch.delenv(f"THREADD_{name}", raising=False)
         yield
 
 

@@ -1,7 +1,6 @@
 """`threadd serve`: its flags, and config.toml, which takes the same."""
 
 import dataclasses
-import logging
 import sys
 import tomllib
 from collections.abc import Callable
@@ -21,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _NEXT_STEPS = """
 Try, in another terminal:
-  threadd new --id hello
+  threadd new hello
   threadd append hello "Move my flight to Friday"
   threadd search flight
   threadd import            # looks for your Claude Code and Codex histories
@@ -92,6 +91,10 @@ def _endpoint(argument: str) -> Endpoint:
     raise ValueError(f"{quoted(argument)} is not HOST:PORT, such as 127.0.0.1:7070 or [::]:7070")
 
 
+def _loopback_by_default(argument: str) -> Endpoint:
+    return _endpoint(f"127.0.0.1:{argument}" if argument.strip().isdecimal() else argument)
+
+
 @click.command(cls=_ConfiguredCommand)
 @click.option("--store", metavar="STORE", help="Where threads live: lmdb:DIR. Default: the home.")
 @click.option(
@@ -107,6 +110,12 @@ def _endpoint(argument: str) -> Endpoint:
 )
 @click.option(
     "--tls-by-proxy", is_flag=True, help="Listen off loopback without TLS: a proxy provides it."
+)
+@click.option(
+    "--metrics",
+    type=_loopback_by_default,
+    metavar="[HOST:]PORT",
+    help="Serve Prometheus metrics over HTTP, on loopback unless a host is named.",
 )
 @click.option(
     "--default-ttl",
@@ -137,6 +146,7 @@ def serve(
     tls_key: Path | None,
     tls_client_ca: Path | None,
     tls_by_proxy: bool,
+    metrics: Endpoint | None,
     default_ttl: timedelta,
     log_retention: timedelta,
     max_calls: int,
@@ -147,7 +157,7 @@ def serve(
     It keeps its data and its socket in THREADD_HOME. config.toml there takes the same settings,
     as in `default_ttl = "90d"`; a flag wins over it.
     """
-    from threadd.server import daemon
+    from threadd.server import daemon, logs
     from threadd.server.network import Network
     from threadd.server.settings import Settings
 
@@ -159,10 +169,11 @@ def serve(
     except InvalidInput as error:
         raise click.UsageError(str(error)) from None
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logs.start()
     settings = Settings(
         store=store,
         network=network,
+        metrics=metrics,
         default_ttl_seconds=default_ttl.total_seconds(),
         log_seconds=log_retention.total_seconds(),
         max_calls=max_calls,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import grpc
 
+from threadd import pem
 from threadd.endpoint import Endpoint
 from threadd.errors import InvalidInput, quoted
 
@@ -13,9 +14,9 @@ def credentials_for(endpoint: Endpoint) -> grpc.ChannelCredentials | None:
     """None for a plain connection."""
     if not _wanted(endpoint):
         return None
-    authority = _pem("THREADD_TLS_CA", "CERTIFICATE")
-    certificate = _pem("THREADD_TLS_CERT", "CERTIFICATE")
-    key = _pem("THREADD_TLS_KEY", "PRIVATE KEY")
+    authority = _pem("THREADD_TLS_CA", "certificate")
+    certificate = _pem("THREADD_TLS_CERT", "certificate")
+    key = _pem("THREADD_TLS_KEY", "private key")
     if (certificate is None) != (key is None):
         raise InvalidInput("THREADD_TLS_CERT and THREADD_TLS_KEY go together; set both or neither")
     return grpc.ssl_channel_credentials(authority, key, certificate)
@@ -30,13 +31,6 @@ def _wanted(endpoint: Endpoint) -> bool:
     return not endpoint.is_loopback or bool(os.environ.get("THREADD_TLS_CA"))
 
 
-def _pem(variable: str, label: str) -> bytes | None:
-    if not (path := os.environ.get(variable)):
-        return None
-    try:
-        data = Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise InvalidInput(f"cannot read {variable}, {path}: {error.strerror}") from None
-    if f"{label}-----".encode() not in data:
-        raise InvalidInput(f"{variable}, {path}, holds no {label.lower()} in PEM form")
-    return data
+def _pem(variable: str, kind: pem.Kind) -> bytes | None:
+    path = os.environ.get(variable)
+    return pem.read(Path(path), kind, variable) if path else None

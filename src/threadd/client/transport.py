@@ -1,5 +1,6 @@
 """What both flavours need to talk gRPC: settings, errors and the pace of retries."""
 
+import logging
 import math
 import os
 import random
@@ -20,6 +21,8 @@ from threadd.client import tls
 from threadd.endpoint import Endpoint
 from threadd.errors import Error, InvalidInput, Reason, Unavailable, failure, quoted
 from threadd.home import Home, socket_address
+
+log = logging.getLogger("threadd")
 
 DEFAULT_TIMEOUT = 30.0
 DEFAULT_RETRY_FOR = 10.0
@@ -116,16 +119,20 @@ class Target:
         message = f"the daemon at {self.address} did not answer within the timeout"
         return Unavailable(message, metadata={"address": self.address})
 
-    def outdated(self, sign: str) -> str:
-        """Says that the daemon is older than this client, and what to do."""
+    def warn_if_outdated(self, version: str) -> None:
+        """Only a warning, since most calls work, and daemons are upgraded one at a time."""
+        if _release(version) < _release(__version__):
+            log.warning("%s", self._outdated(f"runs {version}, and would ignore newer options"))
+
+    def _outdated(self, sign: str) -> str:
         remedy = (
             "run `threadd stop`, and start it again"
             if self.address.startswith("unix:")
             else "upgrade threadd on its host, and restart it there"
         )
         return (
-            f"the daemon at {self.address} {sign}, so it is older than this client"
-            f" ({__version__}); {remedy}"
+            f"the daemon at {self.address} is older than this client ({__version__}): it {sign};"
+            f" {remedy}"
         )
 
     def _typed(self, failed: Any) -> Error:
@@ -137,7 +144,7 @@ class Target:
                 if any(item.Unpack(info) and info.domain == "threadd" for item in status.details):
                     return failure(info.reason, status.message or details, **info.metadata)
         if code is grpc.StatusCode.UNIMPLEMENTED:
-            return Error(self.outdated("does not know this call"), code.name)
+            return Error(self._outdated("does not know this call"), code.name)
         if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
             return failure(code.name, f"{self.address} refused the call: {details}")  # a proxy
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
@@ -187,6 +194,10 @@ class Patience:
         pause = self._pause * random.uniform(0.5, 1)
         give_up = min(self._deadline, self._first_failure + self._retry_for)
         return pause if now + pause < give_up else None
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"[0-9]+", version)[:3]]
 
 
 def _grpc_target(address: str) -> str:

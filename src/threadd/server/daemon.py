@@ -14,7 +14,7 @@ from threadd.errors import Error
 from threadd.home import Home
 from threadd.operations import restoring
 from threadd.search import SearchIndex
-from threadd.server import calls, engines, jobs, listeners
+from threadd.server import calls, engines, jobs, listeners, systemd
 from threadd.server.admission import Admission
 from threadd.server.settings import Settings
 from threadd.server.stats import Stats
@@ -61,6 +61,11 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         stats = Stats(store, store_name, index_directory)
         handlers = calls.handlers(store, index, stats)
         admission = Admission(settings.max_calls, 4 * settings.limits.max_request_bytes)
+        if settings.metrics:
+            from threadd.server import metrics  # its library would slow every start
+
+            measuring = metrics.serving(settings.metrics, store, stats, admission, handlers)
+            handlers = await stack.enter_async_context(measuring)
         # TCP comes first, so that whoever finds the socket can ask for the port.
         if settings.network:
             tcp = listeners.on_tcp(settings.network, store, handlers, admission)
@@ -69,6 +74,7 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         stack.callback(store.drain)
 
         log.info("threadd %s is serving the store %s on %s", __version__, store_name, home.socket)
+        systemd.notify_ready()
         on_ready()
         await stop.wait()
         log.info("stopping")

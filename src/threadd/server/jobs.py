@@ -6,7 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from threadd.core import collector, sweeping, timers
+from threadd.core import access_tokens, collector, sweeping, timers
 from threadd.core.store import Store
 from threadd.errors import Error
 from threadd.server.settings import Settings
@@ -40,6 +40,10 @@ def background(store: Store, settings: Settings) -> list[Coroutine[Any, Any, Non
         await sweeping.sweep(store)
         return sweeping.DAY_SECONDS
 
+    async def notice_revocations() -> float:
+        await access_tokens.interrupt_revoked(store)  # another daemon's
+        return 1
+
     async def expire() -> float:
         ttl = settings.default_ttl_seconds
         # It reads every thread, so it lets a few come due together.
@@ -47,6 +51,8 @@ def background(store: Store, settings: Settings) -> list[Coroutine[Any, Any, Non
 
     jobs = [_after_commits(store, collect), _after_commits(store, fire_timers), _repeat(forget)]
     jobs.append(_repeat(sweep))
+    if settings.network:
+        jobs.append(_repeat(notice_revocations))
     if settings.default_ttl_seconds:
         jobs.append(_repeat(expire))
     return jobs

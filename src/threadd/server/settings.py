@@ -3,13 +3,19 @@
 from dataclasses import dataclass, field
 
 from threadd.core.store import DEFAULT_LOG_SECONDS
+from threadd.endpoint import Endpoint
 from threadd.limits import Limits
+from threadd.server.network import Network
 
 
 @dataclass(frozen=True)
 class Settings:
     # None when the operator named no store.
     store: str | None = None
+    # None when only the socket is served.
+    network: Network | None = None
+    # None when no metrics are served.
+    metrics: Endpoint | None = None
     default_ttl_seconds: float = 0
     log_seconds: float = DEFAULT_LOG_SECONDS
     max_calls: int = 2048

@@ -1,5 +1,6 @@
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from threadd.v1 import admin_pb2 as _admin_pb2
+from threadd.v1 import archive_pb2 as _archive_pb2
 from threadd.v1 import artifact_pb2 as _artifact_pb2
 from threadd.v1 import error_pb2 as _error_pb2
 from threadd.v1 import event_pb2 as _event_pb2

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from threadd.v1 import admin_pb2 as threadd_dot_v1_dot_admin__pb2
+from threadd.v1 import archive_pb2 as threadd_dot_v1_dot_archive__pb2
 from threadd.v1 import record_pb2 as threadd_dot_v1_dot_record__pb2
 from threadd.v1 import store_pb2 as threadd_dot_v1_dot_store__pb2
 from threadd.v1 import token_pb2 as threadd_dot_v1_dot_token__pb2
@@ -107,6 +108,16 @@ class StoreServiceStub(object):
                 '/threadd.v1.StoreService/Usage',
                 request_serializer=threadd_dot_v1_dot_store__pb2.UsageRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_store__pb2.UsageResponse.FromString,
+                _registered_method=True)
+        self.Dump = channel.unary_stream(
+                '/threadd.v1.StoreService/Dump',
+                request_serializer=threadd_dot_v1_dot_archive__pb2.DumpRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_archive__pb2.DumpResponse.FromString,
+                _registered_method=True)
+        self.Load = channel.unary_unary(
+                '/threadd.v1.StoreService/Load',
+                request_serializer=threadd_dot_v1_dot_archive__pb2.LoadRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_archive__pb2.LoadResponse.FromString,
                 _registered_method=True)
         self.Stats = channel.unary_unary(
                 '/threadd.v1.StoreService/Stats',
@@ -252,6 +263,20 @@ class StoreServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Dump(self, request, context):
+        """Streams threads and other owners with all that they hold, as the entries of an archive.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Load(self, request, context):
+        """Puts the entries of an archive into the store as they were. A Batch cannot carry it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Stats(self, request, context):
         """Describes the daemon and its store. Over TCP, only an admin token for all namespaces
         gets more than the versions and the namespace's counts.
@@ -382,6 +407,16 @@ def add_StoreServiceServicer_to_server(servicer, server):
                     servicer.Usage,
                     request_deserializer=threadd_dot_v1_dot_store__pb2.UsageRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_store__pb2.UsageResponse.SerializeToString,
+            ),
+            'Dump': grpc.unary_stream_rpc_method_handler(
+                    servicer.Dump,
+                    request_deserializer=threadd_dot_v1_dot_archive__pb2.DumpRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_archive__pb2.DumpResponse.SerializeToString,
+            ),
+            'Load': grpc.unary_unary_rpc_method_handler(
+                    servicer.Load,
+                    request_deserializer=threadd_dot_v1_dot_archive__pb2.LoadRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_archive__pb2.LoadResponse.SerializeToString,
             ),
             'Stats': grpc.unary_unary_rpc_method_handler(
                     servicer.Stats,
@@ -803,6 +838,60 @@ class StoreService(object):
             '/threadd.v1.StoreService/Usage',
             threadd_dot_v1_dot_store__pb2.UsageRequest.SerializeToString,
             threadd_dot_v1_dot_store__pb2.UsageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Dump(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/Dump',
+            threadd_dot_v1_dot_archive__pb2.DumpRequest.SerializeToString,
+            threadd_dot_v1_dot_archive__pb2.DumpResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Load(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadd.v1.StoreService/Load',
+            threadd_dot_v1_dot_archive__pb2.LoadRequest.SerializeToString,
+            threadd_dot_v1_dot_archive__pb2.LoadResponse.FromString,
             options,
             channel_credentials,
             insecure,

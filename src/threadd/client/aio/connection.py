@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 from google.protobuf.message import Message
-from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
 from threadd import v1
 from threadd.client.aio import runtime
@@ -64,7 +63,7 @@ class Connection:
         for index in range(len(self.targets)):
             self._current = index
             try:
-                return await self._check_health(Patience(self.timeout / len(self.targets), 0))
+                return await self._greet(Patience(self.timeout / len(self.targets), 0))
             except Unavailable as error:
                 failures.append(str(error))
         raise Unavailable("; ".join(failures))
@@ -134,14 +133,19 @@ class Connection:
             while patience.left != 0:
                 if starter.step():
                     try:
-                        return await self._check_health(patience)
+                        return await self._greet(patience)
                     except Unavailable:
                         if self.closed:
                             raise
                 await runtime.sleep(_START_POLL_SECONDS)
         raise Unavailable(f"the daemon did not serve within the timeout; see {home.log}")
 
-    async def _check_health(self, patience: Patience) -> None:
-        health = await self.channel.call(HealthCheckRequest(), patience.left)
-        if health.status != HealthCheckResponse.SERVING:
-            raise Unavailable(f"the daemon at {self.target.address} is starting or stopping")
+    async def _greet(self, patience: Patience) -> None:
+        """Raise unless the daemon serves this client."""
+        try:
+            reply = await self.channel.call(v1.PingRequest(), patience.left)
+        except Unavailable as error:
+            if error.reason != Reason.OVERLOADED:
+                raise
+        else:
+            self.target.warn_if_outdated(reply.version)

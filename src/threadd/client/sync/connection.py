@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 from google.protobuf.message import Message
-from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
 from threadd import v1
 from threadd.client.launch import Starter
@@ -65,7 +64,7 @@ class Connection:
         for index in range(len(self.targets)):
             self._current = index
             try:
-                return self._check_health(Patience(self.timeout / len(self.targets), 0))
+                return self._greet(Patience(self.timeout / len(self.targets), 0))
             except Unavailable as error:
                 failures.append(str(error))
         raise Unavailable("; ".join(failures))
@@ -131,14 +130,19 @@ class Connection:
             while patience.left != 0:
                 if starter.step():
                     try:
-                        return self._check_health(patience)
+                        return self._greet(patience)
                     except Unavailable:
                         if self.closed:
                             raise
                 runtime.sleep(_START_POLL_SECONDS)
         raise Unavailable(f"the daemon did not serve within the timeout; see {home.log}")
 
-    def _check_health(self, patience: Patience) -> None:
-        health = self.channel.call(HealthCheckRequest(), patience.left)
-        if health.status != HealthCheckResponse.SERVING:
-            raise Unavailable(f"the daemon at {self.target.address} is starting or stopping")
+    def _greet(self, patience: Patience) -> None:
+        """Raise unless the daemon serves this client."""
+        try:
+            reply = self.channel.call(v1.PingRequest(), patience.left)
+        except Unavailable as error:
+            if error.reason != Reason.OVERLOADED:
+                raise
+        else:
+            self.target.warn_if_outdated(reply.version)
