@@ -18,6 +18,7 @@ COMMANDS = {
         "context": "context:context",
         "usage": "usage:usage",
         "web": "web:web",
+        "mcp": "mcp:mcp",
     },
     "Change": {
         "new": "editing:new",

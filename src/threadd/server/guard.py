@@ -81,7 +81,8 @@ def add_health(server: grpc.aio.Server, store: Store) -> None:
 
 def add_reflection(server: grpc.aio.Server, store: Store) -> None:
     """Any token may ask what the calls are."""
-    servicer = reflection.aio.ReflectionServicer(rpc.ALL_SERVICE_NAMES)
+    # Its stubs take the method for a coroutine; it is a generator.
+    servicer: Any = reflection.aio.ReflectionServicer(rpc.ALL_SERVICE_NAMES)
 
     async def describe(requests: AsyncIterator[Any], context: Context) -> None:
         async with _authenticated(store, context, "reflection"):
@@ -89,8 +90,11 @@ def add_reflection(server: grpc.aio.Server, store: Store) -> None:
                 await context.write(reply.SerializeToString())
 
     decode = reflection_pb2.ServerReflectionRequest.FromString
-    methods = {"ServerReflectionInfo": grpc.stream_stream_rpc_method_handler(describe, decode)}
-    rpc.add_service(server, reflection.SERVICE_NAME, methods)
+    rpc.add_service(
+        server,
+        reflection.SERVICE_NAME,
+        {"ServerReflectionInfo": grpc.stream_stream_rpc_method_handler(describe, decode)},
+    )
 
 
 @asynccontextmanager

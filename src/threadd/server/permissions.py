@@ -71,7 +71,8 @@ def shown(token: v1.Token, reply: Message) -> Message:
 
 
 def _level(token: v1.Token) -> int:
-    return Need.WHOLE_STORE if token.access == Need.ADMIN and token.all_namespaces else token.access
+    widest = token.access == v1.Access.ACCESS_ADMIN and token.all_namespaces
+    return Need.WHOLE_STORE if widest else token.access
 
 
 def _require(token: v1.Token, subject: str, need: Need | None) -> None:
