@@ -2,9 +2,10 @@
 
 import pytest
 
+from support import postgres
 from threadd.testing import Daemon
 
-DURABLE_STORES = ["lmdb"]
+DURABLE_STORES = ["lmdb", "postgres"]
 STORES = ["memory", *DURABLE_STORES]
 
 
@@ -14,11 +15,21 @@ def store_kind(request):
 
 
 @pytest.fixture(scope="session")
+def postgres_server():
+    if postgres.programs() is None:
+        pytest.skip("PostgreSQL's server is not installed")
+    with postgres.Server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def daemon_on(request, tmp_path_factory):
     """Makes a daemon, yet to be started, with an empty store of some kind."""
 
     def make(kind, *flags):
         home = tmp_path_factory.mktemp(kind)
+        if kind == "postgres":
+            kind = request.getfixturevalue("postgres_server").fresh_database()
         return Daemon(home, ["--store", kind, *flags])
 
     return make

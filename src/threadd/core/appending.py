@@ -23,7 +23,7 @@ from threadd.core.call import Call, Step
 from threadd.core.packing import Packed
 from threadd.errors import InvalidInput, Reason, failure, quoted
 from threadd.storage import keys
-from threadd.storage.engine import Writer
+from threadd.storage.engine import Writer, any_under
 from threadd.storage.rows_pb2 import ThreadRow, TurnRow
 
 
@@ -63,7 +63,11 @@ def add_turns(
     """Add what is not yet in the history, and return each turn's seq. The caller saves."""
     info, seqs, changed_keys = thread.info, [], []
     change, before = changes.about(thread), info.turn_count
-    for turn in turns:
+
+    def look(turn: Packed) -> object:
+        return turn.id and any_under(txn, keys.turn_id(thread.root, keys.digest(turn.id)))
+
+    for turn in txn.ahead(turns, look):
         if turn.id and (earlier := _earlier(txn, thread, turn, skip_reused_ids)):
             seqs.append(earlier)
             continue
@@ -102,7 +106,7 @@ def _add(txn: Writer, thread: ThreadRow, turn: Packed) -> int:
     info, row = thread.info, TurnRow()
     # A copy, because the transaction may be rerun.
     row.CopyFrom(turn.row)
-    for artifact in row.artifacts:
+    for artifact in row.artifacts if turn.must_reach else ():
         artifacts.reach(txn, owners.of_thread(thread), artifact.hex())
     if turn.replaces is not None:
         row.replaces_first, row.replaces_last = _replaced(txn, thread, turn.replaces)

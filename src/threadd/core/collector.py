@@ -1,10 +1,11 @@
 """Freeing the turns, records and blobs that nothing holds any more, in bounded steps."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import islice
 
 from threadd import v1
-from threadd.core import artifacts, changes, history, records, state_trie
+from threadd.core import artifacts, changes, history, peers, records, state_trie
 from threadd.core.store import Store
 from threadd.crashpoints import crash_point
 from threadd.limits import MIB
@@ -16,6 +17,7 @@ from threadd.storage.rows_pb2 import Change, SegmentRow, TurnRow
 _STEP = 500
 _BYTES_PER_UNIT = 8 * MIB // _STEP
 _SEGMENT_UNITS = 4
+_LOOSE_AT_ONCE = 4096
 
 
 def has_work(txn: Reader) -> bool:
@@ -25,35 +27,49 @@ def has_work(txn: Reader) -> bool:
 
 async def collect(store: Store) -> None:
     """Free all that can be freed now. What a reader has pinned stays for a later call."""
-    while await store.read(_next_loose, store.pins.values()):
-        await store.write(_step, store.pins.values())
-        crash_point("while_freeing")
-        # Callers' writes come first.
-        await asyncio.sleep(0.001)
+    pinned = store.pins.values()
+    while segments := await _ripe(store, keys.LOOSE_SEGMENT):
+        while segments:
+            segments = await store.write(_step, segments, pinned)
+            crash_point("while_freeing")
+            # Callers' writes come first.
+            await asyncio.sleep(0.001)
     while await store.read(any_under, keys.LOOSE_RECORDS):
         await store.write(_free_records)
         await asyncio.sleep(0.001)
-    while not store.backups and (loose := await store.read(_next_loose_blob)):
-        await discard_if_unused(store, loose)
+    while not store.backups and (blobs := await _ripe(store, keys.LOOSE_BLOB)):
+        for sha256 in blobs:
+            await discard_if_unused(store, sha256)
 
 
 async def discard_if_unused(store: Store, sha256: bytes) -> None:
     """Commit first, unlink after: a crash in between leaves the note to try again."""
     async with store.blob_lock(sha256):
-        if not await store.read(any_under, keys.blob_uses(sha256)):
+        if unused := not await store.read(any_under, keys.blob_uses(sha256)):
             if store.backups:
                 return
             crash_point("before_unlink")
             await store.engine.blobs.discard(sha256)
-        await store.write(_forget_loose_blob, sha256)
+        await store.write(_forget_loose_blob, sha256, unused)
 
 
-def _next_loose_blob(txn: Reader) -> bytes | None:
-    return next((sha256 for sha256, _ in txn.scan(keys.LOOSE_BLOB)), None)
+async def _ripe(store: Store, table: bytes) -> list[bytes]:
+    """Some that are loose, once other daemons have had the time to tell of their pins."""
+
+    def unpinned(txn: Reader) -> list[bytes]:
+        loose = (rest for rest, _ in txn.scan(table) if rest not in store.pins.values())
+        return list(islice(loose, _LOOSE_AT_ONCE))
+
+    found = await store.read(unpinned)
+    if found and store.peers:
+        await asyncio.sleep(peers.GRACE_SECONDS)
+    return found
 
 
-def _forget_loose_blob(txn: Writer, sha256: bytes) -> None:
-    txn.delete(keys.loose_blob(sha256))
+def _forget_loose_blob(txn: Writer, sha256: bytes, discarded: bool) -> None:
+    # The use that spared it may have gone meanwhile.
+    if discarded or any_under(txn, keys.blob_uses(sha256)):
+        txn.delete(keys.loose_blob(sha256))
 
 
 def _free_records(txn: Writer) -> None:
@@ -64,30 +80,39 @@ def _free_records(txn: Writer) -> None:
         budget -= freed + 1
 
 
-def _next_loose(txn: Reader, pinned: Collection[bytes]) -> bytes | None:
-    return next((rest for rest, _ in txn.scan(keys.LOOSE_SEGMENT) if rest not in pinned), None)
+def _step(txn: Writer, segments: list[bytes], pinned: Collection[bytes]) -> list[bytes]:
+    """Returns those that are left. It scans for none, or it would conflict with every Delete."""
+    budget, left = _STEP, segments.copy()
+    while budget > 0 and left:
+        segment = left.pop()
+        budget -= 1
+        if segment not in pinned and txn.get(keys.loose_segment(segment)) is not None:
+            row = history.load_segment(txn, segment)
+            budget = _trim(txn, row, segment, budget - _SEGMENT_UNITS)
+            if txn.get(keys.loose_segment(segment)) is not None:
+                left.append(segment)
+            elif row.parent and txn.get(keys.segment(segment)) is None:
+                left.append(row.parent)
+    return left
 
 
-def _step(txn: Writer, pinned: Collection[bytes]) -> None:
-    budget = _STEP
-    while budget > 0 and (segment := _next_loose(txn, pinned)):
-        budget = _trim(txn, segment, budget - _SEGMENT_UNITS)
-
-
-def _trim(txn: Writer, segment: bytes, budget: int) -> int:
+def _trim(txn: Writer, row: SegmentRow, segment: bytes, budget: int) -> int:
     """Free the segment's turns from its end down to the last that is held; return what is left."""
-    row = history.load_segment(txn, segment)
     longest = first(txn.scan(keys.holds(segment), reverse=True))
     needed = int.from_bytes(longest[0][:8]) if longest else row.base
     freed = v1.Range()
-    while needed < keys.TO_THE_END and (last := _last_turn(txn, segment, needed)):
-        if budget <= 0 and freed.last:
+    doomed: list[tuple[int, TurnRow]] = []
+    is_all = True
+    for seq, value in _turns_above(txn, segment, needed):
+        if budget <= 0 and doomed:
+            is_all = False
             break
-        seq, value = last
-        _free(txn, row, segment, seq, TurnRow.FromString(value))
-        freed.first, freed.last = seq, freed.last or seq
+        doomed.append((seq, TurnRow.FromString(value)))
         budget -= 1 + len(value) // _BYTES_PER_UNIT
-    else:
+    for seq, turn in txn.ahead(doomed, lambda each: txn.get(keys.state_mark(segment, each[0]))):
+        _free(txn, row, segment, seq, turn)
+        freed.first, freed.last = seq, freed.last or seq
+    if is_all:
         txn.delete(keys.loose_segment(segment))
         if longest is None:
             _remove_segment(txn, row, segment)
@@ -96,9 +121,11 @@ def _trim(txn: Writer, segment: bytes, budget: int) -> int:
     return budget
 
 
-def _last_turn(txn: Reader, segment: bytes, above: int) -> tuple[int, bytes] | None:
-    last = first(txn.scan(keys.turns(segment), keys.number(above + 1), reverse=True))
-    return last and (int.from_bytes(last[0]), last[1])
+def _turns_above(txn: Reader, segment: bytes, above: int) -> Iterator[tuple[int, bytes]]:
+    """Newest first."""
+    if above < keys.TO_THE_END:
+        for seq, value in txn.scan(keys.turns(segment), keys.number(above + 1), reverse=True):
+            yield int.from_bytes(seq), value
 
 
 def _free(txn: Writer, row: SegmentRow, segment: bytes, seq: int, turn: TurnRow) -> None:

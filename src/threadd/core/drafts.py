@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
 from threadd import v1
@@ -56,6 +56,9 @@ class Drafts:
 
     def of(self, uid: bytes) -> Collection[Draft]:
         return self._live.get(uid, {}).values()
+
+    def all(self) -> Iterator[tuple[bytes, Draft]]:
+        return ((uid, draft) for uid in self._live for draft in self.of(uid))
 
     def publish(self, uid: bytes, request: v1.PublishRequest, log_head: int) -> None:
         draft = self._live.get(uid, {}).get(request.draft_id)

@@ -26,6 +26,13 @@ def deliver(txn: Reader, change: Change, after_seq: int, view: int) -> tuple[v1.
     return event, 0
 
 
+def look(txn: Reader, change: Change) -> None:
+    """Read most of what `deliver` will."""
+    if change.uid and threads.by_uid(txn, change.uid) and change.event.HasField("appended"):
+        added = change.event.appended.range
+        next(history.rows(txn, change.segment, added.first, added.last), None)
+
+
 def _add_turns(
     txn: Reader,
     thread: ThreadRow | None,

@@ -154,4 +154,7 @@ async def _cwds(store: Store, namespace: str) -> list[str]:
 
 
 def _rows(txn: Reader, entries: Iterator[tuple[bytes, bytes]]) -> Iterator[Placed]:
-    return ((place, threads.indexed(txn, place[keys.RANK_BYTES :])) for place, _ in entries)
+    def load(entry: tuple[bytes, bytes]) -> Placed:
+        return entry[0], threads.indexed(txn, entry[0][keys.RANK_BYTES :])
+
+    return map(load, txn.ahead(entries, load))

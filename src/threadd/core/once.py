@@ -13,7 +13,7 @@ from threadd.core.call import Call, Step
 from threadd.errors import Reason, failure, quoted
 from threadd.limits import REQUEST_ID_BYTES, check_name
 from threadd.storage import keys
-from threadd.storage.engine import Writer
+from threadd.storage.engine import Reader, Writer
 from threadd.storage.rows_pb2 import ReplyRow
 
 REMEMBERED_FOR = 10 * 60 * times.SECOND
@@ -68,10 +68,18 @@ def reply_in(row: ReplyRow) -> Message:
     return reply
 
 
-def forget_old(txn: Writer, low: bytes) -> bytes | None:
-    """Drop the expired replies in one slice, and return where the next begins if there is one."""
+def find_old(txn: Reader, low: bytes) -> tuple[list[bytes], bytes | None]:
+    """The keys of the expired replies in one slice, and where the next begins if there is one."""
     entries = list(islice(txn.scan(keys.REPLY, low), _SLICE))
-    for rest, value in entries:
-        if ReplyRow.FromString(value).time + REMEMBERED_FOR < txn.now:
-            txn.delete(keys.REPLY + rest)
-    return keys.after(entries[-1][0]) if len(entries) == _SLICE else None
+    old = [keys.REPLY + rest for rest, value in entries if _is_old(value, txn.now)]
+    return old, keys.after(entries[-1][0]) if len(entries) == _SLICE else None
+
+
+def forget(txn: Writer, old: list[bytes]) -> None:
+    """Apart from `find_old`, whose scan would conflict with every write."""
+    for key in old:
+        txn.delete(key)
+
+
+def _is_old(value: bytes, now: int) -> bool:
+    return ReplyRow.FromString(value).time + REMEMBERED_FOR < now

@@ -104,7 +104,8 @@ def _begin(txn: Reader, namespace: str, request: v1.ReadRequest) -> _Moment:
     last = min(last, length)
     if request.HasField("last"):
         first = max(first, last - request.last + 1)
-    return _Moment(thread.uid, thread.tip, thread.revision, length, txn.log_head(), first, last)
+    log_head = txn.log_end(thread.uid)
+    return _Moment(thread.uid, thread.tip, thread.revision, length, log_head, first, last)
 
 
 def _resume(txn: Reader, thread: ThreadRow, token: str) -> _Moment:

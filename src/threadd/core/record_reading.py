@@ -23,7 +23,8 @@ async def get_records(
     def next_page(txn: Reader, start: int) -> tuple[v1.GetRecordsResponse, int]:
         owner = owners.resolve(txn, namespace, request.scope).key
         page, size = v1.GetRecordsResponse(), 0
-        for key in request.keys[start : start + _PAGE_RECORDS]:
+        wanted = request.keys[start : start + _PAGE_RECORDS]
+        for key in txn.ahead(wanted, lambda key: txn.get(keys.record(owner, key))):
             if (row := records.live(txn, owner, key)) is not None:
                 more = len(key) + frames.content_bytes(row)
                 if size and size + more > PAGE_BYTES:

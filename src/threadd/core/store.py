@@ -2,13 +2,16 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from threadd.core.drafts import Drafts
+from threadd.core.peers import Peers
 from threadd.limits import Limits
-from threadd.storage.engine import Engine, LogEntry
+from threadd.storage.engine import Engine, Fleet, LogEntry
 
 DEFAULT_LOG_SECONDS = 7 * 24 * 3600
+# Pinned like a segment.
+_ALL_BLOBS = b"blobs"
 
 
 class Store:
@@ -25,12 +28,12 @@ class Store:
         self.pins: dict[object, bytes] = {}
         # The calls in progress over TCP: the alarm that ends each, and its token's key.
         self.bearers: dict[asyncio.Timeout, bytes] = {}
-        # The backups in progress. No blob is discarded meanwhile.
-        self.backups = 0
         # Set once the daemon is stopping. Watches end, since they never would by themselves.
         self.draining = False
         self._sleepers: dict[bytes | None, set[asyncio.Event]] = {}
         self._blob_locks = [asyncio.Lock() for _ in range(256)]
+        # None unless other daemons may serve the same store.
+        self.peers = Peers(engine, self.drafts, self.pins) if isinstance(engine, Fleet) else None
         engine.listen(self._on_commit)
 
     def drain(self) -> None:
@@ -63,17 +66,18 @@ class Store:
         pin = object()
         self.pins[pin] = segment
         try:
-            yield
+            with self.peers.telling_of_pin(segment) if self.peers else nullcontext():
+                yield
         finally:
             self.pins.pop(pin, None)
 
-    @contextmanager
-    def keeping_blobs(self) -> Iterator[None]:
-        self.backups += 1
-        try:
-            yield
-        finally:
-            self.backups -= 1
+    def keeping_blobs(self) -> AbstractContextManager[None]:
+        return self.pinned(_ALL_BLOBS)
+
+    @property
+    def backups(self) -> bool:
+        """Whether any are in progress. No blob is discarded meanwhile."""
+        return _ALL_BLOBS in self.pins.values()
 
     def blob_lock(self, sha256: bytes) -> asyncio.Lock:
         """Held from storing a blob to referring to it, and from finding it unused to its unlink."""

@@ -16,7 +16,7 @@ _LOG_SLICE = 2000
 async def fire_due(store: Store) -> float | None:
     """Fire the timers that are due, and return the seconds until the next, if one is set."""
     while (wait := await store.read(_seconds_to_next)) is not None and wait <= 0:
-        await store.write(_fire)
+        await store.write(_fire, await store.read(_due))
     return wait
 
 
@@ -64,14 +64,19 @@ async def trim_log(store: Store) -> None:
 
 
 async def trim_log_upto(store: Store, position: int) -> None:
-    while (floor := await store.read(lambda txn: txn.log_floor())) < position:
-        await store.write(_trim, min(position, floor + _LOG_SLICE))
+    def next_cut(txn: Reader) -> int:
+        entries = txn.read_log(txn.log_floor(), _LOG_SLICE)
+        return max((entry.position for entry in entries if entry.position <= position), default=0)
+
+    while upto := await store.read(next_cut):
+        await store.write(_trim, upto)
 
 
 async def forget_old_replies(store: Store) -> None:
     low: bytes | None = b""
     while low is not None:
-        low = await store.write(once.forget_old, low)
+        old, low = await store.read(once.find_old, low)
+        await (store.write(once.forget, old) if old else asyncio.sleep(0))
 
 
 def _trim(txn: Writer, upto: int) -> None:
@@ -83,8 +88,15 @@ def _seconds_to_next(txn: Reader) -> float | None:
     return None if soonest is None else (int.from_bytes(soonest[0][:8]) - txn.now) / times.SECOND
 
 
-def _fire(txn: Writer) -> None:
-    for rest, _ in list(islice(txn.scan(keys.TIMER, high=keys.number(txn.now + 1)), _SLICE)):
+def _due(txn: Reader) -> list[bytes]:
+    return [rest for rest, _ in islice(txn.scan(keys.TIMER, high=keys.number(txn.now + 1)), _SLICE)]
+
+
+def _fire(txn: Writer, due: list[bytes]) -> None:
+    """It scans for none, or it would hold up every lease."""
+    for rest in txn.ahead(due, lambda rest: txn.get(keys.TIMER + rest)):
+        if txn.get(keys.TIMER + rest) is None:
+            continue
         txn.delete(keys.TIMER + rest)
         subject, purpose = rest[8:-1], rest[-1:]
         if purpose == keys.RECORD_TIMER:

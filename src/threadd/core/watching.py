@@ -4,7 +4,7 @@ It holds no queue and no transaction, so one that stalls costs a page of memory 
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 
 from threadd import v1
@@ -14,7 +14,7 @@ from threadd.core.drafts import Draft
 from threadd.core.store import Store
 from threadd.errors import InvalidInput, Reason, Unavailable, failure
 from threadd.limits import PAGE_BYTES, REQUEST_ID_BYTES, check_name
-from threadd.storage.engine import Reader
+from threadd.storage.engine import LogEntry, Reader
 from threadd.storage.rows_pb2 import Change
 
 _PAGE_ENTRIES = 256
@@ -36,7 +36,10 @@ async def watch(
 ) -> AsyncIterator[v1.WatchResponse]:
     cursor = await store.read(_thread_cursor, store, namespace, request)
     followed = _FollowedDrafts(store, request.thread_id, cursor.uid)
-    async for page, due in _follow(store, namespace, cursor, request.view):
+    async for page, due in _follow(store, namespace, cursor, request.view, followed.look):
+        if store.peers and page.events:
+            # The drafts that these events ended must know it.
+            await store.peers.heard(page.events[-1][0])
         merged = followed.merge(page)
         if merged or due:
             yield v1.WatchResponse(events=merged, cursor=page.cursor.token())
@@ -48,7 +51,7 @@ async def watch_all(
     if request.cursor:
         cursor = Cursor.parse(request.cursor)._replace(uid=b"")
     else:
-        cursor = Cursor(store.engine.id, b"", await store.read(lambda txn: txn.log_head()))
+        cursor = Cursor(store.engine.id, b"", await store.read(lambda txn: txn.log_end()))
     async for page, due in _follow(store, namespace, cursor, request.view):
         if page.events or due:
             yield v1.WatchAllResponse(
@@ -72,17 +75,23 @@ async def publish(store: Store, namespace: str, request: v1.PublishRequest) -> v
     def locate(txn: Reader) -> tuple[bytes, int]:
         thread = threads.load(txn, namespace, request.thread_id)
         leases.check_fence(thread, request.lease_token, txn.now)
-        return thread.uid, txn.log_head()
+        return thread.uid, txn.log_end(thread.uid)
 
     uid, log_head = await store.read(locate)
     store.drafts.publish(uid, request, log_head)
+    if store.peers:
+        await store.peers.relay(uid, request, log_head)
     response = v1.PublishResponse()
     response.timeout.seconds = drafts.TIMEOUT_SECONDS
     return response
 
 
 async def _follow(
-    store: Store, namespace: str, cursor: Cursor, view: int
+    store: Store,
+    namespace: str,
+    cursor: Cursor,
+    view: int,
+    on_waking: Callable[[], None] = lambda: None,
 ) -> AsyncIterator[tuple[_Page, bool]]:
     """Each page, and whether it is due even without events.
 
@@ -95,6 +104,7 @@ async def _follow(
     with store.subscribe(cursor.uid or None) as woken:
         while True:
             woken.clear()
+            on_waking()
             if store.draining:
                 raise Unavailable("the daemon is stopping; watch again from the last cursor")
             page = await store.read(_read_page, store, namespace, cursor, view)
@@ -118,7 +128,13 @@ def _read_page(txn: Reader, store: Store, namespace: str, cursor: Cursor, view: 
     _check_reachable(txn, store, cursor)
     page, size = _Page(cursor, txn.now), 0
     entries = txn.read_log(cursor.position, _PAGE_ENTRIES, cursor.uid or None)
-    for entry in entries:
+
+    def look(entry: LogEntry) -> None:
+        change = Change.FromString(entry.payload)
+        if change.namespace == namespace and change.HasField("event"):
+            events.look(txn, change)
+
+    for entry in txn.ahead(entries, look):
         change, partly = Change.FromString(entry.payload), 0
         if change.namespace == namespace and change.HasField("event"):
             event, partly = events.deliver(txn, change, page.cursor.seq, view)
@@ -140,9 +156,7 @@ def _read_page(txn: Reader, store: Store, namespace: str, cursor: Cursor, view: 
 
 
 def _check_reachable(txn: Reader, store: Store, cursor: Cursor) -> None:
-    if cursor.store_id != store.engine.id or not (
-        txn.log_floor() <= cursor.position <= txn.log_head()
-    ):
+    if cursor.store_id != store.engine.id or not txn.log_reaches(cursor.position):
         raise failure(
             Reason.CURSOR_EXPIRED,
             "the log no longer reaches back to the cursor; read again, and watch from there",
@@ -152,7 +166,7 @@ def _check_reachable(txn: Reader, store: Store, cursor: Cursor) -> None:
 def _thread_cursor(txn: Reader, store: Store, namespace: str, request: v1.WatchRequest) -> Cursor:
     if not request.cursor:
         thread = threads.load(txn, namespace, request.thread_id)
-        return Cursor(store.engine.id, thread.uid, txn.log_head())
+        return Cursor(store.engine.id, thread.uid, txn.log_end(thread.uid))
     cursor = Cursor.parse(request.cursor)
     _check_reachable(txn, store, cursor)
     if not cursor.uid:
@@ -166,6 +180,8 @@ def _thread_cursor(txn: Reader, store: Store, namespace: str, request: v1.WatchR
     elif entries := txn.read_log(cursor.position, 1, cursor.uid):
         change = Change.FromString(entries[0].payload)
         belongs_to = (change.namespace, change.thread_id)
+    elif txn.log_end(cursor.uid) > txn.log_head():
+        return cursor  # its deletion is about to be logged
     else:
         raise threads.not_found(request.thread_id)
     if belongs_to != (namespace, request.thread_id):
@@ -180,10 +196,14 @@ class _FollowedDrafts:
         self._store, self._thread_id, self._uid = store, thread_id, uid
         self._offsets: dict[Draft, int] = {}
 
-    def merge(self, page: _Page) -> list[v1.Event]:
-        """The page's events, with each draft after what it answers and before what ended it."""
+    def look(self) -> None:
+        """Take up new drafts, before they can end while a page is read."""
         for draft in self._store.drafts.of(self._uid):
             self._offsets.setdefault(draft, draft.start)
+
+    def merge(self, page: _Page) -> list[v1.Event]:
+        """The page's events, with each draft after what it answers and before what ended it."""
+        self.look()
         merged = []
         for position, event in page.events:
             merged += self._catch_up(page, position - 1, position)

@@ -14,6 +14,7 @@ from threadd.core import (
     deleting,
     forking,
     leases,
+    loading,
     records,
     references,
     state,
@@ -23,7 +24,7 @@ from threadd.core import (
 from threadd.core.call import Call, Step
 from threadd.core.once import Once, once
 from threadd.core.store import Store
-from threadd.errors import Error, InvalidInput, failure
+from threadd.errors import Error, InvalidInput, Reason, failure
 from threadd.limits import KIB
 from threadd.storage.engine import Writer
 
@@ -45,6 +46,7 @@ RULES: Mapping[type[Message], Callable[[Call, Any], Step[Message]]] = {
     v1.CreateForkRequest: forking.create_fork,
     v1.ReleaseArtifactRequest: references.release,
     v1.WriteRecordsRequest: records.write_records,
+    v1.LoadRequest: loading.load,
 }
 
 # A larger request is prepared off the event loop.
@@ -75,6 +77,10 @@ async def batch(store: Store, namespace: str, request: v1.BatchRequest) -> v1.Ba
     share = _ReplyRoom(call, len(steps))
     pending = [store.write(share.guard(index, step)) for index, step in enumerate(steps)]
     outcomes = await asyncio.gather(*pending, return_exceptions=True)
+    for outcome in outcomes:
+        # Which writes happened is unknown, so the caller must send them all again.
+        if isinstance(outcome, Error) and outcome.reason == Reason.UNAVAILABLE:
+            raise outcome
     return v1.BatchResponse(results=map(_result, outcomes))
 
 
@@ -124,18 +130,22 @@ class _ReplyRoom:
 
     def __init__(self, call: Call, count: int) -> None:
         self._limits = call.limits
-        # Running totals by index, so that a rerun transaction counts nothing twice.
-        self._used = [0] * (count + 1)
+        # By index, so that a write that is rerun counts once, in whatever order they run.
+        self._sizes = [0] * count
+        self._used = 0
         self._reserve = min(count * _ERROR_BYTES, call.limits.max_request_bytes // 4)
 
     def guard(self, index: int, step: Step[v1.WriteResult]) -> Step[v1.WriteResult]:
         def guarded(txn: Writer) -> v1.WriteResult:
-            self._used[index + 1] = self._used[index]
+            self._used -= self._sizes[index]
+            self._sizes[index] = 0
             result = step(txn)
-            used = self._used[index] + result.ByteSize()
-            if index:
-                self._limits.check("max_request_bytes", used + self._reserve, "the Batch's reply")
-            self._used[index + 1] = used
+            size = result.ByteSize()
+            if self._used:
+                total = self._used + size + self._reserve
+                self._limits.check("max_request_bytes", total, "the Batch's reply")
+            self._used += size
+            self._sizes[index] = size
             return result
 
         return guarded

@@ -70,18 +70,21 @@ def resume_at(txn: Reader, marked: bytes | None) -> int | None:
     if marked is None:
         return None
     position = int.from_bytes(marked[:8])
-    reachable = txn.log_floor() <= position <= txn.log_head()
+    reachable = txn.log_reaches(position)
     return position if reachable and marked.startswith(bookmark(txn, position)) else None
 
 
 def work_after(txn: Reader, position: int) -> Work | None:
-    """The next work, or None if the log no longer reaches back that far."""
-    if position < txn.log_floor():
+    """The next work; None if the log no longer reaches back that far, or asks for a new index."""
+    if not txn.log_reaches(position):
         return None
     entries = txn.read_log(position, _ENTRIES)
     work = Work(entries[-1].position if entries else txn.log_head())
     for entry in entries:
-        _note(work, Change.FromString(entry.payload))
+        change = Change.FromString(entry.payload)
+        if not change.HasField("event") and not change.HasField("freed"):
+            return None
+        _note(work, change)
     return work
 
 
@@ -142,7 +145,13 @@ def _some_turns(txn: Reader, spans: list[Span]) -> tuple[list[_StoredTurn], list
     """The first turns of the spans, and the spans that are left."""
     turns: list[_StoredTurn] = []
     size = 0
-    for at, (segment, first, last) in enumerate(spans):
+
+    def look(numbered: tuple[int, Span]) -> None:
+        segment, first, last = numbered[1]
+        if txn.get(keys.segment(segment)) is not None:
+            next(txn.scan(keys.turns(segment), keys.number(first), keys.number(last + 1)), None)
+
+    for at, (segment, first, last) in txn.ahead(enumerate(spans), look):
         if (value := txn.get(keys.segment(segment))) is None:
             continue
         row = SegmentRow.FromString(value)

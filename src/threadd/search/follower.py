@@ -61,7 +61,7 @@ class Follower:
 
     async def fresh(self) -> Worker:
         """A worker whose index shows every write that was acknowledged before this call."""
-        head = await self._store.read(_head)
+        head = await self._store.read(lambda txn: txn.log_end())
         worker = self._worker
         if worker and not worker.failure and self._position >= head and not self._unseen:
             return worker
@@ -127,7 +127,7 @@ class Follower:
             return await self._start(discard=True)
         else:
             log.info("building the search index")
-            self._position = await self._store.read(_head)
+            self._position = await self._store.read(lambda txn: txn.log_end())
             await feed.send_everything(self._store, worker)
             await self._commit(worker)
         return worker

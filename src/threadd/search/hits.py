@@ -39,17 +39,21 @@ async def make(
 def _sources(txn: Reader, found: list[Found], turn_count: int) -> tuple[list[_Source], int]:
     sources: list[_Source] = []
     size = 0
-    for taken, one in enumerate(found):
+    for taken, one in enumerate(txn.ahead(found, lambda one: _source(txn, one, turn_count))):
         if size >= PAGE_BYTES:
             return sources, taken
-        if (row := threads.by_uid(txn, one.uid)) is None:
-            continue
-        held = [m for m in one.matches if not m.seq or history.holds(txn, row, m.owner, m.seq)]
-        if held:
-            turns = _turns(txn, [match for match in held if match.seq][:turn_count])
-            sources.append(_Source(one, threads.describe(row, txn.now), turns))
-            size += row.ByteSize() + sum(len(turn.frame) for _, turn in turns)
+        if source := _source(txn, one, turn_count):
+            sources.append(source)
+            size += source.thread.ByteSize() + sum(len(turn.frame) for _, turn in source.turns)
     return sources, len(found)
+
+
+def _source(txn: Reader, one: Found, turn_count: int) -> _Source | None:
+    if (row := threads.by_uid(txn, one.uid)) is None:
+        return None
+    held = [m for m in one.matches if not m.seq or history.holds(txn, row, m.owner, m.seq)]
+    turns = _turns(txn, [match for match in held if match.seq][:turn_count])
+    return _Source(one, threads.describe(row, txn.now), turns) if held else None
 
 
 def _turns(txn: Reader, matches: list[Match]) -> list[tuple[int, TurnRow]]:

@@ -21,11 +21,12 @@ async def read_each(store: Store, rule: Callable[[Reader, T], R], items: Sequenc
     """The rule's answer for each item. The store may change between one item and the next."""
 
     def some(txn: Reader, start: int) -> list[R]:
-        deadline = time.monotonic() + _SECONDS
-        answers = []
-        for at in range(start, len(items)):
+        answers, spent = [], 0.0
+        for at in txn.ahead(range(start, len(items)), lambda at: rule(txn, items[at])):
+            began = time.monotonic()
             answers.append(rule(txn, items[at]))
-            if time.monotonic() > deadline:
+            # The first may have waited for a database, which holds no one up.
+            if at > start and (spent := spent + time.monotonic() - began) > _SECONDS:
                 break
         return answers
 

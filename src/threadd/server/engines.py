@@ -41,4 +41,17 @@ def _open(home: Home, store: str) -> tuple[Engine, str]:
         own = home.path / "store"
         directory = Path(place).expanduser().absolute() if place else own
         return LmdbEngine(directory), DEFAULT if directory == own else f"lmdb:{directory}"
+    if kind in ("postgresql", "postgres"):
+        return _open_postgres(home, store)
     raise InvalidInput(f"--store {quoted(kind)} is no kind of store; give lmdb:DIR")
+
+
+def _open_postgres(home: Home, url: str) -> tuple[Engine, str]:
+    try:
+        from threadd.storage.postgres_engine import PostgresEngine
+    except ImportError as error:
+        raise InvalidInput(
+            f"a store in PostgreSQL needs `pip install 'threadd[postgres]'` ({error})"
+        ) from None
+    engine = PostgresEngine(url, home.path / "incoming")
+    return engine, engine.name

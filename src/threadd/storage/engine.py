@@ -1,9 +1,9 @@
 """What the rules ask of an engine: ordered key-value transactions, a change log, and blobs."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
-from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, runtime_checkable
 
 # Rises with any change to keys.py or rows.proto that an older release would misread.
 FORMAT_VERSION = 1
@@ -34,8 +34,26 @@ class Reader(Protocol):
         Finish with the iterator before writing under the same prefix.
         """
 
+    def ahead(self, items: Iterable[T], look: Callable[[T], object]) -> Iterable[T]:
+        """The items, for a loop that reads about what `look` reads for each.
+
+        An engine that pays for each round trip calls `look` on the next few side by side.
+        """
+        return items
+
     def log_head(self) -> int:
-        """The position of the newest entry that was ever logged, or 0."""
+        """The position of the newest entry that was ever logged, or 0. Positions may have gaps."""
+
+    def log_end(self, topic: bytes | None = None) -> int:
+        """A position that all this view shows is logged by, and of the topic nothing else is.
+
+        It may be past the head, since an engine may choose positions after the commit.
+        """
+        return self.log_head()
+
+    def log_reaches(self, position: int) -> bool:
+        """Whether the log can be followed from a position that it once gave out."""
+        return self.log_floor() <= position <= self.log_head()
 
     def log_floor(self) -> int:
         """The log holds every entry after this position."""
@@ -100,7 +118,11 @@ class Engine(Protocol):
     async def write(
         self, rule: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Run `rule`, and return once its writes are durable. If it raises, it wrote nothing."""
+        """Run `rule`, and return once its writes are durable. If it raises, it wrote nothing.
+
+        Writes that begin in one turn of the event loop take effect in that order. After
+        `Unavailable`, the write may or may not have happened.
+        """
 
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
         """Have `on_commit` called on the event loop after each commit, with what it logged."""
@@ -117,6 +139,20 @@ class Engine(Protocol):
     async def disk_bytes(self) -> int: ...
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Fleet(Protocol):
+    """What an engine also is if several daemons can share its store."""
+
+    def join(self, on_message: Callable[[bytes], None], on_join: Callable[[], None]) -> None:
+        """`on_join` is called when another daemon may have missed this one's messages."""
+
+    async def broadcast(self, message: bytes) -> None:
+        """Tell the other daemons, before they hear of any later commit. Best effort; not stored."""
+
+    async def heard(self, position: int) -> None:
+        """Wait until the listeners were told of the log up to here."""
 
 
 def first(pairs: Iterator[tuple[bytes, bytes]]) -> tuple[bytes, bytes] | None:

@@ -9,11 +9,11 @@ from typing import Any
 import lmdb
 
 from threadd.storage import keys
-from threadd.storage.engine import LogEntry
+from threadd.storage.engine import LogEntry, Reader
 from threadd.storage.lmdb_engine.environment import FLOOR_KEY, Environment
 
 
-class LmdbReader:
+class LmdbReader(Reader):
     def __init__(self, tables: Environment, txn: Any) -> None:
         self._tables = tables
         self._txn = txn

@@ -9,7 +9,7 @@ from itertools import islice
 from sortedcontainers import SortedDict, SortedList
 
 from threadd.storage import keys
-from threadd.storage.engine import LogEntry
+from threadd.storage.engine import LogEntry, Reader
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Tables:
     topics: "SortedList[tuple[bytes, int]]" = field(default_factory=SortedList)
 
 
-class MemoryReader:
+class MemoryReader(Reader):
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
         self.now = time.time_ns()
