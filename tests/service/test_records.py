@@ -192,6 +192,15 @@ def test_a_fork_gets_its_own_copy_on_request(chat):
     assert contents(fork.records) == [(b"kept", b"1")], "ISOLATED"
 
 
+def test_a_version_from_a_deleted_fork_does_not_match_in_its_namesake(chat):
+    chat.records.put("key", b"")
+    first = chat.fork(id="fork", with_records=True)
+    version = first.records.get("key").version
+    first.delete()
+    with pytest.raises(Conflict):
+        chat.fork(id="fork", with_records=True).records.put("key", b"", expected_version=version)
+
+
 def test_records_die_with_their_owner(db, chat):
     chat.records.put("key", b"")
     chat.delete()

@@ -6,6 +6,7 @@ from itertools import islice
 from threadd import v1
 from threadd.core import frames, owners, threads, times
 from threadd.core.call import Call, Step
+from threadd.core.owners import Owner
 from threadd.errors import InvalidInput, Reason, failure
 from threadd.storage import keys
 from threadd.storage.engine import Reader, Writer
@@ -30,7 +31,7 @@ def write_records(call: Call, request: v1.WriteRecordsRequest) -> Step[v1.WriteR
                     f"the record {wanted.key[:80]!r} is not at the expected version; get it again",
                 )
         counts = [
-            _apply(txn, owner.key, change, frame)
+            _apply(txn, owner, change, frame)
             for change, frame in zip(request.changes, prepared, strict=True)
         ]
         # It is activity for the thread's ttl, but none of its history, fields or state.
@@ -80,8 +81,17 @@ def check_key(key: bytes, subject: str, allowed: int = KEY_BYTES) -> None:
         )
 
 
+def replace(txn: Writer, owner: Owner, key: bytes, row: RecordRow) -> None:
+    if owner.names is not None:
+        row.scope.CopyFrom(owner.names)
+    _clear(txn, owner.key, key, keys.after(key))
+    _put(txn, owner.key, key, row)
+
+
 def copy(txn: Writer, source: bytes, target: bytes) -> None:
     for key, row in list(rows(txn, source)):
+        # Or a version that was read from an earlier thread with the target's id could match.
+        row.version = txn.now
         _put(txn, target, key, row)
 
 
@@ -110,22 +120,21 @@ def _prepare(call: Call, change: v1.RecordChange, at: str) -> bytes:
     return b""
 
 
-def _apply(txn: Writer, owner: bytes, change: v1.RecordChange, frame: bytes) -> int:
+def _apply(txn: Writer, owner: Owner, change: v1.RecordChange, frame: bytes) -> int:
     if change.HasField("delete_range"):
-        return _clear(txn, owner, *bounds(change.delete_range))
+        return _clear(txn, owner.key, *bounds(change.delete_range))
     if change.delete:
-        return _clear(txn, owner, change.delete, keys.after(change.delete))
+        return _clear(txn, owner.key, change.delete, keys.after(change.delete))
     key = change.refresh or change.put.key
-    row = live(txn, owner, key)
+    row = live(txn, owner.key, key)
     if not change.refresh:
         if row is not None and change.put.if_absent:
             return 0
         row = RecordRow(frame=frame, version=txn.now, ttl=times.nanos(change.put.ttl))
     elif row is None or not row.ttl:
         return 0
-    _clear(txn, owner, key, keys.after(key))
     row.expires = row.ttl and txn.now + row.ttl
-    _put(txn, owner, key, row)
+    replace(txn, owner, key, row)
     return 1
 
 

@@ -1,0 +1,171 @@
+"""From values to nodes, and back."""
+
+import hashlib
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import ormsgpack
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.serde.types import _TranscriptRef
+
+from threadd.integrations.langgraph._nodes import (
+    DICT,
+    LEAF,
+    LIST,
+    PLAIN_MESSAGES,
+    POINTER,
+    RUN,
+    WRAPPED,
+    WRAPPERS,
+    Memory,
+    Node,
+    image_of,
+    items_of,
+    message_image,
+)
+
+# A larger node gets a record of its own.
+_INLINE_BYTES = 160
+# A larger list or dict is taken apart.
+_WHOLE_BYTES = 512
+_USUAL_RUN, _LONGEST_RUN = 8, 64
+_JOINS = {kind.__name__: wrapper.join for kind, wrapper in WRAPPERS.items()}
+
+
+class Encoder:
+    """Makes the nodes of one write. Those that the thread lacks gather in `fresh`."""
+
+    def __init__(self, serde: SerializerProtocol, known: Memory, salt: bytes) -> None:
+        self.fresh = Memory()
+        self._serde = serde
+        self._known = known
+        self._salt = salt
+
+    def encode(self, value: Any) -> Node:
+        kind = type(value)
+        if kind in PLAIN_MESSAGES:
+            return self.digests([value])[0]
+        if kind is list or kind is dict:
+            return self._container(value)
+        if wrapper := WRAPPERS.get(kind):
+            return [WRAPPED, kind.__name__, self.encode(wrapper.split(value))]
+        return self._leaf(value)
+
+    def digests(self, values: Iterable[Any]) -> list[bytes]:
+        """Give each value a record of its own, however small."""
+        digests, known = [], self._known.digests
+        for value in values:
+            if type(value) not in PLAIN_MESSAGES:
+                digest = self._store(self.encode(value))
+            elif (image := message_image(value)) is None:
+                digest = self._store(self._leaf(value))
+            elif not (digest := known.get(image, b"")):
+                digest = self.fresh.digests[image] = self._store(self._leaf(value))
+            digests.append(digest)
+        return digests
+
+    def sequence(self, items: Sequence[Node], kind: int = LIST) -> Node:
+        """Runs end where their content says, so an edit anywhere makes few new ones."""
+        loose: list[Node] = []
+        while items:
+            runs: list[Node] = []
+            start = 0
+            for end, item in enumerate(items, 1):
+                mark = item[0] if isinstance(item, bytes) else zlib.crc32(ormsgpack.packb(item))
+                if end - start > (_LONGEST_RUN if mark % _USUAL_RUN else 1):
+                    runs.append([RUN, self._store([LIST, *items[start:end]])])
+                    start = end
+            loose[:0], items = items[start:], runs
+        node = [kind, *loose]
+        return self._store(node) if len(ormsgpack.packb(node)) > _INLINE_BYTES else node
+
+    def _container(self, value: list[Any] | dict[Any, Any]) -> Node:
+        image = image_of(value)
+        if image is None:
+            return self._parts(value)
+        is_vector = isinstance(value, list) and value and isinstance(value[0], float)
+        if len(image) <= _WHOLE_BYTES or is_vector:
+            return self._leaf(value)
+        image = self._hash(image)
+        if digest := self._known.digests.get(image):
+            return digest
+        digest = self.fresh.digests[image] = self._store(self._parts(value))
+        return digest
+
+    def _parts(self, value: list[Any] | dict[Any, Any]) -> Node:
+        if isinstance(value, dict):
+            return self.sequence([self.encode(part) for part in chain(*value.items())], DICT)
+        return self.sequence([self.encode(item) for item in value])
+
+    def _leaf(self, value: Any) -> Node:
+        if isinstance(self._serde, EncryptedSerializer):
+            # Ciphertext differs each time, so it is addressed by what it hides.
+            digest = self._hash(ormsgpack.packb([LEAF, *self._serde.serde.dumps_typed(value)]))
+            if digest not in self._known.nodes:
+                self.fresh.nodes[digest] = [LEAF, *self._serde.dumps_typed(value)]
+            return digest
+        kind, data = self._serde.dumps_typed(value)
+        node = [LEAF, kind, bytes(data)]
+        return self._store(node) if len(data) > _INLINE_BYTES else node
+
+    def _store(self, node: Node) -> bytes:
+        if isinstance(node, bytes):
+            return node
+        digest = self._hash(ormsgpack.packb(node))
+        if digest not in self._known.nodes:
+            self.fresh.nodes[digest] = node
+        return digest
+
+    def _hash(self, content: bytes) -> bytes:
+        return hashlib.blake2b(content, digest_size=16, key=self._salt).digest()
+
+
+class Decoder:
+    """Makes values that share nothing with earlier ones. KeyError if `nodes` lacks one."""
+
+    def __init__(
+        self, serde: SerializerProtocol, known: Memory, nodes: Mapping[bytes, list[Any]]
+    ) -> None:
+        self._serde = serde
+        self._known = known
+        self._nodes = nodes
+
+    def decode(self, node: Node) -> Any:
+        if isinstance(node, bytes):
+            return self._stored(node)
+        kind = node[0]
+        if kind == LEAF:
+            return self._serde.loads_typed((node[1], node[2]))
+        if kind == WRAPPED:
+            return _JOINS[node[1]](self.decode(node[2]))
+        if kind == POINTER:
+            return _TranscriptRef(*node[1:])
+        values = [self.decode(item) for item in items_of(node, self._nodes)]
+        return values if kind == LIST else dict(zip(values[::2], values[1::2], strict=True))
+
+    def _stored(self, digest: bytes) -> Any:
+        if seen := self._known.images.get(digest):
+            return _revive(*seen)
+        value = self.decode(self._nodes[digest])
+        if type(value) in PLAIN_MESSAGES and (image := message_image(value)):
+            self._known.images[digest] = type(value), image
+            if digest in self._known.nodes:
+                self._known.digests[image] = digest
+        return value
+
+
+def _revive(kind: Any, image: bytes) -> Any:
+    """A copy of a message that the serializer made earlier, by the protocol of pickle."""
+    _, fields, extra = ormsgpack.unpackb(image)
+    message = kind.__new__(kind)
+    message.__setstate__(
+        {
+            "__dict__": fields,
+            "__pydantic_extra__": extra,
+            "__pydantic_fields_set__": {*fields, *extra},
+        }
+    )
+    return message

@@ -1,0 +1,193 @@
+"""One call's access to a thread's records."""
+
+import os
+from collections import ChainMap
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import ormsgpack
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+
+from threadd import Change, Error, NotFound, Reason, v1
+from threadd.errors import failure, quoted
+from threadd.integrations.langgraph import _layout as layout
+from threadd.integrations.langgraph._codec import Decoder, Encoder
+from threadd.integrations.langgraph._known import Cache, Known
+from threadd.integrations.langgraph._link import Link
+from threadd.integrations.langgraph._nodes import Node, items_of, reachable
+
+T = TypeVar("T")
+
+TAG = "langgraph"
+
+_ATTEMPTS = 100
+# Someone else wrote, pruned or deleted.
+_RACES = (Reason.RECORD_MISMATCH, Reason.HEAD_MOVED, Reason.THREAD_NOT_FOUND)
+
+
+class _MissingNodeError(Exception):
+    pass
+
+
+class Edit:
+    """The changes of one commit."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+        self.changes: list[v1.RecordChange] = []
+        self.expected: dict[bytes, int] = {}
+        self.append: v1.AppendRequest | None = None
+
+    def put(self, key: bytes, value: Any, *, if_absent: bool = False) -> None:
+        self.changes.append(Change.put(key, layout.pack(value), if_absent=if_absent))
+
+
+class Thread:
+    known: Known
+
+    def __init__(
+        self, link: Link, cache: Cache, serde: SerializerProtocol, channel: str | None, id: object
+    ) -> None:
+        self.link = link
+        self.serde = serde
+        self.id = str(id)
+        self._cache = cache
+        self._scope = v1.Scope(thread_id=self.id)
+        self._encrypted = isinstance(serde, EncryptedSerializer)
+        # The channel that the turns show. They would give away what is encrypted.
+        self.channel = None if self._encrypted else channel
+
+    async def attempt(self, step: Callable[[], Awaitable[T]], *, create: bool = False) -> T | None:
+        """Run `step` until nothing disturbs it. None if the thread never had a checkpoint."""
+        known, left = self._cache.get(self.id), _ATTEMPTS
+        while True:
+            try:
+                known = known or await self._recall(None)
+                if create and (known is None or (self._encrypted and not known.epoch.value)):
+                    known = await self._begin(known)
+                if known is None:
+                    return None
+                self.known = known
+                result = await step()
+            except _MissingNodeError:
+                if (known := await self._recall(known)) is self.known:
+                    problem = f"thread {quoted(self.id)} lacks a record that a checkpoint needs"
+                    raise failure(Reason.DAMAGED, f"{problem}; restore a backup") from None
+            except Error as error:
+                if error.reason not in _RACES or not (left := left - 1):
+                    raise
+                known = await self._recall(known)
+            else:
+                self._cache.keep(self.id, known)
+                return result
+
+    def forget(self) -> None:
+        self._cache.forget(self.id)
+
+    async def get(self, *keys: bytes) -> dict[bytes, v1.Record]:
+        return await self.link.get(self._scope, keys)
+
+    async def scan(
+        self, prefix: bytes, start: bytes = b"", end: bytes = b"", **options: Any
+    ) -> list[v1.Record]:
+        keys = v1.KeyRange(prefix=prefix, start=start, end=end)
+        return await self.link.scan(self._scope, keys, descending=True, **options)
+
+    def nodes(self, edit: Edit | None) -> Mapping[bytes, list[Any]]:
+        return ChainMap(edit.encoder.fresh.nodes, self.known.nodes) if edit else self.known.nodes
+
+    async def fetch(self, roots: Iterable[Node], edit: Edit | None = None) -> None:
+        """Bring all that is under the roots into memory, with one call for each level."""
+        nodes = self.nodes(edit)
+        while digests := [digest for digest in reachable(roots, nodes) if digest not in nodes]:
+            found = await self.get(*(layout.NODES + digest for digest in digests))
+            if len(found) < len(digests):
+                raise _MissingNodeError
+            for key, record in found.items():
+                self._learn(key, ormsgpack.unpackb(record.value), len(record.value), record.version)
+            roots = digests
+
+    async def decode(self, roots: Sequence[Node], edit: Edit | None = None) -> list[Any]:
+        decoder = Decoder(self.serde, self.known, self.nodes(edit))
+        try:
+            return [decoder.decode(root) for root in roots]
+        except KeyError:
+            await self.fetch(roots, edit)
+            return [decoder.decode(root) for root in roots]
+
+    async def items(self, sequence: Node) -> list[Any]:
+        try:
+            return items_of(sequence, self.known.nodes)
+        except KeyError:
+            await self.fetch([sequence])
+            return items_of(sequence, self.known.nodes)
+
+    def checkpoint(self, row: layout.Row) -> Any:
+        """Without its values."""
+        kind, data = row.rest
+        return self.serde.loads_typed((kind, data))
+
+    def edit(self) -> Edit:
+        salt = b""
+        if self._encrypted and (sealed := self.known.epoch.value):
+            salt = self.serde.loads_typed(tuple(ormsgpack.unpackb(sealed)))
+        return Edit(Encoder(self.serde, self.known, salt))
+
+    async def commit(self, edit: Edit) -> list[Any]:
+        """The replies to its changes and its append."""
+        known, fresh = self.known, edit.encoder.fresh
+        values = {layout.NODES + digest: layout.pack(node) for digest, node in fresh.nodes.items()}
+        changes = [Change.put(key, value, if_absent=True) for key, value in values.items()]
+        changes += [*edit.changes, Change.put(layout.TOUCH, b"")]
+        request = self._write(changes, self._grounds(known) | edit.expected)
+        replies = await self.link.commit(request, *([edit.append] if edit.append else []))
+        written = replies[0]
+        stored = zip(values.items(), fresh.nodes.values(), written.counts, strict=False)
+        for (key, value), node, count in stored:
+            self._learn(key, node, len(value), count and written.version)
+        known.digests.update(fresh.digests)
+        return replies
+
+    def _learn(self, key: bytes, node: list[Any], size: int, version: int) -> None:
+        known = self.known
+        known.nodes[key.removeprefix(layout.NODES)] = node
+        known.size += 3 * size + 500  # with a message's images, and Python's own overhead
+        if version > known.newest[0]:
+            known.newest = version, key
+
+    @staticmethod
+    def _grounds(known: Known) -> dict[bytes, int]:
+        """While these records have these versions, every known node is stored."""
+        version, key = known.newest
+        return {layout.EPOCH: known.epoch.version} | ({key: version} if key else {})
+
+    async def _recall(self, known: Known | None) -> Known | None:
+        """What of `known` still holds."""
+        grounds = self._grounds(known) if known else {layout.EPOCH: 0}
+        try:
+            found = await self.get(*grounds)
+        except NotFound:
+            found = {}
+        if known and grounds == {key: record.version for key, record in found.items()}:
+            known.front = None
+            return known
+        self.forget()
+        return Known(found[layout.EPOCH]) if layout.EPOCH in found else None
+
+    async def _begin(self, known: Known | None) -> Known:
+        salt = layout.pack(self.serde.dumps_typed(os.urandom(16))) if self._encrypted else b""
+        fields = v1.ThreadFields(tags=[TAG])
+        expected = {layout.EPOCH: known.epoch.version if known else 0}
+        *_, written = await self.link.commit(
+            v1.CreateRequest(id=self.id, fields=fields, exist_ok=True),
+            v1.UpdateRequest(thread_id=self.id, fields=fields),
+            self._write([Change.put(layout.EPOCH, salt)], expected),
+        )
+        return Known(v1.Record(value=salt, version=written.version))
+
+    def _write(
+        self, changes: list[v1.RecordChange], expected: dict[bytes, int]
+    ) -> v1.WriteRecordsRequest:
+        versions = [v1.RecordVersion(key=key, version=version) for key, version in expected.items()]
+        return v1.WriteRecordsRequest(scope=self._scope, changes=changes, expected=versions)

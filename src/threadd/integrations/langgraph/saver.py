@@ -1,0 +1,240 @@
+"""LangGraph's checkpointer interface."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+    get_checkpoint_id,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
+
+from threadd import InvalidInput
+from threadd.errors import quoted
+from threadd.integrations._shared import AnyClient, Clients
+from threadd.integrations.langgraph import _copying as copying
+from threadd.integrations.langgraph import _deltas as deltas
+from threadd.integrations.langgraph import _pruning as pruning
+from threadd.integrations.langgraph import _reading as reading
+from threadd.integrations.langgraph import _transcripts as transcripts
+from threadd.integrations.langgraph import _writing as writing
+from threadd.integrations.langgraph._known import Cache
+from threadd.integrations.langgraph._link import Link, finish
+from threadd.integrations.langgraph._listing import Listing, thread_ids
+from threadd.integrations.langgraph._thread import Thread
+from threadd.integrations.langgraph._writing import namespace_of
+
+_STRATEGIES = {"keep_latest": pruning.keep_latest, "delete": pruning.delete_thread}
+
+
+class ThreaddSaver(BaseCheckpointSaver[Any]):
+    """Keeps checkpoints in the thread named by `thread_id`, and each message only once.
+
+    The thread's turns show the channel `messages_key` of the newest root checkpoint; None leaves
+    them alone, and so does an encrypting `serde`.
+    """
+
+    def __init__(
+        self,
+        client: AnyClient | None = None,
+        *,
+        serde: SerializerProtocol | None = None,
+        messages_key: str | None = "messages",
+    ) -> None:
+        super().__init__(serde=serde)
+        self._clients = Clients(client)
+        self._messages_key = messages_key
+        self._cache = Cache()
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        """Text that sorts among the versions of LangGraph's own savers, for copied threads."""
+        if isinstance(current, int | float):
+            return current + 1
+        return f"{int((current or '0').partition('.')[0]) + 1:032}"
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return finish(reading.get_tuple(*self._locate(self._link(), config)))
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await reading.get_tuple(*self._locate(await self._alink(), config))
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        listing = Listing(self._link(), self._thread, config, filter, before, limit)
+        while found := finish(listing.next()):
+            yield found
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        listing = Listing(await self._alink(), self._thread, config, filter, before, limit)
+        while found := await listing.next():
+            yield found
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        thread, *_ = self._locate(self._link(), config)
+        return finish(writing.put(thread, config, checkpoint, metadata, new_versions))
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        thread, *_ = self._locate(await self._alink(), config)
+        return await writing.put(thread, config, checkpoint, metadata, new_versions)
+
+    def put_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        finish(self._put_writes(self._link(), config, writes, task_id, task_path))
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        await self._put_writes(await self._alink(), config, writes, task_id, task_path)
+
+    def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        thread, namespace, _ = self._locate(self._link(), config)
+        return finish(transcripts.get(thread, namespace, ref))
+
+    async def aget_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        thread, namespace, _ = self._locate(await self._alink(), config)
+        return await transcripts.get(thread, namespace, ref)
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return finish(deltas.histories(*self._locate(self._link(), config), channels))
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await deltas.histories(*self._locate(await self._alink(), config), channels)
+
+    def delete_thread(self, thread_id: str) -> None:
+        self.prune([thread_id], strategy="delete")
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self.aprune([thread_id], strategy="delete")
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        finish(self._prune(self._link(), thread_ids, strategy))
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await self._prune(await self._alink(), thread_ids, strategy)
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        finish(self._delete_for_runs(self._link(), run_ids))
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await self._delete_for_runs(await self._alink(), run_ids)
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        link, saver = self._link(), copying.Source(self, blocking=True)
+        threads = self._thread(link, source_thread_id), self._thread(link, target_thread_id)
+        finish(copying.copy_thread(saver, *threads))
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        link, saver = await self._alink(), copying.Source(self, blocking=False)
+        threads = self._thread(link, source_thread_id), self._thread(link, target_thread_id)
+        await copying.copy_thread(saver, *threads)
+
+    def copy_from(
+        self, source: BaseCheckpointSaver[Any], thread_ids: Sequence[str] | None = None
+    ) -> int:
+        """Copy the checkpoints of another saver, by default of all its threads, and count them."""
+        saver = copying.Source(source, blocking=True)
+        return finish(self._copy_from(self._link(), saver, thread_ids))
+
+    async def acopy_from(
+        self, source: BaseCheckpointSaver[Any], thread_ids: Sequence[str] | None = None
+    ) -> int:
+        """`copy_from`, through the source's async methods."""
+        saver = copying.Source(source, blocking=False)
+        return await self._copy_from(await self._alink(), saver, thread_ids)
+
+    async def _put_writes(
+        self,
+        link: Link,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str,
+    ) -> None:
+        placed = [(task_path, task_id, index, *write) for index, write in enumerate(writes)]
+        await writing.put_writes(self._locate(link, config)[0], config, placed)
+
+    async def _prune(self, link: Link, ids: Sequence[str], strategy: str) -> None:
+        if strategy not in _STRATEGIES:
+            raise InvalidInput(f"strategy cannot be {quoted(strategy)}: use keep_latest or delete")
+        for id in _several("thread_ids", ids):
+            await _STRATEGIES[strategy](self._thread(link, id))
+
+    async def _delete_for_runs(self, link: Link, run_ids: Sequence[str]) -> None:
+        if runs := tuple(_several("run_ids", run_ids)):
+            for id in await thread_ids(link):
+                await pruning.delete_runs(self._thread(link, id), runs)
+
+    async def _copy_from(
+        self, link: Link, source: copying.Source, ids: Sequence[str] | None
+    ) -> int:
+        count = 0
+        for wanted in (None,) if ids is None else _several("thread_ids", ids):
+            for id, places in (await source.places(wanted)).items():
+                count += await copying.copy(source, id, places, self._thread(link, id))
+        return count
+
+    def _link(self) -> Link:
+        return Link(self._clients.sync())
+
+    async def _alink(self) -> Link:
+        return Link(await self._clients.aio())
+
+    def _thread(self, link: Link, id: object) -> Thread:
+        if id is None or id == "":
+            raise InvalidInput('thread_id is missing: pass {"configurable": {"thread_id": "…"}}')
+        return Thread(link, self._cache, self.serde, self._messages_key, id)
+
+    def _locate(self, link: Link, config: RunnableConfig) -> tuple[Thread, str, str | None]:
+        thread = self._thread(link, config.get("configurable", {}).get("thread_id"))
+        return thread, namespace_of(config), get_checkpoint_id(config)
+
+
+def _several(name: str, ids: Iterable[str]) -> Iterable[str]:
+    if isinstance(ids, str):  # each of whose letters would be taken for an id
+        raise InvalidInput(f"{name} takes a list")
+    return ids

@@ -1,0 +1,188 @@
+"""LangGraph's store interface, over the records of the namespace."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from itertools import takewhile
+from typing import Any
+
+import orjson
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    IndexConfig,
+    Item,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    TTLConfig,
+    validate_op_namespace,
+)
+
+from threadd import Change, InvalidInput, v1
+from threadd.integrations._shared import AnyClient, Clients
+from threadd.integrations.langgraph import _filters as filters
+from threadd.integrations.langgraph import _vectors as vectors
+from threadd.integrations.langgraph._layout import digest
+from threadd.integrations.langgraph._link import Link, finish, settled
+
+_SCOPE = v1.Scope(namespace=True)
+# After each comes the start of the item's dotted namespace, \0, and a digest of its whole name.
+_ITEMS, _VECTORS = b"lg/i", b"lg/v"
+_NAMESPACE_BYTES = 320
+
+
+class ThreaddStore(BaseStore):
+    """Keeps items for all threads. The daemon expires them, so no sweeper is needed."""
+
+    supports_ttl = True
+
+    def __init__(
+        self,
+        client: AnyClient | None = None,
+        *,
+        index: IndexConfig | None = None,
+        ttl: TTLConfig | None = None,
+    ) -> None:
+        self._clients = Clients(client)
+        self._index = vectors.Index(index) if index else None
+        self.index_config = index
+        self.ttl_config = ttl
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        return finish(_Batch(Link(self._clients.sync()), self._index, blocking=True).run(ops))
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await _Batch(Link(await self._clients.aio()), self._index, blocking=False).run(ops)
+
+
+class _Batch:
+    """As in LangGraph's own stores, reads see none of the batch's puts. Those commit together."""
+
+    def __init__(self, link: Link, index: vectors.Index | None, *, blocking: bool) -> None:
+        self._link = link
+        self._index = index
+        self._blocking = blocking
+        self._changes: list[v1.RecordChange] = []
+
+    async def run(self, ops: Iterable[Op]) -> list[Result]:
+        ops = list(ops)
+        for op in ops:
+            validate_op_namespace(op)
+        named = {_ITEMS + _name(op) for op in ops if isinstance(op, GetOp | PutOp)}
+        stored = await self._link.get(_SCOPE, named) if named else {}
+        results: list[Result] = []
+        for op in ops:
+            result: Result = None
+            if isinstance(op, GetOp) and (record := stored.get(_ITEMS + _name(op))):
+                result = Item(**orjson.loads(record.value))
+                self._refresh(op, record)
+            elif isinstance(op, SearchOp):
+                result = await self._search(op)
+            elif isinstance(op, ListNamespacesOp):
+                result = await self._namespaces(op)
+            results.append(result)
+        await self._put({_name(op): op for op in ops if isinstance(op, PutOp)}, stored)
+        if self._changes:
+            await self._link.call(v1.WriteRecordsRequest(scope=_SCOPE, changes=self._changes))
+        return results
+
+    async def _put(self, puts: dict[bytes, PutOp], stored: dict[bytes, v1.Record]) -> None:
+        embedded: list[tuple[bytes, float | None, list[str]]] = []
+        for name, op in puts.items():
+            self._changes += Change.delete(_ITEMS + name), Change.delete(_VECTORS + name)
+            # A record with a ttl of zero would stay for good.
+            if op.value is None or (op.ttl is not None and op.ttl <= 0):
+                continue
+            item = _item(op, stored.get(_ITEMS + name))
+            ttl = op.ttl and op.ttl * 60
+            self._changes.append(Change.put(_ITEMS + name, item, ttl=ttl))
+            if self._index and (texts := self._index.texts(op, orjson.loads(item)["value"])):
+                embedded.append((name, ttl, texts))
+        if self._index and embedded:
+            distinct = list({text: None for *_, texts in embedded for text in texts})
+            found = dict(zip(distinct, await self._embed("embed_documents", distinct), strict=True))
+            for name, ttl, texts in embedded:
+                packed = self._index.pack([found[text] for text in texts])
+                self._changes.append(Change.put(_VECTORS + name, packed, ttl=ttl))
+
+    async def _search(self, op: SearchOp) -> list[SearchItem]:
+        prefix, passes = tuple(op.namespace_prefix), filters.compiled(op.filter)
+        found = []
+        for record in await self._scan(_ITEMS, prefix):
+            item = SearchItem(**orjson.loads(record.value))
+            if item.namespace[: len(prefix)] == prefix and passes(item.value):
+                found.append((item, record))
+        found.sort(key=lambda pair: pair[0].updated_at, reverse=True)
+        if self._index and op.query and found:
+            query = self._index.unit(await self._embed("embed_query", op.query))
+            packed = {r.key[len(_VECTORS) :]: r.value for r in await self._scan(_VECTORS, prefix)}
+            for item, record in found:
+                if item_vectors := packed.get(record.key[len(_ITEMS) :]):
+                    item.score = vectors.score(query, item_vectors)
+            found = [pair for pair in found if pair[0].score is not None]
+            found.sort(key=lambda pair: pair[0].score or 0, reverse=True)
+        found = _window(found, op)
+        for _, record in found:
+            self._refresh(op, record)
+        return [item for item, _ in found]
+
+    async def _namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
+        conditions = op.match_conditions or ()
+        path = next((c.path for c in conditions if c.match_type == "prefix"), ())
+        prefix = tuple(takewhile(lambda label: label != "*", path))
+        found, cut_short = set(), []
+        for record in await self._scan(_ITEMS, prefix, keys_only=True):
+            dotted = record.key[len(_ITEMS) :].partition(b"\0")[0]
+            if len(dotted) < _NAMESPACE_BYTES:
+                found.add(tuple(dotted.decode().split(".")[:-1]))
+            else:
+                cut_short.append(record.key)
+        for record in (await self._link.get(_SCOPE, cut_short)).values() if cut_short else ():
+            found.add(tuple(orjson.loads(record.value)["namespace"]))
+        matching = {
+            namespace[: op.max_depth]
+            for namespace in found
+            if all(filters.namespace_matches(namespace, condition) for condition in conditions)
+        }
+        return _window(sorted(matching, key=".".join), op)
+
+    async def _scan(self, table: bytes, prefix: tuple[str, ...], **options: Any) -> list[v1.Record]:
+        return await self._link.scan(_SCOPE, v1.KeyRange(prefix=table + _dotted(prefix)), **options)
+
+    async def _embed(self, method: str, texts: str | list[str]) -> Any:
+        assert self._index
+        name = method if self._blocking else f"a{method}"
+        return await settled(getattr(self._index.embeddings, name)(texts))
+
+    def _refresh(self, op: GetOp | SearchOp, record: v1.Record) -> None:
+        if op.refresh_ttl and record.HasField("expires_at"):
+            name = record.key[len(_ITEMS) :]
+            self._changes += Change.refresh(_ITEMS + name), Change.refresh(_VECTORS + name)
+
+
+def _dotted(namespace: tuple[str, ...]) -> bytes:
+    text = "".join(f"{label}." for label in namespace)
+    return text.encode(errors="surrogatepass")[:_NAMESPACE_BYTES]
+
+
+def _name(op: GetOp | PutOp) -> bytes:
+    return _dotted(op.namespace) + b"\0" + digest(f"{'.'.join(op.namespace)}\0{op.key}")
+
+
+def _item(op: PutOp, earlier: v1.Record | None) -> bytes:
+    now = datetime.now(UTC)
+    created = orjson.loads(earlier.value)["created_at"] if earlier else now
+    fields = {"namespace": op.namespace, "key": op.key, "value": dict(op.value or {})}
+    try:
+        return orjson.dumps(fields | {"created_at": created, "updated_at": now})
+    except orjson.JSONEncodeError as error:
+        raise InvalidInput(f"the item {op.key!r} cannot be written as JSON: {error}") from None
+
+
+def _window(results: list[Any], op: SearchOp | ListNamespacesOp) -> list[Any]:
+    if op.offset < 0 or op.limit < 0:
+        raise InvalidInput("limit and offset cannot be negative")
+    return results[op.offset : op.offset + op.limit]
