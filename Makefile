@@ -4,6 +4,8 @@ BIN := .venv/bin
 # generator is old, and lives apart from the current libraries in .venv.
 OLD := .tools/old-protobuf
 BIOME := npx --yes @biomejs/biome@2.6.11
+# Empty without Node. scripts/clients.py then says what it skips.
+NODE_MODULES := $(if $(shell command -v npm),clients/typescript/node_modules/.installed)
 
 .PHONY: run test lint format generate
 
@@ -11,10 +13,10 @@ run: .venv/.runtime
 	@echo 'In another terminal: . .venv/bin/activate'
 	$(BIN)/threadd serve
 
-test: .venv/.dev
+test: .venv/.dev $(NODE_MODULES)
 	$(BIN)/pytest $(ARGS)
 
-lint: .venv/.dev $(OLD)/.installed
+lint: .venv/.dev $(OLD)/.installed $(NODE_MODULES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -23,15 +25,22 @@ lint: .venv/.dev $(OLD)/.installed
 	$(BIN)/buf lint
 	$(BIN)/buf format --diff --exit-code
 	$(OLD)/bin/python scripts/generate.py --check
+	$(OLD)/bin/python scripts/clients.py lint
 
-format: .venv/.dev
+format: .venv/.dev $(OLD)/.installed $(NODE_MODULES)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	$(BIOME) check --write
 	$(BIN)/buf format --write
+	$(OLD)/bin/python scripts/clients.py format
 
-generate: $(OLD)/.installed
+generate: $(OLD)/.installed $(NODE_MODULES)
 	$(OLD)/bin/python scripts/generate.py
+	$(OLD)/bin/python scripts/clients.py generate
+
+clients/typescript/node_modules/.installed: clients/typescript/package-lock.json
+	cd clients/typescript && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+	@touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

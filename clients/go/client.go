@@ -1,0 +1,178 @@
+// Package threadd is the client of threadd, a daemon that keeps the conversations of AI agents.
+//
+// A [Client] finds and makes threads, and a [Thread] is a handle on one. Requests and replies are
+// the messages of [threadd/v1]; a nil request is an empty one, and none is ever modified.
+package threadd
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"iter"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	v1 "threadd/v1"
+)
+
+// Config says where and how to connect. What is left out comes from the environment.
+type Config struct {
+	// Address is unix:PATH or HOST:PORT, or several, separated by commas, to fail over between.
+	// By default it is THREADD_ADDR, or else the socket in THREADD_HOME.
+	Address string
+	// Namespace is THREADD_NAMESPACE by default, or else "default".
+	Namespace string
+	// Token is THREADD_TOKEN by default.
+	Token string
+	// TLS is used over TCP, in place of THREADD_TLS and its companions.
+	TLS *tls.Config
+	// Timeout bounds a call with its retries, or one page of a stream, unless the context has a
+	// deadline. It is 30 seconds by default.
+	Timeout time.Duration
+	// RetryFor is how long to keep trying an unavailable daemon: 10 seconds by default, and not at
+	// all if negative.
+	RetryFor time.Duration
+}
+
+// Client works in one namespace, whose state and artifacts are its own. Goroutines can share it.
+//
+// It is also a [grpc.ClientConnInterface] that adds request ids, retries, resumption and typed
+// errors to the stub of any service.
+type Client struct {
+	Scope
+	Store   v1.StoreServiceClient
+	Threads v1.ThreadServiceClient
+	Forks   v1.ForkServiceClient
+	Files   v1.ArtifactServiceClient
+
+	connection *connection
+	end        context.CancelFunc
+	// Each *Lease that is still to be released.
+	leases sync.Map
+}
+
+// Connect checks that a daemon serves, and returns a client of it. It never starts one.
+func Connect(ctx context.Context, config Config) (*Client, error) {
+	headers, err := config.headers()
+	if err != nil {
+		return nil, err
+	}
+	all, err := addresses(config.Address)
+	if err != nil {
+		return nil, err
+	}
+	wait := patience{cmp.Or(config.Timeout, 30*time.Second), cmp.Or(config.RetryFor, 10*time.Second)}
+	if wait.timeout < 0 {
+		return nil, invalid("Timeout cannot be %v: give a positive duration", wait.timeout)
+	}
+	life, end := context.WithCancel(context.Background())
+	c := &Client{connection: &connection{headers: headers, patience: wait, life: life}, end: end}
+	c.Scope = Scope{c, &v1.Scope{Owner: &v1.Scope_Namespace{Namespace: true}}}
+	c.Store, c.Threads = v1.NewStoreServiceClient(c), v1.NewThreadServiceClient(c)
+	c.Forks, c.Files = v1.NewForkServiceClient(c), v1.NewArtifactServiceClient(c)
+	if err := c.connection.open(ctx, all, config.TLS); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (config Config) headers() ([]string, error) {
+	namespace := cmp.Or(config.Namespace, os.Getenv("THREADD_NAMESPACE"), "default")
+	headers := []string{"threadd-namespace", url.PathEscape(namespace)}
+	token := strings.TrimSpace(cmp.Or(config.Token, os.Getenv("THREADD_TOKEN")))
+	if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return nil, invalid("the token holds characters that no token has; copy it again")
+	}
+	if token != "" {
+		headers = append(headers, "authorization", "Bearer "+token)
+	}
+	return headers, nil
+}
+
+// Close releases the client's leases, and ends its calls, drafts and watches.
+func (c *Client) Close() error {
+	var problems []error
+	for lease := range c.leases.Range {
+		problems = append(problems, lease.(*Lease).Release())
+	}
+	c.end()
+	for _, to := range c.connection.endpoints {
+		to.channel.Close() // fails only if it is closed already
+	}
+	return errors.Join(problems...)
+}
+
+// Invoke makes a call that has one reply. Stubs use it.
+func (c *Client) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	return c.connection.invoke(ctx, c.connection.patience, method, request, reply, options...)
+}
+
+// NewStream begins a streaming call. Stubs use it.
+func (c *Client) NewStream(
+	ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption,
+) (grpc.ClientStream, error) {
+	call := stream{connection: c.connection, ctx: ctx, desc: desc, method: method, options: options}
+	if desc.ClientStreams {
+		return &upload{call}, nil
+	}
+	return &pages{stream: call}, nil
+}
+
+// Thread returns a handle on the thread with this id, without asking whether there is one.
+func (c *Client) Thread(id string) *Thread {
+	return &Thread{Scope: Scope{c, &v1.Scope{Owner: &v1.Scope_ThreadId{ThreadId: id}}}, ID: id}
+}
+
+func (c *Client) handle(thread *v1.Thread, created bool, err error) (*Thread, error) {
+	if err != nil {
+		return nil, err
+	}
+	handle := c.Thread(thread.GetId())
+	handle.Created = created
+	return handle, nil
+}
+
+// Get finds a thread by its id or fingerprint.
+func (c *Client) Get(ctx context.Context, id string) (*Thread, error) {
+	reply, err := c.Store.Get(ctx, &v1.GetRequest{ThreadId: id})
+	return c.handle(reply.GetThread(), false, err)
+}
+
+// Create makes an empty thread or, with ExistOk, finds the one that has the id.
+func (c *Client) Create(ctx context.Context, request *v1.CreateRequest) (*Thread, error) {
+	reply, err := c.Store.Create(ctx, request)
+	return c.handle(reply.GetThread(), reply.GetCreated(), err)
+}
+
+// GetBy finds the oldest thread with a metadata pair. With Create, racing callers get one thread.
+func (c *Client) GetBy(ctx context.Context, request *v1.GetByRequest) (*Thread, error) {
+	reply, err := c.Store.GetBy(ctx, request)
+	return c.handle(reply.GetThread(), reply.GetCreated(), err)
+}
+
+// List iterates over the threads that pass a filter, by default the last changed first.
+func (c *Client) List(ctx context.Context, request *v1.ListRequest) iter.Seq2[*v1.Thread, error] {
+	return items(Pages(ctx, c.Store.List, request), (*v1.ListResponse).GetThreads)
+}
+
+// Search iterates over the threads that match a query, best first.
+func (c *Client) Search(ctx context.Context, request *v1.SearchRequest) iter.Seq2[*v1.Hit, error] {
+	return items(Pages(ctx, c.Store.Search, request), (*v1.SearchResponse).GetHits)
+}
+
+// User returns the state and artifacts of one user of one app.
+func (c *Client) User(app, user string) Scope {
+	return Scope{c, &v1.Scope{Owner: &v1.Scope_User{User: &v1.AppUser{App: app, User: user}}}}
+}
+
+// App returns the state and artifacts of an app.
+func (c *Client) App(app string) Scope {
+	return Scope{c, &v1.Scope{Owner: &v1.Scope_App{App: app}}}
+}

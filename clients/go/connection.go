@@ -1,0 +1,178 @@
+package threadd
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+)
+
+// Forever is a duration that sets no limit.
+const Forever time.Duration = math.MaxInt64
+
+const longestPause = 250 * time.Millisecond
+
+// A connection makes calls with deadlines and retries, to whichever daemon answers.
+type connection struct {
+	endpoints []endpoint
+	current   atomic.Int64
+	headers   []string
+	patience  patience
+	// Ends when the client is closed.
+	life context.Context
+}
+
+// Patience is how long a call may take with its retries, and how long it retries.
+type patience struct{ timeout, retryFor time.Duration }
+
+// limit bounds a call, unless the caller has.
+func (p patience) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, limited := ctx.Deadline(); limited || p.timeout == Forever {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, p.timeout)
+}
+
+// open finds a daemon that serves.
+func (c *connection) open(ctx context.Context, addresses []string, config *tls.Config) error {
+	for _, address := range addresses {
+		to, err := dial(address, config)
+		if err != nil {
+			return err
+		}
+		c.endpoints = append(c.endpoints, to)
+	}
+	var problems []string
+	return c.retry(ctx, patience{timeout: Forever}, func(ctx context.Context, to endpoint) error {
+		ctx, cancel := context.WithTimeout(ctx, c.patience.timeout/time.Duration(len(addresses)))
+		defer cancel()
+		reply, err := health.NewHealthClient(to.channel).Check(c.outgoing(ctx), nil)
+		if err == nil && reply.Status != health.HealthCheckResponse_SERVING {
+			err = status.Error(codes.Unavailable, "it is starting or stopping")
+		}
+		if err == nil {
+			return nil
+		}
+		failed := c.explain(ctx, err, to)
+		problems = append(problems, failed.Message)
+		failed.Message = strings.Join(problems, "; ")
+		return failed
+	})
+}
+
+// An attempt is one try of a call, or of a step in a stream, on one daemon.
+type attempt func(ctx context.Context, to endpoint) error
+
+// retry repeats an attempt while the daemons are unavailable. Each gets at least one turn.
+func (c *connection) retry(ctx context.Context, p patience, try attempt) error {
+	ctx, cancel := p.limit(ctx)
+	defer cancel()
+	var pace pace
+	for tried := 1; ; tried++ {
+		index := c.current.Load()
+		to := c.endpoints[index]
+		err := try(ctx, to)
+		if err == nil {
+			return nil
+		}
+		failed := c.explain(ctx, err, to)
+		if !transient(failed) || c.life.Err() != nil {
+			return failed
+		}
+		// A stream may have been with a daemon that other calls have left already.
+		if failed.Metadata["address"] == to.address {
+			c.current.CompareAndSwap(index, (index+1)%int64(len(c.endpoints)))
+		}
+		if ctx.Err() != nil || tried%len(c.endpoints) == 0 && !pace.pause(ctx, p.retryFor) {
+			if errors.Is(ctx.Err(), context.Canceled) {
+				return cancelled(ctx)
+			}
+			failed.cause = errors.Join(failed.cause, ctx.Err())
+			return failed
+		}
+	}
+}
+
+// ended is the context's error. The daemon can see a deadline pass just before the context does.
+func ended(ctx context.Context) error {
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 5*time.Millisecond {
+		<-ctx.Done()
+	}
+	return ctx.Err()
+}
+
+func (c *connection) explain(ctx context.Context, err error, to endpoint) (failed *Error) {
+	switch cause := ended(ctx); {
+	case errors.As(err, &failed):
+		return failed
+	case c.life.Err() != nil:
+		return failure("UNAVAILABLE", nil, "the client is closed; connect again")
+	case errors.Is(cause, context.Canceled):
+		return cancelled(ctx)
+	case cause != nil:
+		failed = failure("UNAVAILABLE", cause, "the daemon at %s did not answer within the timeout", to.address)
+	default:
+		failed = typed(err, to)
+	}
+	if failed.Is(ErrUnavailable) {
+		failed.note("address", to.address)
+	}
+	return failed
+}
+
+// cancelled keeps the cause, so that a call under a lease's context fails with ErrLeaseLost.
+func cancelled(ctx context.Context) *Error {
+	cause := context.Cause(ctx)
+	return failure("CANCELLED", errors.Join(ctx.Err(), cause), "the call was cancelled: %v", cause)
+}
+
+func (c *connection) outgoing(ctx context.Context) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, c.headers...)
+}
+
+func (c *connection) invoke(
+	ctx context.Context, p patience, method string, request, reply any, options ...grpc.CallOption,
+) error {
+	request = identified(request)
+	err := c.retry(ctx, p, func(ctx context.Context, to endpoint) error {
+		return to.channel.Invoke(c.outgoing(ctx), method, request, reply, options...)
+	})
+	return withRequestID(err, request)
+}
+
+// A pace spaces out attempts.
+type pace struct {
+	start time.Time
+	step  time.Duration
+}
+
+// pause waits before another attempt, and reports false if there is no time for one.
+func (p *pace) pause(ctx context.Context, within time.Duration) bool {
+	if p.start.IsZero() {
+		p.start = time.Now()
+	}
+	p.step = min(cmp.Or(2*p.step, 20*time.Millisecond), longestPause)
+	pause := p.step/2 + rand.N(p.step/2)
+	return time.Since(p.start)+pause < within && sleep(ctx, pause)
+}
+
+// sleep reports false if the context ended first.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

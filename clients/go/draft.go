@@ -1,0 +1,87 @@
+package threadd
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	v1 "threadd/v1"
+)
+
+const heartbeatsPerTimeout = 3
+
+// Draft shows a reply to a thread's watchers while it is being made. Appending an assistant turn
+// ends it; closing it before that abandons it.
+//
+// Fragments are best effort: while the daemon is down they wait, and that is no error.
+type Draft struct {
+	thread *Thread
+	header *v1.PublishRequest
+
+	inOrder   sync.Mutex
+	deltas    []*v1.Delta
+	published int
+	interval  time.Duration
+	heartbeat *time.Timer
+	closed    bool
+}
+
+// Draft begins a reply.
+func (t *Thread) Draft(author string) *Draft {
+	header := &v1.PublishRequest{DraftId: newRequestID(), Author: author}
+	return &Draft{thread: t, header: header, interval: time.Second}
+}
+
+// Text publishes more prose.
+func (d *Draft) Text(ctx context.Context, text string) error {
+	return d.Publish(ctx, &v1.Delta{Kind: &v1.Delta_Text{Text: text}})
+}
+
+// Publish sends fragments of any kind.
+func (d *Draft) Publish(ctx context.Context, deltas ...*v1.Delta) error {
+	d.inOrder.Lock()
+	defer d.inOrder.Unlock()
+	if d.closed {
+		return invalid("the draft is closed; begin another")
+	}
+	request := copyOf(d.header)
+	request.Offset, request.Deltas = uint64(d.published), slices.Concat(d.deltas[d.published:], deltas)
+	switch reply, err := d.send(ctx, request); {
+	case err == nil:
+		d.published = len(d.deltas) + len(deltas)
+		d.interval = reply.Timeout.AsDuration() / heartbeatsPerTimeout
+	case errors.Is(err, ErrUnavailable) && d.thread.client.connection.life.Err() == nil:
+		d.published = 0 // a restarted daemon has forgotten them all
+	default:
+		return err
+	}
+	d.deltas = append(d.deltas, deltas...)
+	if d.heartbeat == nil {
+		// If a heartbeat fails, the publisher's next fragment meets the same error.
+		d.heartbeat = time.AfterFunc(d.interval, func() { d.Publish(context.Background()) })
+	} else {
+		d.heartbeat.Reset(d.interval)
+	}
+	return nil
+}
+
+// Close abandons the draft, unless a turn has taken its place.
+func (d *Draft) Close() {
+	d.inOrder.Lock()
+	defer d.inOrder.Unlock()
+	if !d.closed && d.heartbeat != nil {
+		d.heartbeat.Stop()
+		request := copyOf(d.header)
+		request.Abandon = true
+		d.send(context.Background(), request) // the daemon drops a silent draft anyway
+	}
+	d.closed = true
+}
+
+func (d *Draft) send(ctx context.Context, request *v1.PublishRequest) (*v1.PublishResponse, error) {
+	reply := new(v1.PublishResponse)
+	once := patience{timeout: d.thread.client.connection.patience.timeout}
+	return reply, d.thread.write(ctx, once, v1.ThreadService_Publish_FullMethodName, request, reply)
+}

@@ -1,0 +1,130 @@
+package threadd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	v1 "threadd/v1"
+)
+
+const (
+	renewalsPerTTL = 3
+	// A lease that cannot be given up lapses, so it is not worth a long wait.
+	unlockRetryFor = 2 * time.Second
+)
+
+// LockOptions say how to take a lease.
+type LockOptions struct {
+	// Holder is the name shown to those who are refused; by default the pid and host.
+	Holder string
+	// TTL is how long the lease lasts without renewal; 30 seconds by default.
+	TTL time.Duration
+	// Wait is how long to keep trying, or [Forever]. Waiters poll, in no order.
+	Wait time.Duration
+	// Preempt takes the lease from its holder.
+	Preempt bool
+}
+
+// Lease is the right to change a thread's history. It is renewed until it is released or lost.
+type Lease struct {
+	// Token goes into requests that are not made through the thread's handle.
+	Token string
+	// Fence is higher than that of every earlier lease on the thread.
+	Fence uint64
+
+	thread *Thread
+	life   context.Context
+	end    context.CancelCauseFunc
+}
+
+// Lock takes the thread's lease, or fails with [ErrLocked]. The context bounds only the taking.
+func (t *Thread) Lock(ctx context.Context, options LockOptions) (*Lease, error) {
+	request := &v1.LockRequest{ThreadId: t.ID, Holder: options.Holder, Preempt: options.Preempt}
+	if request.Holder == "" {
+		host, _ := os.Hostname()
+		request.Holder = fmt.Sprintf("pid %d on %s", os.Getpid(), host)
+	}
+	if options.TTL != 0 {
+		request.Ttl = durationpb.New(options.TTL)
+	}
+	var pace pace
+	reply, err := t.client.Threads.Lock(ctx, request)
+	for errors.Is(err, ErrLocked) && pace.pause(ctx, options.Wait) {
+		reply, err = t.client.Threads.Lock(ctx, request)
+	}
+	if errors.Is(ctx.Err(), context.Canceled) && errors.Is(err, ErrLocked) {
+		return nil, cancelled(ctx)
+	}
+	if failed := new(Error); errors.As(err, &failed) {
+		failed.cause = errors.Join(failed.cause, ctx.Err())
+		return nil, err
+	}
+	lease := &Lease{Token: reply.Lease.Token, Fence: reply.Lease.Fence, thread: t}
+	lease.life, lease.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	t.lease.Store(lease)
+	t.client.leases.Store(lease, nil)
+	go lease.renew(reply.Lease.Ttl.AsDuration())
+	return lease, nil
+}
+
+// Context ends when the lease is released or lost. After a loss, its cause is an [ErrLeaseLost].
+func (l *Lease) Context() context.Context { return l.life }
+
+// Release gives the lease up. If the daemon is out of reach, it lapses instead.
+func (l *Lease) Release() error {
+	if _, held := l.thread.client.leases.LoadAndDelete(l); !held {
+		return nil
+	}
+	l.thread.lease.CompareAndSwap(l, nil)
+	l.end(nil)
+	connection := l.thread.client.connection
+	brief := patience{connection.patience.timeout, min(connection.patience.retryFor, unlockRetryFor)}
+	request := &v1.UnlockRequest{ThreadId: l.thread.ID, LeaseToken: l.Token}
+	err := connection.invoke(context.WithoutCancel(l.life), brief,
+		v1.ThreadService_Unlock_FullMethodName, request, new(v1.UnlockResponse))
+	if errors.Is(err, ErrUnavailable) || errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// send makes a write under the lease.
+func (l *Lease) send(ctx context.Context, p patience, method string, request proto.Message, reply any) error {
+	if cause := context.Cause(l.life); errors.Is(cause, ErrLeaseLost) {
+		return cause
+	}
+	request = with(with(request, "thread_id", l.thread.ID), "lease_token", l.Token)
+	err := l.thread.client.connection.invoke(ctx, p, method, request, reply)
+	if errors.Is(err, ErrLeaseLost) && ctx.Err() == nil {
+		l.end(err)
+	}
+	return err
+}
+
+func (l *Lease) renew(ttl time.Duration) {
+	interval, expiry := ttl/renewalsPerTTL, time.Now().Add(ttl)
+	daemons := time.Duration(len(l.thread.client.connection.endpoints))
+	for pause := interval; sleep(l.life, pause); {
+		asked := time.Now()
+		// A silent daemon leaves time for the others. After a pause of this process, there is
+		// still time for one answer.
+		timeout := max(expiry.Sub(asked)/daemons, interval)
+		err := l.send(l.life, patience{timeout, timeout},
+			v1.ThreadService_Renew_FullMethodName, new(v1.RenewRequest), new(v1.RenewResponse))
+		switch {
+		case err == nil:
+			pause, expiry = interval, asked.Add(ttl)
+		case errors.Is(err, ErrUnavailable) && time.Now().Before(expiry):
+			pause = interval / renewalsPerTTL
+		default:
+			l.end(failure("LEASE_LOST", nil, "the lease on %q was lost (%v); lock it again", l.thread.ID, err))
+			return
+		}
+	}
+}

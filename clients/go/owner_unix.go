@@ -1,0 +1,13 @@
+//go:build unix
+
+package threadd
+
+import (
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+func owned(file fs.FileInfo) bool {
+	return int(file.Sys().(*syscall.Stat_t).Uid) == os.Getuid()
+}

@@ -1,0 +1,26 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
+export { Client, connect, type ConnectOptions } from "./client.js";
+export type { CallOptions } from "./connection.js";
+export type { Draft } from "./draft.js";
+export {
+  Conflict,
+  CursorExpired,
+  InvalidInput,
+  LeaseLost,
+  Locked,
+  NotFound,
+  PermissionDenied,
+  ThreaddError,
+  Unauthenticated,
+  Unavailable,
+  failureOf,
+} from "./errors.js";
+export * as v1 from "./generated/v1.js";
+export type { Lease, LockOptions } from "./lease.js";
+export type { Scope } from "./scope.js";
+export type { State } from "./state.js";
+export type { Stream } from "./streams.js";
+export type { Thread } from "./thread.js";
+export { native, text, textOf } from "./turns.js";
+export type { Watch } from "./watch.js";

@@ -1,0 +1,36 @@
+// JSON in which large integers are bigints. Node 20's own cannot see or write a number's digits,
+// so they pass through it as marked strings.
+
+import { randomUUID } from "node:crypto";
+
+import { invalid, messageOf } from "./errors.js";
+
+const MARK = randomUUID();
+const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, "g");
+const TOKENS = /\\.|"|-?\d[\d.eE+-]*/g;
+
+export function stringify(value: unknown, subject: string): string {
+  try {
+    const text = JSON.stringify(value, (_, item: unknown) => {
+      if (typeof item === "number" && !Number.isFinite(item)) throw new Error(`it holds ${item}`);
+      return typeof item === "bigint" ? MARK + item : item;
+    });
+    if (text === undefined) throw new Error(`it is ${typeof value}`);
+    return text.replace(MARKED, "$1");
+  } catch (error) {
+    throw invalid(`${subject} cannot be JSON: ${messageOf(error)}`);
+  }
+}
+
+export function parse(text: string): unknown {
+  if (!/\d{16}/.test(text)) return JSON.parse(text);
+  let inString = false;
+  const marked = text.replace(TOKENS, (token) => {
+    if (token === '"') inString = !inString;
+    const large = !inString && /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token));
+    return large ? `"${MARK}${token}"` : token;
+  });
+  return JSON.parse(marked, (_, item: unknown) =>
+    typeof item === "string" && item.startsWith(MARK) ? BigInt(item.slice(MARK.length)) : item,
+  );
+}

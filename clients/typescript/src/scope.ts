@@ -1,0 +1,103 @@
+import { create } from "@bufbuild/protobuf";
+
+import type { CallOptions, Connection } from "./connection.js";
+import { invalid, transient } from "./errors.js";
+import * as v1 from "./generated/v1.js";
+import type { Init, Rest } from "./requests.js";
+import { State } from "./state.js";
+import { Stream } from "./streams.js";
+
+const CHUNK_BYTES = 1 << 20;
+const { putArtifact, getArtifact, listArtifacts } = v1.ArtifactService.method;
+
+/** An artifact's id, the name of its newest reference, or its short code. */
+export type ArtifactKey = string | { name: string } | { shortCode: string };
+
+/** An owner of state and artifacts: a thread, a user, an app or the namespace. */
+export class Scope {
+  /** Names the owner in a request. */
+  readonly scope: v1.Scope;
+  readonly state: State;
+  readonly #connection: Connection;
+
+  constructor(connection: Connection, scope: Init<typeof v1.ScopeSchema>) {
+    this.#connection = connection;
+    this.scope = create(v1.ScopeSchema, scope);
+    this.state = new State(connection, this.scope);
+  }
+
+  /**
+   * Streams a file to the daemon, and refers to it. What was read stays in memory until the call
+   * ends, so that it can be retried.
+   */
+  async putArtifact(
+    content: Uint8Array | AsyncIterable<Uint8Array>,
+    request: Rest<typeof v1.PutArtifactRequestSchema, "scope" | "data"> = {},
+    options?: CallOptions,
+  ): Promise<v1.Artifact> {
+    const header = { ...request, scope: this.scope };
+    const chunks = chunked(content instanceof Uint8Array ? [content] : content);
+    try {
+      return (await this.#connection.call(putArtifact, header, options, chunks)).artifact!;
+    } finally {
+      // Closes a source that a failure left half read.
+      chunks.return().catch(() => {});
+    }
+  }
+
+  async getArtifact(key: ArtifactKey, options?: CallOptions): Promise<Buffer> {
+    return Buffer.concat(await this.streamArtifact(key, options).all());
+  }
+
+  /** A file's bytes, a piece at a time. */
+  streamArtifact(key: ArtifactKey, options?: CallOptions): Stream<Uint8Array> {
+    return new Stream(() => this.#download(key, options));
+  }
+
+  /** The owner's references, oldest first. */
+  artifacts(options?: CallOptions): Stream<v1.Artifact> {
+    const pages = Stream.of(this.#connection, listArtifacts, { scope: this.scope }, options);
+    return pages.flatMap((page) => page.artifacts);
+  }
+
+  /** The call cannot resume. One that breaks starts over, as long as each gets further. */
+  async *#download(key: ArtifactKey, options?: CallOptions): AsyncGenerator<Uint8Array, void> {
+    for (let given = 0; ;) {
+      const before = given;
+      let received = 0;
+      try {
+        for await (const page of Stream.of(
+          this.#connection,
+          getArtifact,
+          this.#request(key),
+          options,
+        )) {
+          // A name may come to mean another file.
+          if (page.artifact && typeof key === "object" && "name" in key) key = page.artifact.id;
+          received += page.data.length;
+          if (received > given) yield page.data.subarray(given - received);
+          given = Math.max(given, received);
+        }
+        return;
+      } catch (error) {
+        if (!transient(error) || given === before) throw error;
+      }
+    }
+  }
+
+  #request(key: ArtifactKey): Init<typeof v1.GetArtifactRequestSchema> {
+    if (typeof key === "string") return { scope: this.scope, artifact: { case: "id", value: key } };
+    if ("name" in key) return { scope: this.scope, artifact: { case: "name", value: key.name } };
+    return { artifact: { case: "shortCode", value: key.shortCode } };
+  }
+}
+
+async function* chunked(content: Iterable<Uint8Array> | AsyncIterable<Uint8Array>) {
+  for await (const piece of content) {
+    if (!(piece instanceof Uint8Array))
+      throw invalid(`an artifact cannot be a ${typeof piece}: give bytes`);
+    for (let start = 0; start < piece.length; start += CHUNK_BYTES) {
+      yield { data: piece.subarray(start, start + CHUNK_BYTES) };
+    }
+  }
+}

@@ -1,0 +1,151 @@
+import type { DescMessage, MessageShape } from "@bufbuild/protobuf";
+
+import type { CallOptions, Connection, Method } from "./connection.js";
+import { Draft } from "./draft.js";
+import * as v1 from "./generated/v1.js";
+import { Lease, type LockOptions } from "./lease.js";
+import { type Init, newRequestId, type Rest } from "./requests.js";
+import { Scope } from "./scope.js";
+import { Pages, Stream } from "./streams.js";
+import { Watch } from "./watch.js";
+
+const store = v1.StoreService.method;
+const threads = v1.ThreadService.method;
+
+type NewTurn = Init<typeof v1.TurnSchema>;
+
+/**
+ * A handle that caches nothing. It puts its id into each request, and sends the lease that it
+ * holds with its writes, from whichever task: give each competing run its own.
+ */
+export class Thread extends Scope {
+  readonly #connection: Connection;
+  #lease?: Lease;
+
+  constructor(
+    connection: Connection,
+    readonly id: string,
+    /** Whether the call that gave this handle made the thread. */
+    readonly created = false,
+  ) {
+    super(connection, { owner: { case: "threadId", value: id } });
+    this.#connection = connection;
+  }
+
+  async info(options?: CallOptions): Promise<v1.Thread> {
+    return (await this.#connection.call(store.get, { threadId: this.id }, options)).thread!;
+  }
+
+  /** Changes what the request names, and returns the thread's fields. */
+  async update(
+    request: Rest<typeof v1.UpdateRequestSchema>,
+    options?: CallOptions,
+  ): Promise<v1.Thread> {
+    return (await this.#connection.call(store.update, this.#own(request), options)).thread!;
+  }
+
+  /** Removes the thread, and says whether it existed. */
+  async delete(
+    request: Rest<typeof v1.DeleteRequestSchema> = {},
+    options?: CallOptions,
+  ): Promise<boolean> {
+    if (request.force) await this.#lease?.release(); // so that it works with a lost lease too
+    const { existed } = await this.#write(store.delete, this.#own(request), options);
+    await this.#lease?.release();
+    return existed;
+  }
+
+  /** Adds turns, all together. */
+  append(
+    turns: NewTurn | NewTurn[],
+    request: Rest<typeof v1.AppendRequestSchema, "threadId" | "turns"> = {},
+    options?: CallOptions,
+  ): Promise<v1.AppendResponse> {
+    return this.#write(threads.append, this.#own({ ...request, turns: [turns].flat() }), options);
+  }
+
+  /** Takes turns off the end. */
+  truncate(
+    request: Rest<typeof v1.TruncateRequestSchema>,
+    options?: CallOptions,
+  ): Promise<v1.TruncateResponse> {
+    return this.#write(threads.truncate, this.#own(request), options);
+  }
+
+  /** Turns from one moment in the history. */
+  turns(request: Rest<typeof v1.ReadRequestSchema> = {}, options?: CallOptions): Stream<v1.Turn> {
+    const pages = Stream.of(this.#connection, threads.read, this.#own(request), options);
+    return pages.flatMap((page) => page.turns);
+  }
+
+  /** Those turns all at once, with the head and the cursor of that moment. */
+  async read(
+    request: Rest<typeof v1.ReadRequestSchema> = {},
+    options?: CallOptions,
+  ): Promise<v1.ReadResponse> {
+    const pages = await Stream.of(
+      this.#connection,
+      threads.read,
+      this.#own(request),
+      options,
+    ).all();
+    return { ...pages.at(-1)!, turns: pages.flatMap((page) => page.turns) };
+  }
+
+  /** The history as the fields of a valid request to a model, in JSON. */
+  context(
+    request: Rest<typeof v1.ContextRequestSchema>,
+    options?: CallOptions,
+  ): Promise<v1.ContextResponse> {
+    return this.#connection.call(threads.context, this.#own(request), options);
+  }
+
+  /** Makes a thread that shares this one's first turns, by default all. */
+  async fork(
+    request: Rest<typeof v1.CreateForkRequestSchema, "sourceId"> = {},
+    options?: CallOptions,
+  ): Promise<Thread> {
+    const { createFork } = v1.ForkService.method;
+    const { thread } = await this.#connection.call(
+      createFork,
+      { ...request, sourceId: this.id },
+      options,
+    );
+    return new Thread(this.#connection, thread!.id, true);
+  }
+
+  /** Takes the lease, or throws `Locked`. A signal bounds only the taking. */
+  async lock(options: LockOptions = {}): Promise<Lease> {
+    return (this.#lease = await Lease.acquire(this.#connection, this.id, options));
+  }
+
+  /** Follows the thread's changes after the request's cursor, or from now, and its drafts. */
+  async watch(
+    request: Rest<typeof v1.WatchRequestSchema> = {},
+    options?: CallOptions,
+  ): Promise<Watch> {
+    const pages = new Pages(this.#connection, threads.watch, this.#own(request), options);
+    return Watch.open(pages, request.cursor ?? "", this.#connection.closed);
+  }
+
+  /** Begins a reply whose fragments the thread's watchers see. */
+  draft(author = ""): Draft {
+    const header = this.#own({ draftId: newRequestId(), author });
+    return new Draft(this.#connection, (request) =>
+      this.#write(threads.publish, { ...request, ...header }, { retryForMs: 0 }),
+    );
+  }
+
+  #own<Fields>(request: Fields): Fields & { threadId: string } {
+    return { ...request, threadId: this.id };
+  }
+
+  #write<I extends DescMessage, O extends DescMessage>(
+    method: Method<"unary", I, O>,
+    request: Init<I>,
+    options?: CallOptions,
+  ): Promise<MessageShape<O>> {
+    if (this.#lease && !this.#lease.released) return this.#lease.send(method, request, options);
+    return this.#connection.call(method, request, options);
+  }
+}
