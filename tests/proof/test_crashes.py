@@ -1,7 +1,6 @@
 """A real daemon is killed, again and again, under retrying writers and a watcher."""
 
 import contextlib
-import os
 import random
 import signal
 import time
@@ -15,9 +14,14 @@ import threadd
 from threadd.testing import Daemon
 
 KILLS_IN_A_ROUND = 25
-ROUNDS = int(os.environ.get("KILLS", KILLS_IN_A_ROUND)) // KILLS_IN_A_ROUND
+SOAK_KILLS = 1000
 # None is a kill from outside, at a random moment.
 POINTS = [None, "before_commit", None, "after_commit", None, "while_freeing", "before_unlink"]
+
+
+def pytest_generate_tests(metafunc):
+    rounds = SOAK_KILLS // KILLS_IN_A_ROUND if metafunc.config.getoption("soak") else 1
+    metafunc.parametrize("round", range(rounds))
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +46,6 @@ def crash(daemon, workload, point, chance):
     assert daemon.wait() == -signal.SIGKILL, daemon.log
 
 
-@pytest.mark.parametrize("round", range(ROUNDS))
 def test_the_guarantees_hold_across_kills(victim, round):
     chance = random.Random(round)
     with Workload(victim.connect, seed=round) as workload:

@@ -1,0 +1,117 @@
+"""DURABLE, ONCE and ORDERED, shown with real processes and real system calls."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from support.cli import Cli
+from support.clients import program, said
+
+from threadd import v1
+
+
+def test_real_conversations_are_whole_after_a_kill(own_daemon, shared_data):
+    file = shared_data / "openai-chat" / "airline.jsonl"
+    sources = [json.loads(line)["messages"] for line in file.read_text().splitlines()]
+    Cli(own_daemon.home)("import", file)
+    with own_daemon.connect() as db:
+        first, *others = (db.thread(info.id) for info in db.list(sort="created", ascending=True))
+        fork = first.fork()
+        first.delete()
+        own_daemon.kill()
+        own_daemon.start()
+        assert [[turn.message for turn in chat.turns()] for chat in (fork, *others)] == sources
+
+
+def test_a_retry_after_a_crash_gets_the_first_answer(durable_daemon):
+    request = v1.CreateRequest(request_id="r")
+    with durable_daemon.connect() as db:
+        first = db.call(request)
+        durable_daemon.kill()
+        durable_daemon.start()
+        assert db.call(request) == first, "ONCE"
+        assert [info.id for info in db.list()] == [first.thread.id], "DURABLE"
+
+
+def test_eight_processes_append_to_one_thread(db):
+    source = """
+        address, namespace, name = sys.argv[1:]
+        chat = threadd.connect(address, namespace=namespace).thread("chat")
+        print("ready"); input()
+        for number in range(50):
+            pair = [{"role": "user", "content": f"{name} {number} {half}"} for half in "ab"]
+            print(*chat.append(*pair).seqs)
+    """
+    chat = db.create("chat")
+    with ExitStack() as stack:
+        writers = [
+            stack.enter_context(program(source, db.address, db.namespace, n)) for n in range(8)
+        ]
+        assert [writer.stdout.readline() for writer in writers] == ["ready\n"] * 8
+        for writer in writers:
+            print(file=writer.stdin, flush=True)
+        told = [[int(seq) for seq in writer.stdout.read().split()] for writer in writers]
+    stored = {turn.seq: turn.text for turn in chat.turns()}
+    assert list(stored) == list(range(1, 801)), "ORDERED"
+    for name, seqs in enumerate(told):
+        assert [stored[seq] for seq in seqs] == [f"{name} {n} {h}" for n in range(50) for h in "ab"]
+        assert seqs == sorted(seqs), "ORDERED"
+        assert seqs[1::2] == [seq + 1 for seq in seqs[::2]], "ATOMIC"
+
+
+@contextmanager
+def traced(pid, path):
+    """Gives a list that, after the block, holds the process's writes and syncs as they began."""
+    if not shutil.which("strace"):
+        pytest.skip("strace is not installed")
+    names = "write,writev,pwrite64,pwritev,sendmsg,sendto,fsync,fdatasync,rename,renameat,renameat2"
+    command = ["strace", "-f", "-y", "-s9999", f"-etrace={names}", f"-o{path}", f"-p{pid}"]
+    calls = []
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
+        try:
+            if "attached" not in (greeting := tracer.stderr.readline()):
+                pytest.skip(f"strace cannot attach: {greeting}")
+            yield calls
+        finally:
+            tracer.send_signal(signal.SIGINT)
+            tracer.communicate()
+    calls += path.read_text().splitlines()
+
+
+def in_order(calls, *patterns):
+    """Whether calls match the patterns in order, with the last one matched by no earlier call."""
+    end = next(index for index, call in enumerate(calls) if re.search(patterns[-1], call))
+    earlier = iter(calls[:end])
+    return all(any(re.search(pattern, call) for call in earlier) for pattern in patterns[:-1])
+
+
+# LMDB writes the pages, syncs them, and then writes the page that points to them with O_DSYNC.
+COMMIT = [r"write\w*\(\d+<.*data\.mdb", r"fdatasync\(\d+<.*data\.mdb", r"pwrite64\(\d+<.*data\.mdb"]
+
+
+def test_the_sync_precedes_the_acknowledgement(own_daemon, tmp_path):
+    with own_daemon.connect() as db:
+        chat = db.create()
+        with traced(own_daemon.pid, tmp_path / "append") as calls:
+            head = chat.append(said("hello")).head
+        acknowledgement = rf"sendmsg\(.*{head}"
+        assert in_order(calls, *COMMIT, acknowledgement), "DURABLE"
+        assert not in_order([c for c in calls if "sync" not in c], *COMMIT, acknowledgement)
+        last_write = [call for call in calls if re.search(COMMIT[-1], call)][-1]
+        descriptor = re.search(r"\((\d+)<", last_write)[1]
+        with open(f"/proc/{own_daemon.pid}/fdinfo/{descriptor}") as info:
+            assert int(re.search(r"flags:\s+(\d+)", info.read())[1], 8) & os.O_DSYNC, "DURABLE"
+
+        with traced(own_daemon.pid, tmp_path / "put") as calls:
+            artifact = chat.put_artifact(b"a file")
+        file = [
+            r"fsync\(\d+<.*/incoming/",
+            rf"rename\w*\(.*{artifact.sha256}",
+            rf"fsync\(\d+<.*/{artifact.sha256[:2]}>",
+        ]
+        assert in_order(calls, *file, *COMMIT, rf"sendmsg\(.*{artifact.short_code}"), "DURABLE"

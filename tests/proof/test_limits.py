@@ -1,0 +1,115 @@
+"""Input past each limit is refused, with the limit named, by a daemon with 1 GiB of data memory."""
+
+import io
+import resource
+import time
+
+import pytest
+from PIL import Image
+from support.clients import refused, said, texts, thread_of
+
+from threadd import Turn, v1
+from threadd.testing import Daemon
+
+MIB = 2**20
+
+
+def png(side):
+    file = io.BytesIO()
+    Image.new("1", (side, side)).save(file, "PNG")
+    return file.getvalue()
+
+
+def gif(frames):
+    file = io.BytesIO()
+    first, *rest = (Image.new("P", (2000, 2000), number) for number in range(frames))
+    for frame in (first, *rest):
+        frame.putpalette(range(256))
+    first.save(file, "GIF", save_all=True, append_images=rest, optimize=False)
+    return file.getvalue()
+
+
+def pairs(count):
+    return {str(number): "" for number in range(count)}
+
+
+def nested(depth):
+    return "[" * depth + "]" * depth
+
+
+def append(*turns):
+    return v1.AppendRequest(thread_id="chat", turns=[Turn.new(**turn).proto for turn in turns])
+
+
+def set_state(text):
+    return v1.SetStateRequest(scope=v1.Scope(thread_id="chat"), values={"k": text})
+
+
+def message_with(json):
+    return {"message": f'{{"role":"user","content":"hi","extra":{json}}}'.encode()}
+
+
+def text_of(size):
+    return {"role": "user", "text": "x" * size}
+
+
+# The limit, and a request or an artifact's bytes that are past it.
+CASES = {
+    "a turn": ("max_turn_bytes", lambda: append(text_of(32 * MIB))),
+    "a request": ("max_request_bytes", lambda: append(*[text_of(22 * MIB)] * 3)),
+    "an artifact": ("max_artifact_bytes", lambda: bytes(32 * MIB + 1)),
+    "an image": ("max_image_pixels", lambda: png(6325)),
+    "a pixel bomb": ("max_image_pixels", lambda: png(20_000)),
+    "frames": ("max_image_pixels", lambda: gif(11)),
+    "a nested message": ("max_json_depth", lambda: append(message_with(nested(200)))),
+    "a nesting bomb": ("max_json_depth", lambda: append(message_with(nested(15 * MIB)))),
+    "nested state": ("max_json_depth", lambda: set_state(nested(201))),
+    "a state value": ("max_state_value_bytes", lambda: set_state(f'"{"x" * (MIB - 1)}"')),
+    "metadata": ("max_metadata_pairs", lambda: v1.CreateRequest(fields={"metadata": pairs(257)})),
+    "a turn's metadata": (
+        "max_metadata_pairs",
+        lambda: append({"role": "user", "metadata": pairs(200_000)}),
+    ),
+    "fields": ("max_fields_bytes", lambda: v1.CreateRequest(fields={"summary": "x" * MIB})),
+    "a batch": ("max_batch_writes", lambda: v1.BatchRequest(writes=[v1.Write()] * 10_001)),
+}
+
+
+@pytest.fixture(scope="module")
+def db(tmp_path_factory):
+    with Daemon(tmp_path_factory.mktemp("capped")) as daemon, daemon.connect() as client:
+        resource.prlimit(daemon.pid, resource.RLIMIT_DATA, (2**30, 2**30))
+        thread_of(client, "before", id="chat")
+        yield client
+        assert "Traceback" not in daemon.log
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_past_a_limit(db, case):
+    limit, make = CASES[case]
+    chat, too_much, before = db.thread("chat"), make(), db.list().all()
+    began = time.monotonic()
+    with refused("LIMIT_EXCEEDED", limit) as failed:
+        chat.put_artifact(too_much) if isinstance(too_much, bytes) else db.call(too_much)
+    print(f"{case}: refused in {time.monotonic() - began:.2f} s")
+    assert failed.value.metadata["limit"] == limit
+    assert (db.list().all(), chat.artifacts().all()) == (before, [])
+
+
+def test_right_at_the_limits(db):
+    chat = db.create(metadata=pairs(256), state={"k": "x" * (MIB - 2)})
+    chat.append(message_with(nested(199))["message"], said("x" * 31 * MIB))
+    assert [len(text) for text in texts(chat.turns())] == [2, 31 * MIB]
+    assert chat.put_artifact(bytes(32 * MIB)).size == 32 * MIB
+    assert chat.put_artifact(png(6324)).width == 6324
+    chat.delete()
+
+
+def test_a_reply_past_the_limit_is_refused_before_anything_is_written(db):
+    chat = db.create()
+    for _ in range(3):
+        chat.append(Turn.new(role="event", text="x" * 22 * MIB))
+    with refused("LIMIT_EXCEEDED", "max_request_bytes"):
+        chat.truncate(keep=0, return_removed=True)
+    assert chat.info().turn_count == 3
+    chat.delete()
