@@ -44,6 +44,7 @@ COMMANDS = {
     },
     "Move data": {
         "import": "importing:import_",
+        "export": "exporting:export",
     },
 }
 

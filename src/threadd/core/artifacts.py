@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from threadd import v1
 from threadd.core import history
 from threadd.core.owners import Owner
-from threadd.errors import Error, Reason, failure, quoted
+from threadd.errors import Error, InvalidInput, Reason, failure, quoted
 from threadd.storage import keys
 from threadd.storage.engine import Reader, Writer, any_under, first
 from threadd.storage.rows_pb2 import ReferenceRow, SegmentRow
 
 _ID = re.compile(f"[0-9a-f]{{{2 * keys.ID_BYTES}}}")
+_SHORT_CODE_BYTES = 12
+_SHORT_CODE = re.compile(f"[0-9a-f]{{{2 * _SHORT_CODE_BYTES}}}")
 
 
 def id_of(sha256: bytes, media_type: str) -> bytes:
@@ -38,14 +40,27 @@ def load(txn: Reader, namespace: str, artifact: bytes) -> v1.Artifact | None:
     return None if value is None else v1.Artifact.FromString(value)
 
 
+def existing(txn: Reader, namespace: str, artifact_id: str) -> v1.Artifact:
+    if (found := load(txn, namespace, parse_id(artifact_id))) is None:
+        raise not_found(f"the id {quoted(artifact_id)}")
+    return found
+
+
+def check_short_code(code: str) -> None:
+    if code and not _SHORT_CODE.fullmatch(code):
+        raise InvalidInput(f"short_code is {quoted(code)}, which no store gave out; leave it out")
+
+
 def register(txn: Writer, namespace: str, content: v1.Artifact) -> v1.Artifact:
-    """The artifact for `content`, which has no id or short code yet. The caller must `use` it."""
+    """The artifact for `content`, which has no id yet. The caller must `use` it."""
     sha256 = bytes.fromhex(content.sha256)
     artifact = id_of(sha256, content.media_type)
     if (known := load(txn, namespace, artifact)) is not None:
         return known
-    new = v1.Artifact(id=artifact.hex(), short_code=secrets.token_hex(12))
+    new = v1.Artifact(id=artifact.hex())
     new.MergeFrom(content)
+    if not new.short_code or txn.get(keys.short_code(namespace, new.short_code)) is not None:
+        new.short_code = secrets.token_hex(_SHORT_CODE_BYTES)
     txn.put(keys.artifact(namespace, artifact), new.SerializeToString())
     txn.put(keys.short_code(namespace, new.short_code), artifact)
     txn.put(keys.blob_use(sha256, namespace, artifact), b"")

@@ -8,10 +8,10 @@ from threadd import jsontext, v1
 from threadd.core import artifacts, owners, threads
 from threadd.core.context_history import REACH, Backlog, Ranges
 from threadd.core.context_weight import Weight, weigh
-from threadd.core.packing import media_in
 from threadd.core.store import Store
 from threadd.errors import NotFound
 from threadd.formats import messages
+from threadd.formats.messages.media import media_in
 from threadd.limits import PAGE_BYTES, exceeded
 from threadd.storage.engine import Reader
 from threadd.storage.rows_pb2 import ThreadRow

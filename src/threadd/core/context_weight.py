@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from threadd import v1
-from threadd.core.packing import media_in
+from threadd.formats.messages.media import media_in
 from threadd.formats.messages.writing import attachments
 
 _BYTES_PER_TOKEN = 3.5

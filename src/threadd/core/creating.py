@@ -70,15 +70,20 @@ def get_by(call: Call, request: v1.GetByRequest) -> Step[v1.GetByResponse]:
     return step
 
 
-def new_row(txn: Writer, namespace: str, thread_id: str, created: int | None = None) -> ThreadRow:
-    """Claim an id. The caller fills the row in, then must `announce` and `insert` it."""
+def new_row(
+    txn: Writer, namespace: str, thread_id: str, created: int | None = None, born: int = 0
+) -> ThreadRow:
+    """Claim an id. The caller fills the row in, then must `announce` and `insert` it.
+
+    `born` is the time in its uid, for a thread that was first made in another store.
+    """
     thread_id = thread_id or str(uuid.uuid4())
     id_digest = keys.digest(thread_id)
     if txn.get(keys.thread_id(namespace, id_digest)) is not None:
         raise failure(
             Reason.THREAD_EXISTS, f"thread {quoted(thread_id)} exists already; give another id"
         )
-    thread = ThreadRow(uid=keys.new_id(txn.now), namespace=namespace)
+    thread = ThreadRow(uid=keys.new_id(born or txn.now), namespace=namespace)
     info = thread.info
     info.id, info.uid, info.title_generated = thread_id, thread.uid.hex(), True
     info.fingerprint = id_digest[: threads.FINGERPRINT_BYTES].hex()

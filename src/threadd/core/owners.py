@@ -17,6 +17,11 @@ class Owner(NamedTuple):
     scope: v1.Scope
     thread: ThreadRow | None = None
 
+    @property
+    def names(self) -> v1.Scope | None:
+        """The scope of a user or an app, for rows whose keys hold only digests of it."""
+        return self.scope if self.scope.WhichOneof("owner") in ("user", "app") else None
+
 
 def resolve(txn: Reader, namespace: str, scope: v1.Scope) -> Owner:
     match scope.WhichOneof("owner"):

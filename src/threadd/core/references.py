@@ -27,8 +27,16 @@ def add(
             return old
     times.assign(artifact.created_at, txn.now)
     at = 0 if owner.thread is None else owner.thread.info.turn_count
-    _put(txn, owner.namespace, owner.key, ReferenceRow(artifact=artifact, at=at))
+    _put(txn, owner.namespace, owner.key, ReferenceRow(artifact=artifact, at=at, scope=owner.names))
     return artifact
+
+
+def restore(txn: Writer, owner: Owner, row: ReferenceRow) -> bool:
+    """Make an archived reference again, and say whether it was missing."""
+    is_missing = txn.get(keys.reference(owner.key, *_identity(row))) is None
+    if is_missing:
+        _put(txn, owner.namespace, owner.key, row)
+    return is_missing
 
 
 def release(call: Call, request: v1.ReleaseArtifactRequest) -> Step[v1.ReleaseArtifactResponse]:

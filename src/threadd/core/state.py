@@ -115,13 +115,17 @@ def mark(txn: Writer, thread: ThreadRow, seq: int) -> None:
         thread.marked_state = thread.state
 
 
+def marked(txn: Reader, segment: bytes, seq: int) -> bytes:
+    """The root of the state just before the turn."""
+    newest = first(txn.scan(keys.state_marks(segment), high=keys.number(seq + 1), reverse=True))
+    return newest[1] if newest else b""
+
+
 def at(txn: Writer, thread: ThreadRow, length: int, without: Iterable[str] = ()) -> bytes:
     """The root of the thread's own state just before turn `length` + 1, for `state_trie.swap`."""
     root, dropped = thread.state, set(without)
     if length < thread.info.turn_count:
-        marks = keys.state_marks(history.segment_at(txn, thread.tip, length + 1))
-        newest = first(txn.scan(marks, high=keys.number(length + 2), reverse=True))
-        root = newest[1] if newest else b""
+        root = marked(txn, history.segment_at(txn, thread.tip, length + 1), length + 1)
         dropped.update(key for key, upto in thread.dropped_keys.items() if length < upto)
     present = [key for key in dropped if state_trie.get(txn, root, key) is not None]
     return state_trie.changed(txn, root, dict.fromkeys(present))

@@ -10,7 +10,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ThreadRow(_message.Message):
-    __slots__ = ("info", "uid", "namespace", "tip", "tip_open", "root", "revision", "first_message_seq", "state", "marked_state", "dropped_keys", "lease", "fence", "touched", "expiry_timer")
+    __slots__ = ("info", "uid", "namespace", "tip", "tip_open", "root", "revision", "first_message_seq", "state", "marked_state", "dropped_keys", "lease", "fence", "touched", "expiry_timer", "loaded")
     class DroppedKeysEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,7 @@ class ThreadRow(_message.Message):
     FENCE_FIELD_NUMBER: _ClassVar[int]
     TOUCHED_FIELD_NUMBER: _ClassVar[int]
     EXPIRY_TIMER_FIELD_NUMBER: _ClassVar[int]
+    LOADED_FIELD_NUMBER: _ClassVar[int]
     info: _model_pb2.Thread
     uid: bytes
     namespace: str
@@ -48,7 +49,8 @@ class ThreadRow(_message.Message):
     fence: int
     touched: int
     expiry_timer: int
-    def __init__(self, info: _Optional[_Union[_model_pb2.Thread, _Mapping]] = ..., uid: _Optional[bytes] = ..., namespace: _Optional[str] = ..., tip: _Optional[bytes] = ..., tip_open: bool = ..., root: _Optional[bytes] = ..., revision: _Optional[int] = ..., first_message_seq: _Optional[int] = ..., state: _Optional[bytes] = ..., marked_state: _Optional[bytes] = ..., dropped_keys: _Optional[_Mapping[str, int]] = ..., lease: _Optional[_Union[LeaseRow, _Mapping]] = ..., fence: _Optional[int] = ..., touched: _Optional[int] = ..., expiry_timer: _Optional[int] = ...) -> None: ...
+    loaded: int
+    def __init__(self, info: _Optional[_Union[_model_pb2.Thread, _Mapping]] = ..., uid: _Optional[bytes] = ..., namespace: _Optional[str] = ..., tip: _Optional[bytes] = ..., tip_open: bool = ..., root: _Optional[bytes] = ..., revision: _Optional[int] = ..., first_message_seq: _Optional[int] = ..., state: _Optional[bytes] = ..., marked_state: _Optional[bytes] = ..., dropped_keys: _Optional[_Mapping[str, int]] = ..., lease: _Optional[_Union[LeaseRow, _Mapping]] = ..., fence: _Optional[int] = ..., touched: _Optional[int] = ..., expiry_timer: _Optional[int] = ..., loaded: _Optional[int] = ...) -> None: ...
 
 class LeaseRow(_message.Message):
     __slots__ = ("token", "holder", "expires", "ttl")
@@ -135,24 +137,28 @@ class SharedStateRow(_message.Message):
     def __init__(self, scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ..., key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
 
 class RecordRow(_message.Message):
-    __slots__ = ("frame", "version", "ttl", "expires")
+    __slots__ = ("frame", "version", "ttl", "expires", "scope")
     FRAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     TTL_FIELD_NUMBER: _ClassVar[int]
     EXPIRES_FIELD_NUMBER: _ClassVar[int]
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
     frame: bytes
     version: int
     ttl: int
     expires: int
-    def __init__(self, frame: _Optional[bytes] = ..., version: _Optional[int] = ..., ttl: _Optional[int] = ..., expires: _Optional[int] = ...) -> None: ...
+    scope: _model_pb2.Scope
+    def __init__(self, frame: _Optional[bytes] = ..., version: _Optional[int] = ..., ttl: _Optional[int] = ..., expires: _Optional[int] = ..., scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ...) -> None: ...
 
 class ReferenceRow(_message.Message):
-    __slots__ = ("artifact", "at")
+    __slots__ = ("artifact", "at", "scope")
     ARTIFACT_FIELD_NUMBER: _ClassVar[int]
     AT_FIELD_NUMBER: _ClassVar[int]
+    SCOPE_FIELD_NUMBER: _ClassVar[int]
     artifact: _artifact_pb2.Artifact
     at: int
-    def __init__(self, artifact: _Optional[_Union[_artifact_pb2.Artifact, _Mapping]] = ..., at: _Optional[int] = ...) -> None: ...
+    scope: _model_pb2.Scope
+    def __init__(self, artifact: _Optional[_Union[_artifact_pb2.Artifact, _Mapping]] = ..., at: _Optional[int] = ..., scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ...) -> None: ...
 
 class AncestorRow(_message.Message):
     __slots__ = ("id", "lineage", "namespace")

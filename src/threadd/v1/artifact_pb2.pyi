@@ -32,7 +32,7 @@ class Artifact(_message.Message):
     def __init__(self, id: _Optional[str] = ..., short_code: _Optional[str] = ..., size: _Optional[int] = ..., sha256: _Optional[str] = ..., media_type: _Optional[str] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., name: _Optional[str] = ..., tool_call_id: _Optional[str] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class PutArtifactRequest(_message.Message):
-    __slots__ = ("request_id", "scope", "name", "tool_call_id", "media_type", "opaque", "data", "size")
+    __slots__ = ("request_id", "scope", "name", "tool_call_id", "media_type", "opaque", "data", "size", "short_code")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     SCOPE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -41,6 +41,7 @@ class PutArtifactRequest(_message.Message):
     OPAQUE_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
+    SHORT_CODE_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     scope: _model_pb2.Scope
     name: str
@@ -49,7 +50,8 @@ class PutArtifactRequest(_message.Message):
     opaque: bool
     data: bytes
     size: int
-    def __init__(self, request_id: _Optional[str] = ..., scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ..., name: _Optional[str] = ..., tool_call_id: _Optional[str] = ..., media_type: _Optional[str] = ..., opaque: bool = ..., data: _Optional[bytes] = ..., size: _Optional[int] = ...) -> None: ...
+    short_code: str
+    def __init__(self, request_id: _Optional[str] = ..., scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ..., name: _Optional[str] = ..., tool_call_id: _Optional[str] = ..., media_type: _Optional[str] = ..., opaque: bool = ..., data: _Optional[bytes] = ..., size: _Optional[int] = ..., short_code: _Optional[str] = ...) -> None: ...
 
 class PutArtifactResponse(_message.Message):
     __slots__ = ("artifact",)

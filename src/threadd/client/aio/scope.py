@@ -41,9 +41,13 @@ class Scope:
         media_type: str | None = None,
         tool_call_id: str | None = None,
         opaque: bool = False,
+        short_code: str | None = None,
         request_id: str | None = None,
     ) -> Artifact:
-        """Store a file, and refer to it. With `opaque`, its content is not checked."""
+        """Store a file, and refer to it. With `opaque`, its content is not checked.
+
+        `short_code` is for importers.
+        """
         try:
             content = memoryview(data).cast("B")
         except TypeError:
@@ -56,6 +60,7 @@ class Scope:
             media_type=media_type,
             tool_call_id=tool_call_id,
             opaque=opaque,
+            short_code=short_code,
             size=len(content),
         )
         return Artifact((await self._connection.upload(header, content)).artifact)

@@ -6,11 +6,13 @@ To add a format, write a module with a `DocumentFormat` or a `StreamFormat`, and
 
 import io
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 from threadd.errors import InvalidInput, quoted
 from threadd.formats.files import (
+    archive,
     chatgpt,
     claude_ai,
     claude_code,
@@ -23,6 +25,7 @@ from threadd.formats.files import (
     values,
 )
 from threadd.formats.files.model import (
+    Archived,
     Conversation,
     DocumentFormat,
     Format,
@@ -37,6 +40,7 @@ from threadd.formats.files.model import (
 __all__ = [
     "A_KNOWN_FORMAT",
     "FORMATS",
+    "Archived",
     "Conversation",
     "Origin",
     "Problem",
@@ -50,6 +54,7 @@ F = TypeVar("F", bound=Format)
 
 # The first that recognizes a record reads it, so the most particular come first.
 _FORMATS: list[Format] = [
+    archive.FORMAT,
     claude_code.FORMAT,
     codex.FORMAT,
     chatgpt.FORMAT,
@@ -144,7 +149,7 @@ def _gathered(items: Iterable[Item]) -> Iterator[Item]:
 
 def _read_document(format: DocumentFormat, record: Record, origin: Origin) -> Result:
     try:
-        conversation = format.read(record.value, origin)
+        conversation = format.read(record.value, replace(origin, text=record.data))
     except InvalidInput as error:
         name = values.label(record.value, "conversation_id", "uuid", "id")
         return Problem(record.line, f"conversation {quoted(name)}: {error}" if name else str(error))
@@ -154,7 +159,7 @@ def _read_document(format: DocumentFormat, record: Record, origin: Origin) -> Re
 
 def _dated(conversation: Result) -> Result:
     """Take each missing time from the nearest that is known, rather than from the clock."""
-    if isinstance(conversation, Problem):
+    if not isinstance(conversation, Conversation):
         return conversation
     known = [
         turn.created_at.ToNanoseconds()

@@ -10,6 +10,8 @@ from threadd.formats.messages import fields, parts
 from threadd.formats.messages.fields import Json
 
 NAME = "chatgpt"
+# In the metadata of a turn whose node does not hold its own key.
+NODE_KEY = "chatgpt_node"
 
 _ROLES = ("system", "user", "assistant", "tool")
 _CONTEXT = ("user_editable_context", "model_editable_context")
@@ -27,9 +29,9 @@ def recognizes(record: Any) -> bool:
 
 def read(record: Any, origin: Origin) -> Conversation:
     record = values.as_object(record)
-    paths = _Tree(fields.child(record, "mapping"), origin).paths(
-        values.label(record, "current_node")
-    )
+    mapping = fields.child(record, "mapping")
+    paths = _Tree(mapping, origin).paths(values.label(record, "current_node"))
+    bare = {key: node for key, node in mapping.items() if not node.get("message")}
     models = [turn.model for turn in paths[0] if turn.model]
     return Conversation(
         NAME,
@@ -43,7 +45,7 @@ def read(record: Any, origin: Origin) -> Conversation:
             archived=record.get("is_archived") is True,
             tags=[NAME],
         ),
-        rest=values.without(record, "mapping", "title"),
+        rest=values.emptied(record, mapping=bare),
         created=values.time(record, "create_time"),
         updated=values.time(record, "update_time"),
     )
@@ -113,6 +115,8 @@ def _read_node(key: str, node: Json, before: v1.Turn | None, origin: Origin) -> 
     if turn.role == "assistant":
         turn.model, turn.provider = values.label(metadata, "model_slug"), "openai"
     values.stamp(turn, values.time(message, "create_time"))
+    if node.get("id") != key:
+        turn.metadata[NODE_KEY] = jsontext.well_formed(key)
     # Exports differ in the details that they give of the same message, so only its text counts.
     words = [part.text for part in found if part.text]
     return values.follow(values.keep(turn, NAME, node), before, [key, words])

@@ -32,7 +32,7 @@ def read(record: Any, origin: Origin) -> Conversation:
             model=values.label(record, "model"),
             tags=[NAME],
         ),
-        rest=values.without(record, "chat_messages", "name", "summary"),
+        rest=values.emptied(record, chat_messages=[]),
         created=values.time(record, "created_at"),
         updated=values.time(record, "updated_at"),
     )

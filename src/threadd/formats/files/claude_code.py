@@ -39,81 +39,115 @@ def read(items: Iterable[Item], origin: Origin) -> Iterator[Result]:
         yield session.finish(origin)
 
 
-class _Session:
+def to_turn(record: Json) -> v1.Turn:
+    """What a record says by itself: a message, or else an event."""
+    if (kind := values.kind(record, "type")) not in ("user", "assistant"):
+        return v1.Turn(role="event")
+    turn = messages.to_turn("anthropic", fields.child(record, "message") | {"role": kind})
+    if kind == "user":
+        turn.injected = _is_injected(record, turn)
+    else:
+        turn.provider = "anthropic"
+        if turn.model == _NO_MODEL:
+            turn.model = ""
+    return turn
+
+
+def is_compaction(record: Json) -> bool:
+    return values.kind(record, "subtype") == "compact_boundary"
+
+
+def reply_id(record: Json, turn: v1.Turn) -> str:
+    """Names the reply whose usage the record repeats, as each of that reply's lines does."""
+    counts = turn.role == "assistant" and turn.HasField("usage")
+    return values.label(record.get("message"), "id") if counts else ""
+
+
+def subagent_id(session: str, agent: str) -> str:
+    return f"{session}/subagents/agent-{agent}"
+
+
+class Description:
+    """What the records so far say about their thread."""
+
     def __init__(self) -> None:
-        self.conversation = Conversation(NAME, [], is_log=True)
-        self._uuids: set[str] = set()
-        self._replies: dict[str, list[v1.Turn]] = {}
+        self.uuids: set[str] = set()
+        self.session = ""
+        # Empty in a session's own transcript, and None until a record tells.
+        self.agent: str | None = None
         self._summaries: dict[str, str] = {}
-        self._first: dict[str, str] = {}
         self._last: dict[str, str] = {}
+        self._cwd = ""
         self._model = ""
-        self._agent: str | None = None
 
-    def to_turn(self, record: Json) -> v1.Turn:
-        self._note(record)
-        kind, uuid = values.kind(record, "type"), values.label(record, "uuid")
-        if uuid in self._uuids:
-            return v1.Turn(role="event")
-        turn = self._message(kind, record) if kind in ("user", "assistant") else None
-        turn = turn or v1.Turn(role="event")
-        if values.kind(record, "subtype") == "compact_boundary" and self.conversation.turns:
-            turn.replaces.last_id = self.conversation.turns[-1].id
-        if uuid:
-            turn.id = uuid
-            self._uuids.add(uuid)
-        return turn
+    def note(self, record: Json, turn: v1.Turn | None = None) -> None:
+        """`turn` is the record's, if it could be read and is no repeat."""
+        for key in ("gitBranch", "customTitle", "aiTitle"):
+            if text := values.label(record, key):
+                self._last[key] = text
+        self.session = values.label(record, "sessionId") or self.session
+        self._cwd = self._cwd or values.label(record, "cwd")
+        uuid = values.label(record, "uuid")
+        if self.agent is None and uuid:
+            is_subagent = record.get("isSidechain") is True
+            self.agent = (values.label(record, "agentId") or uuid) if is_subagent else ""
+        if values.kind(record, "type") == "summary":
+            self._summaries[values.label(record, "leafUuid")] = values.label(record, "summary")
+        if turn is not None and uuid:
+            self.uuids.add(uuid)
+        if turn is not None and turn.role == "assistant":
+            self._model = turn.model or self._model
 
-    def finish(self, origin: Origin) -> Conversation:
-        conversation = self.conversation
-        for lines in self._replies.values():
-            _count_once(lines)
-        # A resumed session starts with copies of the records of the one before it.
-        named = _SESSION_FILE.search(origin.name)
-        session = self._last.get("sessionId") or (named[1] if named else conversation.turns[0].id)
-        conversation.id = f"{session}/subagents/agent-{self._agent}" if self._agent else session
+    def fields(self, session: str) -> v1.ThreadFields:
         # A file can also hold the summaries of other sessions.
-        own = [text for leaf, text in self._summaries.items() if not leaf or leaf in self._uuids]
+        own = [text for leaf, text in self._summaries.items() if not leaf or leaf in self.uuids]
         summary = own[-1] if own else ""
         metadata = {
-            "parent_thread": session if self._agent else "",
+            "parent_thread": session if self.agent else "",
             "git_branch": self._last.get("gitBranch", ""),
         }
-        conversation.fields = values.thread_fields(
+        return values.thread_fields(
             title=self._last.get("customTitle") or self._last.get("aiTitle") or summary,
             summary=summary,
-            cwd=self._first.get("cwd"),
+            cwd=self._cwd,
             provider="anthropic",
             model=self._model,
             tags=[NAME],
             metadata={key: value for key, value in metadata.items() if value},
         )
-        return conversation
 
-    def _note(self, record: Json) -> None:
-        for key in ("sessionId", "cwd", "gitBranch", "customTitle", "aiTitle"):
-            if text := values.label(record, key):
-                self._first.setdefault(key, text)
-                self._last[key] = text
-        if self._agent is None and (uuid := values.label(record, "uuid")):
-            is_subagent = record.get("isSidechain") is True
-            self._agent = (values.label(record, "agentId") or uuid) if is_subagent else ""
-        if values.kind(record, "type") == "summary":
-            self._summaries[values.label(record, "leafUuid")] = values.label(record, "summary")
 
-    def _message(self, kind: str, record: Json) -> v1.Turn:
-        message = fields.child(record, "message")
-        turn = messages.to_turn("anthropic", message | {"role": kind})
-        if kind == "user":
-            turn.injected = _is_injected(record, turn)
-            return turn
-        turn.provider = "anthropic"
-        if turn.model == _NO_MODEL:
-            turn.model = ""
-        self._model = turn.model or self._model
-        if turn.HasField("usage") and (reply := values.label(message, "id")):
+class _Session:
+    def __init__(self) -> None:
+        self.conversation = Conversation(NAME, [], is_log=True)
+        self._description = Description()
+        self._replies: dict[str, list[v1.Turn]] = {}
+
+    def to_turn(self, record: Json) -> v1.Turn:
+        uuid, turn = values.label(record, "uuid"), None
+        try:
+            if uuid in self._description.uuids:
+                return v1.Turn(role="event")
+            turn = to_turn(record)
+        finally:
+            self._description.note(record, turn)
+        turn.id = uuid
+        if is_compaction(record) and self.conversation.turns:
+            turn.replaces.last_id = self.conversation.turns[-1].id
+        if reply := reply_id(record, turn):
             self._replies.setdefault(reply, []).append(turn)
         return turn
+
+    def finish(self, origin: Origin) -> Conversation:
+        conversation, description = self.conversation, self._description
+        for lines in self._replies.values():
+            _count_once(lines)
+        # A resumed session starts with copies of the records of the one before it.
+        named = _SESSION_FILE.search(origin.name)
+        session = description.session or (named[1] if named else conversation.turns[0].id)
+        conversation.id = subagent_id(session, description.agent) if description.agent else session
+        conversation.fields = description.fields(session)
+        return conversation
 
 
 def _is_injected(record: Json, turn: v1.Turn) -> bool:

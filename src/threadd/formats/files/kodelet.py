@@ -27,8 +27,8 @@ COSTS = {
     "cacheCreationCost": "cache_write_cost",
     "cacheReadCost": "cache_read_cost",
 }
-_FORK = "conversation_fork"
-_PROVIDER_FORMATS = {"anthropic": "anthropic", "google": "gemini"}
+FORK = "conversation_fork"
+PROVIDER_FORMATS = {"anthropic": "anthropic", "google": "gemini"}
 # State under these prefixes would not be the thread's own.
 _SCOPES = ("user:", "app:", "temp:")
 
@@ -60,19 +60,19 @@ def read(record: Any, origin: Origin) -> Conversation:
         ),
         created=values.time(record, "createdAt"),
         updated=values.time(record, "updatedAt"),
-        usage=_read_usage(fields.optional_child(record, "usage")),
-        lineage=_read_lineage(others.get(_FORK)),
+        usage=read_usage(fields.optional_child(record, "usage")),
+        lineage=read_lineage(others.get(FORK)),
     )
 
 
 def _fits_state(key: str, value: Any) -> bool:
-    is_own = key != _FORK and not key.startswith(_SCOPES)
+    is_own = key != FORK and not key.startswith(_SCOPES)
     return is_own and not isinstance(value, str) and values.is_pair(key, "")
 
 
 def _read_turns(record: Json) -> list[v1.Turn]:
     listed = values.array(record, "rawMessages")
-    format = _PROVIDER_FORMATS.get(values.kind(record, "provider"))
+    format = PROVIDER_FORMATS.get(values.kind(record, "provider"))
     if not format and any(values.label(message, "type") for message in listed):
         format = "openai-responses"
     format = format or message_lists.format_of(listed) or "openai-chat"
@@ -84,7 +84,7 @@ def _read_message(format: str, message: Json) -> tuple[v1.Turn, Any]:
     turn = message_lists.read_message(format, item)
     turn.ClearField("usage")
     # What the vendor would not take back must not pass for its format.
-    if item is not message or values.kind(item, "role") != item.get("role", ""):
+    if item is not message or message_lists.is_respelled(format, item):
         values.keep(turn, NAME, message)
     return turn, _without_cache_marks(message) | {"role": turn.role}
 
@@ -121,7 +121,7 @@ def _place_results(turns: list[v1.Turn], results: Json) -> Json:
     return unplaced
 
 
-def _read_usage(written: Json) -> v1.Usage:
+def read_usage(written: Json) -> v1.Usage:
     usage = v1.Usage(
         **{ours: fields.tokens(written, key, "usage.") for key, ours in TOKENS.items()}
     )
@@ -133,7 +133,7 @@ def _read_usage(written: Json) -> v1.Usage:
     return usage
 
 
-def _read_lineage(fork: Any) -> v1.Lineage | None:
+def read_lineage(fork: Any) -> v1.Lineage | None:
     if not (source := values.label(fork, "source_conversation_id")):
         return None
     initiator = fork.get("initiator")
@@ -141,7 +141,7 @@ def _read_lineage(fork: Any) -> v1.Lineage | None:
     return v1.Lineage(
         source_id=source,
         root_id=values.label(fork, "root_conversation_id") or source,
-        depth=fields.tokens(fork, "depth", f"metadata.{_FORK}.") or 1,
+        depth=fields.tokens(fork, "depth", f"metadata.{FORK}.") or 1,
         mode=values.label(fork, "mode"),
         initiator=v1.Initiator(**names) if initiator else None,
     )

@@ -38,10 +38,15 @@ def read(
         if not turn.id:
             digest = values.digest(record)
             occurrences[digest] += 1
-            turn.id = f"{values.DERIVED}{digest}-{occurrences[digest]}"
+            turn.id = derived_id(digest, occurrences[digest])
         turn.native.format, turn.native.data = conversation.format, _line(item)
         conversation.turns.append(turn)
         conversation.lines[turn.id] = item.line
+
+
+def derived_id(digest: str, occurrence: int) -> str:
+    """The id of a record that has none: its digest, and which of the equal ones it is, from 1."""
+    return f"{values.DERIVED}{digest}-{occurrence}"
 
 
 def _line(record: Record) -> bytes:

@@ -6,13 +6,13 @@ from typing import Any
 
 from threadd import jsontext, v1
 from threadd.formats import messages
-from threadd.formats.files import values
+from threadd.formats.files import records, values
 from threadd.formats.files.model import Conversation, DocumentFormat, Origin
 from threadd.formats.messages import fields
 from threadd.formats.messages.fields import Json
 
-_LIST_KEYS = ("messages", "contents", "input", "items", "conversation", "conversations", "history")
-_SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
+LIST_KEYS = ("messages", "contents", "input", "items", "conversation", "conversations", "history")
+SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 _TIME_KEYS = ("created_at", "timestamp", "create_time", "createdAt", "created")
 _ROLES = {"system", "developer", "user", "assistant", "model", "tool", "function"}
 _ROLE_ALIASES = {"human": "user", "ai": "assistant"}
@@ -53,18 +53,21 @@ def format_of(listed: list[Any]) -> str | None:
 
 def read_message(format: str, message: Json) -> v1.Turn:
     """A message's turn, with the message as its native form. An unknown role makes an event."""
-    role = values.kind(message, "role") or ("user" if format == "gemini" else "")
-    role = _ROLE_ALIASES.get(role, role)
+    role = _role(format, message)
     if role and role not in _ROLES:
         turn = v1.Turn(role="event")
         turn.parts.add(data=v1.Data(kind="message", value=jsontext.dumps(message)))
         return values.keep(turn, format, message)
-    if role in ("assistant", "model"):
-        role = "model" if format == "gemini" else "assistant"
-    if role and role != message.get("role"):
+    if is_respelled(format, message):
         # Native messages are sent to the vendor again, who knows one spelling.
         message = message | {"role": role}
     return values.keep(messages.to_turn(format, message), format, message)
+
+
+def is_respelled(format: str, message: Json) -> bool:
+    """Whether its native form has another role than was written."""
+    role = _role(format, message)
+    return role in _ROLES and role != message.get("role")
 
 
 def describe(format: str, turns: list[v1.Turn], record: Json) -> Conversation:
@@ -89,12 +92,20 @@ def describe(format: str, turns: list[v1.Turn], record: Json) -> Conversation:
     )
 
 
+def _role(format: str, message: Json) -> str:
+    role = values.kind(message, "role") or ("user" if format == "gemini" else "")
+    role = _ROLE_ALIASES.get(role, role)
+    if role in ("assistant", "model"):
+        return "model" if format == "gemini" else "assistant"
+    return role
+
+
 def _is_item(value: Json) -> bool:
     return bool(_ITEM.fullmatch(values.label(value, "type")))
 
 
 def _list_key(record: Json) -> str | None:
-    for key in _LIST_KEYS:
+    for key in LIST_KEYS:
         if isinstance(record.get(key), list) and any(map(is_message, record[key])):
             return key
     return next(
@@ -117,12 +128,18 @@ def _read(format: str, record: Any, origin: Origin) -> Conversation:
     if keys == ["input"] and isinstance(record.get("output"), list):
         keys.append("output")
     read_one = partial(_read_timed, format)
-    turns = [read_one(_system(format, record[key])) for key in _SYSTEM_KEYS if record.get(key)]
+    turns = [read_one(_system(format, record[key])) for key in SYSTEM_KEYS if record.get(key)]
     for key in keys:
-        turns += values.each(record, key, read_one)
-    conversation = describe(
-        format, values.chain(turns), values.without(record, *keys, *_SYSTEM_KEYS)
-    )
+        listed = values.each(record, key, read_one)
+        written = records.elements_as_written(origin.text, key, record[key])
+        for (turn, _), message, data in zip(listed, record[key] or (), written, strict=False):
+            if not is_respelled(format, message):
+                turn.native.data = data
+        turns += listed
+    # The keys stay, so that an export can put the messages back.
+    left = {keys[0]: [], **{key: len(record[key]) for key in keys[1:]}}
+    rest = values.emptied(record, **left, **dict.fromkeys(SYSTEM_KEYS, True))
+    conversation = describe(format, values.chain(turns), {} if rest == {"messages": []} else rest)
     if not any(turn.HasField("usage") for turn in conversation.turns):
         conversation.usage = _read_usage(format, record)
     return conversation

@@ -35,6 +35,8 @@ class Origin:
     name: str = ""
     # The name and bytes of the file beside it whose name starts with the given id.
     attachment: Callable[[str], tuple[str, bytes] | None] = lambda _: None
+    # The record that is being read, as written.
+    text: bytes = b""
 
 
 @dataclass
@@ -64,8 +66,17 @@ class Conversation:
     lines: dict[str, int] = field(default_factory=dict)
 
 
+@dataclass
+class Archived:
+    """From threadd's own archive: a piece of a file, or an owner and its entries."""
+
+    header: v1.Entry
+    entries: list[v1.Entry] = field(default_factory=list)
+    line: int = 1
+
+
 Item = Record | Problem
-Result = Conversation | Problem
+Result = Conversation | Archived | Problem
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,25 @@ def split(stream: "io.BufferedReader[Any]", is_message: Callable[[Any], bool]) -
     return _Scanner(io.TextIOWrapper(stream, encoding, errors), is_message).items()
 
 
+def elements_as_written(line: bytes, key: str, elements: list[Any] | None) -> Iterator[bytes]:
+    """The text of each element of a record's array, for a record that is all on one line."""
+    if b"\n" in line:
+        return
+    text = line.decode()
+    found = re.search(rf'^\[|"{key}"\s*:\s*\[', text)
+    at = found.end() if found else 0
+    for element in elements or ():
+        start = _BETWEEN_ELEMENTS.match(text, at).end()  # type: ignore[union-attr]
+        try:
+            value, at = _DECODER.raw_decode(text, start)
+        except ValueError:
+            return
+        # Otherwise it is an array of that name further in.
+        if not jsontext.equal(value, element):
+            return
+        yield text[start:at].encode()
+
+
 class _Scanner:
     def __init__(self, file: io.TextIOBase, is_message: Callable[[Any], bool]) -> None:
         self._file = file

@@ -4,7 +4,7 @@ from typing import Any
 
 from threadd import jsontext, v1
 from threadd.errors import InvalidInput
-from threadd.formats.files import message_lists, values
+from threadd.formats.files import message_lists, records, values
 from threadd.formats.files.model import Conversation, DocumentFormat, Origin
 from threadd.formats.messages import fields
 from threadd.formats.messages.fields import Json
@@ -33,10 +33,14 @@ def recognizes(record: Any) -> bool:
 def read(record: Any, origin: Origin) -> Conversation:
     record = {_KEY: record} if isinstance(record, list) else values.as_object(record)
     turns = values.each(record, _KEY, _read_message)
+    written = records.elements_as_written(origin.text, _KEY, record[_KEY])
+    for (turn, _), data in zip(turns, written, strict=False):
+        turn.native.data = data
     if system := fields.optional_string(record, "system"):
         turns.insert(0, _read_message({"from": "system", "value": system}))
     _pair_calls([turn for turn, _ in turns])
-    return message_lists.describe(NAME, values.chain(turns), values.without(record, _KEY, "system"))
+    rest = values.emptied(record, conversations=[], system=True)
+    return message_lists.describe(NAME, values.chain(turns), {} if rest == {_KEY: []} else rest)
 
 
 def _read_message(message: Json) -> tuple[v1.Turn, Any]:

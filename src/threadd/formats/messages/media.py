@@ -1,10 +1,20 @@
 """Images and files as messages carry them: base64, and `data:` URLs."""
 
 import base64
+from collections.abc import Iterator
 
 from threadd import v1
 
 _URL_SAFE = str.maketrans("-_", "+/", "\r\n")
+
+
+def media_in(turn: v1.Turn) -> Iterator[v1.Media]:
+    for part in turn.parts:
+        kind = part.WhichOneof("kind")
+        if kind in ("image", "file"):
+            yield getattr(part, kind)
+        elif kind == "tool_result":
+            yield from part.tool_result.media
 
 
 def from_base64(text: str, media_type: str, name: str = "") -> v1.Media | None:

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from threadd import jsontext
 from threadd.errors import quoted
 from threadd.formats import files
-from threadd.formats.files import Conversation, Problem, UnknownFormat
+from threadd.formats.files import Archived, Conversation, Problem, UnknownFormat
 from threadd.limits import KIB, Limits
+from threadd.transfer.importing.archive import Restorer
 from threadd.transfer.importing.batching import Batcher
 from threadd.transfer.importing.destination import Destination
 from threadd.transfer.importing.dry_run import DryRun
@@ -52,16 +53,30 @@ class Importer:
             done = 0
             numbers: dict[int, str] = {}
             for entry in entries:
-                for job, position in self._jobs(entry):
-                    numbers[job.file_number] = entry.path
-                    batcher.add(job)
-                    progress(done + position)
+                for file, is_named, position in self._files(entry):
+                    numbers[self._report.files + 1] = entry.path
+                    for _ in self._take(file, is_named, batcher):
+                        progress(done + position())
                 done += entry.size
             batcher.flush()
         postponed = {numbers[number] for number in batcher.postponed}
         self._versions |= {e.path: e.version for e in entries if e.path not in postponed}
 
-    def _jobs(self, entry: Entry) -> Iterator[tuple[Job, int]]:
+    def _take(self, file: File, is_named: bool, batcher: Batcher) -> Iterator[None]:
+        """Import the file, pausing after each thing in it."""
+        name = file.origin.name
+        with closing(Restorer(self._db, self._report, name, self._dry_run)) as restorer:
+            for found in self._read(file, is_named):
+                if isinstance(found, Archived):
+                    batcher.flush()
+                    restorer.take(found)
+                else:
+                    self._drop_oversized(name, found)
+                    batcher.add(Job(found, name, self._report.files))
+                yield
+
+    def _files(self, entry: Entry) -> Iterator[tuple[File, bool, Callable[[], int]]]:
+        """Each file in the entry, whether it was named, and how far the entry has been read."""
         is_stdin = entry.path == STDIN
         name = "standard input" if is_stdin else entry.path
         try:
@@ -74,13 +89,11 @@ class Importer:
         with opened as raw:
             path = Path(entry.path) if not is_stdin and os.path.isfile(entry.path) else None
             for file in unpack(name, raw, path):
-                for conversation in self._read(file, is_named and not file.is_member):
-                    job = Job(conversation, file.origin.name, self._report.files)
-                    yield job, raw.tell() if path else 0
+                yield file, is_named and not file.is_member, raw.tell if path else lambda: 0
         if is_named and before == self._report.files + self._report.skipped:
             self._report.skip(name, 0, f"it holds no file in {files.A_KNOWN_FORMAT}")
 
-    def _read(self, file: File, is_named: bool) -> Iterator[Conversation]:
+    def _read(self, file: File, is_named: bool) -> Iterator[Conversation | Archived]:
         """A file that was only come across may hold something else; a named one may not."""
         name = file.origin.name
         self._report.files += 1
@@ -91,7 +104,6 @@ class Importer:
                 if isinstance(result, Problem):
                     self._tell(name, result)
                 else:
-                    self._drop_oversized(name, result)
                     yield result
         except UnknownFormat as error:
             problem = error.problem

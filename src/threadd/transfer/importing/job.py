@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from threadd import v1
-from threadd.formats.files import Conversation
+from threadd.formats.files import Conversation, settings
 from threadd.limits import MIB
-from threadd.transfer.importing import settings
 from threadd.transfer.importing.history import History
 
 # A request of this size keeps the daemon from its other clients for tens of milliseconds.
 BATCH_TURNS = 250
 BATCH_BYTES = MIB
+# Each failure means that another writer got on, often another import of the same source.
+ATTEMPTS = 100
 
 _SUMMED = (
     *("input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens"),
@@ -52,9 +53,13 @@ class Job:
         last.CopyFrom(turns[-1])
         last.usage.CopyFrom(self.conversation.usage)
         for usage in counted:
-            for name in _SUMMED:
-                setattr(last.usage, name, max(0, getattr(last.usage, name) - getattr(usage, name)))
+            subtract(last.usage, usage)
         return [*turns[:-1], last]
+
+
+def subtract(total: v1.Usage, part: v1.Usage) -> None:
+    for name in _SUMMED:
+        setattr(total, name, max(0, getattr(total, name) - getattr(part, name)))
 
 
 def append(history: History, turns: list[v1.Turn], updated: int) -> v1.AppendRequest:

@@ -2,15 +2,12 @@
 
 from threadd import v1
 from threadd.errors import Conflict, InvalidInput, Reason, quoted
-from threadd.formats.files import values
-from threadd.transfer.importing import naming, settings
+from threadd.formats.files import settings, values
+from threadd.transfer.importing import naming
 from threadd.transfer.importing.destination import Destination
 from threadd.transfer.importing.history import History
-from threadd.transfer.importing.job import Job, append, chunks, timestamp, updated_at
+from threadd.transfer.importing.job import ATTEMPTS, Job, append, chunks, timestamp, updated_at
 from threadd.transfer.importing.report import Outcome, Report
-
-# Each failure means that another writer got on, often another import of the same source.
-_ATTEMPTS = 100
 
 
 class Merge:
@@ -35,7 +32,7 @@ class Merge:
         """`first` is the thread with the conversation's first candidate id, if it is at hand."""
         base = None
         try:
-            for attempts_left in reversed(range(_ATTEMPTS)):
+            for attempts_left in reversed(range(ATTEMPTS)):
                 try:
                     base = self._choose(first)
                     return self._place_all(base)

@@ -1,0 +1,52 @@
+"""Compares an archived thread with one that is here."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from threadd import entries, v1
+
+if TYPE_CHECKING:
+    from threadd import Client
+
+
+def common_turns(
+    db: "Client", held: v1.Thread, header: v1.ArchivedThread, own: list[v1.Entry]
+) -> int:
+    """How many of their first turns are equal. `shared_with` is an id here, or empty if unsure."""
+    start = min(header.shared, held.turn_count)
+    inherited: Iterator[v1.Turn] = iter(())
+    if start and header.shared_with:
+        diff = db.call(v1.DiffRequest(left_id=held.id, right_id=header.shared_with))
+        start = min(start, diff.shared)
+        inherited = _read(db, header.shared_with, start, header.shared)
+    archived = chain(inherited, (entry.turn.turn for entry in own if entry.HasField("turn")))
+    for theirs, ours in zip(archived, _read(db, held.id, start, held.turn_count), strict=False):
+        if theirs != ours:
+            break
+        start += 1
+    return start
+
+
+def after(own: list[v1.Entry], length: int) -> Iterator[v1.Entry]:
+    """The entries for a thread that has the first `length` turns, whatever its state."""
+    state: dict[str, str] = {}
+    start = 0
+    for index, entry in enumerate(own):
+        if entry.HasField("turn") and entry.turn.turn.seq <= length:
+            start = index + 1
+    for entry in own[:start]:
+        state.update(entry.state.values)
+        for key in entry.state.delete_keys:
+            state.pop(key, None)
+    yield v1.Entry(state=v1.ArchivedState(reset=True))
+    yield from entries.state_changes({}, state)
+    yield from own[start:]
+
+
+def _read(db: "Client", thread_id: str, after: int, last: int) -> Iterator[v1.Turn]:
+    if after < last:
+        request = v1.ReadRequest(thread_id=thread_id, range=v1.Range(first=after + 1, last=last))
+        with db.stream(request) as pages:
+            for page in pages:
+                yield from page.turns
