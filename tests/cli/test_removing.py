@@ -68,7 +68,7 @@ def test_erase(cli, db, left):
     for app in ("shop", "bank"):
         db.user("ann", app=app).state["k"] = 1
     erased = cli("rm", "--erase", "--user", "ann", "--app", "shop", "--yes", "--json")
-    assert erased.objects == [{"threads": 1, "state_keys": 1, "artifacts": 0}]
+    assert erased.objects == [{"threads": 1, "state_keys": 1, "artifacts": 0, "records": 0}]
     assert left() == "bc"
     cli("rm", "--erase", "--user", "ann", "--yes")
     assert (left(), dict(db.user("ann", app="bank").state)) == ("c", {})

@@ -24,10 +24,10 @@ METHODS = {
 READS = {
     *("Ping", "Stats", "Get", "GetBy", "List", "Search", "WatchAll", "Usage"),
     *("GetRecords", "ScanRecords", "GetArtifact", "ListArtifacts", "Lineage", "Tree", "Diff"),
-    *("Read", "Context", "Watch", "GetState", "Render"),
+    *("Read", "Context", "Watch", "GetState", "Render", "Dump"),
 }
 WRITES = {field.message_type.name.removesuffix("Request") for field in v1.Write.DESCRIPTOR.fields}
-WRITES = WRITES - {"Erase"} | {"Batch", "Publish", "PutArtifact"}
+WRITES = WRITES - {"Erase"} | {"Batch", "Publish", "PutArtifact", "Load"}
 REFUSALS = (StatusCode.UNAUTHENTICATED, StatusCode.PERMISSION_DENIED)
 
 

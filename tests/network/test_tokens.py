@@ -10,10 +10,7 @@ from support.network import Listening, mint
 import threadd
 import threadd.aio
 from threadd import v1
-from threadd.core import access_tokens
-from threadd.core.store import Store
-from threadd.limits import Limits
-from threadd.storage.memory_engine import MemoryEngine
+from threadd.testing import Daemon
 from threadd.v1.artifact_pb2_grpc import ArtifactServiceStub
 
 SECRET = "s" * 32
@@ -158,25 +155,20 @@ async def test_the_async_client_gets_the_same_errors(daemon, namespace):
     secret = mint(daemon, "read", namespace)
     async with threadd.aio.connect(daemon.tcp, token=secret, namespace=namespace) as reader:
         calls = [reader.create(), reader.create(), reader.get_by("k", "v"), reader.create()]
-        calls += [reader.put_artifact(bytes(size)) for size in (1, 8 * 2**20)]
+        calls += [reader.put_artifact(bytes(size)) for size in (1, 2**20, 8 * 2**20) * 5]
         errors = [type(error) for error in await asyncio.gather(*calls, return_exceptions=True)]
     assert errors.pop(2) is threadd.NotFound
     assert set(errors) == {threadd.PermissionDenied}
 
 
-async def test_a_revocation_through_another_daemon_of_the_store_is_noticed(tmp_path):
-    engine = MemoryEngine(tmp_path)
-    here, there = Store(engine, Limits()), Store(engine, Limits())
-    token = {"name": "n", "access": "ACCESS_READ", "all_namespaces": True}
-    await access_tokens.create(there, "default", v1.CreateTokenRequest(token=token, secret=SECRET))
-
-    async def stream():
-        async with access_tokens.bearing(here, SECRET):
-            await access_tokens.revoke(there, "default", v1.RevokeTokenRequest(name="n"))
-            await access_tokens.interrupt_revoked(here)
-            await asyncio.sleep(60)
-
-    with pytest.raises(threadd.Unauthenticated):
-        await stream()
-    assert not here.bearers
-    await engine.close()
+def test_daemons_on_one_database_share_tokens_and_revocations(postgres_server):
+    store = ["--store", postgres_server.fresh_database()]
+    with Daemon(flags=store) as here, Listening(*store) as there:
+        secret = mint(here, "read", name="shared")
+        with here.connect() as db, there.remote(secret) as reader:
+            watch = reader.watch(timeout=60)
+            db.call(v1.RevokeTokenRequest(name="shared"))
+            with pytest.raises(threadd.Unauthenticated):
+                reader.stats()
+            with pytest.raises(threadd.Unauthenticated):
+                next(watch)

@@ -97,9 +97,7 @@ class Connection:
                 yield v1.PutArtifactRequest(data=bytes(data[start : start + PAGE_BYTES]))
 
         try:
-            return await self.retry(
-                lambda left: self.channel.upload(type(header), requests(), left)
-            )
+            return await self.retry(lambda left: self.channel.upload(type(header), requests, left))
         except Unavailable as error:
             raise with_request_id(error, header) from None
 

@@ -14,7 +14,7 @@ from collections.abc import (
     Generator,
     Iterator,
 )
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -23,8 +23,9 @@ from google.protobuf.message import Message
 
 from threadd.client.aio.merging import Merger
 from threadd.client.methods import Stubs
+from threadd.client.sync.runtime import Channel as BlockingChannel
 from threadd.client.transport import Target, closed
-from threadd.errors import Unavailable
+from threadd.errors import Error, Reason, Unavailable
 
 __all__ = [
     "Background",
@@ -65,11 +66,19 @@ class Channel:
             raise self._target.silence() from None
 
     async def upload(
-        self, kind: type[Message], requests: Iterator[Message], timeout: float | None
+        self, kind: type[Message], requests: Callable[[], Iterator[Message]], timeout: float | None
     ) -> Any:
-        with _typed_errors(self._target):
-            stub = self._stubs[kind]
-            return await stub(requests, timeout=timeout, metadata=self._target.headers)
+        try:
+            with _typed_errors(self._target):
+                stub = self._stubs[kind]
+                return await stub(requests(), timeout=timeout, metadata=self._target.headers)
+        except Error as error:
+            if error.reason != Reason.INTERNAL:
+                raise
+        # If a call ends while it is still sending, grpc.aio may put INTERNAL in place of the cause
+        # (grpc/grpc#36066). The blocking API does not, and the request id makes a repeat safe.
+        with closing(BlockingChannel(self._target)) as channel:
+            return await asyncio.to_thread(channel.upload, kind, requests, timeout)
 
     def stream(self, request: Message) -> "Replies":
         with _typed_errors(self._target):
@@ -171,6 +180,11 @@ class Opening(Coroutine[Any, Any, T_co]):
         async with self as items:
             async for item in items:
                 yield item
+
+    async def all(self: "Opening[AsyncIterable[Item]]") -> list[Item]:
+        """What `async for` would yield."""
+        async with self as items:
+            return [item async for item in items]
 
 
 def opens(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Opening[T]]:

@@ -34,9 +34,9 @@ class Channel:
         return self._send(type(request), request, timeout)
 
     def upload(
-        self, kind: type[Message], requests: Iterator[Message], timeout: float | None
+        self, kind: type[Message], requests: Callable[[], Iterator[Message]], timeout: float | None
     ) -> Any:
-        return self._send(kind, requests, timeout)
+        return self._send(kind, requests(), timeout)
 
     def stream(self, request: Message) -> "Replies":
         return Replies(self._send(type(request), request, None), self._target)
