@@ -6,6 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Hashable
 from importlib.util import find_spec
 from typing import Any, TypeAlias
+from weakref import WeakSet
 
 import threadd
 import threadd.aio
@@ -77,6 +78,8 @@ class _Pool:
             if other.is_closed():  # by hand, with no shutdown
                 _pools.pop(other, None)
         _pools[loop] = self
+        if loop in _run_again:
+            return self
         # A loop has one hook for its shutdown: it closes the generators that began on it.
         self._lifetime = self._live(loop)
         return await anext(self._lifetime)
@@ -93,6 +96,7 @@ class _Pool:
             yield self
         finally:
             _pools.pop(loop, None)
+            _run_again.add(loop)
             for client in list(self._clients.values()):
                 await client.close()
 
@@ -100,3 +104,5 @@ class _Pool:
 _opening = threading.Lock()
 _blocking: dict[Hashable, threadd.Client] = {}
 _pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
+# Loops that have shut down once. `Runner.run_sync` uses one again, whose clients may then stay.
+_run_again: WeakSet[asyncio.AbstractEventLoop] = WeakSet()

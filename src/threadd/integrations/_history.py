@@ -1,0 +1,64 @@
+"""A framework's messages in a thread to which other programs may also write."""
+
+import json
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import threadd.aio
+from threadd import v1
+
+_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
+
+class Tail(NamedTuple):
+    """The end of a history, from one moment."""
+
+    turns: list[v1.Turn]
+    head: str
+    # Whether the framework would find nothing before these turns.
+    is_whole: bool
+
+
+def json_bytes(value: Any) -> bytes:
+    """What `json.loads` gives back equal, even with a NaN or a lone surrogate."""
+    return _JSON.encode(value).encode(errors="backslashreplace")
+
+
+def composite(*names: str) -> str:
+    """The names joined by slashes, in a way that no other names are."""
+    return "/".join(name.replace("%", "%25").replace("/", "%2F") for name in names)
+
+
+def prose(turn: v1.Turn) -> str:
+    """What was said in a turn: all that a framework is shown of another program's."""
+    if turn.role in ("tool", "event"):
+        return ""
+    return "\n".join(part.text for part in turn.parts if part.text)
+
+
+async def read(
+    db: threadd.aio.Client, thread_id: str, *, last: int | None = None, with_parts: bool = False
+) -> Tail:
+    """The `last` turns or all, whoever wrote them."""
+    view = v1.View.VIEW_UNSPECIFIED if with_parts else v1.View.VIEW_NATIVE
+    pages = await db.stream(v1.ReadRequest(thread_id=thread_id, last=last, view=view)).all()
+    turns = [turn for page in pages for turn in page.turns]
+    return Tail(turns, pages[0].head, len(turns) == pages[0].turn_count)
+
+
+async def read_shown(
+    db: threadd.aio.Client, thread_id: str, formats: Collection[str], limit: int | None = None
+) -> Tail:
+    """The last `limit` of the turns that are in one of the framework's formats, or have prose."""
+    tail = await read(db, thread_id, last=limit)
+    if all(turn.native.format in formats for turn in tail.turns):
+        return tail
+    window = limit
+    while True:
+        tail = await read(db, thread_id, last=window, with_parts=True)
+        shown = [turn for turn in tail.turns if turn.native.format in formats or prose(turn)]
+        if limit is None or (tail.is_whole and len(shown) <= limit):
+            return tail._replace(turns=shown)
+        if len(shown) > limit:
+            return Tail(shown[-limit:], tail.head, is_whole=False)
+        window = 2 * len(tail.turns)

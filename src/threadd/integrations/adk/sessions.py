@@ -1,0 +1,175 @@
+"""Sessions as threads, with a turn for each event and ADK's state scopes as threadd's."""
+
+import asyncio
+import hashlib
+from typing import Any
+from urllib.parse import unquote
+from weakref import WeakValueDictionary
+
+from google.adk.errors import StaleSessionError
+from google.adk.errors.already_exists_error import AlreadyExistsError
+from google.adk.errors.session_not_found_error import SessionNotFoundError
+from google.adk.events import Event
+from google.adk.platform.uuid import new_uuid
+from google.adk.sessions import BaseSessionService, Session
+from google.adk.sessions.base_session_service import GetSessionConfig, ListSessionsResponse
+
+from threadd import v1
+from threadd.aio import Client, Conflict, NotFound, Thread
+from threadd.integrations._history import composite, read_shown
+from threadd.integrations._shared import AnyClient, Clients
+from threadd.integrations.adk.events import FORMAT, seconds, storable, to_event, to_turn
+
+_TAG = "adk"
+
+
+class ThreaddSessionService(BaseSessionService):
+    """Keeps each session in the thread `adk/APP/USER/SESSION`."""
+
+    def __init__(self, *, client: AnyClient | None = None) -> None:
+        self._clients = Clients(client)
+        # By the identity of a Session, so that tasks which share one never make it stale.
+        self._appending: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+
+    async def create_session(
+        self,
+        *,
+        app_name: str,
+        user_id: str,
+        state: dict[str, Any] | None = None,
+        session_id: str | None = None,
+    ) -> Session:
+        db = await self._clients.aio()
+        session_id = (session_id or "").strip() or new_uuid()
+        try:
+            thread = await db.create(
+                _thread_id(app_name, user_id, session_id),
+                app=app_name,
+                user=user_id,
+                tags=[_TAG],
+                state=storable(state or {}),
+            )
+        except Conflict:
+            raise AlreadyExistsError(f"Session with id {session_id} already exists.") from None
+        return await _session(db, (await thread.info()).proto)
+
+    async def get_session(
+        self,
+        *,
+        app_name: str,
+        user_id: str,
+        session_id: str,
+        config: GetSessionConfig | None = None,
+    ) -> Session | None:
+        db = await self._clients.aio()
+        thread = await _thread(db, app_name, user_id, session_id)
+        config = config or GetSessionConfig()
+        recent, after = config.num_recent_events, config.after_timestamp
+        try:
+            # The history first: if it grows before the state is read, the session is stale.
+            tail = await read_shown(db, thread.id, [FORMAT], recent if after is None else None)
+            session = await _session(db, (await thread.info()).proto)
+        except NotFound:
+            return None
+        events = [to_event(turn) for turn in tail.turns]
+        if after is not None:
+            events = [event for event in events if event.timestamp >= after]
+        session.events = events if recent is None else events[max(0, len(events) - recent) :]
+        session._storage_update_marker = tail.head
+        return session
+
+    async def list_sessions(
+        self, *, app_name: str, user_id: str | None = None
+    ) -> ListSessionsResponse:
+        db = await self._clients.aio()
+        sessions = []
+        for info in await db.list(app=app_name, user=user_id, sort="created").all():
+            if info.id == _thread_id(app_name, info.user, _session_id(info.proto)):
+                try:
+                    sessions.append(await _session(db, info.proto))
+                except NotFound:
+                    continue
+        sessions.sort(key=lambda session: (session.last_update_time, session.user_id, session.id))
+        return ListSessionsResponse(sessions=sessions)
+
+    async def delete_session(self, *, app_name: str, user_id: str, session_id: str) -> None:
+        await (await _thread(await self._clients.aio(), app_name, user_id, session_id)).delete()
+
+    async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
+        return await (await self._clients.aio()).user(user_id, app=app_name).state.read()
+
+    async def append_event(self, session: Session, event: Event) -> Event:
+        await self._append(session, [event])
+        return event
+
+    async def append_events(self, session: Session, events: list[Event]) -> list[Event]:
+        """Store all of the events, or none."""
+        await self._append(session, events)
+        return list(events)
+
+    async def _append(self, session: Session, events: list[Event]) -> None:
+        if not (events := [event for event in events if not event.partial]):
+            return
+        async with self._appending.setdefault(id(session), asyncio.Lock()):
+            try:
+                reply = await self._store(session, [to_turn(event) for event in events])
+            except NotFound:
+                raise SessionNotFoundError(f"Session {session.id} not found.") from None
+            except Conflict:
+                raise _stale(session) from None
+            session._storage_update_marker = reply.head
+            length = reply.turn_count - reply.added
+            for seq, event in zip(reply.seqs, events, strict=True):
+                if seq > length:  # or else it was delivered before
+                    length = seq
+                    await super().append_event(session, event)
+                    session.last_update_time = event.timestamp
+
+    async def _store(self, session: Session, turns: list[v1.Turn]) -> v1.AppendResponse:
+        thread = await _thread(
+            await self._clients.aio(), session.app_name, session.user_id, session.id
+        )
+        if not (head := session._storage_update_marker):
+            # A session that was built by hand, or that went through JSON, has only its time.
+            info = (await thread.info()).proto
+            if info.turn_count and seconds(info.last_turn_at) > session.last_update_time:
+                raise _stale(session)
+            head = info.head
+        # So that a caller who lost the answer and tries again does not conflict with itself.
+        attempt = hashlib.sha256(" ".join([head, *(turn.id for turn in turns)]).encode())
+        appended = await thread.append(
+            *turns, expected_head=head, skip_reused_ids=True, request_id=attempt.hexdigest()
+        )
+        return appended.proto
+
+
+def _thread_id(app_name: str, user_id: str, session_id: str) -> str:
+    return composite(_TAG, app_name, user_id, session_id.strip())
+
+
+def _session_id(info: v1.Thread) -> str:
+    return unquote(info.id.rpartition("/")[2])
+
+
+async def _thread(db: Client, app_name: str, user_id: str, session_id: str) -> Thread:
+    return await db.thread(_thread_id(app_name, user_id, session_id), check=False)
+
+
+async def _session(db: Client, info: v1.Thread) -> Session:
+    """The session without its events."""
+    _, app_name, user_id, session_id = map(unquote, info.id.split("/"))
+    session = Session(
+        id=session_id,
+        app_name=app_name,
+        user_id=user_id,
+        state=await (await db.thread(info.id, check=False)).state.read(),
+        last_update_time=seconds(info.last_turn_at if info.turn_count else info.created_at),
+    )
+    session._storage_update_marker = info.head
+    return session
+
+
+def _stale(session: Session) -> StaleSessionError:
+    return StaleSessionError(
+        f"the history of session {session.id!r} has changed since it was loaded; get it again"
+    )

@@ -1,0 +1,76 @@
+"""Which thread holds a transcript.
+
+`threadd import` knows no project, and names a thread after its session alone. So the first key to
+want that plain id takes it, imported or not, and says so in the thread's metadata. The same
+session under any other key gets a composite id.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from threadd import v1
+from threadd.aio import Client, InvalidInput, NotFound
+from threadd.formats.files import claude_code
+from threadd.integrations._history import composite
+
+PROJECT, SESSION, SUBPATH = "claude_project", "claude_session", "claude_subpath"
+
+
+class Key(NamedTuple):
+    project: str
+    session: str
+    # Empty for the session's own transcript.
+    subpath: str = ""
+
+    @classmethod
+    def of(cls, key: Mapping[str, Any]) -> "Key":
+        if not key["session_id"]:
+            raise InvalidInput("session_id cannot be empty")
+        return cls(key["project_key"], key["session_id"], key.get("subpath") or "")
+
+    @property
+    def plain_id(self) -> str:
+        """The id that an import of the same transcript gives."""
+        folders, _, name = self.subpath.rpartition("/")
+        if folders.partition("/")[0] == "subagents" and name.startswith("agent-"):
+            return claude_code.subagent_id(self.session, name.removeprefix("agent-"))
+        return f"{self.session}/{self.subpath}" if self.subpath else self.session
+
+    @property
+    def composite_id(self) -> str:
+        session = composite("claude", self.project, self.session)
+        return f"{session}/{self.subpath}" if self.subpath else session
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        pairs = {PROJECT: self.project, SESSION: self.session}
+        return pairs | {SUBPATH: self.subpath} if self.subpath else pairs
+
+
+def key_of(thread: v1.Thread) -> Key | None:
+    """The key that has taken the thread. A fork inherits the metadata, but not the key."""
+    if PROJECT not in thread.metadata:
+        return None
+    key = Key(*(thread.metadata.get(name, "") for name in (PROJECT, SESSION, SUBPATH)))
+    return key if thread.id in (key.plain_id, key.composite_id) else None
+
+
+def is_only_imported(thread: v1.Thread) -> bool:
+    return claude_code.NAME in thread.tags and PROJECT not in thread.metadata
+
+
+async def locate(db: Client, key: Key) -> tuple[str, v1.Thread | None]:
+    """The id of the key's thread, and the thread if it exists."""
+    own, plain = await asyncio.gather(_get(db, key.composite_id), _get(db, key.plain_id))
+    if own is None and (plain is None or key_of(plain) == key or is_only_imported(plain)):
+        return key.plain_id, plain
+    return key.composite_id, own
+
+
+async def _get(db: Client, thread_id: str) -> v1.Thread | None:
+    try:
+        thread: v1.Thread = (await db.call(v1.GetRequest(thread_id=thread_id))).thread
+    except NotFound:
+        return None
+    return thread if thread.id == thread_id else None  # or else it was found by its fingerprint

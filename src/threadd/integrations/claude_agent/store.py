@@ -1,0 +1,114 @@
+"""The SDK's `SessionStore`: a thread for each transcript, and a turn for each entry."""
+
+import json
+from contextlib import suppress
+
+from claude_agent_sdk import (
+    SessionKey,
+    SessionListSubkeysKey,
+    SessionStore,
+    SessionStoreEntry,
+    SessionStoreListEntry,
+    SessionSummaryEntry,
+    fold_session_summary,
+)
+
+from threadd import v1
+from threadd.aio import Client, Error, NotFound
+from threadd.integrations._history import json_bytes, read
+from threadd.integrations._shared import AnyClient, Clients
+from threadd.integrations.claude_agent import keys
+from threadd.integrations.claude_agent.keys import Key
+from threadd.integrations.claude_agent.mirror import Mirror
+from threadd.integrations.claude_agent.transcript import entries_in
+
+# The thread's record with a head, and the SDK's summary of the history at that head.
+_SUMMARY = "claude-agent/summary"
+
+
+class ThreaddSessionStore(SessionStore):
+    """Mirrors transcripts into the threads that `threadd import` would make of their files."""
+
+    def __init__(self, *, client: AnyClient | None = None) -> None:
+        self._clients = Clients(client)
+        self._mirror = Mirror(self._clients)
+
+    async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
+        encoded = [json_bytes(entry) for entry in entries]
+        await self._mirror.append(Key.of(key), encoded)
+
+    async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
+        db = await self._clients.aio()
+        thread_id, thread = await keys.locate(db, Key.of(key))
+        with suppress(NotFound):
+            return entries_in((await read(db, thread_id)).turns) if thread else None
+        return None
+
+    async def list_sessions(self, project_key: str) -> list[SessionStoreListEntry]:
+        sessions = await _sessions(await self._clients.aio(), project_key)
+        return [{"session_id": id, "mtime": _mtime(thread)} for id, thread in sessions.items()]
+
+    async def list_session_summaries(self, project_key: str) -> list[SessionSummaryEntry]:
+        db, summaries = await self._clients.aio(), []
+        for id, thread in (await _sessions(db, project_key)).items():
+            with suppress(NotFound):
+                key = SessionKey(project_key=project_key, session_id=id)
+                summaries.append(await _summary(db, key, thread))
+        return summaries
+
+    async def delete(self, key: SessionKey) -> None:
+        db, own = await self._clients.aio(), Key.of(key)
+        _, thread = await keys.locate(db, own)
+        going = [thread] if thread else []
+        if not own.subpath:
+            going += (await _subagents(db, own)).values()
+        if going:
+            await db.batch([v1.DeleteRequest(thread_id=each.id) for each in going], atomic=True)
+
+    async def list_subkeys(self, key: SessionListSubkeysKey) -> list[str]:
+        return list(await _subagents(await self._clients.aio(), Key.of(key)))
+
+
+async def _with(db: Client, metadata: dict[str, str]) -> list[v1.Thread]:
+    return [info.proto async for info in db.list(metadata=metadata, sort="created", ascending=True)]
+
+
+async def _sessions(db: Client, project: str) -> dict[str, v1.Thread]:
+    return {
+        key.session: thread
+        for thread in await _with(db, {keys.PROJECT: project})
+        if (key := keys.key_of(thread)) and not key.subpath
+    }
+
+
+async def _subagents(db: Client, session: Key) -> dict[str, v1.Thread]:
+    """The threads under a session, by subpath."""
+    found = {
+        key.subpath: thread
+        for thread in await _with(db, session.metadata)
+        if (key := keys.key_of(thread)) and key.subpath
+    }
+    # Those that were only imported go with the plain id.
+    if (await keys.locate(db, session))[0] == session.plain_id:
+        for thread in await _with(db, {"parent_thread": session.session}):
+            subpath = thread.id.removeprefix(f"{session.session}/")
+            if subpath != thread.id and keys.is_only_imported(thread):
+                found.setdefault(subpath, thread)
+    return found
+
+
+async def _summary(db: Client, key: SessionKey, thread: v1.Thread) -> SessionSummaryEntry:
+    """Folded when it is asked for, since imports and truncations change a transcript too."""
+    records = (await db.thread(thread.id, check=False)).records
+    kept = await records.get(_SUMMARY)
+    head, data = json.loads(kept.value) if kept else ("", {})
+    if head != thread.head:
+        tail = await read(db, thread.id)
+        data = fold_session_summary(None, key, entries_in(tail.turns))["data"]
+        with suppress(Error):  # one who may only read can still list
+            await records.put(_SUMMARY, json_bytes([tail.head, data]))
+    return {"session_id": key["session_id"], "mtime": _mtime(thread), "data": data}
+
+
+def _mtime(thread: v1.Thread) -> int:
+    return thread.updated_at.ToMilliseconds()

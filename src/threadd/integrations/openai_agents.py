@@ -1,0 +1,182 @@
+"""A session for the OpenAI Agents SDK: one thread, with a turn for each item."""
+
+# ruff: noqa: E402
+from threadd.integrations._shared import AnyClient, Clients, require
+
+require("agents", "openai-agents")
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Unpack
+
+from agents import TResponseInputItem
+from agents.memory import (
+    SessionABC,
+    SessionSettings,
+    await_session_mutation,
+    coerce_session_settings,
+    resolve_session_limit,
+)
+from agents.memory.session import _CompactionSnapshot
+
+from threadd import v1
+from threadd.aio import Conflict, Fields, InvalidInput, NotFound
+from threadd.formats import messages
+from threadd.integrations._history import Tail, json_bytes, prose, read_shown
+
+__all__ = ["ThreaddSession"]
+
+_TAG = "openai-agents"
+_ITEM = "openai-responses"
+# For what the SDK stores that is no Responses item, such as an encrypted envelope.
+_OTHER = "openai-agents"
+_FORMATS = (_ITEM, _OTHER)
+
+
+class ThreaddSession(SessionABC):
+    """The thread with the id `session_id`. The first item makes it, with `fields`."""
+
+    def __init__(
+        self,
+        session_id: str,
+        *,
+        client: AnyClient | None = None,
+        session_settings: SessionSettings | dict[str, Any] | None = None,
+        **fields: Unpack[Fields],
+    ) -> None:
+        if not (isinstance(session_id, str) and session_id):
+            raise InvalidInput(f"session_id cannot be {session_id!r}: give text that is not empty")
+        self.session_id = session_id
+        self.session_settings = coerce_session_settings(session_settings or SessionSettings())
+        self._clients = Clients(client)
+        self._fields = fields
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        window = self._take_history_window()
+        limit = resolve_session_limit(limit, self.session_settings)
+        if window is not None:
+            window.limit = limit
+        if limit is not None and limit <= 0:
+            return []
+        return _items((await self._read(limit)).turns)
+
+    # Lets the Runner learn the limit through wrappers, and drop outputs whose calls it cut off.
+    _windowed_get_items = get_items
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        if items:
+            await await_session_mutation(self._append(items))
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        return await await_session_mutation(self._pop())
+
+    async def clear_session(self) -> None:
+        """Empty the thread. Its fields, state and watchers stay."""
+        await await_session_mutation(self._truncate(keep=0))
+
+    def close(self) -> None:
+        """Does nothing, and is here for code that closes its `SQLiteSession`."""
+
+    async def _get_compaction_snapshot(
+        self, limit: int, *, prune_prefix: Callable[[TResponseInputItem], bool] | None = None
+    ) -> _CompactionSnapshot | None:
+        """The hook of automatic compaction. A history has no gaps, so no prefix is pruned."""
+        if self._is_overridden():
+            return None
+        tail = await self._read(limit)
+
+        async def replace_suffix(start: int, output: list[TResponseInputItem]) -> bool:
+            if start >= len(tail.turns):
+                return False
+            try:
+                await self._append(output, keep=tail.turns[start].seq - 1, head=tail.head)
+            except (Conflict, NotFound):
+                return False
+            return True
+
+        return _CompactionSnapshot(_items(tail.turns), tail.is_whole, replace_suffix)
+
+    async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
+        """The hook of manual compaction, which would otherwise clear and then add."""
+        if self._is_overridden():
+            return False
+        await self._append(items, keep=0)
+        return True
+
+    def _is_overridden(self) -> bool:
+        """Whether a subclass changes items on their way, which the hooks must not get around."""
+        kind, base = type(self), ThreaddSession
+        return kind.add_items is not base.add_items or kind.get_items is not base.get_items
+
+    async def _read(self, limit: int | None) -> Tail:
+        try:
+            return await read_shown(await self._clients.aio(), self.session_id, _FORMATS, limit)
+        except NotFound:
+            return Tail([], "", is_whole=True)
+
+    async def _append(
+        self, items: list[TResponseInputItem], keep: int | None = None, head: str = ""
+    ) -> None:
+        request = v1.AppendRequest(thread_id=self.session_id, keep=keep, expected_head=head)
+        for item in items:
+            native = request.turns.add().native
+            native.format, native.data = _ITEM, json_bytes(item)
+        try:
+            await self._send(request)
+        except InvalidInput:
+            # The daemon parses each item anyway, so they are looked at here only once it objects.
+            others = [turn.native for turn in request.turns if not _is_item(turn.native.data)]
+            if not others:
+                raise
+            for native in others:
+                native.format = _OTHER
+            await self._send(request)
+
+    async def _send(self, request: v1.AppendRequest) -> None:
+        db = await self._clients.aio()
+        try:
+            await db.call(request)
+        except NotFound:
+            if request.expected_head:
+                raise
+            tags = [_TAG, *(self._fields.get("tags") or ())]
+            await db.thread(self.session_id, create=True, **(self._fields | {"tags": tags}))
+            await db.call(request)
+
+    async def _pop(self) -> TResponseInputItem | None:
+        while (tail := await self._read(1)).turns:
+            with suppress(Conflict):
+                if await self._truncate(keep=tail.turns[0].seq - 1, head=tail.head):
+                    return _items(tail.turns)[0]
+        return None
+
+    async def _truncate(self, keep: int, head: str = "") -> bool:
+        """False if there is no thread."""
+        request = v1.TruncateRequest(thread_id=self.session_id, keep=keep, expected_head=head)
+        try:
+            await (await self._clients.aio()).call(request)
+        except NotFound:
+            return False
+        return True
+
+
+def _is_item(data: bytes) -> bool:
+    try:
+        messages.parse(_ITEM, data)
+    except InvalidInput:
+        return False
+    return True
+
+
+def _items(turns: list[v1.Turn]) -> list[TResponseInputItem]:
+    # As one array, which takes a fraction of the time.
+    items: list[TResponseInputItem] = json.loads(b"[%b]" % b",".join(map(_item_json, turns)))
+    return items
+
+
+def _item_json(turn: v1.Turn) -> bytes:
+    native = turn.native
+    if native.format in _FORMATS:
+        return native.data
+    return json_bytes({"role": turn.role, "content": prose(turn)})
