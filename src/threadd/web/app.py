@@ -1,6 +1,7 @@
 """The viewer's addresses. All pages are in one directory, so relative links carry the key."""
 
 from pathlib import Path
+from typing import Any
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -33,9 +34,18 @@ PROBLEMS = {
 }
 
 
+class _Static(StaticFiles):
+    """The only replies that a browser may keep."""
+
+    def file_response(self, *args: Any, **options: Any) -> Response:
+        response = super().file_response(*args, **options)
+        response.headers["Cache-Control"] = "private, max-age=600"
+        return response
+
+
 def application(db: threadd.aio.Client) -> Starlette:
     routes = [Route(path, endpoint(view, db)) for path, view in VIEWS.items()]
-    static = Mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    static = Mount("/static", _Static(directory=Path(__file__).with_name("static")))
 
     async def explain(request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):

@@ -57,7 +57,7 @@ async def whole_turn(visit: Visit) -> Response:
 
 
 async def turn_at(thread: threadd.aio.Thread, seq: int) -> threadd.Turn:
-    for turn in await thread.turns(start=seq, end=seq).all():
+    async for turn in thread.turns(start=seq, end=seq):
         return turn
     raise NotFound(f"the thread has no turn {seq}", Reason.TURN_NOT_FOUND)
 

@@ -28,7 +28,7 @@ class Branch:
 
 async def tree(visit: Visit) -> Response:
     thread = await visit.thread()
-    family = await thread.tree().all()
+    family = [relative async for relative in thread.tree()]
     own_row = next(row for row, kin in enumerate(family) if kin.thread and kin.id == thread.id)
     skip = visit.number("skip") if visit.text("skip") else own_row - own_row % BRANCHES_PER_PAGE
     rows = {relative.uid: row - skip for row, relative in enumerate(family)}
@@ -55,12 +55,12 @@ async def tree(visit: Visit) -> Response:
 async def compare(visit: Visit) -> Response:
     left, right = await visit.thread("left"), await visit.thread("right")
     shared = (await left.diff(right)).shared
-    before = await left.turns(end=shared, last=NEARBY).all()
+    before = left.turns(end=shared, last=NEARBY)
     return await visit.page(
         "compare",
         thread=await left.info(),
         shared=shared,
-        last_shared=[turn for turn in before if not parts.is_bookkeeping(turn)][-1:],
+        last_shared=[turn async for turn in before if not parts.is_bookkeeping(turn)][-1:],
         sides=[
             (await side.info(), await conversation.read(side, first=shared + 1))
             for side in (left, right)
@@ -79,5 +79,5 @@ async def _describe(db: threadd.aio.Client, branch: Branch) -> None:
     """Forks share a title, so each is told by the first thing said in it."""
     if branch.relative.thread and branch.relative.lineage:
         thread = await db.thread(branch.relative.id, check=False)
-        own = thread.turns(start=branch.start + 1, end=branch.start + NEARBY, content="parts")
+        own = await thread.turns(start=branch.start + 1, end=branch.start + NEARBY, content="parts")
         branch.opening = next(filter(None, map(parts.gist, await own.all())), "")

@@ -52,14 +52,15 @@ async def _found(visit: Visit) -> dict[str, Any]:
     within = await (await visit.thread("in")).info() if visit.text("in") else None
     found = {"filtered": len(chosen), "skip": skip, "within": within}
     if visit.text("q").strip():
-        hits = await visit.db.search(
+        search = await visit.db.search(
             as_typed(visit.text("q")),
             limit=skip + HITS_PER_PAGE + 1,
             role=visit.choice("role", ROLES),
             thread_id=within.id if within else None,
             turns_per_hit=HITS_IN_ONE_THREAD if within else None,
             **chosen,
-        ).all()
+        )
+        hits = await search.all()
         more = len(hits) > skip + HITS_PER_PAGE
         return found | {"hits": hits[skip:][:HITS_PER_PAGE], "step": HITS_PER_PAGE, "more": more}
     if within:

@@ -1,6 +1,5 @@
 """Stored text as HTML. Only here does it become Markup, and none of its own markup gets through."""
 
-import functools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
-from pygments.lexer import Lexer
-from pygments.lexers import get_lexer_by_name
-from pygments.util import ClassNotFound
+from pygments.lexers import get_all_lexers, get_lexer_by_name
 
 # Past these lengths text is shown plain, which takes no time.
 LONGEST_MARKDOWN = 200_000
@@ -20,6 +17,11 @@ LONGEST_HIGHLIGHTED = 20_000
 
 _COLOUR_CODE = re.compile("\x1b\\[[0-9;:]*m")
 _FORMATTER = HtmlFormatter(nowrap=True)
+_LEXERS = [(names, files) for _, names, files, _ in get_all_lexers(plugins=False) if names]
+# By file extension and, first, by name.
+_LANGUAGES = {file.removeprefix("*."): names[0] for names, files in _LEXERS for file in files} | {
+    name: name for names, _ in _LEXERS for name in names
+}
 
 
 def is_web_address(url: str) -> bool:
@@ -29,9 +31,9 @@ def is_web_address(url: str) -> bool:
 
 def code(text: str, language: str = "") -> Markup:
     text = _COLOUR_CODE.sub("", text).strip("\r\n")
-    lexer = _lexer(language.lower()) if len(text) <= LONGEST_HIGHLIGHTED else None
-    inner = Markup(pygments.highlight(text, lexer, _FORMATTER)) if lexer else text
-    return Markup("<pre><code>{}</code></pre>").format(inner)
+    if (known := _LANGUAGES.get(language.lower())) and len(text) <= LONGEST_HIGHLIGHTED:
+        text = Markup(pygments.highlight(text, get_lexer_by_name(known), _FORMATTER))
+    return Markup("<pre><code>{}</code></pre>").format(text)
 
 
 def prose(text: str) -> Markup:
@@ -41,14 +43,6 @@ def prose(text: str) -> Markup:
         if all(token.level < _MARKDOWN.options["maxNesting"] - 1 for token in tokens):
             return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
     return code(text)
-
-
-@functools.lru_cache(256)
-def _lexer(language: str) -> Lexer | None:
-    try:
-        return get_lexer_by_name(language)
-    except ClassNotFound:
-        return None
 
 
 def _fence(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:

@@ -32,7 +32,7 @@ def rounded(value: float) -> str:
 
 
 def size(byte_count: int) -> str:
-    return rounded(byte_count).replace("B", "G") + "B"
+    return re.sub(r"([kM]?)$", r" \1B", rounded(byte_count), count=1)
 
 
 def cost(usage: Any) -> float:

@@ -1,58 +1,80 @@
 // The conversation page: opens at its place, follows the thread, and works the controls.
 
 import { follow } from "./live.js";
-import { goToAddress, goToBottom, isAtBottom, remember, select, setAddress } from "./place.js";
+import {
+  distanceToBottom,
+  goToAddress,
+  goToBottom,
+  remember,
+  select,
+  setAddress,
+} from "./place.js";
 import { parse } from "./server.js";
 import { Transcript } from "./transcript.js";
 
 const byId = (id) => document.getElementById(id);
-const transcript = new Transcript(document.querySelector(".transcript"));
-const isFollowing = () => transcript.hasEnd && isAtBottom();
+const main = document.querySelector("main");
+const transcript = new Transcript(main.querySelector(".transcript"));
+// From reaching the end until scrolling up or unfolding something, the page keeps to the end.
+let following = false;
+let lastScroll = 0;
+let resting;
 
-function showControls() {
-  byId("to-end").hidden = isFollowing();
+function notePosition() {
+  following &&= scrollY >= lastScroll;
+  following ||= transcript.hasEnd && distanceToBottom() < 4;
+  lastScroll = scrollY;
+  byId("to-end").hidden = following || (transcript.hasEnd && distanceToBottom() < 100);
   byId("drafts").hidden = !transcript.hasEnd;
 }
 
-function showDrafts(html) {
-  const folds = () => [...byId("drafts").querySelectorAll("details")];
+function keepUp() {
+  notePosition();
+  if (following) goToBottom();
+  notePosition();
+}
+
+/** Puts new HTML in an element, and leaves its folds as they were. */
+function renew(id, html) {
+  const folds = () => [...byId(id).querySelectorAll("details")];
   const wereOpen = folds().map((fold) => fold.open);
-  byId("drafts").replaceChildren(parse(html));
+  byId(id).replaceChildren(parse(html));
   for (const [n, fold] of folds().entries()) fold.open = wereOpen[n];
 }
 
 async function apply(update) {
-  const following = isFollowing();
   if (update.facts) {
+    const wasFollowing = following;
     await transcript.update(update, following);
-    byId("heading").replaceChildren(parse(update.heading));
-    byId("facts").replaceChildren(parse(update.facts));
+    // Removing turns scrolls the page up, which is not the reader leaving the end.
+    if (wasFollowing && update.cut) goToBottom();
+    renew("heading", update.heading);
+    renew("facts", update.facts);
   }
-  showDrafts(update.drafts);
-  if (following) goToBottom();
-  showControls();
+  renew("drafts", update.drafts);
+  keepUp();
 }
 
 history.scrollRestoration = "manual";
 if (!goToAddress()) goToBottom();
-showControls();
+notePosition();
 transcript.extendOnScroll();
 follow(transcript.thread, transcript.cursor, apply);
 
-let resting;
 addEventListener("scroll", () => {
-  showControls();
+  notePosition();
   clearTimeout(resting);
-  resting = setTimeout(() => remember(isFollowing()), 250);
+  resting = setTimeout(() => remember(following), 250);
 });
 
-const main = document.querySelector("main");
 // A picture takes its room only when it has loaded.
-main.addEventListener("load", () => byId("to-end").hidden && goToBottom(), { capture: true });
+main.addEventListener("load", keepUp, { capture: true });
 
 main.addEventListener("click", (event) => {
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-  if (event.target.matches(".seq")) {
+  if (event.target.closest("summary")) {
+    following = false;
+  } else if (event.target.matches(".seq")) {
     event.preventDefault();
     const { seq } = event.target.closest(".turn").dataset;
     select(seq);

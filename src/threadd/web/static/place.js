@@ -4,8 +4,8 @@ import { mark } from "./marks.js";
 
 const root = document.documentElement;
 
-export function isAtBottom() {
-  return root.scrollHeight - scrollY - innerHeight < 60;
+export function distanceToBottom() {
+  return root.scrollHeight - scrollY - innerHeight;
 }
 
 export function goToBottom() {
