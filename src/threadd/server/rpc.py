@@ -14,6 +14,7 @@ from grpc_reflection.v1alpha import reflection
 from threadd import v1
 from threadd.errors import InvalidInput
 from threadd.limits import check_name
+from threadd.server import hangups
 from threadd.server.admission import Admission
 from threadd.server.calls import Handler
 from threadd.server.failures import abort
@@ -44,6 +45,7 @@ def add_services(
     wrap: Callable[[MethodDescriptor, Handler], Servable],
 ) -> None:
     """Serve every call in the descriptors, each wrapped alike."""
+    hangups.keep_out_of_the_log()
     for service in SERVICES:
         methods = {
             method.name: wrap(method, handlers[method.name]).for_grpc()
@@ -91,7 +93,7 @@ class Method:
     async def upload(self, pieces: AsyncIterator[bytes], context: Context) -> Any:
         try:
             with self._admission.admit(0):
-                requests = (self._decode(data) async for data in pieces)
+                requests = (self._decode(data) async for data in hangups.unbroken(pieces, context))
                 reply = await self._handler(namespace_of(context), requests)
             return reply.SerializeToString()
         except Exception as error:
