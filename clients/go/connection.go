@@ -12,10 +12,9 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
+
+	v1 "threadd/v1"
 )
 
 // Forever is a duration that sets no limit.
@@ -27,8 +26,10 @@ const longestPause = 250 * time.Millisecond
 type connection struct {
 	endpoints []endpoint
 	current   atomic.Int64
-	headers   []string
-	patience  patience
+	// Rises whenever a daemon is found unavailable.
+	outages  atomic.Int64
+	headers  []string
+	patience patience
 	// Ends when the client is closed.
 	life context.Context
 }
@@ -44,7 +45,7 @@ func (p patience) limit(ctx context.Context) (context.Context, context.CancelFun
 	return context.WithTimeout(ctx, p.timeout)
 }
 
-// open finds a daemon that serves.
+// open finds a daemon that serves this caller.
 func (c *connection) open(ctx context.Context, addresses []string, config *tls.Config) error {
 	for _, address := range addresses {
 		to, err := dial(address, config)
@@ -57,14 +58,14 @@ func (c *connection) open(ctx context.Context, addresses []string, config *tls.C
 	return c.retry(ctx, patience{timeout: Forever}, func(ctx context.Context, to endpoint) error {
 		ctx, cancel := context.WithTimeout(ctx, c.patience.timeout/time.Duration(len(addresses)))
 		defer cancel()
-		reply, err := health.NewHealthClient(to.channel).Check(c.outgoing(ctx), nil)
-		if err == nil && reply.Status != health.HealthCheckResponse_SERVING {
-			err = status.Error(codes.Unavailable, "it is starting or stopping")
-		}
+		_, err := v1.NewStoreServiceClient(to.channel).Ping(c.outgoing(ctx), nil)
 		if err == nil {
 			return nil
 		}
 		failed := c.explain(ctx, err, to)
+		if failed.Reason == "OVERLOADED" { // but there, and calls will retry
+			return nil
+		}
 		problems = append(problems, failed.Message)
 		failed.Message = strings.Join(problems, "; ")
 		return failed
@@ -90,6 +91,7 @@ func (c *connection) retry(ctx context.Context, p patience, try attempt) error {
 		if !transient(failed) || c.life.Err() != nil {
 			return failed
 		}
+		c.outages.Add(1)
 		// A stream may have been with a daemon that other calls have left already.
 		if failed.Metadata["address"] == to.address {
 			c.current.CompareAndSwap(index, (index+1)%int64(len(c.endpoints)))

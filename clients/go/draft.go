@@ -23,6 +23,7 @@ type Draft struct {
 	inOrder   sync.Mutex
 	deltas    []*v1.Delta
 	published int
+	outages   int64
 	interval  time.Duration
 	heartbeat *time.Timer
 	closed    bool
@@ -46,15 +47,16 @@ func (d *Draft) Publish(ctx context.Context, deltas ...*v1.Delta) error {
 	if d.closed {
 		return invalid("the draft is closed; begin another")
 	}
+	if outages := d.thread.client.connection.outages.Load(); outages != d.outages {
+		d.published, d.outages = 0, outages // another daemon, or a restarted one, has none of them
+	}
 	request := copyOf(d.header)
 	request.Offset, request.Deltas = uint64(d.published), slices.Concat(d.deltas[d.published:], deltas)
 	switch reply, err := d.send(ctx, request); {
 	case err == nil:
 		d.published = len(d.deltas) + len(deltas)
 		d.interval = reply.Timeout.AsDuration() / heartbeatsPerTimeout
-	case errors.Is(err, ErrUnavailable) && d.thread.client.connection.life.Err() == nil:
-		d.published = 0 // a restarted daemon has forgotten them all
-	default:
+	case !errors.Is(err, ErrUnavailable) || d.thread.client.connection.life.Err() != nil:
 		return err
 	}
 	d.deltas = append(d.deltas, deltas...)

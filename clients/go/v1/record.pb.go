@@ -168,7 +168,7 @@ type GetRecordsRequest struct {
 	Scope *Scope `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
 	// The keys to get.
 	Keys [][]byte `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
-	// Continues a GetRecords that broke off.
+	// From the page before, with the same keys.
 	ResumeToken   string `protobuf:"bytes,3,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -289,11 +289,11 @@ type ScanRecordsRequest struct {
 	Range *KeyRange `protobuf:"bytes,2,opt,name=range,proto3" json:"range,omitempty"`
 	// Highest key first.
 	Descending bool `protobuf:"varint,3,opt,name=descending,proto3" json:"descending,omitempty"`
-	// At most this many. 0 streams every match.
+	// At most this many. 0 sets no limit.
 	Limit uint64 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Leave the values out.
 	KeysOnly bool `protobuf:"varint,5,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
-	// Continues a ScanRecords that broke off, within what is left of its limit.
+	// From the page before. The limit counts all pages together.
 	ResumeToken   string `protobuf:"bytes,6,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

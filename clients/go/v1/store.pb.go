@@ -2492,7 +2492,9 @@ type StatsResponse struct {
 	// True while deleted turns are still being freed.
 	Freeing bool `protobuf:"varint,9,opt,name=freeing,proto3" json:"freeing,omitempty"`
 	// The HOST:PORT on which it listens, if it does.
-	Listen        string `protobuf:"bytes,10,opt,name=listen,proto3" json:"listen,omitempty"`
+	Listen string `protobuf:"bytes,10,opt,name=listen,proto3" json:"listen,omitempty"`
+	// What needs a person's attention, such as an edited file of a JSON store. At most 1,000.
+	Warnings      []string `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2595,6 +2597,13 @@ func (x *StatsResponse) GetListen() string {
 		return x.Listen
 	}
 	return ""
+}
+
+func (x *StatsResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 // The request of Ping.
@@ -2859,7 +2868,7 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x05model\x18\x03 \x01(\tR\x05model\x12.\n" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
 	"\x05usage\x18\x05 \x01(\v2\x11.threadd.v1.UsageR\x05usage\"\x0e\n" +
-	"\fStatsRequest\"\xb4\x02\n" +
+	"\fStatsRequest\"\xd0\x02\n" +
 	"\rStatsResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12%\n" +
 	"\x0eformat_version\x18\x02 \x01(\rR\rformatVersion\x12\x10\n" +
@@ -2873,14 +2882,15 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"disk_bytes\x18\b \x01(\x04R\tdiskBytes\x12\x18\n" +
 	"\afreeing\x18\t \x01(\bR\afreeing\x12\x16\n" +
 	"\x06listen\x18\n" +
-	" \x01(\tR\x06listen\"\r\n" +
+	" \x01(\tR\x06listen\x12\x1a\n" +
+	"\bwarnings\x18\v \x03(\tR\bwarnings\"\r\n" +
 	"\vPingRequest\"(\n" +
 	"\fPingResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion*F\n" +
 	"\x04Sort\x12\x14\n" +
 	"\x10SORT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fSORT_CREATED\x10\x01\x12\x16\n" +
-	"\x12SORT_MESSAGE_COUNT\x10\x022\xec\f\n" +
+	"\x12SORT_MESSAGE_COUNT\x10\x022\xe8\f\n" +
 	"\fStoreService\x12?\n" +
 	"\x06Create\x12\x19.threadd.v1.CreateRequest\x1a\x1a.threadd.v1.CreateResponse\x126\n" +
 	"\x03Get\x12\x16.threadd.v1.GetRequest\x1a\x17.threadd.v1.GetResponse\x12<\n" +
@@ -2891,10 +2901,10 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x04List\x12\x17.threadd.v1.ListRequest\x1a\x18.threadd.v1.ListResponse0\x01\x12A\n" +
 	"\x06Search\x12\x19.threadd.v1.SearchRequest\x1a\x1a.threadd.v1.SearchResponse0\x01\x12G\n" +
 	"\bWatchAll\x12\x1b.threadd.v1.WatchAllRequest\x1a\x1c.threadd.v1.WatchAllResponse0\x01\x12<\n" +
-	"\x05Batch\x12\x18.threadd.v1.BatchRequest\x1a\x19.threadd.v1.BatchResponse\x12M\n" +
+	"\x05Batch\x12\x18.threadd.v1.BatchRequest\x1a\x19.threadd.v1.BatchResponse\x12K\n" +
 	"\n" +
-	"GetRecords\x12\x1d.threadd.v1.GetRecordsRequest\x1a\x1e.threadd.v1.GetRecordsResponse0\x01\x12P\n" +
-	"\vScanRecords\x12\x1e.threadd.v1.ScanRecordsRequest\x1a\x1f.threadd.v1.ScanRecordsResponse0\x01\x12Q\n" +
+	"GetRecords\x12\x1d.threadd.v1.GetRecordsRequest\x1a\x1e.threadd.v1.GetRecordsResponse\x12N\n" +
+	"\vScanRecords\x12\x1e.threadd.v1.ScanRecordsRequest\x1a\x1f.threadd.v1.ScanRecordsResponse\x12Q\n" +
 	"\fWriteRecords\x12\x1f.threadd.v1.WriteRecordsRequest\x1a .threadd.v1.WriteRecordsResponse\x12>\n" +
 	"\x05Usage\x12\x18.threadd.v1.UsageRequest\x1a\x19.threadd.v1.UsageResponse0\x01\x12;\n" +
 	"\x04Dump\x12\x17.threadd.v1.DumpRequest\x1a\x18.threadd.v1.DumpResponse0\x01\x129\n" +

@@ -71,10 +71,10 @@ type StoreServiceClient interface {
 	WatchAll(ctx context.Context, in *WatchAllRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchAllResponse], error)
 	// Applies many writes, each alone or all together.
 	Batch(ctx context.Context, in *BatchRequest, opts ...grpc.CallOption) (*BatchResponse, error)
-	// Streams the records with the given keys.
-	GetRecords(ctx context.Context, in *GetRecordsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetRecordsResponse], error)
-	// Streams the records in a range of keys, in either direction.
-	ScanRecords(ctx context.Context, in *ScanRecordsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ScanRecordsResponse], error)
+	// Returns a page of the records with the given keys.
+	GetRecords(ctx context.Context, in *GetRecordsRequest, opts ...grpc.CallOption) (*GetRecordsResponse, error)
+	// Returns a page of the records in a range of keys, in either direction.
+	ScanRecords(ctx context.Context, in *ScanRecordsRequest, opts ...grpc.CallOption) (*ScanRecordsResponse, error)
 	// Sets and deletes records, if they are as expected. It needs no lease.
 	WriteRecords(ctx context.Context, in *WriteRecordsRequest, opts ...grpc.CallOption) (*WriteRecordsResponse, error)
 	// Streams what was spent, counting a turn that forks share once.
@@ -238,43 +238,25 @@ func (c *storeServiceClient) Batch(ctx context.Context, in *BatchRequest, opts .
 	return out, nil
 }
 
-func (c *storeServiceClient) GetRecords(ctx context.Context, in *GetRecordsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetRecordsResponse], error) {
+func (c *storeServiceClient) GetRecords(ctx context.Context, in *GetRecordsRequest, opts ...grpc.CallOption) (*GetRecordsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[3], StoreService_GetRecords_FullMethodName, cOpts...)
+	out := new(GetRecordsResponse)
+	err := c.cc.Invoke(ctx, StoreService_GetRecords_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[GetRecordsRequest, GetRecordsResponse]{ClientStream: stream}
-	if err := x.ClientStream.SendMsg(in); err != nil {
-		return nil, err
-	}
-	if err := x.ClientStream.CloseSend(); err != nil {
-		return nil, err
-	}
-	return x, nil
+	return out, nil
 }
 
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type StoreService_GetRecordsClient = grpc.ServerStreamingClient[GetRecordsResponse]
-
-func (c *storeServiceClient) ScanRecords(ctx context.Context, in *ScanRecordsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ScanRecordsResponse], error) {
+func (c *storeServiceClient) ScanRecords(ctx context.Context, in *ScanRecordsRequest, opts ...grpc.CallOption) (*ScanRecordsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[4], StoreService_ScanRecords_FullMethodName, cOpts...)
+	out := new(ScanRecordsResponse)
+	err := c.cc.Invoke(ctx, StoreService_ScanRecords_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[ScanRecordsRequest, ScanRecordsResponse]{ClientStream: stream}
-	if err := x.ClientStream.SendMsg(in); err != nil {
-		return nil, err
-	}
-	if err := x.ClientStream.CloseSend(); err != nil {
-		return nil, err
-	}
-	return x, nil
+	return out, nil
 }
-
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type StoreService_ScanRecordsClient = grpc.ServerStreamingClient[ScanRecordsResponse]
 
 func (c *storeServiceClient) WriteRecords(ctx context.Context, in *WriteRecordsRequest, opts ...grpc.CallOption) (*WriteRecordsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -288,7 +270,7 @@ func (c *storeServiceClient) WriteRecords(ctx context.Context, in *WriteRecordsR
 
 func (c *storeServiceClient) Usage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UsageResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[5], StoreService_Usage_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[3], StoreService_Usage_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -307,7 +289,7 @@ type StoreService_UsageClient = grpc.ServerStreamingClient[UsageResponse]
 
 func (c *storeServiceClient) Dump(ctx context.Context, in *DumpRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DumpResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[6], StoreService_Dump_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[4], StoreService_Dump_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -356,7 +338,7 @@ func (c *storeServiceClient) Ping(ctx context.Context, in *PingRequest, opts ...
 
 func (c *storeServiceClient) Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[VerifyResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[7], StoreService_Verify_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[5], StoreService_Verify_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -375,7 +357,7 @@ type StoreService_VerifyClient = grpc.ServerStreamingClient[VerifyResponse]
 
 func (c *storeServiceClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[8], StoreService_Backup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[6], StoreService_Backup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -394,7 +376,7 @@ type StoreService_BackupClient = grpc.ServerStreamingClient[BackupResponse]
 
 func (c *storeServiceClient) Compact(ctx context.Context, in *CompactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompactResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[9], StoreService_Compact_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[7], StoreService_Compact_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -423,7 +405,7 @@ func (c *storeServiceClient) CreateToken(ctx context.Context, in *CreateTokenReq
 
 func (c *storeServiceClient) ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTokensResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[10], StoreService_ListTokens_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[8], StoreService_ListTokens_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -476,10 +458,10 @@ type StoreServiceServer interface {
 	WatchAll(*WatchAllRequest, grpc.ServerStreamingServer[WatchAllResponse]) error
 	// Applies many writes, each alone or all together.
 	Batch(context.Context, *BatchRequest) (*BatchResponse, error)
-	// Streams the records with the given keys.
-	GetRecords(*GetRecordsRequest, grpc.ServerStreamingServer[GetRecordsResponse]) error
-	// Streams the records in a range of keys, in either direction.
-	ScanRecords(*ScanRecordsRequest, grpc.ServerStreamingServer[ScanRecordsResponse]) error
+	// Returns a page of the records with the given keys.
+	GetRecords(context.Context, *GetRecordsRequest) (*GetRecordsResponse, error)
+	// Returns a page of the records in a range of keys, in either direction.
+	ScanRecords(context.Context, *ScanRecordsRequest) (*ScanRecordsResponse, error)
 	// Sets and deletes records, if they are as expected. It needs no lease.
 	WriteRecords(context.Context, *WriteRecordsRequest) (*WriteRecordsResponse, error)
 	// Streams what was spent, counting a turn that forks share once.
@@ -546,11 +528,11 @@ func (UnimplementedStoreServiceServer) WatchAll(*WatchAllRequest, grpc.ServerStr
 func (UnimplementedStoreServiceServer) Batch(context.Context, *BatchRequest) (*BatchResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Batch not implemented")
 }
-func (UnimplementedStoreServiceServer) GetRecords(*GetRecordsRequest, grpc.ServerStreamingServer[GetRecordsResponse]) error {
-	return status.Error(codes.Unimplemented, "method GetRecords not implemented")
+func (UnimplementedStoreServiceServer) GetRecords(context.Context, *GetRecordsRequest) (*GetRecordsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRecords not implemented")
 }
-func (UnimplementedStoreServiceServer) ScanRecords(*ScanRecordsRequest, grpc.ServerStreamingServer[ScanRecordsResponse]) error {
-	return status.Error(codes.Unimplemented, "method ScanRecords not implemented")
+func (UnimplementedStoreServiceServer) ScanRecords(context.Context, *ScanRecordsRequest) (*ScanRecordsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ScanRecords not implemented")
 }
 func (UnimplementedStoreServiceServer) WriteRecords(context.Context, *WriteRecordsRequest) (*WriteRecordsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method WriteRecords not implemented")
@@ -768,27 +750,41 @@ func _StoreService_Batch_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
-func _StoreService_GetRecords_Handler(srv interface{}, stream grpc.ServerStream) error {
-	m := new(GetRecordsRequest)
-	if err := stream.RecvMsg(m); err != nil {
-		return err
+func _StoreService_GetRecords_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetRecordsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
 	}
-	return srv.(StoreServiceServer).GetRecords(m, &grpc.GenericServerStream[GetRecordsRequest, GetRecordsResponse]{ServerStream: stream})
+	if interceptor == nil {
+		return srv.(StoreServiceServer).GetRecords(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StoreService_GetRecords_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServiceServer).GetRecords(ctx, req.(*GetRecordsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
 }
 
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type StoreService_GetRecordsServer = grpc.ServerStreamingServer[GetRecordsResponse]
-
-func _StoreService_ScanRecords_Handler(srv interface{}, stream grpc.ServerStream) error {
-	m := new(ScanRecordsRequest)
-	if err := stream.RecvMsg(m); err != nil {
-		return err
+func _StoreService_ScanRecords_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ScanRecordsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
 	}
-	return srv.(StoreServiceServer).ScanRecords(m, &grpc.GenericServerStream[ScanRecordsRequest, ScanRecordsResponse]{ServerStream: stream})
+	if interceptor == nil {
+		return srv.(StoreServiceServer).ScanRecords(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StoreService_ScanRecords_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServiceServer).ScanRecords(ctx, req.(*ScanRecordsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
 }
-
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type StoreService_ScanRecordsServer = grpc.ServerStreamingServer[ScanRecordsResponse]
 
 func _StoreService_WriteRecords_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(WriteRecordsRequest)
@@ -1000,6 +996,14 @@ var StoreService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _StoreService_Batch_Handler,
 		},
 		{
+			MethodName: "GetRecords",
+			Handler:    _StoreService_GetRecords_Handler,
+		},
+		{
+			MethodName: "ScanRecords",
+			Handler:    _StoreService_ScanRecords_Handler,
+		},
+		{
 			MethodName: "WriteRecords",
 			Handler:    _StoreService_WriteRecords_Handler,
 		},
@@ -1038,16 +1042,6 @@ var StoreService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "WatchAll",
 			Handler:       _StoreService_WatchAll_Handler,
-			ServerStreams: true,
-		},
-		{
-			StreamName:    "GetRecords",
-			Handler:       _StoreService_GetRecords_Handler,
-			ServerStreams: true,
-		},
-		{
-			StreamName:    "ScanRecords",
-			Handler:       _StoreService_ScanRecords_Handler,
 			ServerStreams: true,
 		},
 		{

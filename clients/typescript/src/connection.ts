@@ -9,6 +9,7 @@ import {
 
 import type { Endpoint } from "./endpoint.js";
 import { failure, transient, Unavailable } from "./errors.js";
+import { StoreService } from "./generated/v1.js";
 import { encode, identified, type Init, pathOf, withRequestId } from "./requests.js";
 import { after, onAbort, Pace } from "./timing.js";
 
@@ -30,9 +31,6 @@ export type Method<Kind, I extends DescMessage, O extends DescMessage> = DescMet
 /** One try of a call, or of a step in a stream, on one daemon. */
 type Attempt<T> = (to: Endpoint, signal: AbortSignal) => Promise<T>;
 
-const HEALTH_CHECK = "/grpc.health.v1.Health/Check";
-const SERVING = Buffer.from([0x08, 0x01]);
-
 /** Makes calls with deadlines and retries, to whichever daemon answers. */
 export class Connection {
   /** Leases and drafts, whose background work must end with the connection. */
@@ -40,6 +38,8 @@ export class Connection {
   readonly #life = new AbortController();
   /** Aborts when the connection is closed. */
   readonly closed: AbortSignal = this.#life.signal;
+  /** Rises whenever a daemon is found unavailable. */
+  outages = 0;
   #current = 0;
 
   constructor(
@@ -50,24 +50,19 @@ export class Connection {
     setMaxListeners(0, this.closed);
   }
 
-  /** Finds a daemon that serves. */
+  /** Finds a daemon that serves this caller. */
   async open(signal?: AbortSignal): Promise<void> {
     const problems = [];
     for (const [index, to] of this.endpoints.entries()) {
       this.#current = index;
-      const check: Attempt<Uint8Array> = (_, bound) =>
-        only(to.exchange(HEALTH_CHECK, [Buffer.of()], bound));
+      const ping: Attempt<Uint8Array> = (_, bound) =>
+        only(to.exchange(pathOf(StoreService.method.ping), [Buffer.of()], bound));
       try {
-        const health = await this.#attempt(
-          to,
-          check,
-          this.timeoutMs / this.endpoints.length,
-          signal,
-        );
-        if (SERVING.equals(health)) return;
-        problems.push(`the daemon at ${to.address} is starting or stopping`);
+        await this.#attempt(to, ping, this.timeoutMs / this.endpoints.length, signal);
+        return;
       } catch (error) {
         if (!transient(error)) throw error;
+        if (error.reason === "OVERLOADED") return; // but there, and calls will retry
         problems.push(error.message);
       }
     }
@@ -110,6 +105,7 @@ export class Connection {
         return await this.#attempt(to, attempt, deadline - performance.now(), signal);
       } catch (error) {
         if (!transient(error) || this.closed.aborted) throw error;
+        this.outages++;
         this.#passOver(error);
         if (tried % this.endpoints.length && performance.now() + 1 < deadline) continue;
         if (!(await pace.pause(retryForMs, deadline, signal))) throw error;

@@ -18,6 +18,7 @@ export class Draft implements AsyncDisposable {
   readonly #send: Publish;
   readonly #deltas: Init<typeof DeltaSchema>[] = [];
   #published = 0;
+  #outages = 0;
   #closed = false;
   #interval = 1_000;
   #heartbeat?: NodeJS.Timeout;
@@ -38,12 +39,14 @@ export class Draft implements AsyncDisposable {
   publish(...deltas: Init<typeof DeltaSchema>[]): Promise<void> {
     return this.#inOrder(async () => {
       if (this.#closed) throw invalid("the draft is closed; begin another");
+      // Another daemon, or a restarted one, has none of them.
+      if (this.#outages !== this.#connection.outages) this.#published = 0;
+      this.#outages = this.#connection.outages;
       const unsent = [...this.#deltas.slice(this.#published), ...deltas];
       const request = { offset: BigInt(this.#published), deltas: unsent };
       const reply = await this.#send(request).catch(ignoring(Unavailable));
       this.#deltas.push(...deltas);
-      // A restarted daemon has forgotten them all.
-      this.#published = reply ? this.#deltas.length : 0;
+      if (reply) this.#published = this.#deltas.length;
       if (reply?.timeout) this.#interval = durationMs(reply.timeout) / HEARTBEATS_PER_TIMEOUT;
       clearTimeout(this.#heartbeat);
       // If a heartbeat fails, the publisher's next fragment meets the same error.

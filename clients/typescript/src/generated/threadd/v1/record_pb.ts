@@ -115,7 +115,7 @@ export type GetRecordsRequest = Message<"threadd.v1.GetRecordsRequest"> & {
   keys: Uint8Array[];
 
   /**
-   * Continues a GetRecords that broke off.
+   * From the page before, with the same keys.
    *
    * @generated from field: string resume_token = 3;
    */
@@ -185,7 +185,7 @@ export type ScanRecordsRequest = Message<"threadd.v1.ScanRecordsRequest"> & {
   descending: boolean;
 
   /**
-   * At most this many. 0 streams every match.
+   * At most this many. 0 sets no limit.
    *
    * @generated from field: uint64 limit = 4;
    */
@@ -199,7 +199,7 @@ export type ScanRecordsRequest = Message<"threadd.v1.ScanRecordsRequest"> & {
   keysOnly: boolean;
 
   /**
-   * Continues a ScanRecords that broke off, within what is left of its limit.
+   * From the page before. The limit counts all pages together.
    *
    * @generated from field: string resume_token = 6;
    */

@@ -1,0 +1,99 @@
+"""Broken connections, and daemons that die or hang."""
+
+import os
+import random
+import signal
+from contextlib import contextmanager
+
+from support.clients import said, texts
+from support.languages import refused, said_in
+
+from threadd.testing import Daemon
+
+MB = 1_000_000
+
+
+@contextmanager
+def paused(daemon):
+    os.kill(daemon.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(daemon.pid, signal.SIGCONT)
+
+
+def test_a_read_resumes(driver, relay, chat):
+    contents = [letter * 200_000 for letter in "abcdefghijkl"]
+    chat.append(*map(said, contents))
+    relay.cut_after(2 * MB, 2 * MB)
+    assert driver.texts("chat") == contents
+    assert relay.cuts == 2
+
+
+def test_a_list_resumes_within_its_limit(driver, relay, db):
+    for number in range(9):
+        db.create(str(number), summary="x" * 400_000)
+    relay.cut_after(2 * MB)
+    request = {"sort": "SORT_CREATED", "ascending": True, "offset": 1, "limit": 7}
+    assert [thread["id"] for thread in driver.list(request=request)] == list("1234567")
+    assert relay.cuts == 1
+
+
+def test_an_artifact_gets_through_both_ways(driver, relay, chat, tmp_path):
+    content = random.Random(0).randbytes(6 * MB)
+    (tmp_path / "file").write_bytes(content)
+    relay.cut_after(2 * MB, 5 * MB)
+    driver.put("chat", key="file", path=tmp_path / "file")
+    assert [artifact.size for artifact in chat.artifacts()] == [len(content)], "ONCE"
+    relay.cut_after(3 * MB, 5 * MB)
+    driver.fetch("chat", key="file", path=tmp_path / "fetched")
+    assert (tmp_path / "fetched").read_bytes() == content
+    assert relay.cuts == 4
+
+
+def test_a_stream_that_cannot_resume_fails_rather_than_repeats(driver, relay, chat):
+    chat.put_artifact(bytes(6 * MB), name="file")
+    relay.cut_after(4 * MB)
+    with refused("Unavailable"):
+        driver.call(method="GetArtifact", request={"scope": {"thread_id": "chat"}, "name": "file"})
+
+
+def test_a_hanging_daemon(driver, own_daemon):
+    env = {"THREADD_HOME": own_daemon.home}
+    driver.connect(env).create(request={"id": "chat"})
+    with paused(own_daemon), refused("Cancelled"):
+        driver.call(method="List", cancel_ms=50)
+    driver.connect(env, timeout_ms=1000).lock("chat", ttl_ms=1000)
+    with paused(own_daemon):
+        with refused("Unavailable", "timeout") as caught:
+            driver.create(request={"id": "once"})
+        with refused("LeaseLost"):
+            driver.await_loss()
+    again = {"id": "once", "request_id": caught.value.metadata["request_id"]}
+    assert driver.connect(env).create(request=again) == "once", "ONCE"
+
+
+def test_calls_leases_watches_and_drafts_carry_on_at_the_next_daemon(driver, tmp_path):
+    """Two homes take turns on one store. The first dies between a commit and its reply."""
+    flags = ["--store", f"lmdb:{tmp_path}/store"]
+    second = Daemon(tmp_path / "second", flags)
+    with Daemon(tmp_path / "first", flags, {"THREADD_DIE_AT": "after_commit:4"}) as first:
+        driver.connect({"THREADD_ADDR": f"{first.address},{second.address}"})
+        driver.create(request={"id": "chat"})
+        driver.lock("chat", ttl_ms=600_000)
+        driver.watch("chat")
+        driver.say("chat", text="before")
+        driver.draft("chat", text="Hel")
+        assert said_in(driver.next()) == ["before"]
+        assert driver.next()["draft_grew"]["deltas"] == [{"text": "Hel"}]
+        driver.begin("say", "chat", text="once")
+        assert first.wait() == -signal.SIGKILL
+    with second, second.connect() as db:
+        assert driver.finish()["seqs"] == ["2"]
+        assert texts(db.thread("chat").turns()) == ["before", "once"], "ONCE"
+        assert driver.next()["draft_ended"]["cause"] == "interrupted"
+        assert said_in(driver.next()) == ["once"], "GAPLESS"
+        driver.draft("chat", text="lo")
+        assert "".join(delta["text"] for delta in driver.next()["draft_grew"]["deltas"]) == "Hello"
+        driver.release()
+        assert not db.thread("chat").info().is_running
