@@ -152,6 +152,7 @@ async def test_each_kind_of_part_is_told_in_words(db, session):
         threadd.Turn.new(role="assistant", parts=[v1.Part(reasoning={"text": "Hm"}), call]),
         threadd.Turn.new(role="tool", parts=[result]),
         threadd.Turn.new(role="event", parts=[v1.Part(data={"kind": "note", "value": "1"})]),
+        threadd.Turn.new(b"<say>Hi</say>", format="home-made", role="user"),
     )
     async with session() as agent:
         assert [turn["text"] for turn in (await agent("read_thread", thread="a"))["turns"]] == [
@@ -159,6 +160,7 @@ async def test_each_kind_of_part_is_told_in_words(db, session):
             "[reasoning] Hm\n[tool call: ls] {}",
             "[tool error] denied",
             "[note] 1",
+            "<say>Hi</say>",
         ]
         assert (await agent("read_thread", thread="empty"))["turns"] == []
 

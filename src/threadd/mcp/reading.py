@@ -38,7 +38,7 @@ async def read_thread(
     first, last = max(middle - before, 1), min(middle + after, info.turn_count)
     turns: list[Reply] = []
     texts = []
-    async for turn in chat.turns(start=first, end=last, content="parts"):
+    async for turn in chat.turns(start=first, end=last):
         # One character more than could fit, so that a cut shows.
         texts.append(_text(turn)[: REPLY_BYTES + 1])
         turns.append(_heading(turn))
@@ -61,7 +61,7 @@ async def read_turn(
     chat = await db.thread(thread)
     info = await chat.info()
     _check_seq(info, seq)
-    turns = await (await chat.turns(start=seq, end=seq, content="parts")).all()
+    turns = await (await chat.turns(start=seq, end=seq)).all()
     if not turns:
         raise InvalidInput(f"turn {seq} has just been removed; read the thread again")
     text = _text(turns[0])
@@ -111,6 +111,9 @@ def _heading(turn: Turn) -> Reply:
 
 
 def _text(turn: Turn) -> str:
+    # A message in a format that threadd does not know has only its bytes.
+    if not turn.parts and turn.role != "event":
+        return turn.native.decode(errors="replace")
     return "\n".join(filter(None, map(_part, turn.parts)))
 
 
