@@ -27,12 +27,12 @@ lint: .venv/.dev $(OLD)/.installed $(NODE_MODULES)
 	$(OLD)/bin/python scripts/generate.py --check
 	$(OLD)/bin/python scripts/clients.py lint
 
-format: .venv/.dev $(OLD)/.installed $(NODE_MODULES)
+format: .venv/.dev $(NODE_MODULES)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	$(BIOME) check --write
 	$(BIN)/buf format --write
-	$(OLD)/bin/python scripts/clients.py format
+	$(BIN)/python scripts/clients.py format
 
 generate: $(OLD)/.installed $(NODE_MODULES)
 	$(OLD)/bin/python scripts/generate.py

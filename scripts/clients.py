@@ -8,10 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
-
-from grpc_tools import protoc
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = ROOT / ".tools" / "clients"
@@ -29,8 +26,8 @@ def run(command: str, directory: Path, **env: str) -> None:
 
 
 def compile_protos(*arguments: str) -> None:
-    includes = [f"-I{path}" for path in (ROOT / "proto", files("grpc_tools") / "_proto")]
-    if protoc.main(["protoc", *includes, *arguments, *map(str, PROTOS)]):
+    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{ROOT / 'proto'}"]
+    if subprocess.call([*protoc, *arguments, *PROTOS]):
         sys.exit("protoc failed")
 
 
