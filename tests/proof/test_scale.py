@@ -86,7 +86,7 @@ def test_a_million_turns(db):
 
 
 def test_a_turn_of_thirty_mebibytes(db):
-    text = "needle " + os.urandom(15 * 2**20).hex(" ", 4096)
+    text = "needle " + os.urandom(10 * 2**20).hex(" ")
     chat = db.create()
     with chat.watch() as events:
         chat.append(said(text))

@@ -1,11 +1,11 @@
 """Fixtures that run a test on each kind of store."""
 
 import pytest
-
 from support import postgres
+
 from threadd.testing import Daemon
 
-DURABLE_STORES = ["lmdb", "postgres"]
+DURABLE_STORES = ["lmdb", "json", "postgres"]
 STORES = ["memory", *DURABLE_STORES]
 
 
@@ -28,7 +28,9 @@ def daemon_on(request, tmp_path_factory):
 
     def make(kind, *flags):
         home = tmp_path_factory.mktemp(kind)
-        if kind == "postgres":
+        if kind == "json":
+            kind = f"json:{home / 'threads'}"
+        elif kind == "postgres":
             kind = request.getfixturevalue("postgres_server").fresh_database()
         return Daemon(home, ["--store", kind, *flags])
 

@@ -49,6 +49,8 @@ def status(invocation: Invocation) -> None:
     for name in facts if stats.pid else ("address", "threads", "turns"):
         if facts[name]:
             output.say(Span(f"{name:9}", "dim"), facts[name])
+    for warning in stats.warnings:
+        output.say(Span(f"{'warning':9}", "yellow"), warning)
 
 
 @click.command()

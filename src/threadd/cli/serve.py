@@ -96,7 +96,11 @@ def _loopback_by_default(argument: str) -> Endpoint:
 
 
 @click.command(cls=_ConfiguredCommand)
-@click.option("--store", metavar="STORE", help="Where threads live: lmdb:DIR. Default: the home.")
+@click.option(
+    "--store",
+    metavar="STORE",
+    help="Where threads live: lmdb:DIR, memory, json:DIR or postgresql://…. Default: the home.",
+)
 @click.option(
     "--listen",
     type=_endpoint,

@@ -140,6 +140,7 @@ class Stats(View[v1.StatsResponse]):
     turns: int
     disk_bytes: int
     freeing: bool
+    warnings: list[str]
     listen: str
 
 

@@ -33,6 +33,15 @@ async def dump(
     yield page
 
 
+async def standing_alone(store: Store, uid: bytes) -> list[v1.Entry]:
+    """One thread's entries, shared turns too. Empty if it is gone."""
+    if (moment := await store.read(dump_reading.thread, uid, Sent({}, set()))) is None:
+        return []
+    with store.pinned(moment.tip):
+        whole = _Dump(store, moment.owner.namespace, v1.DumpRequest()).whole(moment)
+        return [entry async for entry in whole]
+
+
 class _Dump:
     def __init__(self, store: Store, namespace: str, request: v1.DumpRequest) -> None:
         self._store, self._namespace, self._request = store, namespace, request
@@ -48,12 +57,12 @@ class _Dump:
                     (moment.header.thread.thread.app, moment.header.thread.thread.user)
                 )
                 with self._store.pinned(moment.tip):
-                    async for entry in self._whole(moment):
+                    async for entry in self.whole(moment):
                         yield entry
         for owner in await self._shared_owners(seen_through):
             moment = await read(dump_reading.scope, owner, self._request.all)
             if moment.state or self._request.all:
-                async for entry in self._whole(moment):
+                async for entry in self.whole(moment):
                     yield entry
 
     async def _uids(self) -> list[bytes]:
@@ -80,7 +89,7 @@ class _Dump:
             {owner.key: owner for owner in found}.values(), key=lambda each: str(each.scope)
         )
 
-    async def _whole(self, moment: Moment) -> AsyncIterator[v1.Entry]:
+    async def whole(self, moment: Moment) -> AsyncIterator[v1.Entry]:
         yield moment.header
         count = 0
         async for entry in self._owned(moment):

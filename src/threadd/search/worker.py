@@ -56,7 +56,9 @@ class Worker:
         # A caller that gives up must not leave half an exchange on the channel.
         exchange = asyncio.create_task(self._exchange(request))
         exchange.add_done_callback(lambda _: self._turn.release())
-        return cast(R, await asyncio.shield(exchange))
+        if not (answers := await asyncio.shield(exchange)):
+            raise WorkerFailed(self.failure)
+        return cast(R, answers[0])
 
     async def stop(self) -> None:
         """End the process at once. The index stays as it was at its last commit."""
@@ -65,7 +67,8 @@ class Worker:
         async with self._turn:
             self._channel.close()
 
-    async def _exchange(self, request: bytes) -> Any:
+    async def _exchange(self, request: bytes) -> list[Any]:
+        """The result, or nothing. It does not raise, since its caller may be gone."""
         if not self.failure:
             try:
                 await asyncio.get_running_loop().sock_sendall(self._channel, request)
@@ -74,9 +77,9 @@ class Worker:
             except (OSError, EOFError):
                 failure = "its process ended"
             if not failure:
-                return result
+                return [result]
             self._end(failure)
-        raise WorkerFailed(self.failure)
+        return []
 
     async def _receive(self, length: int) -> bytearray:
         data = bytearray()

@@ -12,12 +12,14 @@ from threadd._version import __version__
 from threadd.core.store import Store
 from threadd.errors import Error
 from threadd.home import Home
+from threadd.mirror import Mirror
 from threadd.operations import restoring
 from threadd.search import SearchIndex
 from threadd.server import calls, engines, jobs, listeners, systemd
 from threadd.server.admission import Admission
 from threadd.server.settings import Settings
 from threadd.server.stats import Stats
+from threadd.storage.json_engine import JsonEngine
 
 log = logging.getLogger(__name__)
 
@@ -53,12 +55,16 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         engine, store_name = engines.open_engine(home, settings.store)
         stack.push_async_callback(engine.close)
         await engine.read(restoring.refuse_unfinished)
+        engines.remember(home, store_name)
         store = Store(engine, settings.limits, settings.log_seconds)
+        mirror = Mirror(store, engine) if isinstance(engine, JsonEngine) else None
+        if mirror:
+            await mirror.start()
         index_directory = home.path / "index"
         index = SearchIndex(store, None if store_name == engines.MEMORY else index_directory)
         stack.push_async_callback(index.close)
         await stack.enter_async_context(_running([index.run(), *jobs.background(store, settings)]))
-        stats = Stats(store, store_name, index_directory)
+        stats = Stats(store, store_name, index_directory, mirror)
         handlers = calls.handlers(store, index, stats)
         admission = Admission(settings.max_calls, 4 * settings.limits.max_request_bytes)
         if settings.metrics:

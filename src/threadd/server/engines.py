@@ -7,30 +7,39 @@ from threadd.errors import InvalidInput, quoted
 from threadd.home import Home
 from threadd.storage import disk
 from threadd.storage.engine import Engine
+from threadd.storage.json_engine import JsonEngine
 from threadd.storage.lmdb_engine import LmdbEngine
 from threadd.storage.memory_engine import MemoryEngine
 
 DEFAULT = "lmdb"
 MEMORY = "memory"
+_NOTE = "last-store"
 
 
 def open_engine(home: Home, store: str | None) -> tuple[Engine, str]:
     """The engine, and its name as `--store` takes it."""
-    note = home.path / "last-store"
-    last = os.fsdecode(note.read_bytes()).removesuffix("\n") if note.exists() else DEFAULT
-    if store is None and last != DEFAULT:
+    if store is None and (last := _last_store(home)) != DEFAULT:
         raise InvalidInput(
             f"this home was last served with --store {last}; give that again, or set `store` in"
             f" {home.config}. For the home's own store, give --store {DEFAULT}"
         )
-    engine, name = _open(home, store or DEFAULT)
-    if name not in (last, MEMORY):
+    return _open(home, store or DEFAULT)
+
+
+def remember(home: Home, name: str) -> None:
+    """Note which store the home goes with."""
+    if name not in (_last_store(home), MEMORY):
+        note = home.path / _NOTE
         draft = note.with_suffix(".new")
         draft.write_bytes(os.fsencode(name) + b"\n")
         disk.sync(draft)
         draft.replace(note)
         disk.sync(home.path)
-    return engine, name
+
+
+def _last_store(home: Home) -> str:
+    note = home.path / _NOTE
+    return os.fsdecode(note.read_bytes()).removesuffix("\n") if note.exists() else DEFAULT
 
 
 def _open(home: Home, store: str) -> tuple[Engine, str]:
@@ -41,9 +50,15 @@ def _open(home: Home, store: str) -> tuple[Engine, str]:
         own = home.path / "store"
         directory = Path(place).expanduser().absolute() if place else own
         return LmdbEngine(directory), DEFAULT if directory == own else f"lmdb:{directory}"
+    if kind == "json" and place:
+        directory = Path(place).expanduser().absolute()
+        return JsonEngine(directory), f"json:{directory}"
     if kind in ("postgresql", "postgres"):
         return _open_postgres(home, store)
-    raise InvalidInput(f"--store {quoted(kind)} is no kind of store; give lmdb:DIR")
+    raise InvalidInput(
+        f"--store {quoted(kind)} is no kind of store;"
+        " give lmdb:DIR, memory, json:DIR or postgresql://…"
+    )
 
 
 def _open_postgres(home: Home, url: str) -> tuple[Engine, str]:

@@ -10,13 +10,18 @@ from threadd.core import collector, listing
 from threadd.core.store import Store
 from threadd.endpoint import Endpoint
 from threadd.errors import Unavailable
+from threadd.mirror import Mirror
 from threadd.storage import disk
 from threadd.storage.engine import FORMAT_VERSION
 
+_MOST_WARNINGS = 1000
+
 
 class Stats:
-    def __init__(self, store: Store, store_name: str, index_directory: Path) -> None:
-        self._store = store
+    def __init__(
+        self, store: Store, store_name: str, index_directory: Path, mirror: Mirror | None
+    ) -> None:
+        self._store, self._mirror = store, mirror
         self._index_directory = index_directory
         self._fixed = v1.StatsResponse(
             version=__version__,
@@ -42,6 +47,8 @@ class Stats:
             response.turns += thread.info.turn_count
         response.freeing = await self._store.read(collector.has_work)
         response.disk_bytes = await self.disk_bytes()
+        if self._mirror:
+            response.warnings.extend((await self._mirror.warnings())[:_MOST_WARNINGS])
         return response
 
     async def disk_bytes(self) -> int:

@@ -384,7 +384,7 @@ class StatsRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatsResponse(_message.Message):
-    __slots__ = ("version", "format_version", "pid", "started_at", "store", "threads", "turns", "disk_bytes", "freeing", "listen")
+    __slots__ = ("version", "format_version", "pid", "started_at", "store", "threads", "turns", "disk_bytes", "freeing", "listen", "warnings")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -395,6 +395,7 @@ class StatsResponse(_message.Message):
     DISK_BYTES_FIELD_NUMBER: _ClassVar[int]
     FREEING_FIELD_NUMBER: _ClassVar[int]
     LISTEN_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     version: str
     format_version: int
     pid: int
@@ -405,7 +406,8 @@ class StatsResponse(_message.Message):
     disk_bytes: int
     freeing: bool
     listen: str
-    def __init__(self, version: _Optional[str] = ..., format_version: _Optional[int] = ..., pid: _Optional[int] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., store: _Optional[str] = ..., threads: _Optional[int] = ..., turns: _Optional[int] = ..., disk_bytes: _Optional[int] = ..., freeing: bool = ..., listen: _Optional[str] = ...) -> None: ...
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, version: _Optional[str] = ..., format_version: _Optional[int] = ..., pid: _Optional[int] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., store: _Optional[str] = ..., threads: _Optional[int] = ..., turns: _Optional[int] = ..., disk_bytes: _Optional[int] = ..., freeing: bool = ..., listen: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class PingRequest(_message.Message):
     __slots__ = ()

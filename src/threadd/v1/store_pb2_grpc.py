@@ -89,12 +89,12 @@ class StoreServiceStub(object):
                 request_serializer=threadd_dot_v1_dot_store__pb2.BatchRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_store__pb2.BatchResponse.FromString,
                 _registered_method=True)
-        self.GetRecords = channel.unary_stream(
+        self.GetRecords = channel.unary_unary(
                 '/threadd.v1.StoreService/GetRecords',
                 request_serializer=threadd_dot_v1_dot_record__pb2.GetRecordsRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_record__pb2.GetRecordsResponse.FromString,
                 _registered_method=True)
-        self.ScanRecords = channel.unary_stream(
+        self.ScanRecords = channel.unary_unary(
                 '/threadd.v1.StoreService/ScanRecords',
                 request_serializer=threadd_dot_v1_dot_record__pb2.ScanRecordsRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_record__pb2.ScanRecordsResponse.FromString,
@@ -236,14 +236,14 @@ class StoreServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def GetRecords(self, request, context):
-        """Streams the records with the given keys.
+        """Returns a page of the records with the given keys.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ScanRecords(self, request, context):
-        """Streams the records in a range of keys, in either direction.
+        """Returns a page of the records in a range of keys, in either direction.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -388,12 +388,12 @@ def add_StoreServiceServicer_to_server(servicer, server):
                     request_deserializer=threadd_dot_v1_dot_store__pb2.BatchRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_store__pb2.BatchResponse.SerializeToString,
             ),
-            'GetRecords': grpc.unary_stream_rpc_method_handler(
+            'GetRecords': grpc.unary_unary_rpc_method_handler(
                     servicer.GetRecords,
                     request_deserializer=threadd_dot_v1_dot_record__pb2.GetRecordsRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_record__pb2.GetRecordsResponse.SerializeToString,
             ),
-            'ScanRecords': grpc.unary_stream_rpc_method_handler(
+            'ScanRecords': grpc.unary_unary_rpc_method_handler(
                     servicer.ScanRecords,
                     request_deserializer=threadd_dot_v1_dot_record__pb2.ScanRecordsRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_record__pb2.ScanRecordsResponse.SerializeToString,
@@ -751,7 +751,7 @@ class StoreService(object):
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_stream(
+        return grpc.experimental.unary_unary(
             request,
             target,
             '/threadd.v1.StoreService/GetRecords',
@@ -778,7 +778,7 @@ class StoreService(object):
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_stream(
+        return grpc.experimental.unary_unary(
             request,
             target,
             '/threadd.v1.StoreService/ScanRecords',

@@ -58,6 +58,14 @@ def keep(turn: v1.Turn, format: str, record: Any) -> v1.Turn:
     return turn
 
 
+def record_of(turn: v1.Turn) -> Any:
+    """The turn's native form, parsed."""
+    try:
+        return jsontext.loads(turn.native.data, f"the native form of turn {turn.seq}")
+    except InvalidInput as error:
+        raise InvalidInput(f"{error}; export it as threadd") from None
+
+
 def as_object(value: Any, subject: str = "the record") -> Json:
     if not isinstance(value, dict):
         raise fields.wrong(subject, value, "an object")

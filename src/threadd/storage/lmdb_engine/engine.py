@@ -208,9 +208,12 @@ class LmdbEngine:
             writer.write_log()
             crash_point("before_commit")
         crash_point("after_commit")
+        self._note_commit(writer)
+        return writer.logged
+
+    def _note_commit(self, writer: LmdbWriter) -> None:
         if self._uncopied is not None:
             self._uncopied.update(writer.written_keys())
-        return writer.logged
 
     def _grow_map(self) -> bool:
         env = self._tables.env
@@ -228,6 +231,7 @@ class LmdbEngine:
             isinstance(error, lmdb.DiskError | lmdb.MapFullError)
             or any(os.strerror(code) in str(error) for code in disk.NO_ROOM)
             or shutil.disk_usage(self._directory).free < 64 * MIB
+            or not disk.can_grow(self._directory / DATA_FILE)
         ):
             return disk.disk_full()
         return Error(f"the store failed: {error}")

@@ -1,19 +1,16 @@
 """Where an export goes."""
 
 import gzip
-import hashlib
 import os
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import quote
 
 import zstandard
 
-_LONGEST_STEM = 200
+from threadd.formats.files.names import file_stem
 
 
 class FileNames:
@@ -23,11 +20,7 @@ class FileNames:
         self._taken: set[str] = set()
 
     def stem(self, thread_id: str) -> str:
-        # Neither hidden, nor like an option.
-        stem = re.sub(r"^[.-]", lambda found: f"%{ord(found[0]):02X}", quote(thread_id, safe=""))
-        if len(stem) > _LONGEST_STEM or stem.lower() in self._taken:
-            # `quote` leaves no plus sign.
-            stem = f"{stem[:_LONGEST_STEM]}+{hashlib.sha256(thread_id.encode()).hexdigest()[:16]}"
+        stem = file_stem(thread_id, distinct=file_stem(thread_id).lower() in self._taken)
         self._taken.add(stem.lower())
         return stem
 

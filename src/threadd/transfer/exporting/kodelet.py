@@ -8,9 +8,10 @@ from threadd.formats import messages
 from threadd.formats.files import values
 from threadd.formats.files.kodelet import COSTS, FORK, NAME, PROVIDER_FORMATS, TOKENS, read_usage
 from threadd.formats.files.settings import STATE_KEY
+from threadd.formats.files.values import record_of
 from threadd.formats.messages.fields import Json, optional_child
 from threadd.transfer.exporting import requests
-from threadd.transfer.exporting.source import Source, line, put, put_times, record_of
+from threadd.transfer.exporting.source import Source, line, put, put_times
 
 _PROVIDERS = {format: provider for provider, format in PROVIDER_FORMATS.items()}
 

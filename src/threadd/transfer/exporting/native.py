@@ -10,9 +10,10 @@ from threadd import v1
 from threadd.errors import InvalidInput
 from threadd.formats import messages
 from threadd.formats.files import chatgpt, claude_ai, message_lists, sharegpt, values
+from threadd.formats.files.values import record_of
 from threadd.formats.messages.fields import Json
 from threadd.transfer.exporting import kodelet, ore
-from threadd.transfer.exporting.source import Source, line, put, record_of
+from threadd.transfer.exporting.source import Source, line, put
 
 _REWRITTEN = {"ore": ore.write, "kodelet": kodelet.write}
 _LIST_KEY = {"gemini": "contents", "openai-responses": "input", sharegpt.NAME: "conversations"}

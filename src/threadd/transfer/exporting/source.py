@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from threadd import jsontext, v1
-from threadd.errors import InvalidInput, NotFound
+from threadd.errors import NotFound
 from threadd.formats.files import values
 from threadd.formats.files.settings import STATE_KEY
 from threadd.formats.messages.fields import Json
@@ -62,14 +62,6 @@ class Source:
     def left_out(self, count: int, what: str) -> None:
         if count:
             self.warn(f"left out {count:,} {what}")
-
-
-def record_of(turn: v1.Turn) -> Any:
-    """The turn's native form, parsed."""
-    try:
-        return jsontext.loads(turn.native.data, f"the native form of turn {turn.seq}")
-    except InvalidInput as error:
-        raise InvalidInput(f"{error}; export it as threadd") from None
 
 
 def put(record: Json, key: str, value: Any) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from threadd import entries, v1
+from threadd import v1
 
 if TYPE_CHECKING:
     from threadd import Client
@@ -26,22 +26,6 @@ def common_turns(
             break
         start += 1
     return start
-
-
-def after(own: list[v1.Entry], length: int) -> Iterator[v1.Entry]:
-    """The entries for a thread that has the first `length` turns, whatever its state."""
-    state: dict[str, str] = {}
-    start = 0
-    for index, entry in enumerate(own):
-        if entry.HasField("turn") and entry.turn.turn.seq <= length:
-            start = index + 1
-    for entry in own[:start]:
-        state.update(entry.state.values)
-        for key in entry.state.delete_keys:
-            state.pop(key, None)
-    yield v1.Entry(state=v1.ArchivedState(reset=True))
-    yield from entries.state_changes({}, state)
-    yield from own[start:]
 
 
 def _read(db: "Client", thread_id: str, after: int, last: int) -> Iterator[v1.Turn]:

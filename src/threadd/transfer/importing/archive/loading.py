@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from threadd import entries, v1
 from threadd.errors import InvalidInput, NotFound, Reason, quoted
-from threadd.transfer.importing.job import BATCH_BYTES, BATCH_TURNS
+from threadd.transfer.importing.job import ATTEMPTS, BATCH_BYTES, BATCH_TURNS
 
 if TYPE_CHECKING:
     from threadd import Client
@@ -43,13 +43,15 @@ class Loader:
 
     def load(self, request: v1.LoadRequest) -> v1.LoadResponse:
         needed = set().union(*map(entries.artifact_ids, request.entries))
-        try:
-            reply = self._load(request, needed - self._stored)
-        except NotFound as error:
-            if error.reason != Reason.ARTIFACT_NOT_FOUND:
-                raise
-            # One that was stored earlier has been deleted since.
-            reply = self._load(request, needed)
+        for attempts_left in reversed(range(ATTEMPTS)):
+            try:
+                reply = self._load(request, needed - self._stored)
+                break
+            except NotFound as error:
+                if error.reason != Reason.ARTIFACT_NOT_FOUND or not attempts_left:
+                    raise
+                # One was deleted since it was stored, perhaps by another import's release.
+                self._stored -= needed
         self._stored |= needed
         return reply
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from threadd import v1
+from threadd import entries, v1
 from threadd.client.methods import copy_of
 from threadd.errors import Conflict, Error, InvalidInput, NotFound, Reason, Unavailable, quoted
 from threadd.formats.files import values
@@ -71,7 +71,7 @@ class Restorer:
         holder = self._homes[header.shared_with] if header.shared else _Home()
         self._homes.pop(info.id, None)
         header.shared_with = holder.id
-        self._translate(header, own)
+        entries.rename(header, own, self._uids)
         for attempts_left in reversed(range(ATTEMPTS)):
             try:
                 home, outcome = self._place(header, own, holder.head)
@@ -82,17 +82,6 @@ class Restorer:
                     raise
         self._homes[info.id], self._uids[info.uid] = home, home.uid or info.uid
         self._report.count(outcome)
-
-    def _translate(self, header: v1.ArchivedThread, own: list[v1.Entry]) -> None:
-        """Name the threads that came earlier by their uids here."""
-        uids = self._uids
-        for lineage in (header.thread.lineage, *(each.lineage for each in header.ancestors)):
-            if lineage.source_uid:
-                lineage.source_uid = uids.get(lineage.source_uid, lineage.source_uid)
-                lineage.root_uid = uids.get(lineage.root_uid, lineage.root_uid)
-        for entry in own:
-            if writer := entry.turn.writer_uid:
-                entry.turn.writer_uid = uids.get(writer, writer)
 
     def _place(
         self, header: v1.ArchivedThread, own: list[v1.Entry], shared_head: str
@@ -137,7 +126,7 @@ class Restorer:
             self._report.turns_added += max(0, info.turn_count - length)
             return _Home()
         updated = info.updated_at.ToNanoseconds()
-        for batch, is_last in batches(comparing.after(own, length)):
+        for batch, is_last in batches(entries.after(own, length)):
             # Until it is whole it is older than the archive, so a later import goes on with it.
             info.updated_at.seconds, info.updated_at.nanos = divmod(updated - (not is_last), 10**9)
             del request.entries[:]
