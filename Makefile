@@ -7,14 +7,20 @@ BIOME := npx --yes @biomejs/biome@2.6.11
 # Empty without Node. scripts/clients.py then says what it skips.
 NODE_MODULES := $(if $(shell command -v npm),clients/typescript/node_modules/.installed)
 
-.PHONY: run test lint format generate
+.PHONY: run test test-slow soak lint format generate
 
 run: .venv/.runtime
 	@echo 'In another terminal: . .venv/bin/activate'
 	$(BIN)/threadd serve
 
 test: .venv/.dev $(NODE_MODULES)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile -m 'not slow' $(ARGS)
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -m slow
+
+soak: .venv/.dev
+	$(BIN)/pytest --soak --capture=no tests/proof/test_crashes.py tests/proof/test_model.py $(ARGS)
 
 lint: .venv/.dev $(OLD)/.installed $(NODE_MODULES)
 	$(BIN)/ruff check

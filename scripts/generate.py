@@ -7,7 +7,9 @@ import tempfile
 from importlib.resources import files
 from pathlib import Path
 
+import reference
 import unasync
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from grpc_tools import protoc
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -16,17 +18,21 @@ SOURCE = ROOT / "src"
 ASYNC_ONLY = {"__init__.py", "runtime.py", "merging.py"}
 
 
-def compile_protos(out: Path) -> None:
+def compile_protos(out: Path) -> FileDescriptorSet:
+    """Write the Python modules, and return the API with its comments."""
     api = sorted(str(path) for path in ROOT.glob("proto/threadd/v1/*.proto"))
     services = [path for path in api if "\nservice " in Path(path).read_text()]
     rows = str(SOURCE / "threadd/storage/rows.proto")
     includes = [f"-I{path}" for path in (ROOT / "proto", SOURCE, files("grpc_tools") / "_proto")]
-    runs = [[f"--python_out={out}", f"--pyi_out={out}", *api, rows]]
-    if services:
-        runs.append([f"--grpc_python_out={out}", *services])
-    for arguments in runs:
-        if protoc.main(["protoc", *includes, *arguments]):
-            sys.exit("protoc failed")
+    with tempfile.NamedTemporaryFile() as described:
+        for arguments in (
+            [f"--python_out={out}", f"--pyi_out={out}", *api, rows],
+            [f"--grpc_python_out={out}", *services],
+            [f"--descriptor_set_out={described.name}", "--include_source_info", *api],
+        ):
+            if protoc.main(["protoc", *includes, *arguments]):
+                sys.exit("protoc failed")
+        return FileDescriptorSet.FromString(described.read())
 
 
 def write_api_index(out: Path) -> None:
@@ -61,7 +67,7 @@ def write_sync_client(out: Path) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         out = Path(directory)
-        compile_protos(out)
+        api = compile_protos(out)
         write_api_index(out)
         write_sync_client(out)
         fresh = {
@@ -69,6 +75,7 @@ def main() -> None:
             for path in out.rglob("*")
             if path.is_file()
         }
+    fresh[ROOT / "docs/api.md"] = reference.markdown(api).encode()
     stale = [path for path, text in fresh.items() if not path.exists() or path.read_bytes() != text]
     if "--check" in sys.argv and stale:
         names = ", ".join(str(path.relative_to(ROOT)) for path in stale)
