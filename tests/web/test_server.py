@@ -15,7 +15,7 @@ from support.cli import Cli
 from support.web import say, viewing
 
 from threadd import Turn, v1
-from threadd.web import listing, markup
+from threadd.web import listing, markup, parts
 from threadd.web.app import VIEWS
 
 
@@ -190,6 +190,15 @@ def test_only_a_plain_last_word_is_taken_as_unfinished(typed, query):
 )
 def test_markdown_drops_no_text(text):
     assert "kept" in markup.prose(text).striptags()
+
+
+def test_a_call_is_summed_up_by_its_most_telling_argument():
+    def summary(**arguments):
+        return parts.summary(parts.arguments(v1.ToolCall(arguments=json.dumps(arguments))))
+
+    assert summary(description="List", command="ls\n/a/b/c/d/e") == "ls /a/b/c/d/e"
+    assert summary(content="x", file_path="/home/ann/app/src/main.py") == "…/app/src/main.py"
+    assert summary(city="Oslo", days=3) == "Oslo, 3"
 
 
 def test_the_viewer_names_no_other_site():

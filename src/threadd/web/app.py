@@ -27,7 +27,7 @@ VIEWS = {
     "/media": files.media,
     "/a/{code}": files.short_link,
 }
-PROBLEMS = {
+PROBLEMS: dict[type[Exception], tuple[int, str]] = {
     threadd.NotFound: (404, "Not found"),
     threadd.InvalidInput: (400, "That cannot be shown"),
     threadd.Unavailable: (503, "The daemon does not answer"),

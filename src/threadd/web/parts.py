@@ -1,5 +1,6 @@
 """What the templates need to know about a turn and its parts."""
 
+import re
 from typing import Any, NamedTuple
 
 import simplejson
@@ -66,7 +67,9 @@ def arguments(call: v1.ToolCall) -> dict[str, Text]:
 def summary(named: dict[str, Text]) -> str:
     """A call's arguments on one line."""
     telling = [named[name] for name in TELLING if name in named][:1]
-    return words.line(", ".join(value.text for value in telling or named.values()))
+    line = words.line(", ".join(value.text for value in telling or named.values()))
+    # The start of a long path is the same in every call.
+    return re.sub(r"^(/[^/ ]+){2,}((/[^/ ]+){3})$", r"…\2", line)
 
 
 def _parsed(text: str) -> Any:

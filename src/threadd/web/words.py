@@ -40,8 +40,8 @@ def cost(usage: Any) -> float:
 
 
 def money(amount: float) -> str:
-    """Without a sign: the currency is the writer's."""
-    return f"{amount:,.{4 if 0 < amount < 0.1 else 2}f}"
+    """Without a sign: the currency is the writer's. Zero means that none was stored."""
+    return f"{amount:,.{4 if amount < 0.1 else 2}f}" if amount else "–"
 
 
 def local(moment: datetime) -> datetime:
