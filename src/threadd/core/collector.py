@@ -26,20 +26,33 @@ def has_work(txn: Reader) -> bool:
 
 
 async def collect(store: Store) -> None:
-    """Free all that can be freed now. What a reader has pinned stays for a later call."""
+    """Free all that can be freed now. What a reader has pinned stays for a later call.
+
+    So may what comes loose meanwhile, or busy writers would keep this from ever returning.
+    """
+    async with store.collecting:
+        await _collect_segments(store)
+        while await store.read(any_under, keys.LOOSE_RECORDS):
+            await store.write(_free_records)
+            await asyncio.sleep(0.001)
+        while not store.backups and (blobs := await _ripe(store, keys.LOOSE_BLOB)):
+            for sha256 in blobs:
+                await discard_if_unused(store, sha256)
+            if len(blobs) < _LOOSE_AT_ONCE:
+                break
+
+
+async def _collect_segments(store: Store) -> None:
     pinned = store.pins.values()
     while segments := await _ripe(store, keys.LOOSE_SEGMENT):
+        is_all = len(segments) < _LOOSE_AT_ONCE
         while segments:
             segments = await store.write(_step, segments, pinned)
             crash_point("while_freeing")
             # Callers' writes come first.
             await asyncio.sleep(0.001)
-    while await store.read(any_under, keys.LOOSE_RECORDS):
-        await store.write(_free_records)
-        await asyncio.sleep(0.001)
-    while not store.backups and (blobs := await _ripe(store, keys.LOOSE_BLOB)):
-        for sha256 in blobs:
-            await discard_if_unused(store, sha256)
+        if is_all:
+            return
 
 
 async def discard_if_unused(store: Store, sha256: bytes) -> None:

@@ -28,6 +28,8 @@ class Store:
         self.pins: dict[object, bytes] = {}
         # The calls in progress over TCP: the alarm that ends each, and its token's key.
         self.bearers: dict[asyncio.Timeout, bytes] = {}
+        # Held while freeing, so that whoever gets it next finds no work half done.
+        self.collecting = asyncio.Lock()
         # Set once the daemon is stopping. Watches end, since they never would by themselves.
         self.draining = False
         self._sleepers: dict[bytes | None, set[asyncio.Event]] = {}

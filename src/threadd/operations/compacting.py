@@ -5,15 +5,16 @@ import time
 from collections.abc import Awaitable, Callable
 
 from threadd import v1
-from threadd.core import collector, sweeping, timers
+from threadd.core import changes, collector, sweeping, timers
 from threadd.core.store import Store
 from threadd.operations import traces
 from threadd.operations.stages import Stages
 from threadd.search import SearchIndex
 from threadd.storage import keys
 from threadd.storage.engine import Reader
+from threadd.storage.rows_pb2 import Change
 
-_READERS_SECONDS = 5.0
+_READERS_SECONDS = 3.0
 _POLL_SECONDS = 0.05
 
 
@@ -35,6 +36,8 @@ async def compact(
     store.wake_watchers()
 
     stages.begin("rebuilding the search index")
+    if store.peers:
+        await store.write(changes.record, Change())  # has the other daemons rebuild theirs
     await index.rebuild()
     stages.begin("trimming the change log")
     await timers.trim_log_upto(store, last_trace)
@@ -51,10 +54,16 @@ async def _free_deleted(store: Store) -> None:
         return [pin for pin, tip in pins if txn.get(keys.loose_segment(tip)) is not None]
 
     deadline = time.monotonic() + _READERS_SECONDS
-    await collector.collect(store)
-    while time.monotonic() < deadline and await store.read(in_the_way):
-        await asyncio.sleep(_POLL_SECONDS)
+    while True:
+        # Looked at before collecting too, since a read that ends meanwhile leaves its turns.
+        pinned = await store.read(in_the_way)
         await collector.collect(store)
-    for pin in await store.read(in_the_way):
+        pins = await store.read(in_the_way)
+        if not (pinned or pins):
+            return
+        if time.monotonic() > deadline:
+            break
+        await asyncio.sleep(_POLL_SECONDS)
+    for pin in pins:
         store.pins.pop(pin, None)
     await collector.collect(store)

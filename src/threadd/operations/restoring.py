@@ -55,7 +55,7 @@ async def restore(engine: Engine, file: BinaryIO, path: Path, progress: Progress
             progress(file.tell(), size)
     # Forgetting an entry that no one saw expires every cursor, and so every search index.
     await engine.write(changes.record, Change())
-    await engine.write(_end)
+    await engine.write(_end, await engine.read(lambda txn: txn.log_end()))
 
 
 def refuse_unfinished(txn: Reader) -> None:
@@ -91,6 +91,6 @@ def _append(upload: Path, piece: bytes) -> None:
         file.write(piece)
 
 
-def _end(txn: Writer) -> None:
-    txn.trim_log(txn.log_head())
+def _end(txn: Writer, log_end: int) -> None:
+    txn.trim_log(log_end)
     txn.delete(keys.RESTORING)

@@ -54,7 +54,7 @@ class Operations:
                     yield page.result()
                     page = asyncio.create_task(stages.pages.get())
                 elif not task.done():
-                    yield kind(progress=stages.current)
+                    yield kind(progress=stages.current)  # type: ignore[call-arg]
             task.result()
         finally:
             task.cancel()

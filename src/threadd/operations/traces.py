@@ -3,6 +3,7 @@
 import asyncio
 from itertools import islice
 
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from threadd import v1
@@ -14,6 +15,8 @@ from threadd.storage.engine import Reader, Writer
 from threadd.storage.rows_pb2 import Change, ReplyRow
 
 _SLICE = 200
+# Of messages, only maps get as far as being compared.
+_TEXT = (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES, FieldDescriptor.TYPE_MESSAGE)
 # The text in a reply that the daemon made up, and that a retrying caller cannot do without.
 _NOT_CONTENT = {
     "threadd.v1.Thread.uid",
@@ -35,7 +38,7 @@ async def blank_replies(store: Store, before: int) -> None:
 
 async def last_in_log(store: Store) -> int:
     """The position of the last entry that names something deleted, or 0."""
-    position, head = await store.read(lambda txn: (txn.log_floor(), txn.log_head()))
+    position, head = await store.read(lambda txn: (txn.log_floor(), txn.log_end()))
     last = 0
     while position < head:
         position, found = await store.read(_look_in_log, position, head)
@@ -58,7 +61,8 @@ def _blank_some(txn: Writer, low: bytes, before: int) -> bytes | None:
             if reply.ByteSize() != len(row.reply):
                 row.reply = reply.SerializeToString()
                 txn.put(keys.REPLY + rest, row.SerializeToString())
-    return keys.after(entries[-1][0]) if entries else None
+    # Not until none is left: busy writers add some after each slice.
+    return keys.after(entries[-1][0]) if len(entries) == _SLICE or size > MIB else None
 
 
 def _blank(txn: Reader, message: Message, held: Message) -> None:
@@ -73,9 +77,8 @@ def _blank(txn: Reader, message: Message, held: Message) -> None:
         elif field.message_type and not field.message_type.GetOptions().map_entry:
             for item in value:
                 _blank(txn, item, type(item)())
-        elif field.message_type or field.type in (field.TYPE_STRING, field.TYPE_BYTES):
-            if value != kept and field.full_name not in _NOT_CONTENT:
-                message.ClearField(field.name)
+        elif field.type in _TEXT and value != kept and field.full_name not in _NOT_CONTENT:
+            message.ClearField(field.name)
 
 
 def _look_in_log(txn: Reader, after: int, head: int) -> tuple[int, int]:

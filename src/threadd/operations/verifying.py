@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from threadd import v1
 from threadd.core import history
 from threadd.core.store import Store
-from threadd.errors import Error, Reason
+from threadd.errors import Error, Reason, quoted
 from threadd.operations import audit
 from threadd.operations.audit.ledger import CORRUPT, INCONSISTENT, Findings, name_threads
 from threadd.operations.stages import Stages
@@ -91,6 +91,9 @@ def _describe(txn: Reader, sha256: bytes, size: int, damage: str) -> v1.Problem 
             problem.message = f"the artifact's file {sha256.hex()} has another size than recorded"
         with suppress(DecodeError):
             name_threads(txn, _users(txn, artifact), problem)
+        if problem.thread_ids:
+            names = ", ".join(map(quoted, problem.thread_ids))
+            problem.message = f"an artifact of {names}: {problem.message}"
         return problem
     return None
 

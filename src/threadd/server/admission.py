@@ -9,18 +9,19 @@ from threadd.errors import Reason, failure
 class Admission:
     def __init__(self, max_calls: int, max_bytes: int) -> None:
         self._max_calls, self._max_bytes = max_calls, max_bytes
-        self._calls = self._bytes = 0
+        self.calls = self.refused = self._bytes = 0
 
     @contextmanager
     def admit(self, request_bytes: int) -> Iterator[None]:
-        if self._calls >= self._max_calls or self._bytes + request_bytes > self._max_bytes:
+        if self.calls >= self._max_calls or self._bytes + request_bytes > self._max_bytes:
+            self.refused += 1
             raise failure(
                 Reason.OVERLOADED, "the daemon has too many calls in hand; try again in a moment"
             )
-        self._calls += 1
+        self.calls += 1
         self._bytes += request_bytes
         try:
             yield
         finally:
-            self._calls -= 1
+            self.calls -= 1
             self._bytes -= request_bytes

@@ -21,11 +21,12 @@ def run(home: Home, store: str | None, path: Path, progress: Progress) -> v1.Bac
         raise InvalidInput(f"{path} is not a regular file; name a backup")
 
     async def fill(file: BinaryIO) -> None:
-        engine, _ = engines.open_engine(home, store)
+        engine, name = engines.open_engine(home, store)
         try:
             await restoring.restore(
                 engine, file, path, lambda done, size: progress(size + done, 2 * size)
             )
+            engines.remember(home, name)
         finally:
             await engine.close()
 

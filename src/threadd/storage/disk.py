@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -47,6 +48,16 @@ def size_of(directory: Path) -> int:
             with contextlib.suppress(FileNotFoundError):
                 total += os.stat(os.path.join(parent, name)).st_size
     return total
+
+
+def can_grow(file: Path) -> bool:
+    """Whether a quota or a limit on file sizes would let it. Another file is written to see."""
+    try:
+        with tempfile.TemporaryFile(dir=file.parent) as probe:
+            os.pwrite(probe.fileno(), b"\0", file.stat().st_size)
+    except OSError as error:
+        return error.errno not in NO_ROOM
+    return True
 
 
 def disk_full() -> Error:

@@ -1,0 +1,39 @@
+"""The daemon's log, which holds no text of any conversation."""
+
+import copy
+import logging
+import traceback
+from typing import Any
+
+
+def start() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(Discreet("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+
+
+class Discreet(logging.Formatter):
+    """Of an unforeseen exception it tells the type and the place. The message may quote a turn."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        if isinstance(record.args, tuple):
+            record = copy.copy(record)
+            record.args = tuple(
+                _described(arg) if isinstance(arg, BaseException) else arg
+                for arg in record.args or ()
+            )
+        return super().format(record)
+
+    def formatException(self, ei: Any) -> str:
+        error: BaseException | None = ei[1]
+        told: dict[int, str] = {}
+        while error is not None and id(error) not in told:
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            told[id(error)] = f"Traceback (most recent call last):\n{frames}{_described(error)}"
+            error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+        return "\nwhich led to\n".join(reversed(told.values()))
+
+
+def _described(error: BaseException) -> str:
+    ours = type(error).__module__.startswith("threadd.")
+    return str(error) if ours or isinstance(error, OSError) else type(error).__name__
