@@ -9,6 +9,8 @@ MIB = 1024 * KIB
 
 # Streams come in pages of about this size, so that a stock gRPC client can read them.
 PAGE_BYTES = MIB
+# A page looks at no more records than this.
+PAGE_RECORDS = 1024
 # Ids, names and keys.
 NAME_BYTES = KIB
 REQUEST_ID_BYTES = 128

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -21,7 +22,11 @@ _STORE_SERVICE = v1.Write.DESCRIPTOR.file.services_by_name["StoreService"]
 
 def method_for(request: Any) -> Any:
     """The descriptor of the call that takes this message, or this class of message."""
-    descriptor = request.DESCRIPTOR
+    return _method_taking(request.DESCRIPTOR)
+
+
+@cache
+def _method_taking(descriptor: Any) -> Any:
     # The calls for records are declared apart from their messages, with the store's.
     services = (*descriptor.file.services_by_name.values(), _STORE_SERVICE)
     for service in services:

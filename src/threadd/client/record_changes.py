@@ -20,8 +20,10 @@ class Change:
         """Set a record; with `if_absent`, only if there is none."""
         if not isinstance(value, bytes):
             raise InvalidInput(f"a record's value cannot be a {type(value).__name__}: give bytes")
-        put = build(v1.RecordPut, key=key_bytes(key), value=value, ttl=ttl, if_absent=if_absent)
-        return v1.RecordChange(put=put)
+        change = v1.RecordChange(put=None if ttl is None else build(v1.RecordPut, ttl=ttl))
+        put = change.put
+        put.key, put.value, put.if_absent = key_bytes(key), value, bool(if_absent)
+        return change
 
     @staticmethod
     def delete(key: Key) -> v1.RecordChange:

@@ -36,16 +36,14 @@ def write_records(call: Call, request: v1.WriteRecordsRequest) -> Step[v1.WriteR
         ]
         # It is activity for the thread's ttl, but none of its history, fields or state.
         if owner.thread is not None and any(counts):
-            owner.thread.touched = txn.now
-            threads.save(txn, owner.thread)
+            threads.keep_alive(txn, owner.thread)
         return v1.WriteRecordsResponse(counts=counts, version=txn.now)
 
     return step
 
 
 def live(txn: Reader, owner: bytes, key: bytes) -> RecordRow | None:
-    value = txn.get(keys.record(owner, key))
-    row = None if value is None else RecordRow.FromString(value)
+    row = _stored(txn, owner, key)
     return None if row is None or expired(row, txn.now) else row
 
 
@@ -84,7 +82,8 @@ def check_key(key: bytes, subject: str, allowed: int = KEY_BYTES) -> None:
 def replace(txn: Writer, owner: Owner, key: bytes, row: RecordRow) -> None:
     if owner.names is not None:
         row.scope.CopyFrom(owner.names)
-    _clear(txn, owner.key, key, keys.after(key))
+    if (old := _stored(txn, owner.key, key)) is not None and old.expires:
+        _delete(txn, owner.key, key, old.expires)
     _put(txn, owner.key, key, row)
 
 
@@ -103,14 +102,21 @@ def drop(txn: Writer, owner_prefix: bytes, most: int | None = None) -> int:
     return len(doomed)
 
 
+def _stored(txn: Reader, owner: bytes, key: bytes) -> RecordRow | None:
+    value = txn.get(keys.record(owner, key))
+    return None if value is None else RecordRow.FromString(value)
+
+
 def _prepare(call: Call, change: v1.RecordChange, at: str) -> bytes:
     """Check the change, and compress the value if it has one."""
     match change.WhichOneof("kind"):
         case "put":
-            check_key(change.put.key, f"{at}.put.key")
-            call.limits.check("max_turn_bytes", len(change.put.value), f"{at}.put.value")
-            times.checked_duration(change.put.ttl, f"{at}.put.ttl")
-            return frames.compress(change.put.value)
+            put = change.put
+            check_key(put.key, f"{at}.put.key")
+            call.limits.check("max_turn_bytes", len(value := put.value), f"{at}.put.value")
+            if put.HasField("ttl"):
+                times.checked_duration(put.ttl, f"{at}.put.ttl")
+            return frames.compress(value)
         case "delete_range":
             bounds(change.delete_range)
         case None:
@@ -125,14 +131,16 @@ def _apply(txn: Writer, owner: Owner, change: v1.RecordChange, frame: bytes) -> 
         return _clear(txn, owner.key, *bounds(change.delete_range))
     if change.delete:
         return _clear(txn, owner.key, change.delete, keys.after(change.delete))
-    key = change.refresh or change.put.key
-    row = live(txn, owner.key, key)
-    if not change.refresh:
-        if row is not None and change.put.if_absent:
+    row: RecordRow | None
+    if key := change.refresh:
+        if (row := live(txn, owner.key, key)) is None or not row.ttl:
             return 0
-        row = RecordRow(frame=frame, version=txn.now, ttl=times.nanos(change.put.ttl))
-    elif row is None or not row.ttl:
-        return 0
+    else:
+        put = change.put
+        key = put.key
+        if put.if_absent and live(txn, owner.key, key) is not None:
+            return 0
+        row = RecordRow(frame=frame, version=txn.now, ttl=times.nanos(put.ttl))
     row.expires = row.ttl and txn.now + row.ttl
     replace(txn, owner, key, row)
     return 1

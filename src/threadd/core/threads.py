@@ -105,6 +105,12 @@ def save(txn: Writer, row: ThreadRow) -> None:
     reindex(txn, set() if old is None else order_keys(old), order_keys(row))
 
 
+def keep_alive(txn: Writer, row: ThreadRow) -> None:
+    """Start the ttl again of a row that has no other change, and so keeps its places."""
+    row.touched = txn.now
+    txn.put(keys.thread(row.uid), row.SerializeToString())
+
+
 def reindex(txn: Writer, before: set[bytes], after: set[bytes]) -> None:
     for key in before - after:
         txn.delete(key)

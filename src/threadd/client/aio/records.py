@@ -11,6 +11,7 @@ from threadd.client.arguments import Seconds, build
 from threadd.client.record_changes import Change, Key, key_bytes, key_range
 from threadd.client.results import Record, Written
 from threadd.errors import InvalidInput
+from threadd.limits import PAGE_RECORDS
 
 
 class Records:
@@ -28,9 +29,13 @@ class Records:
         if isinstance(keys, bytes | str):
             raise InvalidInput("keys takes a list; get() takes one key")
         wanted = [key_bytes(key) for key in keys]
-        request = v1.GetRecordsRequest(scope=self._scope, keys=dict.fromkeys(wanted))
-        records = await Stream(self._connection, request, _records).all()
-        found = {record.proto.key: record for record in records}
+        found = {}
+        # Each call repeats its keys, so it gets no more than a page can answer.
+        for start in range(0, len(wanted), PAGE_RECORDS):
+            some = wanted[start : start + PAGE_RECORDS]
+            request = v1.GetRecordsRequest(scope=self._scope, keys=some)
+            async for record in Stream(self._connection, request, _records):
+                found[record.proto.key] = record
         return [found.get(key) for key in wanted]
 
     @runtime.opens

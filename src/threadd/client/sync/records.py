@@ -11,6 +11,7 @@ from threadd.client.results import Record, Written
 from threadd.client.sync.connection import Connection
 from threadd.client.sync.streams import Stream
 from threadd.errors import InvalidInput
+from threadd.limits import PAGE_RECORDS
 
 
 class Records:
@@ -28,9 +29,13 @@ class Records:
         if isinstance(keys, bytes | str):
             raise InvalidInput("keys takes a list; get() takes one key")
         wanted = [key_bytes(key) for key in keys]
-        request = v1.GetRecordsRequest(scope=self._scope, keys=dict.fromkeys(wanted))
-        records = Stream(self._connection, request, _records).all()
-        found = {record.proto.key: record for record in records}
+        found = {}
+        # Each call repeats its keys, so it gets no more than a page can answer.
+        for start in range(0, len(wanted), PAGE_RECORDS):
+            some = wanted[start : start + PAGE_RECORDS]
+            request = v1.GetRecordsRequest(scope=self._scope, keys=some)
+            for record in Stream(self._connection, request, _records):
+                found[record.proto.key] = record
         return [found.get(key) for key in wanted]
 
     def scan(

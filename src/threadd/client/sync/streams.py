@@ -8,7 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 from google.protobuf.message import Message
 
 from threadd import v1
-from threadd.client.methods import copy_of
+from threadd.client.methods import copy_of, method_for
 from threadd.client.results import ThreadInfo
 from threadd.client.sync import runtime
 from threadd.client.sync.connection import Closing, Connection
@@ -82,6 +82,17 @@ class Pages:
             self._resumable = False
 
 
+class Calls(Pages):
+    """The pages of a call that returns one at a time."""
+
+    def next(self, patience: Patience) -> Any:
+        if self._ended:
+            return None
+        page = self.connection.call(self._request, patience)
+        self._advance(page)
+        return page
+
+
 class Stream(Closing, Generic[T]):
     """An iterator over what a call streams. Close it to stop early."""
 
@@ -92,7 +103,8 @@ class Stream(Closing, Generic[T]):
         unpack: Callable[[Any], Iterable[T]],
         timeout: float | None = None,
     ) -> None:
-        self._pages = Pages(connection, request)
+        pages = Pages if method_for(request).server_streaming else Calls
+        self._pages = pages(connection, request)
         self._unpack = unpack
         self._timeout = timeout
         self._items: deque[T] = deque()

@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -24,7 +24,7 @@ from threadd.integrations.langgraph._nodes import (
     Node,
     image_of,
     items_of,
-    message_image,
+    message_images,
 )
 
 # A larger node gets a record of its own.
@@ -54,37 +54,37 @@ class Encoder:
             return [WRAPPED, kind.__name__, self.encode(wrapper.split(value))]
         return self._leaf(value)
 
-    def digests(self, values: Iterable[Any]) -> list[bytes]:
+    def digests(self, values: Sequence[Any]) -> list[bytes]:
         """Give each value a record of its own, however small."""
-        digests, known = [], self._known.digests
-        for value in values:
-            if type(value) not in PLAIN_MESSAGES:
-                digest = self._store(self.encode(value))
-            elif (image := message_image(value)) is None:
-                digest = self._store(self._leaf(value))
-            elif not (digest := known.get(image, b"")):
-                digest = self.fresh.digests[image] = self._store(self._leaf(value))
-            digests.append(digest)
-        return digests
+        known = self._known.digests.get
+        pairs = zip(values, message_images(values), strict=True)
+        return [known(image) or self._digest(value, image) for value, image in pairs]
 
     def sequence(self, items: Sequence[Node], kind: int = LIST) -> Node:
-        """Runs end where their content says, so an edit anywhere makes few new ones."""
-        loose: list[Node] = []
-        while items:
-            runs: list[Node] = []
-            start = 0
-            for end, item in enumerate(items, 1):
-                mark = item[0] if isinstance(item, bytes) else zlib.crc32(ormsgpack.packb(item))
-                if end - start > (_LONGEST_RUN if mark % _USUAL_RUN else 1):
-                    runs.append([RUN, self._store([LIST, *items[start:end]])])
-                    start = end
-            loose[:0], items = items[start:], runs
-        node = [kind, *loose]
+        """Runs end where their content says, so an edit anywhere makes few new ones.
+
+        The runs are a sequence in turn, and the items after the last of them stay loose.
+        """
+        runs: list[Node] = []
+        start = 0
+        for end, item in enumerate(items, 1):
+            mark = item[0] if isinstance(item, bytes) else zlib.crc32(ormsgpack.packb(item))
+            if end - start > (_LONGEST_RUN if mark % _USUAL_RUN else 1):
+                runs.append([RUN, self._store([LIST, *items[start:end]])])
+                start = end
+        if len(runs) > 1:
+            runs = [[RUN, self._store(self.sequence(runs))]]
+        node = [kind, *runs, *items[start:]]
         return self._store(node) if len(ormsgpack.packb(node)) > _INLINE_BYTES else node
 
+    def _digest(self, value: Any, image: bytes) -> bytes:
+        digest = self._store((self._leaf if type(value) in PLAIN_MESSAGES else self.encode)(value))
+        if image:
+            self.fresh.digests[image] = digest
+        return digest
+
     def _container(self, value: list[Any] | dict[Any, Any]) -> Node:
-        image = image_of(value)
-        if image is None:
+        if not (image := image_of(value)):
             return self._parts(value)
         is_vector = isinstance(value, list) and value and isinstance(value[0], float)
         if len(image) <= _WHOLE_BYTES or is_vector:
@@ -135,7 +135,8 @@ class Decoder:
 
     def decode(self, node: Node) -> Any:
         if isinstance(node, bytes):
-            return self._stored(node)
+            seen = self._known.images.get(node)
+            return _revive(*seen) if seen else self._stored(node)
         kind = node[0]
         if kind == LEAF:
             return self._serde.loads_typed((node[1], node[2]))
@@ -143,14 +144,12 @@ class Decoder:
             return _JOINS[node[1]](self.decode(node[2]))
         if kind == POINTER:
             return _TranscriptRef(*node[1:])
-        values = [self.decode(item) for item in items_of(node, self._nodes)]
+        values = list(map(self.decode, items_of(node, self._nodes)))
         return values if kind == LIST else dict(zip(values[::2], values[1::2], strict=True))
 
     def _stored(self, digest: bytes) -> Any:
-        if seen := self._known.images.get(digest):
-            return _revive(*seen)
         value = self.decode(self._nodes[digest])
-        if type(value) in PLAIN_MESSAGES and (image := message_image(value)):
+        if image := message_images([value])[0]:
             self._known.images[digest] = type(value), image
             if digest in self._known.nodes:
                 self._known.digests[image] = digest
@@ -159,13 +158,8 @@ class Decoder:
 
 def _revive(kind: Any, image: bytes) -> Any:
     """A copy of a message that the serializer made earlier, by the protocol of pickle."""
-    _, fields, extra = ormsgpack.unpackb(image)
-    message = kind.__new__(kind)
+    fields, message = ormsgpack.unpackb(image), kind.__new__(kind)
     message.__setstate__(
-        {
-            "__dict__": fields,
-            "__pydantic_extra__": extra,
-            "__pydantic_fields_set__": {*fields, *extra},
-        }
+        {"__dict__": fields, "__pydantic_extra__": {}, "__pydantic_fields_set__": set(fields)}
     )
     return message

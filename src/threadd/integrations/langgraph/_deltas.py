@@ -12,8 +12,9 @@ from langgraph.graph.message import add_messages
 from threadd.integrations.langgraph import _layout as layout
 from threadd.integrations.langgraph import _reading as reading
 from threadd.integrations.langgraph import _transcripts as transcripts
+from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._layout import Entry, Past, Row
-from threadd.integrations.langgraph._thread import Edit, Thread
+from threadd.integrations.langgraph._thread import Thread
 
 _PAGE_RECORDS = 512
 

@@ -5,7 +5,9 @@ from collections import OrderedDict
 from typing import Any, NamedTuple
 
 from threadd import v1
+from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._nodes import Memory
+from threadd.integrations.langgraph._pooling import Pool
 
 _BUDGET_BYTES = 64 * 2**20
 _THREAD_BYTES = 2048
@@ -33,6 +35,9 @@ class Known(Memory):
         self.newest = (0, b"")
         # A checkpoint's id, and the messages that its DeltaChannel was last found to hold.
         self.replayed: tuple[str, list[Any]] | None = None
+        self.pool = Pool[Edit]()
+        # The DeltaChannels. LangGraph saves no checkpoint until the writes to them are saved.
+        self.deltas: set[str] = set()
         self.size = _THREAD_BYTES
 
 

@@ -1,14 +1,14 @@
-"""The records of a LangGraph thread. Their values are MessagePack."""
+"""The records of a LangGraph thread."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import ormsgpack
 from langgraph.checkpoint.base import writes_sort_key
 
 from threadd import InvalidInput, v1
 from threadd.integrations.langgraph._nodes import Node
+from threadd.integrations.langgraph._packing import unpack
 
 CHECKPOINTS = b"lg/c"  # namespace, id, then \0, task, index: Write; or \1: Row
 NODES = b"lg/n"  # digest: a node
@@ -55,7 +55,7 @@ class Write(NamedTuple):
     value: Node
 
     def key(self, namespace: str, id: str) -> bytes:
-        place = digest(self.task_id) + self.position.to_bytes(4, signed=True)
+        place = digest(self.task_id)[:10] + self.position.to_bytes(4, signed=True)
         return checkpoint(namespace, id) + _WRITE + place
 
 
@@ -121,16 +121,12 @@ def run(id: object) -> bytes:
     return RUNS + digest(str(id))
 
 
-def pack(value: Any) -> bytes:
-    return ormsgpack.packb(value, default=tuple)
-
-
 def write_in(record: v1.Record) -> Write:
-    return Write(*ormsgpack.unpackb(record.value))
+    return Write(*unpack(record.value))
 
 
 def transcript_in(record: v1.Record) -> Transcript:
-    return Transcript(*ormsgpack.unpackb(record.value))
+    return Transcript(*unpack(record.value))
 
 
 def entries(descending: Iterable[v1.Record]) -> list[Entry]:
@@ -138,7 +134,7 @@ def entries(descending: Iterable[v1.Record]) -> list[Entry]:
     found: dict[bytes, Entry] = {}
     for record in descending:
         if is_row(record.key):
-            found[owner(record.key)] = Entry(Row(*ormsgpack.unpackb(record.value)), [])
+            found[owner(record.key)] = Entry(Row(*unpack(record.value)), [])
         elif entry := found.get(owner(record.key)):
             entry.writes.append(write_in(record))
     for entry in found.values():

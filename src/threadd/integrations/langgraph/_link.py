@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from threadd import v1
+from threadd import Client, v1
 from threadd.integrations._shared import AnyClient
 
 T = TypeVar("T")
@@ -31,6 +31,7 @@ async def settled(result: Any) -> Any:
 class Link:
     def __init__(self, client: AnyClient) -> None:
         self._client = client
+        self.blocking = isinstance(client, Client)
 
     async def call(self, request: Message) -> Any:
         return await settled(self._client.call(request))
@@ -45,10 +46,16 @@ class Link:
         stream = await settled(self._client.stream(request))
         return list(await settled(stream.all()))
 
-    async def get(self, scope: v1.Scope, keys: Iterable[bytes]) -> dict[bytes, v1.Record]:
-        pages = await self.pages(v1.GetRecordsRequest(scope=scope, keys=keys))
-        return {record.key: record for page in pages for record in page.records}
+    async def get(self, thread_id: str | None, keys: Iterable[bytes]) -> dict[bytes, v1.Record]:
+        """Those of the records that exist. Without a thread, they are the namespace's."""
+        found = await settled((await self._records(thread_id)).get_many(keys))
+        return {record.proto.key: record.proto for record in found if record}
 
-    async def scan(self, scope: v1.Scope, keys: v1.KeyRange, **options: Any) -> list[v1.Record]:
-        pages = await self.pages(v1.ScanRecordsRequest(scope=scope, range=keys, **options))
-        return [record for page in pages for record in page.records]
+    async def scan(self, thread_id: str | None, prefix: bytes, **options: Any) -> list[v1.Record]:
+        stream = await settled((await self._records(thread_id)).scan(prefix, **options))
+        return [record.proto for record in await settled(stream.all())]
+
+    async def _records(self, thread_id: str | None) -> Any:
+        if thread_id is None:
+            return self._client.records
+        return (await settled(self._client.thread(thread_id, check=False))).records

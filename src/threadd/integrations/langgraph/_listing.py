@@ -71,7 +71,7 @@ class Listing:
         namespace, before = self._namespace, self._before
         paged = namespace is not None and self._thread_id is not None and not self._id
         if namespace is not None and paged:
-            end = layout.checkpoint(namespace, before) if before else b""
+            end = layout.checkpoint(namespace, before) if before else None
             entries = await reading.page(thread, namespace, end, _PAGE_RECORDS)
         elif namespace is not None and self._id:
             entry = await reading.find(thread, namespace, self._id)

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 from threadd import Change, v1
 from threadd.integrations.langgraph import _deltas as deltas
 from threadd.integrations.langgraph import _layout as layout
+from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._known import Front
 from threadd.integrations.langgraph._layout import Row
-from threadd.integrations.langgraph._thread import Edit, Thread
+from threadd.integrations.langgraph._thread import Thread
 from threadd.integrations.langgraph._turns import MESSAGE_ID, turn_of
 
 _MARK = "langgraph.mark"

@@ -10,7 +10,7 @@ A node is the digest of a stored node, or a list that begins with its kind:
     [POINTER, transcript, head]
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import ormsgpack
@@ -65,17 +65,26 @@ class Memory:
         self.images: dict[bytes, tuple[Any, bytes]] = {}
 
 
-def image_of(value: Any) -> bytes | None:
-    """Exact bytes for a value that is made of built-in types only, many times faster than serde."""
+def image_of(value: Any) -> bytes:
+    """Exact bytes for a value that is made of built-in types only; for any other, none."""
     try:
         return ormsgpack.packb(value, option=_BUILTINS_ONLY)
     except ormsgpack.MsgpackEncodeError:
-        return None
+        return b""
 
 
-def message_image(message: Any) -> bytes | None:
-    """It goes by content and not by identity, because nodes edit messages in place."""
-    return image_of([type(message).__name__, message.__dict__, message.__pydantic_extra__])
+def message_images(values: Sequence[Any]) -> list[bytes]:
+    """For each plain message, the image of its fields, one of which tells its class.
+
+    That is many times faster than the serializer. Identity would be faster still, but a graph's
+    nodes may edit a message in place.
+    """
+    return [
+        image_of(value.__dict__)
+        if type(value) in PLAIN_MESSAGES and not value.__pydantic_extra__
+        else b""
+        for value in values
+    ]
 
 
 def links(node: Node) -> Iterator[Node]:

@@ -10,9 +10,10 @@ from threadd.integrations.langgraph import _deltas as deltas
 from threadd.integrations.langgraph import _layout as layout
 from threadd.integrations.langgraph import _mirror as mirror
 from threadd.integrations.langgraph import _transcripts as transcripts
+from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._layout import Entry, Row
 from threadd.integrations.langgraph._nodes import Node, reachable
-from threadd.integrations.langgraph._thread import Edit, Thread
+from threadd.integrations.langgraph._thread import Thread
 
 
 async def keep_latest(thread: Thread) -> None:
@@ -75,6 +76,7 @@ async def _delete(thread: Thread, choose: Callable[[list[Entry]], Awaitable[list
     unused = [record.key for record in records if layout.owner(record.key) in doomed]
     for table in (layout.NODES, layout.RUNS, layout.TRANSCRIPTS):
         unused += (r.key for r in await thread.scan(table, keys_only=True) if r.key not in needed)
+    edit.deletes_nodes = True
     edit.changes += map(Change.delete, unused)
     edit.changes.append(Change.put(layout.EPOCH, thread.known.epoch.value))
     front = await mirror.read_front(thread)

@@ -16,14 +16,14 @@ def config_of(thread_id: str, namespace: str, id: str) -> RunnableConfig:
 async def find(thread: Thread, namespace: str, id: str | None) -> Entry | None:
     """The checkpoint with this id, or without one the newest."""
     if id:
-        keys = layout.checkpoint(namespace, id), layout.past(namespace, id)
-        entries = layout.entries(await thread.scan(b"", *keys))
+        start, end = layout.checkpoint(namespace, id), layout.past(namespace, id)
+        entries = layout.entries(await thread.scan(b"", start=start, end=end))
     else:
-        entries = await page(thread, namespace, b"", 3)
+        entries = await page(thread, namespace, None, 2)
     return entries[0] if entries else None
 
 
-async def page(thread: Thread, namespace: str, end: bytes, records: int) -> list[Entry]:
+async def page(thread: Thread, namespace: str, end: bytes | None, records: int) -> list[Entry]:
     """The newest checkpoints below a key: at least one, if there is any."""
     while True:
         found = await thread.scan(layout.checkpoints(namespace), end=end, limit=records)

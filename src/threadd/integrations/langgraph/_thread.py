@@ -5,7 +5,6 @@ from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-import ormsgpack
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
@@ -13,9 +12,11 @@ from threadd import Change, Error, NotFound, Reason, v1
 from threadd.errors import failure, quoted
 from threadd.integrations.langgraph import _layout as layout
 from threadd.integrations.langgraph._codec import Decoder, Encoder
+from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._known import Cache, Known
 from threadd.integrations.langgraph._link import Link
 from threadd.integrations.langgraph._nodes import Node, items_of, reachable
+from threadd.integrations.langgraph._packing import pack, unpack, unpacked_size
 
 T = TypeVar("T")
 
@@ -28,19 +29,6 @@ _RACES = (Reason.RECORD_MISMATCH, Reason.HEAD_MOVED, Reason.THREAD_NOT_FOUND)
 
 class _MissingNodeError(Exception):
     pass
-
-
-class Edit:
-    """The changes of one commit."""
-
-    def __init__(self, encoder: Encoder) -> None:
-        self.encoder = encoder
-        self.changes: list[v1.RecordChange] = []
-        self.expected: dict[bytes, int] = {}
-        self.append: v1.AppendRequest | None = None
-
-    def put(self, key: bytes, value: Any, *, if_absent: bool = False) -> None:
-        self.changes.append(Change.put(key, layout.pack(value), if_absent=if_absent))
 
 
 class Thread:
@@ -86,13 +74,10 @@ class Thread:
         self._cache.forget(self.id)
 
     async def get(self, *keys: bytes) -> dict[bytes, v1.Record]:
-        return await self.link.get(self._scope, keys)
+        return await self.link.get(self.id, keys)
 
-    async def scan(
-        self, prefix: bytes, start: bytes = b"", end: bytes = b"", **options: Any
-    ) -> list[v1.Record]:
-        keys = v1.KeyRange(prefix=prefix, start=start, end=end)
-        return await self.link.scan(self._scope, keys, descending=True, **options)
+    async def scan(self, prefix: bytes, **options: Any) -> list[v1.Record]:
+        return await self.link.scan(self.id, prefix, descending=True, **options)
 
     def nodes(self, edit: Edit | None) -> Mapping[bytes, list[Any]]:
         return ChainMap(edit.encoder.fresh.nodes, self.known.nodes) if edit else self.known.nodes
@@ -105,7 +90,7 @@ class Thread:
             if len(found) < len(digests):
                 raise _MissingNodeError
             for key, record in found.items():
-                self._learn(key, ormsgpack.unpackb(record.value), len(record.value), record.version)
+                self._learn(key, unpack(record.value), record.value, record.version)
             roots = digests
 
     async def decode(self, roots: Sequence[Node], edit: Edit | None = None) -> list[Any]:
@@ -131,13 +116,21 @@ class Thread:
     def edit(self) -> Edit:
         salt = b""
         if self._encrypted and (sealed := self.known.epoch.value):
-            salt = self.serde.loads_typed(tuple(ormsgpack.unpackb(sealed)))
+            salt = self.serde.loads_typed(tuple(unpack(sealed)))
         return Edit(Encoder(self.serde, self.known, salt))
 
     async def commit(self, edit: Edit) -> list[Any]:
         """The replies to its changes and its append."""
+        if edit.deletes_nodes:
+            return await self._send(edit)
+        with self.known.pool.taking() as others:
+            for other in others:
+                edit.take_along(other)
+            return await self._send(edit)
+
+    async def _send(self, edit: Edit) -> list[Any]:
         known, fresh = self.known, edit.encoder.fresh
-        values = {layout.NODES + digest: layout.pack(node) for digest, node in fresh.nodes.items()}
+        values = {layout.NODES + digest: pack(node) for digest, node in fresh.nodes.items()}
         changes = [Change.put(key, value, if_absent=True) for key, value in values.items()]
         changes += [*edit.changes, Change.put(layout.TOUCH, b"")]
         request = self._write(changes, self._grounds(known) | edit.expected)
@@ -145,14 +138,14 @@ class Thread:
         written = replies[0]
         stored = zip(values.items(), fresh.nodes.values(), written.counts, strict=False)
         for (key, value), node, count in stored:
-            self._learn(key, node, len(value), count and written.version)
+            self._learn(key, node, value, count and written.version)
         known.digests.update(fresh.digests)
         return replies
 
-    def _learn(self, key: bytes, node: list[Any], size: int, version: int) -> None:
+    def _learn(self, key: bytes, node: list[Any], packed: bytes, version: int) -> None:
         known = self.known
         known.nodes[key.removeprefix(layout.NODES)] = node
-        known.size += 3 * size + 500  # with a message's images, and Python's own overhead
+        known.size += 3 * unpacked_size(packed) + 500  # with images and Python's overhead
         if version > known.newest[0]:
             known.newest = version, key
 
@@ -176,7 +169,7 @@ class Thread:
         return Known(found[layout.EPOCH]) if layout.EPOCH in found else None
 
     async def _begin(self, known: Known | None) -> Known:
-        salt = layout.pack(self.serde.dumps_typed(os.urandom(16))) if self._encrypted else b""
+        salt = pack(self.serde.dumps_typed(os.urandom(16))) if self._encrypted else b""
         fields = v1.ThreadFields(tags=[TAG])
         expected = {layout.EPOCH: known.epoch.version if known else 0}
         *_, written = await self.link.commit(

@@ -13,9 +13,10 @@ from langgraph.checkpoint.serde.types import (
 
 from threadd.integrations.langgraph import _layout as layout
 from threadd.integrations.langgraph import _reading as reading
+from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._layout import Row, Transcript
 from threadd.integrations.langgraph._nodes import POINTER, Node
-from threadd.integrations.langgraph._thread import Edit, Thread
+from threadd.integrations.langgraph._thread import Thread
 
 
 class Stored(NamedTuple):
@@ -50,7 +51,7 @@ def save(edit: Edit, namespace: str, id: str, stored: Stored) -> Transcript:
 def extended(edit: Edit, stored: Stored, entries: Sequence[_TranscriptEntry]) -> Stored:
     return stored._replace(
         ids=[*stored.ids, *(edit.encoder.encode(entry.message_id) for entry in entries)],
-        values=stored.values + edit.encoder.digests(entry.value for entry in entries),
+        values=stored.values + edit.encoder.digests([entry.value for entry in entries]),
     )
 
 

@@ -13,15 +13,23 @@ from langgraph.checkpoint.base import (
     get_checkpoint_id,
     get_checkpoint_metadata,
 )
-from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef, _TranscriptWrite
+from langgraph.checkpoint.serde.types import (
+    ERROR,
+    INTERRUPT,
+    _DeltaSnapshot,
+    _TranscriptRef,
+    _TranscriptWrite,
+)
 
+from threadd.integrations.langgraph import _deltas as deltas
 from threadd.integrations.langgraph import _layout as layout
 from threadd.integrations.langgraph import _mirror as mirror
 from threadd.integrations.langgraph import _transcripts as transcripts
+from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._layout import Past, Row, Write
 from threadd.integrations.langgraph._nodes import POINTER, WRAPPED, Node
 from threadd.integrations.langgraph._reading import config_of
-from threadd.integrations.langgraph._thread import Edit, Thread
+from threadd.integrations.langgraph._thread import Thread
 
 
 def namespace_of(config: RunnableConfig) -> str:
@@ -43,6 +51,7 @@ async def put(
     pointing = {k: v for k, v in values.items() if isinstance(v, _TranscriptRef | _TranscriptWrite)}
 
     async def step() -> None:
+        thread.known.deltas.update(deltas.counted(metadata))
         edit = thread.edit()
         nodes, lists = _encode(edit, values, thread.channel)
         described = edit.encoder.encode(metadata)
@@ -67,7 +76,11 @@ async def put(
 
 
 async def put_writes(
-    thread: Thread, config: RunnableConfig, writes: Sequence[tuple[str, str, int, str, Any]]
+    thread: Thread,
+    config: RunnableConfig,
+    writes: Sequence[tuple[str, str, int, str, Any]],
+    *,
+    in_a_run: bool = False,
 ) -> None:
     """Each is a Write with its value not yet encoded. Only special ones replace earlier ones."""
 
@@ -78,7 +91,11 @@ async def put_writes(
             write = Write(path, task_id, position, channel, edit.encoder.encode(value))
             key = write.key(namespace_of(config), config["configurable"]["checkpoint_id"])
             edit.put(key, write, if_absent=position >= 0)
-        await thread.commit(edit)
+        known, channels = thread.known, {channel for *_, channel, _ in writes}
+        # An error or an interrupt has no checkpoint after it.
+        followed = in_a_run and channels.isdisjoint([ERROR, INTERRUPT, *known.deltas])
+        if not (followed and await known.pool.offer(edit, blocking=thread.link.blocking)):
+            await thread.commit(edit)
 
     if writes:
         await thread.attempt(step, create=True)

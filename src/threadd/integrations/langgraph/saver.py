@@ -196,7 +196,7 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
         task_path: str,
     ) -> None:
         placed = [(task_path, task_id, index, *write) for index, write in enumerate(writes)]
-        await writing.put_writes(self._locate(link, config)[0], config, placed)
+        await writing.put_writes(self._locate(link, config)[0], config, placed, in_a_run=True)
 
     async def _prune(self, link: Link, ids: Sequence[str], strategy: str) -> None:
         if strategy not in _STRATEGIES:

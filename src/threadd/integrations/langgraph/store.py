@@ -28,7 +28,6 @@ from threadd.integrations.langgraph import _vectors as vectors
 from threadd.integrations.langgraph._layout import digest
 from threadd.integrations.langgraph._link import Link, finish, settled
 
-_SCOPE = v1.Scope(namespace=True)
 # After each comes the start of the item's dotted namespace, \0, and a digest of its whole name.
 _ITEMS, _VECTORS = b"lg/i", b"lg/v"
 _NAMESPACE_BYTES = 320
@@ -52,19 +51,18 @@ class ThreaddStore(BaseStore):
         self.ttl_config = ttl
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return finish(_Batch(Link(self._clients.sync()), self._index, blocking=True).run(ops))
+        return finish(_Batch(Link(self._clients.sync()), self._index).run(ops))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await _Batch(Link(await self._clients.aio()), self._index, blocking=False).run(ops)
+        return await _Batch(Link(await self._clients.aio()), self._index).run(ops)
 
 
 class _Batch:
     """As in LangGraph's own stores, reads see none of the batch's puts. Those commit together."""
 
-    def __init__(self, link: Link, index: vectors.Index | None, *, blocking: bool) -> None:
+    def __init__(self, link: Link, index: vectors.Index | None) -> None:
         self._link = link
         self._index = index
-        self._blocking = blocking
         self._changes: list[v1.RecordChange] = []
 
     async def run(self, ops: Iterable[Op]) -> list[Result]:
@@ -72,7 +70,7 @@ class _Batch:
         for op in ops:
             validate_op_namespace(op)
         named = {_ITEMS + _name(op) for op in ops if isinstance(op, GetOp | PutOp)}
-        stored = await self._link.get(_SCOPE, named) if named else {}
+        stored = await self._link.get(None, named)
         results: list[Result] = []
         for op in ops:
             result: Result = None
@@ -86,7 +84,8 @@ class _Batch:
             results.append(result)
         await self._put({_name(op): op for op in ops if isinstance(op, PutOp)}, stored)
         if self._changes:
-            await self._link.call(v1.WriteRecordsRequest(scope=_SCOPE, changes=self._changes))
+            scope = v1.Scope(namespace=True)
+            await self._link.call(v1.WriteRecordsRequest(scope=scope, changes=self._changes))
         return results
 
     async def _put(self, puts: dict[bytes, PutOp], stored: dict[bytes, v1.Record]) -> None:
@@ -140,7 +139,7 @@ class _Batch:
                 found.add(tuple(dotted.decode().split(".")[:-1]))
             else:
                 cut_short.append(record.key)
-        for record in (await self._link.get(_SCOPE, cut_short)).values() if cut_short else ():
+        for record in (await self._link.get(None, cut_short)).values():
             found.add(tuple(orjson.loads(record.value)["namespace"]))
         matching = {
             namespace[: op.max_depth]
@@ -150,11 +149,11 @@ class _Batch:
         return _window(sorted(matching, key=".".join), op)
 
     async def _scan(self, table: bytes, prefix: tuple[str, ...], **options: Any) -> list[v1.Record]:
-        return await self._link.scan(_SCOPE, v1.KeyRange(prefix=table + _dotted(prefix)), **options)
+        return await self._link.scan(None, table + _dotted(prefix), **options)
 
     async def _embed(self, method: str, texts: str | list[str]) -> Any:
         assert self._index
-        name = method if self._blocking else f"a{method}"
+        name = method if self._link.blocking else f"a{method}"
         return await settled(getattr(self._index.embeddings, name)(texts))
 
     def _refresh(self, op: GetOp | SearchOp, record: v1.Record) -> None:

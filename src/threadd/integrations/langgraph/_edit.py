@@ -1,0 +1,25 @@
+"""The changes of one commit."""
+
+from typing import Any
+
+from threadd import Change, v1
+from threadd.integrations.langgraph._codec import Encoder
+from threadd.integrations.langgraph._packing import pack
+
+
+class Edit:
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+        self.changes: list[v1.RecordChange] = []
+        self.expected: dict[bytes, int] = {}
+        self.append: v1.AppendRequest | None = None
+        # One that deletes nodes cannot take along others, which may refer to them.
+        self.deletes_nodes = False
+
+    def put(self, key: bytes, value: Any, *, if_absent: bool = False) -> None:
+        self.changes.append(Change.put(key, pack(value), if_absent=if_absent))
+
+    def take_along(self, other: "Edit") -> None:
+        self.changes += other.changes
+        self.encoder.fresh.nodes |= other.encoder.fresh.nodes
+        self.encoder.fresh.digests |= other.encoder.fresh.digests
