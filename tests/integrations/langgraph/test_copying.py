@@ -1,0 +1,75 @@
+import pytest
+from langchain_core.messages import AIMessage, RemoveMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.types import Command, interrupt
+from support.graphs import CHAT, STATES, Delta, chain, echo, held, history, said, say, shown
+
+from threadd.integrations.langgraph import ThreaddSaver
+
+COPY = {"configurable": {"thread_id": "copy"}}
+
+every_state = pytest.mark.parametrize("state", STATES)
+
+
+def confirm(state):
+    if state["messages"][-1].content == "ASK":
+        return {"messages": [AIMessage(interrupt("Sure?"), id="answer")]}
+
+
+def test_sqlite_checkpoints_are_copied_as_they_are(db, saver):
+    with SqliteSaver.from_conn_string(":memory:") as source:
+        say(chain(source, echo, confirm), "a", "ask")
+        say(chain(source), "b", config=COPY)
+        expected = list(source.list(None))
+        assert saver.copy_from(source, ["copy"]) == 3
+        assert [info.id for info in db.list()] == ["copy"]
+        assert saver.copy_from(source) == len(expected)
+    assert list(saver.list(None)) == expected
+    chain(saver, echo, confirm).invoke(Command(resume="yes"), CHAT)
+    assert shown(db) == ["a", "A", "ask", "ASK", "yes"]
+
+
+async def test_an_async_saver_is_copied(db, saver):
+    async with AsyncSqliteSaver.from_conn_string(":memory:") as source:
+        await chain(source).ainvoke(said("a"), CHAT)
+        assert await saver.acopy_from(source) == 3
+    assert shown(db) == ["a", "A"]
+
+
+@every_state
+def test_every_channel_is_copied_and_a_second_copy_catches_up(db, saver, state):
+    source = InMemorySaver()
+    theirs, ours = chain(source, state=state), chain(saver, state=state)
+    say(theirs, "a")
+    saver.copy_from(source)
+    say(theirs, "b")
+    theirs.update_state(CHAT, {"messages": [RemoveMessage("b")]})
+    saver.copy_from(source)
+    assert history(ours) == history(theirs)
+    say(ours, "c")
+    assert held(ours) == shown(db) == list("aABcC")
+
+
+@every_state
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_copied_thread_is_on_its_own(db, saver, state, exists):
+    graph = chain(saver, state=state)
+    say(graph, "a")
+    if exists:
+        db.create("copy")
+    saver.copy_thread("chat", "copy")
+    assert history(graph, COPY) == history(graph)
+    assert exists or db.thread("copy").info().lineage.source_id == "chat"
+    saver.delete_thread("chat")
+    say(graph, "b", config=COPY)
+    assert held(chain(ThreaddSaver(db), state=state), COPY) == shown(db, "copy") == list("aAbB")
+
+
+def test_a_pruned_delta_channel_is_copied_whole(daemon, namespace, saver):
+    say(chain(saver, state=Delta), "a", "b")
+    saver.prune(["chat"])
+    with daemon.connect(namespace=namespace + "2") as other:
+        assert ThreaddSaver(other).copy_from(saver) == 1
+        assert held(chain(ThreaddSaver(other), state=Delta)) == shown(other) == list("aAbB")
