@@ -152,6 +152,11 @@ async def test_an_id_that_is_taken_gives_way_to_the_composite_one(store, db):
     assert [each["session_id"] for each in await store.list_sessions("a")] == ["notes"]
 
 
+async def test_a_session_id_cannot_pass_for_a_composite_one(store):
+    await store.append({"project_key": "b", "session_id": "claude/a/s"}, [said("Mine")])
+    assert await store.load({"project_key": "a", "session_id": "s"}) is None
+
+
 async def test_racing_stores_keep_each_entry_once_and_each_project_apart(adb, store):
     keys = [KEY, KEY, KEY, KEY | {"project_key": "other"}]
     await asyncio.gather(

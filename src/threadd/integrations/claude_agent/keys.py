@@ -15,6 +15,7 @@ from threadd.formats.files import claude_code
 from threadd.integrations._history import composite
 
 PROJECT, SESSION, SUBPATH = "claude_project", "claude_session", "claude_subpath"
+_COMPOSITE = "claude"
 
 
 class Key(NamedTuple):
@@ -39,7 +40,7 @@ class Key(NamedTuple):
 
     @property
     def composite_id(self) -> str:
-        session = composite("claude", self.project, self.session)
+        session = composite(_COMPOSITE, self.project, self.session)
         return f"{session}/{self.subpath}" if self.subpath else session
 
     @property
@@ -63,7 +64,8 @@ def is_only_imported(thread: v1.Thread) -> bool:
 async def locate(db: Client, key: Key) -> tuple[str, v1.Thread | None]:
     """The id of the key's thread, and the thread if it exists."""
     own, plain = await asyncio.gather(_get(db, key.composite_id), _get(db, key.plain_id))
-    if own is None and (plain is None or key_of(plain) == key or is_only_imported(plain)):
+    is_free = plain is None or key_of(plain) == key or is_only_imported(plain)
+    if own is None and is_free and not key.plain_id.startswith(f"{_COMPOSITE}/"):
         return key.plain_id, plain
     return key.composite_id, own
 
