@@ -34,6 +34,7 @@ async def test_what_opens_is_awaited_entered_or_iterated(db):
         await chat.append(said("two"))
     assert not (await chat.info()).is_running
     assert [turn.text async for turn in chat.turns()] == ["one", "two"]
+    assert texts(await chat.turns().all()) == ["one", "two"]
     turns = await chat.turns(last=1)
     assert (turns.turn_count, texts(await turns.all())) == (2, ["two"])
     await adb.close()
@@ -151,3 +152,16 @@ async def test_the_manager_saves_by_itself(adb, tmp_path):
         assert (await anext(events)).kind == "created"
         assert texts((await anext(events)).turns) == ["hi"]
         assert texts(await chats.get_messages()) == ["hi"]
+
+
+def test_a_stream_that_was_read_leaves_nothing_for_the_next_event_loop(db, caplog, monkeypatch):
+    async def read():
+        async with threadd.aio.connect(**db.options) as adb:
+            assert await adb.list().all() == []
+
+    monkeypatch.setattr("threadd.client.aio.runtime._STATUS_SECONDS", 60)
+    asyncio.run(read())
+    caplog.clear()
+    for _ in range(20):
+        asyncio.run(read())
+    assert caplog.messages == []

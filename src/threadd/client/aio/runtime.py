@@ -14,7 +14,7 @@ from collections.abc import (
     Generator,
     Iterator,
 )
-from contextlib import AsyncExitStack, closing, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager, suppress
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -39,6 +39,8 @@ __all__ = [
     "sleep",
 ]
 
+_STATUS_SECONDS = 0.05
+
 P = ParamSpec("P")
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -58,6 +60,8 @@ class Channel:
         )
         self._stubs = Stubs(self._channel)
         self._merger = Merger(self._call_alone)
+        # Streams that have given their last page, and whose status is still on its way.
+        self._ending: set[Any] = set()
 
     async def call(self, request: Message, timeout: float | None) -> Any:
         try:
@@ -83,9 +87,14 @@ class Channel:
     def stream(self, request: Message) -> "Replies":
         with _typed_errors(self._target):
             stub = self._stubs[type(request)]
-            return Replies(stub(request, metadata=self._target.headers), self._target)
+            return Replies(stub(request, metadata=self._target.headers), self._target, self._ending)
 
     async def close(self) -> None:
+        # gRPC logs a traceback for a status that arrives after its event loop has closed.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STATUS_SECONDS):
+                while self._ending:
+                    await self._ending.pop().code()
         await self._channel.close(None)
 
     async def _call_alone(self, request: Message, timeout: float | None) -> Any:
@@ -97,19 +106,24 @@ class Channel:
 class Replies:
     """One attempt at a streaming call."""
 
-    def __init__(self, call: Any, target: Target) -> None:
+    def __init__(self, call: Any, target: Target, ending: set[Any]) -> None:
         self._call = call
         self._target = target
+        self._ending = ending
 
     async def read(self, timeout: float | None) -> Any:
         """The next reply, or None after the last. TimeoutError ends the call."""
         async with asyncio.timeout(timeout):
             with _typed_errors(self._target):
                 reply = await self._call.read()
+        if getattr(reply, "resume_token", None) == "":
+            self._ending.add(self._call)
+            self._call.add_done_callback(self._ending.discard)
         return reply if isinstance(reply, Message) else None
 
     def cancel(self) -> None:
-        self._call.cancel()
+        if self._call not in self._ending:
+            self._call.cancel()
 
 
 @contextmanager
