@@ -1,0 +1,7 @@
+import pytest
+from support.cli import Cli
+
+
+@pytest.fixture
+def cli(daemon, db):
+    return Cli(daemon.home, db.namespace)
