@@ -94,6 +94,7 @@ func (u *upload) RecvMsg(reply any) error {
 		u.live.CloseSend()
 		return u.live.RecvMsg(reply)
 	})
+	u.hangUp()
 	return withRequestID(err, u.requests[0])
 }
 

@@ -98,6 +98,9 @@ func (w *Watch) closed() bool {
 func (w *Watch) fetch() error {
 	page := copyOf(w.empty)
 	if err := w.pages.RecvMsg(page); err != nil {
+		if w.pages.ctx.Err() != nil { // no fault of the daemon, which may be silent for any time
+			return cancelled(w.pages.ctx)
+		}
 		return err
 	}
 	if w.attempts != w.pages.attempts {

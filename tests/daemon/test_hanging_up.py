@@ -4,6 +4,7 @@ import grpc
 import pytest
 from support.relay import Relay
 
+import threadd
 from threadd import v1
 from threadd.v1 import artifact_pb2_grpc
 
@@ -21,3 +22,9 @@ def test_an_upload_that_breaks_off_is_not_taken_for_whole(own_daemon, tmp_path):
     with own_daemon.connect() as db:
         assert db.artifacts().all() == [], "ATOMIC"
     assert "Traceback" not in own_daemon.log
+
+
+def test_an_upload_that_promises_a_size_must_give_it(db):
+    part = v1.PutArtifactRequest(scope=v1.Scope(namespace=True), data=b"start", size_follows=True)
+    with pytest.raises(threadd.InvalidInput, match="without a size"):
+        db.call(part)

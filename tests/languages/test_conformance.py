@@ -196,6 +196,21 @@ def test_a_file_that_cannot_be_read_leaves_no_artifact(client, chat, tmp_path):
     assert chat.artifacts().all() == []
 
 
+@pytest.mark.parametrize(
+    ("turn", "complaint"),
+    [
+        ({"role": "user", "content": "Hi"}, 'no field "content".*native'),
+        ({"role": "user", "parts": [{"text": "Hi"}]}, 'Part has no field "text"'),
+        ({"role": "user", "parts": [{"kind": {"text": "Hi"}}]}, "case, value"),
+        ({"role": "user", "usage": {"input_tokens": 1}}, 'no field "input_tokens"'),
+        ("Hi", "must be an object"),
+    ],
+)
+def test_javascript_loses_no_field_in_silence(drivers, db, chat, turn, complaint):
+    with refused("InvalidInput", complaint):
+        drivers("typescript").connect(environment(db)).append_unchecked("chat", request=turn)
+
+
 def test_go_refuses_text_that_is_not_utf8(drivers, db, chat, tmp_path):
     (tmp_path / "latin").write_bytes("blå".encode("latin-1"))
     with refused("InvalidInput", "UTF-8"):

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import time
 from contextlib import contextmanager
 
 from support.clients import said, texts
@@ -49,6 +50,20 @@ def test_an_artifact_gets_through_both_ways(driver, relay, chat, tmp_path):
     driver.fetch("chat", key="file", path=tmp_path / "fetched")
     assert (tmp_path / "fetched").read_bytes() == content
     assert relay.cuts == 4
+
+
+def test_a_cancelled_upload_leaves_nothing(client, chat, tmp_path):
+    """The source is a pipe, which runs dry until the call has been cancelled."""
+    for number in range(3):
+        os.mkfifo(pipe := tmp_path / str(number))
+        client.begin("put", "chat", key="part", path=pipe, cancel_ms=100)
+        with pipe.open("wb", buffering=0) as source:
+            source.write(b"the start")
+            time.sleep(0.2)
+        with refused("Cancelled"):
+            client.finish()
+    chat.put_artifact(b"whole", name="whole")
+    assert client.artifacts("chat") == ["whole"], "ATOMIC"
 
 
 def test_a_stream_that_cannot_resume_fails_rather_than_repeats(driver, relay, chat):

@@ -149,7 +149,7 @@ func (x *Artifact) GetCreatedAt() *timestamppb.Timestamp {
 	return nil
 }
 
-// One message of a PutArtifact. Only `data` is read from those after the first.
+// One message of a PutArtifact. Those after the first carry `data` and, with `size_follows`, `size`.
 type PutArtifactRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// See AppendRequest.request_id.
@@ -169,7 +169,10 @@ type PutArtifactRequest struct {
 	// The total length, if known. An upload of another length is refused.
 	Size *uint64 `protobuf:"varint,8,opt,name=size,proto3,oneof" json:"size,omitempty"`
 	// For importers: the short code that it had, which it keeps if it is new here and the code is free.
-	ShortCode     string `protobuf:"bytes,9,opt,name=short_code,json=shortCode,proto3" json:"short_code,omitempty"`
+	ShortCode string `protobuf:"bytes,9,opt,name=short_code,json=shortCode,proto3" json:"short_code,omitempty"`
+	// The last message gives `size`, and an upload without it is refused. For a length that is not
+	// known beforehand: some libraries, such as Node's, end a cancelled stream as if it were whole.
+	SizeFollows   bool `protobuf:"varint,10,opt,name=size_follows,json=sizeFollows,proto3" json:"size_follows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -265,6 +268,13 @@ func (x *PutArtifactRequest) GetShortCode() string {
 		return x.ShortCode
 	}
 	return ""
+}
+
+func (x *PutArtifactRequest) GetSizeFollows() bool {
+	if x != nil {
+		return x.SizeFollows
+	}
+	return false
 }
 
 // The reply of PutArtifact.
@@ -731,7 +741,7 @@ const file_threadd_v1_artifact_proto_rawDesc = "" +
 	"toolCallId\x129\n" +
 	"\n" +
 	"created_at\x18\n" +
-	" \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"\x9e\x02\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"\xc1\x02\n" +
 	"\x12PutArtifactRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12'\n" +
@@ -745,7 +755,9 @@ const file_threadd_v1_artifact_proto_rawDesc = "" +
 	"\x04data\x18\a \x01(\fR\x04data\x12\x17\n" +
 	"\x04size\x18\b \x01(\x04H\x00R\x04size\x88\x01\x01\x12\x1d\n" +
 	"\n" +
-	"short_code\x18\t \x01(\tR\tshortCodeB\a\n" +
+	"short_code\x18\t \x01(\tR\tshortCode\x12!\n" +
+	"\fsize_follows\x18\n" +
+	" \x01(\bR\vsizeFollowsB\a\n" +
 	"\x05_size\"G\n" +
 	"\x13PutArtifactResponse\x120\n" +
 	"\bartifact\x18\x01 \x01(\v2\x14.threadd.v1.ArtifactR\bartifact\"\x92\x01\n" +

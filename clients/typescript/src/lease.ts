@@ -7,6 +7,7 @@ import type { CallOptions, Connection, Method } from "./connection.js";
 import {
   failure,
   ignoring,
+  invalid,
   LeaseLost,
   Locked,
   messageOf,
@@ -65,6 +66,8 @@ export class Lease implements AsyncDisposable {
     options: LockOptions,
   ): Promise<Lease> {
     const { holder = `pid ${process.pid} on ${hostname()}`, ttlMs, waitMs = 0, preempt } = options;
+    if (!Number.isFinite(ttlMs ?? 0))
+      throw invalid(`ttlMs cannot be ${ttlMs}: give a finite number`);
     const ttl = ttlMs === undefined ? undefined : durationFromMs(ttlMs);
     const request = { threadId, holder, ttl, preempt };
     for (const pace = new Pace(); ;) {

@@ -33,13 +33,41 @@ export function newRequestId(): string {
 
 /** A request with an id on each write. The caller's stays as it is, to be sent again. */
 export function identified(schema: DescMessage, init: object): Message {
-  const request = checked(schema, () => create(schema, init as Message));
+  const request = checked(schema, () => {
+    refuseStrays(schema, init);
+    return create(schema, init as Message);
+  });
   if (!isMessage(request, BatchRequestSchema)) return withId(request);
   const writes = request.writes.map((write) => {
     const { value } = write.request;
     return value ? { ...write, request: { ...write.request, value: withId(value) } } : write;
   });
   return { ...request, writes } as Message;
+}
+
+/** Protobuf would drop in silence what it has no field for, such as a message's `content`. */
+function refuseStrays(schema: DescMessage, init: unknown): void {
+  if (typeof init !== "object" || init === null || Array.isArray(init) || init instanceof Date) {
+    throw new Error(`a ${schema.name} must be an object with its fields`);
+  }
+  for (const [name, value] of Object.entries(init)) {
+    if (name.startsWith("$") || value === undefined || value === null) continue;
+    const member = schema.members.find(({ localName }) => localName === name);
+    if (!member) {
+      const hint = schema.name === "Turn" ? "; give a provider's message to native()" : "";
+      throw new Error(`a ${schema.name} has no field ${JSON.stringify(name)}${hint}`);
+    }
+    if (value instanceof Map) throw new Error(`${name} cannot be a Map: give a plain object`);
+    if (member.kind === "field") {
+      const inner = member.fieldKind === "list" ? value : [value];
+      if (member.message && member.fieldKind !== "map")
+        for (const each of inner) refuseStrays(member.message, each);
+    } else if (!("case" in Object(value)) || value.case !== undefined) {
+      const chosen = member.fields.find(({ localName }) => localName === value.case);
+      if (!chosen) throw new Error(`${name} in a ${schema.name} must be a known { case, value }`);
+      if (chosen.message) refuseStrays(chosen.message, value.value);
+    }
+  }
 }
 
 function withId(request: Message): Message {

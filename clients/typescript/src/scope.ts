@@ -32,10 +32,13 @@ export class Scope {
    */
   async putArtifact(
     content: Uint8Array | AsyncIterable<Uint8Array>,
-    request: Rest<typeof v1.PutArtifactRequestSchema, "scope" | "data"> = {},
+    request: Rest<
+      typeof v1.PutArtifactRequestSchema,
+      "scope" | "data" | "size" | "sizeFollows"
+    > = {},
     options?: CallOptions,
   ): Promise<v1.Artifact> {
-    const header = { ...request, scope: this.scope };
+    const header = { ...request, scope: this.scope, sizeFollows: true };
     const chunks = chunked(content instanceof Uint8Array ? [content] : content);
     try {
       return (await this.#connection.call(putArtifact, header, options, chunks)).artifact!;
@@ -93,11 +96,15 @@ export class Scope {
 }
 
 async function* chunked(content: Iterable<Uint8Array> | AsyncIterable<Uint8Array>) {
+  let size = 0n;
   for await (const piece of content) {
     if (!(piece instanceof Uint8Array))
       throw invalid(`an artifact cannot be a ${typeof piece}: give bytes`);
     for (let start = 0; start < piece.length; start += CHUNK_BYTES) {
       yield { data: piece.subarray(start, start + CHUNK_BYTES) };
     }
+    size += BigInt(piece.length);
   }
+  // Node ends a cancelled stream as if it were whole, so only this tells the daemon that it is.
+  yield { size };
 }

@@ -94,6 +94,8 @@ async function obey(order: Order): Promise<unknown> {
       return chat.delete(request(v1.DeleteRequestSchema));
     case "say":
       return chat.append(threadd.text("user", order.text), {}, options);
+    case "append_unchecked":
+      return chat.append(order.request as object);
     case "append": {
       const { turns, ...rest } = request(v1.AppendRequestSchema);
       return chat.append(turns, rest);
@@ -116,7 +118,8 @@ async function obey(order: Order): Promise<unknown> {
       await db.app("shop").state.set(order.key, "app");
       return db.state.set(order.key, "namespace");
     case "put":
-      return (await chat.putArtifact(createReadStream(order.path), { name: order.key })).id;
+      return (await chat.putArtifact(createReadStream(order.path), { name: order.key }, options))
+        .id;
     case "fetch":
       return pipeline(chat.streamArtifact({ name: order.key }), createWriteStream(order.path));
     case "artifacts":

@@ -40,6 +40,10 @@ async def put(
         header.ClearField("data")
         async for piece in pieces:
             await upload.add(piece.data, store.limits)
+            if header.size_follows and piece.HasField("size"):
+                header.size = piece.size
+        if header.size_follows and not header.HasField("size"):
+            raise InvalidInput("size_follows is set, but the upload ended without a size")
         if header.HasField("size") and header.size != upload.size:
             raise InvalidInput(f"size is {header.size:,}, but {upload.size:,} bytes were sent")
 

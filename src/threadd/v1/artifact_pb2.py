@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from threadd.v1 import model_pb2 as threadd_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19threadd/v1/artifact.proto\x12\nthreadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/model.proto\"\xcf\x01\n\x08\x41rtifact\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nshort_code\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x04\x12\x0e\n\x06sha256\x18\x04 \x01(\t\x12\x12\n\nmedia_type\x18\x05 \x01(\t\x12\r\n\x05width\x18\x06 \x01(\r\x12\x0e\n\x06height\x18\x07 \x01(\r\x12\x0c\n\x04name\x18\x08 \x01(\t\x12\x14\n\x0ctool_call_id\x18\t \x01(\t\x12.\n\ncreated_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xd0\x01\n\x12PutArtifactRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12 \n\x05scope\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x04 \x01(\t\x12\x12\n\nmedia_type\x18\x05 \x01(\t\x12\x0e\n\x06opaque\x18\x06 \x01(\x08\x12\x0c\n\x04\x64\x61ta\x18\x07 \x01(\x0c\x12\x11\n\x04size\x18\x08 \x01(\x04H\x00\x88\x01\x01\x12\x12\n\nshort_code\x18\t \x01(\tB\x07\n\x05_size\"=\n\x13PutArtifactResponse\x12&\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x14.threadd.v1.Artifact\"v\n\x12GetArtifactRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x0c\n\x02id\x18\x02 \x01(\tH\x00\x12\x0e\n\x04name\x18\x03 \x01(\tH\x00\x12\x14\n\nshort_code\x18\x04 \x01(\tH\x00\x42\n\n\x08\x61rtifact\"K\n\x13GetArtifactResponse\x12&\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x14.threadd.v1.Artifact\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"N\n\x14ListArtifactsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"V\n\x15ListArtifactsResponse\x12\'\n\tartifacts\x18\x01 \x03(\x0b\x32\x14.threadd.v1.Artifact\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"v\n\x16ReleaseArtifactRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12 \n\x05scope\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\n\n\x02id\x18\x03 \x01(\t\x12\x11\n\x04name\x18\x04 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_name\"+\n\x17ReleaseArtifactResponse\x12\x10\n\x08released\x18\x01 \x01(\x04\x32\xe9\x02\n\x0f\x41rtifactService\x12P\n\x0bPutArtifact\x12\x1e.threadd.v1.PutArtifactRequest\x1a\x1f.threadd.v1.PutArtifactResponse(\x01\x12P\n\x0bGetArtifact\x12\x1e.threadd.v1.GetArtifactRequest\x1a\x1f.threadd.v1.GetArtifactResponse0\x01\x12V\n\rListArtifacts\x12 .threadd.v1.ListArtifactsRequest\x1a!.threadd.v1.ListArtifactsResponse0\x01\x12Z\n\x0fReleaseArtifact\x12\".threadd.v1.ReleaseArtifactRequest\x1a#.threadd.v1.ReleaseArtifactResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19threadd/v1/artifact.proto\x12\nthreadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/model.proto\"\xcf\x01\n\x08\x41rtifact\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nshort_code\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x04\x12\x0e\n\x06sha256\x18\x04 \x01(\t\x12\x12\n\nmedia_type\x18\x05 \x01(\t\x12\r\n\x05width\x18\x06 \x01(\r\x12\x0e\n\x06height\x18\x07 \x01(\r\x12\x0c\n\x04name\x18\x08 \x01(\t\x12\x14\n\x0ctool_call_id\x18\t \x01(\t\x12.\n\ncreated_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xe6\x01\n\x12PutArtifactRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12 \n\x05scope\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x04 \x01(\t\x12\x12\n\nmedia_type\x18\x05 \x01(\t\x12\x0e\n\x06opaque\x18\x06 \x01(\x08\x12\x0c\n\x04\x64\x61ta\x18\x07 \x01(\x0c\x12\x11\n\x04size\x18\x08 \x01(\x04H\x00\x88\x01\x01\x12\x12\n\nshort_code\x18\t \x01(\t\x12\x14\n\x0csize_follows\x18\n \x01(\x08\x42\x07\n\x05_size\"=\n\x13PutArtifactResponse\x12&\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x14.threadd.v1.Artifact\"v\n\x12GetArtifactRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x0c\n\x02id\x18\x02 \x01(\tH\x00\x12\x0e\n\x04name\x18\x03 \x01(\tH\x00\x12\x14\n\nshort_code\x18\x04 \x01(\tH\x00\x42\n\n\x08\x61rtifact\"K\n\x13GetArtifactResponse\x12&\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x14.threadd.v1.Artifact\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"N\n\x14ListArtifactsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"V\n\x15ListArtifactsResponse\x12\'\n\tartifacts\x18\x01 \x03(\x0b\x32\x14.threadd.v1.Artifact\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"v\n\x16ReleaseArtifactRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12 \n\x05scope\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\n\n\x02id\x18\x03 \x01(\t\x12\x11\n\x04name\x18\x04 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_name\"+\n\x17ReleaseArtifactResponse\x12\x10\n\x08released\x18\x01 \x01(\x04\x32\xe9\x02\n\x0f\x41rtifactService\x12P\n\x0bPutArtifact\x12\x1e.threadd.v1.PutArtifactRequest\x1a\x1f.threadd.v1.PutArtifactResponse(\x01\x12P\n\x0bGetArtifact\x12\x1e.threadd.v1.GetArtifactRequest\x1a\x1f.threadd.v1.GetArtifactResponse0\x01\x12V\n\rListArtifacts\x12 .threadd.v1.ListArtifactsRequest\x1a!.threadd.v1.ListArtifactsResponse0\x01\x12Z\n\x0fReleaseArtifact\x12\".threadd.v1.ReleaseArtifactRequest\x1a#.threadd.v1.ReleaseArtifactResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,21 +36,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ARTIFACT']._serialized_start=99
   _globals['_ARTIFACT']._serialized_end=306
   _globals['_PUTARTIFACTREQUEST']._serialized_start=309
-  _globals['_PUTARTIFACTREQUEST']._serialized_end=517
-  _globals['_PUTARTIFACTRESPONSE']._serialized_start=519
-  _globals['_PUTARTIFACTRESPONSE']._serialized_end=580
-  _globals['_GETARTIFACTREQUEST']._serialized_start=582
-  _globals['_GETARTIFACTREQUEST']._serialized_end=700
-  _globals['_GETARTIFACTRESPONSE']._serialized_start=702
-  _globals['_GETARTIFACTRESPONSE']._serialized_end=777
-  _globals['_LISTARTIFACTSREQUEST']._serialized_start=779
-  _globals['_LISTARTIFACTSREQUEST']._serialized_end=857
-  _globals['_LISTARTIFACTSRESPONSE']._serialized_start=859
-  _globals['_LISTARTIFACTSRESPONSE']._serialized_end=945
-  _globals['_RELEASEARTIFACTREQUEST']._serialized_start=947
-  _globals['_RELEASEARTIFACTREQUEST']._serialized_end=1065
-  _globals['_RELEASEARTIFACTRESPONSE']._serialized_start=1067
-  _globals['_RELEASEARTIFACTRESPONSE']._serialized_end=1110
-  _globals['_ARTIFACTSERVICE']._serialized_start=1113
-  _globals['_ARTIFACTSERVICE']._serialized_end=1474
+  _globals['_PUTARTIFACTREQUEST']._serialized_end=539
+  _globals['_PUTARTIFACTRESPONSE']._serialized_start=541
+  _globals['_PUTARTIFACTRESPONSE']._serialized_end=602
+  _globals['_GETARTIFACTREQUEST']._serialized_start=604
+  _globals['_GETARTIFACTREQUEST']._serialized_end=722
+  _globals['_GETARTIFACTRESPONSE']._serialized_start=724
+  _globals['_GETARTIFACTRESPONSE']._serialized_end=799
+  _globals['_LISTARTIFACTSREQUEST']._serialized_start=801
+  _globals['_LISTARTIFACTSREQUEST']._serialized_end=879
+  _globals['_LISTARTIFACTSRESPONSE']._serialized_start=881
+  _globals['_LISTARTIFACTSRESPONSE']._serialized_end=967
+  _globals['_RELEASEARTIFACTREQUEST']._serialized_start=969
+  _globals['_RELEASEARTIFACTREQUEST']._serialized_end=1087
+  _globals['_RELEASEARTIFACTRESPONSE']._serialized_start=1089
+  _globals['_RELEASEARTIFACTRESPONSE']._serialized_end=1132
+  _globals['_ARTIFACTSERVICE']._serialized_start=1135
+  _globals['_ARTIFACTSERVICE']._serialized_end=1496
 # @@protoc_insertion_point(module_scope)

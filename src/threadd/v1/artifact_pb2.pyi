@@ -32,7 +32,7 @@ class Artifact(_message.Message):
     def __init__(self, id: _Optional[str] = ..., short_code: _Optional[str] = ..., size: _Optional[int] = ..., sha256: _Optional[str] = ..., media_type: _Optional[str] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., name: _Optional[str] = ..., tool_call_id: _Optional[str] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class PutArtifactRequest(_message.Message):
-    __slots__ = ("request_id", "scope", "name", "tool_call_id", "media_type", "opaque", "data", "size", "short_code")
+    __slots__ = ("request_id", "scope", "name", "tool_call_id", "media_type", "opaque", "data", "size", "short_code", "size_follows")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     SCOPE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -42,6 +42,7 @@ class PutArtifactRequest(_message.Message):
     DATA_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     SHORT_CODE_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FOLLOWS_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     scope: _model_pb2.Scope
     name: str
@@ -51,7 +52,8 @@ class PutArtifactRequest(_message.Message):
     data: bytes
     size: int
     short_code: str
-    def __init__(self, request_id: _Optional[str] = ..., scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ..., name: _Optional[str] = ..., tool_call_id: _Optional[str] = ..., media_type: _Optional[str] = ..., opaque: bool = ..., data: _Optional[bytes] = ..., size: _Optional[int] = ..., short_code: _Optional[str] = ...) -> None: ...
+    size_follows: bool
+    def __init__(self, request_id: _Optional[str] = ..., scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ..., name: _Optional[str] = ..., tool_call_id: _Optional[str] = ..., media_type: _Optional[str] = ..., opaque: bool = ..., data: _Optional[bytes] = ..., size: _Optional[int] = ..., short_code: _Optional[str] = ..., size_follows: bool = ...) -> None: ...
 
 class PutArtifactResponse(_message.Message):
     __slots__ = ("artifact",)
