@@ -64,7 +64,7 @@ def add_turns(
     info, seqs, changed_keys = thread.info, [], []
     change, before = changes.about(thread), info.turn_count
 
-    def look(turn: Packed) -> object:
+    def look(txn: Writer, turn: Packed) -> object:
         return turn.id and any_under(txn, keys.turn_id(thread.root, keys.digest(turn.id)))
 
     for turn in txn.ahead(turns, look):

@@ -47,13 +47,17 @@ def erase(call: Call, request: v1.EraseRequest) -> Step[v1.EraseResponse]:
         else keys.order(namespace, keys.BY_CREATED)
     )
 
+    def remove_if_theirs(txn: Writer, uid: bytes) -> bool:
+        thread = threads.indexed(txn, uid)
+        if theirs := thread.info.user == user and app in (None, thread.info.app):
+            remove(txn, thread)
+        return theirs
+
     def step(txn: Writer) -> v1.EraseResponse:
         response = v1.EraseResponse()
-        for place, _ in list(txn.scan(index)):
-            thread = threads.indexed(txn, place[keys.RANK_BYTES :])
-            if thread.info.user == user and app in (None, thread.info.app):
-                remove(txn, thread)
-                response.threads += 1
+        uids = [place[keys.RANK_BYTES :] for place, _ in txn.scan(index)]
+        for uid in txn.ahead(uids, remove_if_theirs):
+            response.threads += remove_if_theirs(txn, uid)
         owner_prefix = keys.user_owner(namespace, user, app)
         keys_by_app: dict[str, list[str]] = {}
         for key, row in list(state.shared_rows(txn, owner_prefix)):

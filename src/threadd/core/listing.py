@@ -154,7 +154,8 @@ async def _cwds(store: Store, namespace: str) -> list[str]:
 
 
 def _rows(txn: Reader, entries: Iterator[tuple[bytes, bytes]]) -> Iterator[Placed]:
-    def load(entry: tuple[bytes, bytes]) -> Placed:
-        return entry[0], threads.indexed(txn, entry[0][keys.RANK_BYTES :])
+    return (_placed(txn, entry) for entry in txn.ahead(entries, _placed))
 
-    return map(load, txn.ahead(entries, load))
+
+def _placed(txn: Reader, entry: tuple[bytes, bytes]) -> Placed:
+    return entry[0], threads.indexed(txn, entry[0][keys.RANK_BYTES :])

@@ -35,6 +35,7 @@ class Peers:
     @contextmanager
     def telling_of_pin(self, segment: bytes) -> Iterator[None]:
         loop = asyncio.get_running_loop()
+        alarm: asyncio.TimerHandle
 
         def tell() -> None:
             nonlocal alarm

@@ -34,7 +34,7 @@ async def expire_by_default(store: Store, seconds: float) -> float:
         return [(uid, left(ThreadRow.FromString(row), txn.now)) for uid, row in rows]
 
     def expire(txn: Writer, uids: list[bytes]) -> None:
-        for uid in uids:
+        for uid in txn.ahead(uids, lambda txn, uid: expire(txn, [uid])):
             if (thread := threads.by_uid(txn, uid)) is not None and left(thread, txn.now) <= 0:
                 deleting.remove(txn, thread, expired=True)
 
@@ -94,7 +94,7 @@ def _due(txn: Reader) -> list[bytes]:
 
 def _fire(txn: Writer, due: list[bytes]) -> None:
     """It scans for none, or it would hold up every lease."""
-    for rest in txn.ahead(due, lambda rest: txn.get(keys.TIMER + rest)):
+    for rest in txn.ahead(due, lambda txn, rest: txn.get(keys.TIMER + rest)):
         if txn.get(keys.TIMER + rest) is None:
             continue
         txn.delete(keys.TIMER + rest)

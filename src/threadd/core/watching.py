@@ -129,7 +129,7 @@ def _read_page(txn: Reader, store: Store, namespace: str, cursor: Cursor, view: 
     page, size = _Page(cursor, txn.now), 0
     entries = txn.read_log(cursor.position, _PAGE_ENTRIES, cursor.uid or None)
 
-    def look(entry: LogEntry) -> None:
+    def look(txn: Reader, entry: LogEntry) -> None:
         change = Change.FromString(entry.payload)
         if change.namespace == namespace and change.HasField("event"):
             events.look(txn, change)

@@ -114,7 +114,7 @@ def _failing(error: Error) -> Step[v1.WriteResult]:
 
 def _all_or_none(txn: Writer, call: Call, steps: list[Step[v1.WriteResult]]) -> v1.BatchResponse:
     response, room = v1.BatchResponse(), _ReplyRoom(call, len(steps))
-    for index, step in enumerate(steps):
+    for index, step in enumerate(txn.ahead(steps, lambda txn, step: step(txn))):
         try:
             # For its own `now`: creation order and reference keys rely on it.
             with txn.savepoint():

@@ -146,7 +146,7 @@ def _some_turns(txn: Reader, spans: list[Span]) -> tuple[list[_StoredTurn], list
     turns: list[_StoredTurn] = []
     size = 0
 
-    def look(numbered: tuple[int, Span]) -> None:
+    def look(txn: Reader, numbered: tuple[int, Span]) -> None:
         segment, first, last = numbered[1]
         if txn.get(keys.segment(segment)) is not None:
             next(txn.scan(keys.turns(segment), keys.number(first), keys.number(last + 1)), None)

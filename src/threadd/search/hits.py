@@ -39,7 +39,7 @@ async def make(
 def _sources(txn: Reader, found: list[Found], turn_count: int) -> tuple[list[_Source], int]:
     sources: list[_Source] = []
     size = 0
-    for taken, one in enumerate(txn.ahead(found, lambda one: _source(txn, one, turn_count))):
+    for taken, one in enumerate(txn.ahead(found, lambda txn, one: _source(txn, one, turn_count))):
         if size >= PAGE_BYTES:
             return sources, taken
         if source := _source(txn, one, turn_count):

@@ -22,7 +22,7 @@ async def read_each(store: Store, rule: Callable[[Reader, T], R], items: Sequenc
 
     def some(txn: Reader, start: int) -> list[R]:
         answers, spent = [], 0.0
-        for at in txn.ahead(range(start, len(items)), lambda at: rule(txn, items[at])):
+        for at in txn.ahead(range(start, len(items)), lambda txn, at: rule(txn, items[at])):
             began = time.monotonic()
             answers.append(rule(txn, items[at]))
             # The first may have waited for a database, which holds no one up.

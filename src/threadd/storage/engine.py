@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
-from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, runtime_checkable
+from typing import Concatenate, NamedTuple, ParamSpec, Protocol, Self, TypeVar, runtime_checkable
 
 # Rises with any change to keys.py or rows.proto that an older release would misread.
 FORMAT_VERSION = 1
@@ -34,10 +34,11 @@ class Reader(Protocol):
         Finish with the iterator before writing under the same prefix.
         """
 
-    def ahead(self, items: Iterable[T], look: Callable[[T], object]) -> Iterable[T]:
+    def ahead(self, items: Iterable[T], look: Callable[[Self, T], object]) -> Iterable[T]:
         """The items, for a loop that reads about what `look` reads for each.
 
-        An engine that pays for each round trip calls `look` on the next few side by side.
+        An engine that pays for each round trip calls `look` on the next few side by side, in
+        transactions that it throws away.
         """
         return items
 

@@ -20,6 +20,7 @@ _DEFAULTS = {
     "tcp_user_timeout": "10000",
     "target_session_attrs": "read-write",
 }
+_WHERE = ("host", "hostaddr", "port", "service")
 _VARIABLES = {"connect_timeout": "PGCONNECT_TIMEOUT"}
 _HOW_TO_WRITE = (
     "write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any @, /, % or space in the"
@@ -45,7 +46,7 @@ class Address:
         if "@" in hosts + database or ports.strip("0123456789,"):
             raise InvalidInput(f"--store has an odd host, port or database; {_HOW_TO_WRITE}")
         user = quote(given["user"]) + "@" if "user" in given else ""
-        query = {key: given[key] for key in ("host", "hostaddr", "port", "service") if key in given}
+        query = {key: value for key, value in given.items() if key in _WHERE}
         place = ""
         if hosts and not set(hosts + ports) & set("/,:"):
             place = ":".join(filter(None, (query.pop("host"), query.pop("port", ""))))

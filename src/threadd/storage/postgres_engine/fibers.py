@@ -14,13 +14,13 @@ class Fiber(greenlet):
         super().__init__(self._attempt)
         self._work = work
         self.result: Any = None
-        self.error: Exception | None = None
+        self.raised: Exception | None = None
 
     def _attempt(self) -> None:
         try:
             self.result = self._work()
         except Exception as error:
-            self.error = error
+            self.raised = error
 
 
 def advance(fibers: Iterable[Fiber]) -> list[Fiber]:

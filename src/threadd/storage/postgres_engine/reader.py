@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from threadd.limits import MIB
 from threadd.storage import keys
@@ -97,12 +97,12 @@ class PostgresReader(Reader):
         rows = self._rows(prefix, *bounds(prefix, low, high), reverse)
         return ((key[cut:], value) for key, _, value in rows)
 
-    def ahead(self, items: Iterable[T], look: Callable[[T], object]) -> Iterator[T]:
+    def ahead(self, items: Iterable[T], look: Callable[[Self, T], object]) -> Iterator[T]:
         rest, count = iter(items), _FIRST_AHEAD
         yield from islice(rest, 1)
         while some := list(islice(rest, count)):
             enough = self._view.fetched_bytes + _AHEAD_BYTES
-            paused = [fibers.Fiber(partial(look, item)) for item in some]
+            paused = [fibers.Fiber(partial(look, self._scratch(), item)) for item in some]
             try:
                 while (paused := fibers.advance(paused)) and self._view.fetched_bytes < enough:
                     self._view.wait()
@@ -131,6 +131,9 @@ class PostgresReader(Reader):
             self._view.ask(_LOG, *page) if topic is None else self._view.ask(_TOPIC, *page, topic)
         )
         return [LogEntry(*row) for row in rows]
+
+    def _scratch(self) -> Self:
+        return self
 
     def _rows(
         self, prefix: bytes, start: bytes, stop: bytes, reverse: bool

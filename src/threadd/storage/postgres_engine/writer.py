@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
+from typing import Self
 
 from threadd.storage import keys
 from threadd.storage.postgres_engine.reader import PostgresReader, bounds
@@ -143,6 +144,9 @@ class PostgresWriter(PostgresReader):
             del changes.logged[logged:]
             changes.trim_upto = trim_upto
             raise
+
+    def _scratch(self) -> Self:
+        return type(self)(self._view, Changes(), self._delay)
 
     def _set(self, key: bytes, value: bytes | None) -> None:
         values = self.changes.values

@@ -52,7 +52,7 @@ async def run(pool: Pool, on_commit: Callable[[bool], None], jobs: list[Job]) ->
                 await run(pool, on_commit, [job])
         else:
             for job, outcome in zip(group, attempt.outcomes, strict=True):
-                job.finish(outcome.result, outcome.error)
+                job.finish(outcome.result, outcome.raised)
             if attempt.changes:
                 on_commit(bool(attempt.changes.logged))
 
@@ -154,7 +154,7 @@ class _Attempt:
             Strings(changes.values.keys() - puts.keys()),
             *(Strings(entry[column] for entry in changes.logged) for column in range(2)),
             changes.trim_upto,
-            not changes and any(outcome.error is None for outcome in self.outcomes),
+            not changes and any(outcome.raised is None for outcome in self.outcomes),
         )
         return verdict
 
