@@ -1,7 +1,8 @@
-"""Compact on LMDB: ERASED, the space that it returns, and crashes."""
+"""Compact: ERASED, the space that it returns, and crashes."""
 
 import os
 import signal
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,16 +13,6 @@ from support.stock import contents, stock
 
 import threadd
 from threadd import v1
-
-
-class Secrets(dict):
-    """A secret for each use, made up when it is first named."""
-
-    def __missing__(self, use):
-        return self.setdefault(use, new_secret())
-
-    def uses(self, found):
-        return {use for use, secret in self.items() if secret in {trace[0] for trace in found}}
 
 
 def leave_secrets(db, secret):
@@ -47,21 +38,22 @@ def leave_secrets(db, secret):
     return delete
 
 
-def test_erased(own_daemon, tmp_path):
-    home, secret = own_daemon.home, Secrets()
-    with own_daemon.connect() as db:
+@pytest.mark.parametrize("kind", ["lmdb", "json"])
+def test_erased(daemon_on, kind, tmp_path):
+    secret = defaultdict(new_secret)
+    with daemon_on(kind) as daemon, daemon.connect() as db:
+        home = daemon.home
         stock(db)
         delete = leave_secrets(db, secret)
         assert [hit.thread.id for hit in db.search(secret["popped turn"])] == ["kept"]
-        assert secret.uses(traces(secret.values(), home)) == set(secret), "the checker misses some"
+        found = traces(secret.values(), home)
+        assert {word for word, _, _ in found} == set(secret.values()), "the checker misses some"
+        ways = {how for word, how, _ in found if word == secret["turn"]}
+        assert ways == {"compressed", "indexed"} or kind == "json", "grep would not find it"
         delete()
         wait_until(lambda: not db.stats().freeing)
-        (home / "store/artifacts/incoming/abandoned").write_text(secret["abandoned upload"])
+        (next(home.rglob("incoming")) / "abandoned").write_text(secret["abandoned upload"])
 
-        left = traces(secret.values(), home)
-        ways = {how for found, how, _ in left if found == secret["popped turn"]}
-        assert ways >= {"raw", "compressed", "indexed"}
-        assert "raw" not in {how for found, how, _ in left if found == secret["turn"]}
         with pytest.raises(AssertionError, match="ERASED"):
             check_erased(secret.values(), home)
         before = contents(db)

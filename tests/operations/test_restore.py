@@ -91,6 +91,20 @@ def test_the_store_comes_from_the_flag_or_the_config(backup, home, tmp_path):
     assert not (other / "last-store").exists(), "a refusal changed the home's store"
 
 
+@pytest.mark.parametrize("kind", ["json", "postgres"])
+def test_any_kind_of_store_can_be_restored(backup, daemon_on, kind):
+    daemon = daemon_on(kind)
+    Cli(daemon.home)("restore", backup, *daemon.flags)
+    assert "not empty" in Cli(daemon.home)("restore", backup, *daemon.flags, status=1).err
+    with daemon, daemon.connect() as db:
+        [hit] = db.search("puffin")
+        chat = db.thread(hit.thread.id)
+        assert [chat.get_artifact(found.id) for found in chat.artifacts()] == [b"a file"]
+        assert db.verify() == []
+    if kind == "json":
+        assert "puffin" in (daemon.home / "threads/chat.json").read_text()
+
+
 def test_half_a_restore_is_never_served_and_can_be_done_again(backup, home):
     cli = Cli(home)
     cli.piped("restore", backup, env={"THREADD_DIE_AT": "while_restoring"}, status=-signal.SIGKILL)

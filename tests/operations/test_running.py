@@ -15,7 +15,7 @@ import grpc
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from support.cli import Cli
-from support.clients import refused, said, texts, thread_of, wait_until
+from support.clients import refused, said, thread_of, wait_until
 from support.turns import turn
 
 import threadd
@@ -36,8 +36,9 @@ def test_a_full_disk_fails_writes_keeps_reads_and_recovers(own_daemon, tmp_path)
         limit(3 << 20)
         with refused("DISK_FULL", "disk is full"):
             while True:
-                chat.append(said(text := os.urandom(50_000).hex()))
-                kept.append(text)
+                noise = os.urandom(50_000)
+                chat.append(turn("user", native={"format": "unknown", "data": noise}))
+                kept.append(noise)
         limit(1 << 20)
         for write in (
             lambda: chat.put_artifact(os.urandom(2 << 20)),
@@ -46,7 +47,7 @@ def test_a_full_disk_fails_writes_keeps_reads_and_recovers(own_daemon, tmp_path)
         ):
             with refused("DISK_FULL"):
                 write()
-        assert texts(chat.turns()) == kept
+        assert [turn.native for turn in chat.turns()] == kept
         assert db.verify() == []
         assert not os.listdir(tmp_path)
 

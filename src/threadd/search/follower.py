@@ -1,7 +1,6 @@
 """Keeps the index level with the change log, and a worker alive to hold it."""
 
 import asyncio
-import errno
 import logging
 import os
 import time
@@ -15,6 +14,7 @@ from threadd.errors import Error, Reason, failure
 from threadd.search import feed
 from threadd.search.index import Index
 from threadd.search.worker import Worker, WorkerFailed
+from threadd.storage import disk
 from threadd.storage.engine import Reader
 
 log = logging.getLogger(__name__)
@@ -143,7 +143,7 @@ class Follower:
 
 
 def unavailable(cause: Exception) -> Error:
-    full = os.strerror(errno.ENOSPC) in str(cause)
+    full = any(os.strerror(code) in str(cause) for code in disk.NO_ROOM)
     return failure(
         Reason.DISK_FULL if full else Reason.UNAVAILABLE,
         f"the search index cannot be brought up to date ({cause});"
