@@ -120,6 +120,20 @@ async def test_mirrored_and_imported_in_any_order_is_the_thread_that_an_import_m
     assert await store.load(KEY) == ENTRIES
 
 
+async def test_a_real_transcript_is_counted_once_and_leaves_an_import_nothing_to_add(
+    store, db, shared_data
+):
+    [path] = (shared_data / "claude-code").glob("258c7280-*.jsonl")
+    entries = [json.loads(line) for line in path.read_bytes().splitlines()]
+    key = KEY | {"session_id": path.stem}
+    for start in range(0, len(entries), 97):
+        await store.append(key, entries[start : start + 97])
+    assert run_import(db, path).turns_added == 0
+    [info] = db.list()
+    assert (info.turn_count, info.message_count, info.usage.output_tokens) == (1863, 491, 38899)
+    assert await store.load(key) == entries
+
+
 async def test_an_imported_session_can_be_resumed_with_its_subagents(store, db, take_in):
     helper = [said("Look", isSidechain=True, agentId="a1", sessionId=SESSION)]
     take_in([*ENTRIES, ENTRIES[2]])
