@@ -37,9 +37,7 @@ def read_exchanges(path: Path, count: int) -> list[Exchange]:
     def exchanges() -> Iterator[Exchange]:
         with path.open(encoding="utf-8") as lines:
             for line in lines:
-                conversation = json.loads(line)
-                if isinstance(conversation, dict):
-                    conversation = conversation["messages"]
+                conversation = json.loads(line)["messages"]
                 said = [m for m in conversation if m["role"] != "tool" and m.get("content")]
                 for question, answer in pairwise(said):
                     if (question["role"], answer["role"]) == ("user", "assistant"):

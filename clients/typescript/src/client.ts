@@ -140,7 +140,7 @@ export class Client extends Scope implements AsyncDisposable {
     return this.#connection.call(method, request, options);
   }
 
-  /** Makes any call that has many replies, such as `v1.StoreService.method.scanRecords`. */
+  /** Makes any call that has many replies, such as `v1.StoreService.method.usage`. */
   stream<I extends DescMessage, O extends DescMessage>(
     method: Method<"server_streaming", I, O>,
     request: Init<I>,

@@ -1,8 +1,10 @@
 import random
 import time
 import zlib
+from contextlib import closing
 from datetime import timedelta
 
+import pysqlite3
 import pytest
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.base import GetOp, InvalidNamespaceError, PutOp, SearchOp
@@ -68,7 +70,9 @@ def plain(item):
 def test_generated_operations_match_sqlite_store(store, seed):
     rng, hits = random.Random(seed), 0
     index = INDEX | {"text_fields": INDEX["fields"]}
-    with SqliteStore.from_conn_string(":memory:", index=index) as reference:
+    # Not every Python's own sqlite3 can load the extension for vectors.
+    with closing(pysqlite3.connect(":memory:", isolation_level=None)) as connection:
+        reference = SqliteStore(connection, index=index)
         for step in range(250):
             method, args, options = operation = generated_operation(rng, step)
             ours, theirs = (getattr(s, method)(*args, **options) for s in (store, reference))

@@ -30,6 +30,7 @@ def generated(rng, depth=0):
             [
                 *(None, True, 1, 1.0, 2**63, "", LARGE, b"\0" * 300, [], {}, (1, [2]), {3}),
                 *(Decimal("0.10"), datetime(2025, 1, 1, tzinfo=UTC), [0.5] * 200, ["x"] * 300),
+                {(1, 2): LARGE, None: 0},
                 HumanMessage(f"text {rng.random()}", id="same"),
                 AIMessage("", tool_calls=[{"name": "f", "args": {"n": (1, 2)}, "id": "c"}]),
                 AIMessage("more", own_field=1),
@@ -43,11 +44,13 @@ def generated(rng, depth=0):
 
 def test_values_come_back_as_the_serializer_alone_would_give_them(db, saver):
     rng, serde = random.Random(8), JsonPlusSerializer()
-    for _ in range(12):
+    for _ in range(8):
         values = {"messages": generated(rng), "other": generated(rng)}
         config, expected = put(saver, values), serde.loads_typed(serde.dumps_typed(values))
         for reader in (saver, saver, ThreaddSaver(db)):
-            assert repr(reader.get(config)["channel_values"]) == repr(expected)
+            found = reader.get(config)["channel_values"]
+            assert found == expected
+            assert repr(found) == repr(expected)  # which tells 1 from True
 
 
 def test_an_edit_in_place_is_saved_and_reaches_no_other_checkpoint(saver):

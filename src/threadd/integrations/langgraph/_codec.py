@@ -96,9 +96,12 @@ class Encoder:
         return digest
 
     def _parts(self, value: list[Any] | dict[Any, Any]) -> Node:
-        if isinstance(value, dict):
+        if isinstance(value, list):
+            return self.sequence([self.encode(item) for item in value])
+        # The serializer treats a tuple or a UUID in another way as a key than as a value.
+        if {str, int}.issuperset(map(type, value)):
             return self.sequence([self.encode(part) for part in chain(*value.items())], DICT)
-        return self.sequence([self.encode(item) for item in value])
+        return self._leaf(value)
 
     def _leaf(self, value: Any) -> Node:
         if isinstance(self._serde, EncryptedSerializer):
@@ -160,6 +163,11 @@ def _revive(kind: Any, image: bytes) -> Any:
     """A copy of a message that the serializer made earlier, by the protocol of pickle."""
     fields, message = ormsgpack.unpackb(image), kind.__new__(kind)
     message.__setstate__(
-        {"__dict__": fields, "__pydantic_extra__": {}, "__pydantic_fields_set__": set(fields)}
+        {
+            "__dict__": fields,
+            "__pydantic_extra__": {},
+            "__pydantic_fields_set__": set(fields),
+            "__pydantic_private__": None,
+        }
     )
     return message

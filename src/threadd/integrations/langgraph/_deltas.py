@@ -14,6 +14,7 @@ from threadd.integrations.langgraph import _reading as reading
 from threadd.integrations.langgraph import _transcripts as transcripts
 from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._layout import Entry, Past, Row
+from threadd.integrations.langgraph._nodes import Node
 from threadd.integrations.langgraph._thread import Thread
 
 _PAGE_RECORDS = 512
@@ -29,7 +30,8 @@ class Ancestors:
 
     async def trace(self, row: Row, channel: str) -> tuple[Past, list[Row]]:
         """The channel's past at a checkpoint, and the checkpoints that it comes from."""
-        seed, writes, path = None, [], {row.id: row}
+        writes: list[tuple[str, Node]] = []
+        seed, path = None, {row.id: row}
         while seed is None:
             if row.inherited is not None:
                 seed, earlier = row.inherited.get(channel, (None, []))

@@ -43,7 +43,7 @@ def _turn(message: BaseMessage) -> v1.Turn:
         failed = getattr(message, "status", None) == "error"
         content, turn.author = [parts.tool_result(call_id, turn.author, content, failed)], ""
     elif isinstance(message, AIMessage):
-        content += map(_call, message.invalid_tool_calls)
+        content += map(_call, [*message.tool_calls, *message.invalid_tool_calls])
         described = message.response_metadata
         turn.model = _name(described.get("model_name") or described.get("model"))
         turn.provider = _name(described.get("model_provider"))
@@ -67,9 +67,7 @@ def _part(block: Mapping[str, Any]) -> v1.Part | None:
         return v1.Part(text=well_formed(block["text"])) if block["text"] else None
     if kind == "reasoning":
         return v1.Part(reasoning=v1.Reasoning(text=well_formed(block.get("reasoning", ""))))
-    if kind == "tool_call":
-        return _call(block)
-    if kind == "invalid_tool_call":  # the message lists these too
+    if kind in ("tool_call", "invalid_tool_call"):  # the message's own lists are the whole ones
         return None
     if kind in ("image", "file", "audio", "video"):
         media_type = _name(block.get("mime_type"))
