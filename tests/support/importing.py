@@ -12,6 +12,7 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 # One for each format, named after it.
 SAMPLE = {path.stem: path for path in sorted(SAMPLES.glob("*.json*")) if path.stem in files.FORMATS}
 SESSION = "5e551000-0000-4000-8000-000000000001"
+ODD = [None, "", "\ud83d", -1, 1.5, 10**30, True, [], {}, [None], {"": {}}, [[]], "user", "a"]
 
 
 def read(data, format=None, origin=None):
@@ -36,6 +37,13 @@ def sample(format):
     if SAMPLE[format].suffix == ".json":
         return json.loads(text)
     return [json.loads(line) for line in text.splitlines()]
+
+
+def places(value):
+    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        if isinstance(child, dict | list):
+            yield from places(child)
 
 
 def jsonl(records):

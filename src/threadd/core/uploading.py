@@ -16,6 +16,7 @@ from threadd.core.once import Once, once
 from threadd.core.store import Store
 from threadd.crashpoints import crash_point
 from threadd.errors import Error, InvalidInput
+from threadd.formats.messages.writing.attachments import IMAGE_TYPES
 from threadd.images.checker import ImageChecker
 from threadd.limits import Limits, check_name
 from threadd.storage import disk, keys
@@ -52,7 +53,7 @@ async def put(
         content.short_code = header.short_code
         if not header.opaque:
             content.media_type = media_types.decide(claim, upload.start)
-        if content.media_type in media_types.IMAGES:
+        if content.media_type in IMAGE_TYPES:
             content.width, content.height = await images.size_of(upload.path, content.media_type)
 
         def refer(txn: Writer) -> v1.PutArtifactResponse:

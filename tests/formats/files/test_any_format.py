@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.importing import SAMPLE, jsonl, read, said, sample
+from support.importing import ODD, SAMPLE, jsonl, places, read, said, sample
 
 from threadd.errors import InvalidInput
 from threadd.formats import files
@@ -57,14 +57,22 @@ def test_roles_may_be_in_any_case(format):
     assert [said(c.turns) for c in found] == [said(c.turns) for c in read(records_of(format))[0]]
 
 
-def places(value):
-    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-        yield value, key
-        if isinstance(child, dict | list):
-            yield from places(child)
+@each_format
+def test_types_may_be_in_any_case_and_counts_may_have_a_point(format):
+    def retype(holder):
+        is_block = "type" in holder and holder.keys() & {"text", "call_id", "tool_use_id", "input"}
+        counts = {k: float(v) for k, v in holder.items() if "tokens" in k and type(v) is int}
+        return holder | counts | ({"type": f" {holder['type'].upper()}"} if is_block else {})
 
+    def content(records):
+        conversations, problems = read(records)
+        assert problems == []
+        return [
+            (turn.role, list(turn.parts), turn.usage) for c in conversations for turn in c.turns
+        ]
 
-ODD = [None, "", "\ud83d", -1, 1.5, 10**30, True, [], {}, [None], {"": {}}, [[]], "user", "a"]
+    retyped = json.loads(json.dumps(records_of(format)), object_hook=retype)
+    assert content(retyped) == content(records_of(format))
 
 
 @each_format
@@ -87,6 +95,11 @@ def test_an_unknown_format_is_refused_with_the_known_ones(text):
     with pytest.raises(files.UnknownFormat) as refusal:
         read(text)
     assert all(name in str(refusal.value) for name in files.FORMATS)
+
+
+def test_a_refusal_names_the_fault_that_hid_the_format():
+    with pytest.raises(files.UnknownFormat, match=r"line 2: not valid JSON.*NaN"):
+        read('{"other": 1}\n{"messages": NaN}\n')
 
 
 @pytest.mark.parametrize(

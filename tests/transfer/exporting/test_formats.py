@@ -21,7 +21,7 @@ def through(cli, db, tmp_path):
         (path := tmp_path / "source").write_bytes(
             source if isinstance(source, bytes) else json.dumps(source).encode()
         )
-        assert run_import(db, path).notices == []
+        assert run_import(db, path).skipped == 0
         return cli("export", "--all", "--format", format)
 
     return run

@@ -1,6 +1,7 @@
 """Importing threadd's own archive into a store that has some of it, and from a damaged file."""
 
 import json
+import random
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -8,7 +9,7 @@ from contextlib import suppress
 import pytest
 from support.archives import archive_of, portrait, tangle
 from support.clients import said, thread_of
-from support.importing import counts, jsonl, run_import, texts, threads
+from support.importing import ODD, counts, jsonl, places, run_import, texts, threads
 from support.turns import turn
 
 import threadd
@@ -180,6 +181,22 @@ def test_no_lost_or_spoiled_line_goes_unreported(daemon, lines, tmp_path):
                 assert run_import(other, path).skipped, (index, rest)
                 for id, thread in threads(other).items():
                     assert thread.turn_count == {"a": 2, "b": 1}[id]
+
+
+def test_a_wrong_value_anywhere_is_imported_or_reported(daemon, db, tmp_path):
+    tangle(db, "wrong", steps=12)
+    text, rng = archive_of(db, tmp_path / "archive").read_text(), random.Random(0)
+    reported = 0
+    for _ in range(20):
+        records = [json.loads(line) for line in text.splitlines()]
+        holder, key = rng.choice(list(places(records[1:])))
+        holder[key] = rng.choice([*ODD, "9999-12-31T23:59:59Z", 2**64 - 1])
+        (tmp_path / "wrong").write_text(jsonl(records))
+        with daemon.connect(namespace=uuid.uuid4().hex) as other:
+            causes = [notice.cause for notice in run_import(other, tmp_path / "wrong").notices]
+        assert not any("the daemon failed" in cause for cause in causes)
+        reported += bool(causes)
+    assert reported
 
 
 def test_a_changed_file_or_a_later_version_is_refused(other, lines, tmp_path):

@@ -59,6 +59,13 @@ def test_a_line_that_is_being_written_waits_for_the_next_import(cli, db, tmp_pat
     assert threads(db)[SESSION].title == "Shuttle jam"
 
 
+def test_an_unknown_role_is_noted_once(cli, tmp_path):
+    odd = {"messages": [{"role": "Customer", "content": "Hi"}]}
+    (path := tmp_path / "a.jsonl").write_text(jsonl([chat("a"), odd, odd]))
+    [warning] = cli("import", path).err.splitlines()
+    assert "line 2: messages with an unknown role" in warning
+
+
 def test_nothing_to_import_is_a_failure(cli, tmp_path):
     assert "no file is in a known format" in cli("import", tmp_path, status=1).err
     (path := tmp_path / "notes.txt").write_text("a list")

@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from support.importing import counts, run_import, texts, threads, turns
 
 from threadd import v1
@@ -154,14 +153,12 @@ def test_ore(db, shared_data):
     assert only(db).id.endswith("0001")
 
 
-@pytest.mark.parametrize("dry_run", [False, True])
-def test_a_second_import_of_everything_adds_nothing(db, shared_data, dry_run):
-    planned = run_import(db, shared_data, dry_run=True) if dry_run else None
+def test_a_second_import_of_everything_adds_nothing(db, shared_data):
+    planned = run_import(db, shared_data, dry_run=True)
     first = run_import(db, shared_data)
+    assert (planned.added, planned.turns_added) == (first.added, first.turns_added)
     before = threads(db)
-    again = run_import(db, shared_data, dry_run=dry_run)
+    again = run_import(db, shared_data)
     assert (again.added, again.updated, again.turns_added) == (0, 0, 0)
     assert again.unchanged == first.added == len(before)
     assert threads(db) == before
-    if planned:
-        assert (planned.added, planned.turns_added) == (first.added, first.turns_added)

@@ -103,6 +103,16 @@ def test_an_inline_image_becomes_an_artifact_unless_it_is_damaged(db, tmp_path):
     assert json.loads(turn.native.data) == record["messages"][0]
 
 
+@pytest.mark.parametrize(("data", "stored_as"), [(PNG, "image/png"), (b"BM\0", "image/bmp")])
+def test_an_image_keeps_its_type_unless_its_content_shows_another(db, tmp_path, data, stored_as):
+    url = f"data:image/bmp;base64,{base64.b64encode(data).decode()}"
+    record = chat([{"type": "image_url", "image_url": {"url": url}}], id="t")
+    (path := tmp_path / "a.json").write_text(json.dumps(record))
+    run_import(db, path)
+    image = turns(db, "t")[0].parts[0].image
+    assert (image.media_type, db.thread("t").get_artifact(image.artifact_id)) == (stored_as, data)
+
+
 def test_an_open_kodelet_database_without_cwd(db, tmp_path):
     record = sample("kodelet")
     as_json = [json.dumps(record[key]) for key in ("rawMessages", "usage", "metadata")]

@@ -74,10 +74,11 @@ _LOOK_AHEAD = 100
 class UnknownFormat(InvalidInput):
     """No record shows a known format. `problem` is set if none was even JSON."""
 
-    def __init__(self, problem: Problem | None = None) -> None:
-        found = f"line {problem.line}: {problem.cause}; " if problem else ""
+    def __init__(self, head: list[Item]) -> None:
+        problems = [item for item in head if isinstance(item, Problem)]
+        found = f"line {problems[0].line}: {problems[0].cause}; " if problems else ""
         super().__init__(f"{found}it is not in {A_KNOWN_FORMAT}")
-        self.problem = problem
+        self.problem = problems[0] if len(problems) == len(head) else None
 
 
 def split(stream: "io.BufferedReader[Any]") -> Iterator[Item]:
@@ -98,8 +99,7 @@ def read(
     last = head[-1]
     is_loose = not shown and isinstance(last, Record) and _is_message(last.value)
     if not (shown or is_loose or (format and insist)):
-        problems = [item for item in head if isinstance(item, Problem)]
-        raise UnknownFormat(problems[0] if len(problems) == len(head) else None)
+        raise UnknownFormat(head)
     chosen = FORMATS[format] if format else shown or FORMATS["openai-chat"]
     if isinstance(chosen, StreamFormat):
         yield from map(_dated, chosen.read(items, origin))

@@ -25,6 +25,7 @@ VERSION = 1
 _FIRST, _LAST = "threadd_archive", "threadd_archive_end"
 # What a user, an app or the namespace owns is handed on in pieces, since it has no bound.
 _PIECE_BYTES = 4 * MIB
+_CAUSE = 200
 
 
 def write(entries: Iterable[v1.Entry]) -> Iterator[bytes]:
@@ -83,7 +84,7 @@ class _Reader:
         try:
             entry = json_format.ParseDict(value, v1.Entry())
         except (json_format.Error, TypeError, ValueError, ArithmeticError, SystemError) as error:
-            cause = quoted(str(error).partition("\n")[0])
+            cause = str(error).partition("\n")[0].replace("Failed to parse ", "")[:_CAUSE]
             yield Problem(record.line, f"the record is no entry of an archive: {cause}")
         else:
             yield from self._add(entry, record)

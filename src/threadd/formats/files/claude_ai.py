@@ -39,7 +39,8 @@ def read(record: Any, origin: Origin) -> Conversation:
 
 
 def _read_message(message: Json) -> tuple[v1.Turn, Any]:
-    blocks = [block for block, _ in fields.blocks(message, "content") if not _is_blank(block)]
+    given = fields.blocks(values.with_plain_types(message), "content")
+    blocks = [block for block, _ in given if not _is_blank(block)]
     content = blocks or fields.optional_string(message, "text")
     turn = messages.to_turn("anthropic", {"role": "assistant", "content": content})
     if not (sender := values.kind(message, "sender")):

@@ -43,7 +43,8 @@ def to_turn(record: Json) -> v1.Turn:
     """What a record says by itself: a message, or else an event."""
     if (kind := values.kind(record, "type")) not in ("user", "assistant"):
         return v1.Turn(role="event")
-    turn = messages.to_turn("anthropic", fields.child(record, "message") | {"role": kind})
+    message = values.with_plain_types(fields.child(record, "message"))
+    turn = messages.to_turn("anthropic", message | {"role": kind})
     if kind == "user":
         turn.injected = _is_injected(record, turn)
     else:

@@ -83,7 +83,8 @@ class _Rollout:
         kind = values.kind(item, "type") or ("message" if "role" in item else "")
         if not _MESSAGE.fullmatch(kind):
             return v1.Turn(role="event")
-        turn = messages.to_turn("openai-responses", item | {"type": kind})
+        plain = values.with_plain_types(item) | {"type": kind, "role": values.kind(item, "role")}
+        turn = messages.to_turn("openai-responses", plain)
         if turn.role == "assistant":
             turn.model, turn.provider = self.model, self.provider
         elif turn.role == "user" and turn.parts and _WRAPPER.match(text := turn.parts[0].text):

@@ -47,7 +47,7 @@ def format_of(listed: list[Any]) -> str | None:
             return "openai-chat"
         content = message.get("content")
         for block in content if isinstance(content, list) else ():
-            found = found or _BLOCK_FORMATS.get(values.label(block, "type"))
+            found = found or _BLOCK_FORMATS.get(values.kind(block, "type"))
     return found
 
 
@@ -60,14 +60,16 @@ def read_message(format: str, message: Json) -> v1.Turn:
         return values.keep(turn, format, message)
     if is_respelled(format, message):
         # Native messages are sent to the vendor again, who knows one spelling.
-        message = message | {"role": role}
+        message = values.with_plain_types(message) | ({"role": role} if role else {})
     return values.keep(messages.to_turn(format, message), format, message)
 
 
 def is_respelled(format: str, message: Json) -> bool:
-    """Whether its native form has another role than was written."""
-    role = _role(format, message)
-    return role in _ROLES and role != message.get("role")
+    """Whether its native form spells a role or a type in another way than was written."""
+    if (role := _role(format, message)) and role not in _ROLES:
+        return False
+    has_other_role = bool(role) and role != message.get("role")
+    return has_other_role or values.with_plain_types(message) is not message
 
 
 def describe(format: str, turns: list[v1.Turn], record: Json) -> Conversation:
@@ -101,7 +103,7 @@ def _role(format: str, message: Json) -> str:
 
 
 def _is_item(value: Json) -> bool:
-    return bool(_ITEM.fullmatch(values.label(value, "type")))
+    return bool(_ITEM.fullmatch(values.kind(value, "type")))
 
 
 def _list_key(record: Json) -> str | None:

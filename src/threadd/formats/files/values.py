@@ -1,6 +1,7 @@
 """Ids, times and text, as files spell them."""
 
 import hashlib
+import operator
 import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
@@ -125,6 +126,18 @@ def label(holder: Any, *keys: str) -> str:
 def kind(holder: Any, key: str) -> str:
     """A role or a type, which may be in any letter case."""
     return label(holder, key).strip().lower()
+
+
+def with_plain_types(message: Json) -> Json:
+    """The message with its `type` and those of its blocks as vendors spell them; else itself."""
+    changed: Json = {}
+    if (plain := kind(message, "type")) and plain != message["type"]:
+        changed["type"] = plain
+    if isinstance(blocks := message.get("content"), list):
+        respelled = [with_plain_types(b) if isinstance(b, dict) else b for b in blocks]
+        if any(map(operator.is_not, respelled, blocks)):
+            changed["content"] = respelled
+    return message | changed if changed else message
 
 
 def thread_fields(**given: Any) -> v1.ThreadFields:

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from threadd import jsontext, v1
@@ -96,9 +97,10 @@ def tokens(holder: Json, key: str, at: str) -> int:
     value = holder.get(key)
     if value is None:
         return 0
-    if type(value) is not int or not 0 <= value <= _MOST_TOKENS:
+    # Tools that hold every number as a fraction write 12 as 12.0.
+    if type(value) not in (int, Decimal) or not 0 <= value <= _MOST_TOKENS or value != int(value):
         raise InvalidInput(f"{at}{key} is no count of tokens; give a whole number from 0 to 2^48")
-    return value
+    return int(value)
 
 
 def usage(*, prompt: int, output: int, cache_read: int, cache_write: int = 0) -> v1.Usage:

@@ -8,6 +8,7 @@ from google.protobuf.message import Message
 
 from threadd import v1
 from threadd.errors import Error, InvalidInput, NotFound, Reason
+from threadd.formats.messages.media import media_in
 from threadd.transfer.importing.history import History
 
 if TYPE_CHECKING:
@@ -62,11 +63,11 @@ class Destination:
         copy = v1.Turn()
         copy.CopyFrom(turn)
         for media in _inline_media(copy):
-            # Sources often mislabel images, so their content decides.
-            claimed = None if media.media_type.startswith("image/") else media.media_type
             # One that is refused, such as a damaged image, stays in its turn.
             with suppress(InvalidInput):
-                artifact = thread.put_artifact(media.inline, name=media.name, media_type=claimed)
+                artifact = thread.put_artifact(
+                    media.inline, name=media.name, media_type=media.media_type
+                )
                 media.artifact_id, media.media_type = artifact.id, artifact.media_type
         return copy
 
@@ -82,9 +83,4 @@ def has_media(turn: v1.Turn) -> bool:
 
 
 def _inline_media(turn: v1.Turn) -> Iterator[v1.Media]:
-    for part in turn.parts:
-        kind = part.WhichOneof("kind")
-        if kind == "tool_result":
-            yield from (media for media in part.tool_result.media if media.HasField("inline"))
-        elif kind in ("image", "file") and getattr(part, kind).HasField("inline"):
-            yield getattr(part, kind)
+    return (media for media in media_in(turn) if media.HasField("inline"))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from threadd import jsontext
 from threadd.errors import quoted
 from threadd.formats import files
-from threadd.formats.files import Archived, Conversation, Problem, UnknownFormat
+from threadd.formats.files import Archived, Conversation, Problem, UnknownFormat, chatgpt
 from threadd.limits import KIB, Limits
 from threadd.transfer.importing.archive import Restorer
 from threadd.transfer.importing.batching import Batcher
@@ -64,13 +64,14 @@ class Importer:
 
     def _take(self, file: File, is_named: bool, batcher: Batcher) -> Iterator[None]:
         """Import the file, pausing after each thing in it."""
-        name = file.origin.name
+        name, has_warned = file.origin.name, False
         with closing(Restorer(self._db, self._report, name, self._dry_run)) as restorer:
             for found in self._read(file, is_named):
                 if isinstance(found, Archived):
                     batcher.flush()
                     restorer.take(found)
                 else:
+                    has_warned = has_warned or self._warn_of_events(name, found)
                     self._drop_oversized(name, found)
                     batcher.add(Job(found, name, self._report.files))
                 yield
@@ -124,6 +125,15 @@ class Importer:
             self._report.notice(Notice("unfinished", name, problem.line, cause))
         else:
             self._report.skip(name, problem.line, problem.cause)
+
+    def _warn_of_events(self, name: str, conversation: Conversation) -> bool:
+        """Events are hidden and not searched, which in a list of messages comes as a surprise."""
+        if conversation.is_log or conversation.format == chatgpt.NAME:
+            return False
+        if has_events := any(turn.role == "event" for turn in conversation.turns):
+            cause = "messages with an unknown role, the first of them here, are kept as events"
+            self._report.notice(Notice("unknown_role", name, conversation.line, cause))
+        return has_events
 
     def _drop_oversized(self, name: str, conversation: Conversation) -> None:
         """A value that state cannot hold should not keep the messages out."""

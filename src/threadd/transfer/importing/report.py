@@ -9,9 +9,9 @@ Outcome = Literal["added", "updated", "unchanged"]
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that was not imported. Only `skipped` is a failure."""
+    """Something that was not imported as one would expect. Only `skipped` is a failure."""
 
-    kind: Literal["skipped", "unfinished", "empty"]
+    kind: Literal["skipped", "unfinished", "empty", "unknown_role"]
     file: str
     # 0 stands for the whole file.
     line: int

@@ -26,7 +26,11 @@ _SIGNATURES = {
     PDF: re.compile(rb"%PDF-"),
 }
 # The built-in table alone, so that a request does not depend on the machine.
-_BY_EXTENSION = mimetypes.MimeTypes().types_map[True] | {".webp": "image/webp"}
+_BY_EXTENSION = mimetypes.MimeTypes().types_map[True] | {
+    ".gz": "application/gzip",
+    ".md": "text/markdown",
+    ".webp": "image/webp",
+}
 
 
 def prepare(

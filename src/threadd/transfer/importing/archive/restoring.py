@@ -133,6 +133,7 @@ class Restorer:
             request.entries.extend(batch)
             thread = self._loader.load(request).thread
             self._report.turns_added += thread.turn_count - length
+            request.thread.ClearField("ancestors")
             request.expected_head, length = thread.head, thread.turn_count
         return _Home(thread.id, thread.uid, thread.head)
 
