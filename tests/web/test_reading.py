@@ -201,7 +201,7 @@ def test_a_long_thread_is_fetched_a_window_at_a_time(page, viewer, viewed):
     # A reader who has scrolled up is left in place, and the address leads back there.
     say(thread, "Late")
     expect(page.locator("#facts")).to_contain_text("5,001")
-    expect(page).to_have_url(re.compile("from=4[78]"))
+    expect(page).to_have_url(re.compile("from=4[89]"))
     page.reload()
     expect(turn(5001 - WINDOW)).to_be_in_viewport()
 

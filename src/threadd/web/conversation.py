@@ -10,7 +10,7 @@ from threadd import v1
 from threadd.errors import NotFound, Reason
 from threadd.web.visit import Visit
 
-WINDOW = 200
+WINDOW = 100
 ARTIFACTS_SHOWN = 100
 
 
@@ -24,6 +24,7 @@ class Window:
     last: int
     count: int
     cursor: str
+    size: int = WINDOW
 
 
 async def read(thread: threadd.aio.Thread, *, first: int = 0, last: int = 0) -> Window:

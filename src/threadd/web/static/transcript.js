@@ -6,9 +6,7 @@ import { fetchFragment } from "./server.js";
 
 const LOOK_AHEAD_PX = 1200;
 // Windows of hidden events take no room, so nothing else would end the fetching.
-const MOST_FETCHES = 10;
-// A reader at the end of a thread that grows by more than this skips to its new end.
-const MOST_CAUGHT_UP = 200;
+const MOST_FETCHES = 20;
 
 export class Transcript {
   #root;
@@ -49,7 +47,9 @@ export class Transcript {
     return this.#queue(async () => {
       if (cut <= this.last) this.#removeFrom(cut);
       this.count = count;
-      if (this.last < this.first || (following && count - this.last > MOST_CAUGHT_UP)) {
+      // A reader at the end of a thread that grew by more than a window skips to its new end.
+      const leftBehind = following && count - this.last > Number(this.#root.dataset.window);
+      if (this.last < this.first || leftBehind) {
         const turns = await this.#fetch({});
         this.#turns.replaceChildren(...turns.children);
         Object.assign(this, bounds(turns));
