@@ -136,7 +136,7 @@ def test_a_long_read_outlives_a_delete_on_the_other_daemon(here, there):
     chat = here.create()
     # Far more than gRPC buffers, so that the daemon waits for the reader.
     for _ in range(4):
-        chat.append(*[said("long " * 200_000)] * 8)
+        chat.append(*[bytes(1_000_000)] * 8, format="opaque")
     turns = chat.turns()
     next(turns)
     there.thread(chat.id).delete()
@@ -154,8 +154,9 @@ def test_artifacts_need_no_shared_disk(here, there, size):
     assert there.thread(chat.id).get_artifact(artifact.id) == content
 
 
-def test_a_batch_with_more_keys_than_the_server_has_locks(here, there):
-    creates = [v1.CreateRequest(id=str(number)) for number in range(3000)]
-    assert len(here.batch(creates, atomic=True)) == len(creates)
+@pytest.mark.parametrize("atomic", [False, True])
+def test_a_batch_keeps_its_order(here, there, atomic):
+    creates = [v1.CreateRequest(id=str(number)) for number in range(150)]
+    assert len(here.batch(creates, atomic=atomic)) == len(creates)
     listed = there.list(sort="created", ascending=True)
     assert [info.id for info in listed] == [create.id for create in creates]

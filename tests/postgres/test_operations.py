@@ -34,6 +34,7 @@ def test_compact_erases_from_the_tables_and_from_every_index(
     chat.state["key"] = state
     chat.put_artifact(file.encode())
     assert there.search(turn).all()
+    quiet = there.thread(kept.id).watch()
     sql(url, "analyze")
     sql(url, "checkpoint")
     assert {trace[0] for trace in traces(secrets, *places)} == set(secrets)
@@ -44,3 +45,6 @@ def test_compact_erases_from_the_tables_and_from_every_index(
     assert there.search("stays").all()
     check_erased(secrets, places[2])
     assert texts(kept.turns()) == ["stays"]
+    kept.append(said("news"))
+    with quiet:
+        assert texts(next(quiet).turns) == ["news"], "a watcher on the other daemon goes on"

@@ -41,10 +41,10 @@ def test_the_stores_name_has_no_password(url, name):
     assert Address.parse(url).name == name
 
 
-@pytest.mark.parametrize("odd", ["a@{}", "{}/a", "a/{}", "{}%zz", "a?{}", "a {}"])
+@pytest.mark.parametrize("odd", ["a@{}", "{}/a", "a/{}", "{}%zz", "a/?{}", "a {}"])
 def test_a_password_that_was_not_escaped_is_not_repeated(odd):
     with pytest.raises(threadd.InvalidInput, match="percent-encoded") as refusal:
-        Address.parse(f"postgresql://me:{odd.format(PASSWORD)}@db/chats".replace("a?", "a/?"))
+        Address.parse(f"postgresql://me:{odd.format(PASSWORD)}@db/chats")
     assert PASSWORD not in str(refusal.value)
 
 
@@ -52,6 +52,12 @@ def test_a_database_that_is_not_there_is_named(postgres_server, tmp_path):
     url = postgres_server.url("absent").replace("postgres@", f"postgres:{PASSWORD}@")
     said = Cli(tmp_path)("serve", "--store", url, status=1).err
     assert 'database "absent" does not exist' in said
+    assert PASSWORD not in said
+
+
+def test_a_connection_string_that_is_no_url_is_not_repeated(tmp_path):
+    said = Cli(tmp_path)("serve", "--store", f"host=db password={PASSWORD}", status=1).err
+    assert "postgresql://" in said
     assert PASSWORD not in said
 
 

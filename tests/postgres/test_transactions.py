@@ -116,6 +116,15 @@ async def test_a_slow_write_is_not_starved_by_quick_ones(engines):
     assert await engines[0].read(lambda txn: txn.get(keys.thread(A))) == b"%d" % (quick + 1)
 
 
+async def test_a_write_to_more_keys_than_the_server_has_locks(engines):
+    def fill(txn):
+        for number in range(25_000):
+            txn.put(keys.thread(number.to_bytes(16)), b"")
+
+    await engines[0].write(fill)
+    assert await engines[1].read(lambda txn: sum(1 for _ in txn.scan(keys.THREAD))) == 25_000
+
+
 async def test_a_group_runs_as_if_in_order(engines):
     def step(txn, number):
         before = [int(value) for _, value in txn.scan(keys.turns(A), reverse=True)]

@@ -14,7 +14,8 @@ def get_records(txn: Reader, call: Call, request: v1.GetRecordsRequest) -> v1.Ge
     token = request.resume_token
     start = min(int.from_bytes(tokens.unpack(token, "g", 1)[0]), len(request.keys)) if token else 0
     page, size = v1.GetRecordsResponse(), 0
-    for key in request.keys[start : start + PAGE_RECORDS]:
+    wanted = request.keys[start : start + PAGE_RECORDS]
+    for key in txn.ahead(wanted, lambda txn, key: records.live(txn, owner, key)):
         records.check_key(key, "a key in keys")
         if (row := records.live(txn, owner, key)) is not None:
             more = len(key) + frames.content_bytes(row)

@@ -8,6 +8,7 @@ from threadd.core.drafts import Drafts
 from threadd.core.peers import Peers
 from threadd.limits import Limits
 from threadd.storage.engine import Engine, Fleet, LogEntry
+from threadd.storage.rows_pb2 import Change
 
 DEFAULT_LOG_SECONDS = 7 * 24 * 3600
 # Pinned like a segment.
@@ -89,6 +90,9 @@ class Store:
         for entry in logged:
             self.drafts.notice(entry)
             self._wake(entry.topic)
+            # An entry about nothing: another daemon is compacting, and is about to trim the log.
+            if self.peers and not entry.topic and not Change.FromString(entry.payload).namespace:
+                self.wake_watchers()
         self._wake(None)
 
     def _wake(self, uid: bytes | None) -> None:

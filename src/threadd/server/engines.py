@@ -55,8 +55,9 @@ def _open(home: Home, store: str) -> tuple[Engine, str]:
         return JsonEngine(directory), f"json:{directory}"
     if kind in ("postgresql", "postgres"):
         return _open_postgres(home, store)
+    # What follows an = may be a password, in a connection string that is no URL.
     raise InvalidInput(
-        f"--store {quoted(kind)} is no kind of store;"
+        f"--store {quoted(kind.partition('=')[0])} is no kind of store;"
         " give lmdb:DIR, memory, json:DIR or postgresql://…"
     )
 

@@ -24,9 +24,11 @@ _PAUSE_SECONDS = 0.05
 
 def background(store: Store, settings: Settings) -> list[Coroutine[Any, Any, None]]:
     async def collect() -> float:
+        if not await store.read(collector.has_work):
+            return _MINUTE
         await collector.collect(store)
-        # What is left is pinned by a reader, whose end is no commit.
-        return 1 if await store.read(collector.has_work) else _MINUTE
+        # What is left may be pinned by a reader, whose end is no commit.
+        return 1
 
     async def fire_timers() -> float:
         return min(await timers.fire_due(store) or _MINUTE, _MINUTE)

@@ -86,12 +86,12 @@ class Bus:
     async def _send(self, kind: bytes, body: bytes) -> None:
         text = base64.b64encode(kind + self._public + body)
         with suppress(Error):  # when the database is back, all greet each other again
-            await self._lane.submit(lambda _: text)
+            await self._lane.submit(text)
 
-    async def _notify(self, jobs: list[Job]) -> None:
+    async def _notify(self, jobs: list[Job[bytes]]) -> None:
         pieces = Strings()
         for job in jobs:
-            text = job.rule(None)
+            text = job.task
             for start in range(0, len(text), _PIECE_BYTES):
                 mark = _MORE if start + _PIECE_BYTES < len(text) else _LAST
                 pieces.append(mark.encode() + text[start : start + _PIECE_BYTES])

@@ -14,7 +14,7 @@ from threadd.storage.postgres_engine.blobs import PostgresBlobs
 from threadd.storage.postgres_engine.bus import Bus
 from threadd.storage.postgres_engine.connections import Pool
 from threadd.storage.postgres_engine.lanes import Lanes
-from threadd.storage.postgres_engine.listening import Listener
+from threadd.storage.postgres_engine.listening import Listener, keep_watch
 from threadd.storage.postgres_engine.placing import Placer
 
 _READ_LANES, _WRITE_LANES = 3, 4
@@ -26,11 +26,11 @@ class PostgresEngine:
         """`spool` holds each upload while it is checked."""
         self._address = Address.parse(url)
         self.name = self._address.name
-        self.id = schema.prepare(self._address)
+        self.id, log_head = schema.prepare(self._address)
         pool = self._pool = Pool(self._address, self.id)
         self.blobs: Blobs = PostgresBlobs(pool, spool)
         self._placer, self._bus = Placer(pool), Bus(pool)
-        self._listener = Listener(pool, self._placer, self._bus, self._announce)
+        self._listener = Listener(pool, self._bus, self._announce, log_head)
         self._reads = Lanes(_READ_LANES, partial(reads.run, pool, self._placer))
         self._writes = Lanes(_WRITE_LANES, partial(writes.run, pool, self._committed))
         self._listeners: list[Callable[[Sequence[LogEntry]], None]] = []
@@ -49,7 +49,8 @@ class PostgresEngine:
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
         self._listeners.append(on_commit)
         if not self._tasks:
-            self._tasks = [asyncio.create_task(p.run()) for p in (self._listener, self._placer)]
+            work = (self._listener.run(), self._placer.run(), keep_watch(self._pool, self._placer))
+            self._tasks = list(map(asyncio.create_task, work))
 
     def join(self, on_message: Callable[[bytes], None], on_join: Callable[[], None]) -> None:
         self._bus.on_message, self._bus.on_join = on_message, on_join

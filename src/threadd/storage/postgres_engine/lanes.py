@@ -4,16 +4,17 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
 from threadd.errors import Error, Unavailable, failure
+from threadd.storage.engine import T
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class Job:
-    rule: Callable[[Any], Any]
+class Job(Generic[T]):
+    task: T
     answer: asyncio.Future[Any]
 
     def finish(self, result: Any, error: Exception | None) -> None:
@@ -25,22 +26,22 @@ class Job:
             self.answer.set_exception(error)
 
 
-class Lanes:
+class Lanes(Generic[T]):
     """Jobs that are submitted in one turn of the event loop are in one group, in order."""
 
-    def __init__(self, count: int, run: Callable[[list[Job]], Awaitable[None]]) -> None:
+    def __init__(self, count: int, run: Callable[[list[Job[T]]], Awaitable[None]]) -> None:
         self._free, self._run = count, run
-        self._waiting: list[Job] = []
+        self._waiting: list[Job[T]] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._closed = False
 
-    def submit(self, rule: Callable[[Any], Any]) -> asyncio.Future[Any]:
+    def submit(self, task: T) -> asyncio.Future[Any]:
         if self._closed:
             raise Unavailable("the daemon is stopping")
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._start)
-        self._waiting.append(Job(rule, loop.create_future()))
+        self._waiting.append(Job(task, loop.create_future()))
         return self._waiting[-1].answer
 
     async def close(self) -> None:
@@ -51,12 +52,13 @@ class Lanes:
     def _start(self) -> None:
         if self._waiting and self._free:
             self._free -= 1
-            group, self._waiting = self._waiting, []
-            task = asyncio.create_task(self._serve(group))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            group = [job for job in self._waiting if not job.answer.cancelled()]
+            self._waiting = []
+            serving = asyncio.create_task(self._serve(group))
+            self._tasks.add(serving)
+            serving.add_done_callback(self._tasks.discard)
 
-    async def _serve(self, group: list[Job]) -> None:
+    async def _serve(self, group: list[Job[T]]) -> None:
         try:
             await self._run(group)
         except Exception as error:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from threadd.errors import Error
 from threadd.storage.engine import LogEntry
@@ -26,53 +27,45 @@ _ENTRIES = f"""
 
 class Listener:
     def __init__(
-        self, pool: Pool, placer: Placer, peers: Bus, announce: Callable[[Sequence[LogEntry]], None]
+        self, pool: Pool, peers: Bus, announce: Callable[[Sequence[LogEntry]], None], position: int
     ) -> None:
-        self._pool, self._placer, self._bus, self._announce = pool, placer, peers, announce
-        self._position: int | None = None
+        self._pool, self._bus, self._announce = pool, peers, announce
+        self._position = position
         self._moved = asyncio.Event()
+        self._was_lost = False
 
     async def heard(self, position: int) -> None:
-        while self._position is None or self._position < position:
+        while self._position < position:
             await self._moved.wait()
 
     async def run(self) -> None:
-        was_lost = False
         while True:
             try:
                 async with self._pool.connection() as connection:
                     try:
-                        await connection.raw.execute(f"listen threadd_log; listen {bus.CHANNEL}")
-                        if was_lost:
-                            log.info("the database is back")
-                        was_lost = False
                         await self._follow(connection)
                     finally:
                         await connection.raw.close()
             except Error as error:
-                if not was_lost:
+                if not self._was_lost:
                     log.warning("%s; trying until it is back", error)
-                was_lost = True
+                self._was_lost = True
             except Exception:
                 log.exception("listening to the database failed, and will be tried again")
             self._pool.drop_idle()
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _follow(self, connection: Connection) -> None:
+        await connection.raw.execute(f"listen threadd_log; listen {bus.CHANNEL}")
+        if self._was_lost:
+            log.info("the database is back")
+        self._was_lost = False
+        # This makes up for the notifications that were missed.
         await self._advance(await connection.value("select head from threadd.log_ends"))
-        self._announce([])
         await self._bus.greet()
-        loop = asyncio.get_running_loop()
-        beat_at = loop.time()
         while True:
-            if loop.time() >= beat_at:
-                # A daemon may have died between a commit and placing it.
-                self._placer.due.set()
-                await self._beat(connection)
-                beat_at = loop.time() + _HEARTBEAT_SECONDS
             head = 0
-            notices = connection.raw.notifies(timeout=max(0, beat_at - loop.time()), stop_after=1)
-            for notice in [notice async for notice in notices]:
+            for notice in [notice async for notice in connection.raw.notifies(stop_after=1)]:
                 if notice.channel == bus.CHANNEL:
                     await self._advance(head)
                     await self._bus.receive(notice.payload)
@@ -80,23 +73,23 @@ class Listener:
                     head = int(notice.payload)
             await self._advance(head)
 
-    async def _beat(self, connection: Connection) -> None:
-        alarm = asyncio.get_running_loop().call_later(_SILENCE_SECONDS, self._pool.cut)
-        try:
-            await connection.query("select")
-        finally:
-            alarm.cancel()
-
     async def _advance(self, head: int) -> None:
-        """Announce the entries up to `head`, which makes up for any notification that was lost."""
-        if self._position is None:
-            self._move(head)
-        while self._position is not None and self._position < head:
+        while self._position < head:
             rows = await self._pool.query(_ENTRIES, self._position, head)
             self._announce([LogEntry(*row) for row in rows])
-            self._move(rows[-1][0] if len(rows) == _PAGE else head)
+            self._position = rows[-1][0] if len(rows) == _PAGE else head
+            self._moved.set()
+            self._moved.clear()
 
-    def _move(self, position: int) -> None:
-        self._position = position
-        self._moved.set()
-        self._moved.clear()
+
+async def keep_watch(pool: Pool, placer: Placer) -> None:
+    """Fail the calls that wait for a server that has frozen, and mind the other daemons' deaths."""
+    while True:
+        placer.due.set()  # one may have died between a commit and placing it
+        alarm = asyncio.get_running_loop().call_later(_SILENCE_SECONDS, pool.cut)
+        try:
+            with suppress(Error):
+                await pool.query("select")
+        finally:
+            alarm.cancel()
+        await asyncio.sleep(_HEARTBEAT_SECONDS)

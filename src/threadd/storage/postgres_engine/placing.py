@@ -24,7 +24,7 @@ class Placer:
 
     async def place(self) -> int:
         """Place all that was committed before this call, and return the log's head."""
-        head: int = await self._lane.submit(int)
+        head: int = await self._lane.submit(None)
         return head
 
     async def run(self) -> None:
@@ -38,7 +38,7 @@ class Placer:
     async def close(self) -> None:
         await self._lane.close()
 
-    async def _place_for(self, jobs: list[Job]) -> None:
+    async def _place_for(self, jobs: list[Job[None]]) -> None:
         [(head,)] = await self._pool.query("select threadd.place()")
         for job in jobs:
             job.finish(head, None)

@@ -1,7 +1,7 @@
 """The reading half of the transaction interface, over a View."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
@@ -82,10 +82,16 @@ Locate = Callable[[bytes, int, int], int]
 class PostgresReader(Reader):
     def __init__(self, view: View, locate: Locate | None = None) -> None:
         self._view, self._locate = view, locate
+        self._delay = 0
 
-    @cached_property
-    def now(self) -> int:  # type: ignore[override]
-        return self._view.now()
+    @property
+    def now(self) -> int:
+        """Fetched when it is first needed, by when it has mostly come along with something else."""
+        return self._view.now() + self._delay
+
+    @now.setter
+    def now(self, time: int) -> None:
+        self._delay = time - self._view.now()
 
     def get(self, key: bytes) -> bytes | None:
         return self._view.pair(key)[1]

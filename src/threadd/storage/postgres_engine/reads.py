@@ -1,13 +1,17 @@
 """Running reads. Those that wait together share a snapshot, and each round trip."""
 
+from collections.abc import Callable
 from functools import partial
 
+from threadd.storage.engine import Reader
 from threadd.storage.postgres_engine import fibers
 from threadd.storage.postgres_engine.connections import Pool
 from threadd.storage.postgres_engine.lanes import Job
 from threadd.storage.postgres_engine.placing import Placer
 from threadd.storage.postgres_engine.reader import PostgresReader
 from threadd.storage.postgres_engine.view import View
+
+Read = Job[Callable[[Reader], object]]
 
 BEGIN = "begin isolation level repeatable read read only"
 _GROUP = 256
@@ -17,7 +21,7 @@ _NTH_ENTRY = """
 """
 
 
-async def run(pool: Pool, placer: Placer, jobs: list[Job]) -> None:
+async def run(pool: Pool, placer: Placer, jobs: list[Read]) -> None:
     for start in range(0, len(jobs), _GROUP):
         await _Snapshot(pool, placer).run(jobs[start : start + _GROUP])
 
@@ -28,7 +32,7 @@ class _Snapshot:
         self._view = View()
         self._positions: dict[tuple[bytes, int, int], int | None] = {}
 
-    async def run(self, jobs: list[Job]) -> None:
+    async def run(self, jobs: list[Read]) -> None:
         reader = PostgresReader(self._view, self._locate)
         paused = [fibers.Fiber(partial(_serve, job, reader)) for job in jobs]
         try:
@@ -56,8 +60,8 @@ class _Snapshot:
             self._positions[asked] = rows[0][0] if rows else head
 
 
-def _serve(job: Job, reader: PostgresReader) -> None:
+def _serve(job: Read, reader: PostgresReader) -> None:
     try:
-        job.finish(job.rule(reader), None)
+        job.finish(job.task(reader), None)
     except Exception as error:
         job.finish(None, error)

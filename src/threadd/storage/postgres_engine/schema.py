@@ -3,6 +3,7 @@
 import logging
 import os
 from importlib import resources
+from typing import Any
 
 from threadd.errors import Error
 from threadd.storage.engine import FORMAT_VERSION
@@ -16,11 +17,11 @@ _OLDEST_SERVER = 15
 _SETUP_LOCK = "select pg_advisory_xact_lock(1953002084, 1)"
 
 
-def prepare(address: Address) -> bytes:
-    """The store's id."""
+def prepare(address: Address) -> tuple[bytes, int]:
+    """The store's id, and its log's head."""
     with explained(), connect(address) as connection, connection.transaction():
 
-        def value(statement: str) -> object:
+        def value(statement: str) -> Any:
             return connection.execute(statement).fetchall()[0][0]
 
         if (major := connection.info.server_version // 10_000) < _OLDEST_SERVER:
@@ -40,9 +41,9 @@ def prepare(address: Address) -> bytes:
                 "insert into threadd.store values ($1, $2)", [FORMAT_VERSION, os.urandom(8)]
             )
         [(version, store_id)] = connection.execute("select format, id from threadd.store")
-    if version > FORMAT_VERSION:
-        raise Error(
-            f"the store in {address.name} has format {version}, and this threadd reads up to"
-            f" {FORMAT_VERSION}; upgrade threadd. The store was not changed"
-        )
-    return bytes(store_id)
+        if version > FORMAT_VERSION:
+            raise Error(
+                f"the store in {address.name} has format {version}, and this threadd reads up to"
+                f" {FORMAT_VERSION}; upgrade threadd. The store was not changed"
+            )
+        return store_id, value("select head from threadd.log_ends")

@@ -8,7 +8,8 @@ from typing import Any
 import psycopg
 from psycopg import errors
 
-from threadd.errors import Unavailable
+from threadd.errors import Error, Unavailable
+from threadd.limits import MIB
 from threadd.storage.engine import Progress, Reader
 from threadd.storage.postgres_engine import fibers, reads
 from threadd.storage.postgres_engine.address import Address
@@ -27,7 +28,12 @@ _OLDER_SNAPSHOTS = """
         select from pg_stat_activity
         where (datname = current_database() or datname is null) and pid <> pg_backend_pid()
             and age(backend_xmin) >= age($1::text::xid8::xid)
+    ) or exists (
+        select from pg_replication_slots where age(xmin) >= age($1::text::xid8::xid)
     ) or age(pg_snapshot_xmin(pg_current_snapshot())::xid) > age($1::text::xid8::xid)
+"""
+_IS_OWNER = """
+    select pg_has_role(relowner, 'usage') from pg_class where oid = 'threadd.pairs'::regclass
 """
 _PATIENCE_SECONDS = 60
 
@@ -35,7 +41,7 @@ _PATIENCE_SECONDS = 60
 class _BlockingView(View):
     """Forgets what it has fetched once that is much, since it may read everything."""
 
-    _KEPT_BYTES, _KEPT_FETCHES = 64 * 2**20, 256
+    _KEPT_BYTES, _KEPT_FETCHES = 64 * MIB, 256
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         super().__init__()
@@ -66,6 +72,9 @@ def read_snapshot(address: Address) -> Iterator[Reader]:
 async def compact(pool: Pool, progress: Progress) -> None:
     """A plain VACUUM leaves the bytes of dead rows in their pages, so each table is rewritten."""
     async with pool.connection() as connection:
+        # VACUUM would only warn, and pass over the table.
+        if not await connection.value(_IS_OWNER):
+            raise Error("only the role that owns threadd's tables can compact them; connect as it")
         await _outwait_snapshots(connection)
         try:
             # Calls queue behind a VACUUM that waits for its lock, so it does not wait long.

@@ -5,7 +5,6 @@ from bisect import bisect_left, insort
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from operator import itemgetter
 from typing import Self
 
@@ -84,10 +83,6 @@ class PostgresWriter(PostgresReader):
         self.changes = changes
         self._delay = delay
         self._undo: list[tuple[bytes, bool, bytes | None]] = []
-
-    @cached_property
-    def now(self) -> int:  # type: ignore[override]
-        return self._view.now() + self._delay
 
     def get(self, key: bytes) -> bytes | None:
         changes = self.changes

@@ -17,12 +17,15 @@ from psycopg.errors import DeadlockDetected
 from threadd.crashpoints import crash_point
 from threadd.errors import Error, Reason, Unavailable
 from threadd.storage import keys
+from threadd.storage.engine import Writer
 from threadd.storage.postgres_engine import fibers, locks
 from threadd.storage.postgres_engine.connections import Connection, Numbers, Pool, Strings
 from threadd.storage.postgres_engine.fibers import Fiber
 from threadd.storage.postgres_engine.lanes import Job
 from threadd.storage.postgres_engine.view import View
 from threadd.storage.postgres_engine.writer import Changes, PostgresWriter, Range
+
+Write = Job[Callable[[Writer], object]]
 
 _GROUP = 64
 _HOPEFUL_ATTEMPTS = 2
@@ -35,7 +38,7 @@ class _Discarded(Unavailable):
     """A write refers to a blob that another daemon found unused, and removed."""
 
 
-async def run(pool: Pool, on_commit: Callable[[bool], None], jobs: list[Job]) -> None:
+async def run(pool: Pool, on_commit: Callable[[bool], None], jobs: list[Write]) -> None:
     """`on_commit` is told whether the commit logged anything."""
     for start in range(0, len(jobs), _GROUP):
         group = jobs[start : start + _GROUP]
@@ -57,7 +60,7 @@ async def run(pool: Pool, on_commit: Callable[[bool], None], jobs: list[Job]) ->
                 on_commit(bool(attempt.changes.logged))
 
 
-async def _commit(pool: Pool, jobs: list[Job]) -> "_Attempt":
+async def _commit(pool: Pool, jobs: list[Write]) -> "_Attempt":
     async with pool.connection() as connection:
         earlier, verdict = Changes(), ""
         for number in count():
@@ -88,7 +91,7 @@ async def _under_locks(connection: Connection, attempt: "_Attempt", earlier: Cha
 
 
 class _Attempt:
-    def __init__(self, connection: Connection, jobs: list[Job], earlier: Changes) -> None:
+    def __init__(self, connection: Connection, jobs: list[Write], earlier: Changes) -> None:
         self._connection, self._jobs = connection, jobs
         self._view = View()
         self._view.wanted_keys.update(earlier.stamps)
@@ -159,9 +162,9 @@ class _Attempt:
         return verdict
 
 
-def _alone(job: Job, writer: PostgresWriter) -> object:
+def _alone(job: Write, writer: PostgresWriter) -> object:
     with writer.undoing():
-        return job.rule(writer)
+        return job.task(writer)
 
 
 def _digest(seen: Range) -> bytes:
