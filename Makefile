@@ -7,7 +7,7 @@ BIOME := npx --yes @biomejs/biome@2.6.11
 # Empty without Node. scripts/clients.py then says what it skips.
 NODE_MODULES := $(if $(shell command -v npm),clients/typescript/node_modules/.installed)
 
-.PHONY: run test test-slow soak lint format generate
+.PHONY: run test test-slow soak bench bench-quick lint format generate surface
 
 run: .venv/.runtime
 	@echo 'In another terminal: . .venv/bin/activate'
@@ -22,6 +22,12 @@ test-slow: .venv/.dev
 soak: .venv/.dev
 	$(BIN)/pytest --soak --capture=no tests/proof/test_crashes.py tests/proof/test_model.py $(ARGS)
 
+bench: .venv/.dev
+	$(BIN)/python -m bench $(ROWS)
+
+bench-quick: .venv/.dev
+	$(BIN)/python -m bench --quick $(ROWS)
+
 lint: .venv/.dev $(OLD)/.installed $(NODE_MODULES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -29,6 +35,7 @@ lint: .venv/.dev $(OLD)/.installed $(NODE_MODULES)
 	$(BIN)/lint-imports
 	$(BIOME) ci --error-on-warnings
 	$(BIN)/buf lint
+	$(BIN)/buf breaking --against tests/release/api.binpb
 	$(BIN)/buf format --diff --exit-code
 	$(OLD)/bin/python scripts/generate.py --check
 	$(OLD)/bin/python scripts/clients.py lint
@@ -43,6 +50,11 @@ format: .venv/.dev $(NODE_MODULES)
 generate: $(OLD)/.installed $(NODE_MODULES)
 	$(OLD)/bin/python scripts/generate.py
 	$(OLD)/bin/python scripts/clients.py generate
+
+# Records the API as it stands, as the one that later changes must not break.
+surface: .venv/.dev
+	$(BIN)/buf build --exclude-source-info --output tests/release/api.binpb
+	PYTHONPATH=tests $(BIN)/python -m release.surface
 
 clients/typescript/node_modules/.installed: clients/typescript/package-lock.json
 	cd clients/typescript && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error

@@ -1,0 +1,1 @@
+"""threadd beside its peers. docs/performance.md describes the method."""

@@ -1,0 +1,57 @@
+"""Measure threadd beside its peers, and print the table in Markdown."""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+
+from bench import checkpoints, growth, live, report, scaling, searching, sessions
+from bench.lab import FULL, QUICK, Lab
+
+ROWS = {
+    "writers": sessions.many_writers,
+    "append": sessions.one_writer,
+    "read": sessions.read,
+    "postgres": sessions.postgres_store,
+    "langgraph": checkpoints.compare,
+    "watch": live.watchers,
+    "disk": growth.disk,
+    "threads": scaling.many_threads,
+    "long": scaling.long_thread,
+    "import": growth.importing,
+    "search": searching.search,
+    "busy": live.busy,
+    "footprint": growth.footprint,
+}
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; by default all")
+    parser.add_argument("--quick", action="store_true", help="small sizes, to see that all runs")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=SHARED_DATA,
+        help="a folder with openai-chat/airline.jsonl and claude-code/; else text is generated",
+    )
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.rows if name not in ROWS]:
+        parser.error(f"there is no row {unknown[0]!r}; give any of {', '.join(ROWS)}")
+
+    results: list[report.Result] = []
+    with Lab(QUICK if arguments.quick else FULL, arguments.data) as lab:
+        try:
+            for name in arguments.rows or ROWS:
+                began = time.monotonic()
+                for result in ROWS[name](lab):
+                    results.append(result)
+                    print(report.line(result), file=sys.stderr)
+                print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+        finally:
+            print(f"\n{report.table(results)}\n\n{report.conditions(lab)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""Search, beside SQLite's FTS5 over the same turns."""
+
+import json
+import re
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+from bench.corpus import Message
+from bench.invented import VOCABULARY
+from bench.lab import Lab
+from bench.report import Result
+from bench.timing import Times, interleaved, ms, timed
+
+_TOP = 20
+_COMMON = "common words"
+
+
+def search(lab: Lab) -> Iterator[Result]:
+    large, queries = lab.large, _queries(lab.corpus.originals, 2 * lab.sizes.rounds)
+    times = defaultdict[tuple[str, str], Times](Times)
+    with large.daemon.connect() as db, closing(_fts5(large.source, lab.folder())) as fts5:
+        sides: dict[str, Callable[[str], object]] = {
+            "threadd": lambda query: db.search(query, limit=_TOP).all(),
+            "FTS5": partial(_top_threads, fts5),
+        }
+        for find in sides.values():
+            if not find(queries[_COMMON][0]):
+                raise RuntimeError("a common word was not found")
+        for kind, asked in queries.items():
+            # No query is timed twice, so no side gains from a cache.
+            for name, find in interleaved(sides, len(asked)):
+                query = asked[len(times[name, kind])]
+                times[name, kind].append(timed(partial(find, query)))
+
+    for kind in queries:
+        ours, theirs = times["threadd", kind], times["FTS5", kind]
+        ratio, p95 = theirs.median / ours.median, ours.percentile(95)
+        yield Result(
+            f"Search {large.turns:,} turns, {kind}",
+            f"{ms(ours.median)} (p95 {ms(p95)})",
+            f"FTS5 {ms(theirs.median)} (p95 {ms(theirs.percentile(95))})",
+            f"{ratio:.1f}× the speed",
+            "p95 under 50 ms" + ("; at least 10×" if kind == _COMMON else ""),
+            p95 < 0.05 and (kind != _COMMON or ratio >= 10),
+        )
+
+
+def _queries(chats: list[list[Message]], count: int) -> dict[str, list[str]]:
+    """Of each kind, `count` that both sides read alike."""
+    said = (m["content"] for chat in chats for m in chat if m["role"] == "user")
+    sentences = [re.findall(r"[a-z]+", text.lower()) for text in said]
+    words = Counter(word for sentence in sentences for word in sentence if len(word) > 4)
+    pairs = Counter(p for s in sentences for p in pairwise(s) if min(map(len, p)) > 3)
+    common = [word for word, _ in words.most_common(4 * count)]
+    return {
+        _COMMON: common[:count],
+        "rare words": VOCABULARY[5000 : 5000 + count],
+        "two words": [" ".join(common[at : at + 2]) for at in range(count, 3 * count, 2)],
+        "phrases": [f'"{first} {second}"' for (first, second), _ in pairs.most_common(count)],
+        "prefixes": [f"{word[:4]}*" for word in common[3 * count :]],
+    }
+
+
+def _fts5(source: Path, folder: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(folder / "fts5.db")
+    db.execute("pragma mmap_size = 4000000000")
+    db.execute("pragma cache_size = -200000")
+    db.execute("create virtual table turns using fts5(text, thread unindexed, tokenize = porter)")
+    with db, source.open("rb") as lines:
+        chats = enumerate(map(json.loads, lines))
+        rows = ((_text(message), thread) for thread, chat in chats for message in chat)
+        db.executemany("insert into turns values (?, ?)", rows)
+        db.execute("insert into turns(turns) values ('optimize')")
+    return db
+
+
+def _text(message: Message) -> str:
+    calls = (" ".join(call["function"].values()) for call in message.get("tool_calls") or ())
+    return " ".join([message.get("content") or "", *calls])
+
+
+def _top_threads(db: sqlite3.Connection, query: str) -> list[str]:
+    """A snippet from each. FTS5 sorts first, and cuts snippets only for the rows that are taken."""
+    statement = """
+        select thread, snippet(turns, 0, '[', ']', '…', 32) from turns where turns match ?
+        order by rank
+    """
+    best: dict[int, str] = {}
+    with closing(db.execute(statement, [query])) as rows:
+        for thread, snippet in rows:
+            best.setdefault(thread, snippet)
+            if len(best) == _TOP:
+                break
+    return list(best.values())

@@ -1,0 +1,90 @@
+"""The stores behind the OpenAI Agents SDK's sessions, each durable and set up as its docs say."""
+
+import json
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, asynccontextmanager, closing
+from itertools import count
+from typing import Any, NamedTuple
+
+import grpc
+import lmdb
+from agents.extensions.memory.redis_session import RedisSession
+from agents.extensions.memory.sqlalchemy_session import SQLAlchemySession
+from agents.memory import Session, SQLiteSession
+from redis.asyncio import Redis
+from sqlalchemy.ext.asyncio import create_async_engine
+
+import threadd.aio
+from bench import floor
+from bench.lab import Lab, serving, settle
+from threadd.integrations.openai_agents import ThreaddSession
+from threadd.testing import Daemon
+
+WRITERS = 32
+
+Append = Callable[[list[Any]], Awaitable[object]]
+
+
+class Store(NamedTuple):
+    session: Callable[[str], Session]
+    # Waits for the work that goes on after the calls, which must not fall in another's round.
+    settle: Callable[[], None] = lambda: None
+
+
+@asynccontextmanager
+async def in_threadd(lab: Lab, *flags: str) -> AsyncIterator[Store]:
+    with Daemon(lab.folder(), flags) as daemon:
+        async with threadd.aio.connect(daemon.address) as db:
+            yield Store(lambda name: ThreaddSession(name, client=db), lambda: settle(daemon))
+
+
+@asynccontextmanager
+async def in_sqlite(lab: Lab) -> AsyncIterator[Store]:
+    """The SDK turns on the write-ahead log, and leaves `synchronous` at FULL."""
+    file = lab.folder() / "sessions.db"
+    with ExitStack() as sessions:
+        yield Store(lambda name: sessions.enter_context(closing(SQLiteSession(name, file))))
+
+
+@asynccontextmanager
+async def in_postgres(lab: Lab) -> AsyncIterator[Store]:
+    url = lab.postgres.fresh_database().replace("postgresql:", "postgresql+asyncpg:")
+    engine = create_async_engine(url, pool_size=WRITERS)
+    try:
+        await SQLAlchemySession("setup", engine=engine, create_tables=True).get_items()
+        yield Store(lambda name: SQLAlchemySession(name, engine=engine))
+    finally:
+        await engine.dispose()
+
+
+@asynccontextmanager
+async def in_redis(lab: Lab) -> AsyncIterator[Store]:
+    async with Redis(unix_socket_path=lab.redis_socket) as client:
+        await client.flushall()
+        yield Store(lambda name: RedisSession(name, redis_client=client))
+
+
+@asynccontextmanager
+async def empty_call(lab: Lab) -> AsyncIterator[Append]:
+    socket = lab.folder() / "floor.sock"
+    with serving([sys.executable, "-P", floor.__file__, str(socket)], socket):
+        async with grpc.aio.insecure_channel(f"unix:{socket}") as channel:
+            call: Any = channel.unary_unary(f"/{floor.SERVICE}/{floor.METHOD}")
+
+            async def append(items: list[Any]) -> None:
+                await call(b"")
+
+            yield append
+
+
+@asynccontextmanager
+async def lmdb_commit(lab: Lab) -> AsyncIterator[Append]:
+    numbers = count()
+    with lmdb.open(str(lab.folder()), map_size=2**30) as environment:
+
+        async def append(items: list[Any]) -> None:
+            with environment.begin(write=True) as txn:
+                txn.put(next(numbers).to_bytes(8), json.dumps(items).encode())
+
+        yield append
