@@ -22,9 +22,11 @@ from threadd.integrations.langgraph._nodes import (
     WRAPPERS,
     Memory,
     Node,
+    Split,
     image_of,
     items_of,
     message_images,
+    revive,
 )
 
 # A larger node gets a record of its own.
@@ -60,21 +62,35 @@ class Encoder:
         pairs = zip(values, message_images(values), strict=True)
         return [known(image) or self._digest(value, image) for value, image in pairs]
 
-    def sequence(self, items: Sequence[Node], kind: int = LIST) -> Node:
+    def sequence(self, items: list[Any], kind: int = LIST) -> Node:
         """Runs end where their content says, so an edit anywhere makes few new ones.
 
         The runs are a sequence in turn, and the items after the last of them stay loose.
         """
-        runs: list[Node] = []
-        start = 0
-        for end, item in enumerate(items, 1):
+        return self._join(self._split(items, Split([], [], [])), items, kind)
+
+    def conversation(self, digests: list[bytes]) -> Node:
+        """A `sequence` that mostly begins as the last one did, and resumes from there."""
+        earlier = self._known.split
+        if earlier is None or digests[: len(earlier.items)] != earlier.items:
+            earlier = Split([], [], [])
+        self.fresh.split = self._split(digests, earlier)
+        return self._join(self.fresh.split, digests, LIST)
+
+    def _split(self, items: list[Any], earlier: Split) -> Split:
+        runs, start = list(earlier.runs), len(earlier.items)
+        for end, item in enumerate(items[start:], start + 1):
             mark = item[0] if isinstance(item, bytes) else zlib.crc32(ormsgpack.packb(item))
             if end - start > (_LONGEST_RUN if mark % _USUAL_RUN else 1):
                 runs.append([RUN, self._store([LIST, *items[start:end]])])
                 start = end
-        if len(runs) > 1:
-            runs = [[RUN, self._store(self.sequence(runs))]]
-        node = [kind, *runs, *items[start:]]
+        if len(runs) == len(earlier.runs):
+            return earlier
+        top = [[RUN, self._store(self.sequence(runs))]] if len(runs) > 1 else runs
+        return Split(items[:start], runs, top)
+
+    def _join(self, split: Split, items: list[Any], kind: int) -> Node:
+        node = [kind, *split.top, *items[len(split.items) :]]
         return self._store(node) if len(ormsgpack.packb(node)) > _INLINE_BYTES else node
 
     def _digest(self, value: Any, image: bytes) -> bytes:
@@ -139,7 +155,7 @@ class Decoder:
     def decode(self, node: Node) -> Any:
         if isinstance(node, bytes):
             seen = self._known.images.get(node)
-            return _revive(*seen) if seen else self._stored(node)
+            return revive(*seen) if seen else self._stored(node)
         kind = node[0]
         if kind == LEAF:
             return self._serde.loads_typed((node[1], node[2]))
@@ -157,17 +173,3 @@ class Decoder:
             if digest in self._known.nodes:
                 self._known.digests[image] = digest
         return value
-
-
-def _revive(kind: Any, image: bytes) -> Any:
-    """A copy of a message that the serializer made earlier, by the protocol of pickle."""
-    fields, message = ormsgpack.unpackb(image), kind.__new__(kind)
-    message.__setstate__(
-        {
-            "__dict__": fields,
-            "__pydantic_extra__": {},
-            "__pydantic_fields_set__": set(fields),
-            "__pydantic_private__": None,
-        }
-    )
-    return message

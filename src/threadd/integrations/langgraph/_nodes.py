@@ -35,6 +35,7 @@ _BUILTINS_ONLY = (
     | ormsgpack.OPT_PASSTHROUGH_TUPLE
     | ormsgpack.OPT_PASSTHROUGH_UUID
 )
+_new, _assign = object.__new__, object.__setattr__
 
 
 class Wrapper(NamedTuple):
@@ -54,6 +55,14 @@ WRAPPERS: dict[type, Wrapper] = {
 }
 
 
+class Split(NamedTuple):
+    """The first items of a sequence, the runs that they make, and what stands for all of those."""
+
+    items: list[Any]
+    runs: list[Any]
+    top: list[Any]
+
+
 class Memory:
     """Nodes that a thread is known to hold, each with all below it, and shortcuts to them."""
 
@@ -63,6 +72,8 @@ class Memory:
         self.digests: dict[bytes, bytes] = {}
         # A message's class and image by its digest, which spares validating it again.
         self.images: dict[bytes, tuple[Any, bytes]] = {}
+        # Of the conversation that was last stored.
+        self.split: Split | None = None
 
 
 def image_of(value: Any) -> bytes:
@@ -85,6 +96,16 @@ def message_images(values: Sequence[Any]) -> list[bytes]:
         else b""
         for value in values
     ]
+
+
+def revive(kind: Any, image: bytes) -> Any:
+    """A copy of a message that the serializer made earlier, built as Pydantic unpickles one."""
+    fields, message = ormsgpack.unpackb(image), _new(kind)
+    _assign(message, "__dict__", fields)
+    _assign(message, "__pydantic_fields_set__", set(fields))
+    _assign(message, "__pydantic_extra__", {})
+    _assign(message, "__pydantic_private__", None)
+    return message
 
 
 def links(node: Node) -> Iterator[Node]:

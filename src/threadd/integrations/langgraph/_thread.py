@@ -140,6 +140,7 @@ class Thread:
         for (key, value), node, count in stored:
             self._learn(key, node, value, count and written.version)
         known.digests.update(fresh.digests)
+        known.split = fresh.split or known.split
         return replies
 
     def _learn(self, key: bytes, node: list[Any], packed: bytes, version: int) -> None:

@@ -111,7 +111,7 @@ def _encode(
         is_snapshot = isinstance(value, _DeltaSnapshot)
         if channel == shown and type(items := value.value if is_snapshot else value) is list:
             lists[channel] = edit.encoder.digests(items)
-            node = edit.encoder.sequence(lists[channel])
+            node = edit.encoder.conversation(lists[channel])
             nodes[channel] = [WRAPPED, _DeltaSnapshot.__name__, node] if is_snapshot else node
         else:
             nodes[channel] = _node(edit, value)
