@@ -47,6 +47,14 @@ def test_damaged_turns_and_artifacts_are_named(own_daemon, tmp_path):
     assert "lacks the content of 2 artifacts" in restored.err
 
 
+def test_a_file_that_is_cut_short_is_named(own_daemon):
+    with own_daemon.connect() as db:
+        db.records.put("large", os.urandom(1 << 20))
+    own_daemon.stop()
+    os.truncate(own_daemon.home / "store/data.mdb", 1 << 19)
+    assert "data.mdb is cut short" in Cli(own_daemon.home)("verify", status=1).err
+
+
 def test_a_damaged_page_is_reported_and_the_daemon_lives(own_daemon):
     with own_daemon.connect() as db:
         db.app("app").state.update({f"key{number}": "value" * 20 for number in range(500)})

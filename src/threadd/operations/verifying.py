@@ -24,7 +24,7 @@ async def verify(store: Store, stages: Stages[v1.VerifyResponse]) -> None:
         async with store.engine.snapshot() as snapshot:
             findings = await apart.run(stages.begin("checking rows"), audit.check, snapshot)
     except Error as error:
-        if error.reason != Reason.DAMAGED and not isinstance(error, apart.Crashed):
+        if error.reason != Reason.DAMAGED:
             raise
         # A damaged page can crash whoever maps it, so the daemon reads no further itself.
         findings, files = Findings(), 0

@@ -12,14 +12,12 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from typing import Concatenate, NoReturn, cast
 
-from threadd.errors import Error
+from threadd.errors import Error, Reason, failure
 from threadd.storage.engine import P, Progress, T
 
 _PROGRESS_SECONDS = 0.1
-
-
-class Crashed(Error):
-    """The process ended without an answer."""
+# How a process ends when it maps a damaged file.
+_FAULTS = (signal.SIGBUS, signal.SIGSEGV, signal.SIGABRT)
 
 
 async def run(
@@ -43,9 +41,7 @@ async def run(
                     loop.call_soon_threadsafe(progress, *message[1])
             except (OSError, EOFError):
                 process.kill()
-                status = process.wait()
-                how = signal.strsignal(-status) if status < 0 else f"status {status}"
-                raise Crashed(f"the process that reads the store ended early ({how})") from None
+                raise _ended_early(process.wait()) from None
         if message[0] == "error":
             raise message[1]
         return cast(T, message[1])
@@ -56,6 +52,13 @@ async def run(
     finally:
         process.kill()
         await asyncio.gather(talk, return_exceptions=True)
+
+
+def _ended_early(status: int) -> Error:
+    how = signal.strsignal(-status) if status < 0 else f"status {status}"
+    if -status in _FAULTS:
+        return failure(Reason.DAMAGED, f"the store's file is damaged: reading it crashed ({how})")
+    return Error(f"the process that reads the store ended early ({how}); try again")
 
 
 def _spawn(channel: Connection) -> "subprocess.Popen[bytes]":
@@ -81,7 +84,8 @@ def serve() -> NoReturn:
     try:
         channel.send(("result", work(progress, *args, **kwargs)))
     except Exception as error:
-        error.add_note(traceback.format_exc())
+        if not isinstance(error, Error | OSError):
+            traceback.print_tb(error.__traceback__)  # to the log, since pickling drops it
         channel.send(("error", error))
     finally:
         os._exit(0)

@@ -47,7 +47,8 @@ def _tip(audit: Audit, row: ThreadRow) -> None:
     if (value := audit.needs(keys.turn(row.tip, length), f"its last turn, {length},")) is not None:
         last = TurnRow.FromString(value)
         audit.require(last.messages == row.info.message_count, "its count of messages is wrong")
-        audit.require(last.created_at == row.info.last_turn_at, "its last turn has another time")
+        last_turn_at = row.info.last_turn_at.SerializeToString()
+        audit.require(last.created_at == last_turn_at, "its last turn has another time")
     if row.tip_open:
         beyond = first(txn.scan(keys.turns(row.tip), keys.number(length + 1)))
         audit.require(beyond is None, "it has more turns than it counts")

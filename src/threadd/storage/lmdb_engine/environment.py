@@ -1,6 +1,8 @@
 """Opening the LMDB file, and the tables in it."""
 
 import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,6 +72,29 @@ def _map(directory: Path, *, sync: bool = True, readonly: bool = False) -> lmdb.
                 raise
 
 
+def _refuse_cut_file(file: Path, full_size: int) -> None:
+    """Touching a lost page kills the process, so another one tries.
+
+    The size alone does not tell: a sound file may lack free pages at its end.
+    """
+    if (size := file.stat().st_size) < full_size:
+        probe = f"from {__name__} import read_all; read_all()"
+        command = [sys.executable, "-P", "-c", probe, str(file.parent)]
+        if subprocess.run(command, stderr=subprocess.DEVNULL).returncode:
+            raise failure(
+                Reason.DAMAGED,
+                f"{file} is cut short, at {size:,} of {full_size:,} bytes; restore a backup",
+            )
+
+
+def read_all() -> None:
+    tables = open_to_read(Path(sys.argv[1]))
+    with tables.env.begin() as txn:
+        for table in tables.all:
+            for _ in txn.cursor(table):
+                pass
+
+
 def _refuse_unknown_format(directory: Path) -> None:
     """Look without writing, not even a lock file: a newer store must stay untouched."""
     file = directory / DATA_FILE
@@ -78,6 +103,7 @@ def _refuse_unknown_format(directory: Path) -> None:
     with lmdb.open(str(directory), readonly=True, lock=False, max_dbs=1) as env:
         if not env.stat()["entries"]:
             return
+        _refuse_cut_file(file, (env.info()["last_pgno"] + 1) * env.stat()["psize"])
         try:
             meta = env.open_db(_TABLES[0], create=False)
         except lmdb.NotFoundError:
