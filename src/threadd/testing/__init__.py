@@ -15,6 +15,8 @@ from threadd.client.launch import Process, listening
 from threadd.errors import Error, Unavailable
 from threadd.home import Home
 
+__all__ = ["Daemon"]
+
 _PATIENCE_SECONDS = 60
 
 
