@@ -12,7 +12,7 @@ def test_new_sets_every_field(cli, db, tmp_path, monkeypatch):
     }
     flags = [f"--{name}={value}" for name, value in text.items()]
     flags += ["--cwd", ".", "--tag", "x", "--tag", "y", "--meta", "k=a=b", "--ttl", "2d"]
-    assert cli("new", "a", *flags, "--archive").out == "a\n"
+    assert cli("new", "--id", "a", *flags, "--archived").out == "a\n"
     wanted = text | {"cwd": str(tmp_path), "tags": ["x", "y"], "metadata": {"k": "a=b"}}
     wanted |= {"ttl": "172800s", "archived": True}
     (made,) = cli("show", "a", "--info", "--json").objects
@@ -21,18 +21,35 @@ def test_new_sets_every_field(cli, db, tmp_path, monkeypatch):
 
 def test_new_with_a_taken_or_no_id(cli, db):
     made = cli("new", "--title", "First").out.strip()
-    cli("new", made, status=1)
-    assert cli("new", made, "--exist-ok", "--title", "Second").out.strip() == made
+    cli("new", "--id", made, status=1)
+    assert cli("new", "--id", made, "--exist-ok", "--title", "Second").out.strip() == made
     assert db.thread(made).info().title == "First"
 
 
 def test_edit_changes_only_what_it_names(cli, db):
-    cli("new", "a", "--title=T", "--summary=S", "--tag=x", "--meta=k=1", "--meta=j=2", "--ttl=1d")
-    changes = ["--summary=", "--untag=x", "--tag=y", "--unset=k", "--default-ttl", "--archive"]
+    cli(
+        "new",
+        "--id",
+        "a",
+        "--title=T",
+        "--summary=S",
+        "--tag=x",
+        "--meta=k=1",
+        "--meta=j=2",
+        "--ttl=1d",
+    )
+    changes = [
+        "--summary=",
+        "--remove-tag=x",
+        "--tag=y",
+        "--remove-meta=k",
+        "--clear-ttl",
+        "--archived",
+    ]
     (got,) = cli("edit", db.thread("a").info().fingerprint, *changes, "--json").objects
     assert (got["title"], got["summary"], got["tags"]) == ("T", "", ["y"])
     assert (got["metadata"], got["archived"], "ttl" in got) == ({"j": "2"}, True, False)
-    (got,) = cli("edit", "a", "--unarchive", "--ttl", "0", "--json").objects
+    (got,) = cli("edit", "a", "--no-archived", "--ttl", "0", "--json").objects
     assert (got["archived"], got["ttl"]) == (False, "0s")
     assert "name something" in cli("edit", "a", status=2).err
 

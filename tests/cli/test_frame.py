@@ -1,13 +1,16 @@
 """What holds for every command: options, JSON, endings, locales, and what is imported."""
 
 import os
+import re
 import signal
+from pathlib import Path
 
+import click
 import pytest
 from support.cli import Cli
 
 from threadd import v1
-from threadd.cli import COMMANDS, listing
+from threadd.cli import COMMANDS, listing, main
 
 NAMES = [name for section in COMMANDS.values() for name in section]
 
@@ -18,7 +21,33 @@ def test_every_command_is_listed_and_has_help(tmp_path):
     for name in NAMES:
         assert f"\n  {name} " in listed
         assert f"Usage: threadd {name}" in cli(name, "-h").out
+    assert "...\n" not in listed, "a summary is cut short"
     assert not (tmp_path / "home").exists()
+
+
+def options(command=main):
+    """Each option of each command."""
+    yield from (each for each in command.params if isinstance(each, click.Option))
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for name in command.list_commands(context):
+            yield from options(command.get_command(context, name))
+
+
+def test_a_flag_takes_the_same_in_every_command():
+    shapes = {}
+    for option in options():
+        assert option.help, option.opts
+        shape = (option.opts, option.secondary_opts, option.is_flag, option.multiple)
+        for flag in option.opts:
+            assert shapes.setdefault(flag, shape) == shape, flag
+
+
+def test_the_manual_names_only_flags_that_exist():
+    known = {flag for option in options() for flag in (*option.opts, *option.secondary_opts)}
+    root = Path(__file__).parents[2]
+    named = set(re.findall(r"(?<![\w-])--[a-z][\w-]*", (root / "docs/cli.md").read_text()))
+    assert named - known == {"--help"}
 
 
 def test_shared_options_go_before_or_after_the_command(cli, db, daemon, tmp_path):
@@ -47,13 +76,15 @@ def test_json_has_the_protos_names_with_defaults_and_numbers(cli, db):
     ("args", "status", "cause"),
     [
         (["show", "nope"], 1, "no thread 'nope'"),
-        (["shwo"], 2, "No such command"),
+        (["frobnicate"], 2, "No such command"),
+        (["shwo"], 2, "Did you mean 'show'?"),
+        (["list"], 2, "Did you mean 'ls'?"),
         (["ls", "--limit", "-1"], 2, "--limit"),
         (["ls", "--since", "soon"], 2, "'soon' is not a time"),
         (["new", "--meta", "novalue"], 2, "KEY=VALUE"),
-        (["new", ""], 2, "empty"),
+        (["new", "--id", ""], 2, "empty"),
         (["ls", "--namespace", ""], 2, "empty"),
-        (["new", "x" * 2000], 1, "limit"),
+        (["new", "--id", "x" * 2000], 1, "limit"),
         (["artifact", "put", "--global", "/no/such/file"], 1, "/no/such/file: No such file"),
     ],
 )
@@ -84,7 +115,7 @@ def test_a_closed_pipe_ends_it_quietly(cli, db, args):
 
 
 def test_closed_streams_are_no_failure(cli, db):
-    with cli.started("new", "a", preexec_fn=lambda: os.closerange(0, 2)) as process:
+    with cli.started("new", "--id", "a", preexec_fn=lambda: os.closerange(0, 2)) as process:
         assert (process.stderr.read(), process.wait()) == (b"", 0)
     assert [thread.id for thread in db.list()] == ["a"]
 
@@ -106,7 +137,7 @@ def test_colour_is_for_terminals_without_no_color(cli, db):
 
 def test_a_locale_that_is_not_utf8(cli):
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    made = cli.piped("new", "blå", "--title", "发票 🙂", "--json", env=ascii_only)
+    made = cli.piped("new", "--id", "blå", "--title", "发票 🙂", "--json", env=ascii_only)
     assert made.data.isascii()
     assert [(t["id"], t["title"]) for t in made.objects] == [("blå", "发票 🙂")]
     shown = cli.piped("show", "blå", env=ascii_only).out
@@ -115,7 +146,11 @@ def test_a_locale_that_is_not_utf8(cli):
 
 
 def test_an_argument_that_is_no_text_is_refused(cli, db):
-    for args in (["new", "caf\udce9"], ["new", "--tag", "caf\udce9"], ["state", "get", "\udce9"]):
+    for args in (
+        ["new", "--id", "caf\udce9"],
+        ["new", "--tag", "caf\udce9"],
+        ["state", "get", "\udce9"],
+    ):
         assert "UTF-8" in cli(*args, status=2).err
     assert not list(db.list())
 

@@ -62,7 +62,7 @@ def test_in_a_pipe_and_as_json(cli, hostile):
 
 
 def test_in_errors(cli, hostile):
-    for args, status in ((["new", HOSTILE], 1), (["ls", HOSTILE], 2), ([HOSTILE], 2)):
+    for args, status in ((["new", "--id", HOSTILE], 1), (["ls", HOSTILE], 2), ([HOSTILE], 2)):
         message = cli(*args, status=status).err
         assert "needle" in message
         assert not CONTROL.search(message)

@@ -25,7 +25,7 @@ def test_create_use_list_revoke(cli, daemon, namespace):
     made = cli("token", "create", "slack bot", "--access", "write")
     assert f"write access to '{namespace}'" in made.err
     remote = {"THREADD_ADDR": daemon.tcp, "THREADD_TOKEN": made.out}
-    cli("new", "over-tcp", env=remote)
+    cli("new", "--id", "over-tcp", env=remote)
     status = [line.split()[0] for line in cli("status", env=remote).lines[1:]]
     assert status == ["address", "threads", "turns"]
     assert "admin token for all" in cli("token", "ls", env=remote, status=1).err

@@ -29,6 +29,10 @@ COMMANDS = {
         "state": "state:state",
         "artifact": "artifacts:artifact",
     },
+    "Move data": {
+        "import": "importing:import_",
+        "export": "exporting:export",
+    },
     "Set up and run": {
         "serve": "serve:serve",
         "status": "daemon:status",
@@ -41,10 +45,6 @@ COMMANDS = {
         "backup": "operations:backup",
         "restore": "operations:restore",
         "compact": "operations:compact",
-    },
-    "Move data": {
-        "import": "importing:import_",
-        "export": "exporting:export",
     },
 }
 

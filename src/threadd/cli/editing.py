@@ -7,46 +7,50 @@ from threadd.cli import jsonlines, output, values, words
 from threadd.cli.invocation import Invocation, pass_invocation
 from threadd.cli.options import field_options, thread_argument
 
+_id_option = click.option(
+    "--id", "new_id", type=values.name, metavar="ID", help="Its id. Default: a random one."
+)
+
 
 @click.command()
-@click.argument("thread_id", metavar="[ID]", type=values.name, required=False)
+@_id_option
 @click.option("--exist-ok", is_flag=True, help="If a thread has this id, leave it as it is.")
 @field_options
 @pass_invocation
 def new(
-    invocation: Invocation, thread_id: str | None, exist_ok: bool, fields: v1.ThreadFields
+    invocation: Invocation, new_id: str | None, exist_ok: bool, fields: v1.ThreadFields
 ) -> None:
-    """Make an empty thread, and print its id: by default a random one."""
-    request = v1.CreateRequest(id=thread_id, fields=fields, exist_ok=exist_ok)
+    """Make an empty thread, and print its id."""
+    request = v1.CreateRequest(id=new_id, fields=fields, exist_ok=exist_ok)
     _print(invocation, invocation.db.call(request).thread)
 
 
 @click.command()
 @thread_argument()
-@click.option("--untag", multiple=True, metavar="TAG", help="Remove a tag. Repeatable.")
-@click.option("--unset", multiple=True, metavar="KEY", help="Remove metadata. Repeatable.")
-@click.option("--default-ttl", is_flag=True, help="Follow the daemon's ttl again.")
+@click.option("--remove-tag", multiple=True, metavar="TAG", help="Remove a tag. Repeatable.")
+@click.option("--remove-meta", multiple=True, metavar="KEY", help="Remove metadata. Repeatable.")
+@click.option("--clear-ttl", is_flag=True, help="Follow the daemon's ttl again.")
 @field_options
 @pass_invocation
 def edit(
     invocation: Invocation,
     thread: str,
-    untag: tuple[str, ...],
-    unset: tuple[str, ...],
-    default_ttl: bool,
+    remove_tag: tuple[str, ...],
+    remove_meta: tuple[str, ...],
+    clear_ttl: bool,
     fields: v1.ThreadFields,
 ) -> None:
     """Change a thread's title, tags, metadata or other fields."""
-    if not (fields.ListFields() or untag or unset or default_ttl):
+    if not (fields.ListFields() or remove_tag or remove_meta or clear_ttl):
         raise click.UsageError("name something to change, such as --title or --tag")
-    if default_ttl and fields.HasField("ttl"):
-        raise click.UsageError("--ttl and --default-ttl do not go together")
+    if clear_ttl and fields.HasField("ttl"):
+        raise click.UsageError("--ttl and --clear-ttl do not go together")
     request = v1.UpdateRequest(
         thread_id=invocation.thread(thread).id,
         fields=fields,
-        remove_tags=untag,
-        remove_metadata=unset,
-        clear_ttl=default_ttl,
+        remove_tags=remove_tag,
+        remove_metadata=remove_meta,
+        clear_ttl=clear_ttl,
     )
     changed = invocation.db.call(request).thread
     if invocation.json:
@@ -58,13 +62,7 @@ def edit(
 @click.option(
     "--at", type=values.turn, metavar="SEQ", help="The last turn to share, by number or id."
 )
-@click.option(
-    "--id",
-    "fork_id",
-    type=values.name,
-    metavar="ID",
-    help="The fork's id; by default a random one.",
-)
+@_id_option
 @click.option(
     "--drop", multiple=True, metavar="KEY", help="Leave out this metadata or state. Repeatable."
 )
@@ -74,7 +72,7 @@ def fork(
     invocation: Invocation,
     thread: str,
     at: int | str | None,
-    fork_id: str | None,
+    new_id: str | None,
     drop: tuple[str, ...],
     fields: v1.ThreadFields,
 ) -> None:
@@ -84,7 +82,7 @@ def fork(
         source_id=source.id,
         at=at if isinstance(at, int) else None,
         at_id=at if isinstance(at, str) else None,
-        id=fork_id,
+        id=new_id,
         drop_keys=drop,
         fields=fields,
         initiator=v1.Initiator(type="user"),

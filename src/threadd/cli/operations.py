@@ -43,7 +43,7 @@ def verify(invocation: Invocation) -> None:
 @click.argument("file", type=_FILE)
 @pass_invocation
 def backup(invocation: Invocation, file: Path) -> None:
-    """Save the whole store in FILE, artifacts included, while writes go on."""
+    """Save the whole store in FILE, while writes go on."""
     if str(file) == "-":
         raise click.UsageError("a backup goes to a file, not to standard output; name one")
     with _stages() as report:
@@ -83,7 +83,7 @@ def restore(invocation: Invocation, file: Path, store: str | None) -> None:
 @click.command()
 @pass_invocation
 def compact(invocation: Invocation) -> None:
-    """Give back unused space, and erase what was deleted from the store's files.
+    """Give back unused space, and erase what was deleted for good.
 
     Writes go on. It needs room for a copy of what is left.
     """

@@ -124,7 +124,7 @@ field_options = _message_options(
         "user": _option("--user", "NAME", "The person it belongs to."),
         "tags": _option("--tag", "TAG", "Add a tag. Repeatable.", multiple=True),
         "metadata": _metadata("Set metadata."),
-        "archived": _switch("--archive/--unarchive", "Put it away, or not."),
+        "archived": _switch("--archived/--no-archived", "Put it away, or not."),
         "ttl": _option(
             "--ttl",
             "DURATION",

@@ -16,6 +16,20 @@ from threadd.cli import output
 from threadd.errors import Error
 
 INTERRUPTED = 130
+# What other tools call our commands.
+_SYNONYMS = {
+    "add": "append",
+    "cat": "show",
+    "create": "new",
+    "delete": "rm",
+    "find": "search",
+    "grep": "search",
+    "list": "ls",
+    "remove": "rm",
+    "start": "serve",
+    "help": "--help",
+    "version": "--version",
+}
 
 
 class Program(click.Group):
@@ -32,6 +46,19 @@ class Program(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return self._load(cmd_name) if cmd_name in self._places else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        typed = args[0]
+        if typed not in self._places and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            for meant in get_close_matches(typed.lower(), [*self._places, *_SYNONYMS], 1, 0.7):
+                ctx.fail(
+                    f"No such command {typed!r}. Did you mean {_SYNONYMS.get(meant, meant)!r}?"
+                )
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self._places))

@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _NEXT_STEPS = """
 Try, in another terminal:
-  threadd new hello
+  threadd new --id hello
   threadd append hello "Move my flight to Friday"
   threadd search flight
   threadd import            # looks for your Claude Code and Codex histories
@@ -125,14 +125,14 @@ def _loopback_by_default(argument: str) -> Endpoint:
     "--default-ttl",
     type=values.duration,
     default="0",
-    metavar="TIME",
+    metavar="DURATION",
     help="Delete a thread with no ttl of its own this long after its last write. Default: never.",
 )
 @click.option(
     "--log-retention",
     type=_positive_duration,
     default="7d",
-    metavar="TIME",
+    metavar="DURATION",
     help="How far back a watcher can resume. Default: 7d.",
 )
 @click.option(
