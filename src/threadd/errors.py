@@ -37,68 +37,68 @@ class Reason(StrEnum):
 class Error(Exception):
     """Any failure of threadd. Branch on the class or on `reason`, never on the message."""
 
-    default_reason: ClassVar[Reason] = Reason.INTERNAL
+    _default_reason: ClassVar[Reason] = Reason.INTERNAL
 
     def __init__(
         self, message: str, reason: str | None = None, metadata: dict[str, str] | None = None
     ) -> None:
         super().__init__(message)
-        self.reason: str = reason or self.default_reason
+        self.reason: str = reason or self._default_reason
         self.metadata = metadata or {}
 
 
 class InvalidInput(Error):
     """The request is malformed or past a limit. Nothing changed."""
 
-    default_reason = Reason.INVALID_INPUT
+    _default_reason = Reason.INVALID_INPUT
 
 
 class NotFound(Error):
     """The thread, turn, artifact or state key does not exist."""
 
-    default_reason = Reason.THREAD_NOT_FOUND
+    _default_reason = Reason.THREAD_NOT_FOUND
 
 
 class Conflict(Error):
     """The store is not as the request expected. Nothing changed."""
 
-    default_reason = Reason.HEAD_MOVED
+    _default_reason = Reason.HEAD_MOVED
 
 
 class Locked(Error):
     """Someone else holds the thread's lease; `metadata` has `holder` and `expires_at`."""
 
-    default_reason = Reason.LOCKED
+    _default_reason = Reason.LOCKED
 
 
 class LeaseLost(Locked):
     """The caller's own lease lapsed or was taken over."""
 
-    default_reason = Reason.LEASE_LOST
+    _default_reason = Reason.LEASE_LOST
 
 
 class CursorExpired(Error):
     """The log no longer reaches back to the cursor. Read again, and watch from there."""
 
-    default_reason = Reason.CURSOR_EXPIRED
+    _default_reason = Reason.CURSOR_EXPIRED
 
 
 class Unavailable(Error):
     """The daemon cannot serve now. A write may have happened; retry it with its request id."""
 
-    default_reason = Reason.UNAVAILABLE
+    _default_reason = Reason.UNAVAILABLE
 
 
 class Unauthenticated(Error):
     """The call came over the network without a token, or with one that is unknown or revoked."""
 
-    default_reason = Reason.UNAUTHENTICATED
+    _default_reason = Reason.UNAUTHENTICATED
 
 
 class PermissionDenied(Error):
     """The token does not reach this namespace, or does not allow this call. Nothing changed."""
 
-    default_reason = Reason.PERMISSION_DENIED
+    _default_reason = Reason.PERMISSION_DENIED
 
 
 # Status codes go by name, so that the rules need not import gRPC.

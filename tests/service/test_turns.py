@@ -177,7 +177,7 @@ def test_reading_a_range(db, asked, expected):
 
 def test_reading_parts_or_native_alone(db):
     chat = thread_of(db, "hi")
-    [parts], [native] = chat.turns(content="parts"), chat.turns(content="native")
+    [parts], [native] = chat.turns(view="parts"), chat.turns(view="native")
     assert (parts.text, parts.native) == ("hi", b"")
     assert (native.parts, native.message, native.role) == ([], said("hi"), "user")
 

@@ -8,9 +8,10 @@ from contextlib import ExitStack
 from datetime import timedelta
 from functools import partial
 
-import threadd
 from support.clients import wait_until
 from support.guarantees import Fork, History, Search, Seen, Stored, Write
+
+import threadd
 from threadd import v1
 
 SHARED = ["shared 1", "shared 2", "shared 3"]
@@ -79,7 +80,7 @@ class Workload:
         history.watched = self._watcher.result(_PATIENCE_SECONDS)
         history.replayed = _events_to_the_end(db.watch(cursor=self._start))
         for info in db.list():
-            turns = db.thread(info.id, check=False).turns(content="native")
+            turns = db.thread(info.id, check=False).turns(view="native")
             history.threads[info.id] = [Stored(turn.seq, turn.native) for turn in turns]
 
     def _repeat(self, role, db, chance):

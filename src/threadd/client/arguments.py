@@ -18,7 +18,7 @@ T = TypeVar("T")
 Seconds: TypeAlias = float | timedelta
 # A turn's seq, or its id.
 Position: TypeAlias = int | str
-Content: TypeAlias = Literal["both", "parts", "native"]
+TurnView: TypeAlias = Literal["both", "parts", "native"]
 Sort: TypeAlias = Literal["updated", "created", "message_count"]
 
 VIEWS = {"both": "VIEW_UNSPECIFIED", "parts": "VIEW_PARTS", "native": "VIEW_NATIVE"}
@@ -84,7 +84,8 @@ def build(kind: type[M], /, **fields: Any) -> M:
             try:
                 _construct(kind, {name: value})
             except (TypeError, ValueError, OverflowError, AttributeError) as error:
-                raise InvalidInput(f"{name} cannot be {quoted(str(value))}: {error}") from None
+                why = _wanted(kind, name) if "bad argument type" in str(error) else error
+                raise InvalidInput(f"{name} cannot be {quoted(str(value))}: {why}") from None
         raise
 
 
@@ -114,6 +115,14 @@ def json_values(values: Mapping[str, Any] | None) -> dict[str, str]:
         key: jsontext.dumps(value, f"the state value {quoted(str(key))}")
         for key, value in (values or {}).items()
     }
+
+
+def _wanted(kind: type[Message], name: str) -> str:
+    """Protobuf's complaint about what is not text names no type."""
+    field = kind.DESCRIPTOR.fields_by_name[name]
+    if field.message_type:
+        return "its text must be given as str, in keys and values alike"
+    return "it takes a list of str" if isinstance(field.default_value, list) else "it takes a str"
 
 
 def _construct(kind: type[M], fields: Mapping[str, Any]) -> M:

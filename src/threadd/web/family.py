@@ -79,5 +79,5 @@ async def _describe(db: threadd.aio.Client, branch: Branch) -> None:
     """Forks share a title, so each is told by the first thing said in it."""
     if branch.relative.thread and branch.relative.lineage:
         thread = await db.thread(branch.relative.id, check=False)
-        own = await thread.turns(start=branch.start + 1, end=branch.start + NEARBY, content="parts")
+        own = await thread.turns(start=branch.start + 1, end=branch.start + NEARBY, view="parts")
         branch.opening = next(filter(None, map(parts.gist, await own.all())), "")

@@ -60,7 +60,7 @@ class Changes:
 
     async def follow(self, thread: threadd.aio.Thread) -> None:
         try:
-            async with thread.watch(cursor=self.cursor, content="parts") as events:
+            async with thread.watch(cursor=self.cursor, view="parts") as events:
                 self.waiting.set()
                 async for event in events:
                     self._note(event)

@@ -47,7 +47,7 @@ class Lease(Closing):
         connection.dependents.add(self)
 
     @classmethod
-    async def acquire(
+    async def _acquire(
         cls,
         connection: Connection,
         request: v1.LockRequest,
@@ -86,7 +86,7 @@ class Lease(Closing):
     async def close(self) -> None:
         await self.release()
 
-    async def send(self, request: Any, patience: Patience | None = None) -> Any:
+    async def _send(self, request: Any, patience: Patience | None = None) -> Any:
         """Make a write under this lease."""
         if self.lost:
             raise LeaseLost(f"the lease on {quoted(self._thread_id)} was lost; lock it again")
@@ -104,7 +104,7 @@ class Lease(Closing):
         timeout = max(self._confirmed + self._ttl - asked, interval)
         request = v1.RenewRequest(thread_id=self._thread_id)
         try:
-            self.proto = (await self.send(request, Patience(timeout, timeout))).lease
+            self.proto = (await self._send(request, Patience(timeout, timeout))).lease
         except Error as error:
             if isinstance(error, Unavailable) and time.monotonic() < self._confirmed + self._ttl:
                 return interval / _RENEWALS_PER_TTL

@@ -65,4 +65,4 @@ class Operations:
                 on_progress(page.progress)
             return [page]
 
-        return await Stream(self._connection, request, noted).open()
+        return await Stream(self._connection, request, noted)._open()

@@ -58,7 +58,7 @@ class Records:
             limit=limit,
             keys_only=keys_only,
         )
-        return await Stream(self._connection, request, _records).open()
+        return await Stream(self._connection, request, _records)._open()
 
     async def put(
         self,

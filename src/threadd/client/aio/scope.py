@@ -90,7 +90,7 @@ class Scope:
     async def artifacts(self) -> Stream[Artifact]:
         """This owner's references, oldest first."""
         request = v1.ListArtifactsRequest(scope=self._scope)
-        return await Stream(self._connection, request, _artifacts).open()
+        return await Stream(self._connection, request, _artifacts)._open()
 
     async def release_artifact(
         self, id: str, *, name: str | None = None, request_id: str | None = None

@@ -111,7 +111,7 @@ class Stream(Closing, Generic[T]):
         self._first: Any = None
         self._latest: Any = None
 
-    async def open(self) -> Self:
+    async def _open(self) -> Self:
         """Wait for the first page, so that a bad request fails where it is made."""
         await self._fetch()
         self._first = self._latest

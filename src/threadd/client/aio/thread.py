@@ -17,10 +17,10 @@ from threadd.client.aio.streams import Stream, Turns
 from threadd.client.aio.watch import Watch
 from threadd.client.arguments import (
     VIEWS,
-    Content,
     Fields,
     Position,
     Seconds,
+    TurnView,
     build,
     choice,
     position,
@@ -121,7 +121,7 @@ class Thread(Scope):
         start: Position | None = None,
         end: Position | None = None,
         last: int | None = None,
-        content: Content = "both",
+        view: TurnView = "both",
     ) -> Turns:
         """The turns from `start` to `end`, both included, or the `last` few of those."""
         if end == 0:  # which the API would take for the end of the thread
@@ -131,9 +131,9 @@ class Thread(Scope):
             thread_id=self.id,
             range=span(start, end),
             last=last,
-            view=choice("content", content, VIEWS),
+            view=choice("view", view, VIEWS),
         )
-        return await Turns(self._connection, request, lambda page: map(Turn, page.turns)).open()
+        return await Turns(self._connection, request, lambda page: map(Turn, page.turns))._open()
 
     async def truncate(
         self,
@@ -196,17 +196,17 @@ class Thread(Scope):
             preempt=preempt,
         )
         patience = math.inf if wait is True else seconds(wait)
-        self._lease = lease = await Lease.acquire(self._connection, request, patience, on_lost)
+        self._lease = lease = await Lease._acquire(self._connection, request, patience, on_lost)
         return lease
 
     @runtime.opens
     async def watch(
-        self, *, cursor: str | None = None, content: Content = "both", timeout: float | None = None
+        self, *, cursor: str | None = None, view: TurnView = "both", timeout: float | None = None
     ) -> Watch:
         """The thread's changes after `cursor`, or from now, and its drafts."""
-        view = choice("content", content, VIEWS)
-        request = build(v1.WatchRequest, thread_id=self.id, cursor=cursor, view=view)
-        return await Watch(self._connection, request, timeout).open()
+        chosen = choice("view", view, VIEWS)
+        request = build(v1.WatchRequest, thread_id=self.id, cursor=cursor, view=chosen)
+        return await Watch(self._connection, request, timeout)._open()
 
     def draft(self, *, author: str | None = None, id: str | None = None) -> Draft:
         """Begin a reply whose fragments the thread's watchers see."""
@@ -263,7 +263,7 @@ class Thread(Scope):
         """Its whole family from the root, depth first."""
         request = v1.TreeRequest(thread_id=self.id)
         family = Stream(self._connection, request, lambda page: map(Relative, page.relatives))
-        return await family.open()
+        return await family._open()
 
     async def diff(self, other: "Thread | str") -> Diff:
         """Where this thread, the left, parts from the other."""
@@ -273,5 +273,5 @@ class Thread(Scope):
 
     async def _write(self, request: Any, patience: Patience | None = None) -> Any:
         if lease := self.lease:
-            return await lease.send(request, patience)
+            return await lease._send(request, patience)
         return await self._connection.call(request, patience)

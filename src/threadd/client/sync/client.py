@@ -14,10 +14,10 @@ from threadd import v1
 from threadd.client.arguments import (
     SORTS,
     VIEWS,
-    Content,
     Fields,
     Filter,
     Sort,
+    TurnView,
     build,
     choice,
     json_values,
@@ -178,7 +178,7 @@ class Client(Scope, Operations, Closing):
             with_cwds=with_cwds,
         )
         listing = Listing(self._connection, request, lambda page: map(ThreadInfo, page.threads))
-        return listing.open()
+        return listing._open()
 
     def search(
         self,
@@ -200,14 +200,14 @@ class Client(Scope, Operations, Closing):
             limit=limit,
             turns_per_hit=turns_per_hit,
         )
-        return Stream(self._connection, request, lambda page: map(Hit, page.hits)).open()
+        return Stream(self._connection, request, lambda page: map(Hit, page.hits))._open()
 
     def watch(
-        self, *, cursor: str | None = None, content: Content = "both", timeout: float | None = None
+        self, *, cursor: str | None = None, view: TurnView = "both", timeout: float | None = None
     ) -> Watch:
         """Every change in the namespace after `cursor`, or from now."""
-        request = build(v1.WatchAllRequest, cursor=cursor, view=choice("content", content, VIEWS))
-        return Watch(self._connection, request, timeout).open()
+        request = build(v1.WatchAllRequest, cursor=cursor, view=choice("view", view, VIEWS))
+        return Watch(self._connection, request, timeout)._open()
 
     def user(self, user: str, *, app: str = "") -> Scope:
         """The state, records and artifacts of one user of one app."""
@@ -242,7 +242,7 @@ class Client(Scope, Operations, Closing):
             raise InvalidInput(f"{type(request).__name__} has one reply; use call()")
         if timeout is None and isinstance(request, v1.WatchRequest | v1.WatchAllRequest):
             timeout = math.inf
-        return Stream(self._connection, request, lambda page: [page], timeout).open()
+        return Stream(self._connection, request, lambda page: [page], timeout)._open()
 
     def batch(
         self, requests: Iterable[Message], *, atomic: bool = False, timeout: float | None = None

@@ -48,7 +48,7 @@ class Lease(Closing):
         connection.dependents.add(self)
 
     @classmethod
-    def acquire(
+    def _acquire(
         cls,
         connection: Connection,
         request: v1.LockRequest,
@@ -87,7 +87,7 @@ class Lease(Closing):
     def close(self) -> None:
         self.release()
 
-    def send(self, request: Any, patience: Patience | None = None) -> Any:
+    def _send(self, request: Any, patience: Patience | None = None) -> Any:
         """Make a write under this lease."""
         if self.lost:
             raise LeaseLost(f"the lease on {quoted(self._thread_id)} was lost; lock it again")
@@ -105,7 +105,7 @@ class Lease(Closing):
         timeout = max(self._confirmed + self._ttl - asked, interval)
         request = v1.RenewRequest(thread_id=self._thread_id)
         try:
-            self.proto = (self.send(request, Patience(timeout, timeout))).lease
+            self.proto = (self._send(request, Patience(timeout, timeout))).lease
         except Error as error:
             if isinstance(error, Unavailable) and time.monotonic() < self._confirmed + self._ttl:
                 return interval / _RENEWALS_PER_TTL

@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+import grpc
 import platformdirs
 
 from threadd import v1
@@ -50,13 +51,14 @@ class Manager(Closing):
         namespace: str | None = None,
         token: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
+        credentials: grpc.ChannelCredentials | None = None,
         app: str | None = None,
         user: str | None = None,
         format: str = DEFAULT_FORMAT,
         autosave: Seconds | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        targets = Target.find(address, namespace, token, None)
+        targets = Target.find(address, namespace, token, credentials)
         self._connection = Connection(targets, timeout, _RETRY_SECONDS)
         self._client = Client(self._connection)
         self._connected = False
@@ -227,7 +229,7 @@ class Manager(Closing):
     def _send(self, request: Any) -> Any:
         thread = self._current
         if thread and thread.lease and getattr(request, "thread_id", None) == thread.id:
-            return thread.lease.send(request)
+            return thread.lease._send(request)
         try:
             return self._connection.call(request)
         except InvalidInput:

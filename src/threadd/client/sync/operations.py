@@ -66,4 +66,4 @@ class Operations:
                 on_progress(page.progress)
             return [page]
 
-        return Stream(self._connection, request, noted).open()
+        return Stream(self._connection, request, noted)._open()

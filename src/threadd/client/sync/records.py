@@ -57,7 +57,7 @@ class Records:
             limit=limit,
             keys_only=keys_only,
         )
-        return Stream(self._connection, request, _records).open()
+        return Stream(self._connection, request, _records)._open()
 
     def put(
         self,

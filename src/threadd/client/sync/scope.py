@@ -89,7 +89,7 @@ class Scope:
     def artifacts(self) -> Stream[Artifact]:
         """This owner's references, oldest first."""
         request = v1.ListArtifactsRequest(scope=self._scope)
-        return Stream(self._connection, request, _artifacts).open()
+        return Stream(self._connection, request, _artifacts)._open()
 
     def release_artifact(
         self, id: str, *, name: str | None = None, request_id: str | None = None

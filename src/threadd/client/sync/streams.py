@@ -112,7 +112,7 @@ class Stream(Closing, Generic[T]):
         self._first: Any = None
         self._latest: Any = None
 
-    def open(self) -> Self:
+    def _open(self) -> Self:
         """Wait for the first page, so that a bad request fails where it is made."""
         self._fetch()
         self._first = self._latest

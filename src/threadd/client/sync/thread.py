@@ -11,10 +11,10 @@ from typing import Any, Unpack
 from threadd import v1
 from threadd.client.arguments import (
     VIEWS,
-    Content,
     Fields,
     Position,
     Seconds,
+    TurnView,
     build,
     choice,
     position,
@@ -120,7 +120,7 @@ class Thread(Scope):
         start: Position | None = None,
         end: Position | None = None,
         last: int | None = None,
-        content: Content = "both",
+        view: TurnView = "both",
     ) -> Turns:
         """The turns from `start` to `end`, both included, or the `last` few of those."""
         if end == 0:  # which the API would take for the end of the thread
@@ -130,9 +130,9 @@ class Thread(Scope):
             thread_id=self.id,
             range=span(start, end),
             last=last,
-            view=choice("content", content, VIEWS),
+            view=choice("view", view, VIEWS),
         )
-        return Turns(self._connection, request, lambda page: map(Turn, page.turns)).open()
+        return Turns(self._connection, request, lambda page: map(Turn, page.turns))._open()
 
     def truncate(
         self,
@@ -194,16 +194,16 @@ class Thread(Scope):
             preempt=preempt,
         )
         patience = math.inf if wait is True else seconds(wait)
-        self._lease = lease = Lease.acquire(self._connection, request, patience, on_lost)
+        self._lease = lease = Lease._acquire(self._connection, request, patience, on_lost)
         return lease
 
     def watch(
-        self, *, cursor: str | None = None, content: Content = "both", timeout: float | None = None
+        self, *, cursor: str | None = None, view: TurnView = "both", timeout: float | None = None
     ) -> Watch:
         """The thread's changes after `cursor`, or from now, and its drafts."""
-        view = choice("content", content, VIEWS)
-        request = build(v1.WatchRequest, thread_id=self.id, cursor=cursor, view=view)
-        return Watch(self._connection, request, timeout).open()
+        chosen = choice("view", view, VIEWS)
+        request = build(v1.WatchRequest, thread_id=self.id, cursor=cursor, view=chosen)
+        return Watch(self._connection, request, timeout)._open()
 
     def draft(self, *, author: str | None = None, id: str | None = None) -> Draft:
         """Begin a reply whose fragments the thread's watchers see."""
@@ -259,7 +259,7 @@ class Thread(Scope):
         """Its whole family from the root, depth first."""
         request = v1.TreeRequest(thread_id=self.id)
         family = Stream(self._connection, request, lambda page: map(Relative, page.relatives))
-        return family.open()
+        return family._open()
 
     def diff(self, other: "Thread | str") -> Diff:
         """Where this thread, the left, parts from the other."""
@@ -269,5 +269,5 @@ class Thread(Scope):
 
     def _write(self, request: Any, patience: Patience | None = None) -> Any:
         if lease := self.lease:
-            return lease.send(request, patience)
+            return lease._send(request, patience)
         return self._connection.call(request, patience)
