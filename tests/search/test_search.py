@@ -66,6 +66,14 @@ def test_words_in_one_turn_rank_above_words_spread_over_a_thread(db):
     assert seqs(db, "otter kelp", turns_per_hit=2)["spread"] == [2, 5]
 
 
+def test_a_pasted_line_finds_its_source_before_turns_that_only_have_its_words(db):
+    line = "error: connection refused by host"
+    start(db, "words", "The host refused, by error, my connection")
+    start(db, "source", turn("tool", result("1", f"Trying again now\n{line}")))
+    start(db, "quoted", f"I got {line} today")
+    assert ids(db, line) == ["quoted", "source", "words"]
+
+
 def test_an_exclusion_applies_to_the_whole_thread(db):
     start(db, "clean", "rm the build")
     start(db, "later", "rm the build", "over rf radio")

@@ -1,13 +1,13 @@
 """Marks a query's matches in text, and cuts snippets around them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from threadd import v1
 from threadd.search import words
-from threadd.search.query import Term
+from threadd.search.query import Query, Term
 
 _SNIPPET = 200  # characters, about
 _LEAD = 60  # of them before the match
@@ -40,8 +40,9 @@ class _RoughFolding(dict[int, str]):
 
 
 class Highlighter:
-    def __init__(self, terms: Sequence[Term]) -> None:
-        self._terms = terms
+    def __init__(self, query: Query) -> None:
+        self._terms = terms = query.wanted + ([query.verbatim] if query.verbatim else [])
+        self._typed = _hint(query.typed) if query.typed else None
         self._folding = _RoughFolding()
         # Long terms tell the most, so snippets are looked for around them first.
         self._hints = sorted(
@@ -70,9 +71,11 @@ class Highlighter:
         return pieces
 
     def _windows(self, text: str) -> Iterator[tuple[tuple[int, int], list[_Match]]]:
-        """For each term that the text holds, a window around its first match."""
+        """A window around the query as it was typed, then around each term's first match."""
         rough = text.lower() if text.isascii() else text.translate(self._folding)
         anywhere = re.compile(r"\w")
+        if self._typed:
+            yield from islice(self._windows_at(self._typed, text, rough), 1)
         hinted = False
         for number, hint in self._hints:
             for window, found in self._windows_at(hint, text, rough):

@@ -12,7 +12,7 @@ from threadd.search import content
 from threadd.search.highlight import Highlighter
 from threadd.search.index import Index
 from threadd.search.matching import Match
-from threadd.search.query import Term
+from threadd.search.query import Query
 from threadd.search.ranking import Found
 from threadd.search.worker import Worker
 from threadd.storage.engine import Reader
@@ -28,11 +28,11 @@ class _Source(NamedTuple):
 
 
 async def make(
-    store: Store, worker: Worker, found: list[Found], terms: Sequence[Term], turn_count: int
+    store: Store, worker: Worker, found: list[Found], query: Query, turn_count: int
 ) -> tuple[list[tuple[Found, v1.Hit]], int]:
     """Hits, without rank or score, for the first of `found`; and how many that covers."""
     sources, taken = await store.read(_sources, found[:_THREADS_AT_ONCE], turn_count)
-    hits = await worker.call(_highlighted, sources, terms)
+    hits = await worker.call(_highlighted, sources, query)
     return [(source.found, hit) for source, hit in zip(sources, hits, strict=True)], taken
 
 
@@ -60,8 +60,8 @@ def _turns(txn: Reader, matches: list[Match]) -> list[tuple[int, TurnRow]]:
     return [(match.seq, history.load_turn(txn, match.owner, match.seq)) for match in matches]
 
 
-def _highlighted(_: Index, sources: Sequence[_Source], terms: Sequence[Term]) -> list[v1.Hit]:
-    highlighter = Highlighter(terms)
+def _highlighted(_: Index, sources: Sequence[_Source], query: Query) -> list[v1.Hit]:
+    highlighter = Highlighter(query)
     hits = []
     for _found, thread, turns in sources:
         hit = v1.Hit(

@@ -18,6 +18,8 @@ _MOST_DOCUMENTS = 20_000  # fetched at a time
 _MOST_FAMILIES = 50_000  # likewise; tantivy refuses more than 65,000
 _FEW_COMPLETIONS = 16  # a prefix with more is matched without regard to how often
 _MOST_PHRASE_ENDS = 16_000  # tantivy refuses a phrase whose prefix has more completions
+_LINE_CLAUSES = 3  # fewer are keywords, whose order says little
+_LINE_BOOST = 3.0  # lifts a tool's very line above a user's turn that only has its words
 
 
 class Tier(IntEnum):
@@ -219,6 +221,9 @@ class _Builder:
             return self.within_reach(_narrowed(self.any_of([query.verbatim]), *flags))
         occur = Occur.Should if tier is Tier.SPREAD else Occur.Must
         parts = [(occur, self.any_of(clause)) for clause in query.clauses]
+        if tier is Tier.TOGETHER and query.typed and len(query.clauses) >= _LINE_CLAUSES:
+            line = self._phrase(query.typed.spellings[0])
+            parts.append((Occur.Should, Query.boost_query(line, _LINE_BOOST)))
         if query.excluded:
             parts.append((Occur.MustNot, self.any_of(query.excluded)))
         return self.within_reach(Query.boolean_query(parts))

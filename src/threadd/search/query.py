@@ -39,6 +39,8 @@ class Query:
     # The other reading of a query like `rm -rf`: one phrase, with these flags, excluding nothing.
     verbatim: Term | None
     flags: tuple[str, ...]
+    # Several terms as one phrase, the way a pasted line stands in the turn that it came from.
+    typed: Term | None
 
     @property
     def wanted(self) -> list[Term]:
@@ -61,17 +63,19 @@ def parse(text: str) -> Query:
         elif joining:
             clauses[-1].append(term)
             joining = False
-        elif match[0] == "OR" and _between_wanted(found, at):
-            joining = True
+        elif match[0] in ("OR", "AND") and _between_wanted(found, at):
+            joining = match[0] == "OR"
         else:
             clauses.append([term])
 
     flags = tuple(words.flags(text)[:_MOST_TERMS]) if excluded else ()
+    phrase = _term(text, exact=True, prefix=False)
     return Query(
         clauses=tuple(dict.fromkeys(map(tuple, clauses))),
         excluded=tuple(excluded),
-        verbatim=_term(text, exact=True, prefix=False) if flags else None,
+        verbatim=phrase if flags else None,
         flags=flags,
+        typed=phrase if len(clauses) > 1 else None,
     )
 
 

@@ -96,7 +96,7 @@ class _Search:
             async for found in rounds:
                 while found and self._room:
                     made, taken = await hits.make(
-                        store, worker, found[: self._room], self._query.wanted, self._turns
+                        store, worker, found[: self._room], self._query, self._turns
                     )
                     del found[:taken]
                     for page in self._paged(made, tier):
