@@ -97,7 +97,7 @@ def _in_threadd(lab: Lab, exchanges: Sequence[Exchange]) -> Cost:
     with Daemon(lab.folder()) as daemon, daemon.connect() as db:
         settle(daemon)
         before = size_of(daemon.home)
-        seconds = _converse(ThreaddSaver(db), exchanges)
+        seconds = _converse(ThreaddSaver(client=db), exchanges)
         settle(daemon)
         return Cost(size_of(daemon.home) - before, seconds)
 

@@ -67,7 +67,7 @@ def in_threadd(home: Path, exchanges: Sequence[Exchange]) -> Cost:
     with Daemon(home) as daemon, daemon.connect() as db:
         db.search("flight").all()
         before = _size(home)
-        seconds = run(ThreaddSaver(db), exchanges)
+        seconds = run(ThreaddSaver(client=db), exchanges)
         db.search("flight").all()  # which waits until all is indexed
         return Cost(_size(home) - before, seconds)
 

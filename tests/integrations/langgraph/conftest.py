@@ -6,7 +6,7 @@ from threadd.integrations.langgraph._packing import unpack
 
 @pytest.fixture
 def saver(db):
-    return ThreaddSaver(db)
+    return ThreaddSaver(client=db)
 
 
 @pytest.fixture

@@ -64,12 +64,14 @@ def test_a_copied_thread_is_on_its_own(db, saver, state, exists):
     assert exists or db.thread("copy").info().lineage.source_id == "chat"
     saver.delete_thread("chat")
     say(graph, "b", config=COPY)
-    assert held(chain(ThreaddSaver(db), state=state), COPY) == shown(db, "copy") == list("aAbB")
+    assert (
+        held(chain(ThreaddSaver(client=db), state=state), COPY) == shown(db, "copy") == list("aAbB")
+    )
 
 
 def test_a_pruned_delta_channel_is_copied_whole(daemon, namespace, saver):
     say(chain(saver, state=Delta), "a", "b")
     saver.prune(["chat"])
     with daemon.connect(namespace=namespace + "2") as other:
-        assert ThreaddSaver(other).copy_from(saver) == 1
-        assert held(chain(ThreaddSaver(other), state=Delta)) == shown(other) == list("aAbB")
+        assert ThreaddSaver(client=other).copy_from(saver) == 1
+        assert held(chain(ThreaddSaver(client=other), state=Delta)) == shown(other) == list("aAbB")

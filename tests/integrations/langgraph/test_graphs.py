@@ -33,7 +33,7 @@ def agree(db, saver, state):
         )
         script(ours), script(theirs)
         # A new saver remembers nothing, and so reads only what was stored.
-        assert history(chain(ThreaddSaver(db), *nodes, state=state)) == history(theirs)
+        assert history(chain(ThreaddSaver(client=db), *nodes, state=state)) == history(theirs)
         assert held(ours) == held(theirs) == shown(db)
         return held(ours)
 
@@ -97,7 +97,7 @@ def test_a_subgraph_is_interrupted_and_resumed_by_another_saver(db, saver, state
         return builder.add_edge(START, "inner").compile(checkpointer=saver)
 
     say(graph(saver), "a")
-    later = graph(ThreaddSaver(db))
+    later = graph(ThreaddSaver(client=db))
     (task,) = later.get_state(CHAT, subgraphs=True).tasks
     assert [message.content for message in task.state.values["messages"]] == ["a", "A"]
     assert shown(db) == ["a"]
@@ -125,7 +125,9 @@ def test_parallel_tasks_that_finished_do_not_run_again(db, saver):
     barrier, builder = Barrier(4), StateGraph(Results).add_node(work)
     builder.add_conditional_edges(START, lambda _: [Send("work", number) for number in range(4)])
     builder.compile(checkpointer=saver).invoke({"results": []}, CHAT)
-    resumed = builder.compile(checkpointer=ThreaddSaver(db)).invoke(Command(resume=True), CHAT)
+    resumed = builder.compile(checkpointer=ThreaddSaver(client=db)).invoke(
+        Command(resume=True), CHAT
+    )
     assert (resumed["results"], sorted(ran)) == ([0, 1, 2, 3], [0, 1, 2, 3, 3])
 
 
@@ -136,8 +138,8 @@ def test_overlapping_runs_each_keep_their_messages(db, state):
         barrier.wait()
         return echo(state)
 
-    say(chain(ThreaddSaver(db), state=state), "a")
-    graphs = [chain(ThreaddSaver(db), meet, state=state) for _ in range(2)]
+    say(chain(ThreaddSaver(client=db), state=state), "a")
+    graphs = [chain(ThreaddSaver(client=db), meet, state=state) for _ in range(2)]
     start = graphs[0].get_state(CHAT).config
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda graph, text: say(graph, text, config=start), graphs, "bc"))
@@ -148,7 +150,7 @@ def test_overlapping_runs_each_keep_their_messages(db, state):
 
 
 async def test_async_runs_on_many_threads(db, adb, state):
-    graph = chain(ThreaddSaver(adb), state=state)
+    graph = chain(ThreaddSaver(client=adb), state=state)
 
     async def converse(id):
         config = {"configurable": {"thread_id": id}}

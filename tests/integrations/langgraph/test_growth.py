@@ -20,7 +20,7 @@ def test_200_exchanges_take_a_25th_of_sqlites_space_and_all_stay_readable(exchan
     texts = [text for exchange in exchanges[:200] for text in exchange]
     lengths = []
     with Daemon(tmp_path) as daemon, daemon.connect() as db:
-        for saved in ThreaddSaver(db).list(bench.CONFIG):
+        for saved in ThreaddSaver(client=db).list(bench.CONFIG):
             messages = saved.checkpoint["channel_values"].get("messages", [])
             assert [message.content for message in messages] == texts[: len(messages)]
             lengths.append(len(messages))

@@ -16,7 +16,7 @@ MESSAGES = [HumanMessage("a", id="a")]
 @pytest.fixture
 def saver(adb, monkeypatch):
     monkeypatch.setattr(_pooling, "_WAIT_SECONDS", 3600)
-    return ThreaddSaver(adb)
+    return ThreaddSaver(client=adb)
 
 
 async def put(saver, config, messages):
@@ -32,7 +32,7 @@ async def waiting_writes(saver):
 
 
 def pending(db, config):
-    return ThreaddSaver(db).get_tuple(config).pending_writes
+    return ThreaddSaver(client=db).get_tuple(config).pending_writes
 
 
 async def test_writes_go_in_the_next_checkpoints_commit(db, saver):

@@ -19,10 +19,10 @@ def test_a_pruned_thread_keeps_its_messages_and_goes_on(db, saver, state):
     graph = chain(saver, state=state)
     for count, text in enumerate("abcd", 1):  # past a DeltaChannel's first snapshot
         say(graph, text)
-        ThreaddSaver(db).prune(["chat"])
+        ThreaddSaver(client=db).prune(["chat"])
         assert len(history(graph)) == 1
         expected = list("aAbBcCdD"[: 2 * count])
-        assert held(chain(ThreaddSaver(db), state=state)) == shown(db) == expected
+        assert held(chain(ThreaddSaver(client=db), state=state)) == shown(db) == expected
 
 
 def test_a_delta_channel_survives_a_prune_after_a_copy_of_its_checkpoint(saver):
@@ -58,20 +58,20 @@ def test_what_another_saver_pruned_is_stored_again(db, saver):
         saver.put(CHAT, {**empty_checkpoint(), "channel_values": {"text": text * 500}}, {}, {})
 
     put("a"), put("b")
-    ThreaddSaver(db).prune(["chat"])
+    ThreaddSaver(client=db).prune(["chat"])
     put("a")
-    assert ThreaddSaver(db).get(CHAT)["channel_values"] == {"text": "a" * 500}
+    assert ThreaddSaver(client=db).get(CHAT)["channel_values"] == {"text": "a" * 500}
 
 
 @every_state
 def test_pruning_beside_a_running_graph_loses_nothing(db, saver, state):
-    pruner = ThreaddSaver(db)
+    pruner = ThreaddSaver(client=db)
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(say, chain(saver, state=state), *"abcd")
         while not running.done():
             pruner.prune(["chat"])
         running.result()
-    assert held(chain(ThreaddSaver(db), state=state)) == shown(db) == list("aAbBcCdD")
+    assert held(chain(ThreaddSaver(client=db), state=state)) == shown(db) == list("aAbBcCdD")
 
 
 def test_a_listing_skips_what_is_pruned_meanwhile(db, saver):

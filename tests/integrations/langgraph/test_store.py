@@ -30,7 +30,7 @@ INDEX = {"dims": 8, "embed": embed, "fields": ["text", "notes[*]"]}
 
 @pytest.fixture
 def store(db):
-    return ThreaddStore(db, index=INDEX)
+    return ThreaddStore(client=db, index=INDEX)
 
 
 def generated_operation(rng, step):
@@ -131,7 +131,7 @@ def test_items_expire_unless_they_are_read(db):
     def expiry():
         return [record.expires_at for record in db.records.scan()]
 
-    store = ThreaddStore(db, index=INDEX, ttl={"default_ttl": 60})
+    store = ThreaddStore(client=db, index=INDEX, ttl={"default_ttl": 60})
     store.put(("short",), "k", {"text": "x"}, ttl=0.001)
     store.put(("zero",), "k", {"text": "x"}, ttl=0)
     store.put(("long",), "k", {"text": "x"})
@@ -169,7 +169,7 @@ async def test_a_graph_remembers_with_an_async_embedder(adb):
         return {"messages": [(await store.asearch(("mia",), query="window"))[0].key]}
 
     builder = StateGraph(MessagesState).add_node(recall).add_edge(START, "recall")
-    graph = builder.compile(store=ThreaddStore(adb, index=INDEX | {"embed": aembed}))
+    graph = builder.compile(store=ThreaddStore(client=adb, index=INDEX | {"embed": aembed}))
     assert (await graph.ainvoke({"messages": []}))["messages"][0].content == "seat"
 
 
@@ -181,8 +181,8 @@ def test_bad_input_is_named(db, store):
     with pytest.raises(InvalidNamespaceError):
         store.batch([GetOp(("a.b",), "k")])
     with pytest.raises(InvalidInput, match="gave 2 numbers, but dims is 8"):
-        ThreaddStore(db, index=INDEX | shorter).put(("n",), "k", {"text": "x"})
+        ThreaddStore(client=db, index=INDEX | shorter).put(("n",), "k", {"text": "x"})
     with pytest.raises(InvalidInput, match="put the items again"):
-        ThreaddStore(db, index=shorter).search((), query="x")
+        ThreaddStore(client=db, index=shorter).search((), query="x")
     with pytest.raises(InvalidInput, match="negative"):
         store.search((), offset=-1)

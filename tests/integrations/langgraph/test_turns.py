@@ -79,7 +79,7 @@ def test_watchers_see_only_what_changed(db, saver):
     graph = chain(saver)
     say(graph, "a")
     with db.thread("chat").watch() as events:
-        say(chain(ThreaddSaver(db)), "b")
+        say(chain(ThreaddSaver(client=db)), "b")
         say(graph, "c")
         graph.update_state(CHAT, {"messages": [RemoveMessage("c")]})
         seen = [next(events) for _ in range(6)]
@@ -96,7 +96,7 @@ def test_a_message_that_moves_is_paid_for_once(db, saver):
 
 def test_an_older_checkpoint_leaves_the_turns_alone(db, saver):
     put(saver, ["new"], id="2")
-    put(ThreaddSaver(db), ["old"], id="1")
+    put(ThreaddSaver(client=db), ["old"], id="1")
     assert shown(db) == ["new"]
 
 
@@ -120,9 +120,9 @@ def test_a_checkpoint_and_its_turns_are_one_commit(db, saver):
 
 
 def test_another_channel_or_none_can_be_shown(db):
-    graph = chain(ThreaddSaver(db, messages_key=None))
+    graph = chain(ThreaddSaver(client=db, messages_key=None))
     say(graph, "a")
     assert (held(graph), shown(db)) == (["a", "A"], [])
     checkpoint = {**empty_checkpoint(), "channel_values": {"log": ["entry"]}}
-    ThreaddSaver(db, messages_key="log").put(CHAT, checkpoint, {}, {})
+    ThreaddSaver(client=db, messages_key="log").put(CHAT, checkpoint, {}, {})
     assert shown(db) == ["entry"]

@@ -47,7 +47,7 @@ def test_values_come_back_as_the_serializer_alone_would_give_them(db, saver):
     for _ in range(8):
         values = {"messages": generated(rng), "other": generated(rng)}
         config, expected = put(saver, values), serde.loads_typed(serde.dumps_typed(values))
-        for reader in (saver, saver, ThreaddSaver(db)):
+        for reader in (saver, saver, ThreaddSaver(client=db)):
             found = reader.get(config)["channel_values"]
             assert found == expected
             assert repr(found) == repr(expected)  # which tells 1 from True
@@ -69,7 +69,7 @@ def test_an_edit_in_place_is_saved_and_reaches_no_other_checkpoint(saver):
 @pytest.mark.parametrize("state", STATES)
 def test_a_message_is_stored_once(db, stored, state):
     for text in ("zebra", *"abc"):
-        say(chain(ThreaddSaver(db), state=state), text)
+        say(chain(ThreaddSaver(client=db), state=state), text)
     assert stored("ZEBRA") == 1
 
 
@@ -108,7 +108,7 @@ class Scrambler:
 @pytest.mark.parametrize("state", STATES)
 def test_encrypted_state_is_not_given_away(db, stored, state):
     def graph():
-        return chain(ThreaddSaver(db, serde=EncryptedSerializer(Scrambler())), state=state)
+        return chain(ThreaddSaver(client=db, serde=EncryptedSerializer(Scrambler())), state=state)
 
     def digests(id):
         return {record.key for record in db.thread(id).records.scan("lg/n")}
@@ -124,7 +124,10 @@ def test_encrypted_state_is_not_given_away(db, stored, state):
 
 def test_encrypted_values_are_stored_once_too(db):
     for _ in range(3):
-        put(ThreaddSaver(db, serde=EncryptedSerializer(Scrambler())), {"text": os.sep * 50_000})
+        put(
+            ThreaddSaver(client=db, serde=EncryptedSerializer(Scrambler())),
+            {"text": os.sep * 50_000},
+        )
     assert sum(len(record.value) for record in db.thread("chat").records.scan()) < 60_000
 
 
@@ -160,19 +163,19 @@ def test_a_saver_survives_the_loss_of_what_it_remembers(db, saver):
     put(saver, {"text": LARGE})
     db.thread("chat").records.delete_range("lg/n")  # as if an older backup were restored
     with pytest.raises(threadd.Error, match="lacks a record"):
-        ThreaddSaver(db).get(CHAT)
+        ThreaddSaver(client=db).get(CHAT)
     put(saver, {"text": LARGE})
-    assert ThreaddSaver(db).get(CHAT)["channel_values"] == {"text": LARGE}
+    assert ThreaddSaver(client=db).get(CHAT)["channel_values"] == {"text": LARGE}
 
 
 def test_checkpoints_outlive_a_crash(tmp_path):
     with Daemon(tmp_path) as daemon, daemon.connect() as db:
-        graph = chain(ThreaddSaver(db))
+        graph = chain(ThreaddSaver(client=db))
         say(graph, "a")
         daemon.kill()
         daemon.start()
         say(graph, "b")
-        assert held(chain(ThreaddSaver(db))) == shown(db) == list("aAbB"), "DURABLE"
+        assert held(chain(ThreaddSaver(client=db))) == shown(db) == list("aAbB"), "DURABLE"
 
 
 @pytest.mark.parametrize(

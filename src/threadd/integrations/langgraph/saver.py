@@ -43,8 +43,8 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
 
     def __init__(
         self,
-        client: AnyClient | None = None,
         *,
+        client: AnyClient | None = None,
         serde: SerializerProtocol | None = None,
         messages_key: str | None = "messages",
     ) -> None:

@@ -40,8 +40,8 @@ class ThreaddStore(BaseStore):
 
     def __init__(
         self,
-        client: AnyClient | None = None,
         *,
+        client: AnyClient | None = None,
         index: IndexConfig | None = None,
         ttl: TTLConfig | None = None,
     ) -> None:
