@@ -16,7 +16,7 @@ const chunkBytes = 1 << 20
 func (s Scope) PutArtifact(ctx context.Context, content io.Reader, request *v1.PutArtifactRequest) (*v1.Artifact, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	upload, err := s.client.Files.PutArtifact(ctx)
+	upload, err := s.client.ArtifactService.PutArtifact(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func (s Scope) GetArtifactBy(ctx context.Context, into io.Writer, request *v1.Ge
 	for written := 0; ; {
 		before, received := written, 0
 		var broken error
-		for page, err := range Pages(ctx, s.client.Files.GetArtifact, request) {
+		for page, err := range Pages(ctx, s.client.ArtifactService.GetArtifact, request) {
 			if broken = err; broken != nil {
 				break
 			}
@@ -85,6 +85,6 @@ func (s Scope) GetArtifactBy(ctx context.Context, into io.Writer, request *v1.Ge
 
 // Artifacts iterates over the owner's references, oldest first.
 func (s Scope) Artifacts(ctx context.Context) iter.Seq2[*v1.Artifact, error] {
-	all := Pages(ctx, s.client.Files.ListArtifacts, &v1.ListArtifactsRequest{Scope: s.owner})
+	all := Pages(ctx, s.client.ArtifactService.ListArtifacts, &v1.ListArtifactsRequest{Scope: s.owner})
 	return items(all, (*v1.ListArtifactsResponse).GetArtifacts)
 }

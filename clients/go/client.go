@@ -46,10 +46,10 @@ type Config struct {
 // errors to the stub of any service.
 type Client struct {
 	Scope
-	Store   v1.StoreServiceClient
-	Threads v1.ThreadServiceClient
-	Forks   v1.ForkServiceClient
-	Files   v1.ArtifactServiceClient
+	StoreService    v1.StoreServiceClient
+	ThreadService   v1.ThreadServiceClient
+	ForkService     v1.ForkServiceClient
+	ArtifactService v1.ArtifactServiceClient
 
 	connection *connection
 	end        context.CancelFunc
@@ -74,8 +74,8 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	life, end := context.WithCancel(context.Background())
 	c := &Client{connection: &connection{headers: headers, patience: wait, life: life}, end: end}
 	c.Scope = Scope{c, &v1.Scope{Owner: &v1.Scope_Namespace{Namespace: true}}}
-	c.Store, c.Threads = v1.NewStoreServiceClient(c), v1.NewThreadServiceClient(c)
-	c.Forks, c.Files = v1.NewForkServiceClient(c), v1.NewArtifactServiceClient(c)
+	c.StoreService, c.ThreadService = v1.NewStoreServiceClient(c), v1.NewThreadServiceClient(c)
+	c.ForkService, c.ArtifactService = v1.NewForkServiceClient(c), v1.NewArtifactServiceClient(c)
 	if err := c.connection.open(ctx, all, config.TLS); err != nil {
 		c.Close()
 		return nil, err
@@ -141,34 +141,34 @@ func (c *Client) handle(thread *v1.Thread, created bool, err error) (*Thread, er
 
 // Get finds a thread by its id or fingerprint.
 func (c *Client) Get(ctx context.Context, id string) (*Thread, error) {
-	reply, err := c.Store.Get(ctx, &v1.GetRequest{ThreadId: id})
+	reply, err := c.StoreService.Get(ctx, &v1.GetRequest{ThreadId: id})
 	return c.handle(reply.GetThread(), false, err)
 }
 
 // Create makes an empty thread or, with ExistOk, finds the one that has the id.
 func (c *Client) Create(ctx context.Context, request *v1.CreateRequest) (*Thread, error) {
-	reply, err := c.Store.Create(ctx, request)
+	reply, err := c.StoreService.Create(ctx, request)
 	return c.handle(reply.GetThread(), reply.GetCreated(), err)
 }
 
 // GetBy finds the oldest thread with a metadata pair. With Create, racing callers get one thread.
 func (c *Client) GetBy(ctx context.Context, request *v1.GetByRequest) (*Thread, error) {
-	reply, err := c.Store.GetBy(ctx, request)
+	reply, err := c.StoreService.GetBy(ctx, request)
 	return c.handle(reply.GetThread(), reply.GetCreated(), err)
 }
 
 // List iterates over the threads that pass a filter, by default the last changed first.
 func (c *Client) List(ctx context.Context, request *v1.ListRequest) iter.Seq2[*v1.Thread, error] {
-	return items(Pages(ctx, c.Store.List, request), (*v1.ListResponse).GetThreads)
+	return items(Pages(ctx, c.StoreService.List, request), (*v1.ListResponse).GetThreads)
 }
 
 // Search iterates over the threads that match a query, best first.
 func (c *Client) Search(ctx context.Context, request *v1.SearchRequest) iter.Seq2[*v1.Hit, error] {
-	return items(Pages(ctx, c.Store.Search, request), (*v1.SearchResponse).GetHits)
+	return items(Pages(ctx, c.StoreService.Search, request), (*v1.SearchResponse).GetHits)
 }
 
 // User returns the state and artifacts of one user of one app.
-func (c *Client) User(app, user string) Scope {
+func (c *Client) User(user, app string) Scope {
 	return Scope{c, &v1.Scope{Owner: &v1.Scope_User{User: &v1.AppUser{App: app, User: user}}}}
 }
 

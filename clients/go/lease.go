@@ -54,9 +54,9 @@ func (t *Thread) Lock(ctx context.Context, options LockOptions) (*Lease, error) 
 		request.Ttl = durationpb.New(options.TTL)
 	}
 	var pace pace
-	reply, err := t.client.Threads.Lock(ctx, request)
+	reply, err := t.client.ThreadService.Lock(ctx, request)
 	for errors.Is(err, ErrLocked) && pace.pause(ctx, options.Wait) {
-		reply, err = t.client.Threads.Lock(ctx, request)
+		reply, err = t.client.ThreadService.Lock(ctx, request)
 	}
 	if errors.Is(ctx.Err(), context.Canceled) && errors.Is(err, ErrLocked) {
 		return nil, cancelled(ctx)

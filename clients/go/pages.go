@@ -86,7 +86,7 @@ func (p *pages) advance(page any) bool {
 	return true
 }
 
-// Pages iterates over the replies of a streaming call, such as db.Store.Usage.
+// Pages iterates over the replies of a streaming call, such as db.StoreService.Usage.
 // Each loop makes the call anew, and leaving the loop ends it. An error comes last.
 func Pages[Request, Page any](
 	ctx context.Context,

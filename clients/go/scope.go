@@ -20,7 +20,7 @@ func (s Scope) Owner() *v1.Scope { return copyOf(s.owner) }
 // GetState decodes a key's JSON value into a pointer, and reports whether the key is set.
 // A number that goes into an any becomes a [json.Number], which keeps every digit.
 func (s Scope) GetState(ctx context.Context, key string, into any) (bool, error) {
-	reply, err := s.client.Threads.GetState(ctx, &v1.GetStateRequest{Scope: s.owner, Keys: []string{key}})
+	reply, err := s.client.ThreadService.GetState(ctx, &v1.GetStateRequest{Scope: s.owner, Keys: []string{key}})
 	text, found := reply.GetValues()[key]
 	if !found {
 		return false, err
@@ -45,12 +45,12 @@ func (s Scope) SetState(ctx context.Context, values map[string]any) error {
 		}
 		request.Values[key] = strings.TrimSpace(text.String())
 	}
-	_, err := s.client.Threads.SetState(ctx, request)
+	_, err := s.client.ThreadService.SetState(ctx, request)
 	return err
 }
 
 // DeleteState deletes keys, all together.
 func (s Scope) DeleteState(ctx context.Context, keys ...string) error {
-	_, err := s.client.Threads.SetState(ctx, &v1.SetStateRequest{Scope: s.owner, DeleteKeys: keys})
+	_, err := s.client.ThreadService.SetState(ctx, &v1.SetStateRequest{Scope: s.owner, DeleteKeys: keys})
 	return err
 }

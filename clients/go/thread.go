@@ -46,13 +46,13 @@ func TextOf(turn *v1.Turn) string {
 
 // Info returns the thread's fields.
 func (t *Thread) Info(ctx context.Context) (*v1.Thread, error) {
-	reply, err := t.client.Store.Get(ctx, &v1.GetRequest{ThreadId: t.ID})
+	reply, err := t.client.StoreService.Get(ctx, &v1.GetRequest{ThreadId: t.ID})
 	return reply.GetThread(), err
 }
 
 // Update changes what the request names, and returns the thread's fields.
 func (t *Thread) Update(ctx context.Context, request *v1.UpdateRequest) (*v1.Thread, error) {
-	reply, err := t.client.Store.Update(ctx, with(request, "thread_id", t.ID))
+	reply, err := t.client.StoreService.Update(ctx, with(request, "thread_id", t.ID))
 	return reply.GetThread(), err
 }
 
@@ -102,17 +102,17 @@ func (t *Thread) Read(ctx context.Context, request *v1.ReadRequest) (*v1.ReadRes
 }
 
 func (t *Thread) pages(ctx context.Context, request *v1.ReadRequest) iter.Seq2[*v1.ReadResponse, error] {
-	return Pages(ctx, t.client.Threads.Read, with(request, "thread_id", t.ID))
+	return Pages(ctx, t.client.ThreadService.Read, with(request, "thread_id", t.ID))
 }
 
 // Context returns the history as the fields of a valid request to a model.
 func (t *Thread) Context(ctx context.Context, request *v1.ContextRequest) (*v1.ContextResponse, error) {
-	return t.client.Threads.Context(ctx, with(request, "thread_id", t.ID))
+	return t.client.ThreadService.Context(ctx, with(request, "thread_id", t.ID))
 }
 
 // Fork makes a thread that shares this one's first turns, by default all.
 func (t *Thread) Fork(ctx context.Context, request *v1.CreateForkRequest) (*Thread, error) {
-	reply, err := t.client.Forks.CreateFork(ctx, with(request, "source_id", t.ID))
+	reply, err := t.client.ForkService.CreateFork(ctx, with(request, "source_id", t.ID))
 	return t.client.handle(reply.GetThread(), true, err)
 }
 

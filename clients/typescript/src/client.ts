@@ -122,7 +122,7 @@ export class Client extends Scope implements AsyncDisposable {
   }
 
   /** The state and artifacts of one user of one app. */
-  user(app: string, user: string): Scope {
+  user(user: string, app = ""): Scope {
     return new Scope(this.#connection, { owner: { case: "user", value: { app, user } } });
   }
 

@@ -114,7 +114,7 @@ async function obey(order: Order): Promise<unknown> {
       await chat.state.set(order.text, await chat.state.get(order.key));
       return chat.state.set(order.key, undefined);
     case "scopes":
-      await db.user("shop", "mia").state.set(order.key, "user");
+      await db.user("mia", "shop").state.set(order.key, "user");
       await db.app("shop").state.set(order.key, "app");
       return db.state.set(order.key, "namespace");
     case "put":

@@ -67,7 +67,7 @@ func (d *driver) obey(o order) (result any, err error) {
 	case "call":
 		return call(ctx, db, o)
 	case "failures":
-		batch, err := db.Store.Batch(ctx, request[v1.BatchRequest](o))
+		batch, err := db.StoreService.Batch(ctx, request[v1.BatchRequest](o))
 		var reasons []string
 		for _, result := range batch.GetResults() {
 			failed := new(threadd.Error)
@@ -114,7 +114,7 @@ func (d *driver) obey(o order) (result any, err error) {
 		return nil, errors.Join(chat.SetState(ctx, map[string]any{o.Text: value}), chat.DeleteState(ctx, o.Key))
 	case "scopes":
 		return nil, errors.Join(
-			db.User("shop", "mia").SetState(ctx, map[string]any{o.Key: "user"}),
+			db.User("mia", "shop").SetState(ctx, map[string]any{o.Key: "user"}),
 			db.App("shop").SetState(ctx, map[string]any{o.Key: "app"}),
 			db.SetState(ctx, map[string]any{o.Key: "namespace"}))
 	case "put":
