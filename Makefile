@@ -3,11 +3,12 @@ BIN := .venv/bin
 # Generated code must load under the oldest protobuf that we allow, so the
 # generator is old, and lives apart from the current libraries in .venv.
 OLD := .tools/old-protobuf
+LOWEST := .tools/lowest
 BIOME := npx --yes @biomejs/biome@2.6.11
 # Empty without Node. scripts/clients.py then says what it skips.
 NODE_MODULES := $(if $(shell command -v npm),clients/typescript/node_modules/.installed)
 
-.PHONY: run test test-slow soak bench bench-quick lint format generate surface
+.PHONY: run test test-slow test-lowest soak bench bench-quick lint format generate surface
 
 run: .venv/.runtime
 	@echo 'In another terminal: . .venv/bin/activate'
@@ -18,6 +19,10 @@ test: .venv/.dev $(NODE_MODULES)
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow
+
+# The daemon, the client and the CLI, on the lowest version of each library that we allow.
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest -k 'not json' tests/service tests/cli tests/client tests/daemon $(ARGS)
 
 soak: .venv/.dev
 	$(BIN)/pytest --soak --capture=no tests/proof/test_crashes.py tests/proof/test_model.py $(ARGS)
@@ -74,4 +79,11 @@ $(BIN)/python:
 $(OLD)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(OLD)
 	$(OLD)/bin/pip install --quiet --editable . grpcio==1.71.2 grpcio-tools==1.71.2 unasync ruff
+	@touch $@
+
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	grep -Eo '[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml | sed 's/\[.*\]//; s/>=/==/' > $(LOWEST)/pins
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/pins --editable '.[postgres]' \
+		hypothesis pytest pytest-asyncio pytest-timeout
 	@touch $@
