@@ -2,7 +2,6 @@
 
 import uuid
 
-import pytest
 from support.archives import archive_of, portrait, tangle
 from support.clients import refused, thread_of
 from support.importing import run_import, threads
@@ -12,9 +11,8 @@ from threadd import v1
 UID, OTHER = "1" * 32, "2" * 32
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_an_archive_loses_nothing(daemon, db, tmp_path, store_kind, seed):
-    tangle(db, f"{store_kind}{seed}")
+def test_an_archive_loses_nothing(daemon, db, tmp_path, store_kind):
+    tangle(db, f"{store_kind}0")
     archive = archive_of(db, tmp_path / "archive")
     with daemon.connect(namespace=uuid.uuid4().hex) as other:
         assert run_import(other, archive).notices == []

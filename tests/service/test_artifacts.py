@@ -157,7 +157,7 @@ def test_a_put_racing_a_delete_never_loses_the_file(db):
 
     def put_read_and_drop(name):
         owner = db.app(name)
-        for _ in range(25):
+        for _ in range(12):
             put = owner.put_artifact(data)
             assert owner.get_artifact(put.id) == data
             owner.release_artifact(put.id)

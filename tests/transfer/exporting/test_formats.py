@@ -115,16 +115,16 @@ def test_a_kodelet_record_follows_what_happens_here(cli, db):
     assert again.updated == threads(db)["fork"].updated_at.ToNanoseconds()
 
 
-@pytest.mark.parametrize("format", [*messages.FORMATS, "ore", "kodelet"])
-def test_any_source_in_any_format_reads_back_with_its_words(cli, db, format):
+def test_any_source_in_any_format_reads_back_with_its_words(cli, db):
     run_import(db, *SAMPLE.values())
-    for thread in threads(db).values():
-        done = cli("export", thread.id, "--format", format)
-        again = read_one(done.data, format)
-        words = "".join(part.text for each in again.turns for part in each.parts)
-        for each in db.thread(thread.id).turns():
-            if each.role in ("user", "assistant"):
-                assert all(part.text in words for part in each.parts), (thread.id, each.seq)
+    held = {id: db.thread(id).turns().all() for id in threads(db)}
+    for format in (*messages.FORMATS, "ore", "kodelet"):
+        exported = cli("export", *held, "--format", format).data.splitlines()
+        for (id, history), line in zip(held.items(), exported, strict=True):
+            words = "".join(p.text for each in read_one(line, format).turns for p in each.parts)
+            for each in history:
+                if each.role in ("user", "assistant"):
+                    assert all(part.text in words for part in each.parts), (format, id, each.seq)
 
 
 def test_a_message_format_has_the_whole_history_and_its_files(cli, db):
@@ -179,10 +179,10 @@ def test_real_files_come_back(cli, db, shared_data, tmp_path):
         assert jsontext.equal(
             exact(exported(path, format)), exact((shared_data / path).read_bytes())
         )
-    for path in (
-        *(shared_data / "codex").glob("*.jsonl"),
-        *(shared_data / "claude-code").glob("8463c716*.jsonl"),
-    ):
+    logs = sorted(
+        (shared_data / "claude-code").rglob("*.jsonl"), key=lambda log: log.stat().st_size
+    )
+    for path in (*(shared_data / "codex").rglob("*.jsonl"), logs[0]):
         assert exported(path, "native") == path.read_bytes()
     lines = (shared_data / "openai-chat/airline.jsonl").read_bytes().splitlines()[:20]
     (tmp_path / "some").write_bytes(b"\n".join(lines))
