@@ -1,5 +1,6 @@
 """JSON in which numbers keep every digit: fractions are read as Decimal."""
 
+from decimal import Decimal
 from typing import Any
 
 import simplejson
@@ -7,13 +8,22 @@ import simplejson
 from threadd.errors import InvalidInput
 from threadd.limits import Limits, exceeded
 
+# Made once: that costs more than a short message does.
+_DECODER = simplejson.JSONDecoder(parse_float=Decimal, allow_nan=False)
+_ENCODER = simplejson.JSONEncoder(
+    ensure_ascii=False,
+    separators=(",", ":"),
+    allow_nan=False,
+    encoding=None,  # type: ignore[arg-type]  # refuses bytes, which are not JSON
+)
+
 
 def loads(text: str | bytes, subject: str, max_depth: int = Limits.max_json_depth) -> Any:
     """Parse strict JSON, or raise InvalidInput that names `subject`."""
     try:
         if isinstance(text, bytes):
             text = text.decode()
-        value = simplejson.loads(text, use_decimal=True, allow_nan=False)
+        value = _DECODER.decode(text)
     except RecursionError:
         too_deep = True
     except (ValueError, ArithmeticError) as error:
@@ -28,13 +38,7 @@ def loads(text: str | bytes, subject: str, max_depth: int = Limits.max_json_dept
 def dumps(value: Any, subject: str = "the value") -> str:
     """Compact JSON that always encodes as UTF-8: a lone surrogate is written as an escape."""
     try:
-        text = simplejson.dumps(
-            value,
-            ensure_ascii=False,
-            separators=(",", ":"),
-            allow_nan=False,
-            encoding=None,  # type: ignore[arg-type]  # refuses bytes, which are not JSON
-        )
+        text = _ENCODER.encode(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"{subject} cannot be written as JSON: {error}") from None
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
@@ -58,7 +62,7 @@ def well_formed(text: str) -> str:
 
 def is_deeper(text: str, value: Any, max_depth: int) -> bool:
     """Whether the value, parsed from the text, is nested more than `max_depth` deep."""
-    if text.count("[") + text.count("{") <= max_depth:
+    if len(text) <= max_depth or text.count("[") + text.count("{") <= max_depth:
         return False
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(max_depth):

@@ -65,7 +65,7 @@ def copy_of(message: M) -> M:
 
 def identified(request: M) -> M:
     """The request with an id on each write. The caller's stays as it is, to be sent again."""
-    if not any(_unidentified(request)):
+    if not _unidentified(request):
         return request
     request = copy_of(request)
     for write in _unidentified(request):

@@ -96,7 +96,8 @@ class Turn(View[v1.Turn]):
     @property
     def message(self) -> Any:
         """`native`, parsed; None without it."""
-        return parse_json(self.native, f"turn {self.seq}") if self.native else None
+        native = self.native
+        return parse_json(native, f"turn {self.proto.seq}") if native else None
 
     @property
     def state_delta(self) -> dict[str, Any]:

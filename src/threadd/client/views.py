@@ -70,7 +70,7 @@ def _python(value: Any) -> Any:
 def parse_json(text: str | bytes, subject: str = "the value") -> Any:
     """JSON as any library can write it again: a Decimal only where a float would lose digits."""
     try:
-        return json.loads(text, parse_float=_number)
+        return _DECODER.decode(text if isinstance(text, str) else _decoded(text))
     except ValueError as error:
         raise InvalidInput(f"{subject} is not JSON: {error}") from None
 
@@ -79,6 +79,13 @@ def parse_values(values: Mapping[str, str]) -> dict[str, Any]:
     return {key: parse_json(values[key]) for key in sorted(values)}
 
 
+def _decoded(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), "surrogatepass")
+
+
 def _number(digits: str) -> float | Decimal:
     rounded, exact = float(digits), Decimal(digits)
     return rounded if Decimal(repr(rounded)) == exact else exact
+
+
+_DECODER = json.JSONDecoder(parse_float=_number)

@@ -114,9 +114,11 @@ def _add(txn: Writer, thread: ThreadRow, turn: Packed) -> int:
     segments.open_tip(txn, thread)
     seq = info.turn_count = info.turn_count + 1
     row.messages = info.message_count = info.message_count + (not row.is_event)
-    if not row.HasField("created_at"):
-        times.assign(row.created_at, txn.now)
-    info.last_turn_at.CopyFrom(row.created_at)
+    if row.HasField("created_at"):
+        info.last_turn_at.ParseFromString(row.created_at)
+    else:
+        times.assign(last_turn_at := info.last_turn_at, txn.now)
+        row.created_at = last_turn_at.SerializeToString()
     if turn.id:
         row.id_hash = keys.digest(turn.id)
         txn.put(keys.turn_id(thread.root, row.id_hash, keys.place(thread.tip, seq)), turn.digest)

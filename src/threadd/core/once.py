@@ -20,7 +20,7 @@ REMEMBERED_FOR = 10 * 60 * times.SECOND
 _SLICE = 1000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Once:
     call: Call
     request_id: str

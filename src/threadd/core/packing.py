@@ -22,7 +22,7 @@ ROLES = ("system", "user", "assistant", "tool", "event")
 _ENVELOPE_BYTES = 4 * KIB
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Packed:
     """A turn ready to store, with what the transaction needs to know about it."""
 
@@ -54,25 +54,25 @@ def content_digest(content: bytes) -> bytes:
 
 def pack(given: v1.Turn, limits: Limits, at: str) -> Packed:
     limits.check("max_turn_bytes", given.ByteSize(), at)
-    _check_parts(given, limits, at)
+    if given.parts:
+        _check_parts(given, limits, at)
     turn = _complete(given, limits, at)
     _check_fields(turn, limits, at)
-    state_delta = state.checked(turn.state_delta, limits, f"{at}.state_delta")
-    for key in set(turn.state_delta).difference(state_delta):
-        del turn.state_delta[key]
+    state_delta = _state_delta(turn, limits, at) if turn.state_delta else {}
 
     row = TurnRow(is_event=turn.role == "event")
-    row.artifacts.extend(artifacts_in(turn))
+    if given.parts:  # native bytes name no artifact
+        row.artifacts.extend(artifacts_in(turn))
     if turn.HasField("created_at"):
         times.checked(turn.created_at, f"{at}.created_at")
-        row.created_at.CopyFrom(turn.created_at)
-    turn.ClearField("created_at")
+        row.created_at = turn.created_at.SerializeToString()
+        turn.ClearField("created_at")
     turn.ClearField("replaces")
     turn.seq = 0
     content = turn.SerializeToString(deterministic=True)
     size = len(content) + _ENVELOPE_BYTES
     limits.check("max_request_bytes", size, f"a reply with {at}, its parts and its native bytes")
-    row.frame = frames.compress(content)
+    row.frame = frames.compress(content, read_often=not row.is_event)
     return Packed(
         row=row,
         id=turn.id,
@@ -105,6 +105,14 @@ def _complete(given: v1.Turn, limits: Limits, at: str) -> v1.Turn:
             turn.role = "event"
     turn.MergeFrom(given)
     return turn
+
+
+def _state_delta(turn: v1.Turn, limits: Limits, at: str) -> dict[str, str]:
+    """What is to be stored. The rest is taken out of the turn."""
+    kept = state.checked(turn.state_delta, limits, f"{at}.state_delta")
+    for key in set(turn.state_delta).difference(kept):
+        del turn.state_delta[key]
+    return kept
 
 
 def _check_fields(turn: v1.Turn, limits: Limits, at: str) -> None:

@@ -71,13 +71,13 @@ def fill(
     turns: "RepeatedCompositeFieldContainer[v1.Turn]",
 ) -> int:
     """Add a page of the turns from `first` on, at least one, and return its size."""
-    size = 0
+    size, add = 0, turns.add
     for seq, row in history.rows(txn, tip, first, min(last, first + _PAGE_TURNS - 1)):
         more = frames.content_bytes(row)
         if size and size + more > PAGE_BYTES:
             break
         size += more
-        frames.unpack(seq, row, view, turns.add())
+        frames.unpack(seq, row, view, add())
     return size
 
 

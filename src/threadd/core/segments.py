@@ -40,7 +40,7 @@ def end_at(txn: Writer, thread: ThreadRow, tip: bytes, length: int) -> None:
     thread.root = segment.root
     last = history.load_turn(txn, thread.tip, length)
     info.message_count = last.messages
-    info.last_turn_at.CopyFrom(last.created_at)
+    info.last_turn_at.ParseFromString(last.created_at)
     txn.put(tip_hold(thread), keys.HELD_BY_THREAD)
 
 

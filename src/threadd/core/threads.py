@@ -1,6 +1,7 @@
 """Thread rows, and the indexes that follow them."""
 
 import re
+from collections.abc import Callable
 from itertools import islice
 
 from threadd import v1
@@ -15,6 +16,11 @@ _FINGERPRINT = re.compile(f"[0-9a-f]{{{2 * FINGERPRINT_BYTES}}}")
 
 # The text fields that List can match exactly. An empty value is not indexed.
 INDEXED_FIELDS = {"app": keys.APP, "user": keys.USER, "cwd": keys.CWD, "provider": keys.PROVIDER}
+_SORT_VALUES: dict[bytes, Callable[[v1.Thread], int]] = {
+    keys.BY_UPDATED: lambda info: times.nanos(info.updated_at),
+    keys.BY_CREATED: lambda info: times.nanos(info.created_at),
+    keys.BY_MESSAGE_COUNT: lambda info: info.message_count,
+}
 
 
 def by_uid(txn: Reader, uid: bytes) -> ThreadRow | None:
@@ -102,7 +108,13 @@ def save(txn: Writer, row: ThreadRow) -> None:
     """Write the row and move it in the sort orders. Changed fields also need `reindex`."""
     old = by_uid(txn, row.uid)
     txn.put(keys.thread(row.uid), row.SerializeToString())
-    reindex(txn, set() if old is None else order_keys(old), order_keys(row))
+    if old is None:
+        return reindex(txn, set(), order_keys(row))
+    for sort, value_of in _SORT_VALUES.items():
+        if (before := value_of(old.info)) != (after := value_of(row.info)):
+            order = keys.order(row.namespace, sort)
+            txn.delete(order + keys.rank(before) + row.uid)
+            txn.put(order + keys.rank(after) + row.uid, b"")
 
 
 def keep_alive(txn: Writer, row: ThreadRow) -> None:
@@ -120,16 +132,11 @@ def reindex(txn: Writer, before: set[bytes], after: set[bytes]) -> None:
 
 def place(row: ThreadRow, sort: bytes) -> bytes:
     """Where the thread stands in a sort order."""
-    info = row.info
-    if sort == keys.BY_MESSAGE_COUNT:
-        return keys.rank(info.message_count) + row.uid
-    time = info.updated_at if sort == keys.BY_UPDATED else info.created_at
-    return keys.rank(times.nanos(time)) + row.uid
+    return keys.rank(_SORT_VALUES[sort](row.info)) + row.uid
 
 
 def order_keys(row: ThreadRow) -> set[bytes]:
-    sorts = (keys.BY_UPDATED, keys.BY_CREATED, keys.BY_MESSAGE_COUNT)
-    return {keys.order(row.namespace, sort, place(row, sort)) for sort in sorts}
+    return {keys.order(row.namespace, sort, place(row, sort)) for sort in _SORT_VALUES}
 
 
 def terms(namespace: str, fields: v1.Thread | v1.Filter) -> list[bytes]:

@@ -15,30 +15,42 @@ _CALL_WEIGHT = 1.3
 _LEAST_WEIGHT = 1.0  # tool output and system prompts
 
 _JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]){1,1000}')
+# Output and reminders that coding agents send in the user's name.
+_INJECTED = re.compile(
+    r"\s*<(system-reminder|task-notification|(local-command|bash)-(stdout|stderr|caveat)|ide_\w+"
+    r"|environment_context|user_instructions|subagent_notification)>"
+)
 
 
 def searchable(turn: v1.Turn) -> tuple[str, float]:
     """The turn's text and its weight, to which each part adds by its length."""
-    passages = [(text, weight) for text, weight in _passages(turn) if text]
-    length = sum(len(text) for text, _ in passages)
+    texts, length, weighted = [], 0, 0.0
+    for text, weight in _passages(turn):
+        if text:
+            texts.append(text)
+            length += len(text)
+            weighted += len(text) * weight
     if not length:
         return "", _LEAST_WEIGHT
-    return (
-        words.without_terminal_codes("\n".join(text for text, _ in passages)),
-        sum(len(text) * weight for text, weight in passages) / length,
-    )
+    return words.without_terminal_codes("\n".join(texts)), weighted / length
 
 
 def _passages(turn: v1.Turn) -> Iterator[tuple[str, float]]:
     for part in turn.parts:
         match part.WhichOneof("kind"):
             case "text":
-                yield part.text, _PROSE_WEIGHTS.get(turn.role, _LEAST_WEIGHT)
+                role = "tool" if _is_injected(part.text) else turn.role
+                yield part.text, _PROSE_WEIGHTS.get(role, _LEAST_WEIGHT)
             case "tool_call":
                 yield f"{part.tool_call.name} {_unescaped(part.tool_call.arguments)}", _CALL_WEIGHT
             case "tool_result":
                 result = part.tool_result
                 yield _unescaped(result.text or result.structured), _LEAST_WEIGHT
+
+
+def _is_injected(text: str) -> bool:
+    """Whether a program wrote all of it. A person's words may follow a reminder."""
+    return _INJECTED.match(text) is not None and text.rstrip().endswith(">")
 
 
 def _unescaped(text: str) -> str:

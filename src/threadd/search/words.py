@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import compress, filterfalse, islice
 
 import tantivy
 
@@ -36,6 +37,8 @@ _WORD = re.compile(
     r"|[\u1100-\u115f][\u1160-\u11ff]{1,2}"  # a Hangul syllable, decomposed
     rf"|(?<=[{_UNSPACED}])[，。、；：！？](?=[{_UNSPACED}])"  # folds to BREAK
 )
+_SHARP_NAME = re.compile(r"[CcFf](?:\+\+|#)")
+_ONLY_WORDS = "".join(c if c.isalnum() else " " for c in map(chr, range(128)))
 _FLAG = re.compile(r'-(?<!\S-)(?:[^\W\d_][^\W_]{0,30}|["“])')
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _ACCENT = re.compile(rf"[{_ACCENTS}\s]")
@@ -74,11 +77,9 @@ def fold(written: str) -> str:
 @lru_cache(maxsize=1 << 14)
 def pieces(written: str) -> tuple[str, ...]:
     """`parseHTTPReply` as `parse`, `HTTP` and `Reply`. Most words are one piece."""
-    cuts = [
-        at
-        for at in range(1, len(written))
-        if written[at].isupper() and _starts_piece(written[at - 1], written[at + 1 :])
-    ]
+    capitals = compress(range(1, len(written)), map(str.isupper, written[1:]))
+    starts = (at for at in capitals if _starts_piece(written[at - 1], written[at + 1 :]))
+    cuts = list(islice(starts, _MOST_PIECES))
     if len(cuts) >= _MOST_PIECES:
         return (written,)
     return tuple(written[a:b] for a, b in zip([0, *cuts], [*cuts, len(written)], strict=True))
@@ -91,16 +92,27 @@ def _starts_piece(before: str, after: str) -> bool:
 
 def split(text: str) -> list[str]:
     """The words of a text, as written."""
-    return _pattern(text).findall(text)
+    if text.isascii():
+        return _split_ascii(text)
+    # Most lines of such a text are often plain.
+    lines = text.split("\n")
+    return [w for line in lines for w in (_split_ascii if line.isascii() else _WORD.findall)(line)]
+
+
+def _split_ascii(text: str) -> list[str]:
+    """What `_ASCII_WORD` finds, several times as fast where a word is just a run of letters."""
+    runs = text.translate(_ONLY_WORDS).split()
+    is_plain = max(map(len, runs), default=0) <= _LONGEST_WORD and not _has_sharp(text)
+    return runs if is_plain else _ASCII_WORD.findall(text)
+
+
+def _has_sharp(text: str) -> bool:
+    return ("#" in text or "++" in text) and _SHARP_NAME.search(text) is not None
 
 
 def locate(text: str) -> Iterator[re.Match[str]]:
     """The words of a text, with their places."""
-    return _pattern(text).finditer(text)
-
-
-def _pattern(text: str) -> re.Pattern[str]:
-    return _ASCII_WORD if text.isascii() else _WORD
+    return (_ASCII_WORD if text.isascii() else _WORD).finditer(text)
 
 
 def flags(text: str) -> list[str]:
@@ -129,10 +141,9 @@ def indexed(text: str) -> str:
     return " ".join(terms)
 
 
-def _names(written: list[str]) -> Iterator[str]:
-    for word in set(written):
-        if not (word.islower() or word.isdigit()) and len(pieces(word)) > 1:
-            yield word
+def _names(written: list[str]) -> list[str]:
+    cased = set(filterfalse(str.isdigit, filterfalse(str.islower, written)))
+    return [word for word in cased if not word.isupper() and len(pieces(word)) > 1]
 
 
 def _stretches(text: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The daemon's life: claim the home, open the store, serve, drain."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -80,6 +81,7 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         stack.callback(store.drain)
 
         log.info("threadd %s is serving the store %s on %s", __version__, store_name, home.socket)
+        gc.freeze()  # or each full collection would hold up calls to walk through all modules
         systemd.notify_ready()
         on_ready()
         await stop.wait()

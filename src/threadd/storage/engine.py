@@ -1,6 +1,6 @@
 """What the rules ask of an engine: ordered key-value transactions, a change log, and blobs."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Concatenate, NamedTuple, ParamSpec, Protocol, Self, TypeVar, runtime_checkable
@@ -116,9 +116,9 @@ class Engine(Protocol):
     ) -> T:
         """Run `rule`, which must be short: it may hold the event loop."""
 
-    async def write(
+    def write(
         self, rule: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
-    ) -> T:
+    ) -> Awaitable[T]:
         """Run `rule`, and return once its writes are durable. If it raises, it wrote nothing.
 
         Writes that begin in one turn of the event loop take effect in that order. After

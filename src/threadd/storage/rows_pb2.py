@@ -22,13 +22,12 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
-from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from threadd.v1 import artifact_pb2 as threadd_dot_v1_dot_artifact__pb2
 from threadd.v1 import event_pb2 as threadd_dot_v1_dot_event__pb2
 from threadd.v1 import model_pb2 as threadd_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1athreadd/storage/rows.proto\x12\x0fthreadd.storage\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19threadd/v1/artifact.proto\x1a\x16threadd/v1/event.proto\x1a\x16threadd/v1/model.proto\"\xb3\x03\n\tThreadRow\x12 \n\x04info\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0b\n\x03uid\x18\x02 \x01(\x0c\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0b\n\x03tip\x18\x04 \x01(\x0c\x12\x10\n\x08tip_open\x18\x05 \x01(\x08\x12\x0c\n\x04root\x18\x06 \x01(\x0c\x12\x10\n\x08revision\x18\x07 \x01(\x04\x12\x19\n\x11\x66irst_message_seq\x18\x08 \x01(\x04\x12\r\n\x05state\x18\t \x01(\x0c\x12\x14\n\x0cmarked_state\x18\n \x01(\x0c\x12\x41\n\x0c\x64ropped_keys\x18\x0b \x03(\x0b\x32+.threadd.storage.ThreadRow.DroppedKeysEntry\x12(\n\x05lease\x18\x0c \x01(\x0b\x32\x19.threadd.storage.LeaseRow\x12\r\n\x05\x66\x65nce\x18\r \x01(\x04\x12\x0f\n\x07touched\x18\x0e \x01(\x03\x12\x14\n\x0c\x65xpiry_timer\x18\x0f \x01(\x03\x12\x0e\n\x06loaded\x18\x10 \x01(\x03\x1a\x32\n\x10\x44roppedKeysEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"G\n\x08LeaseRow\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0e\n\x06holder\x18\x02 \x01(\t\x12\x0f\n\x07\x65xpires\x18\x03 \x01(\x03\x12\x0b\n\x03ttl\x18\x04 \x01(\x03\"\x9f\x01\n\nSegmentRow\x12\x0e\n\x06parent\x18\x01 \x01(\x0c\x12\x0c\n\x04\x62\x61se\x18\x02 \x01(\x04\x12\r\n\x05\x64\x65pth\x18\x03 \x01(\x04\x12\x0c\n\x04skip\x18\x04 \x01(\x0c\x12\x11\n\tskip_base\x18\x05 \x01(\x04\x12\x12\n\nskip_depth\x18\x06 \x01(\x04\x12\x0c\n\x04root\x18\x07 \x01(\x0c\x12\x0e\n\x06writer\x18\x08 \x01(\x0c\x12\x11\n\tnamespace\x18\t \x01(\t\"\xbf\x01\n\x07TurnRow\x12\r\n\x05\x66rame\x18\x01 \x01(\x0c\x12.\n\ncreated_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08messages\x18\x03 \x01(\x04\x12\x10\n\x08is_event\x18\x04 \x01(\x08\x12\x16\n\x0ereplaces_first\x18\x05 \x01(\x04\x12\x15\n\rreplaces_last\x18\x06 \x01(\x04\x12\x0f\n\x07id_hash\x18\x07 \x01(\x0c\x12\x11\n\tartifacts\x18\x08 \x03(\x0c\"Z\n\tStateNode\x12\x10\n\x08\x63hildren\x18\x01 \x03(\x0c\x12,\n\x07\x65ntries\x18\x02 \x03(\x0b\x32\x1b.threadd.storage.StateEntry\x12\r\n\x05value\x18\x03 \x01(\t\"6\n\nStateEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\x0c\"N\n\x0eSharedStateRow\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\t\"k\n\tRecordRow\x12\r\n\x05\x66rame\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\x04\x12\x0b\n\x03ttl\x18\x03 \x01(\x03\x12\x0f\n\x07\x65xpires\x18\x04 \x01(\x03\x12 \n\x05scope\x18\x05 \x01(\x0b\x32\x11.threadd.v1.Scope\"d\n\x0cReferenceRow\x12&\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x14.threadd.v1.Artifact\x12\n\n\x02\x61t\x18\x02 \x01(\x04\x12 \n\x05scope\x18\x03 \x01(\x0b\x32\x11.threadd.v1.Scope\"R\n\x0b\x41ncestorRow\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x07lineage\x18\x02 \x01(\x0b\x32\x13.threadd.v1.Lineage\x12\x11\n\tnamespace\x18\x03 \x01(\t\"M\n\x08ReplyRow\x12\x0c\n\x04time\x18\x01 \x01(\x03\x12\x16\n\x0erequest_digest\x18\x02 \x01(\x0c\x12\x0c\n\x04type\x18\x03 \x01(\t\x12\r\n\x05reply\x18\x04 \x01(\x0c\"\xb1\x01\n\x06\x43hange\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04time\x18\x02 \x01(\x03\x12\x0b\n\x03uid\x18\x03 \x01(\x0c\x12\x11\n\tthread_id\x18\x04 \x01(\t\x12 \n\x05\x65vent\x18\x05 \x01(\x0b\x32\x11.threadd.v1.Event\x12\x0f\n\x07segment\x18\x06 \x01(\x0c\x12 \n\x05\x66reed\x18\x07 \x01(\x0b\x32\x11.threadd.v1.Range\x12\x11\n\thas_reply\x18\x08 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1athreadd/storage/rows.proto\x12\x0fthreadd.storage\x1a\x19threadd/v1/artifact.proto\x1a\x16threadd/v1/event.proto\x1a\x16threadd/v1/model.proto\"\xb3\x03\n\tThreadRow\x12 \n\x04info\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0b\n\x03uid\x18\x02 \x01(\x0c\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0b\n\x03tip\x18\x04 \x01(\x0c\x12\x10\n\x08tip_open\x18\x05 \x01(\x08\x12\x0c\n\x04root\x18\x06 \x01(\x0c\x12\x10\n\x08revision\x18\x07 \x01(\x04\x12\x19\n\x11\x66irst_message_seq\x18\x08 \x01(\x04\x12\r\n\x05state\x18\t \x01(\x0c\x12\x14\n\x0cmarked_state\x18\n \x01(\x0c\x12\x41\n\x0c\x64ropped_keys\x18\x0b \x03(\x0b\x32+.threadd.storage.ThreadRow.DroppedKeysEntry\x12(\n\x05lease\x18\x0c \x01(\x0b\x32\x19.threadd.storage.LeaseRow\x12\r\n\x05\x66\x65nce\x18\r \x01(\x04\x12\x0f\n\x07touched\x18\x0e \x01(\x03\x12\x14\n\x0c\x65xpiry_timer\x18\x0f \x01(\x03\x12\x0e\n\x06loaded\x18\x10 \x01(\x03\x1a\x32\n\x10\x44roppedKeysEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"G\n\x08LeaseRow\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0e\n\x06holder\x18\x02 \x01(\t\x12\x0f\n\x07\x65xpires\x18\x03 \x01(\x03\x12\x0b\n\x03ttl\x18\x04 \x01(\x03\"\x9f\x01\n\nSegmentRow\x12\x0e\n\x06parent\x18\x01 \x01(\x0c\x12\x0c\n\x04\x62\x61se\x18\x02 \x01(\x04\x12\r\n\x05\x64\x65pth\x18\x03 \x01(\x04\x12\x0c\n\x04skip\x18\x04 \x01(\x0c\x12\x11\n\tskip_base\x18\x05 \x01(\x04\x12\x12\n\nskip_depth\x18\x06 \x01(\x04\x12\x0c\n\x04root\x18\x07 \x01(\x0c\x12\x0e\n\x06writer\x18\x08 \x01(\x0c\x12\x11\n\tnamespace\x18\t \x01(\t\"\xb7\x01\n\x07TurnRow\x12\r\n\x05\x66rame\x18\x01 \x01(\x0c\x12\x17\n\ncreated_at\x18\x02 \x01(\x0cH\x00\x88\x01\x01\x12\x10\n\x08messages\x18\x03 \x01(\x04\x12\x10\n\x08is_event\x18\x04 \x01(\x08\x12\x16\n\x0ereplaces_first\x18\x05 \x01(\x04\x12\x15\n\rreplaces_last\x18\x06 \x01(\x04\x12\x0f\n\x07id_hash\x18\x07 \x01(\x0c\x12\x11\n\tartifacts\x18\x08 \x03(\x0c\x42\r\n\x0b_created_at\"Z\n\tStateNode\x12\x10\n\x08\x63hildren\x18\x01 \x03(\x0c\x12,\n\x07\x65ntries\x18\x02 \x03(\x0b\x32\x1b.threadd.storage.StateEntry\x12\r\n\x05value\x18\x03 \x01(\t\"6\n\nStateEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\x0c\"N\n\x0eSharedStateRow\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\t\"k\n\tRecordRow\x12\r\n\x05\x66rame\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\x04\x12\x0b\n\x03ttl\x18\x03 \x01(\x03\x12\x0f\n\x07\x65xpires\x18\x04 \x01(\x03\x12 \n\x05scope\x18\x05 \x01(\x0b\x32\x11.threadd.v1.Scope\"d\n\x0cReferenceRow\x12&\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x14.threadd.v1.Artifact\x12\n\n\x02\x61t\x18\x02 \x01(\x04\x12 \n\x05scope\x18\x03 \x01(\x0b\x32\x11.threadd.v1.Scope\"R\n\x0b\x41ncestorRow\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x07lineage\x18\x02 \x01(\x0b\x32\x13.threadd.v1.Lineage\x12\x11\n\tnamespace\x18\x03 \x01(\t\"M\n\x08ReplyRow\x12\x0c\n\x04time\x18\x01 \x01(\x03\x12\x16\n\x0erequest_digest\x18\x02 \x01(\x0c\x12\x0c\n\x04type\x18\x03 \x01(\t\x12\r\n\x05reply\x18\x04 \x01(\x0c\"\xb1\x01\n\x06\x43hange\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04time\x18\x02 \x01(\x03\x12\x0b\n\x03uid\x18\x03 \x01(\x0c\x12\x11\n\tthread_id\x18\x04 \x01(\t\x12 \n\x05\x65vent\x18\x05 \x01(\x0b\x32\x11.threadd.v1.Event\x12\x0f\n\x07segment\x18\x06 \x01(\x0c\x12 \n\x05\x66reed\x18\x07 \x01(\x0b\x32\x11.threadd.v1.Range\x12\x11\n\thas_reply\x18\x08 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,30 +36,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_THREADROW_DROPPEDKEYSENTRY']._loaded_options = None
   _globals['_THREADROW_DROPPEDKEYSENTRY']._serialized_options = b'8\001'
-  _globals['_THREADROW']._serialized_start=156
-  _globals['_THREADROW']._serialized_end=591
-  _globals['_THREADROW_DROPPEDKEYSENTRY']._serialized_start=541
-  _globals['_THREADROW_DROPPEDKEYSENTRY']._serialized_end=591
-  _globals['_LEASEROW']._serialized_start=593
-  _globals['_LEASEROW']._serialized_end=664
-  _globals['_SEGMENTROW']._serialized_start=667
-  _globals['_SEGMENTROW']._serialized_end=826
-  _globals['_TURNROW']._serialized_start=829
-  _globals['_TURNROW']._serialized_end=1020
-  _globals['_STATENODE']._serialized_start=1022
-  _globals['_STATENODE']._serialized_end=1112
-  _globals['_STATEENTRY']._serialized_start=1114
-  _globals['_STATEENTRY']._serialized_end=1168
-  _globals['_SHAREDSTATEROW']._serialized_start=1170
-  _globals['_SHAREDSTATEROW']._serialized_end=1248
-  _globals['_RECORDROW']._serialized_start=1250
-  _globals['_RECORDROW']._serialized_end=1357
-  _globals['_REFERENCEROW']._serialized_start=1359
-  _globals['_REFERENCEROW']._serialized_end=1459
-  _globals['_ANCESTORROW']._serialized_start=1461
-  _globals['_ANCESTORROW']._serialized_end=1543
-  _globals['_REPLYROW']._serialized_start=1545
-  _globals['_REPLYROW']._serialized_end=1622
-  _globals['_CHANGE']._serialized_start=1625
-  _globals['_CHANGE']._serialized_end=1802
+  _globals['_THREADROW']._serialized_start=123
+  _globals['_THREADROW']._serialized_end=558
+  _globals['_THREADROW_DROPPEDKEYSENTRY']._serialized_start=508
+  _globals['_THREADROW_DROPPEDKEYSENTRY']._serialized_end=558
+  _globals['_LEASEROW']._serialized_start=560
+  _globals['_LEASEROW']._serialized_end=631
+  _globals['_SEGMENTROW']._serialized_start=634
+  _globals['_SEGMENTROW']._serialized_end=793
+  _globals['_TURNROW']._serialized_start=796
+  _globals['_TURNROW']._serialized_end=979
+  _globals['_STATENODE']._serialized_start=981
+  _globals['_STATENODE']._serialized_end=1071
+  _globals['_STATEENTRY']._serialized_start=1073
+  _globals['_STATEENTRY']._serialized_end=1127
+  _globals['_SHAREDSTATEROW']._serialized_start=1129
+  _globals['_SHAREDSTATEROW']._serialized_end=1207
+  _globals['_RECORDROW']._serialized_start=1209
+  _globals['_RECORDROW']._serialized_end=1316
+  _globals['_REFERENCEROW']._serialized_start=1318
+  _globals['_REFERENCEROW']._serialized_end=1418
+  _globals['_ANCESTORROW']._serialized_start=1420
+  _globals['_ANCESTORROW']._serialized_end=1502
+  _globals['_REPLYROW']._serialized_start=1504
+  _globals['_REPLYROW']._serialized_end=1581
+  _globals['_CHANGE']._serialized_start=1584
+  _globals['_CHANGE']._serialized_end=1761
 # @@protoc_insertion_point(module_scope)

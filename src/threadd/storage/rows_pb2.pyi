@@ -1,4 +1,3 @@
-from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from threadd.v1 import artifact_pb2 as _artifact_pb2
 from threadd.v1 import event_pb2 as _event_pb2
 from threadd.v1 import model_pb2 as _model_pb2
@@ -97,14 +96,14 @@ class TurnRow(_message.Message):
     ID_HASH_FIELD_NUMBER: _ClassVar[int]
     ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
     frame: bytes
-    created_at: _timestamp_pb2.Timestamp
+    created_at: bytes
     messages: int
     is_event: bool
     replaces_first: int
     replaces_last: int
     id_hash: bytes
     artifacts: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, frame: _Optional[bytes] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., messages: _Optional[int] = ..., is_event: bool = ..., replaces_first: _Optional[int] = ..., replaces_last: _Optional[int] = ..., id_hash: _Optional[bytes] = ..., artifacts: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    def __init__(self, frame: _Optional[bytes] = ..., created_at: _Optional[bytes] = ..., messages: _Optional[int] = ..., is_event: bool = ..., replaces_first: _Optional[int] = ..., replaces_last: _Optional[int] = ..., id_hash: _Optional[bytes] = ..., artifacts: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class StateNode(_message.Message):
     __slots__ = ("children", "entries", "value")

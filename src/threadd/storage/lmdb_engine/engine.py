@@ -9,7 +9,7 @@ import os
 import shutil
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -71,16 +71,17 @@ class LmdbEngine:
         except lmdb.Error as error:
             raise self._explain(error) from error
 
-    async def write(
+    def write(
         self, rule: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
-    ) -> T:
+    ) -> Awaitable[T]:
+        """A future, so that a Batch can wait for its writes without a task for each."""
         self._check_open()
         loop = asyncio.get_running_loop()
         answer: asyncio.Future[T] = loop.create_future()
         if not self._waiting:
             loop.call_soon(self._commit_waiting)
         self._waiting.append(_Write(lambda txn: rule(txn, *args, **kwargs), answer))
-        return await answer
+        return answer
 
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
         self._listeners.append(on_commit)
