@@ -1,6 +1,7 @@
 """Measure threadd beside its peers, and print the table in Markdown."""
 
 import argparse
+import gc
 import sys
 import time
 from pathlib import Path
@@ -44,6 +45,9 @@ def main() -> None:
     with Lab(QUICK if arguments.quick else FULL, arguments.data) as lab:
         try:
             for name in arguments.rows or ROWS:
+                # Or the collector's walks through the frameworks would show in every side's p99.
+                gc.collect()
+                gc.freeze()
                 began = time.monotonic()
                 for result in ROWS[name](lab):
                     results.append(result)

@@ -1,9 +1,11 @@
 """What it costs to take in a large history, and to hold it."""
 
+import compileall
 from collections.abc import Iterator
 
 import psutil
 
+import threadd
 from bench.lab import Lab, command, import_until_searchable, run, settle
 from bench.report import Result
 from bench.timing import Times, ms, timed
@@ -57,6 +59,7 @@ def footprint(lab: Lab) -> Iterator[Result]:
         "under 300 MB",
         own + children < 300e6,
     )
+    compileall.compile_dir(threadd.__path__[0], quiet=1)  # as pip does, unless it is editable
     times = Times(timed(lambda: run(command(daemon, "ls"))) for _ in range(2 * lab.sizes.rounds))
     yield Result(
         "`threadd ls`, start to exit", ms(times.median), "", "", "under 400 ms", times.median < 0.4
