@@ -52,12 +52,14 @@ class Home:
     def create(self) -> None:
         """Make the directory if need be, and keep other users out of it."""
         try:
+            str(self.path).encode()  # LMDB and the index open no other path
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             if self.path.stat().st_mode & 0o077:
                 self.path.chmod(0o700)
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "its path is not UTF-8 text"
             raise Unavailable(
-                f"cannot use {self.path} as the data directory: {error.strerror}; "
+                f"cannot use {self.path} as the data directory: {cause}; "
                 "set THREADD_HOME to a directory of your own"
             ) from None
 
@@ -105,7 +107,8 @@ class Home:
 
 def socket_address(socket: Path) -> str:
     """A gRPC target for a unix socket, however long or odd its path."""
-    if len(os.fsencode(socket)) > SOCKET_PATH_BYTES:
+    # gRPC parts a target at commas, even escaped ones.
+    if len(os.fsencode(socket)) > SOCKET_PATH_BYTES or "," in str(socket.parent):
         socket = _short_link(socket.parent) / socket.name
     return "unix:" + quote(os.fsencode(socket))
 
@@ -122,7 +125,7 @@ def _short_link(directory: Path) -> Path:
     # Not TMPDIR, which can be as long as the path that it would stand for.
     links = Path(f"/tmp/threadd-{os.getuid()}")
     link = links / hashlib.sha256(os.fsencode(directory)).hexdigest()[:32]
-    problem = f"{directory} is too long a path for a socket, and {links}, for short links to it,"
+    problem = f"{directory} is too long or odd a path for a socket, and {links}, for links to it,"
     try:
         with suppress(FileExistsError):
             links.mkdir(mode=0o700)

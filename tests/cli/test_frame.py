@@ -21,7 +21,7 @@ def test_every_command_is_listed_and_has_help(tmp_path):
     for name in NAMES:
         assert f"\n  {name} " in listed
         assert f"Usage: threadd {name}" in cli(name, "-h").out
-    assert "...\n" not in listed, "a summary is cut short"
+    assert not re.search(r"\w\.\.\.\n", listed), "a summary is cut short"
     assert not (tmp_path / "home").exists()
 
 
@@ -153,6 +153,17 @@ def test_an_argument_that_is_no_text_is_refused(cli, db):
     ):
         assert "UTF-8" in cli(*args, status=2).err
     assert not list(db.list())
+
+
+def test_a_home_that_is_no_text_is_refused(tmp_path):
+    assert "not UTF-8" in Cli(tmp_path / "caf\udce9")("ls", status=1).err
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_absent_daemon_is_named_once(cli, tmp_path):
+    error = cli("status", "--address", f"unix:{tmp_path}/absent.sock", status=1).err
+    assert error.count("absent.sock") == 1
+    assert "No such file" in error
 
 
 def test_ls_in_a_pipe_loads_neither_rich_nor_the_server(cli, db):

@@ -41,7 +41,10 @@ def test_racing_starters_end_up_with_one_daemon_that_outlives_them(home):
 
 
 @pytest.mark.parametrize(
-    "home", ["50%41 ?#å", "x" * 150 + "/%2F é"], indirect=True, ids=["odd", "long"]
+    "home",
+    ["50%41 ?#å", "x" * 150 + "/%2F é", "Lee, Ann"],
+    indirect=True,
+    ids=["odd", "long", "comma"],
 )
 def test_any_home_works(home):
     with threadd.connect() as db, threadd.connect(f"unix:{home.socket}") as by_path:

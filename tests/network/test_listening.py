@@ -96,6 +96,11 @@ def test_tls_set_in_config_toml(pem, tmp_path, monkeypatch):
         with pytest.raises(threadd.Unavailable, match="without TLS"):
             threadd.connect(address, token=secret)
         monkeypatch.setenv("THREADD_TLS_CA", str(pem / "other-ca.pem"))
+        trusting = grpc.ssl_channel_credentials((pem / "ca.pem").read_bytes())
+        with threadd.Manager(
+            address, token=secret, credentials=trusting, cache_dir=tmp_path / "cache"
+        ) as chats:
+            assert chats.list() == []
         with pytest.raises(threadd.Unavailable, match="with TLS"):
             threadd.connect(address, token=secret)
         monkeypatch.setenv("THREADD_TLS_CA", str(tmp_path / "ca.pem"))

@@ -11,7 +11,11 @@ from threadd.cli.options import MESSAGE_FORMATS, thread_argument
 @click.command()
 @thread_argument()
 @click.option(
-    "--format", "format_name", type=MESSAGE_FORMATS, default="openai-chat", show_default=True
+    "--format",
+    "format_name",
+    type=MESSAGE_FORMATS,
+    default="openai-chat",
+    help="The API to address. Default: openai-chat.",
 )
 @click.option("--max-tokens", type=values.count, metavar="N", help="A budget in estimated tokens.")
 @click.option("--max-turns", type=values.count, metavar="N", help="A budget in turns.")

@@ -70,7 +70,7 @@ def ls(
     else:
         print_threads(shown, by_creation=sort == "created")
     if next(found, None):
-        output.note(Span(f"There are more than these {limit:,}; --limit 0 lists all.", "dim"))
+        output.note(Span(f"There are more than {limit:,}; --limit 0 lists all.", "dim"))
     elif first is None and output.on_terminal():
         narrowed = chosen.ListFields() or offset
         output.note("No thread matches." if narrowed else "No threads yet. Try `threadd import`.")

@@ -51,7 +51,8 @@ class Process:
         with self._home.log.open("rb") as log:
             log.seek(self._log_start)
             lines = log.read().decode(errors="replace").strip().splitlines()
-        cause = "\n".join(lines[-_QUOTED_LOG_LINES:]) or f"exit status {self.popen.returncode}"
+        said = "\n".join(lines[-_QUOTED_LOG_LINES:]).removeprefix("error: ")
+        cause = said or f"exit status {self.popen.returncode}"
         return Unavailable(f"the daemon failed to start (its log is {self._home.log}): {cause}")
 
 

@@ -157,6 +157,8 @@ class Target:
             )
         if code in _BROKEN or any(sign in details for sign in _BROKEN_DETAILS):
             cause = details.rpartition("last error: ")[2]
+            if "unix:" in cause:  # gRPC names the socket twice more before the reason
+                cause = cause.rpartition(": ")[2]
             return Unavailable(f"cannot reach the daemon at {self.address}{self._how} ({cause})")
         return Error(f"the call to {self.address} failed with {code.name}: {details}", code.name)
 
