@@ -140,7 +140,20 @@ def test_a_bad_message_is_refused_as_it_is_added(manager):
     with manager() as chats:
         with pytest.raises(threadd.InvalidInput, match="role"):
             chats.add_message(said("hi", role="nobody"))
+        with pytest.raises(threadd.InvalidInput, match="'antropic' is unknown"):
+            chats.add_message(said("hi"), format="antropic")
         assert chats.pending == 0
+    with pytest.raises(threadd.InvalidInput, match="'antropic' is unknown"):
+        manager(format="antropic")
+
+
+def test_events_are_not_messages(manager, db):
+    event = threadd.Turn.new(role="event", text="a hook ran")
+    db.create("imported").append(event, said("one"))
+    with manager() as chats:
+        chats.continue_thread("imported")
+        chats.add_message(event)
+        assert texts(chats.get_messages()) == ["one"]
 
 
 def test_what_the_daemon_refuses_is_kept_and_blocks_nothing(manager, db, cache):

@@ -58,6 +58,7 @@ class Manager(Closing):
         autosave: Seconds | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
+        messages.check_format(format)
         targets = Target.find(address, namespace, token, credentials)
         self._connection = Connection(targets, timeout, _RETRY_SECONDS)
         self._client = Client(self._connection)
@@ -115,7 +116,8 @@ class Manager(Closing):
 
     def add_message(self, message: Appendable, *, format: str | None = None) -> Turn:
         """Add to the current conversation. On return the message survives this program."""
-        turn = copy_of(turn_of(message, format or self._format))
+        messages.check_format(format := format or self._format)
+        turn = copy_of(turn_of(message, format))
         turn.id = turn.id or str(uuid.uuid4())
         if not turn.HasField("created_at"):
             turn.created_at.GetCurrentTime()
@@ -130,11 +132,11 @@ class Manager(Closing):
         return shown
 
     def get_messages(self) -> builtins.list[Turn]:
-        """The current conversation, with unsaved messages last; their `seq` is 0."""
+        """The current conversation without events. Unsaved messages come last, with `seq` 0."""
         if self._current:
             with suppress(Unavailable):
                 self._load(self._current, switch=False)
-        return [*self._messages]
+        return [turn for turn in self._messages if turn.role != "event"]
 
     def list(
         self, *, limit: int | None = None, **filter: Unpack[Filter]
