@@ -1,29 +1,13 @@
 """Search through a daemon."""
 
 import json
-from datetime import UTC, datetime
 
 import pytest
+from support.searching import ids, seqs, start
 from support.turns import call, result, turn
 
 import threadd
 from threadd import v1
-
-
-def start(db, id, *turns, **fields):
-    thread = db.create(id, **fields)
-    if turns:
-        thread.append(*(turn("user", t) if isinstance(t, str) else t for t in turns))
-    return thread
-
-
-def ids(db, query, **options):
-    return [hit.thread.id for hit in db.search(query, **options)]
-
-
-def seqs(db, query, **options):
-    hits = db.search(query, **options)
-    return {hit.thread.id: sorted(found.seq for found in hit.turns) for hit in hits}
 
 
 def marked(pieces):
@@ -45,7 +29,7 @@ def test_titles_and_people_rank_above_tools_and_events_are_not_searched(db):
     text = "the walrus is here"
     start(db, "call", turn("assistant", call("1", "the", "walrus is here")))
     start(db, "title", title=text)
-    start(db, "result", turn("tool", result("1", "walrus walrus walrus walrus")))
+    start(db, "result", turn("tool", result("1", "walrus here walrus there")))
     start(db, "user", text)
     start(db, "event", turn("event", text))
     start(db, "summary", summary=text)
@@ -55,6 +39,13 @@ def test_titles_and_people_rank_above_tools_and_events_are_not_searched(db):
     assert {hit.thread.id for hit in hits[4:]} == {"call", "result"}
     assert [hit.rank for hit in hits] == [1, 2, 3, 4, 5, 6]
     assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
+
+
+def test_what_a_coding_agent_sends_in_the_users_name_ranks_as_tool_output(db):
+    start(db, "notice", "<system-reminder>\nwalrus\n</system-reminder>\n")
+    start(db, "reply", turn("assistant", "there is a walrus over here"))
+    start(db, "person", "<system-reminder>x</system-reminder> walrus")
+    assert ids(db, "walrus") == ["person", "reply", "notice"]
 
 
 def test_words_in_one_turn_rank_above_words_spread_over_a_thread(db):
@@ -108,28 +99,6 @@ def test_many_threads_and_a_filter_that_few_pass(db):
     assert ids(db, "finch", contains="699", limit=1) == ["699"]
 
 
-def test_filters(db):
-    old = datetime(2020, 1, 1, tzinfo=UTC)
-    start(db, "a", "lynx", tags=["x"], metadata={"k": "v"}, cwd="/a", created_at=old)
-    start(db, "b", turn("assistant", "lynx"), tags=["x"], archived=True)
-    start(db, "c", title="lynx", app="zoo", updated_at=old)
-    after = datetime(2021, 1, 1, tzinfo=UTC)
-    for options, expected in [
-        ({"tags": ["x"]}, "ab"),
-        ({"tags": ["x"], "metadata": {"k": "v"}}, "a"),
-        ({"cwd": ""}, "bc"),
-        ({"app": "zoo"}, "c"),
-        ({"archived": False}, "ac"),
-        ({"created_before": after}, "a"),
-        ({"tags": ["x"], "created_after": after}, "b"),
-        ({"updated_before": after}, "c"),
-        ({"role": "assistant"}, "b"),
-        ({"thread_id": "a"}, "a"),
-        ({"thread_id": "a", "app": "zoo"}, ""),
-    ]:
-        assert sorted(ids(db, "lynx", **options)) == list(expected), options
-
-
 def test_bad_requests_name_the_cause(db):
     with pytest.raises(threadd.InvalidInput, match="role is 'human'"):
         ids(db, "x", role="human")
@@ -150,21 +119,6 @@ def test_namespaces_never_mix(daemon, db):
         assert ids(other, "narwhal") == ["theirs"]
     assert ids(db, "narwhal") == ["mine"]
     assert ids(db, "narwhal tusk") == []
-
-
-def test_a_shared_turn_is_one_hit_on_the_oldest_thread_that_holds_it(db):
-    source = start(db, "source", "ibis one", "ibis two", "ibis three")
-    short = source.fork(at=1, id="short")
-    source.fork(at=2, id="long", tags=["kept"]).append(turn("user", "ibis of my own"))
-    assert seqs(db, "ibis") == {"source": [1, 2, 3], "long": [3]}
-    assert seqs(db, "ibis", tags=["kept"]) == {"long": [1, 2, 3]}
-    assert seqs(db, "ibis", thread_id="short") == {"short": [1]}
-    assert seqs(db, "ibis -three") == {"short": [1], "long": [2, 3]}
-    source.delete()
-    assert seqs(db, "ibis") == {"short": [1], "long": [2, 3]}
-    assert seqs(db, "three") == {}
-    short.truncate(keep=0)
-    assert seqs(db, "ibis") == {"long": [1, 2, 3]}
 
 
 def test_a_turn_is_found_through_the_last_of_many_forks(db):
