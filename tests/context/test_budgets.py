@@ -1,11 +1,11 @@
 import pytest
-
-import threadd
 from support import vendors
 from support.conversations import OUTLINE, PNG, PNG_BASE64, TIDES
 from support.requests import context, outline, spans
 from support.turns import call, file, image, reasoning, result, turn
 from support.vendors import FORMATS
+
+import threadd
 from threadd import jsontext
 
 every_format = pytest.mark.parametrize("format", FORMATS)
@@ -35,6 +35,15 @@ def test_the_system_prompt_and_the_newest_turns_are_kept(db):
     assert spans(request.omitted) == [(5, 6)]
     assert not request.over_budget
     assert context(chat, max_turns=4).omitted == []
+
+
+@every_format
+@pytest.mark.parametrize("signer", ["anthropic", "openai-responses", "gemini"])
+def test_reasoning_costs_tokens_only_where_it_is_sent(db, format, signer):
+    chat = db.create()
+    chat.append(*said("Why?"), turn("assistant", reasoning("hm " * 1000, "c2ln", signer), "So."))
+    request = context(chat, format)
+    assert (request.estimated_tokens > 500) == ("hm hm" in request.proto.request)
 
 
 def test_a_token_budget_is_met_to_the_turn(db):
@@ -86,7 +95,9 @@ def test_an_orphan_result_does_not_widen_the_window(db, length):
     chat.append(*said(*map(str, range(length))), turn("tool", result("a")))
     request = context(chat, max_turns=3)
     assert spans(request.omitted) == [(1, length - 2)]
-    assert [(repair.seq, repair.kind) for repair in request.repairs] == [(length + 1, "orphan_result")]
+    assert [(repair.seq, repair.kind) for repair in request.repairs] == [
+        (length + 1, "orphan_result")
+    ]
 
 
 def test_a_run_of_assistant_turns_can_be_cut(db):

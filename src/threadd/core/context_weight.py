@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from threadd import v1
+from threadd.formats.messages import openai_responses
 from threadd.formats.messages.media import media_in
 from threadd.formats.messages.writing import attachments
 
@@ -27,6 +28,8 @@ class Weight(NamedTuple):
 def weigh(turn: v1.Turn, format: str, artifacts: Mapping[str, v1.Artifact | None]) -> Weight:
     tokens, size = _TURN_TOKENS, 0
     is_own = turn.native.format == format
+    # Responses takes reasoning back only as the item that it came in.
+    signer = None if format == openai_responses.NAME else format
     for part in turn.parts:
         text = ""
         match part.WhichOneof("kind"):
@@ -38,7 +41,7 @@ def weigh(turn: v1.Turn, format: str, artifacts: Mapping[str, v1.Artifact | None
             case "tool_result":
                 text = part.tool_result.text or part.tool_result.structured
                 tokens += _TOOL_TOKENS
-            case "reasoning" if is_own or part.reasoning.signature_format == format:
+            case "reasoning" if is_own or part.reasoning.signature_format == signer:
                 text = part.reasoning.text or part.reasoning.signature
             case "data" if is_own:
                 text = part.data.value

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from threadd import v1
 from threadd.formats.messages.writing.model import Fix, Message, Piece, Repairs, Step
 
-OPENING = "[The conversation starts here.]"
+# True whether the assistant spoke first or a budget cut the start off.
+OPENING = "[Earlier turns, if any, are not shown.]"
 
 
 def arrange(steps: Sequence[Step], repairs: Repairs) -> tuple[list[Message], list[list[Message]]]:
