@@ -1,9 +1,9 @@
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-
 from support.histories import histories
 from support.requests import context, spans
 from support.vendors import FORMATS
+
 from threadd import v1
 
 PAIRING = ("unanswered_call", "orphan_result")

@@ -1,8 +1,8 @@
 """What Context reads is counted, in this process, over a real store."""
 
 import pytest
-
 from support.turns import turn
+
 from threadd import v1
 from threadd.core import context, history, writes
 from threadd.core.store import Store
@@ -57,7 +57,9 @@ async def test_it_reads_the_window_and_not_the_thread(store, rows_read, budget, 
 
 
 async def test_it_jumps_over_what_a_summary_replaces(store, rows_read):
-    await create(store, *long_history(), turn("user", "So far.", replaces=v1.Range(first=3, last=4990)))
+    await create(
+        store, *long_history(), turn("user", "So far.", replaces=v1.Range(first=3, last=4990))
+    )
     reply = await build(store)
     assert reply.request.count("note") == 12
     assert len(rows_read) <= 100

@@ -2,10 +2,10 @@ import json
 import math
 
 import pytest
-
 from support.cli import Cli
 from support.requests import context, outline, outline_of, spans
 from support.vendors import FORMATS
+
 from threadd.formats.messages import to_turn
 from threadd.formats.messages.writing.dialogue import OPENING
 from threadd.formats.messages.writing.pairing import NO_RESULT
@@ -26,31 +26,43 @@ def check_window(thread, format, turns, **budget):
     return request
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_every_airline_conversation_at_several_budgets_and_fork_points(db, shared_data, format):
+@pytest.fixture(scope="module")
+def airline(daemon, shared_data):
+    """Each conversation's messages, turns and thread, and its forks: halfway, and at a call."""
     lines = (shared_data / "openai-chat/airline.jsonl").read_text().splitlines()
     assert len(lines) == 200
+    conversations = []
+    with daemon.connect(namespace="context-airline") as db:
+        for line in lines:
+            messages = json.loads(line)["messages"]
+            turns = [to_turn("openai-chat", message) for message in messages]
+            chat = db.create()
+            chat.append(*messages)
+            calls = [seq for seq, message in enumerate(messages, 1) if message.get("tool_calls")]
+            points = len(turns) // 2, max(calls, default=2)
+            forks = [(chat.fork(at=at), turns[:at]) for at in points]
+            conversations.append((messages, turns, chat, forks))
+        yield conversations
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_airline_conversation_at_several_budgets_and_fork_points(airline, format):
     requests = []
-    for line in lines:
-        messages = json.loads(line)["messages"]
-        turns = [to_turn("openai-chat", message) for message in messages]
-        chat = db.create()
-        chat.append(*messages)
+    for messages, turns, chat, forks in airline:
         whole = check_window(chat, format, turns)
         assert format != "openai-chat" or (whole, whole.repairs) == ({"messages": messages}, [])
         requests.append(check_window(chat, format, turns, max_tokens=3000))
-        calls = [seq for seq, message in enumerate(messages, 1) if message.get("tool_calls")]
-        for at, budget in (
-            (len(turns) // 2, {"max_tokens": 2200}),
-            (max(calls, default=2), {"max_turns": 4}),
-        ):
-            requests.append(check_window(chat.fork(at=at), format, turns[:at], **budget))
+        budgets = {"max_tokens": 2200}, {"max_turns": 4}
+        for (fork, its_turns), budget in zip(forks, budgets, strict=True):
+            requests.append(check_window(fork, format, its_turns, **budget))
     assert sum(bool(request.omitted) for request in requests) > 400
     assert sum(fix.kind == "unanswered_call" for sent in requests for fix in sent.repairs) > 200
 
 
 def test_imported_coding_sessions_in_every_format(db, daemon, namespace, shared_data):
-    Cli(daemon.home, namespace)("import", str(shared_data / "claude-code"), str(shared_data / "codex"))
+    Cli(daemon.home, namespace)(
+        "import", str(shared_data / "claude-code"), str(shared_data / "codex")
+    )
     threads = [db.thread(info.id) for info in db.list()]
     assert len(threads) == 9
     for thread in threads:

@@ -1,7 +1,7 @@
 import pytest
-
 from support.requests import context, outline, spans
 from support.turns import call, result, turn
+
 from threadd import v1
 
 

@@ -1,6 +1,7 @@
 """What finds what, asked of a real index."""
 
 import itertools
+from functools import cache
 
 import pytest
 from hypothesis import example, given, settings
@@ -13,15 +14,19 @@ from threadd.search.query import parse
 
 
 @pytest.fixture(scope="module")
-def finds(tmp_path_factory):
-    index = Index(tmp_path_factory.mktemp("index"), "store")
+def finds():
+    index = Index(None, "store")
     namespaces = map(str, itertools.count())
 
-    def finds(query, text):
+    @cache
+    def namespace_with(text):
         namespace = next(namespaces)
         index.add(Owner(bytes(16), namespace, 0), 1, "user", text, 1.0)
         index.commit(b"")
-        parsed = parse(query)
+        return namespace
+
+    def finds(query, text):
+        namespace, parsed = namespace_with(text), parse(query)
         questions = (matching.Question(namespace, "", parsed, t) for t in matching.tiers(parsed))
         return any(
             matching.best_owners(index, question, 1, [], None)

@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
+from support.turns import turn
 
 import threadd
-from support.turns import turn
 
 
 def found(db, query):
@@ -67,10 +67,12 @@ def largest(index, suffix):
 
 
 def flip_a_byte(index):
-    path = largest(index, "term")
-    data = bytearray(path.read_bytes())
-    data[data.index(b"ffi")] ^= 1
-    path.write_bytes(data)
+    """So that only a checksum notices: puffin becomes another word."""
+    double_f = b"\xdb\xdb"  # as tantivy's dictionary spells it
+    holders = [path for path in index.glob("*.term") if double_f in path.read_bytes()]
+    assert holders
+    for path in holders:
+        path.write_bytes(path.read_bytes().replace(double_f, b"\xdb\xda"))
 
 
 DAMAGE = [

@@ -1,9 +1,9 @@
 import pytest
-
 from support.conversations import PNG, PNG_URL
 from support.requests import as_messages, outline, write
 from support.turns import call, file, image, result, turn
 from support.vendors import FORMATS
+
 from threadd import v1
 from threadd.formats.messages import to_turn
 

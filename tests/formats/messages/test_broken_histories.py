@@ -1,5 +1,4 @@
 from hypothesis import given, settings
-
 from support.histories import histories
 from support.requests import as_messages, outline, write
 from support.turns import native

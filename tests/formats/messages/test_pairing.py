@@ -1,10 +1,10 @@
 """Every call gets one result, directly after it."""
 
 import pytest
-
 from support.requests import outline, write
 from support.turns import call, native, reasoning, result, turn
 from support.vendors import FORMATS
+
 from threadd.formats.messages.writing.pairing import NO_RESULT
 
 every_format = pytest.mark.parametrize("format", FORMATS)

@@ -1,11 +1,11 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from support.conversations import OUTLINE, PNG, TIDES
 from support.requests import outline_of
 from support.turns import call, image, native, reasoning, result
 from support.vendors import FORMATS
+
 from threadd import jsontext, v1
 from threadd.errors import InvalidInput
 from threadd.formats.messages import parse, to_request, to_turn

@@ -1,7 +1,6 @@
 """The checks in support.vendors refuse what the providers refuse."""
 
 import pytest
-
 from support import vendors
 
 HI = {"role": "user", "content": "hi"}

@@ -1,11 +1,11 @@
 """What passes through, and what each format makes of another's content."""
 
 import pytest
-
 from support.conversations import ARGUMENTS_TEXT, OUTLINE, PNG_BASE64, TIDES
 from support.requests import as_messages, outline, write
 from support.turns import call, native, reasoning, result, turn
 from support.vendors import FORMATS
+
 from threadd import jsontext, v1
 from threadd.errors import InvalidInput
 from threadd.formats.messages import to_request, to_turn
