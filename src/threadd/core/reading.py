@@ -16,8 +16,9 @@ from threadd.storage import keys
 from threadd.storage.engine import Reader
 from threadd.storage.rows_pb2 import ThreadRow
 
-# With PAGE_BYTES, this bounds how long one page holds the event loop.
-_PAGE_TURNS = 1024
+# With PAGE_BYTES, this bounds how long one page holds the event loop. It is small so that a
+# client can work on one page while the next is made.
+_PAGE_TURNS = 256
 
 
 class _Moment(NamedTuple):

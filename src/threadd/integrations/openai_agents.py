@@ -6,7 +6,7 @@ from threadd.integrations._shared import AnyClient, Clients, require
 require("agents", "openai-agents")
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Unpack
 
@@ -59,7 +59,11 @@ class ThreaddSession(SessionABC):
             window.limit = limit
         if limit is not None and limit <= 0:
             return []
-        return _items((await self._read(limit)).turns)
+        try:
+            items = await self._own_items(limit)
+        except NotFound:
+            return []
+        return _items((await self._read(limit)).turns) if items is None else items
 
     # Lets the Runner learn the limit through wrappers, and drop outputs whose calls it cut off.
     _windowed_get_items = get_items
@@ -108,6 +112,18 @@ class ThreaddSession(SessionABC):
         """Whether a subclass changes items on their way, which the hooks must not get around."""
         kind, base = type(self), ThreaddSession
         return kind.add_items is not base.add_items or kind.get_items is not base.get_items
+
+    async def _own_items(self, limit: int | None) -> list[TResponseInputItem] | None:
+        """None if others wrote to the thread. Each page is parsed while the next is made."""
+        request = v1.ReadRequest(thread_id=self.session_id, last=limit, view=v1.View.VIEW_NATIVE)
+        items: list[TResponseInputItem] = []
+        async with (await self._clients.aio()).stream(request) as pages:
+            async for page in pages:
+                own = [native.data for t in page.turns if (native := t.native).format in _FORMATS]
+                if len(own) < len(page.turns):
+                    return None
+                items += _parsed(own)
+        return items
 
     async def _read(self, limit: int | None) -> Tail:
         try:
@@ -170,8 +186,12 @@ def _is_item(data: bytes) -> bool:
 
 
 def _items(turns: list[v1.Turn]) -> list[TResponseInputItem]:
+    return _parsed(map(_item_json, turns))
+
+
+def _parsed(texts: Iterable[bytes]) -> list[TResponseInputItem]:
     # As one array, which takes a fraction of the time.
-    items: list[TResponseInputItem] = json.loads(b"[%b]" % b",".join(map(_item_json, turns)))
+    items: list[TResponseInputItem] = json.loads(b"[%b]" % b",".join(texts))
     return items
 
 

@@ -1,5 +1,8 @@
 """Writes many small conversations with two calls, and merges the others one by one."""
 
+from concurrent.futures import Executor, Future
+from typing import Any, NamedTuple
+
 from threadd import v1
 from threadd.errors import Error, Locked, Unavailable
 from threadd.transfer.importing import naming
@@ -10,9 +13,24 @@ from threadd.transfer.importing.merging import Merge
 from threadd.transfer.importing.report import Report
 
 
+class _Sent(NamedTuple):
+    jobs: list[Job]
+    creates: list[v1.CreateRequest]
+    opened: list[Any]
+    # Which of the jobs made a thread, and the replies to their appends.
+    new: list[int]
+    replies: Future[list[Any]]
+
+
 class Batcher:
-    def __init__(self, destination: Destination, claims: naming.Claims, report: Report) -> None:
+    """`sender` waits for the daemon to store one batch while the caller reads the next."""
+
+    def __init__(
+        self, destination: Destination, claims: naming.Claims, report: Report, sender: Executor
+    ) -> None:
         self._destination = destination
+        self._sender = sender
+        self._sent: _Sent | None = None
         self._claims = claims
         self._report = report
         self._jobs: list[tuple[Job, bool]] = []
@@ -30,9 +48,14 @@ class Batcher:
         self._turns += 1 + len(turns) + sum(map(len, conversation.branches))
         self._bytes += size
         if self._turns >= BATCH_TURNS or self._bytes >= BATCH_BYTES:
-            self.flush()
+            self._send()
 
     def flush(self) -> None:
+        self._send()
+        self._finish()
+
+    def _send(self) -> None:
+        self._finish()
         jobs, self._jobs, self._turns, self._bytes = self._jobs, [], 0, 0
         creates = [job.create(naming.candidates(job.conversation)[0]) for job, _ in jobs]
         opened = self._destination.send(creates)
@@ -42,18 +65,24 @@ class Batcher:
             if is_simple and not isinstance(reply, Error) and reply.created
         }
         appends = [self._whole(jobs[index][0], history) for index, history in new.items()]
-        appended = dict(zip(new, self._destination.send(appends), strict=True))
+        replies = self._sender.submit(self._destination.send, appends)
+        self._sent = _Sent([job for job, _ in jobs], creates, opened, list(new), replies)
 
+    def _finish(self) -> None:
+        sent, self._sent = self._sent, None
+        if sent is None:
+            return
+        appended = dict(zip(sent.new, sent.replies.result(), strict=True))
         written: set[str] = set()
-        for index, (job, _) in enumerate(jobs):
-            reply, thread_id = appended.get(index), creates[index].id
+        for index, job in enumerate(sent.jobs):
+            reply, thread_id = appended.get(index), sent.creates[index].id
             if isinstance(reply, v1.AppendResponse):
                 if not job.conversation.id:
                     self._claims.claim(job.file_number, thread_id)
                 self._report.count("added")
                 self._report.turns_added += reply.added
             else:
-                self._merge(job, None if thread_id in written else opened[index])
+                self._merge(job, None if thread_id in written else sent.opened[index])
             written.add(thread_id)
 
     def _whole(self, job: Job, history: History) -> v1.AppendRequest:

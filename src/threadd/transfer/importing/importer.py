@@ -4,6 +4,7 @@ import os
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,9 +48,10 @@ class Importer:
     def run(self, entries: list[Entry], progress: Callable[[int], None] = lambda _: None) -> None:
         """Import the files. `progress` hears how many of their bytes have been read."""
         # A database without a name is a temporary file with a small cache.
-        with closing(sqlite3.connect("")) as scratch:
+        scratch = sqlite3.connect("", check_same_thread=False)
+        with closing(scratch), ThreadPoolExecutor(1) as sender:
             destination = DryRun(self._db, scratch) if self._dry_run else Destination(self._db)
-            batcher = Batcher(destination, Claims(scratch), self._report)
+            batcher = Batcher(destination, Claims(scratch), self._report, sender)
             done = 0
             numbers: dict[int, str] = {}
             for entry in entries:
