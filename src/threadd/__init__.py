@@ -17,10 +17,12 @@ else:
         if name.isalnum() and name.islower() and find_spec(f"threadd.{name}"):
             return import_module(f"threadd.{name}")
         if name == "__all__" or not name.startswith("_"):
-            for source in ("threadd.errors", _API):
-                if hasattr(module := import_module(source), name):
-                    globals()[name] = value = getattr(module, name)
-                    return value
+            errors = import_module("threadd.errors")
+            found = getattr(errors, name, None)
+            is_error = isinstance(found, type) and issubclass(found, errors.Error)
+            if hasattr(module := errors if is_error else import_module(_API), name):
+                globals()[name] = value = getattr(module, name)
+                return value
         raise AttributeError(f"module 'threadd' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -9,6 +9,7 @@ def test_both_flavours_have_the_same_names():
     assert {"connect", "Manager", "NotFound"} <= set(threadd.__all__) <= set(dir(threadd.aio))
     assert threadd.aio.NotFound is threadd.NotFound
     assert threadd.aio.Client is not threadd.Client
+    assert not hasattr(threadd, "quoted"), "a helper of the errors is public"
 
 
 def test_importing_loads_no_grpc():

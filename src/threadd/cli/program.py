@@ -86,8 +86,9 @@ class Program(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors=output.UNENCODABLE)
+        settings["standalone_mode"] = False
         with _endings():
-            status = super().main(*args, **settings | {"standalone_mode": False})
+            status: int | None = super().main(*args, **settings)
         sys.exit(status or 0)
 
     def _load(self, name: str) -> click.Command:
