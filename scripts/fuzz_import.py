@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import atheris  # type: ignore[import-not-found]
+import atheris
 
 with atheris.instrument_imports(include=["threadd.formats", "threadd.jsontext"]):
     from threadd.formats import files
@@ -38,7 +38,8 @@ def mutate(data: bytes, max_size: int, seed: int) -> bytes:
     places = list(_places(records))
     (holder, key), (other, other_key) = choose(places), choose(places)
     text = atheris.Mutate(json.dumps(holder[key], default=float).encode()[1:-1] or b"a", 40)
-    odd = [None, "", "\ud83d", -1, 1.5, 10**30, True, [], {}, [None], text.decode("latin-1")]
+    odd: list[Any] = [None, "", "\ud83d", -1, 1.5, 10**30, True, [], {}, [None]]
+    odd.append(text.decode("latin-1"))
     copy = json.loads(json.dumps(other[other_key], default=float))
     value = copy if seed % 3 == 0 else choose(odd)
     if isinstance(holder, dict) and seed % 5 == 0:

@@ -131,7 +131,9 @@ def test_the_threads_are_rebuilt_from_the_files_alone(daemon, folder):
 
 
 def test_an_ore_directory_works_as_it_is(daemon, folder, shared_data):
-    sources = {path.name: path.read_bytes() for path in (shared_data / "cases" / "ore").glob("*.json")}
+    sources = {
+        path.name: path.read_bytes() for path in (shared_data / "cases" / "ore").glob("*.json")
+    }
     for name, data in sources.items():
         (folder / name).write_bytes(data)
     with daemon.start().connect() as db:

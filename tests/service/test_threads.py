@@ -22,8 +22,12 @@ def test_a_new_thread_is_empty_and_has_a_uuid(db):
 def test_every_field_comes_back(db):
     fields = {
         **{name: f"the {name}" for name in ("title", "summary", "cwd", "provider", "model")},
-        **{"app": "airline", "user": "mia", "tags": ["a", "b"], "metadata": {"k": "v", "e": ""}},
-        **{"archived": True, "ttl": timedelta(days=3)},
+        "app": "airline",
+        "user": "mia",
+        "tags": ["a", "b"],
+        "metadata": {"k": "v", "e": ""},
+        "archived": True,
+        "ttl": timedelta(days=3),
     }
     info = db.create(**fields).info()
     assert {name: getattr(info, name) for name in fields} == fields

@@ -1,10 +1,10 @@
 """A Hypothesis strategy for histories that are broken in the ways real ones are."""
 
 from hypothesis import strategies as st
-
 from support.conversations import PNG, TIDES
 from support.turns import call, file, image, native, reasoning, result, turn
 from support.vendors import FORMATS
+
 from threadd import v1
 
 _one_of = st.sampled_from

@@ -1,6 +1,7 @@
 """Writes turns as a request, and reads a request back in a form that all formats share."""
 
 from support import vendors
+
 from threadd import jsontext
 from threadd.formats import messages
 

@@ -100,7 +100,8 @@ async def interrupt_revoked(store: Store) -> None:
     in_use = set(bearers.values())
     gone = await store.read(lambda txn: {key for key in in_use if txn.get(key) is None})
     for alarm, key in bearers.items():
-        if key in gone and store.bearers.pop(alarm, None):
+        if key in gone and alarm in store.bearers:
+            del store.bearers[alarm]
             alarm.reschedule(0)
 
 

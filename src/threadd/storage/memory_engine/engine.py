@@ -3,8 +3,8 @@
 import asyncio
 import os
 import shutil
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Concatenate
@@ -51,7 +51,7 @@ class MemoryEngine:
     async def snapshot(self) -> AsyncIterator[Snapshot]:
         now = self._tables
         copy = Tables(now.data.copy(), now.log.copy(), now.floor, now.topics.copy())
-        yield partial(nullcontext, MemoryReader(copy))
+        yield partial(_read_snapshot, copy)
 
     async def compact(self, progress: Progress) -> None:
         """What is deleted is gone already."""
@@ -61,3 +61,8 @@ class MemoryEngine:
 
     async def close(self) -> None:
         await asyncio.to_thread(shutil.rmtree, self.blobs.spool, ignore_errors=True)
+
+
+@contextmanager
+def _read_snapshot(tables: Tables) -> Iterator[Reader]:
+    yield MemoryReader(tables)
