@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from threadd import v1
@@ -18,10 +18,11 @@ _PLACES_TRIED = 2000
 _SPACES = re.compile(r"\s+")
 
 
-class _Word(NamedTuple):
-    folded: str
-    start: int
-    end: int
+class _Row(NamedTuple):
+    """Words that stand next to each other."""
+
+    folded: list[str]
+    spans: list[tuple[int, int]]
 
 
 class _Match(NamedTuple):
@@ -100,8 +101,10 @@ class Highlighter:
 
     def _matches(self, text: str) -> list[_Match]:
         located = list(words.locate(text))
-        rows = [[_Word(words.fold(word[0]), *word.span()) for word in located]]
-        rows += (_pieces(word) for word in located if len(words.pieces(word[0])) > 1)
+        written = [word[0] for word in located]
+        rows = [_Row(list(map(words.fold, written)), [word.span() for word in located])]
+        if names := words.names(written):
+            rows += (_pieces(word) for word in located if word[0] in names)
         return [
             _Match(start, end, number)
             for number, term in enumerate(self._terms)
@@ -121,30 +124,25 @@ def _hint(term: Term) -> re.Pattern[str]:
     return re.compile(r"[\W_]{0,40}".join(wanted))
 
 
-def _pieces(word: re.Match[str]) -> list[_Word]:
-    row, start = [], word.start()
-    for piece in words.pieces(word[0]):
-        row.append(_Word(words.fold(piece), start, start + len(piece)))
-        start += len(piece)
-    return row
+def _pieces(word: re.Match[str]) -> _Row:
+    pieces = words.pieces(word[0])
+    edges = accumulate(map(len, pieces), initial=word.start())
+    return _Row(list(map(words.fold, pieces)), list(pairwise(edges)))
 
 
-def _occurrences(
-    term: Term, spelling: tuple[str, ...], row: list[_Word]
-) -> Iterator[tuple[int, int]]:
+def _occurrences(term: Term, spelling: tuple[str, ...], row: _Row) -> Iterator[tuple[int, int]]:
     *leading, last = spelling
     stem = words.stem(last) if term.stemmed and not leading else None
-    for at in range(len(leading), len(row)):
-        word = row[at].folded
+    for first, word in enumerate(row.folded[len(leading) :]):
         if not (
             word == last
             or (term.prefix and word.startswith(last))
             or (stem and word[0] == last[0] and words.stem(word) == stem)
         ):
             continue
-        first = at - len(leading)
-        if [before.folded for before in row[first:at]] == leading:
-            yield row[first].start, row[at].end
+        at = first + len(leading)
+        if row.folded[first:at] == leading:
+            yield row.spans[first][0], row.spans[at][1]
 
 
 def _variety(matches: list[_Match]) -> int:

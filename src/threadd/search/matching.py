@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from tantivy import Occur, Query, Searcher
@@ -230,7 +231,17 @@ class _Builder:
 
     def within_reach(self, query: Query) -> Query:
         labels = {"namespace": self._question.namespace, "role": self._question.role}
+        if self._is_only_namespace:  # testing for it is a third of a common word's cost
+            del labels["namespace"]
         return _narrowed(query, *(labelled(name, value) for name, value in labels.items() if value))
+
+    @cached_property
+    def _is_only_namespace(self) -> bool:
+        searcher = self._searcher
+        # Counting comes first, since a store may have very many to list. One is the bookmark.
+        has_all = searcher.doc_freq("namespace", self._question.namespace) >= searcher.num_docs - 1
+        names = [name for name, _ in searcher.terms_with_prefix("namespace", "")] if has_all else []
+        return names == [self._question.namespace]
 
     def any_of(self, terms: Sequence[Term]) -> Query:
         queries = [self._spelled(term, spelling) for term in terms for spelling in term.spellings]

@@ -130,20 +130,21 @@ def indexed(text: str) -> str:
     With the pieces apart, both "github actions" and "git hub" are phrases of `GitHub Actions`.
     """
     terms = []
-    names: set[str] = set()
+    found: set[str] = set()
     for stretch in _stretches(text):
         written = split(stretch)
         joined = " ".join(written)
         terms.append(joined.lower() if joined.isascii() else " ".join(map(fold, written)))
-        names.update(_names(written))
-    terms += (" ".join((BREAK, *map(fold, pieces(name)))) for name in names)
+        found |= names(written)
+    terms += (" ".join((BREAK, *map(fold, pieces(name)))) for name in found)
     terms += set(flags(text))
     return " ".join(terms)
 
 
-def _names(written: list[str]) -> list[str]:
+def names(written: list[str]) -> set[str]:
+    """The words that have several pieces."""
     cased = set(filterfalse(str.isdigit, filterfalse(str.islower, written)))
-    return [word for word in cased if not word.isupper() and len(pieces(word)) > 1]
+    return {word for word in cased if not word.isupper() and len(pieces(word)) > 1}
 
 
 def _stretches(text: str) -> Iterator[str]:

@@ -16,6 +16,9 @@ from threadd.limits import KIB, MIB
 _LARGEST_WRITE = 256 * KIB
 _BATCH_BYTES = 2 * MIB
 _BATCH_WRITES = 256
+# Those just answered may have more to write. Through a framework's tasks, that takes them a few
+# turns of the event loop, and the first to come back would otherwise cost a commit of its own.
+_TURNS_TO_RETURN = 5
 # An Erase may take long, and a Renew must not wait.
 _MERGED = WRITE_NAMES.keys() - {v1.EraseRequest, v1.RenewRequest}
 
@@ -25,8 +28,12 @@ class _Waiting:
     request: Message
     size: int
     timeout: float | None
-    # The reply or an Error; None tells the writer to send it alone.
+    # The reply or an exception; None tells the writer to send it alone.
     outcome: asyncio.Future[Any]
+
+    def answer(self, result: Any) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(result)
 
 
 class Merger:
@@ -54,21 +61,31 @@ class Merger:
                 self._draining = asyncio.create_task(self._drain())
 
     async def _join(self, request: Message, size: int, timeout: float | None) -> Any:
-        write = _Waiting(request, size, timeout, asyncio.get_running_loop().create_future())
+        loop = asyncio.get_running_loop()
+        began = loop.time()
+        write = _Waiting(request, size, timeout, loop.create_future())
         self._waiting.append(write)
-        async with asyncio.timeout(timeout):
+        # A plain timer, since `asyncio.timeout` would be a tenth of what a write costs here.
+        alarm = None if timeout is None else loop.call_later(timeout, write.answer, TimeoutError())
+        try:
             result = await write.outcome
-            if isinstance(result, Error):
-                raise result
-            return await self._send(request, timeout) if result is None else result
+        finally:
+            if alarm:
+                alarm.cancel()
+        if isinstance(result, Exception):
+            raise result
+        if result is None:
+            left = None if timeout is None else max(began + timeout - loop.time(), 0)
+            return await self._send(request, left)
+        return result
 
     async def _drain(self) -> None:
         try:
             while writes := self._take():
                 for write, result in zip(writes, await self._outcomes(writes), strict=True):
-                    if not write.outcome.done():
-                        write.outcome.set_result(result)
-                await asyncio.sleep(0)  # those just answered may have more to write
+                    write.answer(result)
+                for _ in range(_TURNS_TO_RETURN):
+                    await asyncio.sleep(0)
         finally:
             self._busy = False
 
@@ -77,7 +94,7 @@ class Merger:
         size = 0
         while self._waiting and size < _BATCH_BYTES and len(writes) < _BATCH_WRITES:
             write = self._waiting.popleft()
-            if not write.outcome.cancelled():
+            if not write.outcome.done():
                 writes.append(write)
                 size += write.size
         return writes
