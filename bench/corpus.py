@@ -72,7 +72,7 @@ class Corpus:
         """Customers' talks with an airline's agent, as OpenAI chat messages."""
         if not self.is_real:
             return [invented.chat(self._chance) for _ in range(200)]
-        return [r["messages"] if isinstance(r, dict) else r for r in _records(self._airline)]
+        return [record["messages"] for record in _records(self._airline)]
 
     @cached_property
     def _chats(self) -> list[Template]:

@@ -1,8 +1,9 @@
 """The data directory under the benchmark's conversation."""
 
-import langgraph_growth as bench
 import pytest
 
+from bench import langgraph_growth as bench
+from bench.corpus import Corpus
 from threadd.integrations.langgraph import ThreaddSaver
 from threadd.testing import Daemon
 
@@ -12,7 +13,7 @@ SQLITE_BYTES = 49_000_000
 
 @pytest.fixture
 def exchanges(shared_data):
-    return bench.read_exchanges(shared_data / "openai-chat" / "airline.jsonl", 800)
+    return bench.exchanges_in(Corpus(shared_data).originals, 800)
 
 
 def test_200_exchanges_take_a_25th_of_sqlites_space_and_all_stay_readable(exchanges, tmp_path):
