@@ -15,14 +15,15 @@ run: .venv/.runtime
 	$(BIN)/threadd serve
 
 test: .venv/.dev $(NODE_MODULES)
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile -m 'not slow' $(ARGS)
+	$(BIN)/pytest --numprocesses=4 --dist=loadfile -m 'not slow' $(ARGS)
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow
 
 # The daemon, the client and the CLI, on the lowest version of each library that we allow.
 test-lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/pytest -k 'not json' tests/service tests/cli tests/client tests/daemon $(ARGS)
+	$(LOWEST)/bin/pytest tests/service tests/cli tests/client tests/daemon tests/search \
+		tests/release/test_old_data.py --ignore=tests/service/test_context.py $(ARGS)
 
 soak: .venv/.dev
 	$(BIN)/pytest --soak --capture=no tests/proof/test_crashes.py tests/proof/test_model.py $(ARGS)

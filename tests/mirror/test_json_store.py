@@ -137,10 +137,10 @@ def test_an_ore_directory_works_as_it_is(daemon, folder, shared_data):
     for name, data in sources.items():
         (folder / name).write_bytes(data)
     with daemon.start().connect() as db:
-        refused = [name for name in sources if any(name in w for w in db.stats().warnings)]
+        whole, *damaged = sorted(sources)
         loaded = db.list().all()
-        assert len(loaded) == len(sources) - len(refused) > 0
-        assert all(b"_delta" in sources[name] for name in refused)
+        assert [f"{info.id}.json" for info in loaded] == [whole]
+        assert all(name in w for name, w in zip(damaged, db.stats().warnings, strict=True))
         daemon.restart()
         assert db.list().all() == loaded
     assert {name: (folder / name).read_bytes() for name in names(folder)} == sources

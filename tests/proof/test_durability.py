@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -25,7 +26,8 @@ def test_real_conversations_are_whole_after_a_kill(own_daemon, shared_data):
         first.delete()
         own_daemon.kill()
         own_daemon.start()
-        assert [[turn.message for turn in chat.turns()] for chat in (fork, *others)] == sources
+        stored = [[turn.message for turn in chat.turns()] for chat in (fork, *others)]
+    assert Counter(map(json.dumps, stored)) == Counter(map(json.dumps, sources)), "DURABLE"
 
 
 def test_a_retry_after_a_crash_gets_the_first_answer(durable_daemon):

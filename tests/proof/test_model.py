@@ -239,10 +239,10 @@ class Machine(RuleBasedStateMachine):
         found = {hit.thread.id for hit in self.db.search(word, role="user")}
         assert found == set(oldest_holders.values()), "FRESH"
 
-    @rule(really=st.booleans())
-    def compact(self, really):
-        # It starts two processes, so the whole run gets only a few.
-        if really and len(self.threads) > 2 and self.compactions:
+    @rule()
+    def compact(self):
+        # It starts two processes, so the whole run gets only a few, once there is a fork to keep.
+        if self.compactions and sum(bool(thread.turns) for thread in self.threads.values()) > 1:
             self.compactions.pop()
             self.db.compact()
 

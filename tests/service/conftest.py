@@ -4,5 +4,5 @@ import pytest
 
 
 @pytest.fixture
-def daemon(daemon_on_each_store):
-    return daemon_on_each_store
+def daemon(shared_daemon_on, store_kind):
+    return shared_daemon_on(store_kind)

@@ -14,12 +14,10 @@ from threadd import v1
 from threadd.testing import Daemon
 
 
-@pytest.fixture(scope="module")
-def daemon(daemon_on, store_kind):
+@pytest.fixture
+def daemon(shared_daemon_on, store_kind):
     """Its own, since these calls take in the whole store, and compacting expires cursors."""
-    with daemon_on(store_kind) as running:
-        yield running
-        assert "Traceback" not in running.log, running.log
+    return shared_daemon_on(store_kind, "admin")
 
 
 def test_verify_and_backup_beside_writes_and_freeing_then_restore(daemon, db, tmp_path):
@@ -81,7 +79,8 @@ def test_compact_beside_writes_expires_only_cursors_from_before_the_last_deletio
     with quiet.watch() as live, ThreadPoolExecutor() as pool:
         early = quiet.turns().cursor
         db.create().delete()
-        late = quiet.turns().cursor
+        quiet.update(title="After the deletion")
+        late = next(live).cursor
         compacting = pool.submit(db.compact)
         while not compacting.done():
             written.append(str(len(written)))

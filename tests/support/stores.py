@@ -1,5 +1,7 @@
 """Fixtures that run a test on each kind of store."""
 
+from contextlib import ExitStack
+
 import pytest
 from support import postgres
 
@@ -9,7 +11,7 @@ DURABLE_STORES = ["lmdb", "json", "postgres"]
 STORES = ["memory", *DURABLE_STORES]
 
 
-@pytest.fixture(scope="session", params=STORES)
+@pytest.fixture(params=STORES)
 def store_kind(request):
     return request.param
 
@@ -38,10 +40,19 @@ def daemon_on(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def daemon_on_each_store(daemon_on, store_kind):
-    with daemon_on(store_kind) as running:
-        yield running
-        assert "Traceback" not in running.log, running.log
+def shared_daemon_on(daemon_on):
+    """Gives the session's one daemon on some kind of store, or another for a special use."""
+    running = {}
+    with ExitStack() as stack:
+
+        def get(kind, use="any"):
+            if (kind, use) not in running:
+                running[kind, use] = stack.enter_context(daemon_on(kind))
+            return running[kind, use]
+
+        yield get
+        for daemon in running.values():
+            assert "Traceback" not in daemon.log, daemon.log
 
 
 @pytest.fixture(params=DURABLE_STORES)

@@ -29,7 +29,7 @@ for _name in {capability.value for capability in Capability} - {"list"}:
 async def test_conformance(db, kind, capability):
     @checkpointer_test(name=kind.__name__)
     async def saver():
-        yield kind(db)
+        yield kind(client=db)
 
     result = (await validate(saver, capabilities={capability})).results[capability]
     assert result.failures == []
