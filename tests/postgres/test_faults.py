@@ -81,12 +81,13 @@ def test_a_database_that_is_down_and_comes_back_without_its_last_commits():
             Daemon(flags=["--store", primary.fresh_database(standby)]) as daemon,
             daemon.connect(retry_for=0) as db,
         ):
-            chat = thread_of(db, "kept")
+            chat = thread_of(db, "kept", title="original")
             good = chat.turns().cursor
             primary.sql("alter system reset synchronous_standby_names")
             primary.sql("select pg_reload_conf()")
             standby.stop()
             chat.append(said("lost"))
+            chat.update(title="another")
             bad = chat.turns().cursor
             assert db.search("lost").all()
 
@@ -97,6 +98,7 @@ def test_a_database_that_is_down_and_comes_back_without_its_last_commits():
 
             standby.start()
             standby.promote()
+            assert db.search("original").all()
             for word in ("new", "newer"):
                 chat.append(said(word))
             with refused("CURSOR_EXPIRED"):

@@ -61,7 +61,10 @@ class Follower:
 
     async def fresh(self) -> Worker:
         """A worker whose index shows every write that was acknowledged before this call."""
+        fed = self._position
         head = await self._store.read(lambda txn: txn.log_end())
+        if head < fed:  # the database came back without its last commits
+            await self.rebuild()
         worker = self._worker
         if worker and not worker.failure and self._position >= head and not self._unseen:
             return worker
