@@ -1,5 +1,6 @@
 """Generated operations give the same results on a store as on plain lists and dicts."""
 
+import itertools
 import uuid
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -27,6 +28,7 @@ WORDS = ["apple", "brick", "cloud"]
 KEYS = st.sampled_from(["x", "y", "runner_id", "user:x"])
 VALUES = st.sampled_from([None, 1, "long " * 300])
 PICK = st.integers(0, 11)
+STEPS_TO_A_COMPACTION = 150
 
 
 class Draft(NamedTuple):
@@ -55,6 +57,8 @@ DRAFTS = st.builds(
     st.dictionaries(KEYS, VALUES, max_size=1),
     st.sampled_from([None] * 6 + FILES),
 )
+# Hypothesis leaves rules out of a run at random, so others append too, and histories stay rich.
+THEN = st.lists(DRAFTS, max_size=2)
 
 
 @dataclass
@@ -87,10 +91,10 @@ has_threads = precondition(lambda machine: machine.threads)
 
 
 class Machine(RuleBasedStateMachine):
-    def __init__(self, daemon, compactions):
+    def __init__(self, daemon, steps):
         super().__init__()
         self.db = daemon.connect(namespace=uuid.uuid4().hex)
-        self.compactions = compactions
+        self.steps = steps
         self.threads: dict[str, Thread] = {}  # oldest first
         self.shared_state = {}
         self.artifacts = {}
@@ -117,14 +121,17 @@ class Machine(RuleBasedStateMachine):
 
     @initialize(drafts=st.lists(DRAFTS, min_size=2, max_size=4))
     def begin(self, drafts):
-        self.create("a")
-        for draft in drafts:
-            self.append(0, [draft], None, False)
+        self.create("a", drafts)
 
-    @rule(id=IDS)
-    def create(self, id):
+    def go_on(self, id, drafts):
+        for draft in drafts:
+            self.append(list(self.threads).index(id), [draft], None, False)
+
+    @rule(id=IDS, then=THEN)
+    def create(self, id, then):
         assert self.db.create(id, exist_ok=True).created == (id not in self.threads)
         self.threads.setdefault(id, Thread())
+        self.go_on(id, then)
 
     @has_threads
     @rule(
@@ -165,17 +172,18 @@ class Machine(RuleBasedStateMachine):
             self.assign(thread, draft.delta)
 
     @has_threads
-    @rule(which=PICK, pop=st.integers(0, 3), rewind=st.booleans())
-    def truncate(self, which, pop, rewind):
+    @rule(which=PICK, pop=st.integers(0, 3), rewind=st.booleans(), then=THEN)
+    def truncate(self, which, pop, rewind, then):
         chat, thread = self.pick(which)
         keep = max(len(thread.turns) - pop, 0)
         removed = chat.truncate(pop=pop, rewind_state=rewind, return_removed=True).removed
         assert [turn.text for turn in removed] == [turn.draft.text for turn in thread.turns[keep:]]
         self.threads[chat.id] = thread.truncated(keep, rewind)
+        self.go_on(chat.id, then)
 
     @has_threads
-    @rule(which=PICK, id=IDS, back=PICK, dropped=st.sampled_from([[], ["y"]]))
-    def fork(self, which, id, back, dropped):
+    @rule(which=PICK, id=IDS, back=PICK, dropped=st.sampled_from([[], ["y"]]), then=THEN)
+    def fork(self, which, id, back, dropped, then):
         chat, source = self.pick(which)
         at = len(source.turns) - back % (len(source.turns) + 1)
         if id in self.threads and id != chat.id:
@@ -187,6 +195,7 @@ class Machine(RuleBasedStateMachine):
         else:
             chat.fork(at, id=id, drop_keys=dropped)
             self.threads[id] = source.forked(at, {"runner_id", *dropped})
+        self.go_on(id, then)
 
     @has_threads
     @rule(which=PICK, by_expiry=st.booleans())
@@ -211,13 +220,14 @@ class Machine(RuleBasedStateMachine):
             self.assign(thread, {key: value})
 
     @has_threads
-    @rule(which=PICK, file=st.sampled_from(FILES))
-    def put_or_release(self, which, file):
+    @rule(which=PICK, file=st.sampled_from(FILES), named=st.booleans())
+    def put_or_release(self, which, file, named):
         chat, thread = self.pick(which)
         others = [reference for reference in thread.references if reference.file != file]
         if others == thread.references:
             self.artifacts[file] = chat.put_artifact(file)
             thread.references.append(Reference(file, len(thread.turns)))
+            self.go_on(chat.id, [Draft(WORDS[0], "", {}, file)] * named)
         else:
             assert chat.release_artifact(self.artifacts[file].id) == 1
             thread.references = others
@@ -239,12 +249,13 @@ class Machine(RuleBasedStateMachine):
         found = {hit.thread.id for hit in self.db.search(word, role="user")}
         assert found == set(oldest_holders.values()), "FRESH"
 
-    @rule()
-    def compact(self):
-        # It starts two processes, so the whole run gets only a few, once there is a fork to keep.
-        if self.compactions and sum(bool(thread.turns) for thread in self.threads.values()) > 1:
-            self.compactions.pop()
+    @invariant()
+    def compacting_changes_nothing(self):
+        # It starts two processes, so it is too dear to be a rule. The steps of all runs count.
+        if next(self.steps) % STEPS_TO_A_COMPACTION == 0:
             self.db.compact()
+            self.the_store_equals_the_model()
+            self.files_are_reached_through_their_holders_only()
 
     @invariant()
     def the_store_equals_the_model(self):
@@ -277,10 +288,10 @@ def fetched(owner, **which):
 @pytest.mark.timeout(3600)
 def test_the_store_behaves_as_the_model(daemon_on, store_kind, request):
     soak = request.config.getoption("soak")
-    compactions = [None] * (50 if soak else 2)
+    steps = itertools.count(1)
     with daemon_on(store_kind) as daemon, daemon.connect() as db:
         run_state_machine_as_test(
-            lambda: Machine(daemon, compactions),
+            lambda: Machine(daemon, steps),
             settings=settings(
                 max_examples=400 if soak else 15,
                 stateful_step_count=40,
@@ -291,5 +302,5 @@ def test_the_store_behaves_as_the_model(daemon_on, store_kind, request):
             ),
         )
         assert list(db.verify()) == []
-    assert not compactions
+    assert next(steps) > STEPS_TO_A_COMPACTION
     assert "Traceback" not in daemon.log
