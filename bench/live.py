@@ -36,7 +36,7 @@ def watchers(lab: Lab) -> Iterator[Result]:
 
 def busy(lab: Lab) -> Iterator[Result]:
     large, seconds = lab.large.daemon, 2 * lab.sizes.rounds * lab.sizes.seconds
-    source, turns = lab.chats(lab.sizes.turns // 20)
+    source, turns = lab.chats(min(lab.sizes.turns, 50_000))
 
     def search() -> None:
         until = time.monotonic() + seconds

@@ -37,11 +37,15 @@ def loads(text: str | bytes, subject: str, max_depth: int = Limits.max_json_dept
 
 def dumps(value: Any, subject: str = "the value") -> str:
     """Compact JSON that always encodes as UTF-8: a lone surrogate is written as an escape."""
+    return encoded(value, subject).decode()
+
+
+def encoded(value: Any, subject: str) -> bytes:
+    """What `dumps` gives, in UTF-8."""
     try:
-        text = _ENCODER.encode(value)
+        return _ENCODER.encode(value).encode(errors="backslashreplace")
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"{subject} cannot be written as JSON: {error}") from None
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def equal(left: Any, right: Any) -> bool:

@@ -8,6 +8,10 @@ from pathlib import Path
 from typing import Self
 
 from threadd.errors import Error, InvalidInput
+from threadd.limits import MIB
+
+# One sync of a large file would hold up the commits of a daemon on the same disk.
+_SYNC_BYTES = 4 * MIB
 
 
 class NewFile:
@@ -21,6 +25,7 @@ class NewFile:
                 raise InvalidInput(f"{path} is not a regular file; name a file to write")
             descriptor, name = tempfile.mkstemp(".partial", ".threadd-", self.path.parent)
         self._descriptor, self._partial = descriptor, Path(name)
+        self._unsynced = 0
 
     def __enter__(self) -> Self:
         return self
@@ -32,7 +37,11 @@ class NewFile:
     def write(self, data: bytes) -> None:
         with self._naming_the_file():
             while data:
-                data = data[os.write(self._descriptor, data) :]
+                written = os.write(self._descriptor, data)
+                data, self._unsynced = data[written:], self._unsynced + written
+            if self._unsynced >= _SYNC_BYTES:
+                os.fsync(self._descriptor)
+                self._unsynced = 0
 
     def keep(self, path: Path) -> None:
         with self._naming_the_file():

@@ -115,7 +115,7 @@ def turn_of(message: Appendable, format: str) -> v1.Turn:
 
 def _native(message: Mapping[str, Any] | bytes, format: str) -> v1.Native:
     if isinstance(message, Mapping):
-        message = jsontext.dumps(dict(message), "the message").encode()
+        message = jsontext.encoded(dict(message), "the message")
     elif not isinstance(message, bytes):
         raise InvalidInput(
             f"a message cannot be a {type(message).__name__}: give each as a dict, "

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -51,6 +53,7 @@ RULES: Mapping[type[Message], Callable[[Call, Any], Step[Message]]] = {
 
 # A larger request is prepared off the event loop.
 _INLINE_BYTES = 128 * KIB
+_SLICE_SECONDS = 0.001
 # Kept free in a Batch's reply for each write still to come, which may be an error.
 _ERROR_BYTES = KIB
 
@@ -69,7 +72,7 @@ async def get_by(store: Store, namespace: str, request: v1.GetByRequest) -> Mess
 async def batch(store: Store, namespace: str, request: v1.BatchRequest) -> v1.BatchResponse:
     call = Call(namespace, store.limits)
     store.limits.check("max_batch_writes", len(request.writes), "the number of writes")
-    steps = await _prepared(request, lambda: [_in_batch(call, item) for item in request.writes])
+    steps = await _prepare_batch(call, request)
     if request.atomic:
         return await store.write(_all_or_none, call, steps)
 
@@ -86,6 +89,19 @@ async def batch(store: Store, namespace: str, request: v1.BatchRequest) -> v1.Ba
 
 async def _prepared(request: Message, prepare: Callable[[], T]) -> T:
     return prepare() if request.ByteSize() <= _INLINE_BYTES else await asyncio.to_thread(prepare)
+
+
+async def _prepare_batch(call: Call, request: v1.BatchRequest) -> list[Step[v1.WriteResult]]:
+    """In slices on the event loop: from a thread, many small writes would fight it for the GIL."""
+    if request.ByteSize() <= _INLINE_BYTES:
+        return [_in_batch(call, item) for item in request.writes]
+    steps, pause_at = [], time.monotonic() + _SLICE_SECONDS
+    for item in request.writes:
+        steps.append(await _prepared(item, partial(_in_batch, call, item)))
+        if time.monotonic() > pause_at:
+            await asyncio.sleep(0)
+            pause_at = time.monotonic() + _SLICE_SECONDS
+    return steps
 
 
 def _prepare(call: Call, request: Message) -> Once:

@@ -1,6 +1,7 @@
 """Backup. The rows are spooled at full speed, so no snapshot waits for a slow caller."""
 
 import asyncio
+import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,6 +38,7 @@ async def back_up(store: Store, stages: Stages[v1.BackupResponse]) -> None:
             with path.open("rb") as file:
                 while data := await asyncio.to_thread(file.read, PAGE_BYTES):
                     await sender.send(data)
+            await asyncio.to_thread(os.truncate, path, 0)  # or its removal would hold the loop
         framer, summary = spooled.framer, spooled.summary
         for sha256 in spooled.blobs:
             whole = await _send_blob(store, sha256, framer, sender)

@@ -102,6 +102,7 @@ def _framed(message: object) -> bytes:
 def serve() -> NoReturn:
     """The worker's main. It ends when the daemon does, since that closes the channel."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the daemon's to handle
+    os.nice(5)  # writers come first, and the index catches up
     directory, store_id, mode = sys.argv[1:]
     channel = socket.socket(fileno=sys.stdin.fileno())
     requests = channel.makefile("rb")

@@ -70,6 +70,7 @@ def _spawn(channel: Connection) -> "subprocess.Popen[bytes]":
 def serve() -> NoReturn:
     """The process's main."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the daemon's to handle
+    os.nice(5)  # calls come first
     channel = Connection(sys.stdin.fileno())
     work, args, kwargs = channel.recv()
     threading.Thread(target=_end_with_the_daemon, args=[channel], daemon=True).start()
