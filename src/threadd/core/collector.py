@@ -1,8 +1,10 @@
 """Freeing the turns, records and blobs that nothing holds any more, in bounded steps."""
 
 import asyncio
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Awaitable, Collection, Iterator
 from itertools import islice
+from typing import TypeVar
 
 from threadd import v1
 from threadd.core import artifacts, changes, history, peers, records, state_trie
@@ -13,9 +15,11 @@ from threadd.storage import keys
 from threadd.storage.engine import Reader, Writer, any_under, first
 from threadd.storage.rows_pb2 import Change, SegmentRow, TurnRow
 
+T = TypeVar("T")
+
 # One step's work, counted in turns. A large turn or a segment counts for several.
-_STEP = 500
-_BYTES_PER_UNIT = 8 * MIB // _STEP
+_STEP = 250
+_BYTES_PER_UNIT = 4 * MIB // _STEP
 _SEGMENT_UNITS = 4
 _LOOSE_AT_ONCE = 4096
 
@@ -33,8 +37,7 @@ async def collect(store: Store) -> None:
     async with store.collecting:
         await _collect_segments(store)
         while await store.read(any_under, keys.LOOSE_RECORDS):
-            await store.write(_free_records)
-            await asyncio.sleep(0.001)
+            await _paced(store.write(_free_records))
         while not store.backups and (blobs := await _ripe(store, keys.LOOSE_BLOB)):
             for sha256 in blobs:
                 await discard_if_unused(store, sha256)
@@ -47,12 +50,18 @@ async def _collect_segments(store: Store) -> None:
     while segments := await _ripe(store, keys.LOOSE_SEGMENT):
         is_all = len(segments) < _LOOSE_AT_ONCE
         while segments:
-            segments = await store.write(_step, segments, pinned)
+            segments = await _paced(store.write(_step, segments, pinned))
             crash_point("while_freeing")
-            # Callers' writes come first.
-            await asyncio.sleep(0.001)
         if is_all:
             return
+
+
+async def _paced(step: Awaitable[T]) -> T:
+    """Rest as long as the step worked. A call needs several turns of the loop, not just one."""
+    began = time.thread_time()
+    result = await step
+    await asyncio.sleep(max(time.thread_time() - began, 0.001))
+    return result
 
 
 async def discard_if_unused(store: Store, sha256: bytes) -> None:

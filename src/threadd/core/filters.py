@@ -25,7 +25,7 @@ def compile_filter(wanted: v1.Filter) -> Test:
         tests.append(lambda thread: all(thread.metadata.get(k) == v for k, v in pairs.items()))
     if wanted.contains or wanted.cwd_contains:
         tests.append(_contains(wanted.contains.casefold(), wanted.cwd_contains.casefold()))
-    return lambda thread: all(test(thread) for test in tests)
+    return tests[0] if len(tests) == 1 else lambda thread: all(test(thread) for test in tests)
 
 
 def time_range(wanted: v1.Filter, name: str) -> tuple[int | None, int | None]:

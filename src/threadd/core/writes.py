@@ -54,6 +54,8 @@ RULES: Mapping[type[Message], Callable[[Call, Any], Step[Message]]] = {
 # A larger request is prepared off the event loop.
 _INLINE_BYTES = 128 * KIB
 _SLICE_SECONDS = 0.001
+# Of the event loop, from its arrival to its answer. With fewer, it would wait for several slices.
+_TURNS_OF_A_CALL = 8
 # Kept free in a Batch's reply for each write still to come, which may be an error.
 _ERROR_BYTES = KIB
 
@@ -99,7 +101,8 @@ async def _prepare_batch(call: Call, request: v1.BatchRequest) -> list[Step[v1.W
     for item in request.writes:
         steps.append(await _prepared(item, partial(_in_batch, call, item)))
         if time.monotonic() > pause_at:
-            await asyncio.sleep(0)
+            for _ in range(_TURNS_OF_A_CALL):
+                await asyncio.sleep(0)
             pause_at = time.monotonic() + _SLICE_SECONDS
     return steps
 

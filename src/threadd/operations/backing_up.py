@@ -107,6 +107,7 @@ def _spool(progress: Progress, snapshot: Snapshot, path: Path) -> _Spooled:
 def _write(file: BinaryIO, framer: Framer, pairs: list[tuple[bytes, bytes]]) -> None:
     file.write(framer.frame(PAIRS, backup_file.pack(pairs)))
     pairs.clear()
+    os.fsync(file.fileno())  # or a commit on the same disk may have to wait for all of it
 
 
 def _note(spooled: _Spooled, key: bytes, value: bytes) -> None:
