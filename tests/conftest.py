@@ -1,3 +1,4 @@
+import compileall
 import os
 import signal
 import uuid
@@ -20,6 +21,8 @@ def pytest_addoption(parser):
 def pytest_configure():
     # A shell's background job ignores SIGINT, and so would the children to which tests send it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Under PYTHONDONTWRITEBYTECODE, each of the many daemons and commands would compile it anew.
+    compileall.compile_dir(threadd.__path__[0], quiet=1)
 
 
 @pytest.hookimpl(wrapper=True)

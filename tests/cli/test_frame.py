@@ -115,7 +115,7 @@ def test_a_closed_pipe_ends_it_quietly(cli, db, args):
 
 
 def test_closed_streams_are_no_failure(cli, db):
-    with cli.started("new", "--id", "a", preexec_fn=lambda: os.closerange(0, 2)) as process:
+    with cli.started("new", "--id", "a", through=["sh", "-c", 'exec "$@" <&- >&-', "-"]) as process:
         assert (process.stderr.read(), process.wait()) == (b"", 0)
     assert [thread.id for thread in db.list()] == ["a"]
 

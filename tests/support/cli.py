@@ -102,11 +102,11 @@ class Cli:
         return Result(process.returncode, data.replace(b"\r\n", b"\n")).expect(status)
 
     @contextmanager
-    def started(self, *args, env=None, **streams):
+    def started(self, *args, env=None, through=(), **streams):
         """As a process that runs on, until the block ends."""
         merged = os.environ | self.env | (env or {})
         with subprocess.Popen(
-            [*COMMAND, *(arg if isinstance(arg, bytes) else str(arg) for arg in args)],
+            [*through, *COMMAND, *(arg if isinstance(arg, bytes) else str(arg) for arg in args)],
             env={name: value for name, value in merged.items() if value is not None},
             **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams,
         ) as process:

@@ -113,7 +113,8 @@ class Server:
             except psycopg.OperationalError:
                 pass
             time.sleep(0.02)
-        raise TimeoutError(f"PostgreSQL did not reach `{condition}`; its log:\n{self.log}")
+        status = self._process.returncode
+        raise TimeoutError(f"PostgreSQL did not reach `{condition}` ({status=}):\n{self.log}")
 
     def _end(self, how):
         if self._process and self._process.poll() is None:
@@ -128,9 +129,11 @@ class Server:
             raise RuntimeError(f"{program} failed:\n{output}")
 
     def _spawn(self, program, *arguments, **options):
-        if user := self._user:
-            options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
         command = [programs() / program, "-D", self.data, *arguments]
+        if user := self._user:
+            # Popen's own `user` makes it fork, and gRPC's fork handlers may then kill the child.
+            become = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}"]
+            command = [*become, "--clear-groups", *command]
         return subprocess.Popen(command, cwd=self.directory, stdin=subprocess.DEVNULL, **options)
 
 
