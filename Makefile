@@ -18,7 +18,7 @@ test: .venv/.dev $(NODE_MODULES)
 	$(BIN)/pytest --numprocesses=4 --dist=loadfile -m 'not slow' $(ARGS)
 
 test-slow: .venv/.dev
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest --numprocesses=2 -m slow $(ARGS)
 
 # The daemon, the client and the CLI, on the lowest version of each library that we allow.
 test-lowest: $(LOWEST)/.installed

@@ -45,6 +45,7 @@ def airline(daemon, shared_data):
         yield conversations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", FORMATS)
 def test_every_airline_conversation_at_several_budgets_and_fork_points(airline, format):
     requests = []

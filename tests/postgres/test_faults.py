@@ -25,6 +25,7 @@ def die_at(daemon, point):
     del daemon.env["THREADD_DIE_AT"]
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_guarantees_hold_across_a_fleets_faults():
     with Server() as primary, Server(primary) as standby, ExitStack() as stack:

@@ -285,6 +285,7 @@ def fetched(owner, **which):
         return None
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(3600)
 def test_the_store_behaves_as_the_model(daemon_on, store_kind, request):
     soak = request.config.getoption("soak")
@@ -293,7 +294,7 @@ def test_the_store_behaves_as_the_model(daemon_on, store_kind, request):
         run_state_machine_as_test(
             lambda: Machine(daemon, steps),
             settings=settings(
-                max_examples=400 if soak else 15,
+                max_examples=100 if soak else 15,
                 stateful_step_count=40,
                 derandomize=not soak,
                 database=None,

@@ -7,6 +7,8 @@ from support.clients import said, texts, thread_of, wait_until
 
 from threadd import Turn, v1
 
+pytestmark = pytest.mark.slow
+
 
 def sound_and_empty(db):
     """Deleting everything frees everything, however it was tangled."""
@@ -66,7 +68,6 @@ def test_ten_thousand_pops_and_appends(db):
     assert sound_and_empty(db)
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_a_million_turns(db):
     chat = db.create()
