@@ -22,7 +22,8 @@ test-slow: .venv/.dev
 
 # The daemon, the client and the CLI, on the lowest version of each library that we allow.
 test-lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/pytest tests/service tests/cli tests/client tests/daemon tests/search \
+	$(LOWEST)/bin/pytest --numprocesses=3 --dist=loadfile \
+		tests/service tests/cli tests/client tests/daemon tests/search \
 		tests/release/test_old_data.py --ignore=tests/service/test_context.py $(ARGS)
 
 soak: .venv/.dev
@@ -86,5 +87,5 @@ $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	grep -Eo '[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml | sed 's/\[.*\]//; s/>=/==/' > $(LOWEST)/pins
 	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/pins --editable '.[postgres]' \
-		hypothesis pytest pytest-asyncio pytest-timeout
+		hypothesis pytest pytest-asyncio pytest-timeout pytest-xdist
 	@touch $@
