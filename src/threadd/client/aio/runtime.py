@@ -17,6 +17,7 @@ from collections.abc import (
 from contextlib import AsyncExitStack, closing, contextmanager, suppress
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
+from weakref import WeakSet
 
 import grpc
 from google.protobuf.message import Message
@@ -60,6 +61,7 @@ class Channel:
         )
         self._stubs = Stubs(self._channel)
         self._merger = Merger(self._call_alone)
+        self._streams: WeakSet[Any] = WeakSet()
         # Streams that have given their last page, and whose status is still on its way.
         self._ending: set[Any] = set()
 
@@ -86,8 +88,9 @@ class Channel:
 
     def stream(self, request: Message) -> "Replies":
         with _typed_errors(self._target):
-            stub = self._stubs[type(request)]
-            return Replies(stub(request, metadata=self._target.headers), self._target, self._ending)
+            call = self._stubs[type(request)](request, metadata=self._target.headers)
+        self._streams.add(call)
+        return Replies(call, self._target, self._ending)
 
     async def close(self) -> None:
         # gRPC logs a traceback for a status that arrives after its event loop has closed.
@@ -95,6 +98,9 @@ class Channel:
             async with asyncio.timeout(_STATUS_SECONDS):
                 while self._ending:
                     await self._ending.pop().code()
+        # Older versions of grpc.aio leave a reader waiting when its channel closes.
+        for call in list(self._streams):
+            call.cancel()
         await self._channel.close(None)
 
     async def _call_alone(self, request: Message, timeout: float | None) -> Any:
