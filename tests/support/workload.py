@@ -4,7 +4,7 @@ import random
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 from functools import partial
 
@@ -142,9 +142,17 @@ class Workload:
         chat.append({"role": "user", "content": word})
         assert chat.get_artifact(artifact.id) == word.encode(), "DURABLE: an artifact changed"
         for expected in ({chat.id}, set()):
-            found = {hit.thread.id for hit in db.search(word)}
+            found = _found(db, word)
             self.history.searches.append(Search(word, expected, found))
             chat.delete()
+
+
+def _found(db, word):
+    """A search that breaks once it has begun does not resume, so its caller asks again."""
+    while True:
+        hits = db.search(word)
+        with suppress(threadd.Unavailable):
+            return {hit.thread.id for hit in hits}
 
 
 def _payload(chance):
