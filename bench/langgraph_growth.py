@@ -13,6 +13,7 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
+from bench.lab import settle
 from tests.support.postgres import sql
 from threadd.integrations.langgraph import ThreaddSaver
 from threadd.storage.disk import size_of
@@ -58,10 +59,10 @@ def run(saver: BaseCheckpointSaver[Any], exchanges: Sequence[Exchange]) -> float
 def in_threadd(home: Path, exchanges: Sequence[Exchange]) -> Cost:
     """The space is the growth of the whole home, with the change log, replies and search index."""
     with Daemon(home) as daemon, daemon.connect() as db:
-        db.search("flight").all()
+        settle(daemon)
         before = size_of(home)
         seconds = run(ThreaddSaver(client=db), exchanges)
-        db.search("flight").all()  # which waits until all is indexed
+        settle(daemon)
         return Cost(size_of(home) - before, seconds)
 
 

@@ -40,7 +40,7 @@ def dumps(value: Any, subject: str = "the value") -> str:
     return encoded(value, subject).decode()
 
 
-def encoded(value: Any, subject: str) -> bytes:
+def encoded(value: Any, subject: str = "the value") -> bytes:
     """What `dumps` gives, in UTF-8."""
     try:
         return _ENCODER.encode(value).encode(errors="backslashreplace")

@@ -50,4 +50,4 @@ def derived_id(digest: str, occurrence: int) -> str:
 
 
 def _line(record: Record) -> bytes:
-    return jsontext.dumps(record.value).encode() if b"\n" in record.data else record.data
+    return jsontext.encoded(record.value) if b"\n" in record.data else record.data

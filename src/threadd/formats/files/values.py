@@ -55,7 +55,7 @@ def chain(turns: Iterable[tuple[v1.Turn, Any]]) -> list[v1.Turn]:
 
 def keep(turn: v1.Turn, format: str, record: Any) -> v1.Turn:
     """Keep a parsed record as the turn's native form."""
-    turn.native.format, turn.native.data = format, jsontext.encoded(record, "the value")
+    turn.native.format, turn.native.data = format, jsontext.encoded(record)
     return turn
 
 

@@ -78,4 +78,4 @@ def put_times(record: Json, thread: v1.Thread, created_key: str, updated_key: st
 
 
 def line(record: Any) -> bytes:
-    return jsontext.dumps(record).encode() + b"\n"
+    return jsontext.encoded(record) + b"\n"

@@ -140,7 +140,7 @@ class Importer:
     def _drop_oversized(self, name: str, conversation: Conversation) -> None:
         """A value that state cannot hold should not keep the messages out."""
         for holder in (conversation.state, conversation.rest):
-            sizes = {key: len(jsontext.dumps(value).encode()) for key, value in holder.items()}
+            sizes = {key: len(jsontext.encoded(value)) for key, value in holder.items()}
             measure = max if holder is conversation.state else sum
             while sizes and measure(sizes.values()) > _LARGEST_STATE:
                 key = max(sizes, key=sizes.__getitem__)
