@@ -109,6 +109,9 @@ def test_calls_leases_watches_and_drafts_carry_on_at_the_next_daemon(driver, tmp
         assert driver.next()["draft_ended"]["cause"] == "interrupted"
         assert said_in(driver.next()) == ["once"], "GAPLESS"
         driver.draft("chat", text="lo")
-        assert "".join(delta["text"] for delta in driver.next()["draft_grew"]["deltas"]) == "Hello"
+        seen = ""
+        while len(seen) < len("Hello"):  # the beginning may be sent again before the rest
+            seen += "".join(delta["text"] for delta in driver.next()["draft_grew"]["deltas"])
+        assert seen == "Hello"
         driver.release()
         assert not db.thread("chat").info().is_running
