@@ -23,8 +23,8 @@ test-slow: .venv/.dev
 # The daemon, the client and the CLI, on the lowest version of each library that we allow.
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest --numprocesses=3 --dist=loadfile \
-		tests/service tests/cli tests/client tests/daemon tests/search \
-		tests/release/test_old_data.py --ignore=tests/service/test_context.py $(ARGS)
+		tests/daemon/contract tests/daemon/search tests/daemon/server/test_*.py tests/apps/cli tests/client \
+		tests/release/test_old_data.py --ignore=tests/daemon/contract/test_context.py $(ARGS)
 
 soak: .venv/.dev
 	$(BIN)/pytest --soak --capture=no tests/proof/test_crashes.py tests/proof/test_model.py $(ARGS)

@@ -9,7 +9,7 @@ import threadd
 from bench.lab import Lab, command, import_until_searchable, run, settle
 from bench.report import Result
 from bench.timing import Times, ms, timed
-from threadd.storage.disk import size_of
+from threadd.daemon.storage.disk import size_of
 from threadd.testing import Daemon
 
 

@@ -15,8 +15,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from bench.lab import settle
 from tests.support.postgres import sql
+from threadd.daemon.storage.disk import size_of
 from threadd.integrations.langgraph import ThreaddSaver
-from threadd.storage.disk import size_of
 from threadd.testing import Daemon
 
 CONFIG: RunnableConfig = {"configurable": {"thread_id": "airline"}}

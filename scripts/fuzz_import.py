@@ -14,7 +14,7 @@ from typing import Any
 
 import atheris
 
-with atheris.instrument_imports(include=["threadd.formats", "threadd.jsontext"]):
+with atheris.instrument_imports(include=["threadd.formats", "threadd.common.jsontext"]):
     from threadd.formats import files
 
 

@@ -15,14 +15,14 @@ from grpc_tools import protoc
 ROOT = Path(__file__).resolve().parent.parent
 SOURCE = ROOT / "src"
 # The modules of the async client that have no generated twin.
-ASYNC_ONLY = {"__init__.py", "runtime.py", "merging.py"}
+ASYNC_ONLY = {"__init__.py", "runtime.py", "batcher.py"}
 
 
 def compile_protos(out: Path) -> FileDescriptorSet:
     """Write the Python modules, and return the API with its comments."""
     api = sorted(str(path) for path in ROOT.glob("proto/threadd/v1/*.proto"))
     services = [path for path in api if "\nservice " in Path(path).read_text()]
-    rows = str(SOURCE / "threadd/storage/rows.proto")
+    rows = str(SOURCE / "threadd/daemon/storage/rows.proto")
     includes = [f"-I{path}" for path in (ROOT / "proto", SOURCE, files("grpc_tools") / "_proto")]
     with tempfile.NamedTemporaryFile() as described:
         for arguments in (

@@ -17,7 +17,7 @@ else:
         if name.isalnum() and name.islower() and find_spec(f"threadd.{name}"):
             return import_module(f"threadd.{name}")
         if name == "__all__" or not name.startswith("_"):
-            errors = import_module("threadd.errors")
+            errors = import_module("threadd.common.errors")
             found = getattr(errors, name, None)
             is_error = isinstance(found, type) and issubclass(found, errors.Error)
             if hasattr(module := errors if is_error else import_module(_API), name):

@@ -1,6 +1,6 @@
 """`python -m threadd` is the `threadd` command."""
 
-from threadd.cli import main
+from threadd.apps.cli import main
 
 if __name__ == "__main__":
     main(prog_name="threadd")

@@ -7,7 +7,7 @@ from support.clients import program, said, texts, wait_until
 
 import threadd
 import threadd.aio
-from threadd.home import Home
+from threadd.common.home import Home
 
 
 def end(home, how):

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 import pytest
 
 import threadd
-from threadd.home import SOCKET_PATH_BYTES, Home
+from threadd.common.home import SOCKET_PATH_BYTES, Home
 
 
 def test_the_environment_names_the_home(monkeypatch, tmp_path):

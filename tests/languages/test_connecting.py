@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from support.languages import refused
 
-from threadd.home import Home
+from threadd.common.home import Home
 from threadd.testing import Daemon
 
 

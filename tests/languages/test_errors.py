@@ -9,8 +9,8 @@ from support.languages import Refusal, refused
 
 import threadd
 from threadd import v1
-from threadd.errors import TABLE
-from threadd.home import socket_address
+from threadd.common.errors import TABLE
+from threadd.common.home import socket_address
 from threadd.v1 import store_pb2_grpc
 
 

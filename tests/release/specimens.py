@@ -17,7 +17,7 @@ from support.clients import said
 from support.conversations import PNG
 
 from threadd import Turn, v1
-from threadd.storage.engine import FORMAT_VERSION
+from threadd.daemon.storage.engine import FORMAT_VERSION
 from threadd.testing import Daemon
 
 AGES = timedelta(days=50 * 365)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
-from threadd.cli import main
-from threadd.web.app import VIEWS
+from threadd.apps.cli import main
+from threadd.apps.web.app import VIEWS
 
 RECORD = Path(__file__).with_name("surface.txt")
 ADAPTERS = ["adk", "claude_agent", "langgraph", "openai_agents"]

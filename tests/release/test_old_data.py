@@ -11,7 +11,7 @@ from support import postgres
 from support.cli import Cli
 from support.clients import refused, said, texts
 
-from threadd.storage.engine import FORMAT_VERSION
+from threadd.daemon.storage.engine import FORMAT_VERSION
 from threadd.testing import Daemon
 
 # What a thread gets anew when it is loaded from an archive or a file.

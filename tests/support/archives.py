@@ -10,7 +10,7 @@ from support.importing import threads, turns
 from support.turns import file, turn
 
 from threadd import v1
-from threadd.transfer.exporting import Exporter
+from threadd.apps.exporter import Exporter
 
 
 def archive_of(db, path, thread_ids=None):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from click.testing import CliRunner
 
-from threadd.cli import main
+from threadd.apps.cli import main
 
 COMMAND = [sys.executable, "-m", "threadd"]
 # What the person who runs the tests may have set, and would change the output.

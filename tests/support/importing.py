@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 from threadd import v1
+from threadd.apps.importer import Importer, Report, find
 from threadd.formats import files
-from threadd.transfer.importing import Importer, Report, find
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 # One for each format, named after it.

@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 from urllib.parse import unquote
 
-from threadd.home import socket_address
+from threadd.common.home import socket_address
 
 
 def _path(address):

@@ -2,7 +2,7 @@
 
 from support import vendors
 
-from threadd import jsontext
+from threadd.common import jsontext
 from threadd.formats import messages
 
 

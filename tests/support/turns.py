@@ -1,6 +1,7 @@
 """Short ways to write turns and parts."""
 
-from threadd import jsontext, v1
+from threadd import v1
+from threadd.common import jsontext
 
 
 def turn(role, *parts, **fields):

@@ -10,7 +10,7 @@ from functools import cache
 import pydantic
 import pydantic_core
 
-from threadd import jsontext
+from threadd.common import jsontext
 
 FORMATS = ("openai-chat", "openai-responses", "anthropic", "gemini")
 # The field of each request that lists the conversation.

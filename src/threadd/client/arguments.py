@@ -9,8 +9,9 @@ from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from threadd import jsontext, v1
-from threadd.errors import InvalidInput, quoted
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput, quoted
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")

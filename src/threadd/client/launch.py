@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from urllib.parse import unquote_to_bytes
 
-from threadd.errors import Unavailable
-from threadd.home import Home
+from threadd.common.errors import Unavailable
+from threadd.common.home import Home
 
 _QUOTED_LOG_LINES = 5
 

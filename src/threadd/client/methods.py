@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from threadd import v1
-from threadd.errors import Error, InvalidInput, failure
+from threadd.common.errors import Error, InvalidInput, failure
 
 M = TypeVar("M", bound=Message)
 

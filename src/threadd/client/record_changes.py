@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from threadd import v1
 from threadd.client.arguments import Seconds, build
-from threadd.errors import InvalidInput, quoted
+from threadd.common.errors import InvalidInput, quoted
 
 # Text stands for its UTF-8.
 Key: TypeAlias = bytes | str

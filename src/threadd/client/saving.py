@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from threadd.errors import Error, InvalidInput
-from threadd.limits import MIB
+from threadd.common.errors import Error, InvalidInput
+from threadd.common.limits import MIB
 
 # One sync of a large file would hold up the commits of a daemon on the same disk.
 _SYNC_BYTES = 4 * MIB

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from threadd import v1
 from threadd.client.methods import new_request_id
 from threadd.client.transport import Target
-from threadd.errors import Error
+from threadd.common.errors import Error
 
 
 class Spool:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import grpc
 
-from threadd import pem
-from threadd.endpoint import Endpoint
-from threadd.errors import InvalidInput, quoted
+from threadd.common import pem
+from threadd.common.endpoint import Endpoint
+from threadd.common.errors import InvalidInput, quoted
 
 
 def credentials_for(endpoint: Endpoint) -> grpc.ChannelCredentials | None:

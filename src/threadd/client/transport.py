@@ -18,9 +18,9 @@ from google.rpc import error_details_pb2, status_pb2
 
 from threadd._version import __version__
 from threadd.client import tls
-from threadd.endpoint import Endpoint
-from threadd.errors import Error, InvalidInput, Reason, Unavailable, failure, quoted
-from threadd.home import Home, socket_address
+from threadd.common.endpoint import Endpoint
+from threadd.common.errors import Error, InvalidInput, Reason, Unavailable, failure, quoted
+from threadd.common.home import Home, socket_address
 
 log = logging.getLogger("threadd")
 

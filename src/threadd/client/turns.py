@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeAlias
 
-from threadd import jsontext, v1
+from threadd import v1
 from threadd.client.arguments import Position, build, json_values, span
 from threadd.client.views import View, parse_json, parse_values
-from threadd.errors import InvalidInput
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput
 
 DEFAULT_FORMAT = "openai-chat"
 

@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from threadd import v1
-from threadd.errors import InvalidInput
+from threadd.common.errors import InvalidInput
 
 M = TypeVar("M", bound=Message)
 

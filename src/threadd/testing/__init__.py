@@ -12,8 +12,8 @@ from typing import Any, Self
 
 import threadd
 from threadd.client.launch import Process, listening
-from threadd.errors import Error, Unavailable
-from threadd.home import Home
+from threadd.common.errors import Error, Unavailable
+from threadd.common.home import Home
 
 __all__ = ["Daemon"]
 

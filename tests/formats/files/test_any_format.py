@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.importing import ODD, SAMPLE, jsonl, places, read, said, sample
 
-from threadd.errors import InvalidInput
+from threadd.common.errors import InvalidInput
 from threadd.formats import files
 from threadd.formats.files import values
 

@@ -5,7 +5,7 @@ from support.requests import outline, write
 from support.turns import call, native, reasoning, result, turn
 from support.vendors import FORMATS
 
-from threadd.formats.messages.writing.pairing import NO_RESULT
+from threadd.formats.messages.request.tool_pairs import NO_RESULT
 
 every_format = pytest.mark.parametrize("format", FORMATS)
 LOOK = ("call", "look", "{}")

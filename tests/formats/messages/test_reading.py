@@ -6,8 +6,9 @@ from support.requests import outline_of
 from support.turns import call, image, native, reasoning, result
 from support.vendors import FORMATS
 
-from threadd import jsontext, v1
-from threadd.errors import InvalidInput
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput
 from threadd.formats.messages import parse, to_request, to_turn
 
 

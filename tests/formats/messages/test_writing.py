@@ -6,8 +6,9 @@ from support.requests import as_messages, outline, write
 from support.turns import call, native, reasoning, result, turn
 from support.vendors import FORMATS
 
-from threadd import jsontext, v1
-from threadd.errors import InvalidInput
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput
 from threadd.formats.messages import to_request, to_turn
 
 HI = {"role": "user", "content": "hi"}

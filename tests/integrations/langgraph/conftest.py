@@ -1,7 +1,7 @@
 import pytest
 
 from threadd.integrations.langgraph import ThreaddSaver
-from threadd.integrations.langgraph._packing import unpack
+from threadd.integrations.langgraph._record_format import unpack
 
 
 @pytest.fixture

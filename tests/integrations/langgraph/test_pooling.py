@@ -8,14 +8,14 @@ from langgraph.checkpoint.base import empty_checkpoint
 from support.graphs import CHAT
 
 import threadd
-from threadd.integrations.langgraph import ThreaddSaver, _pooling
+from threadd.integrations.langgraph import ThreaddSaver, _write_buffer
 
 MESSAGES = [HumanMessage("a", id="a")]
 
 
 @pytest.fixture
 def saver(adb, monkeypatch):
-    monkeypatch.setattr(_pooling, "_WAIT_SECONDS", 3600)
+    monkeypatch.setattr(_write_buffer, "_WAIT_SECONDS", 3600)
     return ThreaddSaver(client=adb)
 
 

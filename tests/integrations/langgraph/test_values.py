@@ -14,7 +14,7 @@ from langgraph.types import Overwrite, Send
 from support.graphs import CHAT, STATES, chain, held, say, shown
 
 import threadd
-from threadd.integrations.langgraph import ThreaddSaver, _known
+from threadd.integrations.langgraph import ThreaddSaver, _cache
 from threadd.testing import Daemon
 
 LARGE = "lorem ipsum " * 100
@@ -148,7 +148,7 @@ def test_listing_pages_filters_and_spans_threads(saver):
 
 
 def test_threads_that_do_not_fit_in_memory_are_read_again(saver, monkeypatch):
-    monkeypatch.setattr(_known, "_BUDGET_BYTES", 0)
+    monkeypatch.setattr(_cache, "_BUDGET_BYTES", 0)
     graph, other = chain(saver), {"configurable": {"thread_id": "other"}}
     for text in "ab":
         say(graph, text), say(graph, text, config=other)

@@ -28,7 +28,7 @@ from threadd.client.results import (
     Written,
 )
 from threadd.client.turns import Turn
-from threadd.errors import (
+from threadd.common.errors import (
     Conflict,
     CursorExpired,
     Error,

@@ -31,7 +31,7 @@ from threadd.client.arguments import (
 from threadd.client.methods import batch_of, method_for, outcome
 from threadd.client.results import Hit, Stats, ThreadInfo
 from threadd.client.transport import DEFAULT_RETRY_FOR, DEFAULT_TIMEOUT, Target
-from threadd.errors import InvalidInput
+from threadd.common.errors import InvalidInput
 
 
 @runtime.opens

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from threadd.client.spool import Spool, read_write
-from threadd.errors import Conflict, Error, InvalidInput, Locked, NotFound, Reason
+from threadd.common.errors import Conflict, Error, InvalidInput, Locked, NotFound, Reason
 
 
 async def deliver(

@@ -12,7 +12,7 @@ from threadd import v1
 from threadd.client.aio import runtime
 from threadd.client.aio.connection import Closing, Connection
 from threadd.client.transport import Patience
-from threadd.errors import Error, LeaseLost, Locked, NotFound, Unavailable, quoted
+from threadd.common.errors import Error, LeaseLost, Locked, NotFound, Unavailable, quoted
 
 _RENEWALS_PER_TTL = 3
 # A lease that cannot be given up lapses, so it is not worth a long wait.

@@ -12,7 +12,7 @@ from threadd.client.aio.connection import Connection
 from threadd.client.aio.streams import Stream
 from threadd.client.results import Problems
 from threadd.client.saving import NewFile
-from threadd.errors import Reason, failure
+from threadd.common.errors import Reason, failure
 
 OnProgress = Callable[[v1.Progress], object] | None
 

@@ -10,8 +10,8 @@ from threadd.client.aio.streams import Stream
 from threadd.client.arguments import Seconds, build
 from threadd.client.record_changes import Change, Key, key_bytes, key_range
 from threadd.client.results import Record, Written
-from threadd.errors import InvalidInput
-from threadd.limits import PAGE_RECORDS
+from threadd.common.errors import InvalidInput
+from threadd.common.limits import PAGE_RECORDS
 
 
 class Records:

@@ -22,11 +22,11 @@ from weakref import WeakSet
 import grpc
 from google.protobuf.message import Message
 
-from threadd.client.aio.merging import Merger
+from threadd.client.aio.batcher import Merger
 from threadd.client.methods import Stubs
 from threadd.client.sync.runtime import Channel as BlockingChannel
 from threadd.client.transport import Target, closed
-from threadd.errors import Error, Reason, Unavailable
+from threadd.common.errors import Error, Reason, Unavailable
 
 __all__ = [
     "Background",

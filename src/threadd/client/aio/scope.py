@@ -10,7 +10,7 @@ from threadd.client.aio.state import State
 from threadd.client.aio.streams import Stream
 from threadd.client.arguments import build
 from threadd.client.results import Artifact
-from threadd.errors import InvalidInput
+from threadd.common.errors import InvalidInput
 
 
 class Scope:

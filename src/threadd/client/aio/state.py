@@ -8,7 +8,7 @@ from threadd.client.aio import runtime
 from threadd.client.aio.connection import Connection
 from threadd.client.arguments import UNSET, build, json_values
 from threadd.client.views import parse_values
-from threadd.errors import Conflict, Reason
+from threadd.common.errors import Conflict, Reason
 
 
 class State(runtime.StateBase):

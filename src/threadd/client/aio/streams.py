@@ -13,7 +13,7 @@ from threadd.client.methods import copy_of, method_for
 from threadd.client.results import ThreadInfo
 from threadd.client.transport import Patience
 from threadd.client.turns import Turn
-from threadd.errors import Unavailable
+from threadd.common.errors import Unavailable
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from threadd import v1
 from threadd.client.aio.connection import Connection
 from threadd.client.aio.streams import Stream
 from threadd.client.events import Event
-from threadd.errors import Unavailable
+from threadd.common.errors import Unavailable
 
 
 class Watch(Stream[Event]):

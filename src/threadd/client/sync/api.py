@@ -29,7 +29,7 @@ from threadd.client.sync.streams import Listing, Stream, Turns
 from threadd.client.sync.thread import Thread
 from threadd.client.sync.watch import Watch
 from threadd.client.turns import Turn
-from threadd.errors import (
+from threadd.common.errors import (
     Conflict,
     CursorExpired,
     Error,

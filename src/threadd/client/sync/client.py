@@ -31,7 +31,7 @@ from threadd.client.sync.streams import Listing, Stream
 from threadd.client.sync.thread import Thread
 from threadd.client.sync.watch import Watch
 from threadd.client.transport import DEFAULT_RETRY_FOR, DEFAULT_TIMEOUT, Target
-from threadd.errors import InvalidInput
+from threadd.common.errors import InvalidInput
 
 
 def connect(

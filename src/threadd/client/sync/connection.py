@@ -11,9 +11,9 @@ from threadd.client.launch import Starter
 from threadd.client.methods import identified, with_request_id
 from threadd.client.sync import runtime
 from threadd.client.transport import Patience, Target
-from threadd.errors import InvalidInput, Reason, Unavailable
-from threadd.home import Home
-from threadd.limits import PAGE_BYTES
+from threadd.common.errors import InvalidInput, Reason, Unavailable
+from threadd.common.home import Home
+from threadd.common.limits import PAGE_BYTES
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from threadd.client.methods import copy_of
 from threadd.client.sync import runtime
 from threadd.client.sync.connection import Closing, Connection
 from threadd.client.transport import Patience
-from threadd.errors import Error, InvalidInput, Unavailable
-from threadd.jsontext import well_formed
+from threadd.common.errors import Error, InvalidInput, Unavailable
+from threadd.common.jsontext import well_formed
 
 _HEARTBEATS_PER_TIMEOUT = 3
 

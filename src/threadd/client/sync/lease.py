@@ -13,7 +13,7 @@ from threadd import v1
 from threadd.client.sync import runtime
 from threadd.client.sync.connection import Closing, Connection
 from threadd.client.transport import Patience
-from threadd.errors import Error, LeaseLost, Locked, NotFound, Unavailable, quoted
+from threadd.common.errors import Error, LeaseLost, Locked, NotFound, Unavailable, quoted
 
 _RENEWALS_PER_TTL = 3
 # A lease that cannot be given up lapses, so it is not worth a long wait.

@@ -25,9 +25,9 @@ from threadd.client.sync.delivery import deliver
 from threadd.client.sync.thread import Thread
 from threadd.client.transport import DEFAULT_TIMEOUT, Target
 from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turn_of
-from threadd.errors import Error, InvalidInput, Locked, Unavailable
+from threadd.common.errors import Error, InvalidInput, Locked, Unavailable
+from threadd.common.jsontext import well_formed
 from threadd.formats import messages
-from threadd.jsontext import well_formed
 
 # What cannot be saved is safe on disk, so a call need not keep the program waiting.
 _RETRY_SECONDS = 0.5

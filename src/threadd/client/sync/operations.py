@@ -13,7 +13,7 @@ from threadd.client.saving import NewFile
 from threadd.client.sync import runtime
 from threadd.client.sync.connection import Connection
 from threadd.client.sync.streams import Stream
-from threadd.errors import Reason, failure
+from threadd.common.errors import Reason, failure
 
 OnProgress = Callable[[v1.Progress], object] | None
 

@@ -10,8 +10,8 @@ from threadd.client.record_changes import Change, Key, key_bytes, key_range
 from threadd.client.results import Record, Written
 from threadd.client.sync.connection import Connection
 from threadd.client.sync.streams import Stream
-from threadd.errors import InvalidInput
-from threadd.limits import PAGE_RECORDS
+from threadd.common.errors import InvalidInput
+from threadd.common.limits import PAGE_RECORDS
 
 
 class Records:

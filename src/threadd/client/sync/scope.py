@@ -10,7 +10,7 @@ from threadd.client.sync.connection import Connection
 from threadd.client.sync.records import Records
 from threadd.client.sync.state import State
 from threadd.client.sync.streams import Stream
-from threadd.errors import InvalidInput
+from threadd.common.errors import InvalidInput
 
 
 class Scope:

@@ -9,7 +9,7 @@ from threadd.client.arguments import UNSET, build, json_values
 from threadd.client.sync import runtime
 from threadd.client.sync.connection import Connection
 from threadd.client.views import parse_values
-from threadd.errors import Conflict, Reason
+from threadd.common.errors import Conflict, Reason
 
 
 class State(runtime.StateBase):

@@ -14,7 +14,7 @@ from threadd.client.sync import runtime
 from threadd.client.sync.connection import Closing, Connection
 from threadd.client.transport import Patience
 from threadd.client.turns import Turn
-from threadd.errors import Unavailable
+from threadd.common.errors import Unavailable
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from threadd import v1
 from threadd.client.events import Event
 from threadd.client.sync.connection import Connection
 from threadd.client.sync.streams import Stream
-from threadd.errors import Unavailable
+from threadd.common.errors import Unavailable
 
 
 class Watch(Stream[Event]):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from threadd.errors import InvalidInput, quoted
+from threadd.common.errors import InvalidInput, quoted
 from threadd.formats.files import (
     archive,
     chatgpt,

@@ -7,7 +7,8 @@ from typing import Any
 from google.protobuf import json_format
 
 from threadd import v1
-from threadd.errors import quoted
+from threadd.common.errors import quoted
+from threadd.common.limits import MIB
 from threadd.formats.files.model import (
     Archived,
     Item,
@@ -17,7 +18,6 @@ from threadd.formats.files.model import (
     Result,
     StreamFormat,
 )
-from threadd.limits import MIB
 
 NAME = "threadd"
 VERSION = 1

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from threadd import jsontext, v1
-from threadd.errors import InvalidInput, quoted
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput, quoted
 from threadd.formats.files import values
 from threadd.formats.files.model import Conversation, DocumentFormat, Origin
 from threadd.formats.messages import fields, parts

@@ -3,7 +3,7 @@
 from typing import Any
 
 from threadd import v1
-from threadd.errors import InvalidInput
+from threadd.common.errors import InvalidInput
 from threadd.formats import messages
 from threadd.formats.files import values
 from threadd.formats.files.model import Conversation, DocumentFormat, Origin

@@ -5,7 +5,8 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from threadd import jsontext, v1
+from threadd import v1
+from threadd.common import jsontext
 from threadd.formats.files import message_lists, values
 from threadd.formats.files.model import Conversation, DocumentFormat, Origin
 from threadd.formats.messages import fields

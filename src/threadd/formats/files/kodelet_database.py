@@ -7,8 +7,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from threadd import jsontext
-from threadd.errors import InvalidInput, quoted
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput, quoted
 from threadd.formats.files.model import Item, Problem, Record
 
 _TEXT_COLUMNS = {

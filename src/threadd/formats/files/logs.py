@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from threadd import jsontext, v1
-from threadd.errors import InvalidInput
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput
 from threadd.formats.files import values
 from threadd.formats.files.model import Conversation, Item, Problem, Record
 from threadd.formats.messages.fields import Json

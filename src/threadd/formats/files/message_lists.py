@@ -4,7 +4,8 @@ import re
 from functools import partial
 from typing import Any
 
-from threadd import jsontext, v1
+from threadd import v1
+from threadd.common import jsontext
 from threadd.formats import messages
 from threadd.formats.files import records, values
 from threadd.formats.files.model import Conversation, DocumentFormat, Origin

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from threadd import jsontext, v1
+from threadd import v1
+from threadd.common import jsontext
 from threadd.formats.files import values
 from threadd.formats.files.ore import NAME
 from threadd.formats.messages.fields import Json
-from threadd.formats.messages.writing import attachments
+from threadd.formats.messages.request import attachments
 
 
 class TurnWriter:

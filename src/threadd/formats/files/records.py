@@ -14,9 +14,9 @@ from typing import Any
 
 import simplejson
 
-from threadd import jsontext
+from threadd.common import jsontext
+from threadd.common.limits import Limits
 from threadd.formats.files.model import Item, Problem, Record
-from threadd.limits import Limits
 
 WINDOW = 1 << 20
 # A fault this close to the window's end may be a token that the window cut, such as `\ud83d\ude`.

@@ -8,7 +8,8 @@ was set here, and stays.
 from collections.abc import Mapping
 from typing import Any
 
-from threadd import jsontext, v1
+from threadd import v1
+from threadd.common import jsontext
 from threadd.formats.files import Conversation, values
 from threadd.formats.messages.fields import Json
 

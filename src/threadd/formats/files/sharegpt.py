@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from threadd import jsontext, v1
-from threadd.errors import InvalidInput
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput
 from threadd.formats.files import message_lists, records, values
 from threadd.formats.files.model import Conversation, DocumentFormat, Origin
 from threadd.formats.messages import fields

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 import simplejson
 
-from threadd import jsontext, v1
-from threadd.errors import InvalidInput, quoted
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput, quoted
 from threadd.formats.messages import fields
 from threadd.formats.messages.fields import Json
 

@@ -1,7 +1,7 @@
 """The message formats of the model vendors: one message to a turn, and turns to a request."""
 
-from threadd.formats.messages.reading import FORMATS, check_format, parse, to_turn
-from threadd.formats.messages.writing import to_request
-from threadd.formats.messages.writing.exchanges import cuts
+from threadd.formats.messages.parser import FORMATS, check_format, parse, to_turn
+from threadd.formats.messages.request import to_request
+from threadd.formats.messages.request.exchanges import cuts
 
 __all__ = ["FORMATS", "check_format", "cuts", "parse", "to_request", "to_turn"]

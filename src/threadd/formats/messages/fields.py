@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
-from threadd import jsontext, v1
-from threadd.errors import InvalidInput, quoted
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput, quoted
 
 Json = dict[str, Any]
 

@@ -3,7 +3,8 @@
 import re
 from functools import cache
 
-from threadd import jsontext, v1
+from threadd import v1
+from threadd.common import jsontext
 from threadd.formats.messages import fields, media, parts
 from threadd.formats.messages.fields import Json
 

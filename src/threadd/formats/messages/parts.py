@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from threadd import jsontext, v1
-from threadd.errors import InvalidInput, quoted
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput, quoted
 from threadd.formats.messages.fields import Json
 
 

@@ -11,8 +11,9 @@ from google.genai import types
 from google.protobuf.timestamp_pb2 import Timestamp
 from pydantic import BaseModel
 
-from threadd import jsontext, v1
-from threadd.errors import InvalidInput
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput
 from threadd.formats import messages
 from threadd.integrations._history import json_bytes, prose
 

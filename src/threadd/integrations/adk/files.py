@@ -12,8 +12,9 @@ from google.adk.artifacts import artifact_util
 from google.adk.artifacts.base_artifact_service import ArtifactVersion
 from google.genai import types
 
-from threadd import jsontext, v1
+from threadd import v1
 from threadd.aio import Change, Client, Conflict, InvalidInput, NotFound
+from threadd.common import jsontext
 from threadd.integrations._history import json_bytes
 from threadd.integrations.adk.events import to_json
 

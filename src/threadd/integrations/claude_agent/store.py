@@ -18,8 +18,8 @@ from threadd.aio import Client, Error, NotFound
 from threadd.integrations._history import json_bytes, read
 from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.claude_agent import keys
+from threadd.integrations.claude_agent.appender import Mirror
 from threadd.integrations.claude_agent.keys import Key
-from threadd.integrations.claude_agent.mirror import Mirror
 from threadd.integrations.claude_agent.transcript import entries_in
 
 # The thread's record with a head, and the SDK's summary of the history at that head.

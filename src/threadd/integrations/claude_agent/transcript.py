@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from threadd import jsontext, v1
-from threadd.errors import InvalidInput
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput
+from threadd.common.limits import NAME_BYTES
 from threadd.formats.files import Conversation, claude_code, logs, values
-from threadd.limits import NAME_BYTES
 
 Json = dict[str, Any]
 

@@ -10,7 +10,7 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef
 from langgraph.graph.message import add_messages
 
 from threadd.integrations.langgraph import _layout as layout
-from threadd.integrations.langgraph import _reading as reading
+from threadd.integrations.langgraph import _read as reading
 from threadd.integrations.langgraph import _transcripts as transcripts
 from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._layout import Entry, Past, Row

@@ -4,7 +4,7 @@ from typing import Any
 
 from threadd import Change, v1
 from threadd.integrations.langgraph._codec import Encoder
-from threadd.integrations.langgraph._packing import pack
+from threadd.integrations.langgraph._record_format import pack
 
 
 class Edit:

@@ -8,7 +8,7 @@ from langgraph.checkpoint.base import writes_sort_key
 
 from threadd import InvalidInput, v1
 from threadd.integrations.langgraph._nodes import Node
-from threadd.integrations.langgraph._packing import unpack
+from threadd.integrations.langgraph._record_format import unpack
 
 CHECKPOINTS = b"lg/c"  # namespace, id, then \0, task, index: Write; or \1: Row
 NODES = b"lg/n"  # digest: a node

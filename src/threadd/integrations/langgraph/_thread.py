@@ -9,14 +9,14 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 from threadd import Change, Error, NotFound, Reason, v1
-from threadd.errors import failure, quoted
+from threadd.common.errors import failure, quoted
 from threadd.integrations.langgraph import _layout as layout
+from threadd.integrations.langgraph._cache import Cache, Known
 from threadd.integrations.langgraph._codec import Decoder, Encoder
 from threadd.integrations.langgraph._edit import Edit
-from threadd.integrations.langgraph._known import Cache, Known
 from threadd.integrations.langgraph._link import Link
 from threadd.integrations.langgraph._nodes import Node, items_of, reachable
-from threadd.integrations.langgraph._packing import pack, unpack, unpacked_size
+from threadd.integrations.langgraph._record_format import pack, unpack, unpacked_size
 
 T = TypeVar("T")
 

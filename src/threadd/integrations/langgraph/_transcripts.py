@@ -12,7 +12,7 @@ from langgraph.checkpoint.serde.types import (
 )
 
 from threadd.integrations.langgraph import _layout as layout
-from threadd.integrations.langgraph import _reading as reading
+from threadd.integrations.langgraph import _read as reading
 from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._layout import Row, Transcript
 from threadd.integrations.langgraph._nodes import POINTER, Node

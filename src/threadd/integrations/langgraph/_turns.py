@@ -14,9 +14,10 @@ from langchain_core.messages import (
     convert_to_messages,
 )
 
-from threadd import jsontext, v1
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.jsontext import well_formed
 from threadd.formats.messages import media, parts
-from threadd.jsontext import well_formed
 
 MESSAGE_ID = "langgraph.message_id"
 

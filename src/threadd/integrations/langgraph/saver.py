@@ -17,19 +17,19 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 
 from threadd import InvalidInput
-from threadd.errors import quoted
+from threadd.common.errors import quoted
 from threadd.integrations._shared import AnyClient, Clients
-from threadd.integrations.langgraph import _copying as copying
+from threadd.integrations.langgraph import _copy as copying
 from threadd.integrations.langgraph import _deltas as deltas
-from threadd.integrations.langgraph import _pruning as pruning
-from threadd.integrations.langgraph import _reading as reading
+from threadd.integrations.langgraph import _prune as pruning
+from threadd.integrations.langgraph import _read as reading
 from threadd.integrations.langgraph import _transcripts as transcripts
-from threadd.integrations.langgraph import _writing as writing
-from threadd.integrations.langgraph._known import Cache
+from threadd.integrations.langgraph import _write as writing
+from threadd.integrations.langgraph._cache import Cache
 from threadd.integrations.langgraph._link import Link, finish
-from threadd.integrations.langgraph._listing import Listing, thread_ids
+from threadd.integrations.langgraph._list import Listing, thread_ids
 from threadd.integrations.langgraph._thread import Thread
-from threadd.integrations.langgraph._writing import namespace_of
+from threadd.integrations.langgraph._write import namespace_of
 
 _STRATEGIES = {"keep_latest": pruning.keep_latest, "delete": pruning.delete_thread}
 

@@ -1,0 +1,53 @@
+"""`context`: a thread as the fields of a model's request."""
+
+import click
+
+from threadd import v1
+from threadd.apps.cli import jsonlines, output, values, words
+from threadd.apps.cli.invocation import Invocation, pass_invocation
+from threadd.apps.cli.options import MESSAGE_FORMATS, thread_argument
+
+
+@click.command()
+@thread_argument()
+@click.option(
+    "--format",
+    "format_name",
+    type=MESSAGE_FORMATS,
+    default="openai-chat",
+    help="The API to address. Default: openai-chat.",
+)
+@click.option("--max-tokens", type=values.count, metavar="N", help="A budget in estimated tokens.")
+@click.option("--max-turns", type=values.count, metavar="N", help="A budget in turns.")
+@pass_invocation
+def context(
+    invocation: Invocation,
+    thread: str,
+    format_name: str,
+    max_tokens: int | None,
+    max_turns: int | None,
+) -> None:
+    """Print a thread as JSON that is ready to send to a model.
+
+    What was left out or repaired goes to standard error; with --json, into the object.
+    """
+    request = v1.ContextRequest(
+        thread_id=invocation.thread(thread).id,
+        format=format_name,
+        max_tokens=max_tokens,
+        max_turns=max_turns,
+    )
+    reply = invocation.db.call(request)
+    if invocation.json:
+        jsonlines.emit(reply)
+        return
+    jsonlines.print_value(reply.request)
+    output.note(f"About {words.count(reply.estimated_tokens, 'token')}.")
+    for span in reply.omitted:
+        output.note(f"Left out {words.turns(span)}.")
+    for span in reply.replaced:
+        output.note(f"A summary stands for {words.turns(span)}.")
+    for repair in reply.repairs:
+        output.note(f"Repaired turn {repair.seq}: {repair.detail}")
+    if reply.over_budget:
+        output.warn("the system prompt and the newest exchange alone exceed the budget")

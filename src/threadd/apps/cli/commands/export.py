@@ -1,0 +1,155 @@
+"""`export`: writes threads out, as an archive or in another program's format."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from threadd import v1
+from threadd.apps.cli import jsonlines, output, safetext, words
+from threadd.apps.cli.invocation import Invocation, pass_invocation
+from threadd.apps.cli.options import filter_options, thread_argument
+from threadd.apps.cli.progress import progress
+from threadd.apps.exporter import ARCHIVE, FORMATS, Exporter, FileNames, replacing
+from threadd.common.errors import Error, Reason, Unavailable, quoted
+
+Write = Callable[[bytes], object]
+
+ARCHIVE_NAME = "threadd-archive.jsonl"
+
+
+@click.command()
+@thread_argument("names", metavar="[THREAD]...", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="The whole namespace.")
+@click.option(
+    "--format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    default=ARCHIVE,
+    metavar="FORMAT",
+    help=f"{', '.join(FORMATS)}. Default: {ARCHIVE}, the only one that loses nothing.",
+)
+@click.option(
+    "-o",
+    "--output",
+    "target",
+    type=click.Path(readable=False, allow_dash=True),
+    default="-",
+    help="A file, packed if it ends in .gz or .zst; or a folder/, for a file a thread.",
+)
+@filter_options
+@pass_invocation
+def export(
+    invocation: Invocation,
+    names: tuple[str, ...],
+    everything: bool,
+    format: str,
+    target: str,
+    chosen: v1.Filter,
+) -> None:
+    """Export threads: by name, by filter, or --all.
+
+    It writes to standard output, unless --output names a file or a folder.
+    """
+    is_filtered = bool(chosen.ListFields())
+    if bool(names) == (everything or is_filtered):
+        raise click.UsageError("either name threads, or pass --all or filters such as --tag")
+    if not target:
+        raise click.BadParameter("it is empty", param_hint="--output")
+    threads = None
+    if names:
+        threads = list({thread.id: thread for thread in map(invocation.thread, names)}.values())
+    elif is_filtered or format != ARCHIVE:
+        request = v1.ListRequest(filter=chosen, sort=v1.Sort.SORT_CREATED, ascending=True)
+        threads = [thread for page in invocation.db.stream(request) for thread in page.threads]
+
+    run = _Run(invocation, format, target, are_named=bool(names))
+    with _progress(target, threads) as run.show:
+        if format == ARCHIVE:
+            run.archive(None if threads is None else [thread.id for thread in threads])
+        else:
+            run.each(threads or [])
+    if invocation.json and target != "-":
+        jsonlines.emit({"exported": run.exported, "skipped": run.skipped})
+    elif target != "-" or not run.exported:
+        output.note(f"Exported {words.count(run.exported, 'thread')}.")
+    if run.skipped:
+        raise click.exceptions.Exit(1)
+
+
+class _Run:
+    def __init__(self, invocation: Invocation, format: str, target: str, are_named: bool) -> None:
+        self._exporter = Exporter(invocation.db, _warn)
+        self._format, self._target, self._are_named = format, target, are_named
+        self._is_folder = target != "-" and (target.endswith(os.sep) or os.path.isdir(target))
+        self.exported = self.skipped = 0
+        self.show: Callable[[int], None] = lambda _: None
+        if self._is_folder:
+            Path(target).mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def archive(self, thread_ids: list[str] | None) -> None:
+        with self._open(ARCHIVE_NAME) as write:
+            for line in self._exporter.archive(thread_ids, self._count):
+                write(line)
+
+    def each(self, threads: list[v1.Thread]) -> None:
+        if self._is_folder:
+            names = FileNames()
+            for thread_id, suffix, pieces in self._converted(threads):
+                with self._open(names.stem(thread_id) + suffix) as write:
+                    write(b"".join(pieces))
+            return
+        with self._open("") as write:
+            for _, _, pieces in self._converted(threads):
+                write(b"".join(pieces))
+            if self.skipped and not self.exported:
+                raise click.exceptions.Exit(1)  # and leave a file that is there alone
+
+    def _converted(self, threads: list[v1.Thread]) -> Iterator[tuple[str, str, list[bytes]]]:
+        for thread in threads:
+            try:
+                yield thread.id, *self._exporter.thread(thread, self._format)
+            except Unavailable:
+                raise
+            except Error as error:
+                # One that was only listed may have been deleted since.
+                if self._are_named or error.reason != Reason.THREAD_NOT_FOUND:
+                    self.skipped += 1
+                    output.error(f"thread {quoted(thread.id)}: {error}")
+            else:
+                self._count()
+
+    def _count(self) -> None:
+        self.exported += 1
+        self.show(self.exported)
+
+    @contextmanager
+    def _open(self, name_in_folder: str) -> Iterator[Write]:
+        if self._target != "-":
+            with replacing(Path(self._target, name_in_folder if self._is_folder else "")) as file:
+                yield file.write
+        elif output.on_terminal():
+            yield self._print
+        else:
+            yield sys.stdout.buffer.write
+
+    def _print(self, data: bytes) -> None:
+        text = data.decode(errors="replace")
+        is_prose = self._format == "markdown"
+        sys.stdout.write(safetext.block(text) if is_prose else safetext.json(text))
+
+
+@contextmanager
+def _progress(target: str, threads: list[v1.Thread] | None) -> Iterator[Callable[[int], None]]:
+    # A bar would be in the way of the export itself.
+    if target == "-" and output.on_terminal():
+        yield lambda _: None
+        return
+    with progress("Exporting", len(threads or ()) or None) as show:
+        yield lambda done: show(done, words.count(done, "thread"))
+
+
+def _warn(thread_id: str, change: str) -> None:
+    output.warn(f"thread {quoted(thread_id)}: {change}")

@@ -1,0 +1,26 @@
+"""`mcp`: the server for agents."""
+
+from importlib.util import find_spec
+
+import click
+
+from threadd.apps.cli.invocation import Invocation, pass_invocation
+
+
+@click.command()
+@click.option("--allow-writes", is_flag=True, help="Also let the agent append to threads and fork.")
+@pass_invocation
+def mcp(invocation: Invocation, allow_writes: bool) -> None:
+    """Let an agent search and read threads, over MCP.
+
+    The agent's program runs this command, and talks to it on standard input and output.
+    """
+    # The SDK's first major version, which other packages may have brought, lacks this module.
+    if not (find_spec("mcp") and find_spec("mcp.server.mcpserver")):
+        raise click.ClickException(
+            "the MCP server needs the extra `mcp`: pip install 'threadd[mcp]', "
+            "or in a clone pip install '.[mcp]'"
+        )
+    from threadd.apps.mcp import build_server
+
+    build_server(invocation.address, invocation.namespace, allow_writes).run("stdio")

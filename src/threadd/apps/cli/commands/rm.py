@@ -1,0 +1,125 @@
+"""`rm`: deletes threads by name or by filter, or all of a user's data."""
+
+import sys
+
+import click
+
+from threadd import v1
+from threadd.apps.cli import jsonlines, output, words
+from threadd.apps.cli.commands.ls import print_threads
+from threadd.apps.cli.invocation import Invocation, pass_invocation
+from threadd.apps.cli.options import filter_options, thread_argument
+from threadd.apps.cli.progress import progress
+from threadd.common.errors import Reason, quoted
+
+BATCH = 200
+PREVIEW = 10
+
+
+@click.command()
+@thread_argument("names", metavar="[THREAD]...", nargs=-1)
+@click.option("--dry-run", is_flag=True, help="Only list the threads that would go.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@click.option("-f", "--force", is_flag=True, help="Also threads whose lease is held.")
+@click.option(
+    "--erase", is_flag=True, help="All data of --user, in --app or all: threads, state, artifacts."
+)
+@filter_options
+@pass_invocation
+def rm(
+    invocation: Invocation,
+    names: tuple[str, ...],
+    dry_run: bool,
+    yes: bool,
+    force: bool,
+    erase: bool,
+    chosen: v1.Filter,
+) -> None:
+    """Delete threads, by name or by filter. Their forks stay whole.
+
+    With a filter, or --erase, it asks first.
+    """
+    filters = {field.name for field, _ in chosen.ListFields()}
+    if erase and (names or filters - {"app"} != {"user"}):
+        raise click.UsageError("--erase needs --user, and takes no other choice than --app")
+    if bool(names) == bool(filters):
+        raise click.UsageError("either name threads, or choose them with filters such as --before")
+    if yes and "" in click.get_current_context().params.values():
+        # More often an unset shell variable than a wish to delete all threads without a user.
+        raise click.UsageError("a filter is empty; if that is meant, confirm it without --yes")
+
+    if names:
+        threads = list({thread.id: thread for thread in map(invocation.thread, names)}.values())
+    else:
+        pages = invocation.db.stream(v1.ListRequest(filter=chosen))
+        threads = [thread for page in pages for thread in page.threads]
+    doomed = words.count(len(threads), "thread")
+    if erase:
+        doomed += f" and all state and artifacts of user {quoted(chosen.user)}"
+
+    if dry_run:
+        if invocation.json:
+            for thread in threads:
+                jsonlines.emit(thread)
+        else:
+            print_threads(threads)
+        output.note(f"Would delete {doomed}.")
+        return
+    if not (yes or names) and (threads or erase):
+        _confirm(threads, doomed)
+    if erase:
+        _erase(invocation, chosen)
+    else:
+        _delete(invocation, threads, force)
+
+
+def _confirm(threads: list[v1.Thread], doomed: str) -> None:
+    if not sys.stdin.isatty():
+        raise click.UsageError(f"this would delete {doomed}; pass --yes to do so without a prompt")
+    for thread in threads[:PREVIEW]:
+        output.note(output.Span(thread.fingerprint, "yellow"), "  ", words.title(thread))
+    if len(threads) > PREVIEW:
+        output.note(f"… and {len(threads) - PREVIEW:,} more")
+    if not click.confirm(f"Delete {doomed}?", err=True):
+        raise click.ClickException("nothing was deleted")
+
+
+def _erase(invocation: Invocation, chosen: v1.Filter) -> None:
+    app = chosen.app if chosen.HasField("app") else None
+    erased = invocation.db.call(v1.EraseRequest(user=chosen.user, app=app))
+    if invocation.json:
+        jsonlines.emit(erased)
+    output.note(
+        f"Erased {words.count(erased.threads, 'thread')}, "
+        f"{words.count(erased.state_keys, 'state key')} and "
+        f"{words.count(erased.artifacts, 'artifact')}. "
+        "`threadd compact` clears the last traces from the disk."
+    )
+
+
+def _delete(invocation: Invocation, threads: list[v1.Thread], force: bool) -> None:
+    deleted = refused = 0
+    with progress("Deleting", len(threads)) as report:
+        for start in range(0, len(threads), BATCH):
+            batch = threads[start : start + BATCH]
+            writes = [v1.Write(delete=v1.DeleteRequest(thread_id=t.id, force=force)) for t in batch]
+            results = invocation.db.call(v1.BatchRequest(writes=writes)).results
+            for thread, result in zip(batch, results, strict=True):
+                if result.HasField("error"):
+                    refused += 1
+                    output.error(_refusal(thread, result.error))
+                    continue
+                deleted += result.delete.existed
+                if invocation.json:
+                    jsonlines.emit({"id": thread.id, "existed": result.delete.existed})
+            report(start + len(batch), words.count(deleted, "thread"))
+    output.note(f"Deleted {words.count(deleted, 'thread')}.")
+    if refused:
+        raise click.exceptions.Exit(1)
+
+
+def _refusal(thread: v1.Thread, error: v1.Error) -> str:
+    if error.reason != Reason.LOCKED:
+        return error.message
+    holder = quoted(error.metadata.get("holder", ""))
+    return f"thread {quoted(thread.id)} is leased to {holder}; --force deletes it anyway"

@@ -1,0 +1,116 @@
+"""`search`: the threads that best match a query, with the matches marked."""
+
+from collections.abc import Iterable, Iterator
+
+import click
+
+from threadd import v1
+from threadd.apps.cli import jsonlines, layout, output, safetext, values, words
+from threadd.apps.cli.completion import complete_thread
+from threadd.apps.cli.invocation import Invocation, pass_invocation
+from threadd.apps.cli.options import FreeText, filter_options, limit_option
+from threadd.apps.cli.output import Line, Span, Style
+from threadd.apps.cli.transcript import ROLE_STYLES
+
+
+@click.command(cls=FreeText)
+@click.argument("query", nargs=-1, required=True)
+@limit_option(20)
+@click.option(
+    "--role",
+    type=click.Choice(["system", "user", "assistant", "tool"], case_sensitive=False),
+    help="Only in turns with this role.",
+)
+@click.option("--thread", metavar="THREAD", shell_complete=complete_thread, help="Only in this.")
+@click.option(
+    "--turns", type=values.count, metavar="N", help="Turns to show of each: 3; with --thread, 20."
+)
+@filter_options
+@pass_invocation
+def search(
+    invocation: Invocation,
+    query: tuple[str, ...],
+    limit: int,
+    role: str | None,
+    thread: str | None,
+    turns: int | None,
+    chosen: v1.Filter,
+) -> None:
+    """Find threads by what was said in them.
+
+    A QUERY has words, '"exact phrases"', prefix*, -excluded words and OR. Any text will do.
+    """
+    request = v1.SearchRequest(
+        query=" ".join(query),
+        filter=chosen,
+        role=role,
+        thread_id=None if thread is None else invocation.thread(thread).id,
+        limit=limit,
+        turns_per_hit=20 if thread and turns is None else turns,
+    )
+    hits = [hit for page in invocation.db.stream(request) for hit in page.hits]
+    if invocation.json:
+        for hit in hits:
+            jsonlines.emit(hit)
+    elif output.on_terminal():
+        for hit in hits:
+            for line in _lines(hit):
+                output.say(*line)
+    else:
+        layout.table([], (row for hit in hits for row in _rows(hit)))
+
+    if not invocation.json or output.on_terminal():
+        more = "; --limit 0 looks for more" if limit and len(hits) == limit else ""
+        found = f"{words.count(len(hits), 'thread')}{more}." if hits else "No thread matches."
+        output.note(Span(found, "dim"))
+
+
+def _lines(hit: v1.Hit) -> Iterator[Line]:
+    thread, room = hit.thread, layout.width()
+    facts = f"  {words.when(thread.updated_at)} · {words.count(thread.message_count, 'message')}"
+    title = _marked(hit.title, "bold") or [Span(words.title(thread) or thread.id, "bold")]
+    heading = [Span(thread.fingerprint, "yellow"), Span("  "), *title]
+    yield [*layout.cut_line(heading, max(room - len(facts), room // 2)), Span(facts, "dim")]
+
+    labels = [
+        (
+            [Span(f"  #{turn.seq} ", "dim"), Span(turn.role, ROLE_STYLES.get(turn.role, ""))],
+            turn.snippet,
+        )
+        for turn in hit.turns
+    ]
+    if _matches(hit.summary):
+        labels.insert(0, ([Span("  summary", "dim")], hit.summary))
+    lengths = [sum(len(span.text) for span in label) for label, _ in labels]
+    for (label, pieces), length in zip(labels, lengths, strict=True):
+        padding = Span(" " * (max(lengths) - length + 2))
+        snippet = _from_first_match(_marked(pieces, ""), room - max(lengths) - 2)
+        yield layout.cut_line([*label, padding, *snippet], room)
+    yield []
+
+
+def _rows(hit: v1.Hit) -> Iterator[list[str]]:
+    places = [(str(turn.seq), turn.role, turn.snippet) for turn in hit.turns]
+    if _matches(hit.summary):
+        places.insert(0, ("0", "summary", hit.summary))
+    if not places or (_matches(hit.title) and not hit.thread.title_generated):
+        places.insert(0, ("0", "title", hit.title))
+    for seq, role, pieces in places:
+        text = safetext.flowed("".join(piece.text for piece in pieces)).strip()
+        yield [hit.thread.fingerprint, hit.thread.id, seq, role, text]
+
+
+def _matches(pieces: Iterable[v1.Piece]) -> bool:
+    return any(piece.matched for piece in pieces)
+
+
+def _marked(pieces: Iterable[v1.Piece], style: Style) -> Line:
+    return [Span(safetext.flowed(p.text), "match" if p.matched else style) for p in pieces]
+
+
+def _from_first_match(snippet: Line, room: int) -> Line:
+    """Drop the start of a snippet that is too long, so that its match stays in view."""
+    first = next((at for at, span in enumerate(snippet) if span.style == "match"), 0)
+    lead, rest = "".join(span.text for span in snippet[:first]), snippet[first:]
+    spare = room - sum(layout.cells(span.text) for span in rest)
+    return [Span(layout.cut(lead, max(room // 3, spare), keep_end=True)), *rest]

@@ -1,0 +1,79 @@
+"""`status` and `stop`. Neither starts a daemon."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+
+import click
+
+import threadd
+from threadd import v1
+from threadd.apps.cli import jsonlines, output, values, words
+from threadd.apps.cli.invocation import Invocation, pass_invocation
+from threadd.apps.cli.output import Span
+from threadd.common.home import Home
+
+POLL_SECONDS = 0.02
+PATIENCE_SECONDS = 5.0
+
+
+@click.command()
+@pass_invocation
+def status(invocation: Invocation) -> None:
+    """Say whether the daemon runs, and what it holds. Exits with 1 if not."""
+    address = invocation.running_address()
+    if address is None:
+        raise click.ClickException(
+            f"the daemon is not running in {Home.find().path}; "
+            "`threadd serve`, or any command that needs it, starts it"
+        )
+    with threadd.connect(address, namespace=invocation.namespace, timeout=PATIENCE_SECONDS) as db:
+        stats = db.call(v1.StatsRequest())
+    if invocation.json:
+        jsonlines.emit(stats)
+        return
+    output.say(f"threadd {stats.version} is ", Span("running", "green"))
+    freeing = " (deleted turns are being freed)" if stats.freeing else ""
+    facts = {
+        "pid": str(stats.pid),
+        "started": words.when(stats.started_at),
+        "address": address,
+        "listen": stats.listen,
+        "store": stats.store,
+        "threads": words.number(stats.threads),
+        "turns": words.number(stats.turns),
+        "on disk": words.size(stats.disk_bytes) + freeing,
+    }
+    # A token that is not for the whole store is told nothing of the machine.
+    for name in facts if stats.pid else ("address", "threads", "turns"):
+        if facts[name]:
+            output.say(Span(f"{name:9}", "dim"), facts[name])
+    for warning in stats.warnings:
+        output.say(Span(f"{'warning':9}", "yellow"), warning)
+
+
+@click.command()
+@click.option(
+    "--timeout", type=values.count, default=60, metavar="SECONDS", help="How long to wait: 60."
+)
+@pass_invocation
+def stop(invocation: Invocation, timeout: int) -> None:
+    """Stop the local daemon, once it has finished its writes."""
+    home = Home.find()
+    invocation.refuse_another_daemon("stop")
+    pid = home.running_pid()
+    if pid is not None:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
+        deadline = time.monotonic() + timeout
+        while home.running_pid() == pid:
+            if time.monotonic() > deadline:
+                raise click.ClickException(
+                    f"the daemon (pid {pid}) still runs after {timeout} s; see {home.log}"
+                )
+            time.sleep(POLL_SECONDS)
+    if invocation.json:
+        jsonlines.emit({"stopped": pid is not None, "pid": pid or 0})
+    else:
+        output.note("The daemon is not running." if pid is None else f"Stopped (pid {pid}).")

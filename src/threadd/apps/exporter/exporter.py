@@ -1,0 +1,60 @@
+"""The formats of an export, and what each makes of a thread."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from threadd import v1
+from threadd.apps.exporter import kodelet, markdown, native, ore, requests
+from threadd.apps.exporter.source import Source
+from threadd.formats import messages
+from threadd.formats.files import archive
+
+if TYPE_CHECKING:
+    from threadd import Client
+
+ARCHIVE = archive.NAME
+
+
+class Format(NamedTuple):
+    write: Callable[[Source], Iterator[bytes]]
+    suffix: Callable[[Source], str] = lambda _: ".json"
+
+
+_FORMATS = {
+    "native": Format(native.write, native.suffix),
+    **{name: Format(partial(requests.write, name)) for name in messages.FORMATS},
+    "ore": Format(ore.write),
+    "kodelet": Format(kodelet.write),
+    "markdown": Format(markdown.write, lambda _: ".md"),
+}
+FORMATS = (ARCHIVE, *_FORMATS)
+
+
+class Exporter:
+    """`warn` hears the id of a thread that its format cannot hold whole, and what was changed."""
+
+    def __init__(self, db: "Client", warn: Callable[[str, str], None]) -> None:
+        self._db, self._warn = db, warn
+
+    def archive(
+        self, thread_ids: Sequence[str] | None, on_thread: Callable[[], None] = lambda: None
+    ) -> Iterator[bytes]:
+        """The lines of an archive of these threads or, for None, of the whole namespace."""
+
+        def entries() -> Iterator[v1.Entry]:
+            request = v1.DumpRequest(thread_ids=thread_ids, all=thread_ids is None)
+            with self._db.stream(request) as pages:
+                for entry in (entry for page in pages for entry in page.entries):
+                    if entry.HasField("thread"):
+                        on_thread()
+                    yield entry
+
+        return archive.write(entries())
+
+    def thread(self, thread: v1.Thread, format: str) -> tuple[str, list[bytes]]:
+        """The suffix for the thread's file, and the file's pieces."""
+        source = Source(self._db, thread, partial(self._warn, thread.id))
+        chosen = _FORMATS[format]
+        pieces = list(chosen.write(source))
+        return chosen.suffix(source), pieces

@@ -1,0 +1,101 @@
+"""Writes many small conversations with two calls, and merges the others one by one."""
+
+from concurrent.futures import Executor, Future
+from typing import Any, NamedTuple
+
+from threadd import v1
+from threadd.apps.importer import thread_ids
+from threadd.apps.importer.destination import Destination, has_media
+from threadd.apps.importer.history import History
+from threadd.apps.importer.job import BATCH_BYTES, BATCH_TURNS, Job, append
+from threadd.apps.importer.merge import Merge
+from threadd.apps.importer.report import Report
+from threadd.common.errors import Error, Locked, Unavailable
+
+
+class _Sent(NamedTuple):
+    jobs: list[Job]
+    creates: list[v1.CreateRequest]
+    opened: list[Any]
+    # Which of the jobs made a thread, and the replies to their appends.
+    new: list[int]
+    replies: Future[list[Any]]
+
+
+class Batcher:
+    """`sender` waits for the daemon to store one batch while the caller reads the next."""
+
+    def __init__(
+        self, destination: Destination, claims: thread_ids.Claims, report: Report, sender: Executor
+    ) -> None:
+        self._destination = destination
+        self._sender = sender
+        self._sent: _Sent | None = None
+        self._claims = claims
+        self._report = report
+        self._jobs: list[tuple[Job, bool]] = []
+        self._turns = self._bytes = 0
+        # Files with a thread that a lease kept closed.
+        self.postponed: set[int] = set()
+
+    def add(self, job: Job) -> None:
+        conversation = job.conversation
+        turns = conversation.turns
+        size = sum(turn.ByteSize() for turn in turns)
+        is_small = 0 < len(turns) <= BATCH_TURNS and size <= BATCH_BYTES
+        is_simple = is_small and not conversation.branches and not any(map(has_media, turns))
+        self._jobs.append((job, is_simple))
+        self._turns += 1 + len(turns) + sum(map(len, conversation.branches))
+        self._bytes += size
+        if self._turns >= BATCH_TURNS or self._bytes >= BATCH_BYTES:
+            self._send()
+
+    def flush(self) -> None:
+        self._send()
+        self._finish()
+
+    def _send(self) -> None:
+        self._finish()
+        jobs, self._jobs, self._turns, self._bytes = self._jobs, [], 0, 0
+        creates = [job.create(thread_ids.candidates(job.conversation)[0]) for job, _ in jobs]
+        opened = self._destination.send(creates)
+        new = {
+            index: History(reply.thread, created=True)
+            for index, ((_, is_simple), reply) in enumerate(zip(jobs, opened, strict=True))
+            if is_simple and not isinstance(reply, Error) and reply.created
+        }
+        appends = [self._whole(jobs[index][0], history) for index, history in new.items()]
+        replies = self._sender.submit(self._destination.send, appends)
+        self._sent = _Sent([job for job, _ in jobs], creates, opened, list(new), replies)
+
+    def _finish(self) -> None:
+        sent, self._sent = self._sent, None
+        if sent is None:
+            return
+        appended = dict(zip(sent.new, sent.replies.result(), strict=True))
+        written: set[str] = set()
+        for index, job in enumerate(sent.jobs):
+            reply, thread_id = appended.get(index), sent.creates[index].id
+            if isinstance(reply, v1.AppendResponse):
+                if not job.conversation.id:
+                    self._claims.claim(job.file_number, thread_id)
+                self._report.count("added")
+                self._report.turns_added += reply.added
+            else:
+                self._merge(job, None if thread_id in written else sent.opened[index])
+            written.add(thread_id)
+
+    def _whole(self, job: Job, history: History) -> v1.AppendRequest:
+        return append(history, job.with_usage(job.conversation.turns), job.conversation.updated)
+
+    def _merge(self, job: Job, opened: v1.CreateResponse | Error | None) -> None:
+        try:
+            if isinstance(opened, Error):
+                raise opened
+            Merge(job, self._destination, self._claims, self._report).run(opened)
+        except Unavailable:
+            raise
+        except Error as error:
+            if isinstance(error, Locked):
+                self.postponed.add(job.file_number)
+            self._report.skip(job.file, job.conversation.line, str(error))

@@ -1,0 +1,199 @@
+"""Opens a file by its content: JSON, a database, a compressed file, or a zip of any of these."""
+
+import gzip
+import io
+import lzma
+import os
+import re
+import shutil
+import sqlite3
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import IO, Any
+
+import zstandard
+
+from threadd.apps.importer.sources import is_candidate
+from threadd.common.limits import KIB, Limits
+from threadd.formats import files
+from threadd.formats.files import kodelet_database
+from threadd.formats.files.model import Item, Origin, Problem
+
+_CHUNK = 64 * KIB
+# zstd gives all that a piece of input holds at once, which may be thousands of times as much.
+_ZSTD_CHUNK = 2 * KIB
+_DEEPEST = 4
+_FILE_ID = re.compile(r"file[-_][A-Za-z0-9]+")
+# zipfile raises RuntimeError for a password or an unknown compression, and ValueError for a name.
+_DAMAGE = (
+    *(OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile),
+    *(zlib.error, lzma.LZMAError, zstandard.ZstdError, sqlite3.Error),
+)
+
+Attachment = Callable[[str], tuple[str, bytes] | None]
+
+
+@dataclass(frozen=True)
+class File:
+    """One file's records, which must be read before the next file is asked for."""
+
+    origin: Origin
+    items: Iterable[Item]
+    is_member: bool = False
+
+
+def unpack(name: str, raw: IO[bytes], path: Path | None) -> Iterator[File]:
+    """The files in a stream. `path` is given if the stream is a file that can be opened again."""
+    origin = Origin(name, _beside(path.parent)) if path else Origin(name)
+    return _unpack(origin, _chunks(raw), path, 0)
+
+
+class _Stream(io.RawIOBase):
+    """Bytes that end where their source fails, so that all before the damage is still read."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._held = memoryview(b"")
+        self.problem: Problem | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        filled = 0
+        while filled < len(buffer):
+            try:
+                self._held = self._held or memoryview(next(self._chunks))
+            except StopIteration:
+                break
+            except _DAMAGE as error:
+                self.problem = _damaged(error)
+                break
+            taken = min(len(buffer) - filled, len(self._held))
+            buffer[filled : filled + taken] = self._held[:taken]
+            self._held = self._held[taken:]
+            filled += taken
+        return filled
+
+
+def _unpack(
+    origin: Origin, chunks: Iterator[bytes], path: Path | None, depth: int
+) -> Iterator[File]:
+    source = _Stream(chunks)
+    stream = io.BufferedReader(source, _CHUNK)
+    start = stream.peek(16)
+    try:
+        if depth > _DEEPEST:
+            yield File(origin, [Problem(0, "it is packed too many times over; unpack it first")])
+        elif start.startswith(b"\x1f\x8b"):
+            yield from _unpack(origin, _chunks(gzip.GzipFile(fileobj=stream)), None, depth + 1)
+        elif start.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
+            yield from _unpack(origin, _unzstd(stream), None, depth + 1)
+        elif start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            with _on_disk(stream, path) as stored, zipfile.ZipFile(stored) as archive:
+                yield from _members(origin.name, archive, depth + 1)
+        elif start.startswith(b"SQLite format 3\0"):
+            with _on_disk(stream, path) as stored:
+                yield File(origin, _rows(stored))
+        elif start or not source.problem:
+            yield File(origin, files.split(stream))
+    except _DAMAGE as error:
+        source.problem = source.problem or _damaged(error)
+    if source.problem:
+        yield File(origin, [source.problem])
+
+
+def _members(name: str, archive: zipfile.ZipFile, depth: int) -> Iterator[File]:
+    def content(member: zipfile.ZipInfo) -> Iterator[bytes]:
+        with archive.open(member) as opened:
+            yield from _chunks(opened)
+
+    members = archive.infolist()
+    attachment = _by_id(
+        lambda: ((member.filename, partial(archive.open, member)) for member in members)
+    )
+    for member in members:
+        if is_candidate(member.filename):
+            origin = Origin(f"{name}/{member.filename}", attachment)
+            for file in _unpack(origin, content(member), None, depth):
+                yield replace(file, is_member=True)
+
+
+def _rows(path: Path) -> Iterator[Item]:
+    try:
+        yield from kodelet_database.records(path)
+    except sqlite3.Error as error:
+        yield _damaged(error)
+
+
+def _chunks(stream: Any) -> Iterator[bytes]:
+    return iter(partial(stream.read1, _CHUNK), b"")
+
+
+def _unzstd(stream: "io.BufferedReader[Any]") -> Iterator[bytes]:
+    """zstandard's own reader takes a file that is cut short for a whole one."""
+    frame = None
+    data = b""
+    while data := data or stream.read(_ZSTD_CHUNK):
+        frame = frame or zstandard.ZstdDecompressor(max_window_size=1 << 31).decompressobj()
+        yield frame.decompress(data)
+        data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+    if frame:
+        raise EOFError("the compressed data is cut short")
+
+
+@contextmanager
+def _on_disk(stream: "io.BufferedReader[Any]", path: Path | None) -> Iterator[Path]:
+    if path:
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="threadd-") as folder:
+        with open(copy := Path(folder, "source"), "wb") as file:
+            shutil.copyfileobj(stream, file)
+        yield copy
+
+
+def _damaged(error: Exception) -> Problem:
+    return Problem(0, f"it cannot be read to its end: {getattr(error, 'strerror', None) or error}")
+
+
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
+
+
+def _beside(folder: Path) -> Attachment:
+    return _by_id(
+        lambda: (
+            (path.name, partial(_open, path))
+            for depth in range(3)
+            for path in folder.glob("*/" * depth + "file[-_]*")
+            if path.is_file() and not path.is_symlink()
+        )
+    )
+
+
+def _by_id(listing: Callable[[], Iterable[tuple[str, Callable[[], IO[bytes]]]]]) -> Attachment:
+    """Finds files by the id at the start of their name, listing them only if one is wanted."""
+
+    @cache
+    def index() -> dict[str, tuple[str, Callable[[], IO[bytes]]]]:
+        named = ((os.path.basename(path), opener) for path, opener in listing())
+        return {id[0]: (name, opener) for name, opener in named if (id := _FILE_ID.match(name))}
+
+    def attachment(file_id: str) -> tuple[str, bytes] | None:
+        # Without its file the pointer itself is kept, as in an export that never had it.
+        with suppress(KeyError, *_DAMAGE):
+            name, opener = index()[file_id]
+            with opener() as file:
+                data = file.read(Limits.max_artifact_bytes + 1)
+            if 0 < len(data) <= Limits.max_artifact_bytes:
+                return name.encode(errors="replace").decode(), data
+        return None
+
+    return attachment

@@ -1,0 +1,86 @@
+"""The calls that an import makes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from google.protobuf.message import Message
+
+from threadd import v1
+from threadd.apps.importer.history import History
+from threadd.common.errors import Error, InvalidInput, NotFound, Reason
+from threadd.formats.messages.media import media_in
+
+if TYPE_CHECKING:
+    from threadd import Client
+
+
+class Destination:
+    def __init__(self, db: "Client") -> None:
+        self._db = db
+
+    def send(self, requests: Sequence[Message]) -> list[Any]:
+        """Each write's reply or Error."""
+        try:
+            return self._db.batch(requests) if requests else []
+        except InvalidInput as error:
+            # The batch as a whole is past a limit.
+            if len(requests) == 1:
+                return [error]
+            half = len(requests) // 2
+            return self.send(requests[:half]) + self.send(requests[half:])
+
+    def write(self, *requests: Message) -> Any:
+        """The reply to the last of the writes, which take effect together or raise."""
+        return self._db.batch(requests, atomic=True)[-1]
+
+    def history(self, opened: v1.CreateResponse) -> History:
+        thread = opened.thread
+        if not thread.turn_count:
+            return History(thread, opened.created)
+        pages = list(self._db.stream(v1.ReadRequest(thread_id=thread.id, view=v1.View.VIEW_NATIVE)))
+        thread.head, thread.turn_count = pages[0].head, pages[0].turn_count
+        return History(thread, opened.created, (turn for page in pages for turn in page.turns))
+
+    def fork(self, source: History, request: v1.CreateForkRequest) -> History:
+        """The fork with the request's id, made if it is not there."""
+        try:
+            return source.prefix(request.at, self.write(request).thread)
+        except Error as error:
+            if error.reason != Reason.THREAD_EXISTS:
+                raise
+        return self.history(v1.CreateResponse(thread=self._get(request.id)))
+
+    def state(self, thread_id: str) -> dict[str, str] | None:
+        """None for a thread that a dry run only pretends to have made."""
+        return dict(self._db.call(v1.GetStateRequest(scope=v1.Scope(thread_id=thread_id))).values)
+
+    def with_artifacts(self, thread_id: str, turn: v1.Turn) -> v1.Turn:
+        """The turn with its images and files as artifacts of the thread."""
+        if not has_media(turn):
+            return turn
+        thread = self._db.thread(thread_id, check=False)
+        copy = v1.Turn()
+        copy.CopyFrom(turn)
+        for media in _inline_media(copy):
+            # One that is refused, such as a damaged image, stays in its turn.
+            with suppress(InvalidInput):
+                artifact = thread.put_artifact(
+                    media.inline, name=media.name, media_type=media.media_type
+                )
+                media.artifact_id, media.media_type = artifact.id, artifact.media_type
+        return copy
+
+    def _get(self, thread_id: str) -> v1.Thread:
+        thread: v1.Thread = self._db.call(v1.GetRequest(thread_id=thread_id)).thread
+        if thread.id != thread_id:
+            raise NotFound(f"{thread_id} is only a fingerprint")
+        return thread
+
+
+def has_media(turn: v1.Turn) -> bool:
+    return next(_inline_media(turn), None) is not None
+
+
+def _inline_media(turn: v1.Turn) -> Iterator[v1.Media]:
+    return (media for media in media_in(turn) if media.HasField("inline"))

@@ -1,0 +1,79 @@
+"""Compares a source's turns with those that a thread holds."""
+
+from collections.abc import Iterable
+
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput
+from threadd.formats.files import values
+
+
+class History:
+    """A thread and its turns that have ids, as last seen."""
+
+    def __init__(self, thread: v1.Thread, created: bool, turns: Iterable[v1.Turn] = ()) -> None:
+        self.thread = thread
+        # Whether this import made the thread.
+        self.created = created
+        self.turns: dict[str, tuple[int, v1.Turn]] = {
+            turn.id: (turn.seq, turn) for turn in turns if turn.id
+        }
+
+    def extend(self, turns: list[v1.Turn], reply: v1.AppendResponse) -> None:
+        self.turns.update(
+            (turn.id, (seq, turn)) for seq, turn in zip(reply.seqs, turns, strict=True)
+        )
+        self.thread.head, self.thread.turn_count = reply.head, reply.turn_count
+
+    def missing_records(self, log: list[v1.Turn]) -> list[v1.Turn]:
+        """The records of a log that are not here. An edited one comes again, under a new id."""
+        missing = []
+        for turn in log:
+            if turn.id in self.turns and self._was_edited(turn):
+                turn = _as_edit(turn)
+            if turn.id not in self.turns:
+                missing.append(turn)
+        return missing
+
+    def shared(self, path: list[v1.Turn]) -> int:
+        """How many of a path's first turns are here. Each id stands for all before it."""
+        return next((n for n in range(len(path), 0, -1) if path[n - 1].id in self.turns), 0)
+
+    def parts_from(self, path: list[v1.Turn]) -> bool:
+        """Whether the path goes another way than what was imported here before."""
+        shared = self.shared(path)
+        if shared == len(path):
+            return False
+        if not shared:
+            return self.thread.turn_count > 0
+        last = next(id for id in reversed(self.turns) if id.startswith(values.DERIVED))
+        return last != path[shared - 1].id
+
+    def prefix(self, at: int, thread: v1.Thread) -> "History":
+        """The history of a new fork."""
+        fork = History(thread, created=True)
+        fork.turns = {id: held for id, held in self.turns.items() if held[0] <= at}
+        return fork
+
+    def _was_edited(self, turn: v1.Turn) -> bool:
+        held = self.turns[turn.id][1].native.data
+        if turn.id.startswith(values.DERIVED) or held in (turn.native.data, b""):
+            return False
+        try:
+            return not jsontext.equal(_parsed(held), _parsed(turn.native.data))
+        except InvalidInput:
+            return True
+
+
+def _as_edit(turn: v1.Turn) -> v1.Turn:
+    edit = v1.Turn()
+    edit.CopyFrom(turn)
+    edit.id = values.DERIVED + values.digest(_parsed(turn.native.data))
+    # The first version has been counted, and has compacted what came before it.
+    edit.ClearField("usage")
+    edit.ClearField("replaces")
+    return edit
+
+
+def _parsed(native: bytes) -> object:
+    return jsontext.loads(native, "the record")

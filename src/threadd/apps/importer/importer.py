@@ -1,0 +1,154 @@
+"""Reads files and hands their conversations on."""
+
+import os
+import sqlite3
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from threadd.apps.importer.archive import Restorer
+from threadd.apps.importer.batcher import Batcher
+from threadd.apps.importer.containers import File, unpack
+from threadd.apps.importer.destination import Destination
+from threadd.apps.importer.dry_run import DryRun
+from threadd.apps.importer.job import Job
+from threadd.apps.importer.report import Notice, Report
+from threadd.apps.importer.sources import STDIN, Entry
+from threadd.apps.importer.thread_ids import Claims
+from threadd.common import jsontext
+from threadd.common.errors import quoted
+from threadd.common.limits import KIB, Limits
+from threadd.formats import files
+from threadd.formats.files import Archived, Conversation, Problem, UnknownFormat, chatgpt
+
+if TYPE_CHECKING:
+    from threadd import Client
+
+# Leaves room for the digests that are stored with a source's rest.
+_LARGEST_STATE = Limits.max_state_value_bytes - 64 * KIB
+
+
+class Importer:
+    def __init__(
+        self, db: "Client", report: Report, *, format: str | None = None, dry_run: bool = False
+    ) -> None:
+        self._db = db
+        self._report = report
+        self._format = format
+        self._dry_run = dry_run
+        self._versions: dict[str, tuple[int, ...]] = {}
+
+    def changed(self, entries: list[Entry]) -> list[Entry]:
+        """The entries that this importer has not yet taken as they now are."""
+        return [entry for entry in entries if self._versions.get(entry.path) != entry.version]
+
+    def run(self, entries: list[Entry], progress: Callable[[int], None] = lambda _: None) -> None:
+        """Import the files. `progress` hears how many of their bytes have been read."""
+        # A database without a name is a temporary file with a small cache.
+        scratch = sqlite3.connect("", check_same_thread=False)
+        with closing(scratch), ThreadPoolExecutor(1) as sender:
+            destination = DryRun(self._db, scratch) if self._dry_run else Destination(self._db)
+            batcher = Batcher(destination, Claims(scratch), self._report, sender)
+            done = 0
+            numbers: dict[int, str] = {}
+            for entry in entries:
+                for file, is_named, position in self._files(entry):
+                    numbers[self._report.files + 1] = entry.path
+                    for _ in self._take(file, is_named, batcher):
+                        progress(done + position())
+                done += entry.size
+            batcher.flush()
+        postponed = {numbers[number] for number in batcher.postponed}
+        self._versions |= {e.path: e.version for e in entries if e.path not in postponed}
+
+    def _take(self, file: File, is_named: bool, batcher: Batcher) -> Iterator[None]:
+        """Import the file, pausing after each thing in it."""
+        name, has_warned = file.origin.name, False
+        with closing(Restorer(self._db, self._report, name, self._dry_run)) as restorer:
+            for found in self._read(file, is_named):
+                if isinstance(found, Archived):
+                    batcher.flush()
+                    restorer.take(found)
+                else:
+                    has_warned = has_warned or self._warn_of_events(name, found)
+                    self._drop_oversized(name, found)
+                    batcher.add(Job(found, name, self._report.files))
+                yield
+
+    def _files(self, entry: Entry) -> Iterator[tuple[File, bool, Callable[[], int]]]:
+        """Each file in the entry, whether it was named, and how far the entry has been read."""
+        is_stdin = entry.path == STDIN
+        name = "standard input" if is_stdin else entry.path
+        try:
+            opened = nullcontext(sys.stdin.buffer) if is_stdin else open(entry.path, "rb")  # noqa: SIM115
+        except OSError as error:
+            self._report.skip(name, 0, error.strerror or str(error))
+            return
+        is_named = entry.path == entry.root
+        before = self._report.files + self._report.skipped
+        with opened as raw:
+            path = Path(entry.path) if not is_stdin and os.path.isfile(entry.path) else None
+            for file in unpack(name, raw, path):
+                yield file, is_named and not file.is_member, raw.tell if path else lambda: 0
+        if is_named and before == self._report.files + self._report.skipped:
+            self._report.skip(name, 0, f"it holds no file in {files.A_KNOWN_FORMAT}")
+
+    def _read(self, file: File, is_named: bool) -> Iterator[Conversation | Archived]:
+        """A file that was only come across may hold something else; a named one may not."""
+        name = file.origin.name
+        self._report.files += 1
+        is_empty = True
+        try:
+            for result in files.read(file.items, file.origin, self._format, is_named):
+                is_empty = False
+                if isinstance(result, Problem):
+                    self._tell(name, result)
+                else:
+                    yield result
+        except UnknownFormat as error:
+            problem = error.problem
+            if problem and (not is_named or not problem.line or _is_being_written(name, problem)):
+                self._tell(name, problem)
+            elif is_named:
+                self._report.skip(name, 0, str(error))
+            else:
+                self._report.files -= 1
+                self._report.files_ignored += 1
+            return
+        if is_empty and is_named:
+            self._report.notice(Notice("empty", name, 0, "it is empty"))
+
+    def _tell(self, name: str, problem: Problem) -> None:
+        if _is_being_written(name, problem):
+            cause = "the line is still being written; the next import takes it"
+            self._report.notice(Notice("unfinished", name, problem.line, cause))
+        else:
+            self._report.skip(name, problem.line, problem.cause)
+
+    def _warn_of_events(self, name: str, conversation: Conversation) -> bool:
+        """Events are hidden and not searched, which in a list of messages comes as a surprise."""
+        if conversation.is_log or conversation.format == chatgpt.NAME:
+            return False
+        if has_events := any(turn.role == "event" for turn in conversation.turns):
+            cause = "messages with an unknown role, the first of them here, are kept as events"
+            self._report.notice(Notice("unknown_role", name, conversation.line, cause))
+        return has_events
+
+    def _drop_oversized(self, name: str, conversation: Conversation) -> None:
+        """A value that state cannot hold should not keep the messages out."""
+        for holder in (conversation.state, conversation.rest):
+            sizes = {key: len(jsontext.encoded(value)) for key, value in holder.items()}
+            measure = max if holder is conversation.state else sum
+            while sizes and measure(sizes.values()) > _LARGEST_STATE:
+                key = max(sizes, key=sizes.__getitem__)
+                del holder[key], sizes[key]
+                cause = f"{quoted(key)} is too large for state; the rest is imported"
+                self._report.skip(name, conversation.line, cause)
+
+
+def _is_being_written(name: str, problem: Problem) -> bool:
+    """A file of one broken line is a document that was cut short, unless it is named as a log."""
+    return problem.unfinished and (problem.line > 1 or name.lower().endswith(".jsonl"))

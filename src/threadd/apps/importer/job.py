@@ -1,0 +1,94 @@
+"""One conversation on its way in, and the requests that it makes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from threadd import v1
+from threadd.apps.importer.history import History
+from threadd.common.limits import MIB
+from threadd.formats.files import Conversation, settings
+
+# A request of this size keeps the daemon from its other clients for tens of milliseconds.
+BATCH_TURNS = 250
+BATCH_BYTES = MIB
+# Each failure means that another writer got on, often another import of the same source.
+ATTEMPTS = 100
+
+_SUMMED = (
+    *("input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens"),
+    *("input_cost", "output_cost", "cache_write_cost", "cache_read_cost"),
+)
+
+
+@dataclass
+class Job:
+    conversation: Conversation
+    # The file's name, and its number in this import.
+    file: str
+    file_number: int
+
+    def create(self, thread_id: str) -> v1.CreateRequest:
+        conversation = self.conversation
+        return v1.CreateRequest(
+            id=thread_id,
+            exist_ok=True,
+            fields=conversation.fields,
+            state=settings.first_state(conversation, thread_id),
+            created_at=timestamp(conversation.created),
+            updated_at=timestamp(conversation.updated),
+            lineage=conversation.lineage,
+            usage=None if conversation.turns else conversation.usage,
+        )
+
+    def with_usage(self, turns: list[v1.Turn], counted: Iterable[v1.Usage] = ()) -> list[v1.Turn]:
+        """The turns, with what the source's total has not yet counted on the last.
+
+        There it is added in the same commit as the turns, and only once.
+        """
+        if not (turns and self.conversation.usage):
+            return turns
+        last = v1.Turn()
+        last.CopyFrom(turns[-1])
+        last.usage.CopyFrom(self.conversation.usage)
+        for usage in counted:
+            subtract(last.usage, usage)
+        return [*turns[:-1], last]
+
+
+def subtract(total: v1.Usage, part: v1.Usage) -> None:
+    for name in _SUMMED:
+        setattr(total, name, max(0, getattr(total, name) - getattr(part, name)))
+
+
+def append(history: History, turns: list[v1.Turn], updated: int) -> v1.AppendRequest:
+    return v1.AppendRequest(
+        thread_id=history.thread.id,
+        turns=turns,
+        expected_head=history.thread.head,
+        updated_at=updated_at(history, updated),
+    )
+
+
+def updated_at(history: History, updated: int) -> Timestamp | None:
+    """The source's time, unless the thread has changed here since."""
+    if updated and not history.created:
+        updated = max(updated, history.thread.updated_at.ToNanoseconds())
+    return timestamp(updated)
+
+
+def timestamp(nanos: int) -> Timestamp | None:
+    return Timestamp(seconds=nanos // 10**9, nanos=nanos % 10**9) if nanos else None
+
+
+def chunks(turns: list[v1.Turn]) -> Iterator[list[v1.Turn]]:
+    """The turns in runs that each make one request."""
+    start = size = 0
+    for index, turn in enumerate(turns):
+        size += (own := turn.ByteSize())
+        if index > start and (size > BATCH_BYTES or index - start == BATCH_TURNS):
+            yield turns[start:index]
+            start, size = index, own
+    if turns:
+        yield turns[start:]

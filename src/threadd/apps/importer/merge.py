@@ -1,0 +1,169 @@
+"""Brings one conversation into a store that may hold some of it, or another version."""
+
+from threadd import v1
+from threadd.apps.importer import thread_ids
+from threadd.apps.importer.destination import Destination
+from threadd.apps.importer.history import History
+from threadd.apps.importer.job import ATTEMPTS, Job, append, chunks, timestamp, updated_at
+from threadd.apps.importer.report import Outcome, Report
+from threadd.common.errors import Conflict, InvalidInput, Reason, quoted
+from threadd.formats.files import settings, values
+
+
+class Merge:
+    """Every write expects the head that was read, so it starts over if the thread has moved."""
+
+    def __init__(
+        self, job: Job, destination: Destination, claims: thread_ids.Claims, report: Report
+    ) -> None:
+        self._job = job
+        self._conversation = job.conversation
+        self._destination = destination
+        self._claims = claims
+        self._report = report
+        self._histories: dict[str, History] = {}
+        # Over all attempts, the threads that were made, changed, and that hold a path.
+        self._created: set[str] = set()
+        self._changed: set[str] = set()
+        self._homes: set[str] = set()
+        self._spare_id = ""
+
+    def run(self, first: v1.CreateResponse | None) -> None:
+        """`first` is the thread with the conversation's first candidate id, if it is at hand."""
+        base = None
+        try:
+            for attempts_left in reversed(range(ATTEMPTS)):
+                try:
+                    base = self._choose(first)
+                    return self._place_all(base)
+                except Conflict as error:
+                    if error.reason != Reason.HEAD_MOVED or not attempts_left:
+                        raise
+                    first = None
+                    self._histories.clear()
+        finally:
+            if base and not self._conversation.id:
+                self._claims.claim(self._job.file_number, base.thread.id)
+            for home in self._homes | self._created | self._changed:
+                changed: Outcome = "updated" if home in self._changed else "unchanged"
+                self._report.count("added" if home in self._created else changed)
+
+    def _choose(self, first: v1.CreateResponse | None) -> History:
+        conversation, file = self._conversation, self._job.file_number
+        if conversation.id:
+            return self._open(conversation.id, first)
+        candidates = thread_ids.candidates(conversation)
+        for candidate in self._claims.unclaimed(file, candidates):
+            history = self._open(candidate, first if candidate == candidates[0] else None)
+            if not history.parts_from(conversation.turns):
+                return history
+        # Every id is taken, as by equal conversations earlier in the file.
+        stem = f"{candidates[-1]}-"
+        self._spare_id = self._spare_id or f"{stem}{self._claims.claim(file, stem) + 1}"
+        return self._open(self._spare_id, None)
+
+    def _open(self, thread_id: str, opened: v1.CreateResponse | None) -> History:
+        opened = opened or self._destination.write(self._job.create(thread_id))
+        return self._remember(self._destination.history(opened))
+
+    def _remember(self, history: History) -> History:
+        self._histories[history.thread.id] = history
+        if history.created:
+            self._created.add(history.thread.id)
+        return history
+
+    def _place_all(self, base: History) -> None:
+        conversation = self._conversation
+        if conversation.is_log:
+            home, missing = base, base.missing_records(conversation.turns)
+        else:
+            visited = self._walk(base, conversation.turns)
+            home = visited[-1]
+            counted = {
+                id: turn.usage
+                for history in visited
+                for id, (_, turn) in history.turns.items()
+                if id.startswith(values.DERIVED) and turn.HasField("usage")
+            }
+            missing = conversation.turns[home.shared(conversation.turns) :]
+            missing = self._job.with_usage(missing, counted.values())
+        if home is not base or not base.created:
+            self._update(home)
+        self._extend(home, missing, conversation.updated)
+        for path in conversation.branches:
+            home = self._walk(base, path, is_branch=True)[-1]
+            self._extend(home, path[home.shared(path) :], path[-1].created_at.ToNanoseconds())
+
+    def _walk(self, base: History, path: list[v1.Turn], is_branch: bool = False) -> list[History]:
+        """From the conversation's thread through its forks, to the one that the path continues.
+
+        A fork is named after its first own turn, so the same path always finds the same forks.
+        """
+        visited = [history := base]
+        while (shared := history.shared(path)) < len(path):
+            fork_id = f"{base.thread.id}~{path[shared].id[-10:]}"
+            must_fork = history.parts_from(path) or (is_branch and history is base)
+            if not must_fork or any(fork_id == seen.thread.id for seen in visited):
+                break
+            if fork_id not in self._histories:
+                request = v1.CreateForkRequest(
+                    source_id=history.thread.id,
+                    id=fork_id,
+                    at=history.turns[path[shared - 1].id][0] if shared else 0,
+                    fields=self._conversation.fields,
+                    initiator=v1.Initiator(type="import"),
+                    created_at=timestamp(path[shared].created_at.ToNanoseconds()),
+                )
+                self._remember(self._destination.fork(history, request))
+            visited.append(history := self._histories[fork_id])
+        return visited
+
+    def _update(self, history: History) -> None:
+        conversation, thread = self._conversation, history.thread
+        if not settings.first_state(conversation, thread.id):
+            return
+        if (held := self._destination.state(thread.id)) is None:
+            return
+        fields, state = settings.changes(conversation, thread, held)
+        if state:
+            self._destination.write(
+                v1.SetStateRequest(scope=v1.Scope(thread_id=thread.id), values=state),
+                v1.UpdateRequest(
+                    thread_id=thread.id,
+                    fields=fields,
+                    updated_at=updated_at(history, conversation.updated),
+                ),
+            )
+        if fields.ListFields() or state.keys() - {settings.STATE_KEY}:
+            self._changed.add(thread.id)
+
+    def _extend(self, history: History, turns: list[v1.Turn], updated: int) -> None:
+        for chunk in chunks(turns):
+            ready = [self._destination.with_artifacts(history.thread.id, turn) for turn in chunk]
+            self._append(history, ready, updated)
+        self._homes.add(history.thread.id)
+
+    def _append(self, history: History, turns: list[v1.Turn], updated: int) -> None:
+        """Add the turns, but for any that the daemon refuses."""
+        try:
+            reply = self._destination.write(append(history, turns, updated))
+        except InvalidInput as error:
+            if len(turns) > 1:
+                self._append(history, turns[: len(turns) // 2], updated)
+                self._append(history, turns[len(turns) // 2 :], updated)
+            else:
+                self._leave_out(history, turns[0], error)
+            return
+        history.extend(turns, reply)
+        self._changed.add(history.thread.id)
+        self._report.turns_added += reply.added
+
+    def _leave_out(self, history: History, turn: v1.Turn, error: InvalidInput) -> None:
+        conversation, thread = self._conversation, history.thread
+        cause = (
+            f"the turn after turn {thread.turn_count} of {quoted(thread.id)} is refused: {error}"
+        )
+        self._report.skip(self._job.file, conversation.lines.get(turn.id, conversation.line), cause)
+        for later in conversation.turns:
+            if later.replaces.last_id == turn.id:
+                later.replaces.CopyFrom(v1.Range(last=thread.turn_count))

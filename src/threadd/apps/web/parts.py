@@ -1,0 +1,85 @@
+"""What the templates need to know about a turn and its parts."""
+
+import re
+from typing import Any, NamedTuple
+
+import simplejson
+
+import threadd
+from threadd import v1
+from threadd.apps.web import words
+from threadd.common import jsontext
+
+# What a browser draws without running anything. SVG can hold scripts.
+PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/avif", "image/bmp")
+# The arguments that best say what a call does, as coding agents name them.
+TELLING = ("command", "cmd", "file_path", "pattern", "query", "path", "url", "description")
+FILE_CONTENT = ("content", "old_string", "new_string", "file_text", "old_str", "new_str")
+
+
+class Text(NamedTuple):
+    text: str
+    language: str = ""
+
+
+def is_bookkeeping(turn: threadd.Turn) -> bool:
+    """Whether it is an event with nothing for a reader. Coding agents log thousands."""
+    stored = turn.proto
+    return stored.role == "event" and not (
+        turn.text or turn.replaces or stored.state_delta or media(turn)
+    )
+
+
+def media(turn: threadd.Turn) -> list[v1.Media]:
+    """Its images and files, in order."""
+    found: list[v1.Media] = []
+    for part in turn.proto.parts:
+        kind = part.WhichOneof("kind")
+        found += [getattr(part, kind)] if kind in ("image", "file") else part.tool_result.media
+    return found
+
+
+def gist(turn: threadd.Turn) -> str:
+    calls = (part.tool_call.name for part in turn.proto.parts)
+    return words.line(turn.text or " ".join(calls))
+
+
+def indented(text: str) -> Text:
+    """JSON laid out for reading, with every digit. Other text stays as it is."""
+    value = _parsed(text)
+    return Text(_json(value), "json") if isinstance(value, dict | list) else Text(text)
+
+
+def arguments(call: v1.ToolCall) -> dict[str, Text]:
+    """By name, so that code gets its own line ends back. Without names, under the empty one."""
+    named = _parsed(call.arguments)
+    if not isinstance(named, dict):
+        return {"": indented(call.arguments)} if call.arguments else {}
+    extension = str(named.get("file_path") or named.get("path") or "").rpartition(".")[2]
+    languages = dict.fromkeys(FILE_CONTENT, extension) | {"command": "sh", "cmd": "sh"}
+    return {
+        name: Text(value, languages.get(name, ""))
+        if isinstance(value, str)
+        else Text(_json(value), "json")
+        for name, value in named.items()
+    }
+
+
+def summary(named: dict[str, Text]) -> str:
+    """A call's arguments on one line."""
+    telling = [named[name] for name in TELLING if name in named][:1]
+    line = words.line(", ".join(value.text for value in telling or named.values()))
+    # The start of a long path is the same in every call.
+    return re.sub(r"^(/[^/ ]+){2,}((/[^/ ]+){3})$", r"…\2", line)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return jsontext.loads(text, "the text")
+    except threadd.InvalidInput:
+        return None
+
+
+def _json(value: Any) -> str:
+    short = simplejson.dumps(value, ensure_ascii=False)
+    return short if len(short) <= 60 else simplejson.dumps(value, ensure_ascii=False, indent=2)

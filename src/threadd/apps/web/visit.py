@@ -1,0 +1,77 @@
+"""One request: its parameters, and the way to answer it with a page."""
+
+import re
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+import threadd.aio
+from threadd.apps.web.jinja import link, render
+from threadd.common.errors import InvalidInput, quoted
+
+
+@dataclass
+class Visit:
+    """An empty parameter counts as absent, since that is how a form sends a blank field."""
+
+    request: Request
+    db: threadd.aio.Client
+
+    def text(self, name: str) -> str:
+        return self.request.query_params.get(name, "")
+
+    def texts(self, name: str) -> list[str]:
+        return [value for value in self.request.query_params.getlist(name) if value]
+
+    def number(self, name: str) -> int:
+        value = self.text(name) or "0"
+        if not re.fullmatch(r"[0-9]{1,18}", value):
+            raise InvalidInput(f"{name} is {quoted(value)}; give a whole number")
+        return int(value)
+
+    def choice(self, name: str, choices: Collection[str]) -> str:
+        """By default the first."""
+        value = self.text(name) or next(iter(choices))
+        if value not in choices:
+            known = ", ".join(filter(None, choices))
+            raise InvalidInput(f"{name} is {quoted(value)}; give one of {known}")
+        return value
+
+    def midnight(self, name: str, days_later: int = 0) -> datetime | None:
+        if not (value := self.text(name)):
+            return None
+        try:
+            day = date.fromisoformat(value) + timedelta(days_later)
+            return datetime.combine(day, time()).astimezone()
+        except (ValueError, OverflowError):
+            raise InvalidInput(f"{name} is {quoted(value)}; give a day like 2026-03-01") from None
+
+    async def thread(self, name: str = "id") -> threadd.aio.Thread:
+        if not self.text(name):
+            raise InvalidInput(f"the address lacks {name}, a thread's id")
+        return await self.db.thread(self.text(name))
+
+    def changed(self, page: str, **changes: Any) -> str:
+        """A link to `page` with these parameters, but for the changes."""
+        return link(
+            page, **{name: self.texts(name) for name in self.request.query_params} | changes
+        )
+
+    async def html(self, template: str, **values: Any) -> str:
+        return await render(template, visit=self, namespace=self.db.namespace, **values)
+
+    async def page(self, template: str, **values: Any) -> Response:
+        return HTMLResponse(await self.html(template, **values))
+
+
+def endpoint(
+    view: Callable[[Visit], Awaitable[Response]], db: threadd.aio.Client
+) -> Callable[[Request], Awaitable[Response]]:
+    async def answer(request: Request) -> Response:
+        return await view(Visit(request, db))
+
+    return answer

@@ -1,0 +1,115 @@
+"""Sends concurrent writes as one Batch, since the daemon's cost is mostly per call."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf.message import Message
+
+from threadd import v1
+from threadd.client.methods import WRITE_NAMES, batch_of, outcome
+from threadd.common.errors import Error, Reason, Unavailable
+from threadd.common.limits import KIB, MIB
+
+_LARGEST_WRITE = 256 * KIB
+_BATCH_BYTES = 2 * MIB
+_BATCH_WRITES = 256
+# Those just answered may have more to write. Through a framework's tasks, that takes them a few
+# turns of the event loop, and the first to come back would otherwise cost a commit of its own.
+_TURNS_TO_RETURN = 5
+# An Erase may take long, and a Renew must not wait.
+_MERGED = WRITE_NAMES.keys() - {v1.EraseRequest, v1.RenewRequest}
+
+
+@dataclass
+class _Waiting:
+    request: Message
+    size: int
+    timeout: float | None
+    # The reply or an exception; None tells the writer to send it alone.
+    outcome: asyncio.Future[Any]
+
+    def answer(self, result: Any) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(result)
+
+
+class Merger:
+    """A write goes at once unless another is on its way. Those that wait for it go together."""
+
+    def __init__(self, send: Callable[[Message, float | None], Awaitable[Any]]) -> None:
+        self._send = send
+        self._waiting: deque[_Waiting] = deque()
+        self._busy = False
+        self._draining: asyncio.Task[None] | None = None
+
+    async def call(self, request: Message, timeout: float | None) -> Any:
+        if type(request) not in _MERGED or getattr(request, "return_removed", False):
+            return await self._send(request, timeout)
+        if (size := request.ByteSize()) > _LARGEST_WRITE:
+            return await self._send(request, timeout)
+        if self._busy:
+            return await self._join(request, size, timeout)
+        self._busy = True
+        try:
+            return await self._send(request, timeout)
+        finally:
+            self._busy = bool(self._waiting)
+            if self._busy:
+                self._draining = asyncio.create_task(self._drain())
+
+    async def _join(self, request: Message, size: int, timeout: float | None) -> Any:
+        loop = asyncio.get_running_loop()
+        began = loop.time()
+        write = _Waiting(request, size, timeout, loop.create_future())
+        self._waiting.append(write)
+        # A plain timer, since `asyncio.timeout` would be a tenth of what a write costs here.
+        alarm = None if timeout is None else loop.call_later(timeout, write.answer, TimeoutError())
+        try:
+            result = await write.outcome
+        finally:
+            if alarm:
+                alarm.cancel()
+        if isinstance(result, Exception):
+            raise result
+        if result is None:
+            left = None if timeout is None else max(began + timeout - loop.time(), 0)
+            return await self._send(request, left)
+        return result
+
+    async def _drain(self) -> None:
+        try:
+            while writes := self._take():
+                for write, result in zip(writes, await self._outcomes(writes), strict=True):
+                    write.answer(result)
+                for _ in range(_TURNS_TO_RETURN):
+                    await asyncio.sleep(0)
+        finally:
+            self._busy = False
+
+    def _take(self) -> list[_Waiting]:
+        writes: list[_Waiting] = []
+        size = 0
+        while self._waiting and size < _BATCH_BYTES and len(writes) < _BATCH_WRITES:
+            write = self._waiting.popleft()
+            if not write.outcome.done():
+                writes.append(write)
+                size += write.size
+        return writes
+
+    async def _outcomes(self, writes: list[_Waiting]) -> list[Any]:
+        timeouts = [write.timeout for write in writes if write.timeout is not None]
+        try:
+            batch = batch_of(write.request for write in writes)
+            reply = await self._send(batch, max(timeouts, default=None))
+        except Unavailable as error:
+            return [Unavailable(str(error), error.reason, dict(error.metadata)) for _ in writes]
+        except Error:
+            return [None] * len(writes)
+        # What passed a limit in company may be within it alone.
+        return [
+            None if result.error.reason == Reason.LIMIT_EXCEEDED else outcome(result)
+            for result in reply.results
+        ]

@@ -1,0 +1,175 @@
+"""What an audit has seen so far, and what it has found."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import islice
+
+from google.protobuf.message import DecodeError
+
+from threadd import v1
+from threadd.common.errors import Error, quoted
+from threadd.daemon.core import threads
+from threadd.daemon.core.turns import history
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Progress, Reader
+
+CORRUPT, MISSING, ORPHAN, INCONSISTENT = "corrupt", "missing", "orphan", "inconsistent"
+
+# The tables that follow from others, row for row.
+INDEXES = {
+    keys.THREAD_ID: "the index of thread ids",
+    keys.ORDER: "the sort orders",
+    keys.TERM: "the index of fields",
+    keys.FORK: "the index of forks",
+    keys.TIMER: "the timers",
+    keys.HOLD: "the holds on turns",
+    keys.TURN_ID: "the index of turn ids",
+    keys.TURN_ARTIFACT: "the index of artifacts in turns",
+    keys.STATE_COUNT: "the counts of state nodes",
+    keys.ARTIFACT_USE: "the uses of artifacts",
+    keys.SHORT_CODE: "the index of short codes",
+    keys.REFERENCE_NAME: "the index of artifact names",
+    keys.BLOB_USE: "the uses of artifact files",
+}
+_NAMES = {
+    keys.THREAD: "thread",
+    keys.ANCESTOR: "the marker of a deleted thread",
+    keys.REPLY: "a remembered reply",
+    keys.ACCESS_TOKEN: "an access token",
+    keys.SEGMENT: "a run of turns",
+    keys.TURN: "turn",
+    keys.STATE_MARK: "the state before turn",
+    keys.STATE_NODE: "a node of thread state",
+    keys.SHARED_STATE: "a key of shared state",
+    keys.RECORD: "a record",
+    keys.ARTIFACT: "an artifact",
+    keys.REFERENCE: "a reference to an artifact",
+}
+_MOST_PROBLEMS = 1000
+_MOST_THREADS = 10
+
+
+@dataclass
+class Findings:
+    threads: int = 0
+    turns: int = 0
+    count: int = 0
+    listed: list[v1.Problem] = field(default_factory=list)
+
+    @property
+    def full(self) -> bool:
+        return len(self.listed) >= _MOST_PROBLEMS
+
+    def add(self, problem: v1.Problem) -> None:
+        self.count += 1
+        if not self.full:
+            self.listed.append(problem)
+
+
+# Checks one row, given its key less the table's byte, and its value.
+Check = Callable[["Audit", bytes, bytes], None]
+
+
+class Audit:
+    def __init__(self, txn: Reader, progress: Progress, crowded: Collection[bytes] = ()) -> None:
+        self.txn = txn
+        self.findings = Findings()
+        self.rows: Counter[bytes] = Counter()
+        # How many threads, marks and nodes point to each node of state.
+        self.pointers: Counter[bytes] = Counter()
+        # The key of the turn that was checked last, and its count of messages.
+        self.last_turn = (b"", 0)
+        self._progress = progress
+        self._visited = 0
+        self._key = b""
+        self._accounted: Counter[bytes] = Counter()
+        self._expected: dict[bytes, set[bytes]] = {table: set() for table in crowded}
+
+    def visit(self, key: bytes, value: bytes, check: Check | None) -> None:
+        self.rows[key[:1]] += 1
+        if key[:1] not in INDEXES:
+            with self.about(key):
+                if check is None:
+                    self.report(ORPHAN, "it is in no known table")
+                else:
+                    check(self, key[1:], value)
+
+    @contextmanager
+    def about(self, key: bytes) -> Iterator[None]:
+        """Problems in the block are this row's. Damage can derail a check in many ways."""
+        self._key = key
+        self._visited += 1
+        self._progress(self._visited, 0)
+        try:
+            yield
+        except (Error, DecodeError, ValueError, LookupError, OverflowError) as error:
+            self.report(CORRUPT, f"it, or a row that it names, cannot be read ({error})")
+
+    def require(self, holds: object, problem: str, kind: str = INCONSISTENT) -> bool:
+        if not holds:
+            self.report(kind, problem)
+        return bool(holds)
+
+    def needs(self, key: bytes, what: str) -> bytes | None:
+        """The value of a row that this one names."""
+        if (value := self.txn.get(key)) is None:
+            self.report(MISSING, f"{what} is missing")
+        return value
+
+    def expect(self, key: bytes, value: bytes | None = b"") -> None:
+        """This row implies that one, in an index. With None, any value will do."""
+        table, actual = key[:1], self.txn.get(key)
+        if actual is None:
+            self.report(MISSING, f"its entry in {INDEXES[table]} is missing")
+            return
+        self._accounted[table] += 1
+        if table in self._expected:
+            self._expected[table].add(key)
+        self.require(value in (None, actual), f"its entry in {INDEXES[table]} is wrong")
+
+    def crowded_indexes(self) -> list[bytes]:
+        return [table for table in INDEXES if self.rows[table] > self._accounted[table]]
+
+    def report_orphans(self) -> None:
+        for table, expected in self._expected.items():
+            for rest, _ in self.txn.scan(table):
+                if table + rest not in expected:
+                    with self.about(table + rest):
+                        self.report(ORPHAN, "nothing accounts for it")
+
+    def report(self, kind: str, text: str) -> None:
+        table = self._key[:1]
+        problem = v1.Problem(kind=kind, key=self._key.hex())
+        if not self.findings.full:
+            with suppress(Exception):  # the way to the threads may be damaged too
+                self._locate(problem)
+        subject = (
+            f"an entry in {INDEXES[table]}" if table in INDEXES else _NAMES.get(table, "a row")
+        )
+        names = ", ".join(map(quoted, problem.thread_ids))
+        if problem.seq:
+            subject += f" {problem.seq}"
+        if names:
+            subject += f" {names}" if table == keys.THREAD else f" of {names}"
+        problem.message = f"{subject}: {text}"
+        self.findings.add(problem)
+
+    def _locate(self, problem: v1.Problem) -> None:
+        table, rest = self._key[:1], self._key[1:]
+        if table == keys.THREAD:
+            name_threads(self.txn, [rest], problem)
+        elif table in (keys.RECORD, keys.REFERENCE) and rest.startswith(keys.thread_owner(b"")):
+            name_threads(self.txn, [rest[1 : 1 + keys.ID_BYTES]], problem)
+        elif table in (keys.SEGMENT, keys.TURN, keys.STATE_MARK):
+            problem.seq = int.from_bytes(rest[keys.ID_BYTES :])
+            holders = history.holders(self.txn, rest[: keys.ID_BYTES], problem.seq)
+            name_threads(self.txn, (uid for uid, _ in holders), problem)
+
+
+def name_threads(txn: Reader, uids: Iterable[bytes], problem: v1.Problem) -> None:
+    for uid in dict.fromkeys(islice(uids, _MOST_THREADS)):
+        if (thread := threads.by_uid(txn, uid)) is not None:
+            problem.namespace = thread.namespace
+            problem.thread_ids.append(thread.info.id)

@@ -1,0 +1,141 @@
+"""The invariants of what owners hold: state, records and artifacts. And of replies and tokens."""
+
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import Error
+from threadd.daemon.admin.audit.auditor import CORRUPT, MISSING, ORPHAN, Audit, Check
+from threadd.daemon.core import artifacts, codec, idempotency, owners, threads, times
+from threadd.daemon.core.state import trie
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import any_under
+from threadd.daemon.storage.rows_pb2 import (
+    RecordRow,
+    ReferenceRow,
+    ReplyRow,
+    SharedStateRow,
+    StateNode,
+)
+
+_THREAD_OWNER = keys.thread_owner(b"")
+_OWNER_BYTES = {
+    owner[:1]: len(owner)
+    for owner in (
+        keys.thread_owner(bytes(keys.ID_BYTES)),
+        keys.user_owner("", "", ""),
+        keys.app_owner("", ""),
+        keys.namespace_owner(""),
+    )
+}
+
+
+def check_state_counts(audit: Audit) -> None:
+    """After the walk, which counted the pointers."""
+    for node, _ in audit.txn.scan(keys.STATE_NODE):
+        with audit.about(keys.state_node(node)):
+            audit.require(audit.pointers[node], "nothing points to it", ORPHAN)
+            audit.expect(keys.state_count(node), keys.number(audit.pointers[node]))
+
+
+def _state_mark(audit: Audit, rest: bytes, root: bytes) -> None:
+    audit.require(audit.txn.get(keys.TURN + rest), "there is no such turn", ORPHAN)
+    if root:
+        audit.pointers[root] += 1
+        audit.needs(keys.state_node(root), "its content")
+
+
+def _state_node(audit: Audit, node: bytes, value: bytes) -> None:
+    audit.require(trie.name_of(value) == node, "it fails its checksum", CORRUPT)
+    for child in trie.pointers(StateNode.FromString(value)):
+        audit.pointers[child] += 1
+        audit.needs(keys.state_node(child), "a node under it")
+
+
+def _shared_state(audit: Audit, rest: bytes, value: bytes) -> None:
+    row = SharedStateRow.FromString(value)
+    # The row does not name its namespace, so that part of the key is left out.
+    right = keys.shared_state(owners.resolve(audit.txn, "", row.scope).key, row.key)[1:]
+    after = 1 + keys.ID_BYTES
+    audit.require(rest[:1] + rest[after:] == right[:1] + right[after:], "it is under another's key")
+    jsontext.loads(row.value, "its value", len(row.value))
+
+
+def _record(audit: Audit, rest: bytes, value: bytes) -> None:
+    row, owner = RecordRow.FromString(value), rest[: _OWNER_BYTES[rest[:1]]]
+    if row.expires:
+        audit.expect(keys.timer(row.expires, rest, keys.RECORD_TIMER))
+    audit.require(bool(row.ttl) == bool(row.expires), "its ttl has no timer")
+    if owner.startswith(_THREAD_OWNER) and audit.txn.get(keys.loose_records(owner)) is None:
+        audit.require(audit.txn.get(keys.thread(owner[1:])), "its thread is gone", ORPHAN)
+    try:
+        codec.decompress(row)
+    except Error:
+        audit.report(CORRUPT, f"the value under {rest[len(owner) :][:80]!r} fails its checksum")
+
+
+def _loose_records(audit: Audit, owner: bytes, value: bytes) -> None:
+    gone = owner.startswith(_THREAD_OWNER) and audit.txn.get(keys.thread(owner[1:])) is None
+    audit.require(gone, "it would free the records of an owner that exists")
+
+
+def _artifact(audit: Audit, rest: bytes, value: bytes) -> None:
+    space, artifact = rest[: keys.ID_BYTES], rest[keys.ID_BYTES :]
+    row = v1.Artifact.FromString(value)
+    sha256 = bytes.fromhex(row.sha256)
+    right = artifact == artifacts.id_of(sha256, row.media_type) == bytes.fromhex(row.id)
+    audit.require(right, "its id is not that of its content", CORRUPT)
+    audit.expect(keys.SHORT_CODE + space + keys.digest(row.short_code), artifact)
+    audit.expect(keys.blob_uses(sha256) + rest)
+    audit.require(any_under(audit.txn, keys.ARTIFACT_USE + rest), "nothing uses it", ORPHAN)
+
+
+def _reference(audit: Audit, rest: bytes, value: bytes) -> None:
+    row, owner = ReferenceRow.FromString(value), rest[: _OWNER_BYTES[rest[:1]]]
+    time = keys.number(times.nanos(row.artifact.created_at))
+    artifact = bytes.fromhex(row.artifact.id)
+    audit.require(rest == owner + time + artifact, "it is under another's key")
+    if row.artifact.name:
+        audit.expect(keys.reference_name(owner, row.artifact.name, time, artifact))
+    space = owner[1 : 1 + keys.ID_BYTES]
+    if owner.startswith(_THREAD_OWNER):
+        if (thread := threads.by_uid(audit.txn, owner[1:])) is None:
+            audit.report(ORPHAN, "its thread is gone")
+            return
+        audit.require(row.at <= thread.info.turn_count, "it was made past the thread's end")
+        space = keys.space(thread.namespace)
+    audit.expect(keys.ARTIFACT_USE + space + artifact + owner + time)
+    if (stored := audit.txn.get(keys.ARTIFACT + space + artifact)) is None:
+        audit.report(MISSING, f"its artifact {artifact.hex()} is missing")
+    else:
+        known = v1.Artifact.FromString(stored)
+        for field in ("sha256", "size", "media_type", "short_code"):
+            same = getattr(known, field) == getattr(row.artifact, field)
+            audit.require(same, f"its {field} is not that of its artifact")
+
+
+def _loose_blob(audit: Audit, sha256: bytes, value: bytes) -> None:
+    audit.require(len(sha256) == keys.SHA256_BYTES, "it names no artifact's file", CORRUPT)
+
+
+def _access_token(audit: Audit, sha256: bytes, value: bytes) -> None:
+    whole = len(sha256) == keys.SHA256_BYTES and v1.Token.FromString(value).name
+    audit.require(whole, "it has no name, or no secret", CORRUPT)
+
+
+def _reply(audit: Audit, rest: bytes, value: bytes) -> None:
+    row = ReplyRow.FromString(value)
+    if audit.require(row.type.endswith("Response") and hasattr(v1, row.type), "it has no type"):
+        idempotency.reply_in(row)
+
+
+CHECKS: dict[bytes, Check] = {
+    keys.STATE_MARK: _state_mark,
+    keys.STATE_NODE: _state_node,
+    keys.SHARED_STATE: _shared_state,
+    keys.RECORD: _record,
+    keys.LOOSE_RECORDS: _loose_records,
+    keys.ARTIFACT: _artifact,
+    keys.REFERENCE: _reference,
+    keys.LOOSE_BLOB: _loose_blob,
+    keys.ACCESS_TOKEN: _access_token,
+    keys.REPLY: _reply,
+}

@@ -1,0 +1,96 @@
+"""Restore: a backup file into an empty store of any kind, which no daemon serves."""
+
+import os
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from threadd import v1
+from threadd.common.errors import Error, Reason, failure
+from threadd.daemon.admin import backup_file
+from threadd.daemon.admin.backup_file import BLOB, END, LOST, PAIRS, PIECE
+from threadd.daemon.core import changelog
+from threadd.daemon.crashpoints import crash_point
+from threadd.daemon.storage import disk, keys
+from threadd.daemon.storage.engine import Engine, Progress, Reader, Writer, first
+from threadd.daemon.storage.rows_pb2 import Change
+
+_SLICE = 1000
+
+
+def check(file: BinaryIO, path: Path, progress: Progress) -> v1.BackedUp:
+    """Read the whole file, so that a bad one is refused before any store is touched."""
+    size, summary = file.seek(0, os.SEEK_END), v1.BackedUp()
+    for kind, payload in backup_file.frames(file, path):
+        progress(file.tell(), size)
+        if kind == END:
+            summary.ParseFromString(payload)
+    summary.bytes = size
+    return summary
+
+
+async def restore(engine: Engine, file: BinaryIO, path: Path, progress: Progress) -> None:
+    """The store is marked from the first write to the last, and is not served while it is."""
+    size = file.seek(0, os.SEEK_END)
+    await engine.write(_begin)
+    while await engine.write(_clear_some):
+        pass
+    for sha256 in await engine.blobs.older_than(0):
+        await engine.blobs.discard(sha256)
+    upload = engine.blobs.spool / "restoring"
+    upload.unlink(missing_ok=True)
+    with disk.naming_a_full_disk():
+        for kind, payload in backup_file.frames(file, path):
+            if kind == PAIRS:
+                await engine.write(_put, list(backup_file.unpack(payload)))
+                crash_point("while_restoring")
+            elif kind == PIECE:
+                _append(upload, payload)
+            elif kind == BLOB:
+                upload.touch()  # an empty file may come in no pieces
+                await engine.blobs.keep(payload, upload)
+            if kind in (BLOB, LOST):
+                upload.unlink(missing_ok=True)
+            progress(file.tell(), size)
+    # Forgetting an entry that no one saw expires every cursor, and so every search index.
+    await engine.write(changelog.record, Change())
+    await engine.write(_end, await engine.read(lambda txn: txn.log_end()))
+
+
+def refuse_unfinished(txn: Reader) -> None:
+    if txn.get(keys.RESTORING) is not None:
+        raise failure(
+            Reason.DAMAGED,
+            "the store holds only part of a backup, since its restore did not finish;"
+            " run `threadd restore FILE` again",
+        )
+
+
+def _begin(txn: Writer) -> None:
+    if first(backup_file.lasting_pairs(txn)) and txn.get(keys.RESTORING) is None:
+        raise Error("the store is not empty; restore into a new THREADD_HOME or --store")
+    txn.put(keys.RESTORING, b"")
+
+
+def _clear_some(txn: Writer) -> bool:
+    """What a restore that failed has left."""
+    doomed = [key for key, _ in islice(txn.scan(b""), _SLICE) if key != keys.RESTORING]
+    for key in doomed:
+        txn.delete(key)
+    return bool(doomed)
+
+
+def _put(txn: Writer, pairs: Iterable[tuple[bytes, bytes]]) -> None:
+    for key, value in pairs:
+        txn.put(key, value)
+
+
+def _append(upload: Path, piece: bytes) -> None:
+    with upload.open("ab") as file:
+        file.write(piece)
+
+
+def _end(txn: Writer, log_end: int) -> None:
+    txn.trim_log(log_end)
+    txn.delete(keys.RESTORING)

@@ -1,0 +1,75 @@
+"""Verify, Backup and Compact, as the daemon serves them: one at a time, with progress."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+
+from threadd import v1
+from threadd.common.errors import Unavailable
+from threadd.daemon.admin import backup, compact, verify
+from threadd.daemon.admin.progress import Page, Stages
+from threadd.daemon.core.store import Store
+from threadd.daemon.search import SearchIndex
+
+log = logging.getLogger(__name__)
+
+_REPORT_SECONDS = 0.25
+
+
+class Operations:
+    def __init__(
+        self, store: Store, index: SearchIndex, disk_bytes: Callable[[], Awaitable[int]]
+    ) -> None:
+        self._store = store
+        self._compact = partial(compact.compact, store, index, disk_bytes)
+        self._turn = asyncio.Lock()
+
+    def verify(self, namespace: str, request: v1.VerifyRequest) -> AsyncIterator[v1.VerifyResponse]:
+        return self._stream(v1.VerifyResponse, partial(verify.verify, self._store))
+
+    def backup(self, namespace: str, request: v1.BackupRequest) -> AsyncIterator[v1.BackupResponse]:
+        return self._stream(v1.BackupResponse, partial(backup.back_up, self._store))
+
+    def compact(
+        self, namespace: str, request: v1.CompactRequest
+    ) -> AsyncIterator[v1.CompactResponse]:
+        return self._stream(v1.CompactResponse, self._compact)
+
+    async def _stream(
+        self, kind: type[Page], work: Callable[[Stages[Page]], Awaitable[None]]
+    ) -> AsyncIterator[Page]:
+        """The work runs beside the call, and is cancelled when that ends."""
+        stages: Stages[Page] = Stages()
+        task = asyncio.create_task(self._in_turn(kind, work, stages))
+        page = asyncio.create_task(stages.pages.get())
+        try:
+            while not task.done() or page.done() or not stages.pages.empty():
+                if self._store.draining:
+                    raise Unavailable("the daemon is stopping; try again when it is back")
+                waited = [page] if task.done() else [page, task]
+                await asyncio.wait(waited, timeout=_REPORT_SECONDS, return_when="FIRST_COMPLETED")
+                if page.done():
+                    yield page.result()
+                    page = asyncio.create_task(stages.pages.get())
+                elif not task.done():
+                    yield kind(progress=stages.current)  # type: ignore[call-arg]
+            task.result()
+        finally:
+            task.cancel()
+            page.cancel()
+            await asyncio.gather(task, page, return_exceptions=True)
+
+    async def _in_turn(
+        self,
+        kind: type[Page],
+        work: Callable[[Stages[Page]], Awaitable[None]],
+        stages: Stages[Page],
+    ) -> None:
+        stages.begin("waiting for another verify, backup or compact")
+        async with self._turn:
+            began = time.monotonic()
+            await work(stages)
+        name = kind.__name__.removesuffix("Response")
+        log.info("%s finished in %.1f s", name, time.monotonic() - began)

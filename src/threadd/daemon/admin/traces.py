@@ -1,0 +1,102 @@
+"""Where what was deleted lingers among live rows: remembered replies, and the change log."""
+
+import asyncio
+from itertools import islice
+
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import Message
+
+from threadd import v1
+from threadd.common.limits import MIB
+from threadd.daemon.core import idempotency, owners, state, threads
+from threadd.daemon.core.store import Store
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader, Writer
+from threadd.daemon.storage.rows_pb2 import Change, ReplyRow
+
+_SLICE = 200
+# Of messages, only maps get as far as being compared.
+_TEXT = (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES, FieldDescriptor.TYPE_MESSAGE)
+# The text in a reply that the daemon made up, and that a retrying caller cannot do without.
+_NOT_CONTENT = {
+    "threadd.v1.Thread.uid",
+    "threadd.v1.Thread.head",
+    "threadd.v1.AppendResponse.head",
+    "threadd.v1.TruncateResponse.head",
+    "threadd.v1.Turn.role",
+    "threadd.v1.Lease.token",
+    "threadd.v1.Artifact.id",
+    "threadd.v1.Artifact.short_code",
+}
+
+
+async def blank_replies(store: Store, before: int) -> None:
+    low: bytes | None = b""
+    while low is not None:
+        low = await store.write(_blank_some, low, before)
+
+
+async def last_in_log(store: Store) -> int:
+    """The position of the last entry that names something deleted, or 0."""
+    position, head = await store.read(lambda txn: (txn.log_floor(), txn.log_end()))
+    last = 0
+    while position < head:
+        position, found = await store.read(_look_in_log, position, head)
+        last = found or last
+        await asyncio.sleep(0)
+    return last
+
+
+def _blank_some(txn: Writer, low: bytes, before: int) -> bytes | None:
+    entries, size = [], 0
+    for rest, value in islice(txn.scan(keys.REPLY, low), _SLICE):
+        entries.append((rest, value))
+        if (size := size + len(value)) > MIB:
+            break
+    for rest, value in entries:
+        row = ReplyRow.FromString(value)
+        if row.time <= before:
+            reply = idempotency.reply_in(row)
+            _blank(txn, reply, type(reply)())
+            if reply.ByteSize() != len(row.reply):
+                row.reply = reply.SerializeToString()
+                txn.put(keys.REPLY + rest, row.SerializeToString())
+    # Not until none is left: busy writers add some after each slice.
+    return keys.after(entries[-1][0]) if len(entries) == _SLICE or size > MIB else None
+
+
+def _blank(txn: Reader, message: Message, held: Message) -> None:
+    """Clear the text that differs from `held`, which is what the store still has anyway."""
+    if isinstance(message, v1.Thread):
+        thread = threads.by_uid(txn, bytes.fromhex(message.uid))
+        held = held if thread is None else thread.info
+    for field, value in message.ListFields():
+        kept = getattr(held, field.name)
+        if isinstance(value, Message):
+            _blank(txn, value, kept)
+        elif field.message_type and not field.message_type.GetOptions().map_entry:
+            for item in value:
+                _blank(txn, item, type(item)())
+        elif field.type in _TEXT and value != kept and field.full_name not in _NOT_CONTENT:
+            message.ClearField(field.name)
+
+
+def _look_in_log(txn: Reader, after: int, head: int) -> tuple[int, int]:
+    entries = txn.read_log(after, _SLICE)
+    changes = ((entry.position, Change.FromString(entry.payload)) for entry in reversed(entries))
+    found = next((position for position, change in changes if _is_trace(txn, change)), 0)
+    return entries[-1].position if entries else head, found
+
+
+def _is_trace(txn: Reader, change: Change) -> bool:
+    """Whatever else names a deleted thread comes before the entry that says it was deleted."""
+    event = change.event
+    if not event.HasField("state_changed"):
+        return event.HasField("deleted")
+    if not change.uid:
+        owner = owners.resolve(txn, change.namespace, event.state_changed.scope)
+    elif (thread := threads.by_uid(txn, change.uid)) is not None:
+        owner = owners.of_thread(thread)
+    else:
+        return True
+    return any(state.get(txn, owner, key) is None for key in event.state_changed.keys)

@@ -1,0 +1,163 @@
+"""The reads of a Dump, each one short transaction."""
+
+import asyncio
+from itertools import islice
+from typing import NamedTuple
+
+from threadd import v1
+from threadd.common.limits import PAGE_BYTES
+from threadd.daemon.core import codec, owners, state, threads, times
+from threadd.daemon.core.artifacts import references
+from threadd.daemon.core.owners import Owner
+from threadd.daemon.core.records import expired, scan
+from threadd.daemon.core.state import trie
+from threadd.daemon.core.store import Store
+from threadd.daemon.core.threads import lineage
+from threadd.daemon.core.turns import history
+from threadd.daemon.core.turns.history import Span
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader, any_under, first
+from threadd.daemon.storage.rows_pb2 import RecordRow, ReferenceRow, SharedStateRow
+from threadd.formats import entries
+
+# With PAGE_BYTES, this bounds how long one transaction holds the event loop.
+STEP = 1024
+
+_SHARED_TABLES: dict[bytes, type[SharedStateRow | RecordRow | ReferenceRow]] = {
+    keys.SHARED_STATE: SharedStateRow,
+    keys.RECORD: RecordRow,
+    keys.REFERENCE: ReferenceRow,
+}
+
+
+class Moment(NamedTuple):
+    """An owner as one transaction saw it."""
+
+    owner: Owner
+    header: v1.Entry
+    state: dict[str, str]
+    references: list[v1.Entry]
+    has_records: bool
+    # The turns that no earlier thread had, and the end of the history.
+    spans: tuple[Span, ...] = ()
+    tip: bytes = b""
+
+
+class Sent(NamedTuple):
+    """What the threads so far have brought."""
+
+    # For each segment, the last seq, and the id of a thread that has it.
+    turns: dict[bytes, tuple[int, str]]
+    uids: set[str]
+
+    def add(self, moment: Moment) -> None:
+        header = moment.header.thread
+        self.turns.update((span.segment, (span.last, header.thread.id)) for span in moment.spans)
+        self.uids.update([header.thread.uid, *(each.uid for each in header.ancestors)])
+
+
+class Mark(NamedTuple):
+    """The state before the last turn that was read."""
+
+    root: bytes
+    state: dict[str, str]
+
+
+def thread(txn: Reader, uid: bytes, sent: Sent) -> Moment | None:
+    if (row := threads.by_uid(txn, uid)) is None:
+        return None
+    header = v1.ArchivedThread(thread=threads.describe(row, txn.now), dropped_keys=row.dropped_keys)
+    header.thread.is_running = False
+    spans = []
+    for span in history.spans_back(txn, row.tip, 1, row.info.turn_count):
+        done, holder = sent.turns.get(span.segment, (0, ""))
+        if done < span.last:
+            spans.append(span._replace(first=max(span.first, done + 1)))
+        if done:
+            header.shared, header.shared_with = min(done, span.last), holder
+            break
+    above = row.info.lineage.source_uid
+    while above not in sent.uids and (
+        ancestor := lineage.relative(txn, row.namespace, bytes.fromhex(above))
+    ):
+        ancestor.ClearField("thread")
+        header.ancestors.append(ancestor)
+        above = ancestor.lineage.source_uid
+    own = dict(trie.items(txn, row.state))
+    moment = _moment(txn, owners.of_thread(row), v1.Entry(thread=header), own)
+    return moment._replace(spans=tuple(reversed(spans)), tip=row.tip)
+
+
+def scope(txn: Reader, owner: Owner, whole: bool) -> Moment:
+    """A user, an app or the namespace; unless `whole`, with only its state."""
+    header = v1.Entry(scope=owner.scope)
+    own = {row.key: row.value for _, row in state.shared_rows(txn, owner.key)}
+    return _moment(txn, owner, header, own) if whole else Moment(owner, header, own, [], False)
+
+
+def turns(txn: Reader, owner: Owner, span: Span, mark: Mark) -> tuple[list[v1.Entry], Span, Mark]:
+    """The span's first turns, each after the changes to state before it, and the rest of it."""
+    writer = history.load_segment(txn, span.segment).writer
+    writer_uid = "" if keys.thread_owner(writer) == owner.key else writer.hex()
+    found: list[v1.Entry] = []
+    size, seq = 0, span.last
+    for seq, row in islice(history.span_rows(txn, span), STEP):
+        if seq == span.first:
+            root = state.marked(txn, span.segment, seq)
+        elif (changed := txn.get(keys.state_mark(span.segment, seq))) is not None:
+            root = changed
+        if root != mark.root:
+            before, mark = mark, Mark(root, dict(trie.items(txn, root)))
+            found += entries.state_changes(before.state, mark.state)
+            size += sum(len(key) + len(value) for key, value in mark.state.items())
+        entry = v1.Entry(turn=v1.ArchivedTurn(writer_uid=writer_uid))
+        codec.unpack(seq, row, into=entry.turn.turn)
+        found.append(entry)
+        size += codec.content_bytes(row)
+        if size > PAGE_BYTES:
+            break
+    return found, span._replace(first=seq + 1), mark
+
+
+def records(txn: Reader, owner: Owner, low: bytes) -> list[v1.Entry]:
+    found, size = [], 0
+    for key, row in scan(txn, owner.key, low):
+        if expired(row, txn.now):
+            continue
+        record = v1.Record(key=key, value=codec.decompress(row), version=row.version)
+        entry = v1.Entry(record=v1.ArchivedRecord(record=record))
+        if row.expires:
+            times.assign(entry.record.record.expires_at, row.expires)
+            times.assign(entry.record.ttl, row.ttl)
+        found.append(entry)
+        size += len(record.value)
+        if size > PAGE_BYTES or len(found) == STEP:
+            break
+    return found
+
+
+async def shared_owners(store: Store, namespace: str) -> list[Owner]:
+    """The namespace, and each user and app that owns something, some of them several times."""
+
+    def next_owner(txn: Reader, table: bytes, kind: bytes, low: bytes) -> Owner | None:
+        pair = first(txn.scan(table + kind, low))
+        scope = pair and _SHARED_TABLES[table].FromString(pair[1]).scope
+        return None if scope is None else owners.resolve(txn, namespace, scope)
+
+    found = [Owner(namespace, keys.namespace_owner(namespace), v1.Scope(namespace=True))]
+    for table in _SHARED_TABLES:
+        for kind in keys.named_owners(namespace):
+            low: bytes | None = b""
+            while low is not None and (owner := await store.read(next_owner, table, kind, low)):
+                found.append(owner)
+                low = keys.past(owner.key.removeprefix(kind))
+                await asyncio.sleep(0)
+    return found
+
+
+def _moment(txn: Reader, owner: Owner, header: v1.Entry, own: dict[str, str]) -> Moment:
+    made = [
+        v1.Entry(reference=v1.ArchivedReference(artifact=row.artifact, at=row.at))
+        for _, row in references.of(txn, owner.key)
+    ]
+    return Moment(owner, header, own, made, any_under(txn, keys.record(owner.key)))

@@ -1,0 +1,71 @@
+"""GetArtifact and ListArtifacts."""
+
+from collections.abc import AsyncIterator
+
+from threadd import v1
+from threadd.common.errors import Error, InvalidInput, Reason, quoted
+from threadd.common.limits import PAGE_BYTES
+from threadd.daemon.core import artifacts, owners, paging
+from threadd.daemon.core.artifacts import references
+from threadd.daemon.core.store import Store
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader
+
+_PAGE_REFERENCES = 1024
+
+
+async def get(
+    store: Store, namespace: str, request: v1.GetArtifactRequest
+) -> AsyncIterator[v1.GetArtifactResponse]:
+    artifact = await store.read(_find, namespace, request)
+    yield v1.GetArtifactResponse(artifact=artifact)
+    try:
+        async for piece in store.engine.blobs.read(bytes.fromhex(artifact.sha256)):
+            yield v1.GetArtifactResponse(data=piece)
+    except Error as error:
+        # Bytes that went with their last reference meanwhile are no damage. Put again, the same
+        # bytes have another short code.
+        if error.reason == Reason.DAMAGED:
+            await store.read(artifacts.by_short_code, namespace, artifact.short_code)
+        raise
+
+
+def _find(txn: Reader, namespace: str, request: v1.GetArtifactRequest) -> v1.Artifact:
+    which = request.WhichOneof("artifact")
+    if which is None:
+        raise InvalidInput("choose the artifact by one of id, name and short_code")
+    if which == "short_code":
+        return artifacts.by_short_code(txn, namespace, request.short_code)
+    owner = owners.resolve(txn, namespace, request.scope)
+    if which == "id":
+        return artifacts.reach(txn, owner, request.id)
+    if (found := artifacts.find_by_name(txn, owner, request.name)) is None:
+        raise artifacts.not_found(f"the name {quoted(request.name)}")
+    return found
+
+
+async def list_references(
+    store: Store, namespace: str, request: v1.ListArtifactsRequest
+) -> AsyncIterator[v1.ListArtifactsResponse]:
+    def next_page(txn: Reader, token: str) -> v1.ListArtifactsResponse:
+        owner = owners.resolve(txn, namespace, request.scope).key
+        low = b""
+        if token:
+            listed, low = paging.unpack(token, "a", 2)
+            if listed != owner or len(low) != 8 + keys.ID_BYTES:
+                raise paging.foreign()
+        page, size = v1.ListArtifactsResponse(), 0
+        for rest, row in references.of(txn, owner, low):
+            if size >= PAGE_BYTES or len(page.artifacts) >= _PAGE_REFERENCES:
+                page.resume_token = paging.pack("a", owner, rest)
+                break
+            size += row.ByteSize()
+            page.artifacts.append(row.artifact)
+        return page
+
+    token = request.resume_token
+    while True:
+        page = await store.read(next_page, token)
+        yield page
+        if not (token := page.resume_token):
+            return

@@ -1,0 +1,1 @@
+"""Context: a thread as the request for a model, within a budget."""

@@ -1,0 +1,1 @@
+"""Garbage collection: freeing what was deleted, what has expired, and what crashes left."""

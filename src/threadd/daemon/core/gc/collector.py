@@ -1,0 +1,170 @@
+"""Freeing the turns, records and blobs that nothing holds any more, in bounded steps."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Collection, Iterator
+from itertools import islice
+from typing import TypeVar
+
+from threadd import v1
+from threadd.common.limits import MIB
+from threadd.daemon.core import artifacts, changelog, peers, records
+from threadd.daemon.core.state import trie
+from threadd.daemon.core.store import Store
+from threadd.daemon.core.turns import history
+from threadd.daemon.crashpoints import crash_point
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader, Writer, any_under, first
+from threadd.daemon.storage.rows_pb2 import Change, SegmentRow, TurnRow
+
+T = TypeVar("T")
+
+# One step's work, counted in turns. A large turn or a segment counts for several.
+_STEP = 250
+_BYTES_PER_UNIT = 4 * MIB // _STEP
+_SEGMENT_UNITS = 4
+_LOOSE_AT_ONCE = 4096
+
+
+def has_work(txn: Reader) -> bool:
+    tables = (keys.LOOSE_SEGMENT, keys.LOOSE_RECORDS, keys.LOOSE_BLOB)
+    return any(any_under(txn, table) for table in tables)
+
+
+async def collect(store: Store) -> None:
+    """Free all that can be freed now. What a reader has pinned stays for a later call.
+
+    So may what comes loose meanwhile, or busy writers would keep this from ever returning.
+    """
+    async with store.collecting:
+        await _collect_segments(store)
+        while await store.read(any_under, keys.LOOSE_RECORDS):
+            await _paced(store.write(_free_records))
+        while not store.backups and (blobs := await _ripe(store, keys.LOOSE_BLOB)):
+            for sha256 in blobs:
+                await discard_if_unused(store, sha256)
+            if len(blobs) < _LOOSE_AT_ONCE:
+                break
+
+
+async def _collect_segments(store: Store) -> None:
+    pinned = store.pins.values()
+    while segments := await _ripe(store, keys.LOOSE_SEGMENT):
+        is_all = len(segments) < _LOOSE_AT_ONCE
+        while segments:
+            segments = await _paced(store.write(_step, segments, pinned))
+            crash_point("while_freeing")
+        if is_all:
+            return
+
+
+async def _paced(step: Awaitable[T]) -> T:
+    """Rest as long as the step worked. A call needs several turns of the loop, not just one."""
+    began = time.thread_time()
+    result = await step
+    await asyncio.sleep(max(time.thread_time() - began, 0.001))
+    return result
+
+
+async def discard_if_unused(store: Store, sha256: bytes) -> None:
+    """Commit first, unlink after: a crash in between leaves the note to try again."""
+    async with store.blob_lock(sha256):
+        if unused := not await store.read(any_under, keys.blob_uses(sha256)):
+            if store.backups:
+                return
+            crash_point("before_unlink")
+            await store.engine.blobs.discard(sha256)
+        await store.write(_forget_loose_blob, sha256, unused)
+
+
+async def _ripe(store: Store, table: bytes) -> list[bytes]:
+    """Some that are loose, once other daemons have had the time to tell of their pins."""
+
+    def unpinned(txn: Reader) -> list[bytes]:
+        loose = (rest for rest, _ in txn.scan(table) if rest not in store.pins.values())
+        return list(islice(loose, _LOOSE_AT_ONCE))
+
+    found = await store.read(unpinned)
+    if found and store.peers:
+        await asyncio.sleep(peers.GRACE_SECONDS)
+    return found
+
+
+def _forget_loose_blob(txn: Writer, sha256: bytes, discarded: bool) -> None:
+    # The use that spared it may have gone meanwhile.
+    if discarded or any_under(txn, keys.blob_uses(sha256)):
+        txn.delete(keys.loose_blob(sha256))
+
+
+def _free_records(txn: Writer) -> None:
+    budget = _STEP
+    while budget > 0 and (loose := first(txn.scan(keys.LOOSE_RECORDS))):
+        if (freed := records.drop(txn, loose[0], budget)) < budget:
+            txn.delete(keys.loose_records(loose[0]))
+        budget -= freed + 1
+
+
+def _step(txn: Writer, segments: list[bytes], pinned: Collection[bytes]) -> list[bytes]:
+    """Returns those that are left. It scans for none, or it would conflict with every Delete."""
+    budget, left = _STEP, segments.copy()
+    while budget > 0 and left:
+        segment = left.pop()
+        budget -= 1
+        if segment not in pinned and txn.get(keys.loose_segment(segment)) is not None:
+            row = history.load_segment(txn, segment)
+            budget = _trim(txn, row, segment, budget - _SEGMENT_UNITS)
+            if txn.get(keys.loose_segment(segment)) is not None:
+                left.append(segment)
+            elif row.parent and txn.get(keys.segment(segment)) is None:
+                left.append(row.parent)
+    return left
+
+
+def _trim(txn: Writer, row: SegmentRow, segment: bytes, budget: int) -> int:
+    """Free the segment's turns from its end down to the last that is held; return what is left."""
+    longest = first(txn.scan(keys.holds(segment), reverse=True))
+    needed = int.from_bytes(longest[0][:8]) if longest else row.base
+    freed = v1.Range()
+    doomed: list[tuple[int, TurnRow]] = []
+    is_all = True
+    for seq, value in _turns_above(txn, segment, needed):
+        if budget <= 0 and doomed:
+            is_all = False
+            break
+        doomed.append((seq, TurnRow.FromString(value)))
+        budget -= 1 + len(value) // _BYTES_PER_UNIT
+    for seq, turn in txn.ahead(doomed, lambda t, each: t.get(keys.state_mark(segment, each[0]))):
+        _free(txn, row, segment, seq, turn)
+        freed.first, freed.last = seq, freed.last or seq
+    if is_all:
+        txn.delete(keys.loose_segment(segment))
+        if longest is None:
+            _remove_segment(txn, row, segment)
+    if freed.last:
+        changelog.record(txn, Change(namespace=row.namespace, segment=segment, freed=freed))
+    return budget
+
+
+def _turns_above(txn: Reader, segment: bytes, above: int) -> Iterator[tuple[int, bytes]]:
+    """Newest first."""
+    if above < keys.TO_THE_END:
+        for seq, value in txn.scan(keys.turns(segment), keys.number(above + 1), reverse=True):
+            yield int.from_bytes(seq), value
+
+
+def _free(txn: Writer, row: SegmentRow, segment: bytes, seq: int, turn: TurnRow) -> None:
+    txn.delete(keys.turn(segment, seq))
+    if turn.id_hash:
+        txn.delete(keys.turn_id(row.root, turn.id_hash, keys.place(segment, seq)))
+    for artifact in turn.artifacts:
+        artifacts.stop_using_in_turn(txn, row, segment, seq, artifact)
+    if (mark := txn.get(keys.state_mark(segment, seq))) is not None:
+        txn.delete(keys.state_mark(segment, seq))
+        trie.release(txn, mark)
+
+
+def _remove_segment(txn: Writer, row: SegmentRow, segment: bytes) -> None:
+    txn.delete(keys.segment(segment))
+    if row.parent:
+        txn.delete(keys.hold(row.parent, row.base, segment))
+        txn.put(keys.loose_segment(row.parent), b"")

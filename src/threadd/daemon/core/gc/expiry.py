@@ -1,0 +1,115 @@
+"""What happens with time: leases lapse, threads and records expire, and the log forgets."""
+
+import asyncio
+from itertools import islice
+
+from threadd.daemon.core import idempotency, threads, times
+from threadd.daemon.core.store import Store
+from threadd.daemon.core.threads import delete, fields, leases
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader, Writer, first
+from threadd.daemon.storage.rows_pb2 import Change, ThreadRow
+
+_SLICE = 200
+_LOG_SLICE = 2000
+
+
+async def fire_due(store: Store) -> float | None:
+    """Fire the timers that are due, and return the seconds until the next, if one is set."""
+    while (wait := await store.read(_seconds_to_next)) is not None and wait <= 0:
+        await store.write(_fire, await store.read(_due))
+    return wait
+
+
+async def expire_by_default(store: Store, seconds: float) -> float:
+    """Delete the idle threads that have no ttl of their own; return the seconds until the next."""
+    ttl = int(seconds * times.SECOND)
+
+    def left(thread: ThreadRow, now: int) -> int:
+        if thread.info.HasField("ttl"):
+            return ttl
+        return max(thread.touched + ttl, thread.lease.expires) - now
+
+    def look(txn: Reader, low: bytes) -> list[tuple[bytes, int]]:
+        rows = islice(txn.scan(keys.THREAD, low), _SLICE)
+        return [(uid, left(ThreadRow.FromString(row), txn.now)) for uid, row in rows]
+
+    def expire(txn: Writer, uids: list[bytes]) -> None:
+        for uid in txn.ahead(uids, lambda txn, uid: expire(txn, [uid])):
+            if (thread := threads.by_uid(txn, uid)) is not None and left(thread, txn.now) <= 0:
+                delete.remove(txn, thread, expired=True)
+
+    low, soonest = b"", ttl
+    while found := await store.read(look, low):
+        if due := [uid for uid, wait in found if wait <= 0]:
+            await store.write(expire, due)
+        soonest = min(soonest, *(wait if wait > 0 else ttl for _, wait in found))
+        low = keys.after(found[-1][0])
+        await asyncio.sleep(0)
+    return soonest / times.SECOND
+
+
+async def trim_log(store: Store) -> None:
+    def last_expired(txn: Reader) -> int:
+        cutoff, upto = txn.now - int(store.log_seconds * times.SECOND), 0
+        floor = txn.log_floor()
+        for limit in (1, _LOG_SLICE):
+            for entry in txn.read_log(floor, limit):
+                if Change.FromString(entry.payload).time > cutoff:
+                    return upto
+                upto = entry.position
+        return upto
+
+    while upto := await store.read(last_expired):
+        await store.write(_trim, upto)
+
+
+async def trim_log_upto(store: Store, position: int) -> None:
+    def next_cut(txn: Reader) -> int:
+        entries = txn.read_log(txn.log_floor(), _LOG_SLICE)
+        return max((entry.position for entry in entries if entry.position <= position), default=0)
+
+    while upto := await store.read(next_cut):
+        await store.write(_trim, upto)
+
+
+async def forget_old_replies(store: Store) -> None:
+    low: bytes | None = b""
+    while low is not None:
+        old, low = await store.read(idempotency.find_old, low)
+        await (store.write(idempotency.forget, old) if old else asyncio.sleep(0))
+
+
+def _trim(txn: Writer, upto: int) -> None:
+    txn.trim_log(upto)
+
+
+def _seconds_to_next(txn: Reader) -> float | None:
+    soonest = first(txn.scan(keys.TIMER))
+    return None if soonest is None else (int.from_bytes(soonest[0][:8]) - txn.now) / times.SECOND
+
+
+def _due(txn: Reader) -> list[bytes]:
+    return [rest for rest, _ in islice(txn.scan(keys.TIMER, high=keys.number(txn.now + 1)), _SLICE)]
+
+
+def _fire(txn: Writer, due: list[bytes]) -> None:
+    """It scans for none, or it would hold up every lease."""
+    for rest in txn.ahead(due, lambda txn, rest: txn.get(keys.TIMER + rest)):
+        if txn.get(keys.TIMER + rest) is None:
+            continue
+        txn.delete(keys.TIMER + rest)
+        subject, purpose = rest[8:-1], rest[-1:]
+        if purpose == keys.RECORD_TIMER:
+            txn.delete(keys.RECORD + subject)
+            continue
+        if (thread := threads.by_uid(txn, subject)) is None:
+            continue
+        if purpose == keys.LEASE_TIMER:
+            leases.end(txn, thread, "lapsed")
+        else:
+            fields.schedule_expiry(txn, thread)
+            if thread.expiry_timer <= txn.now:
+                delete.remove(txn, thread, expired=True)
+                continue
+        threads.save(txn, thread)

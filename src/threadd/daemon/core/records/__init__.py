@@ -1,0 +1,14 @@
+"""Records: an owner's opaque values under ordered keys."""
+
+from threadd.daemon.core.records.rows import (
+    KEY_BYTES,
+    bounds,
+    check_key,
+    copy,
+    drop,
+    expired,
+    live,
+    replace,
+    scan,
+    write_records,
+)

@@ -1,0 +1,146 @@
+"""A thread's own state, as a persistent hash trie.
+
+Nodes are named by their content and counted, so a version of the state is one 16-byte root:
+marking it at a turn, or handing it to a fork, copies nothing. The empty root is b"".
+"""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+
+from threadd.common.errors import Reason, failure
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader, Writer
+from threadd.daemon.storage.rows_pb2 import StateEntry, StateNode
+
+_WAYS = 16
+_LEAF_ENTRIES = 16
+# A longer value gets a node of its own, so that a change to its neighbour does not copy it.
+_INLINE_CHARACTERS = 128
+
+
+def get(txn: Reader, root: bytes, key: str) -> str | None:
+    depth = 0
+    while root:
+        node = load(txn, root)
+        if not node.children:
+            return next((_value(txn, entry) for entry in node.entries if entry.key == key), None)
+        root = node.children[_way(key, depth)]
+        depth += 1
+    return None
+
+
+def items(txn: Reader, root: bytes) -> Iterator[tuple[str, str]]:
+    return ((entry.key, _value(txn, entry)) for entry in _entries(txn, root))
+
+
+def differing_keys(txn: Reader, left: bytes, right: bytes) -> list[str]:
+    if left == right:
+        return []
+    one, other = ({(e.key, e.value, e.node) for e in _entries(txn, r)} for r in (left, right))
+    return sorted({key for key, _, _ in one ^ other})
+
+
+def changed(txn: Writer, root: bytes, changes: Mapping[str, str | None]) -> bytes:
+    """The root with keys set, or for None deleted. The caller must `retain` it, or `swap`."""
+    return _changed(txn, root, changes, 0) if changes else root
+
+
+def swap(txn: Writer, old: bytes, new: bytes) -> bytes:
+    """Move one count from `old` to `new`, and return `new`."""
+    if old != new:
+        retain(txn, new)
+        release(txn, old)
+    return new
+
+
+def retain(txn: Writer, node: bytes) -> None:
+    if node:
+        txn.put(keys.state_count(node), keys.number(count(txn, node) + 1))
+
+
+def release(txn: Writer, node: bytes) -> None:
+    if not node:
+        return
+    if left := count(txn, node) - 1:
+        txn.put(keys.state_count(node), keys.number(left))
+        return
+    for child in pointers(load(txn, node)):
+        release(txn, child)
+    txn.delete(keys.state_count(node))
+    txn.delete(keys.state_node(node))
+
+
+def count(txn: Reader, node: bytes) -> int:
+    return int.from_bytes(txn.get(keys.state_count(node)) or b"")
+
+
+def load(txn: Reader, node: bytes) -> StateNode:
+    if (value := txn.get(keys.state_node(node))) is None:
+        raise failure(Reason.DAMAGED, "part of a thread's state is missing; run `threadd verify`")
+    return StateNode.FromString(value)
+
+
+def pointers(node: StateNode) -> list[bytes]:
+    return [child for child in (*node.children, *(e.node for e in node.entries)) if child]
+
+
+def name_of(serialized: bytes) -> bytes:
+    return hashlib.sha256(serialized).digest()[: keys.ID_BYTES]
+
+
+def _entries(txn: Reader, root: bytes) -> Iterator[StateEntry]:
+    if root:
+        node = load(txn, root)
+        yield from node.entries
+        for child in node.children:
+            yield from _entries(txn, child)
+
+
+def _value(txn: Reader, entry: StateEntry) -> str:
+    return load(txn, entry.node).value if entry.node else entry.value
+
+
+def _way(key: str, depth: int) -> int:
+    return int(keys.digest(key).hex()[depth], _WAYS)
+
+
+def _changed(txn: Writer, root: bytes, changes: Mapping[str, str | None], depth: int) -> bytes:
+    node = load(txn, root) if root else StateNode()
+    if node.children:
+        ways: dict[int, dict[str, str | None]] = {}
+        for key, value in changes.items():
+            ways.setdefault(_way(key, depth), {})[key] = value
+        for way, below in ways.items():
+            node.children[way] = _changed(txn, node.children[way], below, depth + 1)
+        return _intern(txn, node) if any(node.children) else b""
+    entries = [entry for entry in node.entries if entry.key not in changes]
+    entries += [_entry(txn, key, value) for key, value in changes.items() if value is not None]
+    return _build(txn, entries, depth)
+
+
+def _build(txn: Writer, entries: list[StateEntry], depth: int) -> bytes:
+    if not entries:
+        return b""
+    if len(entries) <= _LEAF_ENTRIES:
+        return _intern(txn, StateNode(entries=sorted(entries, key=lambda entry: entry.key)))
+    ways: list[list[StateEntry]] = [[] for _ in range(_WAYS)]
+    for entry in entries:
+        ways[_way(entry.key, depth)].append(entry)
+    return _intern(txn, StateNode(children=[_build(txn, way, depth + 1) for way in ways]))
+
+
+def _entry(txn: Writer, key: str, value: str) -> StateEntry:
+    if len(value) <= _INLINE_CHARACTERS:
+        return StateEntry(key=key, value=value)
+    return StateEntry(key=key, node=_intern(txn, StateNode(value=value)))
+
+
+def _intern(txn: Writer, node: StateNode) -> bytes:
+    serialized = node.SerializeToString()
+    name = name_of(serialized)
+    if txn.get(keys.state_count(name)) is None:
+        txn.put(keys.state_node(name), serialized)
+        txn.put(keys.state_count(name), keys.number(0))
+        for child in pointers(node):
+            retain(txn, child)
+    return name

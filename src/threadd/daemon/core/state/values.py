@@ -1,0 +1,164 @@
+"""State: JSON values by key, each key routed to its owner by its prefix."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from threadd import v1
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput, Reason, failure, quoted
+from threadd.common.limits import Limits, check_name
+from threadd.daemon.core import changelog, owners, threads
+from threadd.daemon.core.call import Call, Step
+from threadd.daemon.core.owners import Owner
+from threadd.daemon.core.state import trie
+from threadd.daemon.core.turns import history
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader, Writer, first
+from threadd.daemon.storage.rows_pb2 import Change, SharedStateRow, ThreadRow
+
+USER, APP, TEMP = "user:", "app:", "temp:"
+
+
+def checked(values: Mapping[str, str], limits: Limits, field: str) -> dict[str, str]:
+    """The values that are to be stored."""
+    for key, value in values.items():
+        subject = f"{field}[{quoted(key)}]"
+        check_name(key, f"a key of {field}")
+        limits.check("max_state_value_bytes", len(value.encode()), subject)
+        jsontext.loads(value, subject, limits.max_json_depth)
+    return {key: value for key, value in values.items() if not key.startswith(TEMP)}
+
+
+def get_state(txn: Reader, call: Call, request: v1.GetStateRequest) -> v1.GetStateResponse:
+    owner = owners.resolve(txn, call.namespace, request.scope)
+    pairs = ((k, get(txn, owner, k)) for k in request.keys) if request.keys else _all(txn, owner)
+    response, size = v1.GetStateResponse(), 0
+    for key, value in pairs:
+        if value is not None:
+            size += len(key) + len(value)
+            call.limits.check("max_request_bytes", size, "the state, unless asked for by keys,")
+            response.values[key] = value
+    return response
+
+
+def set_state(call: Call, request: v1.SetStateRequest) -> Step[v1.SetStateResponse]:
+    wanted: dict[str, str | None] = dict(checked(request.values, call.limits, "values"))
+    for key in request.delete_keys:
+        if key in request.values:
+            raise InvalidInput(f"the key {quoted(key)} is in both values and delete_keys")
+        wanted[key] = None
+    expected = {
+        key: [jsontext.loads(text, f"expected[{quoted(key)}]", call.limits.max_json_depth)]
+        if text
+        else []
+        for key, text in request.expected.items()
+    }
+
+    def step(txn: Writer) -> v1.SetStateResponse:
+        owner = owners.resolve(txn, call.namespace, request.scope)
+        for key, value in expected.items():
+            text = get(txn, owner, key)
+            actual = [] if text is None else [jsontext.loads(text, key, len(text))]
+            if not jsontext.equal(actual, value):
+                problem = f"the state key {quoted(key)} does not hold the expected value"
+                raise failure(Reason.STATE_MISMATCH, f"{problem}; read it again", key=key)
+        changed_keys = apply(txn, owner, wanted)
+        report(txn, owner, changed_keys)
+        if changed_keys and owner.thread is not None:
+            threads.touch(txn, owner.thread)
+            threads.save(txn, owner.thread)
+        return v1.SetStateResponse(changed_keys=changed_keys)
+
+    return step
+
+
+def get(txn: Reader, through: Owner, key: str) -> str | None:
+    owner, key = _route(through, key)
+    if owner.thread is not None:
+        return trie.get(txn, owner.thread.state, key)
+    row = txn.get(keys.shared_state(owner.key, key))
+    return None if row is None else SharedStateRow.FromString(row).value
+
+
+def apply(txn: Writer, through: Owner, wanted: Mapping[str, str | None]) -> list[str]:
+    """Set keys, or for None delete them, and name those that changed. The caller saves a thread."""
+    changed_keys, own = [], {}
+    for key, value in sorted(wanted.items()):
+        if get(txn, through, key) == value:
+            continue
+        changed_keys.append(key)
+        owner, bare = _route(through, key)
+        if owner.thread is not None:
+            own[key] = value
+        elif value is None:
+            txn.delete(keys.shared_state(owner.key, bare))
+        else:
+            row = SharedStateRow(scope=owner.scope, key=bare, value=value)
+            txn.put(keys.shared_state(owner.key, bare), row.SerializeToString())
+    if (thread := through.thread) is not None:
+        thread.state = trie.swap(txn, thread.state, trie.changed(txn, thread.state, own))
+    return changed_keys
+
+
+def report(txn: Writer, through: Owner, changed_keys: Iterable[str]) -> None:
+    if names := sorted(set(changed_keys)):
+        thread = through.thread
+        change = Change(namespace=through.namespace) if thread is None else changelog.about(thread)
+        change.event.state_changed.scope.CopyFrom(through.scope)
+        change.event.state_changed.keys.extend(names)
+        changelog.record(txn, change)
+
+
+def mark(txn: Writer, thread: ThreadRow, seq: int) -> None:
+    """Remember the state just before turn `seq`, unless an earlier mark in the tip says it."""
+    if thread.state != thread.marked_state:
+        trie.retain(txn, thread.state)
+        txn.put(keys.state_mark(thread.tip, seq), thread.state)
+        thread.marked_state = thread.state
+
+
+def marked(txn: Reader, segment: bytes, seq: int) -> bytes:
+    """The root of the state just before the turn."""
+    newest = first(txn.scan(keys.state_marks(segment), high=keys.number(seq + 1), reverse=True))
+    return newest[1] if newest else b""
+
+
+def at(txn: Writer, thread: ThreadRow, length: int, without: Iterable[str] = ()) -> bytes:
+    """The root of the thread's own state just before turn `length` + 1, for `state_trie.swap`."""
+    root, dropped = thread.state, set(without)
+    if length < thread.info.turn_count:
+        root = marked(txn, history.segment_at(txn, thread.tip, length + 1), length + 1)
+        dropped.update(key for key, upto in thread.dropped_keys.items() if length < upto)
+    present = [key for key in dropped if trie.get(txn, root, key) is not None]
+    return trie.changed(txn, root, dict.fromkeys(present))
+
+
+def shared_rows(txn: Reader, owner_prefix: bytes) -> Iterator[tuple[bytes, SharedStateRow]]:
+    prefix = keys.shared_state(owner_prefix)
+    return ((prefix + rest, SharedStateRow.FromString(row)) for rest, row in txn.scan(prefix))
+
+
+def _all(txn: Reader, owner: Owner) -> Iterator[tuple[str, str]]:
+    if owner.thread is None:
+        yield from ((row.key, row.value) for _, row in shared_rows(txn, owner.key))
+        return
+    yield from trie.items(txn, owner.thread.state)
+    for prefix in (USER, APP):
+        shared, _ = _route(owner, prefix)
+        yield from ((prefix + key, value) for key, value in _all(txn, shared))
+
+
+def _route(through: Owner, key: str) -> tuple[Owner, str]:
+    """Whose key it is, and its name there."""
+    if not key.startswith((USER, APP)):
+        return through, key
+    kind, scope = through.scope.WhichOneof("owner"), through.scope
+    names = scope.user if through.thread is None else through.thread.info
+    if key.startswith(USER) and kind in ("thread_id", "user"):
+        return owners.of_user(through.namespace, names.app, names.user), key.removeprefix(USER)
+    if key.startswith(APP) and kind != "namespace":
+        app = scope.app if kind == "app" else names.app
+        return owners.of_app(through.namespace, app), key.removeprefix(APP)
+    raise InvalidInput(
+        f"the key {quoted(key)} cannot be reached through the {kind} scope; use a thread's,"
+        " or that of its owner"
+    )

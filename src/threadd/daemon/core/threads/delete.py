@@ -1,0 +1,83 @@
+"""Delete and Erase. A thread goes at once; the collector frees its turns and records later."""
+
+from threadd import v1
+from threadd.common.errors import InvalidInput
+from threadd.daemon.core import changelog, owners, records, state, threads
+from threadd.daemon.core.artifacts import references
+from threadd.daemon.core.call import Call, Step
+from threadd.daemon.core.state import trie
+from threadd.daemon.core.threads import fields, leases, lineage
+from threadd.daemon.core.turns import segments
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Writer, any_under
+from threadd.daemon.storage.rows_pb2 import ThreadRow
+
+
+def delete(call: Call, request: v1.DeleteRequest) -> Step[v1.DeleteResponse]:
+    if not request.thread_id:
+        raise threads.not_found(request.thread_id)
+
+    def step(txn: Writer) -> v1.DeleteResponse:
+        thread = threads.find(txn, call.namespace, request.thread_id)
+        if thread is not None:
+            if not request.force:
+                leases.check_fence(thread, request.lease_token, txn.now)
+            remove(txn, thread)
+        return v1.DeleteResponse(existed=thread is not None)
+
+    return step
+
+
+def erase(call: Call, request: v1.EraseRequest) -> Step[v1.EraseResponse]:
+    if not request.HasField("user"):
+        raise InvalidInput("user is missing; name the user whose data is to go")
+    namespace, user = call.namespace, request.user
+    app = request.app if request.HasField("app") else None
+    index = (
+        keys.term(namespace, keys.USER, keys.digest(user))
+        if user
+        else keys.order(namespace, keys.BY_CREATED)
+    )
+
+    def remove_if_theirs(txn: Writer, uid: bytes) -> bool:
+        thread = threads.indexed(txn, uid)
+        if theirs := thread.info.user == user and app in (None, thread.info.app):
+            remove(txn, thread)
+        return theirs
+
+    def step(txn: Writer) -> v1.EraseResponse:
+        response = v1.EraseResponse()
+        uids = [place[keys.RANK_BYTES :] for place, _ in txn.scan(index)]
+        for uid in txn.ahead(uids, remove_if_theirs):
+            response.threads += remove_if_theirs(txn, uid)
+        owner_prefix = keys.user_owner(namespace, user, app)
+        keys_by_app: dict[str, list[str]] = {}
+        for key, row in list(state.shared_rows(txn, owner_prefix)):
+            txn.delete(key)
+            keys_by_app.setdefault(row.scope.user.app, []).append(row.key)
+            response.state_keys += 1
+        for name, state_keys in keys_by_app.items():
+            state.report(txn, owners.of_user(namespace, name, user), state_keys)
+        response.artifacts = references.drop_all(txn, namespace, owner_prefix)
+        response.records = records.drop(txn, owner_prefix)
+        return response
+
+    return step
+
+
+def remove(txn: Writer, thread: ThreadRow, *, expired: bool = False) -> None:
+    txn.delete(keys.thread(thread.uid))
+    txn.delete(keys.thread_id(thread.namespace, keys.digest(thread.info.id)))
+    threads.reindex(txn, threads.order_keys(thread) | threads.term_keys(thread), set())
+    segments.let_go(txn, thread)
+    trie.release(txn, thread.state)
+    owner = keys.thread_owner(thread.uid)
+    references.drop_all(txn, thread.namespace, owner)
+    if any_under(txn, keys.record(owner)):
+        txn.put(keys.loose_records(owner), b"")
+    leases.cancel_timer(txn, thread)
+    fields.cancel_expiry(txn, thread)
+    lineage.leave(txn, thread)
+    change = changelog.about(thread)
+    change.event.deleted.expired = expired
+    changelog.record(txn, change)

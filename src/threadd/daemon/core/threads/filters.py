@@ -1,0 +1,59 @@
+"""The filter that List and Search share."""
+
+from collections.abc import Callable
+
+from threadd import v1
+from threadd.daemon.core import times
+
+Test = Callable[[v1.Thread], bool]
+
+_EXACT_FIELDS = ("provider", "cwd", "app", "user", "archived")
+
+
+def compile_filter(wanted: v1.Filter) -> Test:
+    """A function that says whether a thread passes. `threads.terms` gives the filter's indexes."""
+    tests = [
+        _equals(name, getattr(wanted, name)) for name in _EXACT_FIELDS if wanted.HasField(name)
+    ]
+    for name in ("created", "updated"):
+        low, high = time_range(wanted, name)
+        if low is not None or high is not None:
+            tests.append(_between(f"{name}_at", low, high))
+    if tags := set(wanted.tags):
+        tests.append(lambda thread: tags.issubset(thread.tags))
+    if pairs := dict(wanted.metadata):
+        tests.append(lambda thread: all(thread.metadata.get(k) == v for k, v in pairs.items()))
+    if wanted.contains or wanted.cwd_contains:
+        tests.append(_contains(wanted.contains.casefold(), wanted.cwd_contains.casefold()))
+    return tests[0] if len(tests) == 1 else lambda thread: all(test(thread) for test in tests)
+
+
+def time_range(wanted: v1.Filter, name: str) -> tuple[int | None, int | None]:
+    """The bounds on `created` or `updated`: from the first, up to but not including the second."""
+    low, high = f"{name}_after", f"{name}_before"
+    return (
+        times.optional(wanted, low, f"filter.{low}"),
+        times.optional(wanted, high, f"filter.{high}"),
+    )
+
+
+def _equals(name: str, value: object) -> Test:
+    return lambda thread: bool(getattr(thread, name) == value)
+
+
+def _between(name: str, low: int | None, high: int | None) -> Test:
+    def test(thread: v1.Thread) -> bool:
+        time = times.nanos(getattr(thread, name))
+        return (low is None or time >= low) and (high is None or time < high)
+
+    return test
+
+
+def _contains(text: str, in_cwd: str) -> Test:
+    def test(thread: v1.Thread) -> bool:
+        if (in_cwd or text) in thread.cwd.casefold():
+            return True
+        fields = (thread.id, thread.title, thread.first_message, thread.summary)
+        return bool(text) and any(text in field.casefold() for field in fields)
+
+    return test

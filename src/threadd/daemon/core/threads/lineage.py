@@ -1,0 +1,98 @@
+"""Who was forked from whom. A deleted thread leaves a marker while it has descendants."""
+
+from threadd import v1
+from threadd.common.errors import InvalidInput, quoted
+from threadd.common.limits import check_name
+from threadd.daemon.core import threads
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader, Writer, any_under
+from threadd.daemon.storage.rows_pb2 import AncestorRow, ThreadRow
+
+STORED_COPY, LIVE_SNAPSHOT = "stored_copy", "live_snapshot"
+_DEEPEST_IMPORT = 2**53
+
+
+def check_origin(mode: str, initiator: v1.Initiator) -> None:
+    if mode not in ("", STORED_COPY, LIVE_SNAPSHOT):
+        raise InvalidInput(f"mode is {quoted(mode)}; give {STORED_COPY} or {LIVE_SNAPSHOT}")
+    for field, text in initiator.ListFields():
+        check_name(text, f"initiator.{field.name}")
+
+
+def check_imported(lineage: v1.Lineage) -> None:
+    check_origin(lineage.mode, lineage.initiator)
+    check_name(lineage.source_id, "lineage.source_id")
+    check_name(lineage.root_id, "lineage.root_id")
+    if not lineage.source_id:
+        raise InvalidInput("lineage.source_id is empty; name the thread that was forked")
+    if lineage.depth > _DEEPEST_IMPORT:
+        raise InvalidInput(f"lineage.depth is {lineage.depth}, more than any line of forks")
+
+
+def join(txn: Writer, fork: ThreadRow, source: v1.Thread) -> None:
+    """Complete the fork's lineage from its source, and list it among the source's forks."""
+    lineage = fork.info.lineage
+    lineage.source_id, lineage.source_uid = source.id, source.uid
+    lineage.root_id = source.lineage.root_id or source.id
+    lineage.root_uid = source.lineage.root_uid or source.uid
+    lineage.depth = source.lineage.depth + 1
+    lineage.mode = lineage.mode or STORED_COPY
+    txn.put(keys.fork(bytes.fromhex(source.uid), fork.uid), b"")
+
+
+def adopt(txn: Writer, thread: ThreadRow, imported: v1.Lineage) -> None:
+    """Give a new thread the lineage that an importer knows by ids."""
+    source = _known_or_stand_in(txn, thread.namespace, imported.source_id)
+    if not source.version:
+        marker = AncestorRow(id=source.id, namespace=thread.namespace)
+        txn.put(keys.ancestor(bytes.fromhex(source.uid)), marker.SerializeToString())
+    lineage = thread.info.lineage
+    lineage.CopyFrom(imported)
+    join(txn, thread, source)
+    lineage.depth = imported.depth or lineage.depth
+    if imported.root_id not in ("", lineage.root_id):
+        root = _known_or_stand_in(txn, thread.namespace, imported.root_id)
+        lineage.root_id, lineage.root_uid = root.id, root.uid
+
+
+def leave(txn: Writer, thread: ThreadRow) -> None:
+    """Account for a deleted thread, and drop the markers that only it needed."""
+    uid, lineage = thread.uid, thread.info.lineage
+    if any_under(txn, keys.fork(uid)):
+        marker = AncestorRow(id=thread.info.id, namespace=thread.namespace)
+        if lineage.source_uid:
+            marker.lineage.CopyFrom(lineage)
+        txn.put(keys.ancestor(uid), marker.SerializeToString())
+        return
+    while source := bytes.fromhex(lineage.source_uid):
+        txn.delete(keys.fork(source, uid))
+        value = txn.get(keys.ancestor(source))
+        if value is None or any_under(txn, keys.fork(source)):
+            return
+        txn.delete(keys.ancestor(source))
+        uid, lineage = source, AncestorRow.FromString(value).lineage
+
+
+def relative(txn: Reader, namespace: str, uid: bytes) -> v1.Relative | None:
+    known: v1.Thread | AncestorRow
+    found = v1.Relative(uid=uid.hex())
+    if (thread := threads.by_uid(txn, uid)) is not None:
+        known, its_namespace = threads.describe(thread, txn.now, found.thread), thread.namespace
+    elif (value := txn.get(keys.ancestor(uid))) is not None:
+        known = AncestorRow.FromString(value)
+        its_namespace = known.namespace
+    else:
+        return None
+    if its_namespace != namespace:
+        return None
+    found.id = known.id
+    if known.HasField("lineage"):
+        found.lineage.CopyFrom(known.lineage)
+    return found
+
+
+def _known_or_stand_in(txn: Reader, namespace: str, thread_id: str) -> v1.Thread:
+    if (thread := threads.find(txn, namespace, thread_id)) is not None:
+        return thread.info
+    # Derived from the id, so that forks of one absent source are siblings.
+    return v1.Thread(id=thread_id, uid=keys.digest(keys.space(namespace).hex() + thread_id).hex())

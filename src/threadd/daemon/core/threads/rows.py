@@ -1,0 +1,154 @@
+"""Thread rows, and the indexes that follow them."""
+
+import re
+from collections.abc import Callable
+from itertools import islice
+
+from threadd import v1
+from threadd.common.errors import Error, InvalidInput, Reason, failure, quoted
+from threadd.daemon.core import times
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader, Writer
+from threadd.daemon.storage.rows_pb2 import ThreadRow
+
+FINGERPRINT_BYTES = 5
+_FINGERPRINT = re.compile(f"[0-9a-f]{{{2 * FINGERPRINT_BYTES}}}")
+
+# The text fields that List can match exactly. An empty value is not indexed.
+INDEXED_FIELDS = {"app": keys.APP, "user": keys.USER, "cwd": keys.CWD, "provider": keys.PROVIDER}
+_SORT_VALUES: dict[bytes, Callable[[v1.Thread], int]] = {
+    keys.BY_UPDATED: lambda info: times.nanos(info.updated_at),
+    keys.BY_CREATED: lambda info: times.nanos(info.created_at),
+    keys.BY_MESSAGE_COUNT: lambda info: info.message_count,
+}
+
+
+def by_uid(txn: Reader, uid: bytes) -> ThreadRow | None:
+    value = txn.get(keys.thread(uid))
+    return None if value is None else ThreadRow.FromString(value)
+
+
+def find(txn: Reader, namespace: str, thread_id: str) -> ThreadRow | None:
+    uid = txn.get(keys.thread_id(namespace, keys.digest(thread_id)))
+    return None if uid is None else by_uid(txn, uid)
+
+
+def load(txn: Reader, namespace: str, thread_id: str, field: str = "thread_id") -> ThreadRow:
+    if (row := find(txn, namespace, thread_id)) is None:
+        raise not_found(thread_id, field)
+    return row
+
+
+def indexed(txn: Reader, uid: bytes) -> ThreadRow:
+    """The thread that an index points to."""
+    if (row := by_uid(txn, uid)) is None:
+        raise failure(
+            Reason.DAMAGED, f"an index names the missing thread {uid.hex()}; run `threadd verify`"
+        )
+    return row
+
+
+def load_by_id_or_fingerprint(txn: Reader, namespace: str, name: str) -> ThreadRow:
+    if (row := find(txn, namespace, name)) is not None:
+        return row
+    if _FINGERPRINT.fullmatch(name):
+        pairs = list(islice(txn.scan(keys.thread_id(namespace, bytes.fromhex(name))), 2))
+        if len(pairs) > 1:
+            raise InvalidInput(f"several threads have the fingerprint {name}; give the id")
+        if pairs:
+            return indexed(txn, pairs[0][1])
+    raise not_found(name)
+
+
+def not_found(thread_id: str, field: str = "thread_id") -> Error:
+    if not thread_id:
+        return InvalidInput(f"{field} is empty; name a thread")
+    return failure(Reason.THREAD_NOT_FOUND, f"there is no thread {quoted(thread_id)}")
+
+
+def head(row: ThreadRow) -> str:
+    return head_of(row.uid, row.revision)
+
+
+def head_of(uid: bytes, revision: int) -> str:
+    return f"{uid.hex()}.{revision}"
+
+
+def check_head(row: ThreadRow, expected: str) -> None:
+    if expected and expected != head(row):
+        raise failure(
+            Reason.HEAD_MOVED,
+            f"the history of thread {quoted(row.info.id)} has changed since expected_head;"
+            " read it again",
+            head=head(row),
+        )
+
+
+def describe(row: ThreadRow, now: int, into: v1.Thread | None = None) -> v1.Thread:
+    """The thread as callers see it."""
+    thread = v1.Thread() if into is None else into
+    thread.CopyFrom(row.info)
+    thread.head = head(row)
+    thread.is_running = row.lease.expires > now
+    return thread
+
+
+def touch(txn: Writer, row: ThreadRow, updated: int | None = None) -> None:
+    """Count a write to the history, fields or state. Importers choose `updated`."""
+    info = row.info
+    info.version += 1
+    row.touched = txn.now
+    if updated is None:
+        # It rises even if the clock was set back, but not past the last time there is.
+        updated = max(txn.now, min(times.nanos(info.updated_at) + 1, times.LAST))
+    times.assign(info.updated_at, updated)
+
+
+def save(txn: Writer, row: ThreadRow) -> None:
+    """Write the row and move it in the sort orders. Changed fields also need `reindex`."""
+    old = by_uid(txn, row.uid)
+    txn.put(keys.thread(row.uid), row.SerializeToString())
+    if old is None:
+        return reindex(txn, set(), order_keys(row))
+    for sort, value_of in _SORT_VALUES.items():
+        if (before := value_of(old.info)) != (after := value_of(row.info)):
+            order = keys.order(row.namespace, sort)
+            txn.delete(order + keys.rank(before) + row.uid)
+            txn.put(order + keys.rank(after) + row.uid, b"")
+
+
+def keep_alive(txn: Writer, row: ThreadRow) -> None:
+    """Start the ttl again of a row that has no other change, and so keeps its places."""
+    row.touched = txn.now
+    txn.put(keys.thread(row.uid), row.SerializeToString())
+
+
+def reindex(txn: Writer, before: set[bytes], after: set[bytes]) -> None:
+    for key in before - after:
+        txn.delete(key)
+    for key in after - before:
+        txn.put(key, b"")
+
+
+def place(row: ThreadRow, sort: bytes) -> bytes:
+    """Where the thread stands in a sort order."""
+    return keys.rank(_SORT_VALUES[sort](row.info)) + row.uid
+
+
+def order_keys(row: ThreadRow) -> set[bytes]:
+    return {keys.order(row.namespace, sort, place(row, sort)) for sort in _SORT_VALUES}
+
+
+def terms(namespace: str, fields: v1.Thread | v1.Filter) -> list[bytes]:
+    """The index prefixes under which threads with these fields are found."""
+    found = [keys.metadata_term(namespace, *pair) for pair in fields.metadata.items()]
+    found += [keys.term(namespace, keys.TAG, keys.digest(tag)) for tag in fields.tags]
+    for name, field in INDEXED_FIELDS.items():
+        if value := getattr(fields, name):
+            found.append(keys.term(namespace, field, keys.digest(value)))
+    return found
+
+
+def term_keys(row: ThreadRow) -> set[bytes]:
+    created = place(row, keys.BY_CREATED)
+    return {term + created for term in terms(row.namespace, row.info)}

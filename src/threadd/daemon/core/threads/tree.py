@@ -1,0 +1,107 @@
+"""Lineage, Tree and Diff: how threads are related."""
+
+import asyncio
+from bisect import bisect_left
+from collections.abc import AsyncIterator
+
+from threadd import v1
+from threadd.common.errors import Reason, failure
+from threadd.common.limits import PAGE_BYTES
+from threadd.daemon.core import paging, threads
+from threadd.daemon.core.call import Call
+from threadd.daemon.core.store import Store
+from threadd.daemon.core.threads import lineage
+from threadd.daemon.core.turns import history
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader, first
+
+_PAGE_RELATIVES = 512
+
+
+def ancestors(txn: Reader, call: Call, request: v1.LineageRequest) -> v1.LineageResponse:
+    thread = threads.load(txn, call.namespace, request.thread_id)
+    uid = bytes.fromhex(thread.info.lineage.source_uid)
+    if request.resume_token:
+        asked_for, uid = paging.unpack(request.resume_token, "l", 2)
+        if asked_for != thread.uid:
+            raise paging.foreign()
+    response, size = v1.LineageResponse(), 0
+    while uid and size < PAGE_BYTES and len(response.ancestors) < _PAGE_RELATIVES:
+        ancestor = _relative(txn, call.namespace, uid)
+        response.ancestors.append(ancestor)
+        size += ancestor.ByteSize()
+        uid = bytes.fromhex(ancestor.lineage.source_uid)
+    if uid:
+        response.resume_token = paging.pack("l", thread.uid, uid)
+    return response
+
+
+async def tree(
+    store: Store, namespace: str, request: v1.TreeRequest
+) -> AsyncIterator[v1.TreeResponse]:
+    asked_for = keys.digest(request.thread_id)
+    # The walk needs no stack: its next step follows from a source and the last fork seen.
+    source = seen = b""
+    if request.resume_token:
+        token_for, source, seen = paging.unpack(request.resume_token, "t", 3)
+        if token_for != asked_for or len(source) != keys.ID_BYTES or len(seen) > keys.ID_BYTES:
+            raise paging.foreign()
+
+    def next_page(txn: Reader, source: bytes, seen: bytes) -> tuple[v1.TreeResponse, bytes, bytes]:
+        page, size = v1.TreeResponse(), 0
+        if not source:
+            source = _root(txn, namespace, request.thread_id)
+            page.relatives.append(_relative(txn, namespace, source))
+        else:
+            _relative(txn, namespace, source)
+        for _ in range(2 * _PAGE_RELATIVES):
+            if fork := first(txn.scan(keys.fork(source), keys.after(seen))):
+                source, seen = fork[0], b""
+                page.relatives.append(_relative(txn, namespace, source))
+                size += page.relatives[-1].ByteSize()
+            else:
+                above = _relative(txn, namespace, source).lineage.source_uid
+                source, seen = bytes.fromhex(above), source
+            if not source or size >= PAGE_BYTES:
+                break
+        if source:
+            page.resume_token = paging.pack("t", asked_for, source, seen)
+        return page, source, seen
+
+    while True:
+        page, source, seen = await store.read(next_page, source, seen)
+        yield page
+        if not source:
+            return
+        await asyncio.sleep(0)
+
+
+def diff(txn: Reader, call: Call, request: v1.DiffRequest) -> v1.DiffResponse:
+    left = threads.load(txn, call.namespace, request.left_id, "left_id")
+    right = threads.load(txn, call.namespace, request.right_id, "right_id")
+
+    def apart(seq: int) -> bool:
+        return history.segment_at(txn, left.tip, seq) != history.segment_at(txn, right.tip, seq)
+
+    shorter = min(left.info.turn_count, right.info.turn_count)
+    response = v1.DiffResponse(shared=bisect_left(range(1, shorter + 1), True, key=apart))
+    for own, thread in ((response.left, left), (response.right, right)):
+        if thread.info.turn_count > response.shared:
+            own.first, own.last = response.shared + 1, thread.info.turn_count
+    return response
+
+
+def _root(txn: Reader, namespace: str, thread_id: str) -> bytes:
+    """The farthest known ancestor: an imported lineage may name a root that it cannot reach."""
+    thread = threads.load(txn, namespace, thread_id)
+    uid, above = thread.uid, thread.info.lineage.source_uid
+    while above:
+        uid = bytes.fromhex(above)
+        above = _relative(txn, namespace, uid).lineage.source_uid
+    return uid
+
+
+def _relative(txn: Reader, namespace: str, uid: bytes) -> v1.Relative:
+    if (found := lineage.relative(txn, namespace, uid)) is None:
+        raise failure(Reason.HEAD_MOVED, "the family changed while it was being read; ask again")
+    return found

@@ -1,0 +1,135 @@
+"""Append: adding turns to a history."""
+
+from collections.abc import Sequence
+
+from threadd import v1
+from threadd.common.errors import InvalidInput, Reason, failure, quoted
+from threadd.daemon.core import artifacts, changelog, owners, state, threads, times
+from threadd.daemon.core.call import Call, Step
+from threadd.daemon.core.threads import fields, leases
+from threadd.daemon.core.turns import history, prepare, read, segments, truncate
+from threadd.daemon.core.turns.prepare import Packed
+from threadd.daemon.core.usage import totals
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Writer, any_under
+from threadd.daemon.storage.rows_pb2 import ThreadRow, TurnRow
+
+
+def append(call: Call, request: v1.AppendRequest) -> Step[v1.AppendResponse]:
+    packed = prepare.pack_all(request.turns, call.limits)
+    updated = times.optional(request, "updated_at")
+    keep = request.keep if request.HasField("keep") else None
+    if request.rewind_state and keep is None and not request.keep_id:
+        raise InvalidInput("rewind_state needs keep or keep_id")
+
+    def step(txn: Writer) -> v1.AppendResponse:
+        thread = threads.load(txn, call.namespace, request.thread_id)
+        leases.check_fence(thread, request.lease_token, txn.now)
+        threads.check_head(thread, request.expected_head)
+        revision = thread.revision
+        length = history.length_at(txn, thread, "keep", keep, request.keep_id)
+        truncate.cut(txn, thread, length, request.rewind_state)
+        seqs = add_turns(txn, thread, packed, request.skip_reused_ids)
+        if thread.revision != revision:
+            threads.touch(txn, thread, updated)
+            threads.save(txn, thread)
+        info = thread.info
+        return v1.AppendResponse(
+            seqs=seqs,
+            added=info.turn_count - length,
+            turn_count=info.turn_count,
+            head=threads.head(thread),
+            version=info.version,
+        )
+
+    return step
+
+
+def add_turns(
+    txn: Writer, thread: ThreadRow, turns: Sequence[Packed], skip_reused_ids: bool = False
+) -> list[int]:
+    """Add what is not yet in the history, and return each turn's seq. The caller saves."""
+    info, seqs, changed_keys = thread.info, [], []
+    change, before = changelog.about(thread), info.turn_count
+
+    def look(txn: Writer, turn: Packed) -> object:
+        return turn.id and any_under(txn, keys.turn_id(thread.root, keys.digest(turn.id)))
+
+    for turn in txn.ahead(turns, look):
+        if turn.id and (earlier := _earlier(txn, thread, turn, skip_reused_ids)):
+            seqs.append(earlier)
+            continue
+        seqs.append(_add(txn, thread, turn))
+        change.has_reply |= turn.role == "assistant"
+        if turn.state_delta:
+            changed_keys += state.apply(txn, owners.of_thread(thread), turn.state_delta)
+    if info.turn_count > before:
+        thread.revision += 1
+        change.segment = thread.tip
+        added = change.event.appended.range
+        added.first, added.last = before + 1, info.turn_count
+        changelog.record(txn, change)
+    if changed_keys:
+        state.report(txn, owners.of_thread(thread), changed_keys)
+    return seqs
+
+
+def _earlier(txn: Writer, thread: ThreadRow, turn: Packed, skip_reused_ids: bool) -> int:
+    """The seq of the turn that has this id already, or 0."""
+    found = history.find_indexed(txn, thread, keys.turn_id(thread.root, keys.digest(turn.id)))
+    if found is None:
+        return 0
+    seq, digest = found
+    if digest != turn.digest and not skip_reused_ids:
+        raise failure(
+            Reason.TURN_ID_REUSED,
+            f"turn {seq} has the id {quoted(turn.id)} and other content; give a new id,"
+            " or set skip_reused_ids",
+            seq=str(seq),
+        )
+    return seq
+
+
+def _add(txn: Writer, thread: ThreadRow, turn: Packed) -> int:
+    info, row = thread.info, TurnRow()
+    # A copy, because the transaction may be rerun.
+    row.CopyFrom(turn.row)
+    for artifact in row.artifacts if turn.must_reach else ():
+        artifacts.reach(txn, owners.of_thread(thread), artifact.hex())
+    if turn.replaces is not None:
+        row.replaces_first, row.replaces_last = _replaced(txn, thread, turn.replaces)
+
+    segments.open_tip(txn, thread)
+    seq = info.turn_count = info.turn_count + 1
+    row.messages = info.message_count = info.message_count + (not row.is_event)
+    if row.HasField("created_at"):
+        info.last_turn_at.ParseFromString(row.created_at)
+    else:
+        times.assign(last_turn_at := info.last_turn_at, txn.now)
+        row.created_at = last_turn_at.SerializeToString()
+    if turn.id:
+        row.id_hash = keys.digest(turn.id)
+        txn.put(keys.turn_id(thread.root, row.id_hash, keys.place(thread.tip, seq)), turn.digest)
+    for artifact in row.artifacts:
+        artifacts.use_in_turn(txn, thread.namespace, thread.root, thread.tip, seq, artifact)
+    if turn.first_message and not thread.first_message_seq:
+        fields.set_first_message(thread, seq, turn.first_message)
+    if turn.usage is not None:
+        totals.add(info.usage, turn.usage)
+    state.mark(txn, thread, seq)
+    txn.put(keys.turn(thread.tip, seq), row.SerializeToString())
+    return seq
+
+
+def _replaced(txn: Writer, thread: ThreadRow, wanted: v1.Range) -> tuple[int, int]:
+    first, last = read.resolve(txn, thread, wanted, "replaces")
+    length = thread.info.turn_count
+    if not length and not wanted.ByteSize():
+        return 0, 0
+    if not first <= last <= length:
+        raise failure(
+            Reason.OUT_OF_RANGE,
+            f"replaces names turns {first} to {last}, but the turn comes after {length};"
+            " name earlier turns, in order",
+        )
+    return first, last

@@ -1,0 +1,155 @@
+"""Finding turns. A history is a chain of segments, named by its last one, the tip.
+
+A (segment, seq) is written once and never again, so it names a turn for good.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from threadd.common.errors import Error, Reason, failure, quoted
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader, first
+from threadd.daemon.storage.rows_pb2 import SegmentRow, ThreadRow, TurnRow
+
+
+class Span(NamedTuple):
+    """Consecutive turns of one segment, both ends included."""
+
+    segment: bytes
+    first: int
+    last: int
+
+
+def load_segment(txn: Reader, segment: bytes) -> SegmentRow:
+    if (value := txn.get(keys.segment(segment))) is None:
+        raise vanished()
+    return SegmentRow.FromString(value)
+
+
+def seek(txn: Reader, tip: bytes, seq: int) -> tuple[bytes, SegmentRow]:
+    """The segment that holds turn `seq`, which must be in the history."""
+    segment, row = tip, load_segment(txn, tip)
+    while row.base >= seq:
+        segment = row.skip if row.skip_base >= seq else row.parent
+        row = load_segment(txn, segment)
+    return segment, row
+
+
+def segment_at(txn: Reader, tip: bytes, seq: int) -> bytes:
+    return seek(txn, tip, seq)[0]
+
+
+def spans_back(txn: Reader, tip: bytes, first: int, last: int) -> Iterator[Span]:
+    """The spans that make up turns `first` to `last`, newest first."""
+    if first > last:
+        return
+    segment, row = seek(txn, tip, last)
+    while row.base >= first:
+        yield Span(segment, row.base + 1, last)
+        segment, last = row.parent, row.base
+        row = load_segment(txn, segment)
+    yield Span(segment, first, last)
+
+
+def rows(
+    txn: Reader, tip: bytes, first: int, last: int, *, reverse: bool = False
+) -> Iterator[tuple[int, TurnRow]]:
+    """Turns `first` to `last` with their seqs. Going forward, it first visits every segment."""
+    spans = spans_back(txn, tip, first, last)
+    for span in spans if reverse else reversed(list(spans)):
+        yield from span_rows(txn, span, reverse=reverse)
+
+
+def span_rows(txn: Reader, span: Span, *, reverse: bool = False) -> Iterator[tuple[int, TurnRow]]:
+    seqs = range(span.first, span.last + 1)
+    low, high = keys.number(span.first), keys.number(span.last + 1)
+    pairs = txn.scan(keys.turns(span.segment), low, high, reverse=reverse)
+    for seq in reversed(seqs) if reverse else seqs:
+        pair = next(pairs, None)
+        if pair is None or int.from_bytes(pair[0]) != seq:
+            raise vanished()
+        yield seq, TurnRow.FromString(pair[1])
+
+
+def load_turn(txn: Reader, segment: bytes, seq: int) -> TurnRow:
+    if (value := txn.get(keys.turn(segment, seq))) is None:
+        raise vanished()
+    return TurnRow.FromString(value)
+
+
+def holds(txn: Reader, thread: ThreadRow, segment: bytes, seq: int) -> bool:
+    """Whether that very turn is in the thread's history."""
+    return seq <= thread.info.turn_count and segment_at(txn, thread.tip, seq) == segment
+
+
+def held_upto(txn: Reader, thread: ThreadRow, segment: bytes, seq: int) -> int:
+    """The last of the segment's turns that the thread holds, or 0 unless it holds turn `seq`."""
+    if not holds(txn, thread, segment, seq):
+        return 0
+    if segment == thread.tip:
+        return thread.info.turn_count
+    later = range(seq + 1, thread.info.turn_count + 1)
+    return seq + bisect_left(later, True, key=lambda n: segment_at(txn, thread.tip, n) != segment)
+
+
+def holders(txn: Reader, segment: bytes, seq: int = 0) -> Iterator[tuple[bytes, int]]:
+    """Every thread that has the turn, in no order: its uid, and how far it holds the segment."""
+    pending = [(segment, keys.number(seq), 0)]
+    while pending:
+        segment, low, reach = pending.pop()
+        for rest, kind in txn.scan(keys.holds(segment), low):
+            last = reach or int.from_bytes(rest[:8])
+            if kind == keys.HELD_BY_THREAD:
+                yield rest[8:], last
+            else:
+                pending.append((rest[8:], b"", last))
+
+
+def find_indexed(txn: Reader, thread: ThreadRow, prefix: bytes) -> tuple[int, bytes] | None:
+    """The seq and value of the thread's first turn under a TURN_ID or TURN_ARTIFACT prefix.
+
+    The whole family shares the index. This takes one step for each seq in it, however many
+    forks have an entry there.
+    """
+    seq, end = 0, keys.number(thread.info.turn_count + 1)
+    while entry := first(txn.scan(prefix, keys.number(seq + 1), end)):
+        seq = int.from_bytes(entry[0][:8])
+        value = txn.get(prefix + keys.place(segment_at(txn, thread.tip, seq), seq))
+        if value is not None:
+            return seq, value
+    return None
+
+
+def seq_of(txn: Reader, thread: ThreadRow, turn_id: str) -> int:
+    found = find_indexed(txn, thread, keys.turn_id(thread.root, keys.digest(turn_id)))
+    if found is None:
+        raise failure(
+            Reason.TURN_NOT_FOUND,
+            f"thread {quoted(thread.info.id)} has no turn with the id {quoted(turn_id)}",
+        )
+    return found[0]
+
+
+def length_at(txn: Reader, thread: ThreadRow, field: str, count: int | None, turn_id: str) -> int:
+    """The point that a request gives as `field` or as `field`_id; by default the end."""
+    length = thread.info.turn_count
+    if turn_id:
+        if count is not None:
+            raise failure(Reason.INVALID_INPUT, f"give {field} or {field}_id, not both")
+        return seq_of(txn, thread, turn_id)
+    if count is not None and count > length:
+        raise failure(
+            Reason.OUT_OF_RANGE,
+            f"{field} is {count}, past the end of thread {quoted(thread.info.id)};"
+            f" give 0 to {length}",
+        )
+    return length if count is None else count
+
+
+def vanished() -> Error:
+    return failure(
+        Reason.HEAD_MOVED,
+        "the turns being read are no longer stored; read again, and if this stays,"
+        " run `threadd verify`",
+    )

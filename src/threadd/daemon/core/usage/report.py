@@ -1,0 +1,165 @@
+"""Usage: what threads spent, with each stored turn counted once however many forks hold it."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from threadd import v1
+from threadd.common.limits import PAGE_BYTES
+from threadd.daemon.core import codec, threads, times
+from threadd.daemon.core.store import Store
+from threadd.daemon.core.threads.filters import compile_filter
+from threadd.daemon.core.turns import history
+from threadd.daemon.core.turns.history import Span
+from threadd.daemon.core.usage.totals import COSTS, TOKENS, WINDOWS, add
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader, first
+from threadd.daemon.storage.rows_pb2 import ThreadRow
+
+_QUARTER_HOUR = 15 * 60 * times.SECOND
+# With PAGE_BYTES, this bounds how long one step holds the event loop.
+_STEP_TURNS = 1024
+_PAGE_SPENDINGS = 256
+# Sums of costs taken in another order differ by this share, which is not spending.
+_ROUNDING = 1e-9
+
+
+class _Amount(NamedTuple):
+    time: int
+    model: str
+    usage: v1.Usage
+
+
+async def usage(
+    store: Store, namespace: str, request: v1.UsageRequest
+) -> AsyncIterator[v1.UsageResponse]:
+    ledger = _Ledger(request)
+    place = b""
+    while found := await store.read(_next_thread, namespace, place):
+        place, thread = found
+        # Only a fork can hold turns that cost more than it spent.
+        if ledger.passes(thread.info) and (thread.info.HasField("lineage") or _spent(thread.info)):
+            with store.pinned(thread.tip):
+                await _count_thread(store, ledger, thread)
+        while len(ledger.ready) >= _PAGE_SPENDINGS:
+            yield ledger.page()
+        await asyncio.sleep(0)
+    for uid in ledger.threads:
+        ledger.settle(uid)
+        if len(ledger.ready) >= _PAGE_SPENDINGS:
+            yield ledger.page()
+    yield ledger.page()
+
+
+class _Ledger:
+    """Books turns to threads, and in the end what is left of each thread's own total."""
+
+    def __init__(self, request: v1.UsageRequest) -> None:
+        self.passes = compile_filter(request.filter)
+        self._after = times.checked(request.spent_after, "spent_after")
+        self._before = times.checked(request.spent_before, "spent_before")
+        self._request = request
+        # For each segment, the last seq that was counted.
+        self.counted: dict[bytes, int] = {}
+        self.threads: dict[bytes, v1.Thread] = {}
+        self._in_turns: defaultdict[bytes, v1.Usage] = defaultdict(v1.Usage)
+        self.ready: list[v1.Spending] = []
+
+    def book(self, holder: ThreadRow, writer: ThreadRow | None, amounts: list[_Amount]) -> None:
+        if writer is not None:
+            for amount in amounts:
+                add(self._in_turns[writer.uid], amount.usage)
+        self._report((writer or holder).info, amounts)
+
+    def settle(self, uid: bytes) -> None:
+        thread, rest = self.threads[uid], v1.Usage()
+        in_turns = self._in_turns.pop(uid, v1.Usage())
+        for name in TOKENS + COSTS:
+            total = getattr(thread.usage, name)
+            left = total - getattr(in_turns, name)
+            if left > (total * _ROUNDING if name in COSTS else 0):
+                setattr(rest, name, left)
+        time = thread.last_turn_at if thread.turn_count else thread.created_at
+        if rest.ListFields():
+            self._report(thread, [_Amount(times.nanos(time), "", rest)])
+
+    def page(self) -> v1.UsageResponse:
+        page = v1.UsageResponse(spendings=self.ready[:_PAGE_SPENDINGS])
+        del self.ready[:_PAGE_SPENDINGS]
+        return page
+
+    def _report(self, thread: v1.Thread, amounts: list[_Amount]) -> None:
+        sums: defaultdict[tuple[int, str], v1.Usage] = defaultdict(v1.Usage)
+        for time, model, spent in filter(self._in_period, amounts):
+            add(sums[time - time % _QUARTER_HOUR, model or thread.model], spent)
+        for (time, model), spent in sums.items():
+            for name in WINDOWS:
+                setattr(spent, name, 0)
+            spending = v1.Spending(thread_id=thread.id, cwd=thread.cwd, model=model, usage=spent)
+            times.assign(spending.time, time)
+            self.ready.append(spending)
+
+    def _in_period(self, amount: _Amount) -> bool:
+        too_early = self._request.HasField("spent_after") and amount.time < self._after
+        too_late = self._request.HasField("spent_before") and amount.time >= self._before
+        return not (too_early or too_late)
+
+
+async def _count_thread(store: Store, ledger: _Ledger, thread: ThreadRow) -> None:
+    info = thread.info
+    if _spent(info):
+        # Only what `settle` reads, since this is kept for every thread.
+        ledger.threads[thread.uid] = v1.Thread(
+            id=info.id,
+            cwd=info.cwd,
+            model=info.model,
+            usage=info.usage,
+            turn_count=info.turn_count,
+            created_at=info.created_at,
+            last_turn_at=info.last_turn_at,
+        )
+    for span in await store.read(lambda txn: list(_uncounted(txn, thread, ledger.counted))):
+        ledger.counted[span.segment] = span.last
+        writer = await store.read(_writer, span.segment)
+        while span.first <= span.last and (writer is None or ledger.passes(writer.info)):
+            amounts, span = await store.read(_amounts, span)
+            ledger.book(thread, writer, amounts)
+            await asyncio.sleep(0)
+
+
+def _next_thread(txn: Reader, namespace: str, place: bytes) -> tuple[bytes, ThreadRow] | None:
+    """The oldest thread past a place in the order of creation."""
+    entry = first(txn.scan(keys.order(namespace, keys.BY_CREATED), keys.after(place)))
+    return entry and (entry[0], threads.indexed(txn, entry[0][-keys.ID_BYTES :]))
+
+
+def _uncounted(txn: Reader, thread: ThreadRow, counted: dict[bytes, int]) -> Iterator[Span]:
+    for span in history.spans_back(txn, thread.tip, 1, thread.info.turn_count):
+        done = counted.get(span.segment, 0)
+        if done < span.last:
+            yield span._replace(first=max(span.first, done + 1))
+        if done:
+            return  # whoever counted in this segment also counted all before it
+
+
+def _writer(txn: Reader, segment: bytes) -> ThreadRow | None:
+    return threads.by_uid(txn, history.load_segment(txn, segment).writer)
+
+
+def _amounts(txn: Reader, span: Span) -> tuple[list[_Amount], Span]:
+    """What the span's first turns cost, and the rest of the span."""
+    amounts, size, seq = [], 0, span.last
+    for seq, row in islice(history.span_rows(txn, span), _STEP_TURNS):
+        turn = codec.unpack(seq, row)
+        if _spent(turn):
+            amounts.append(_Amount(times.nanos(turn.created_at), turn.model, turn.usage))
+        size += codec.content_bytes(row)
+        if size > PAGE_BYTES:
+            break
+    return amounts, span._replace(first=seq + 1)
+
+
+def _spent(spender: v1.Thread | v1.Turn) -> bool:
+    return spender.HasField("usage") and any(getattr(spender.usage, n) for n in TOKENS + COSTS)

@@ -1,0 +1,1 @@
+"""Live changes: watchers of the change log, and drafts of replies."""

@@ -1,0 +1,139 @@
+"""Replies in the making. They live in memory, bounded, and never reach the disk."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
+
+from threadd import v1
+from threadd.common.errors import Reason, failure
+from threadd.common.limits import MIB
+from threadd.daemon.storage.engine import LogEntry
+from threadd.daemon.storage.rows_pb2 import Change
+
+TIMEOUT_SECONDS = 10
+# How much of a reply a late watcher can still get.
+DRAFT_BYTES = MIB
+_ALL_DRAFTS_BYTES = 128 * MIB
+_DRAFTS_PER_THREAD = 16
+_DRAFTS_IN_ALL = 10_000
+# What Python spends on a fragment besides its bytes.
+_OVERHEAD_BYTES = 40
+
+
+class Draft:
+    def __init__(self, request: v1.PublishRequest, began: int, start: int) -> None:
+        self.id = request.draft_id
+        self.author = request.author
+        # The log's head when it began, and the position of the change that ended it, if one did.
+        self.began = began
+        self.ended_at = 0
+        self.cause = ""
+        # Offsets: of its first delta, and of the next to come.
+        self.start = self.end = start
+        self.kept: deque[bytes] = deque()
+        self.size = 0
+        self.timer: asyncio.TimerHandle | None = None
+
+    def since(self, offset: int) -> v1.DraftGrew:
+        oldest = self.end - len(self.kept)
+        begin = max(offset, oldest)
+        grew = v1.DraftGrew(draft_id=self.id, author=self.author, offset=begin, gap=begin > offset)
+        newest_first = list(islice(reversed(self.kept), self.end - begin))
+        for delta in reversed(newest_first):
+            grew.deltas.add().MergeFromString(delta)
+        return grew
+
+
+class Drafts:
+    def __init__(self, on_change: Callable[[bytes], None]) -> None:
+        self._on_change = on_change
+        self._live: dict[bytes, dict[str, Draft]] = {}
+        # How far recently ended drafts got, so that a late retry does not revive one.
+        self._ended: dict[tuple[bytes, str], int] = {}
+        self._count = 0
+        self._size = 0
+
+    def of(self, uid: bytes) -> Collection[Draft]:
+        return self._live.get(uid, {}).values()
+
+    def all(self) -> Iterator[tuple[bytes, Draft]]:
+        return ((uid, draft) for uid in self._live for draft in self.of(uid))
+
+    def publish(self, uid: bytes, request: v1.PublishRequest, log_head: int) -> None:
+        draft = self._live.get(uid, {}).get(request.draft_id)
+        if draft is None:
+            reached = self._ended.get((uid, request.draft_id), 0)
+            if not request.deltas or request.offset + len(request.deltas) <= reached:
+                return
+            draft = self._begin(uid, Draft(request, log_head, reached))
+        self._extend(draft, request)
+        if draft.timer:
+            draft.timer.cancel()
+        if request.abandon:
+            self._end(uid, draft, "abandoned")
+        else:
+            draft.timer = asyncio.get_running_loop().call_later(
+                TIMEOUT_SECONDS, self._end, uid, draft, "abandoned"
+            )
+            self._on_change(uid)
+
+    def notice(self, entry: LogEntry) -> None:
+        """End the drafts that a committed change has overtaken."""
+        if entry.topic not in self._live:
+            return
+        change = Change.FromString(entry.payload)
+        if change.has_reply or change.event.WhichOneof("kind") in ("lease_changed", "deleted"):
+            for draft in list(self.of(entry.topic)):
+                if draft.began < entry.position:
+                    draft.ended_at = entry.position
+                    self._end(entry.topic, draft, "appended" if change.has_reply else "abandoned")
+
+    def _begin(self, uid: bytes, draft: Draft) -> Draft:
+        if len(self.of(uid)) >= _DRAFTS_PER_THREAD or self._count >= _DRAFTS_IN_ALL:
+            raise failure(
+                Reason.OVERLOADED,
+                f"too many drafts are open ({_DRAFTS_PER_THREAD} a thread, {_DRAFTS_IN_ALL:,} in"
+                " all); finish or abandon one",
+            )
+        self._live.setdefault(uid, {})[draft.id] = draft
+        self._count += 1
+        return draft
+
+    def _extend(self, draft: Draft, request: v1.PublishRequest) -> None:
+        if request.offset > draft.end:
+            self._forget(draft, len(draft.kept))
+            draft.end = request.offset
+        fresh = [
+            delta.SerializeToString() for delta in request.deltas[draft.end - request.offset :]
+        ]
+        size = sum(map(len, fresh)) + _OVERHEAD_BYTES * len(fresh)
+        draft.kept.extend(fresh)
+        draft.end += len(fresh)
+        draft.size += size
+        self._size += size
+        while len(draft.kept) > max(len(fresh), 1) and (
+            draft.size > DRAFT_BYTES or self._size > _ALL_DRAFTS_BYTES
+        ):
+            self._forget(draft, 1)
+
+    def _forget(self, draft: Draft, count: int) -> None:
+        for _ in range(count):
+            size = len(draft.kept.popleft()) + _OVERHEAD_BYTES
+            draft.size -= size
+            self._size -= size
+
+    def _end(self, uid: bytes, draft: Draft, cause: str) -> None:
+        draft.cause = cause
+        if draft.timer:
+            draft.timer.cancel()
+        del self._live[uid][draft.id]
+        if not self._live[uid]:
+            del self._live[uid]
+        self._count -= 1
+        self._size -= draft.size
+        self._ended[uid, draft.id] = draft.end
+        asyncio.get_running_loop().call_later(
+            TIMEOUT_SECONDS, self._ended.pop, (uid, draft.id), None
+        )
+        self._on_change(uid)

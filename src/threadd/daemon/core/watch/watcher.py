@@ -1,0 +1,232 @@
+"""Watch and Publish. A watcher is one cursor into the log: replay and live are the same loop.
+
+It holds no queue and no transaction, so one that stalls costs a page of memory and nothing else.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+
+from threadd import v1
+from threadd.common.errors import InvalidInput, Reason, Unavailable, failure
+from threadd.common.limits import PAGE_BYTES, REQUEST_ID_BYTES, check_name
+from threadd.daemon.core import threads, times
+from threadd.daemon.core.changelog import Cursor
+from threadd.daemon.core.store import Store
+from threadd.daemon.core.threads import leases
+from threadd.daemon.core.turns import read
+from threadd.daemon.core.watch import drafts, events
+from threadd.daemon.core.watch.drafts import Draft
+from threadd.daemon.storage.engine import LogEntry, Reader
+from threadd.daemon.storage.rows_pb2 import Change
+
+_PAGE_ENTRIES = 256
+_LONGEST_SILENCE_SECONDS = 60
+
+
+@dataclass
+class _Page:
+    cursor: Cursor
+    now: int
+    # Each with its position in the log.
+    events: list[tuple[int, v1.Event]] = field(default_factory=list)
+    caught_up: bool = False
+    deleted: bool = False
+
+
+async def watch(
+    store: Store, namespace: str, request: v1.WatchRequest
+) -> AsyncIterator[v1.WatchResponse]:
+    cursor = await store.read(_thread_cursor, store, namespace, request)
+    followed = _FollowedDrafts(store, request.thread_id, cursor.uid)
+    async for page, due in _follow(store, namespace, cursor, request.view, followed.look):
+        if store.peers and page.events:
+            # The drafts that these events ended must know it.
+            await store.peers.heard(page.events[-1][0])
+        merged = followed.merge(page)
+        if merged or due:
+            yield v1.WatchResponse(events=merged, cursor=page.cursor.token())
+
+
+async def watch_all(
+    store: Store, namespace: str, request: v1.WatchAllRequest
+) -> AsyncIterator[v1.WatchAllResponse]:
+    if request.cursor:
+        cursor = Cursor.parse(request.cursor)._replace(uid=b"")
+    else:
+        cursor = Cursor(store.engine.id, b"", await store.read(lambda txn: txn.log_end()))
+    async for page, due in _follow(store, namespace, cursor, request.view):
+        if page.events or due:
+            yield v1.WatchAllResponse(
+                events=[event for _, event in page.events], cursor=page.cursor.token()
+            )
+
+
+async def publish(store: Store, namespace: str, request: v1.PublishRequest) -> v1.PublishResponse:
+    check_name(request.draft_id, "draft_id", REQUEST_ID_BYTES)
+    check_name(request.author, "author")
+    if request.ByteSize() > drafts.DRAFT_BYTES or request.offset >= 2**63:
+        raise failure(
+            Reason.LIMIT_EXCEEDED,
+            f"deltas are past the limit of {drafts.DRAFT_BYTES:,} bytes a call, or offset is past"
+            " 2^63; publish less at a time",
+            limit="draft_bytes",
+        )
+    if any(delta.WhichOneof("kind") is None for delta in request.deltas):
+        raise InvalidInput("a delta is empty; set its text, reasoning or tool_call")
+
+    def locate(txn: Reader) -> tuple[bytes, int]:
+        thread = threads.load(txn, namespace, request.thread_id)
+        leases.check_fence(thread, request.lease_token, txn.now)
+        return thread.uid, txn.log_end(thread.uid)
+
+    uid, log_head = await store.read(locate)
+    store.drafts.publish(uid, request, log_head)
+    if store.peers:
+        await store.peers.relay(uid, request, log_head)
+    response = v1.PublishResponse()
+    response.timeout.seconds = drafts.TIMEOUT_SECONDS
+    return response
+
+
+async def _follow(
+    store: Store,
+    namespace: str,
+    cursor: Cursor,
+    view: int,
+    on_waking: Callable[[], None] = lambda: None,
+) -> AsyncIterator[tuple[_Page, bool]]:
+    """Each page, and whether it is due even without events.
+
+    A quiet watcher still gets fresh cursors, or its own would expire though it missed nothing.
+    """
+    read.check_view(view)
+    silence = min(_LONGEST_SILENCE_SECONDS, store.log_seconds / 4)
+    loop = asyncio.get_running_loop()
+    due_at = loop.time()
+    with store.subscribe(cursor.uid or None) as woken:
+        while True:
+            woken.clear()
+            on_waking()
+            if store.draining:
+                raise Unavailable("the daemon is stopping; watch again from the last cursor")
+            page = await store.read(_read_page, store, namespace, cursor, view)
+            if due := loop.time() >= due_at:
+                due_at = loop.time() + silence
+            yield page, due
+            if page.deleted:
+                return
+            cursor = page.cursor
+            if page.caught_up:
+                alarm = loop.call_at(due_at, woken.set)
+                try:
+                    await woken.wait()
+                finally:
+                    alarm.cancel()
+            else:
+                await asyncio.sleep(0)
+
+
+def _read_page(txn: Reader, store: Store, namespace: str, cursor: Cursor, view: int) -> _Page:
+    _check_reachable(txn, store, cursor)
+    page, size = _Page(cursor, txn.now), 0
+    entries = txn.read_log(cursor.position, _PAGE_ENTRIES, cursor.uid or None)
+
+    def look(txn: Reader, entry: LogEntry) -> None:
+        change = Change.FromString(entry.payload)
+        if change.namespace == namespace and change.HasField("event"):
+            events.look(txn, change)
+
+    for entry in txn.ahead(entries, look):
+        change, partly = Change.FromString(entry.payload), 0
+        if change.namespace == namespace and change.HasField("event"):
+            event, partly = events.deliver(txn, change, page.cursor.seq, view)
+            more = event.ByteSize()
+            if size and size + more > PAGE_BYTES:
+                return page
+            size += more
+            page.cursor = cursor._replace(position=entry.position - bool(partly), seq=partly)
+            event.cursor = page.cursor.token()
+            page.events.append((entry.position, event))
+            page.deleted = bool(cursor.uid) and event.HasField("deleted")
+        else:
+            page.cursor = cursor._replace(position=entry.position, seq=0)
+        if partly or page.deleted:
+            return page
+    if len(entries) < _PAGE_ENTRIES:
+        page.caught_up, page.cursor = True, cursor._replace(position=txn.log_head(), seq=0)
+    return page
+
+
+def _check_reachable(txn: Reader, store: Store, cursor: Cursor) -> None:
+    if cursor.store_id != store.engine.id or not txn.log_reaches(cursor.position):
+        raise failure(
+            Reason.CURSOR_EXPIRED,
+            "the log no longer reaches back to the cursor; read again, and watch from there",
+        )
+
+
+def _thread_cursor(txn: Reader, store: Store, namespace: str, request: v1.WatchRequest) -> Cursor:
+    if not request.cursor:
+        thread = threads.load(txn, namespace, request.thread_id)
+        return Cursor(store.engine.id, thread.uid, txn.log_end(thread.uid))
+    cursor = Cursor.parse(request.cursor)
+    _check_reachable(txn, store, cursor)
+    if not cursor.uid:
+        uid = threads.load(txn, namespace, request.thread_id).uid
+        # A half-delivered append may be another thread's.
+        own = txn.read_log(cursor.position, 1, uid)
+        seq = cursor.seq if own and own[0].position == cursor.position + 1 else 0
+        return cursor._replace(uid=uid, seq=seq)
+    if (row := threads.by_uid(txn, cursor.uid)) is not None:
+        belongs_to = (row.namespace, row.info.id)
+    elif entries := txn.read_log(cursor.position, 1, cursor.uid):
+        change = Change.FromString(entries[0].payload)
+        belongs_to = (change.namespace, change.thread_id)
+    elif txn.log_end(cursor.uid) > txn.log_head():
+        return cursor  # its deletion is about to be logged
+    else:
+        raise threads.not_found(request.thread_id)
+    if belongs_to != (namespace, request.thread_id):
+        raise InvalidInput("cursor belongs to another thread; take one from a Read of this one")
+    return cursor
+
+
+class _FollowedDrafts:
+    """How far one watcher has got in each of its thread's drafts."""
+
+    def __init__(self, store: Store, thread_id: str, uid: bytes) -> None:
+        self._store, self._thread_id, self._uid = store, thread_id, uid
+        self._offsets: dict[Draft, int] = {}
+
+    def look(self) -> None:
+        """Take up new drafts, before they can end while a page is read."""
+        for draft in self._store.drafts.of(self._uid):
+            self._offsets.setdefault(draft, draft.start)
+
+    def merge(self, page: _Page) -> list[v1.Event]:
+        """The page's events, with each draft after what it answers and before what ended it."""
+        self.look()
+        merged = []
+        for position, event in page.events:
+            merged += self._catch_up(page, position - 1, position)
+            merged.append(event)
+        if not page.deleted:
+            merged += self._catch_up(page, page.cursor.position, page.cursor.position)
+        return merged
+
+    def _catch_up(self, page: _Page, began_by: int, ended_by: int) -> list[v1.Event]:
+        news = []
+        for draft, offset in list(self._offsets.items()):
+            if draft.began > began_by:
+                continue
+            if offset < draft.end:
+                news.append(v1.Event(draft_grew=draft.since(offset)))
+                self._offsets[draft] = draft.end
+            if draft.cause and draft.ended_at <= ended_by:
+                news.append(v1.Event(draft_ended={"draft_id": draft.id, "cause": draft.cause}))
+                del self._offsets[draft]
+        for event in news:
+            event.thread_id, event.thread_uid = self._thread_id, self._uid.hex()
+            times.assign(event.time, page.now)
+        return news

@@ -1,0 +1,95 @@
+"""Making a thread from a file."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterator
+
+from threadd import v1
+from threadd.common.errors import InvalidInput
+from threadd.daemon.core import artifacts, threads, times
+from threadd.daemon.core.archive import load
+from threadd.daemon.core.call import Call
+from threadd.daemon.core.gc import sweeper
+from threadd.daemon.core.store import Store
+from threadd.daemon.core.threads import create
+from threadd.daemon.core.turns import append
+from threadd.daemon.storage.engine import Writer
+from threadd.daemon.storage.json import document
+from threadd.formats import entries
+from threadd.formats.files import Origin, ore, settings
+from threadd.formats.messages.fields import Json
+
+
+class Loader:
+    """Loads each thread whole or not at all. Given sources first, it shares what forks shared."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._new_uids: dict[str, str] = {}
+        # For each beginning of a history that was loaded, a thread that has it.
+        self._holders: dict[bytes, str] = {}
+
+    async def from_ore(self, namespace: str, id: str, record: Json) -> bytes:
+        """As `threadd import` would, which therefore finds nothing to add."""
+        call, conversation = Call(namespace, self._store.limits), ore.read(record, Origin())
+        new = v1.CreateRequest(
+            id=id, fields=conversation.fields, state=settings.first_state(conversation, id)
+        )
+        turns = v1.AppendRequest(thread_id=id, turns=conversation.turns)
+        if conversation.created:
+            times.assign(new.created_at, conversation.created)
+            times.assign(new.updated_at, conversation.updated or conversation.created)
+            turns.updated_at.CopyFrom(new.updated_at)
+        steps = [create.create(call, new), append.append(call, turns)]
+
+        def run(txn: Writer) -> bytes:
+            for step in steps:
+                step(txn)
+            return threads.load(txn, namespace, id).uid
+
+        return await self._store.write(run)
+
+    async def from_entries(self, namespace: str, found: list[v1.Entry]) -> bytes:
+        header, own = found[0].thread, [e for e in found[1:-1] if not e.HasField("file")]
+        beginnings = list(_beginnings(namespace, header.thread, own))
+        for length, beginning in enumerate(beginnings, 1):
+            if beginning in self._holders:
+                header.shared, header.shared_with = length, self._holders[beginning]
+        entries.rename(header, own, self._new_uids)
+        request = v1.LoadRequest(thread=header, entries=entries.after(own, header.shared))
+        step = load.load(Call(namespace, self._store.limits), request)
+        needed = set().union(*map(entries.artifact_ids, request.entries))
+        contents = [
+            await self._keep(*file)
+            for id, file in document.file_contents(found).items()
+            if id in needed
+        ]
+
+        def run(txn: Writer) -> str:
+            for content in contents:
+                artifacts.register(txn, namespace, content)
+            return step(txn).thread.uid
+
+        uid = self._new_uids[header.thread.uid] = await self._store.write(run)
+        self._holders |= dict.fromkeys(beginnings[header.shared :], header.thread.id)
+        return bytes.fromhex(uid)
+
+    async def _keep(self, artifact: v1.Artifact, content: bytes) -> v1.Artifact:
+        sha256 = hashlib.sha256(content).digest()
+        if (sha256.hex(), len(content)) != (artifact.sha256, artifact.size):
+            raise InvalidInput(f"its artifact {artifact.id} fails its checksum")
+        artifacts.check_short_code(artifact.short_code)
+        with sweeper.spool_file(self._store) as (path, _):
+            await asyncio.to_thread(path.write_bytes, content)
+            await self._store.engine.blobs.keep(sha256, path)
+        artifact.ClearField("id")  # which follows from the rest
+        return artifact
+
+
+def _beginnings(namespace: str, thread: v1.Thread, own: list[v1.Entry]) -> Iterator[bytes]:
+    """A digest of the family and the first turn, then of that and the second, and so on."""
+    chain = hashlib.sha256(f"{thread.lineage.root_uid or thread.uid}{namespace}".encode())
+    for entry in own:
+        if entry.HasField("turn"):
+            chain.update(entry.turn.turn.SerializeToString(deterministic=True))
+            yield chain.digest()

@@ -1,0 +1,175 @@
+"""Which thread a matching turn is a hit on: the oldest that holds it and is eligible.
+
+Older threads hold a fork's first turns, so a thread's claim is always the end of its history.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from threadd.daemon.core import threads
+from threadd.daemon.core.store import Store
+from threadd.daemon.core.turns import history
+from threadd.daemon.core.turns.history import Span
+from threadd.daemon.search.selection import Selection
+from threadd.daemon.search.slices import read_each
+from threadd.daemon.search.text import matching
+from threadd.daemon.search.text.matching import Match, Question, Scope
+from threadd.daemon.search.worker import Worker
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader, first
+from threadd.daemon.storage.rows_pb2 import SegmentRow, ThreadRow
+
+_HOLDERS_AT_ONCE = 64
+
+
+class _Holder(NamedTuple):
+    uid: bytes
+    # The last turn of the segment that it holds.
+    last: int
+
+
+class Claims:
+    """For one question. What it learns is kept, so each thread and segment is looked at once."""
+
+    def __init__(
+        self, store: Store, worker: Worker, question: Question, selection: Selection
+    ) -> None:
+        self._store = store
+        self._worker = worker
+        self._question = question
+        self._selection = selection
+        self._eligible: dict[bytes, bool] = {}
+        # For each segment, who claims it, oldest first. Each takes over where the one before ends.
+        self._claimants: dict[bytes, list[_Holder]] = {}
+
+    async def claimants(self, matches: Collection[Match]) -> set[bytes]:
+        """The threads that claim any part of the matches' owners."""
+        segments = [match.owner for match in matches if match.seq]
+        await self._settle(segments)
+        found = await self.eligible(match.owner for match in matches if not match.seq)
+        return found | {holder.uid for segment in segments for holder in self._claimants[segment]}
+
+    async def eligible(self, uids: Iterable[bytes]) -> set[bytes]:
+        """Those that pass the filter, and as whole threads satisfy the query."""
+        asked = set(uids)
+        unknown = [uid for uid in asked if uid not in self._eligible]
+        scopes = await read_each(self._store, self._selected, unknown)
+        passing = {uid: s for uid, s in zip(unknown, scopes, strict=True) if s is not None}
+        self._eligible.update((uid, uid in passing) for uid in unknown)
+        if passing and self._question.spans_turns:
+            verdicts = await self._worker.call(
+                matching.qualify, self._question, [*passing.values()]
+            )
+            self._eligible.update(zip(passing, verdicts, strict=True))
+        return {uid for uid in asked if self._eligible[uid]}
+
+    async def scopes(self, uids: list[bytes]) -> list[Scope]:
+        """What each thread claims."""
+        starts = await read_each(self._store, _written, uids)
+        await self._settle([inherited.segment for _, inherited in starts if inherited])
+        for uid, (scope, inherited) in zip(uids, starts, strict=True):
+            while inherited:
+                inherited = await self._claim(uid, inherited, scope)
+        return [scope for scope, _ in starts]
+
+    async def _claim(self, uid: bytes, inherited: Span, scope: Scope) -> Span | None:
+        """Add what the thread claims of the span. If that is all of it, return the span before."""
+        await self._settle([inherited.segment])
+        older = [holder.last for holder in self._claimants[inherited.segment] if holder.uid < uid]
+        start = max(older, default=0) + 1
+        if start <= inherited.last:
+            scope[inherited.segment] = (start, inherited.last)
+        return None if older else await self._store.read(_span_before, inherited.segment)
+
+    async def _settle(self, segments: Iterable[bytes]) -> None:
+        unknown = list({segment for segment in segments if segment not in self._claimants})
+        writers = await read_each(self._store, _writer_holding_all, unknown)
+        eligible = await self.eligible(filter(None, writers))
+        rest = []
+        for segment, writer in zip(unknown, writers, strict=True):
+            if writer is not None and writer in eligible:
+                self._claimants[segment] = [_Holder(writer, keys.TO_THE_END)]
+            else:
+                self._claimants[segment] = []
+                rest.append(segment)
+
+        waiting = dict(zip(rest, await read_each(self._store, _holders, rest), strict=True))
+        while waiting:
+            eligible = await self.eligible(
+                holder.uid for queue in waiting.values() for holder in queue[:_HOLDERS_AT_ONCE]
+            )
+            for segment, queue in list(waiting.items()):
+                claimed = self._admit(segment, queue[:_HOLDERS_AT_ONCE], eligible)
+                waiting[segment] = [h for h in queue[_HOLDERS_AT_ONCE:] if h.last > claimed]
+                if not waiting[segment]:
+                    del waiting[segment]
+
+    def _admit(self, segment: bytes, holders: list[_Holder], eligible: set[bytes]) -> int:
+        """Let the holders claim what older ones have not. Returns the last seq that is claimed."""
+        claimants = self._claimants[segment]
+        claimed = claimants[-1].last if claimants else 0
+        for holder in holders:
+            if holder.last > claimed and holder.uid in eligible:
+                claimants.append(holder)
+                claimed = holder.last
+        return claimed
+
+    def _selected(self, txn: Reader, uid: bytes) -> Scope | None:
+        """None unless the thread passes the filter; else its scope, if the query needs that."""
+        row = threads.by_uid(txn, uid)
+        if row is None or not self._selection.passes(row):
+            return None
+        return _scope(txn, row) if self._question.spans_turns else {}
+
+
+def whole_scope(txn: Reader, uid: bytes) -> Scope:
+    row = threads.by_uid(txn, uid)
+    return {} if row is None else _scope(txn, row)
+
+
+def _spans(txn: Reader, row: ThreadRow) -> Iterator[Span]:
+    return history.spans_back(txn, row.tip, 1, row.info.turn_count)
+
+
+def _scope(txn: Reader, row: ThreadRow) -> Scope:
+    """The thread's title, summary and turns."""
+    return {row.uid: (0, 0)} | {span.segment: (span.first, span.last) for span in _spans(txn, row)}
+
+
+def _written(txn: Reader, uid: bytes) -> tuple[Scope, Span | None]:
+    """What the thread wrote itself, and the last span that it has from another."""
+    if (row := threads.by_uid(txn, uid)) is None:
+        return {}, None
+    scope = {uid: (0, 0)}
+    for span in _spans(txn, row):
+        if history.load_segment(txn, span.segment).writer != uid:
+            return scope, span
+        scope[span.segment] = (span.first, span.last)
+    return scope, None
+
+
+def _segment(txn: Reader, segment: bytes) -> SegmentRow | None:
+    value = txn.get(keys.segment(segment))
+    return None if value is None else SegmentRow.FromString(value)
+
+
+def _span_before(txn: Reader, segment: bytes) -> Span | None:
+    row = _segment(txn, segment)
+    return None if row is None else next(history.spans_back(txn, row.parent, 1, row.base), None)
+
+
+def _writer_holding_all(txn: Reader, segment: bytes) -> bytes | None:
+    """The segment's writer, which is its oldest holder, unless another holds more of it."""
+    longest_hold = first(txn.scan(keys.holds(segment), reverse=True))
+    if longest_hold is None or (row := _segment(txn, segment)) is None:
+        return None
+    last = int.from_bytes(longest_hold[0][:8])
+    if last == keys.TO_THE_END:
+        return row.writer
+    writer = threads.by_uid(txn, row.writer)
+    return row.writer if writer and history.holds(txn, writer, segment, last) else None
+
+
+def _holders(txn: Reader, segment: bytes) -> list[_Holder]:
+    """Oldest first, since a uid begins with its time."""
+    return sorted(_Holder(*holder) for holder in history.holders(txn, segment))

@@ -1,0 +1,158 @@
+"""Keeps the index level with the change log, and a worker alive to hold it."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from threadd.common.errors import Error, Reason, failure
+from threadd.daemon.core.store import Store
+from threadd.daemon.search import feed
+from threadd.daemon.search.text.index import Index
+from threadd.daemon.search.worker import Worker, WorkerFailed
+from threadd.daemon.storage import disk
+from threadd.daemon.storage.engine import Reader
+
+log = logging.getLogger(__name__)
+
+_START_SECONDS = 1.0  # the daemon's first calls have the machine to themselves
+_GATHER_SECONDS = 0.1
+_COMMIT_SECONDS = 5.0  # unless a search waits
+_RETRY_SECONDS = 10.0
+
+
+class Follower:
+    def __init__(self, store: Store, directory: Path | None) -> None:
+        self._store = store
+        self._directory = directory
+        self._worker: Worker | None = None
+        # How far the worker was fed, how far it has committed, and whether content lies between.
+        self._position = self._committed = 0
+        self._unseen = False
+        self._lock = asyncio.Lock()
+        self._tasks: set[asyncio.Task[Worker]] = set()
+        self._closed = False
+
+    async def run(self) -> NoReturn:
+        await asyncio.sleep(_START_SECONDS)
+        commit_at = time.monotonic() + _COMMIT_SECONDS
+        with self._store.subscribe() as changed:
+            while True:
+                changed.clear()
+                try:
+                    await self._protected(self._advance(await self._store.read(_head)))
+                    if time.monotonic() >= commit_at:
+                        await self._protected(self._advance(0, commit=True))
+                        commit_at = time.monotonic() + _COMMIT_SECONDS
+                except Exception as error:
+                    expected = isinstance(error, WorkerFailed | Error | OSError)
+                    log.error("the search index failed: %s", error, exc_info=not expected)
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+                with suppress(TimeoutError):
+                    idle = self._position == self._committed
+                    async with asyncio.timeout(None if idle else _COMMIT_SECONDS):
+                        await changed.wait()
+                await asyncio.sleep(_GATHER_SECONDS)
+
+    async def fresh(self) -> Worker:
+        """A worker whose index shows every write that was acknowledged before this call."""
+        fed = self._position
+        head = await self._store.read(lambda txn: txn.log_end())
+        if head < fed:  # the database came back without its last commits
+            await self.rebuild()
+        worker = self._worker
+        if worker and not worker.failure and self._position >= head and not self._unseen:
+            return worker
+        return await self._protected(self._advance(head, show=True))
+
+    async def rebuild(self) -> None:
+        await self._protected(self._advance(0, discard=True))
+
+    async def close(self) -> None:
+        self._closed = True
+        for task in self._tasks:
+            task.cancel()
+        async with self._lock:
+            await self._stop()
+
+    async def _protected(self, work: Coroutine[Any, Any, Worker]) -> Worker:
+        """A caller that gives up does not undo a rebuild that others wait for."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return await asyncio.shield(task)
+
+    async def _advance(
+        self, head: int, *, show: bool = False, commit: bool = False, discard: bool = False
+    ) -> Worker:
+        """Feed the index up to `head`. `show` commits only if searches would see a difference."""
+        async with self._lock:
+            try:
+                worker = self._worker
+                if discard or worker is None or worker.failure:
+                    worker = await self._start(discard=discard)
+                while self._position < head:
+                    work = await self._store.read(feed.work_after, self._position)
+                    if work is None:
+                        worker = await self._start(discard=True)
+                        continue
+                    self._unseen |= bool(work)
+                    await feed.send(self._store, worker, work)
+                    self._position = work.position
+                    await asyncio.sleep(0)
+                hidden = self._unseen and self._committed < head
+                if (show and hidden) or (commit and self._position != self._committed):
+                    await self._commit(worker)
+                return worker
+            except BaseException:
+                await self._stop()  # it may have been fed part of some work
+                raise
+
+    async def _start(self, *, discard: bool) -> Worker:
+        await self._stop()
+        if self._closed:
+            raise failure(Reason.UNAVAILABLE, "the daemon is stopping; try again")
+        self._unseen = True
+        worker = self._worker = Worker(
+            self._directory, self._store.engine.id.hex(), discard=discard
+        )
+        marked = await worker.call(Index.bookmark)
+        position = await self._store.read(feed.resume_at, marked)
+        if position is not None:
+            self._position = self._committed = position
+            self._unseen = False
+        elif marked is not None:
+            return await self._start(discard=True)
+        else:
+            log.info("building the search index")
+            self._position = await self._store.read(lambda txn: txn.log_end())
+            await feed.send_everything(self._store, worker)
+            await self._commit(worker)
+        return worker
+
+    async def _commit(self, worker: Worker) -> None:
+        await worker.call(Index.commit, await self._store.read(feed.bookmark, self._position))
+        self._committed, self._unseen = self._position, False
+
+    async def _stop(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            await worker.stop()
+
+
+def unavailable(cause: Exception) -> Error:
+    full = any(os.strerror(code) in str(cause) for code in disk.NO_ROOM)
+    return failure(
+        Reason.DISK_FULL if full else Reason.UNAVAILABLE,
+        f"the search index cannot be brought up to date ({cause});"
+        f" {'make room on the disk, and ' if full else ''}try again",
+    )
+
+
+def _head(txn: Reader) -> int:
+    return txn.log_head()

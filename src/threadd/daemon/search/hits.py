@@ -1,0 +1,81 @@
+"""Makes hits of what the index found, from the store as it is now."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from threadd import v1
+from threadd.common.errors import Error
+from threadd.common.limits import PAGE_BYTES
+from threadd.daemon.core import codec, threads
+from threadd.daemon.core.store import Store
+from threadd.daemon.core.turns import history
+from threadd.daemon.search.ranking import Found
+from threadd.daemon.search.text import content
+from threadd.daemon.search.text.highlight import Highlighter
+from threadd.daemon.search.text.index import Index
+from threadd.daemon.search.text.matching import Match
+from threadd.daemon.search.text.query import Query
+from threadd.daemon.search.worker import Worker
+from threadd.daemon.storage.engine import Reader
+from threadd.daemon.storage.rows_pb2 import TurnRow
+
+_THREADS_AT_ONCE = 64
+
+
+class _Source(NamedTuple):
+    found: Found
+    thread: v1.Thread
+    turns: list[tuple[int, TurnRow]]
+
+
+async def make(
+    store: Store, worker: Worker, found: list[Found], query: Query, turn_count: int
+) -> tuple[list[tuple[Found, v1.Hit]], int]:
+    """Hits, without rank or score, for the first of `found`; and how many that covers."""
+    sources, taken = await store.read(_sources, found[:_THREADS_AT_ONCE], turn_count)
+    hits = await worker.call(_highlighted, sources, query)
+    return [(source.found, hit) for source, hit in zip(sources, hits, strict=True)], taken
+
+
+def _sources(txn: Reader, found: list[Found], turn_count: int) -> tuple[list[_Source], int]:
+    sources: list[_Source] = []
+    size = 0
+    for taken, one in enumerate(txn.ahead(found, lambda txn, one: _source(txn, one, turn_count))):
+        if size >= PAGE_BYTES:
+            return sources, taken
+        if source := _source(txn, one, turn_count):
+            sources.append(source)
+            size += source.thread.ByteSize() + sum(len(turn.frame) for _, turn in source.turns)
+    return sources, len(found)
+
+
+def _source(txn: Reader, one: Found, turn_count: int) -> _Source | None:
+    if (row := threads.by_uid(txn, one.uid)) is None:
+        return None
+    held = [m for m in one.matches if not m.seq or history.holds(txn, row, m.owner, m.seq)]
+    turns = _turns(txn, [match for match in held if match.seq][:turn_count])
+    return _Source(one, threads.describe(row, txn.now), turns) if held else None
+
+
+def _turns(txn: Reader, matches: list[Match]) -> list[tuple[int, TurnRow]]:
+    return [(match.seq, history.load_turn(txn, match.owner, match.seq)) for match in matches]
+
+
+def _highlighted(_: Index, sources: Sequence[_Source], query: Query) -> list[v1.Hit]:
+    highlighter = Highlighter(query)
+    hits = []
+    for _found, thread, turns in sources:
+        hit = v1.Hit(
+            thread=thread,
+            title=highlighter.whole(thread.title),
+            summary=highlighter.whole(thread.summary),
+        )
+        for seq, row in turns:
+            try:
+                turn = codec.unpack(seq, row)
+            except Error:  # damaged since it was indexed; Read and `verify` report it
+                continue
+            text, _weight = content.searchable(turn)
+            hit.turns.add(seq=seq, role=turn.role, snippet=highlighter.snippet(text))
+        hits.append(hit)
+    return hits

@@ -1,0 +1,61 @@
+"""The threads that a search's filter lets through."""
+
+from threadd import v1
+from threadd.daemon.core import threads
+from threadd.daemon.core.store import Store
+from threadd.daemon.core.threads import filters
+from threadd.daemon.search.slices import IdScan, read_each
+from threadd.daemon.search.text.index import family_of
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader
+from threadd.daemon.storage.rows_pb2 import ThreadRow
+
+
+class Selection:
+    """A search can test each match against the filter, or list the filter's threads first.
+
+    Which is quicker is not known beforehand, so it does some of both until one is done.
+    """
+
+    def __init__(self, store: Store, namespace: str, wanted: v1.Filter) -> None:
+        self._store = store
+        self._namespace = namespace
+        self._test = filters.compile_filter(wanted)
+        self._scans: dict[IdScan, list[bytes]] = {scan: [] for scan in _scans(namespace, wanted)}
+        # The families of all threads that pass, once they are known.
+        self.families: set[int] | None = None
+
+    def passes(self, row: ThreadRow) -> bool:
+        return row.namespace == self._namespace and self._test(row.info)
+
+    async def explore(self, steps: int) -> None:
+        """Go on listing. Every thread that passes is in every scan, so the shortest will do."""
+        for scan, uids in self._scans.items():
+            uids += await scan.take(self._store, steps)
+            if scan.finished:
+                self.families = set().union(*await read_each(self._store, self._families, uids))
+                self._scans = {}
+                return
+
+    def _families(self, txn: Reader, uid: bytes) -> set[int]:
+        row = threads.by_uid(txn, uid)
+        if row is None or not self.passes(row):
+            return set()
+        # The index may still have its title from before its first turn.
+        return {family_of(row.root or uid), family_of(uid)}
+
+
+def _scans(namespace: str, wanted: v1.Filter) -> list[IdScan]:
+    if not wanted.ListFields():
+        return []
+    created, updated = (_bounds(wanted, name) for name in ("created", "updated"))
+    prefixes = threads.terms(namespace, wanted) or [keys.order(namespace, keys.BY_CREATED)]
+    scans = [IdScan(prefix, *created) for prefix in prefixes]
+    if any(updated):
+        scans.append(IdScan(keys.order(namespace, keys.BY_UPDATED), *updated))
+    return scans
+
+
+def _bounds(wanted: v1.Filter, name: str) -> tuple[bytes, bytes | None]:
+    low, high = filters.time_range(wanted, name)
+    return b"" if low is None else keys.rank(low), None if high is None else keys.rank(high)

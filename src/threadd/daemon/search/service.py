@@ -1,0 +1,126 @@
+"""Search, as the daemon uses it."""
+
+import math
+import sys
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from pathlib import Path
+
+from threadd import v1
+from threadd.common.errors import InvalidInput, quoted
+from threadd.common.limits import PAGE_BYTES
+from threadd.daemon.core import threads
+from threadd.daemon.core.store import Store
+from threadd.daemon.search import hits
+from threadd.daemon.search.follower import Follower, unavailable
+from threadd.daemon.search.ranking import Found, Ranking
+from threadd.daemon.search.selection import Selection
+from threadd.daemon.search.text import matching
+from threadd.daemon.search.text.query import parse
+from threadd.daemon.search.worker import Worker, WorkerFailed
+
+_ROLES = ("system", "user", "assistant", "tool", "event")
+_ATTEMPTS = 3
+_DEFAULT_TURNS = 3
+_MOST_TURNS = 1000
+_FIRST_ROUND = 128  # threads, at most
+_FIELDS = 2  # a title and a summary may be among a thread's best matches
+_TYPICAL_SCORE = 10
+
+
+class SearchIndex:
+    def __init__(self, store: Store, directory: Path | None) -> None:
+        """Without a directory, the index is kept in memory."""
+        self._store = store
+        self._follower = Follower(store, directory)
+
+    async def run(self) -> None:
+        """Follow the log until cancelled. Failures are logged and retried."""
+        await self._follower.run()
+
+    async def search(
+        self, namespace: str, request: v1.SearchRequest
+    ) -> AsyncGenerator[v1.SearchResponse]:
+        search = _Search(self._store, namespace, request)
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                async with aclosing(search.pages(await self._follower.fresh())) as pages:
+                    async for page in pages:
+                        yield page
+                return
+            except (WorkerFailed, OSError) as error:
+                if attempt == _ATTEMPTS:
+                    raise unavailable(error) from None
+
+    async def rebuild(self) -> None:
+        """Make the index anew, so that its files hold no word of a turn that was freed."""
+        try:
+            await self._follower.rebuild()
+        except (WorkerFailed, OSError) as error:
+            raise unavailable(error) from None
+
+    async def close(self) -> None:
+        await self._follower.close()
+
+
+class _Search:
+    """One request. If its worker fails, it goes on with another from where it was."""
+
+    def __init__(self, store: Store, namespace: str, request: v1.SearchRequest) -> None:
+        if request.role and request.role not in _ROLES:
+            raise InvalidInput(
+                f"role is {quoted(request.role)}; give system, user, assistant or tool"
+            )
+        self._store = store
+        self._namespace = namespace
+        self._request = request
+        self._query = parse(request.query)
+        self._selection = Selection(store, namespace, request.filter)
+        asked = request.turns_per_hit if request.HasField("turns_per_hit") else _DEFAULT_TURNS
+        self._turns = min(asked, _MOST_TURNS)
+        self._limit = 1 if request.thread_id else request.limit or sys.maxsize
+        self._sent: set[bytes] = set()
+        self._score = math.inf
+
+    async def pages(self, worker: Worker) -> AsyncGenerator[v1.SearchResponse]:
+        store, request = self._store, self._request
+        only = None
+        if request.thread_id:
+            only = await store.read(threads.load, self._namespace, request.thread_id)
+        for tier in matching.tiers(self._query):
+            question = matching.Question(self._namespace, request.role, self._query, tier)
+            ranking = Ranking(store, worker, question, self._selection, self._turns + _FIELDS)
+            count = min(self._room, _FIRST_ROUND)
+            rounds = (
+                ranking.best_first(count, self._sent) if only is None else ranking.within(only.uid)
+            )
+            async for found in rounds:
+                while found and self._room:
+                    made, taken = await hits.make(
+                        store, worker, found[: self._room], self._query, self._turns
+                    )
+                    del found[:taken]
+                    for page in self._paged(made, tier):
+                        yield page
+                if not self._room:
+                    return
+
+    @property
+    def _room(self) -> int:
+        return self._limit - len(self._sent)
+
+    def _paged(self, made: list[tuple[Found, v1.Hit]], tier: int) -> Iterator[v1.SearchResponse]:
+        page, size = v1.SearchResponse(), 0
+        for found, hit in made:
+            if size and size + hit.ByteSize() > PAGE_BYTES:
+                yield page
+                page, size = v1.SearchResponse(), 0
+            self._sent.add(found.uid)
+            # One scale for all tiers, on which no hit passes the one before.
+            best = found.matches[0].score
+            self._score = min(self._score, tier + best / (best + _TYPICAL_SCORE))
+            hit.rank, hit.score = len(self._sent), self._score
+            page.hits.append(hit)
+            size += hit.ByteSize()
+        if size:
+            yield page

@@ -1,0 +1,64 @@
+"""What of a turn is searched, and how much a match there counts."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from threadd import v1
+from threadd.common.jsontext import well_formed
+from threadd.daemon.search.text import words
+
+TITLE_WEIGHT = 5.0
+SUMMARY_WEIGHT = 3.5
+_PROSE_WEIGHTS = {"user": 3.0, "assistant": 2.2}
+_CALL_WEIGHT = 1.3
+_LEAST_WEIGHT = 1.0  # tool output and system prompts
+
+_JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]){1,1000}')
+# Output and reminders that coding agents send in the user's name.
+_INJECTED = re.compile(
+    r"\s*<(system-reminder|task-notification|(local-command|bash)-(stdout|stderr|caveat)|ide_\w+"
+    r"|environment_context|user_instructions|subagent_notification)>"
+)
+
+
+def searchable(turn: v1.Turn) -> tuple[str, float]:
+    """The turn's text and its weight, to which each part adds by its length."""
+    texts, length, weighted = [], 0, 0.0
+    for text, weight in _passages(turn):
+        if text:
+            texts.append(text)
+            length += len(text)
+            weighted += len(text) * weight
+    if not length:
+        return "", _LEAST_WEIGHT
+    return words.without_terminal_codes("\n".join(texts)), weighted / length
+
+
+def _passages(turn: v1.Turn) -> Iterator[tuple[str, float]]:
+    for part in turn.parts:
+        match part.WhichOneof("kind"):
+            case "text":
+                role = "tool" if _is_injected(part.text) else turn.role
+                yield part.text, _PROSE_WEIGHTS.get(role, _LEAST_WEIGHT)
+            case "tool_call":
+                yield f"{part.tool_call.name} {_unescaped(part.tool_call.arguments)}", _CALL_WEIGHT
+            case "tool_result":
+                result = part.tool_result
+                yield _unescaped(result.text or result.structured), _LEAST_WEIGHT
+
+
+def _is_injected(text: str) -> bool:
+    """Whether a program wrote all of it. A person's words may follow a reminder."""
+    return _INJECTED.match(text) is not None and text.rstrip().endswith(">")
+
+
+def _unescaped(text: str) -> str:
+    r"""JSON as people read it, so that `one\ntwo` holds "two" and `\u00e9` is a letter."""
+    if "\\" not in text:
+        return text
+    try:
+        json.loads(text, strict=False, parse_int=str)
+    except (ValueError, RecursionError):
+        return text
+    return well_formed(_JSON_ESCAPE.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text))

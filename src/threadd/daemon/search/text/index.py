@@ -1,0 +1,182 @@
+"""The index on disk. It holds terms and keys, and no text.
+
+A document is a turn, under its segment and seq, or a title or summary, under its thread's uid
+and seq 0. Either id is the document's *owner*.
+"""
+
+import hashlib
+import json
+import shutil
+import struct
+import unicodedata
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import tantivy
+from tantivy import FieldType, Query
+
+from threadd.daemon.search.text import words
+
+# Raise it when the schema, the weights or the way to split words changes.
+_VERSION = f"1/unicode {unicodedata.unidata_version}"
+_WRITER_BYTES = 48_000_000
+
+OWNER_HALVES = struct.Struct(">QQ")  # only numbers can be read back quickly
+_FOOTER_END = struct.Struct("<II")  # the length of a file's JSON footer, and a magic number
+
+
+def _schema() -> tantivy.Schema:
+    builder = tantivy.SchemaBuilder()
+    builder.add_text_field("words", tokenizer_name="words")
+    builder.add_text_field("stems", tokenizer_name="stems", index_option="freq")
+    builder.add_float_field("weight", fast=True)
+    for label in ("namespace", "role", "owner"):
+        builder.add_text_field(label, tokenizer_name="raw", index_option="basic")
+    for number in ("owner_high", "owner_low", "seq"):
+        builder.add_unsigned_field(number, fast=True)
+    builder.add_unsigned_field("family", indexed=True, fast=True)
+    # One document has this field alone, so that it is committed together with the others.
+    builder.add_text_field("bookmark", stored=True, tokenizer_name="raw", index_option="basic")
+    return builder.build()
+
+
+SCHEMA = _schema()
+_BOOKMARK = Query.term_query(SCHEMA, "bookmark", "bookmark", "basic")
+
+
+class Owner(NamedTuple):
+    id: bytes
+    namespace: str
+    family: int
+
+
+def family_of(root: bytes) -> int:
+    """A number shared by all that may be in one thread with the segment `root`.
+
+    It only narrows a search, so a collision is harmless. It is small enough for JSON.
+    """
+    return int.from_bytes(hashlib.blake2b(root, digest_size=6).digest())
+
+
+def labelled(field: str, value: str) -> Query:
+    return Query.term_query(SCHEMA, field, value, "basic")
+
+
+def turns_of(owner: bytes, first: int, last: int) -> Query:
+    seqs = Query.range_query(SCHEMA, "seq", FieldType.Unsigned, first, last)
+    return labelled("owner", owner.hex()).and_must_match(seqs)
+
+
+class Index:
+    """Changes show in `searcher` once they are committed."""
+
+    def __init__(self, directory: Path | None, store_id: str) -> None:
+        """Without a directory, it is kept in memory."""
+        self._identity = [_VERSION, store_id]
+        self._bookmark: bytes | None = None
+        if directory is None:
+            self._open(None)
+        else:
+            self._recover(directory)
+        self._writer = self._index.writer(_WRITER_BYTES, num_threads=1)
+        self._writer.garbage_collect_files()  # what a crash left
+
+    def _recover(self, directory: Path) -> None:
+        """Open the index, or start an empty one in place of any that cannot be used."""
+        try:
+            _verify(directory)
+            self._open(directory)
+            self._bookmark = self._stored_bookmark()
+        except (OSError, ValueError, LookupError, TypeError, struct.error):
+            pass
+        if self._bookmark is None:
+            clear(directory)
+            self._open(directory)
+
+    def _open(self, directory: Path | None) -> None:
+        self._index = tantivy.Index(SCHEMA, None if directory is None else str(directory))
+        self._index.config_reader("manual")
+        self._index.register_tokenizer("words", words.analyzer(stemmed=False))
+        self._index.register_tokenizer("stems", words.analyzer(stemmed=True))
+        self.searcher = self._index.searcher()
+
+    def _stored_bookmark(self) -> bytes | None:
+        [(_, address)] = self.searcher.search(_BOOKMARK, 2).hits
+        _, *identity, position = self.searcher.doc(address)["bookmark"]
+        return bytes.fromhex(position) if identity == self._identity else None
+
+    def bookmark(self) -> bytes | None:
+        """The position that the last commit was given. None for an empty index."""
+        return self._bookmark
+
+    def add(self, owner: Owner, seq: int, role: str, text: str, weight: float) -> None:
+        if not (terms := words.indexed(text)):
+            return
+        document = tantivy.Document()
+        document.add_text("words", terms)
+        document.add_text("stems", terms)
+        document.add_float("weight", 2**weight - 2)  # tantivy multiplies by log2(2 + value)
+        document.add_text("namespace", owner.namespace)
+        document.add_text("role", role)
+        document.add_text("owner", owner.id.hex())
+        high, low = OWNER_HALVES.unpack(owner.id)
+        document.add_unsigned("owner_high", high)
+        document.add_unsigned("owner_low", low)
+        document.add_unsigned("seq", seq)
+        document.add_unsigned("family", owner.family)
+        self._writer.add_document(document)
+
+    def remove(self, spans: Iterable[tuple[bytes, int, int]]) -> None:
+        """Remove documents, given as an owner and a first and last seq."""
+        for owner, first, last in spans:
+            if last:
+                self._writer.delete_documents_by_query(turns_of(owner, first, last))
+            else:
+                self._writer.delete_documents_by_term("owner", owner.hex())
+
+    def commit(self, position: bytes) -> None:
+        """Make the changes durable, with the position in the log that they reach."""
+        bookmark = tantivy.Document()
+        for value in ("bookmark", *self._identity, position.hex()):
+            bookmark.add_text("bookmark", value)
+        self._writer.delete_documents_by_query(_BOOKMARK)
+        self._writer.add_document(bookmark)
+        self._writer.commit()
+        self._index.reload()
+        self.searcher = self._index.searcher()
+        self._bookmark = position
+
+
+def clear(directory: Path) -> None:
+    """Empty the directory, which stays: its lock keeps other writers out."""
+    for path in directory.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def _verify(directory: Path) -> None:
+    """Check each live file's checksum. tantivy does not, and would give wrong hits or none."""
+    for segment in json.loads((directory / "meta.json").read_bytes())["segments"]:
+        for path in directory.glob(segment["segment_id"].replace("-", "") + ".*"):
+            deletes = segment["deletes"]
+            if path.suffix != ".del" or (deletes and path.stem.endswith(f".{deletes['opstamp']}")):
+                _verify_file(path)
+
+
+def _verify_file(path: Path) -> None:
+    with path.open("rb") as file:
+        end = file.seek(-_FOOTER_END.size, 2)
+        length, _ = _FOOTER_END.unpack(file.read())
+        left = file.seek(end - length)
+        expected = json.loads(file.read(length))["crc"]
+        file.seek(0)
+        checksum = 0
+        while block := file.read(min(left, 1 << 20)):
+            checksum = zlib.crc32(block, checksum)
+            left -= len(block)
+    if checksum != expected:
+        raise ValueError(f"{path.name} fails its checksum")

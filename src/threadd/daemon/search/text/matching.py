@@ -1,0 +1,303 @@
+"""Questions put to the index. They run in the worker, and know nothing of threads."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from tantivy import Occur, Query, Searcher
+
+from threadd.daemon.search.text import words
+from threadd.daemon.search.text.index import OWNER_HALVES, SCHEMA, Index, labelled, turns_of
+from threadd.daemon.search.text.query import Query as Parsed
+from threadd.daemon.search.text.query import Term
+
+_MOST_DOCUMENTS = 20_000  # fetched at a time
+_MOST_FAMILIES = 50_000  # likewise; tantivy refuses more than 65,000
+_FEW_COMPLETIONS = 16  # a prefix with more is matched without regard to how often
+_MOST_PHRASE_ENDS = 16_000  # tantivy refuses a phrase whose prefix has more completions
+_LINE_CLAUSES = 3  # fewer are keywords, whose order says little
+_LINE_BOOST = 3.0  # lifts a tool's very line above a user's turn that only has its words
+
+
+class Tier(IntEnum):
+    """How a thread matches. A higher tier always ranks first."""
+
+    SPREAD = 0  # every clause somewhere in it
+    TOGETHER = 1  # every clause in one turn, title or summary
+    VERBATIM = 2  # see Query.verbatim
+
+
+def tiers(query: Parsed) -> list[Tier]:
+    """The ways in which a thread can match the query, best first."""
+    possible = {
+        Tier.VERBATIM: query.verbatim is not None,
+        Tier.TOGETHER: len(query.clauses) > 0,
+        Tier.SPREAD: len(query.clauses) > 1,
+    }
+    return [tier for tier in possible if possible[tier]]
+
+
+class Question(NamedTuple):
+    namespace: str
+    role: str
+    query: Parsed
+    tier: Tier
+
+    @property
+    def spans_turns(self) -> bool:
+        """Whether a thread needs more than one matching document: see `qualify`."""
+        return self.tier is Tier.SPREAD or (
+            self.tier is Tier.TOGETHER and bool(self.query.excluded)
+        )
+
+
+# Which documents to look at: for each owner, the first and last seq.
+Scope = dict[bytes, tuple[int, int]]
+
+
+class Match(NamedTuple):
+    score: float
+    owner: bytes
+    seq: int
+
+
+def best_owners(
+    index: Index,
+    question: Question,
+    count: int,
+    without: Collection[bytes],
+    families: Collection[int] | None,
+) -> list[Match]:
+    """The best document of each of the `count` best owners."""
+    builder = _Builder(index.searcher, question)
+    query = builder.ranking()
+    if families is not None:
+        query = _narrowed(query, _in_families(families))
+    best: dict[bytes, Match] = {}
+    fetch = count * 8
+    while len(best) < count:
+        fetch = min(fetch, _MOST_DOCUMENTS)
+        rest = query.and_must_not_match(_owned_by([*without, *best]))
+        matches = _search(index.searcher, rest, fetch)
+        for match in matches:
+            best.setdefault(match.owner, match)
+        if len(matches) < fetch:
+            break
+        fetch *= 4
+    return list(best.values())[:count]
+
+
+def spread_families(index: Index, question: Question, among: Collection[int] | None) -> set[int]:
+    """The families in which every clause matches somewhere."""
+    searcher, builder = index.searcher, _Builder(index.searcher, question)
+    families = None if among is None else set(among)
+    for clause in sorted(question.query.clauses, key=builder.commonness):
+        query = builder.within_reach(builder.any_of(clause))
+        if families is not None:
+            query = _narrowed(query, _in_families(families))
+        families = set()
+        while True:
+            terms = {"field": "family", "size": _MOST_FAMILIES, "segment_size": _MOST_FAMILIES}
+            rest = query.and_must_not_match(_in_families(families))
+            buckets = searcher.aggregate(rest, {"all": {"terms": terms}})["all"]["buckets"]
+            families.update(int(bucket["key"]) for bucket in buckets)
+            if len(buckets) < _MOST_FAMILIES:
+                break
+        if not families:
+            break
+    return families or set()
+
+
+def qualify(index: Index, question: Question, scopes: Sequence[Scope]) -> list[bool]:
+    """For each scope, whether it holds every clause and nothing that is excluded."""
+    builder = _Builder(index.searcher, question)
+    checks = [(question.query.excluded, False)] if question.query.excluded else []
+    if question.tier is Tier.SPREAD:
+        checks += ((clause, True) for clause in question.query.clauses)
+    left = dict(enumerate(scopes))
+    for terms, wanted in checks:
+        query = builder.within_reach(builder.any_of(terms))
+        found = _best_in_each(index.searcher, query, list(left.values()), 1)
+        left = {at: left[at] for at, hit in zip(left, found, strict=True) if bool(hit) == wanted}
+    return [at in left for at in range(len(scopes))]
+
+
+def best_matches(
+    index: Index, question: Question, scopes: Sequence[Scope], count: int
+) -> list[list[Match]]:
+    """For each scope, its best documents: `count` or more if it has them, the best one first."""
+    builder = _Builder(index.searcher, question)
+    ranking = builder.ranking()
+    best = _best_in_each(index.searcher, ranking, scopes, count)
+    if question.tier is not Tier.SPREAD:
+        return best
+    # A document for each clause shows why the thread is a hit, so those go before the rest.
+    reasons = [
+        _best_in_each(index.searcher, _narrowed(ranking, builder.any_of(clause)), scopes, 1)
+        for clause in question.query.clauses
+    ]
+    return [
+        _distinct([*sorted((match for one in own for match in one), reverse=True), *rest])
+        for rest, *own in zip(best, *reasons, strict=True)
+    ]
+
+
+def _distinct(matches: list[Match]) -> list[Match]:
+    return list({(match.owner, match.seq): match for match in matches}.values())
+
+
+def _best_in_each(
+    searcher: Searcher, query: Query, scopes: Sequence[Scope], count: int
+) -> list[list[Match]]:
+    """One query for all the scopes, and again for those that others crowded out."""
+    best: list[dict[tuple[bytes, int], Match]] = [{} for _ in scopes]
+    waiting = list(range(len(scopes)))
+    # Owners that proved to match outside the scopes. Only they are worth a range query.
+    overhanging: set[bytes] = set()
+    fetch = min(len(scopes) * count * 4, _MOST_DOCUMENTS)
+    while waiting:
+        readers: defaultdict[bytes, list[int]] = defaultdict(list)
+        for at in waiting:
+            for owner in scopes[at]:
+                readers[owner].append(at)
+        ranges = {(o, *scopes[at][o]) for o in overhanging & readers.keys() for at in readers[o]}
+        inside = _owned_by(readers.keys() - overhanging).or_should_match(
+            *(turns_of(*seqs) for seqs in ranges)
+        )
+        matches = _search(searcher, _narrowed(query, inside), fetch)
+        for match in matches:
+            for at in readers[match.owner]:
+                first, last = scopes[at][match.owner]
+                if not first <= match.seq <= last:
+                    overhanging.add(match.owner)
+                elif len(best[at]) < count:
+                    best[at].setdefault((match.owner, match.seq), match)
+        if len(matches) < fetch:
+            break
+        waiting = [at for at in waiting if len(best[at]) < count]
+        fetch = max(min(fetch * 2, _MOST_DOCUMENTS), fetch + count)
+    return [list(matches.values()) for matches in best]
+
+
+def _search(searcher: Searcher, query: Query, limit: int) -> list[Match]:
+    hits = searcher.search(query, limit, count=False, weight_by_field="weight").hits
+    addresses = [address for _, address in hits]
+    columns = (searcher.fast_field_values(f, addresses) for f in ("owner_high", "owner_low", "seq"))
+    return [
+        Match(score, OWNER_HALVES.pack(high, low), seq)
+        for (score, _), high, low, seq in zip(hits, *columns, strict=True)
+    ]
+
+
+def _owned_by(owners: Iterable[bytes]) -> Query:
+    return Query.term_set_query(SCHEMA, "owner", [owner.hex() for owner in owners])
+
+
+def _in_families(families: Iterable[int]) -> Query:
+    return Query.term_set_query(SCHEMA, "family", list(families))
+
+
+def _narrowed(query: Query, *conditions: Query) -> Query:
+    """Fewer documents, with the same scores."""
+    unscored = (Query.const_score_query(condition, 0.0) for condition in conditions)
+    return Query.boolean_query([(Occur.Must, part) for part in (query, *unscored)])
+
+
+class _Builder:
+    """Turns a question into tantivy's queries."""
+
+    def __init__(self, searcher: Searcher, question: Question) -> None:
+        self._searcher = searcher
+        self._question = question
+
+    def ranking(self) -> Query:
+        """The documents that can make a thread a hit in the question's tier."""
+        query, tier = self._question.query, self._question.tier
+        if tier is Tier.VERBATIM and query.verbatim:
+            flags = (self._phrase([flag]) for flag in query.flags)
+            return self.within_reach(_narrowed(self.any_of([query.verbatim]), *flags))
+        occur = Occur.Should if tier is Tier.SPREAD else Occur.Must
+        parts = [(occur, self.any_of(clause)) for clause in query.clauses]
+        if tier is Tier.TOGETHER and query.typed and len(query.clauses) >= _LINE_CLAUSES:
+            line = self._phrase(query.typed.spellings[0])
+            parts.append((Occur.Should, Query.boost_query(line, _LINE_BOOST)))
+        if query.excluded:
+            parts.append((Occur.MustNot, self.any_of(query.excluded)))
+        return self.within_reach(Query.boolean_query(parts))
+
+    def within_reach(self, query: Query) -> Query:
+        labels = {"namespace": self._question.namespace, "role": self._question.role}
+        if self._is_only_namespace:  # testing for it is a third of a common word's cost
+            del labels["namespace"]
+        return _narrowed(query, *(labelled(name, value) for name, value in labels.items() if value))
+
+    @cached_property
+    def _is_only_namespace(self) -> bool:
+        searcher = self._searcher
+        # Counting comes first, since a store may have very many to list. One is the bookmark.
+        has_all = searcher.doc_freq("namespace", self._question.namespace) >= searcher.num_docs - 1
+        names = [name for name, _ in searcher.terms_with_prefix("namespace", "")] if has_all else []
+        return names == [self._question.namespace]
+
+    def any_of(self, terms: Sequence[Term]) -> Query:
+        queries = [self._spelled(term, spelling) for term in terms for spelling in term.spellings]
+        if len(queries) == 1:
+            return queries[0]
+        return Query.boolean_query([(Occur.Should, query) for query in queries])
+
+    def commonness(self, terms: Sequence[Term]) -> int:
+        """About how many documents hold any of the terms."""
+        frequency = self._searcher.doc_freq
+        return sum(min(frequency("words", word) for word in term.spellings[0]) for term in terms)
+
+    def _spelled(self, term: Term, spelling: tuple[str, ...]) -> Query:
+        *leading, last = spelling
+        if term.prefix:
+            return self._completed_phrase(leading, last) if leading else self._completed(last)
+        if term.stemmed and not leading:
+            return Query.term_query(SCHEMA, "stems", words.stem(last), "freq")
+        return self._phrase(spelling)
+
+    def _phrase(self, spelling: Sequence[str]) -> Query:
+        if len(spelling) == 1:
+            return Query.term_query(SCHEMA, "words", spelling[0], "freq")
+        return Query.phrase_query(SCHEMA, "words", list(spelling))
+
+    def _completed_phrase(self, leading: list[str], prefix: str) -> Query:
+        found = [word for word, _ in self._searcher.terms_with_prefix("words", prefix)]
+        if len(found) <= _FEW_COMPLETIONS:
+            return Query.disjunction_max_query([self._phrase([*leading, word]) for word in found])
+        if len(found) <= _MOST_PHRASE_ENDS:
+            patterns = [*map(_literal, leading), _literal(prefix) + ".*"]
+            return Query.regex_phrase_query(SCHEMA, "words", list(patterns))
+        longer = {word[: len(prefix) + 1] for word in found} - {prefix}
+        parts = [self._completed_phrase(leading, start) for start in longer]
+        return Query.disjunction_max_query([self._phrase([*leading, prefix]), *parts])
+
+    def _completed(self, prefix: str) -> Query:
+        found = self._searcher.terms_with_prefix("words", prefix, limit=_FEW_COMPLETIONS + 1)
+        if not found:
+            return Query.empty_query()
+        # All completions count as one word, or the rarest, often a typo, would rank first.
+        rarity = self._rarity(found[0][1])
+        if len(found) > _FEW_COMPLETIONS:
+            completions = Query.regex_query(SCHEMA, "words", _literal(prefix) + ".*")
+            return Query.const_score_query(completions, rarity)
+        return Query.disjunction_max_query(
+            [
+                Query.boost_query(self._phrase([word]), rarity / self._rarity(count))
+                for word, count in found
+            ]
+        )
+
+    def _rarity(self, count: int) -> float:
+        """BM25's weight for a term in `count` documents."""
+        return math.log(1 + (max(self._searcher.num_docs - count, 1) + 0.5) / (count + 0.5))
+
+
+def _literal(word: str) -> str:
+    return re.sub(r"\W", lambda sign: rf"\x{{{ord(sign[0]):x}}}", word)

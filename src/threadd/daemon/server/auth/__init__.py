@@ -1,0 +1,1 @@
+"""Who may call over the network: access tokens, and what each allows."""

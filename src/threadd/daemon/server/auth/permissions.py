@@ -1,0 +1,82 @@
+"""What a token must allow for each call. A call that is not named here is refused to all."""
+
+from enum import IntEnum
+
+from google.protobuf.message import Message
+
+from threadd import v1
+from threadd.common.errors import PermissionDenied, quoted
+
+
+class Need(IntEnum):
+    READ = v1.Access.ACCESS_READ
+    WRITE = v1.Access.ACCESS_WRITE
+    ADMIN = v1.Access.ACCESS_ADMIN
+    # An admin token for all namespaces. None is wider, so none can make a wider one.
+    WHOLE_STORE = ADMIN + 1
+
+
+_CALLS = {
+    Need.READ: """
+        Ping Stats Get GetBy List Search WatchAll GetRecords ScanRecords Usage
+        Read Context Watch GetState Render GetArtifact ListArtifacts Lineage Tree Diff Dump
+    """,
+    Need.WRITE: """
+        Create Update Delete Batch WriteRecords Append Truncate Lock Renew Unlock Publish SetState
+        PutArtifact ReleaseArtifact CreateFork Load
+    """,
+    Need.ADMIN: "Erase",
+    Need.WHOLE_STORE: "CreateToken ListTokens RevokeToken Compact Backup Verify",
+}
+NEEDS = {call: need for need, calls in _CALLS.items() for call in calls.split()}
+
+_WORDS = {
+    Need.READ: "a read token",
+    Need.WRITE: "a write token",
+    Need.ADMIN: "an admin token",
+    Need.WHOLE_STORE: "an admin token for all namespaces",
+}
+
+
+def check_call(token: v1.Token, namespace: str, call: str) -> None:
+    """All that can be decided before the request is read."""
+    if not (token.all_namespaces or namespace in token.namespaces):
+        raise PermissionDenied(
+            f"the token {quoted(token.name)} does not reach the namespace {quoted(namespace)};"
+            f" name one that it does, such as {quoted(token.namespaces[0])}"
+        )
+    _require(token, call, NEEDS.get(call))
+
+
+def check_request(token: v1.Token, request: object) -> None:
+    """Some requests ask for more than their call's name says."""
+    if isinstance(request, v1.GetByRequest) and request.create:
+        _require(token, "GetBy with create", Need.WRITE)
+    elif isinstance(request, v1.BatchRequest):
+        kinds = {type(value) for write in request.writes for _, value in write.ListFields()}
+        for call in (kind.__name__.removesuffix("Request") for kind in kinds):
+            _require(token, f"{call} in a Batch", NEEDS.get(call))
+
+
+def shown(token: v1.Token, reply: Message) -> Message:
+    """The reply, less what tells of other namespaces or of the machine."""
+    if not isinstance(reply, v1.StatsResponse) or _level(token) == Need.WHOLE_STORE:
+        return reply
+    return v1.StatsResponse(
+        version=reply.version,
+        format_version=reply.format_version,
+        threads=reply.threads,
+        turns=reply.turns,
+    )
+
+
+def _level(token: v1.Token) -> int:
+    widest = token.access == v1.Access.ACCESS_ADMIN and token.all_namespaces
+    return Need.WHOLE_STORE if widest else token.access
+
+
+def _require(token: v1.Token, subject: str, need: Need | None) -> None:
+    if need is None:
+        raise PermissionDenied(f"no token allows {subject}; call it on the daemon's own socket")
+    if _level(token) < need:
+        raise PermissionDenied(f"{subject} needs {_WORDS[need]}, which {quoted(token.name)} is not")

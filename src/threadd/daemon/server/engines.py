@@ -1,0 +1,73 @@
+"""From `--store` to an open engine."""
+
+import os
+from pathlib import Path
+
+from threadd.common.errors import InvalidInput, quoted
+from threadd.common.home import Home
+from threadd.daemon.storage import disk
+from threadd.daemon.storage.engine import Engine
+from threadd.daemon.storage.json.engine import JsonEngine
+from threadd.daemon.storage.lmdb import LmdbEngine
+from threadd.daemon.storage.memory import MemoryEngine
+
+DEFAULT = "lmdb"
+MEMORY = "memory"
+_NOTE = "last-store"
+
+
+def open_engine(home: Home, store: str | None) -> tuple[Engine, str]:
+    """The engine, and its name as `--store` takes it."""
+    if store is None and (last := _last_store(home)) != DEFAULT:
+        raise InvalidInput(
+            f"this home was last served with --store {last}; give that again, or set `store` in"
+            f" {home.config}. For the home's own store, give --store {DEFAULT}"
+        )
+    return _open(home, store or DEFAULT)
+
+
+def remember(home: Home, name: str) -> None:
+    """Note which store the home goes with."""
+    if name not in (_last_store(home), MEMORY):
+        note = home.path / _NOTE
+        draft = note.with_suffix(".new")
+        draft.write_bytes(os.fsencode(name) + b"\n")
+        disk.sync(draft)
+        draft.replace(note)
+        disk.sync(home.path)
+
+
+def _last_store(home: Home) -> str:
+    note = home.path / _NOTE
+    return os.fsdecode(note.read_bytes()).removesuffix("\n") if note.exists() else DEFAULT
+
+
+def _open(home: Home, store: str) -> tuple[Engine, str]:
+    kind, _, place = store.partition(":")
+    if store == MEMORY:
+        return MemoryEngine(home.path / "incoming"), MEMORY
+    if kind == "lmdb":
+        own = home.path / "store"
+        directory = Path(place).expanduser().absolute() if place else own
+        return LmdbEngine(directory), DEFAULT if directory == own else f"lmdb:{directory}"
+    if kind == "json" and place:
+        directory = Path(place).expanduser().absolute()
+        return JsonEngine(directory), f"json:{directory}"
+    if kind in ("postgresql", "postgres"):
+        return _open_postgres(home, store)
+    # What follows an = may be a password, in a connection string that is no URL.
+    raise InvalidInput(
+        f"--store {quoted(kind.partition('=')[0])} is no kind of store;"
+        " give lmdb:DIR, memory, json:DIR or postgresql://…"
+    )
+
+
+def _open_postgres(home: Home, url: str) -> tuple[Engine, str]:
+    try:
+        from threadd.daemon.storage.postgres import PostgresEngine
+    except ImportError as error:
+        raise InvalidInput(
+            f"a store in PostgreSQL needs `pip install 'threadd[postgres]'` ({error})"
+        ) from None
+    engine = PostgresEngine(url, home.path / "incoming")
+    return engine, engine.name

@@ -1,0 +1,1 @@
+"""The gRPC transport, on the home's socket and on TCP."""

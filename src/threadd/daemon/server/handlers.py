@@ -1,0 +1,75 @@
+"""Which rule serves each call of the API."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from google.protobuf.message import Message
+
+from threadd.daemon.admin.service import Operations
+from threadd.daemon.core import state, write
+from threadd.daemon.core.archive import dump
+from threadd.daemon.core.artifacts import download, upload
+from threadd.daemon.core.artifacts.images import ImageChecker
+from threadd.daemon.core.call import Call
+from threadd.daemon.core.context import build
+from threadd.daemon.core.records.read import get_records, scan_records
+from threadd.daemon.core.state import render
+from threadd.daemon.core.store import Store
+from threadd.daemon.core.threads import create, list, tree
+from threadd.daemon.core.turns import read
+from threadd.daemon.core.usage import report
+from threadd.daemon.core.watch import watcher
+from threadd.daemon.search import SearchIndex
+from threadd.daemon.server.auth import tokens
+from threadd.daemon.server.stats import Stats
+from threadd.daemon.storage.engine import Reader
+
+# Takes the namespace and the request, or a stream of them; awaits a reply, or yields several.
+Handler = Callable[[str, Any], Any]
+
+
+def all_handlers(store: Store, index: SearchIndex, stats: Stats) -> dict[str, Handler]:
+    """By the call's name, which is unique across the services."""
+
+    def reader(rule: Callable[[Reader, Call, Any], Message]) -> Handler:
+        def handle(namespace: str, request: Message) -> Awaitable[Message]:
+            return store.read(rule, Call(namespace, store.limits), request)
+
+        return handle
+
+    write_one = partial(write.write, store)
+    operations = Operations(store, index, stats.disk_bytes)
+    return {
+        **{request.__name__.removesuffix("Request"): write_one for request in write.RULES},
+        "Get": reader(create.get),
+        "GetBy": partial(write.get_by, store),
+        "List": partial(list.list_threads, store),
+        "Search": index.search,
+        "WatchAll": partial(watcher.watch_all, store),
+        "Batch": partial(write.batch, store),
+        "GetRecords": reader(get_records),
+        "ScanRecords": reader(scan_records),
+        "Usage": partial(report.usage, store),
+        "Dump": partial(dump.dump, store),
+        "Stats": stats.report,
+        "Verify": operations.verify,
+        "Backup": operations.backup,
+        "Compact": operations.compact,
+        "Ping": stats.ping,
+        "CreateToken": partial(tokens.create, store),
+        "ListTokens": partial(tokens.list_tokens, store),
+        "RevokeToken": partial(tokens.revoke, store),
+        "Read": partial(read.read, store),
+        "Context": partial(build.build, store),
+        "Watch": partial(watcher.watch, store),
+        "Publish": partial(watcher.publish, store),
+        "GetState": reader(state.get_state),
+        "Render": partial(render.render, store),
+        "PutArtifact": partial(upload.put, store, ImageChecker(store.limits.max_image_pixels)),
+        "GetArtifact": partial(download.get, store),
+        "ListArtifacts": partial(download.list_references, store),
+        "Lineage": reader(tree.ancestors),
+        "Tree": partial(tree.tree, store),
+        "Diff": reader(tree.diff),
+    }

@@ -1,0 +1,89 @@
+"""Background jobs. One that fails is logged and tried again; none can stop the daemon."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from threadd.common.errors import Error
+from threadd.daemon.core.gc import collector, expiry, sweeper
+from threadd.daemon.core.store import Store
+from threadd.daemon.server.auth import tokens
+from threadd.daemon.server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# Does its work, and returns the seconds until it is due again.
+Job = Callable[[], Awaitable[float]]
+
+_MINUTE = 60
+_RETRY_SECONDS = 5
+# A job that commits wake runs at most this often, so that it costs busy writers nothing.
+_PAUSE_SECONDS = 0.05
+
+
+def background(store: Store, settings: Settings) -> list[Coroutine[Any, Any, None]]:
+    async def collect() -> float:
+        if not await store.read(collector.has_work):
+            return _MINUTE
+        await collector.collect(store)
+        # What is left may be pinned by a reader, whose end is no commit.
+        return 1
+
+    async def fire_timers() -> float:
+        return min(await expiry.fire_due(store) or _MINUTE, _MINUTE)
+
+    async def forget() -> float:
+        await expiry.forget_old_replies(store)
+        await expiry.trim_log(store)
+        return min(_MINUTE, store.log_seconds / 4)
+
+    async def sweep() -> float:
+        await sweeper.sweep(store)
+        return sweeper.DAY_SECONDS
+
+    async def notice_revocations() -> float:
+        await tokens.interrupt_revoked(store)  # another daemon's
+        return 1
+
+    async def expire() -> float:
+        ttl = settings.default_ttl_seconds
+        # It reads every thread, so it lets a few come due together.
+        return max(await expiry.expire_by_default(store, ttl), min(ttl / 10, 10 * _MINUTE))
+
+    jobs = [_after_commits(store, collect), _after_commits(store, fire_timers), _repeat(forget)]
+    jobs.append(_repeat(sweep))
+    if settings.network:
+        jobs.append(_repeat(notice_revocations))
+    if settings.default_ttl_seconds:
+        jobs.append(_repeat(expire))
+    return jobs
+
+
+async def _repeat(job: Job) -> None:
+    while True:
+        seconds = await _attempt(job)
+        await asyncio.sleep(seconds)
+
+
+async def _after_commits(store: Store, job: Job) -> None:
+    with store.subscribe() as woken:
+        while True:
+            woken.clear()
+            seconds = await _attempt(job)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await woken.wait()
+                await asyncio.sleep(_PAUSE_SECONDS)
+
+
+async def _attempt(job: Job) -> float:
+    try:
+        return await job()
+    except Error as error:
+        log.warning("the job %s failed, and will be tried again: %s", job.__name__, error)
+    except Exception:
+        log.exception("the job %s failed, and will be tried again", job.__name__)
+    await asyncio.sleep(_RETRY_SECONDS)
+    return 0

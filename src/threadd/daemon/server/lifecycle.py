@@ -1,0 +1,102 @@
+"""The daemon's life: claim the home, open the store, serve, drain."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from threadd._version import __version__
+from threadd.common.errors import Error
+from threadd.common.home import Home
+from threadd.daemon.admin import restore
+from threadd.daemon.core.store import Store
+from threadd.daemon.mirror import Mirror
+from threadd.daemon.search import SearchIndex
+from threadd.daemon.server import engines, jobs, systemd
+from threadd.daemon.server.admission import Admission
+from threadd.daemon.server.grpc import listeners
+from threadd.daemon.server.handlers import all_handlers
+from threadd.daemon.server.settings import Settings
+from threadd.daemon.server.stats import Stats
+from threadd.daemon.storage.json.engine import JsonEngine
+
+log = logging.getLogger(__name__)
+
+
+def run(home: Home, settings: Settings, on_ready: Callable[[], None]) -> None:
+    """Serve until SIGTERM or SIGINT."""
+    os.umask(0o077)
+    home.create()
+    claim = home.claim()
+    if claim is None:
+        raise Error(
+            f"a daemon is already running in {home.path} (pid {home.running_pid()});"
+            " `threadd stop` ends it"
+        )
+    with claim, asyncio.Runner(loop_factory=_fastest_loop) as runner:
+        runner.run(_serve(home, settings, on_ready))
+
+
+def _fastest_loop() -> asyncio.AbstractEventLoop:
+    try:
+        import uvloop
+    except ImportError:
+        return asyncio.new_event_loop()
+    return uvloop.new_event_loop()
+
+
+async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    async with AsyncExitStack() as stack:
+        engine, store_name = engines.open_engine(home, settings.store)
+        stack.push_async_callback(engine.close)
+        await engine.read(restore.refuse_unfinished)
+        engines.remember(home, store_name)
+        store = Store(engine, settings.limits, settings.log_seconds)
+        mirror = Mirror(store, engine) if isinstance(engine, JsonEngine) else None
+        if mirror:
+            await mirror.start()
+        index_directory = home.path / "index"
+        index = SearchIndex(store, None if store_name == engines.MEMORY else index_directory)
+        stack.push_async_callback(index.close)
+        await stack.enter_async_context(_running([index.run(), *jobs.background(store, settings)]))
+        stats = Stats(store, store_name, index_directory, mirror)
+        handlers = all_handlers(store, index, stats)
+        admission = Admission(settings.max_calls, 4 * settings.limits.max_request_bytes)
+        if settings.metrics:
+            from threadd.daemon.server import metrics  # its library would slow every start
+
+            measuring = metrics.serving(settings.metrics, store, stats, admission, handlers)
+            handlers = await stack.enter_async_context(measuring)
+        # TCP comes first, so that whoever finds the socket can ask for the port.
+        if settings.network:
+            tcp = listeners.on_tcp(settings.network, store, handlers, admission)
+            stats.note_listening(await stack.enter_async_context(tcp))
+        await stack.enter_async_context(listeners.on_socket(home, store, handlers, admission))
+        stack.callback(store.drain)
+
+        log.info("threadd %s is serving the store %s on %s", __version__, store_name, home.socket)
+        gc.freeze()  # or each full collection would hold up calls to walk through all modules
+        systemd.notify_ready()
+        on_ready()
+        await stop.wait()
+        log.info("stopping")
+    log.info("stopped")
+
+
+@asynccontextmanager
+async def _running(work: list[Coroutine[Any, Any, None]]) -> AsyncIterator[None]:
+    tasks = [asyncio.create_task(coroutine) for coroutine in work]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)

@@ -1,0 +1,76 @@
+"""File-system chores that engines share."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from threadd.common.errors import Error, Reason, failure
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def sync(path: Path) -> None:
+    """Make a file's content, or a directory's names, durable."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_directory(path: Path) -> None:
+    """Create a private directory, and its parents, so that they survive a power loss."""
+    if not path.is_dir():
+        make_directory(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+        sync(path.parent)
+
+
+def lock_directory(path: Path) -> int:
+    """Claim a directory until the returned descriptor is closed or the process dies."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise Error(f"another daemon is using the store in {path}; stop it first") from None
+    return descriptor
+
+
+def size_of(directory: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(directory):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                total += os.stat(os.path.join(parent, name)).st_size
+    return total
+
+
+def can_grow(file: Path) -> bool:
+    """Whether a quota or a limit on file sizes would let it. Another file is written to see."""
+    try:
+        with tempfile.TemporaryFile(dir=file.parent) as probe:
+            os.pwrite(probe.fileno(), b"\0", file.stat().st_size)
+    except OSError as error:
+        return error.errno not in NO_ROOM
+    return True
+
+
+def disk_full() -> Error:
+    return failure(
+        Reason.DISK_FULL, "the store's disk is full, so nothing was written; free some space"
+    )
+
+
+@contextlib.contextmanager
+def naming_a_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            raise disk_full() from None
+        raise

@@ -1,0 +1,1 @@
+"""The JSON store: LMDB in a hidden folder, and a readable file for each thread."""

@@ -1,0 +1,117 @@
+"""Opening the LMDB file, and the tables in it."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import lmdb
+
+from threadd.common.errors import Error, Reason, failure
+from threadd.daemon.storage import disk
+from threadd.daemon.storage.engine import FORMAT_VERSION
+
+DATA_FILE, LOCK_FILE = "data.mdb", "lock.mdb"
+FORMAT_KEY, ID_KEY, FLOOR_KEY = b"format", b"id", b"floor"
+
+_TABLES = (b"meta", b"data", b"log", b"topics")
+# Address space, not disk: the file grows only as it fills.
+_MAP_BYTES = 2**40
+_SMALLEST_MAP_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class Environment:
+    env: lmdb.Environment
+    meta: lmdb._Database  # the format version, the store's id and the log's floor
+    data: lmdb._Database  # everything in keys.py
+    log: lmdb._Database  # position: the topic's length, the topic, the payload
+    topics: lmdb._Database  # topic, position
+    id: bytes
+
+    @property
+    def all(self) -> list[lmdb._Database]:
+        return [self.meta, self.data, self.log, self.topics]
+
+
+def open_environment(directory: Path, *, sync: bool = True) -> Environment:
+    try:
+        _refuse_unknown_format(directory)
+        env = _map(directory, sync=sync)
+        with env.begin(write=True) as txn:
+            meta, data, log, topics = (env.open_db(name, txn) for name in _TABLES)
+            txn.put(FORMAT_KEY, b"%d" % FORMAT_VERSION, overwrite=False, db=meta)
+            txn.put(ID_KEY, os.urandom(8), overwrite=False, db=meta)
+            store_id = bytes(txn.get(ID_KEY, b"", db=meta))
+    except lmdb.Error as error:
+        raise failure(Reason.DAMAGED, f"cannot open the store in {directory}: {error}") from None
+    disk.sync(directory)
+    return Environment(env, meta, data, log, topics, store_id)
+
+
+def open_to_read(directory: Path) -> Environment:
+    """From another process than the one that has it open to write."""
+    env = _map(directory, readonly=True)
+    meta, data, log, topics = (env.open_db(name, create=False) for name in _TABLES)
+    with env.begin(meta) as txn:
+        return Environment(env, meta, data, log, topics, bytes(txn.get(ID_KEY, b"")))
+
+
+def _map(directory: Path, *, sync: bool = True, readonly: bool = False) -> lmdb.Environment:
+    size = _MAP_BYTES
+    while True:
+        try:
+            return lmdb.open(
+                str(directory), size, readonly=readonly, sync=sync, max_dbs=len(_TABLES), mode=0o700
+            )
+        except lmdb.MemoryError:
+            # Address space is capped. The engine grows the map when it has to.
+            size //= 4
+            if size < _SMALLEST_MAP_BYTES:
+                raise
+
+
+def _refuse_cut_file(file: Path, full_size: int) -> None:
+    """Touching a lost page kills the process, so another one tries.
+
+    The size alone does not tell: a sound file may lack free pages at its end.
+    """
+    if (size := file.stat().st_size) < full_size:
+        probe = f"from {__name__} import read_all; read_all()"
+        command = [sys.executable, "-P", "-c", probe, str(file.parent)]
+        if subprocess.run(command, stderr=subprocess.DEVNULL).returncode:
+            raise failure(
+                Reason.DAMAGED,
+                f"{file} is cut short, at {size:,} of {full_size:,} bytes; restore a backup",
+            )
+
+
+def read_all() -> None:
+    tables = open_to_read(Path(sys.argv[1]))
+    with tables.env.begin() as txn:
+        for table in tables.all:
+            for _ in txn.cursor(table):
+                pass
+
+
+def _refuse_unknown_format(directory: Path) -> None:
+    """Look without writing, not even a lock file: a newer store must stay untouched."""
+    file = directory / DATA_FILE
+    if not file.exists() or not file.stat().st_size:
+        return
+    with lmdb.open(str(directory), readonly=True, lock=False, max_dbs=1) as env:
+        if not env.stat()["entries"]:
+            return
+        _refuse_cut_file(file, (env.info()["last_pgno"] + 1) * env.stat()["psize"])
+        try:
+            meta = env.open_db(_TABLES[0], create=False)
+        except lmdb.NotFoundError:
+            raise Error(f"{file} is an LMDB file, but not a threadd store") from None
+        with env.begin() as txn:
+            version = int(bytes(txn.get(FORMAT_KEY, b"0", db=meta)))
+    if version > FORMAT_VERSION:
+        raise Error(
+            f"the store in {directory} has format {version}, and this threadd reads up to"
+            f" {FORMAT_VERSION}; upgrade threadd. The store was not changed"
+        )

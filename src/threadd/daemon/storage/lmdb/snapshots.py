@@ -1,0 +1,70 @@
+"""Reading the whole file from another process: snapshots, and the copy that compaction makes.
+
+`env.copy` would not do, even with `compact=True`: it carries over the bytes of deleted values.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import lmdb
+
+from threadd.common.errors import Reason, failure
+from threadd.common.limits import MIB
+from threadd.daemon.storage.engine import Progress, Reader
+from threadd.daemon.storage.lmdb.environment import Environment, open_environment, open_to_read
+from threadd.daemon.storage.lmdb.transaction import LmdbReader, LmdbWriter
+
+_COMMIT_BYTES = 32 * MIB
+# What a pair costs besides its bytes, so that many small ones also fill a step.
+_PAIR_BYTES = 256
+_STEP_BYTES = MIB // 4
+
+
+@contextmanager
+def read_snapshot(directory: Path) -> Iterator[Reader]:
+    try:
+        tables = open_to_read(directory)
+        with tables.env, tables.env.begin(tables.data) as txn:
+            yield LmdbReader(tables, txn)
+    except lmdb.Error as error:
+        raise failure(Reason.DAMAGED, f"the store's file cannot be read: {error}") from None
+
+
+def copy_live_pairs(progress: Progress, directory: Path, new_directory: Path) -> None:
+    old, new = open_to_read(directory), open_environment(new_directory, sync=False)
+    with old.env, new.env, old.env.begin() as source:
+        done, total = 0, sum(source.stat(table)["entries"] for table in old.all)
+        for table, new_table in zip(old.all, new.all, strict=True):
+            cursor = source.cursor(table)
+            more = cursor.first()
+            while more:
+                size = 0
+                with new.env.begin(new_table, write=True) as target:
+                    while more and size < _COMMIT_BYTES:
+                        key, value = cursor.item()
+                        # Appending fills each page. Only `meta` has rows already.
+                        if not target.put(key, value, append=table is not old.meta):
+                            raise lmdb.CorruptedError("its keys are out of order")
+                        done, size = done + 1, size + len(value) + _PAIR_BYTES
+                        more = cursor.next()
+                        progress(done, total)
+        new.env.sync(True)
+
+
+def catch_up(old: Environment, new: Environment, changed: set[bytes], at_least: int) -> bool:
+    """Move some of the `changed` keys, and some of the log, to the copy. True once it is level."""
+    with old.env.begin(old.data) as old_txn, new.env.begin(new.data, write=True) as new_txn:
+        source, target = LmdbReader(old, old_txn), LmdbWriter(new, new_txn, 0)
+        count = size = 0
+        while changed and (count < at_least or size < _STEP_BYTES):
+            key = changed.pop()
+            if (value := source.get(key)) is None:
+                new_txn.delete(key)
+            else:
+                new_txn.put(key, value)
+            count, size = count + 1, size + len(value or b"") + _PAIR_BYTES
+        target.logged = source.read_log(target.log_head(), at_least + _STEP_BYTES // _PAIR_BYTES)
+        target.trim_log(source.log_floor())
+        target.write_log()
+        return not changed and target.log_head() == source.log_head()

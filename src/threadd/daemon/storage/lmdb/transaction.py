@@ -1,0 +1,136 @@
+"""The transaction interface over one LMDB transaction."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import lmdb
+
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import LogEntry, Reader
+from threadd.daemon.storage.lmdb.environment import FLOOR_KEY, Environment
+
+
+class LmdbReader(Reader):
+    def __init__(self, tables: Environment, txn: Any) -> None:
+        self._tables = tables
+        self._txn = txn
+        self.now = time.time_ns()
+
+    def get(self, key: bytes) -> bytes | None:
+        value: bytes | None = self._txn.get(key)
+        return value
+
+    def scan(
+        self, prefix: bytes, low: bytes = b"", high: bytes | None = None, *, reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        return _scan(self._txn.cursor(), prefix, low, high, reverse)
+
+    def log_head(self) -> int:
+        cursor = self._txn.cursor(self._tables.log)
+        return int.from_bytes(cursor.key()) if cursor.last() else self.log_floor()
+
+    def log_floor(self) -> int:
+        return int.from_bytes(self._txn.get(FLOOR_KEY, b"", db=self._tables.meta))
+
+    def read_log(self, after: int, limit: int, topic: bytes | None = None) -> list[LogEntry]:
+        log, start = self._tables.log, keys.number(after + 1)
+        if topic is None:
+            pairs = _scan(self._txn.cursor(log), b"", start, None, False)
+        else:
+            positions = _scan(self._txn.cursor(self._tables.topics), topic, start, None, False)
+            pairs = ((position, self._txn.get(position, db=log)) for position, _ in positions)
+        return [_entry(position, value) for position, value in islice(pairs, limit)]
+
+
+class LmdbWriter(LmdbReader):
+    """Savepoints keep an undo list, which costs less than LMDB's nested transactions."""
+
+    def __init__(self, tables: Environment, txn: Any, not_before: int) -> None:
+        super().__init__(tables, txn)
+        self.now = max(self.now, not_before)
+        self.logged: list[LogEntry] = []
+        self._head = self.log_head()
+        self._undo: list[tuple[bytes, bytes | None]] = []
+        self._trim_upto = 0
+
+    @property
+    def changed(self) -> bool:
+        return bool(self._undo or self.logged or self._trim_upto)
+
+    def written_keys(self) -> Iterator[bytes]:
+        return (key for key, _ in self._undo)
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self._undo.append((key, self._txn.replace(key, value)))
+
+    def delete(self, key: bytes) -> None:
+        if (old := self._txn.pop(key)) is not None:
+            self._undo.append((key, old))
+
+    def log(self, topic: bytes, payload: bytes) -> None:
+        self.logged.append(LogEntry(self._head + len(self.logged) + 1, topic, payload))
+
+    def trim_log(self, upto: int) -> None:
+        self._trim_upto = max(self._trim_upto, upto)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        self.now = max(self.now + 1, time.time_ns())
+        undone, logged, trim_upto = len(self._undo), len(self.logged), self._trim_upto
+        try:
+            yield
+        except lmdb.Error:
+            raise  # The whole transaction is lost.
+        except Exception:
+            while len(self._undo) > undone:
+                key, old = self._undo.pop()
+                if old is None:
+                    self._txn.delete(key)
+                else:
+                    self._txn.put(key, old)
+            del self.logged[logged:]
+            self._trim_upto = trim_upto
+            raise
+
+    def write_log(self) -> None:
+        """The last step before the commit."""
+        txn, tables = self._txn, self._tables
+        floor = self.log_floor() if self._trim_upto else 0
+        if self._trim_upto > floor:
+            for position, topic, _ in self.read_log(floor, self._trim_upto - floor):
+                txn.delete(keys.number(position), db=tables.log)
+                txn.delete(topic + keys.number(position), db=tables.topics)
+            txn.put(FLOOR_KEY, keys.number(self._trim_upto), db=tables.meta)
+        for position, topic, payload in self.logged:
+            key = keys.number(position)
+            txn.put(key, bytes([len(topic)]) + topic + payload, append=True, db=tables.log)
+            if topic:
+                txn.put(topic + key, b"", db=tables.topics)
+
+
+def _entry(position: bytes, value: bytes) -> LogEntry:
+    split = 1 + value[0]
+    return LogEntry(int.from_bytes(position), value[1:split], value[split:])
+
+
+def _scan(
+    cursor: Any, prefix: bytes, low: bytes, high: bytes | None, reverse: bool
+) -> Iterator[tuple[bytes, bytes]]:
+    start = prefix + low
+    stop = keys.past(prefix) if high is None else prefix + high
+    cut = len(prefix)
+    if reverse:
+        if cursor.prev() if stop and cursor.set_range(stop) else cursor.last():
+            while (key := cursor.key()) >= start:
+                yield key[cut:], cursor.value()
+                if not cursor.prev():
+                    return
+    elif cursor.set_range(start):
+        # Keys alone: the first value past the range may be huge, and is never copied.
+        for key in cursor.iternext(values=False):
+            if stop is not None and key >= stop:
+                return
+            yield key[cut:], cursor.value()

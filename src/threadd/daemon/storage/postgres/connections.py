@@ -1,0 +1,186 @@
+"""Connections to the database, and its errors in threadd's words."""
+
+import os
+import socket
+import struct
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg import errors, postgres, pq
+from psycopg.adapt import AdaptersMap, Dumper
+
+from threadd.common.errors import Error, Reason, Unavailable, failure
+from threadd.daemon.storage import disk
+from threadd.daemon.storage.postgres.address import Address
+
+Rows = list[tuple[Any, ...]]
+
+# Every statement here is a look-up by index, so a plan made while the tables were small must not
+# be anything else. A daemon that freezes while it holds locks is cut off.
+_SETTINGS = """
+    set default_transaction_isolation = 'read committed';
+    set plan_cache_mode = force_generic_plan;
+    set enable_seqscan = off; set enable_bitmapscan = off;
+    set enable_hashjoin = off; set enable_mergejoin = off;
+    set jit = off; set max_parallel_workers_per_gather = 0;
+    set statement_timeout = 0; set lock_timeout = 0;
+    set idle_in_transaction_session_timeout = '10s';
+    select set_config('synchronous_commit', 'on', false)
+    where current_setting('synchronous_commit') = 'off';
+"""
+_ARRAY_HEADER = struct.Struct(">5i")
+
+
+class Strings(list[bytes]):
+    """A bytea[]. psycopg's own way with lists costs more than the rest of a write."""
+
+
+class Numbers(list[int]):
+    """A bigint[]."""
+
+
+class _StringsDumper(Dumper):
+    format = pq.Format.BINARY
+    oid = postgres.types["bytea"].array_oid
+    _element = postgres.types["bytea"].oid
+
+    def dump(self, obj: Strings) -> bytes:
+        header = _ARRAY_HEADER.pack(1, 0, self._element, len(obj), 1)
+        return b"".join([header, *[len(item).to_bytes(4) + item for item in obj]])
+
+
+class _NumbersDumper(Dumper):
+    format = pq.Format.BINARY
+    oid = postgres.types["int8"].array_oid
+    _element = postgres.types["int8"].oid
+
+    def dump(self, obj: Numbers) -> bytes:
+        header = _ARRAY_HEADER.pack(1, 0, self._element, len(obj), 1)
+        return b"\0\0\0\x08".join([header, *[item.to_bytes(8) for item in obj]])
+
+
+_ADAPTERS = AdaptersMap(psycopg.adapters)
+_ADAPTERS.register_dumper(Strings, _StringsDumper)
+_ADAPTERS.register_dumper(Numbers, _NumbersDumper)
+
+
+def connect(address: Address) -> psycopg.Connection[Any]:
+    """A blocking connection, for setting up and for other processes."""
+    connection = psycopg.connect(
+        autocommit=True, context=_ADAPTERS, cursor_factory=psycopg.RawCursor, **address.options
+    )
+    connection.execute(_SETTINGS)
+    return connection
+
+
+class Connection:
+    def __init__(self, raw: psycopg.AsyncConnection[Any]) -> None:
+        self.raw = raw
+        self._cursor = psycopg.AsyncRawCursor(raw)
+
+    async def query(self, statement: str, *values: Any) -> Rows:
+        cursor = await self._cursor.execute(statement, values, prepare=True, binary=True)
+        return [] if cursor.rownumber is None else await cursor.fetchall()
+
+    async def value(self, statement: str, *values: Any) -> Any:
+        return (await self.query(statement, *values))[0][0]
+
+
+class Pool:
+    """Opens connections as they are needed; each user bounds how many it takes at once.
+
+    Unlike psycopg_pool, it fails at once while the database is down, and tries again at once.
+    """
+
+    def __init__(self, address: Address, store_id: bytes) -> None:
+        self._address, self._store_id = address, store_id
+        self._idle: list[Connection] = []
+        self._busy: set[Connection] = set()
+        self._closed = False
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        with explained():
+            connection = self._idle.pop() if self._idle else await self._open()
+            self._busy.add(connection)
+            try:
+                yield connection
+            finally:
+                self._busy.remove(connection)
+                raw = connection.raw
+                if raw.broken:
+                    self.drop_idle()  # they led to the same server
+                if raw.pgconn.transaction_status == pq.TransactionStatus.IDLE and not self._closed:
+                    self._idle.append(connection)
+                else:
+                    raw.pgconn.finish()
+
+    async def query(self, statement: str, *values: Any) -> Rows:
+        async with self.connection() as connection:
+            return await connection.query(statement, *values)
+
+    def drop_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().raw.pgconn.finish()
+
+    def cut(self) -> None:
+        """Fail every statement that is under way.
+
+        Cancelling would not do: a commit that waits for a standby answers a cancel with success.
+        """
+        self.drop_idle()
+        for connection in self._busy:
+            with (
+                suppress(OSError, psycopg.Error),
+                socket.socket(fileno=os.dup(connection.raw.fileno())) as channel,
+            ):
+                channel.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._closed = True
+        self.cut()
+
+    async def _open(self) -> Connection:
+        if self._closed:
+            raise Unavailable("the daemon is stopping")
+        raw = await psycopg.AsyncConnection.connect(
+            autocommit=True, context=_ADAPTERS, **self._address.options
+        )
+        try:
+            await raw.execute(_SETTINGS)
+            connection = Connection(raw)
+            if await connection.value("select id from threadd.store") != self._store_id:
+                raise Unavailable("the database now holds another store; restart the daemon")
+        except BaseException:
+            raw.pgconn.finish()
+            raise
+        return connection
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise _explain(error) from None
+
+
+def _explain(error: psycopg.Error) -> Error:
+    # The details and the context may quote content.
+    cause = error.diag.message_primary or " ".join(str(error).partition("\n")[0].split())
+    match error:
+        case errors.DiskFull():
+            return disk.disk_full()
+        case errors.DataCorrupted() | errors.IndexCorrupted():
+            return failure(Reason.DAMAGED, f"the database is damaged ({cause}); restore a backup")
+        case errors.ProgramLimitExceeded():
+            return failure(Reason.LIMIT_EXCEEDED, f"the write is too large for PostgreSQL: {cause}")
+        case (
+            psycopg.OperationalError()
+            | errors.ReadOnlySqlTransaction()
+            | errors.IdleInTransactionSessionTimeout()
+        ):
+            return Unavailable(f"the database is unavailable: {cause}")
+    return Error(f"the database failed: {cause}")

@@ -1,0 +1,95 @@
+"""Puts the parts together. docs/deployment.md says how they work, and what limits them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Concatenate, cast
+
+from threadd.daemon.storage.engine import Blobs, LogEntry, P, Progress, Reader, Snapshot, T, Writer
+from threadd.daemon.storage.postgres import maintenance, reads, schema, writes
+from threadd.daemon.storage.postgres.address import Address
+from threadd.daemon.storage.postgres.blobs import PostgresBlobs
+from threadd.daemon.storage.postgres.bus import Bus
+from threadd.daemon.storage.postgres.connections import Pool
+from threadd.daemon.storage.postgres.lanes import Lanes
+from threadd.daemon.storage.postgres.listener import Listener, keep_watch
+from threadd.daemon.storage.postgres.sequencer import Placer
+
+_READ_LANES, _WRITE_LANES = 3, 4
+_CLOSING_SECONDS = 2
+
+
+class PostgresEngine:
+    def __init__(self, url: str, spool: Path) -> None:
+        """`spool` holds each upload while it is checked."""
+        self._address = Address.parse(url)
+        self.name = self._address.name
+        self.id, log_head = schema.prepare(self._address)
+        pool = self._pool = Pool(self._address, self.id)
+        self.blobs: Blobs = PostgresBlobs(pool, spool)
+        self._placer, self._bus = Placer(pool), Bus(pool)
+        self._listener = Listener(pool, self._bus, self._announce, log_head)
+        self._reads = Lanes(_READ_LANES, partial(reads.run, pool, self._placer))
+        self._writes = Lanes(_WRITE_LANES, partial(writes.run, pool, self._committed))
+        self._listeners: list[Callable[[Sequence[LogEntry]], None]] = []
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def read(
+        self, rule: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return cast(T, await self._reads.submit(lambda txn: rule(txn, *args, **kwargs)))
+
+    async def write(
+        self, rule: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return cast(T, await self._writes.submit(lambda txn: rule(txn, *args, **kwargs)))
+
+    def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
+        self._listeners.append(on_commit)
+        if not self._tasks:
+            work = (self._listener.run(), self._placer.run(), keep_watch(self._pool, self._placer))
+            self._tasks = list(map(asyncio.create_task, work))
+
+    def join(self, on_message: Callable[[bytes], None], on_join: Callable[[], None]) -> None:
+        self._bus.on_message, self._bus.on_join = on_message, on_join
+
+    async def broadcast(self, message: bytes) -> None:
+        await self._bus.broadcast(message)
+
+    async def heard(self, position: int) -> None:
+        await self._listener.heard(position)
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[Snapshot]:
+        await self._placer.place()
+        yield partial(maintenance.read_snapshot, self._address)
+
+    async def compact(self, progress: Progress) -> None:
+        await self._placer.place()
+        await maintenance.compact(self._pool, progress)
+
+    async def disk_bytes(self) -> int:
+        [(size,)] = await self._pool.query(maintenance.SIZE)
+        return int(size)
+
+    async def close(self) -> None:
+        alarm = asyncio.get_running_loop().call_later(_CLOSING_SECONDS, self._pool.close)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for part in (self._writes, self._reads, self._placer, self._bus):
+            await part.close()
+        alarm.cancel()
+        self._pool.close()
+
+    def _committed(self, logged: bool) -> None:
+        if logged:
+            self._placer.due.set()
+        else:
+            self._announce([])
+
+    def _announce(self, logged: Sequence[LogEntry]) -> None:
+        for listener in self._listeners:
+            listener(logged)

@@ -1,0 +1,95 @@
+"""Hearing of every daemon's commits and messages, in the order in which they happened."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from threadd.common.errors import Error
+from threadd.daemon.storage.engine import LogEntry
+from threadd.daemon.storage.postgres import bus
+from threadd.daemon.storage.postgres.bus import Bus
+from threadd.daemon.storage.postgres.connections import Connection, Pool
+from threadd.daemon.storage.postgres.sequencer import Placer
+
+log = logging.getLogger(__name__)
+
+_HEARTBEAT_SECONDS = 1
+# A server that says nothing for this long counts as down.
+_SILENCE_SECONDS = 15
+_RETRY_SECONDS = 0.25
+_PAGE = 2000
+_ENTRIES = f"""
+    select * from threadd.log where position > $1::bigint and position <= $2::bigint
+    order by position limit {_PAGE}
+"""
+
+
+class Listener:
+    def __init__(
+        self, pool: Pool, peers: Bus, announce: Callable[[Sequence[LogEntry]], None], position: int
+    ) -> None:
+        self._pool, self._bus, self._announce = pool, peers, announce
+        self._position = position
+        self._moved = asyncio.Event()
+        self._was_lost = False
+
+    async def heard(self, position: int) -> None:
+        while self._position < position:
+            await self._moved.wait()
+
+    async def run(self) -> None:
+        while True:
+            try:
+                async with self._pool.connection() as connection:
+                    try:
+                        await self._follow(connection)
+                    finally:
+                        await connection.raw.close()
+            except Error as error:
+                if not self._was_lost:
+                    log.warning("%s; trying until it is back", error)
+                self._was_lost = True
+            except Exception:
+                log.exception("listening to the database failed, and will be tried again")
+            self._pool.drop_idle()
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _follow(self, connection: Connection) -> None:
+        await connection.raw.execute(f"listen threadd_log; listen {bus.CHANNEL}")
+        if self._was_lost:
+            log.info("the database is back")
+        self._was_lost = False
+        # This makes up for the notifications that were missed.
+        await self._advance(await connection.value("select head from threadd.log_ends"))
+        await self._bus.greet()
+        while True:
+            head = 0
+            for notice in [notice async for notice in connection.raw.notifies(stop_after=1)]:
+                if notice.channel == bus.CHANNEL:
+                    await self._advance(head)
+                    await self._bus.receive(notice.payload)
+                elif notice.payload.isdecimal():
+                    head = int(notice.payload)
+            await self._advance(head)
+
+    async def _advance(self, head: int) -> None:
+        while self._position < head:
+            rows = await self._pool.query(_ENTRIES, self._position, head)
+            self._announce([LogEntry(*row) for row in rows])
+            self._position = rows[-1][0] if len(rows) == _PAGE else head
+            self._moved.set()
+            self._moved.clear()
+
+
+async def keep_watch(pool: Pool, placer: Placer) -> None:
+    """Fail the calls that wait for a server that has frozen, and mind the other daemons' deaths."""
+    while True:
+        placer.due.set()  # one may have died between a commit and placing it
+        alarm = asyncio.get_running_loop().call_later(_SILENCE_SECONDS, pool.cut)
+        try:
+            with suppress(Error):
+                await pool.query("select")
+        finally:
+            alarm.cancel()
+        await asyncio.sleep(_HEARTBEAT_SECONDS)

@@ -1,0 +1,171 @@
+"""The reading half of the transaction interface, over a View."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any, Self
+
+from threadd.common.limits import MIB
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import LogEntry, Reader, T
+from threadd.daemon.storage.postgres import fibers
+from threadd.daemon.storage.postgres.connections import Numbers, Strings
+from threadd.daemon.storage.postgres.view import Statement, View
+
+# Above every key, since each begins with a letter.
+_END = b"\xff"
+_FIRST_PAGE_ROWS, _PAGE_ROWS = 16, 1024
+_FIRST_AHEAD, _MOST_AHEAD, _AHEAD_BYTES = 24, 256, 16 * MIB
+
+
+def _pages(direction: str) -> Statement:
+    """Past a mebibyte of each page, values are left out."""
+    text = f"""
+        select number, page.*
+        from unnest($1, $2, $3) with ordinality as asked (low, high, most, number), lateral (
+            select key, stamp, case when sum(octet_length(value)) over (
+                order by key {direction} rows unbounded preceding
+            ) - octet_length(value) < {MIB} then value end
+            from threadd.pairs where key >= low and key < high
+            order by key {direction} limit most
+        ) as page
+    """
+    return Statement(text, (Strings, Strings, Numbers))
+
+
+_FORWARD, _BACKWARD = _pages("asc"), _pages("desc")
+_LOG = Statement(
+    """
+    select number, page.* from unnest($1, $2) with ordinality as asked (after, most, number),
+    lateral (select * from threadd.log where position > after order by position limit most) as page
+    """,
+    (Numbers, Numbers),
+)
+# Written as a comparison of rows, so that only the index by topic can serve it.
+_TOPIC = Statement(
+    """
+    select number, page.*
+    from unnest($1, $2, $3) with ordinality as asked (after, most, topic, number), lateral (
+        select * from threadd.log
+        where (topic, position) > (asked.topic, after) and topic <= asked.topic
+        order by topic, position limit most
+    ) as page
+    """,
+    (Numbers, Numbers, Strings),
+)
+# The floor, the head, and whether a position is an entry's or the one just before an entry's.
+_ENDS = Statement(
+    """
+    select number, floor, head,
+        exists (select from threadd.log where position between place and place + 1)
+    from unnest($1) with ordinality as asked (place, number), threadd.log_ends
+    """,
+    (Numbers,),
+)
+# The head, and how many entries of a topic, or of any, have no position yet.
+_UNPLACED = Statement(
+    """
+    select number, head, (
+        select count(*) from threadd.waiting, unnest(topics) as topic
+        where asked.topic in (topic.topic, '')
+    )
+    from unnest($1) with ordinality as asked (topic, number), threadd.log_ends
+    """,
+    (Strings,),
+)
+_LAST_POSITION = 2**63 - 2
+
+# Gives the position of a topic's nth entry after a position, or for no topic the newest.
+Locate = Callable[[bytes, int, int], int]
+
+
+class PostgresReader(Reader):
+    def __init__(self, view: View, locate: Locate | None = None) -> None:
+        self._view, self._locate = view, locate
+        self._delay = 0
+
+    @property
+    def now(self) -> int:
+        """Fetched when it is first needed, by when it has mostly come along with something else."""
+        return self._view.now() + self._delay
+
+    @now.setter
+    def now(self, time: int) -> None:
+        self._delay = time - self._view.now()
+
+    def get(self, key: bytes) -> bytes | None:
+        return self._view.pair(key)[1]
+
+    def scan(
+        self, prefix: bytes, low: bytes = b"", high: bytes | None = None, *, reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        cut = len(prefix)
+        rows = self._rows(prefix, *bounds(prefix, low, high), reverse)
+        return ((key[cut:], value) for key, _, value in rows)
+
+    def ahead(self, items: Iterable[T], look: Callable[[Self, T], object]) -> Iterator[T]:
+        rest, count = iter(items), _FIRST_AHEAD
+        yield from islice(rest, 1)
+        while some := list(islice(rest, count)):
+            enough = self._view.fetched_bytes + _AHEAD_BYTES
+            paused = [fibers.Fiber(partial(look, self._scratch(), item)) for item in some]
+            try:
+                while (paused := fibers.advance(paused)) and self._view.fetched_bytes < enough:
+                    self._view.wait()
+            finally:
+                fibers.abandon(paused)
+            yield from some
+            count = min(4 * count, _MOST_AHEAD)
+
+    def log_head(self) -> int:
+        return int(self._view.ask(_ENDS, 0)[0][1])
+
+    def log_floor(self) -> int:
+        return int(self._view.ask(_ENDS, 0)[0][0])
+
+    def log_end(self, topic: bytes | None = None) -> int:
+        [(head, unplaced)] = self._view.ask(_UNPLACED, topic or b"")
+        return self._locate(topic or b"", head, unplaced) if unplaced and self._locate else head
+
+    def log_reaches(self, position: int) -> bool:
+        [(floor, _, known)] = self._view.ask(_ENDS, min(position, _LAST_POSITION))
+        return bool(known or position == floor)
+
+    def read_log(self, after: int, limit: int, topic: bytes | None = None) -> list[LogEntry]:
+        page = (max(0, min(after, _LAST_POSITION)), limit)
+        rows = (
+            self._view.ask(_LOG, *page) if topic is None else self._view.ask(_TOPIC, *page, topic)
+        )
+        return [LogEntry(*row) for row in rows]
+
+    def _scratch(self) -> Self:
+        return self
+
+    def _rows(
+        self, prefix: bytes, start: bytes, stop: bytes, reverse: bool
+    ) -> Iterator[tuple[Any, ...]]:
+        """Each stored key in the range, with its stamp and value."""
+        view = self._view
+        if (rows := view.whole.get(prefix)) is not None:
+            yield from (row for row in (rows[::-1] if reverse else rows) if start <= row[0] < stop)
+            return
+        is_all = start == prefix and stop == bounds(prefix)[1]
+        # A range of turns with two ends is read to its end. Most other scans want one row.
+        is_span = prefix.startswith(keys.TURN) and stop.startswith(prefix)
+        most = _PAGE_ROWS if is_span else _FIRST_PAGE_ROWS
+        while start < stop:
+            page = view.ask(_BACKWARD if reverse else _FORWARD, start, stop, most)
+            rows = [row for row in page if row[2] is not None]
+            view.fetched_bytes += sum(len(row[2]) for row in rows)
+            is_last = len(rows) == len(page) < most
+            if is_all and is_last:
+                view.whole[prefix] = rows[::-1] if reverse else rows
+            yield from rows
+            if is_last:
+                return
+            start, stop = (start, rows[-1][0]) if reverse else (keys.after(rows[-1][0]), stop)
+            is_all, most = False, min(8 * most, _PAGE_ROWS)
+
+
+def bounds(prefix: bytes, low: bytes = b"", high: bytes | None = None) -> tuple[bytes, bytes]:
+    return prefix + low, (keys.past(prefix) or _END) if high is None else prefix + high

@@ -1,0 +1,172 @@
+"""Running writes, optimistically and in groups.
+
+The rules of a group run side by side, without locks or a snapshot. One statement then locks their
+keys, checks that all they read still holds, and writes. If it does not hold they run again, in the
+end under locks, so that a slow write cannot starve.
+"""
+
+import asyncio
+import hashlib
+import random
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+
+from psycopg.errors import DeadlockDetected
+
+from threadd.common.errors import Error, Reason, Unavailable
+from threadd.daemon.crashpoints import crash_point
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Writer
+from threadd.daemon.storage.postgres import fibers, locks
+from threadd.daemon.storage.postgres.connections import Connection, Numbers, Pool, Strings
+from threadd.daemon.storage.postgres.fibers import Fiber
+from threadd.daemon.storage.postgres.lanes import Job
+from threadd.daemon.storage.postgres.view import View
+from threadd.daemon.storage.postgres.writer import Changes, PostgresWriter, Range
+
+Write = Job[Callable[[Writer], object]]
+
+_GROUP = 64
+_HOPEFUL_ATTEMPTS = 2
+# Nanoseconds between the times of a group's writes. The database's clock counts in these steps.
+_TICK = 1000
+_APPLY = f"select threadd.apply({', '.join(f'${n}' for n in range(1, 17))})"
+
+
+class _Discarded(Unavailable):
+    """A write refers to a blob that another daemon found unused, and removed."""
+
+
+async def run(pool: Pool, on_commit: Callable[[bool], None], jobs: list[Write]) -> None:
+    """`on_commit` is told whether the commit logged anything."""
+    for start in range(0, len(jobs), _GROUP):
+        group = jobs[start : start + _GROUP]
+        try:
+            attempt = await _commit(pool, group)
+        except Error as error:
+            if error.reason == Reason.UNAVAILABLE and not isinstance(error, _Discarded):
+                raise  # The outcome is unknown, so only a retry with the request id is safe.
+            if len(group) == 1:
+                group[0].finish(None, error)
+                continue
+            # One write may be to blame.
+            for job in group:
+                await run(pool, on_commit, [job])
+        else:
+            for job, outcome in zip(group, attempt.outcomes, strict=True):
+                job.finish(outcome.result, outcome.raised)
+            if attempt.changes:
+                on_commit(bool(attempt.changes.logged))
+
+
+async def _commit(pool: Pool, jobs: list[Write]) -> "_Attempt":
+    async with pool.connection() as connection:
+        earlier, verdict = Changes(), ""
+        for number in count():
+            attempt = _Attempt(connection, jobs, earlier)
+            if verdict == "busy" or number >= _HOPEFUL_ATTEMPTS:
+                verdict = await _under_locks(connection, attempt, earlier)
+            else:
+                verdict = await attempt.run(patient=False)
+            if verdict == "done":
+                break
+            if verdict == "discarded":
+                raise _Discarded("the artifact's bytes were discarded meanwhile; put it again")
+            earlier = attempt.changes if attempt.outcomes else earlier
+    if attempt.changes:
+        crash_point("after_commit")
+    return attempt
+
+
+async def _under_locks(connection: Connection, attempt: "_Attempt", earlier: Changes) -> str:
+    await connection.query("begin")
+    try:
+        await connection.query("select threadd.lock($1, true)", locks.to_rerun(earlier))
+        verdict = await attempt.run(patient=True)
+    except DeadlockDetected:
+        verdict = "busy"
+    await connection.query("commit")
+    return verdict
+
+
+class _Attempt:
+    def __init__(self, connection: Connection, jobs: list[Write], earlier: Changes) -> None:
+        self._connection, self._jobs = connection, jobs
+        self._view = View()
+        self._view.wanted_keys.update(earlier.stamps)
+        self.changes = Changes()
+        self.outcomes: list[Fiber] = []
+
+    async def run(self, *, patient: bool) -> str:
+        view = self._view
+        delay = await self._run_rules()
+        # A write is later than all that it saw, even if the clock was set back.
+        while (newest := self.changes.newest_stamp()) >= view.clock:
+            view.clock = newest + 1
+            delay = await self._run_rules()
+        if self.changes:
+            crash_point("before_commit")
+        return await self._apply(view.clock + delay, patient)
+
+    async def _run_rules(self) -> int:
+        """As if one after another. Returns how far past the view's clock their times went."""
+        view, jobs, changes = self._view, self._jobs, Changes()
+        # The random part tells apart commits that read the clock in the same tick.
+        delays = range(random.randrange(1, _TICK), _TICK * len(jobs), _TICK)
+        writers = [PostgresWriter(view, Changes(), delay) for delay in delays]
+        outcomes = [Fiber(partial(_alone, *both)) for both in zip(jobs, writers, strict=True)]
+        await self._finish([*outcomes, Fiber(view.now)])
+        reached = 0
+        for index, writer in enumerate(writers):
+            if delays[index] > reached and not changes.disturb(writer.changes):
+                changes.absorb(writer.changes)
+            else:
+                writer = PostgresWriter(view, changes, max(delays[index], reached + 1))
+                outcomes[index] = Fiber(partial(_alone, jobs[index], writer))
+                await self._finish([outcomes[index]])
+                if index % 8 == 0:
+                    await asyncio.sleep(0)
+            reached = writer.now - view.clock
+        self.changes, self.outcomes = changes, outcomes
+        return reached
+
+    async def _finish(self, paused: list[Fiber]) -> None:
+        try:
+            while paused := fibers.advance(paused):
+                await self._view.fetch(self._connection)
+        finally:
+            fibers.abandon(paused)
+
+    async def _apply(self, stamp: int, patient: bool) -> str:
+        changes = self.changes
+        ranges = {(seen.start, seen.stop, _digest(seen)) for seen in changes.ranges}
+        puts = {key: value for key, value in changes.values.items() if value is not None}
+        uses = (key for key in puts if key.startswith(keys.BLOB_USE))
+        verdict: str = await self._connection.value(
+            _APPLY,
+            locks.to_commit(changes),
+            patient,
+            Strings(changes.stamps),
+            Numbers(changes.stamps.values()),
+            *(Strings(seen[column] for seen in ranges) for column in range(3)),
+            Strings({key[1:33] for key in uses}),
+            stamp,
+            Strings(puts),
+            Strings(puts.values()),
+            Strings(changes.values.keys() - puts.keys()),
+            *(Strings(entry[column] for entry in changes.logged) for column in range(2)),
+            changes.trim_upto,
+            not changes and any(outcome.raised is None for outcome in self.outcomes),
+        )
+        return verdict
+
+
+def _alone(job: Write, writer: PostgresWriter) -> object:
+    with writer.undoing():
+        return job.task(writer)
+
+
+def _digest(seen: Range) -> bytes:
+    pairs = (key + stamp.to_bytes(8) for key, stamp in sorted(seen.found))
+    return hashlib.sha256(b"".join(pairs)).digest()

@@ -1,0 +1,1 @@
+"""Work that runs in another process, where it cannot stall or crash the daemon."""

@@ -1,0 +1,58 @@
+"""What the daemon and the importer both know about the entries of an archive."""
+
+from collections.abc import Iterator, Mapping
+
+from threadd import v1
+from threadd.common.limits import PAGE_BYTES
+from threadd.formats.messages.media import media_in
+
+
+def artifact_ids(entry: v1.Entry) -> set[str]:
+    """The artifacts that it needs."""
+    named = {media.artifact_id for media in media_in(entry.turn.turn)}
+    return {*named, entry.reference.artifact.id} - {""}
+
+
+def state_changes(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[v1.Entry]:
+    """Entries of about a page each that turn one state into another."""
+    change, size = v1.ArchivedState(), 0
+    for key in sorted(before.keys() | after.keys()):
+        if key not in after:
+            change.delete_keys.append(key)
+        elif before.get(key) != after[key]:
+            change.values[key] = after[key]
+        else:
+            continue
+        size += 1 + len(key) + len(after.get(key, ""))
+        if size >= PAGE_BYTES:
+            yield v1.Entry(state=change)
+            change, size = v1.ArchivedState(), 0
+    if size:
+        yield v1.Entry(state=change)
+
+
+def after(own: list[v1.Entry], length: int) -> Iterator[v1.Entry]:
+    """The entries for a thread that has the first `length` turns, whatever its state."""
+    state: dict[str, str] = {}
+    start = 0
+    for index, entry in enumerate(own):
+        if entry.HasField("turn") and entry.turn.turn.seq <= length:
+            start = index + 1
+    for entry in own[:start]:
+        state.update(entry.state.values)
+        for key in entry.state.delete_keys:
+            state.pop(key, None)
+    yield v1.Entry(state=v1.ArchivedState(reset=True))
+    yield from state_changes({}, state)
+    yield from own[start:]
+
+
+def rename(header: v1.ArchivedThread, own: list[v1.Entry], uids: Mapping[str, str]) -> None:
+    """Name the threads that were loaded earlier by their new uids."""
+    for lineage in (header.thread.lineage, *(each.lineage for each in header.ancestors)):
+        if lineage.source_uid:
+            lineage.source_uid = uids.get(lineage.source_uid, lineage.source_uid)
+            lineage.root_uid = uids.get(lineage.root_uid, lineage.root_uid)
+    for entry in own:
+        if writer := entry.turn.writer_uid:
+            entry.turn.writer_uid = uids.get(writer, writer)

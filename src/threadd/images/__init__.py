@@ -1,1 +1,0 @@
-"""Checking images by their content, away from the daemon's own memory."""

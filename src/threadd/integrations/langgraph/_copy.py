@@ -1,0 +1,117 @@
+"""Copying checkpoints through the interface that every saver has."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    BaseCheckpointSaver,
+    CheckpointTuple,
+    TranscriptConflictError,
+)
+from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
+
+from threadd import Conflict, Reason, v1
+from threadd.integrations.langgraph import _deltas as deltas
+from threadd.integrations.langgraph import _transcripts as transcripts
+from threadd.integrations.langgraph import _write as writing
+from threadd.integrations.langgraph._link import settled
+from threadd.integrations.langgraph._read import config_of
+from threadd.integrations.langgraph._thread import Thread
+
+
+class Source:
+    """A saver, reached by its blocking methods or by its async ones."""
+
+    def __init__(self, saver: BaseCheckpointSaver[Any], *, blocking: bool) -> None:
+        self._saver = saver
+        self._blocking = blocking
+
+    async def places(self, thread_id: str | None) -> dict[str, list[tuple[str, str]]]:
+        """The id and namespace of each thread's checkpoints. Their values may not fit in memory."""
+        config: RunnableConfig | None = None
+        if thread_id is not None:
+            config = {"configurable": {"thread_id": thread_id}}
+        if self._blocking:
+            configs = [saved.config for saved in self._saver.list(config)]
+        else:
+            configs = [saved.config async for saved in self._saver.alist(config)]
+        places: dict[str, list[tuple[str, str]]] = {}
+        for found in configs:
+            place = found["configurable"]["checkpoint_id"], writing.namespace_of(found)
+            places.setdefault(found["configurable"]["thread_id"], []).append(place)
+        return places
+
+    async def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        name = method if self._blocking else f"a{method}"
+        return await settled(getattr(self._saver, name)(*args, **kwargs))
+
+
+async def copy_thread(saver: Source, source: Thread, target: Thread) -> None:
+    request = v1.CreateForkRequest(source_id=source.id, id=target.id, with_records=True)
+    try:
+        await source.attempt(lambda: source.link.call(request))
+    except Conflict as error:
+        if error.reason != Reason.THREAD_EXISTS:
+            raise
+        for places in (await saver.places(source.id)).values():
+            await copy(saver, source.id, places, target)
+
+
+async def copy(
+    source: Source, thread_id: str, places: list[tuple[str, str]], target: Thread
+) -> int:
+    copied: set[tuple[str, str]] = set()
+    for id, namespace in sorted(places):
+        if saved := await source.call("get_tuple", config_of(thread_id, namespace, id)):
+            parent = saved.parent_config["configurable"] if saved.parent_config else {}
+            orphaned = bool(parent) and (parent["checkpoint_id"], namespace) not in copied
+            await _copy_checkpoint(source, saved, orphaned, target)
+            copied.add((id, namespace))
+    return len(copied)
+
+
+async def _copy_checkpoint(
+    source: Source, saved: CheckpointTuple, orphaned: bool, target: Thread
+) -> None:
+    config, checkpoint, metadata, parent_config, pending = saved
+    inherited = {}
+    if orphaned and (channels := deltas.counted(metadata)):
+        inherited = await source.call("get_delta_channel_history", config=config, channels=channels)
+    seeds = [history.get("seed") for history in inherited.values()]
+    for value in (*checkpoint["channel_values"].values(), *seeds):
+        if isinstance(value, _TranscriptRef):
+            transcript = await source.call("get_transcript", config=config, ref=value)
+            await _copy_transcript(transcript, writing.namespace_of(config), target)
+    parent = parent_config or config_of(target.id, writing.namespace_of(config), "")
+    await writing.put(target, parent, checkpoint, metadata, {}, inherited)
+    await writing.put_writes(target, config, _placed(pending or []))
+
+
+async def _copy_transcript(transcript: _Transcript, namespace: str, target: Thread) -> None:
+    id, entries, _ = transcript
+
+    async def step() -> None:
+        edit, stored = target.edit(), await transcripts.load(target, namespace, id)
+        held = await target.decode(stored.ids[: len(entries)])
+        if held != [entry.message_id for entry in entries[: len(held)]]:
+            raise TranscriptConflictError(f"transcript {id} has since grown apart from its source")
+        if (new := entries[len(held) :]) or not stored.version:
+            transcripts.save(edit, namespace, id, transcripts.extended(edit, stored, new))
+            await target.commit(edit)
+
+    await target.attempt(step, create=True)
+
+
+def _placed(pending: Sequence[tuple[str, str, Any]]) -> list[tuple[str, str, int, str, Any]]:
+    """Savers give no task's path, so each gets one that keeps the order."""
+    paths: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    placed = []
+    for task_id, channel, value in pending:
+        path = paths.setdefault(task_id, f"{len(paths):08}")
+        placed.append((path, task_id, counts[task_id], channel, value))
+        counts[task_id] += channel not in WRITES_IDX_MAP
+    return placed

@@ -1,5 +1,0 @@
-"""Full-text search: an index that follows the change log, and can be rebuilt from the threads."""
-
-from threadd.search.service import SearchIndex
-
-__all__ = ["SearchIndex"]

@@ -1,1 +1,0 @@
-"""Moves conversations between files and a daemon, through the client."""
