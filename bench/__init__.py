@@ -1,1 +1,1 @@
-"""threadd beside its peers. docs/performance.md describes the method."""
+"""threadd beside its peers. docs/reference/performance.md describes the method."""

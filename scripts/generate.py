@@ -75,7 +75,7 @@ def main() -> None:
             for path in out.rglob("*")
             if path.is_file()
         }
-    fresh[ROOT / "docs/api.md"] = reference.markdown(api).encode()
+    fresh[ROOT / "docs/reference/api.md"] = reference.markdown(api).encode()
     stale = [path for path, text in fresh.items() if not path.exists() or path.read_bytes() != text]
     if "--check" in sys.argv and stale:
         names = ", ".join(str(path.relative_to(ROOT)) for path in stale)

@@ -12,8 +12,8 @@ from google.protobuf.descriptor_pb2 import (
 _INTRODUCTION = """\
 # API reference
 
-Generated from [`proto/threadd/v1`](../proto/threadd/v1) by `make generate`.
-[Languages](languages.md) shows how to call it."""
+Generated from [`proto/threadd/v1`](../../proto/threadd/v1) by `make generate`.
+[Languages](../guides/languages.md) shows how to call it."""
 
 Place = tuple[int, ...]
 

@@ -1,4 +1,4 @@
-"""The script behind `make generate` and `make lint`, and the commands in docs/languages.md."""
+"""The script behind `make generate` and `make lint`, and the manual's grpcurl commands."""
 
 import re
 import subprocess
@@ -26,7 +26,7 @@ def test_a_missing_toolchain_is_named_and_fails_only_in_ci(action, tmp_path):
 
 def test_the_grpcurl_commands():
     need("grpcurl")
-    (commands,) = blocks_in(ROOT / "docs/languages.md", "bash")
+    (commands,) = blocks_in(ROOT / "docs/guides/languages.md", "bash")
     with Daemon() as daemon, daemon.connect() as db:
         output = run("bash", "-ec", commands, env={"THREADD_HOME": str(daemon.home)})
         assert texts(db.thread("support:42").turns()) == ["Move my flight"]

@@ -108,7 +108,7 @@ def test_metrics_count_calls_by_outcome(measured):
     assert "private" not in str(metrics)
     wait_until(lambda: scrape(measured)["threadd_open_streams", "Watch"] == 0)
 
-    manual = (Path(__file__).parents[3] / "docs/operations.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/guides/operations.md").read_text()
     assert set(re.findall(r"`(threadd_\w+)", manual)) == {
         re.sub("_(bucket|count|sum)$", "", name)
         for name, *_ in metrics
