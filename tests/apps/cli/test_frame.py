@@ -46,8 +46,8 @@ def test_a_flag_takes_the_same_in_every_command():
 
 def test_the_manual_names_only_flags_that_exist():
     known = {flag for option in options() for flag in (*option.opts, *option.secondary_opts)}
-    root = Path(__file__).parents[3]
-    named = set(re.findall(r"(?<![\w-])--[a-z][\w-]*", (root / "docs/reference/cli.md").read_text()))
+    manual = (Path(__file__).parents[3] / "docs/reference/cli.md").read_text()
+    named = set(re.findall(r"(?<![\w-])--[a-z][\w-]*", manual))
     assert named - known == {"--help"}
 
 
