@@ -1,5 +1,11 @@
-"""JSON in which numbers keep every digit: fractions are read as Decimal."""
+"""Reads and writes JSON for all of threadd.
 
+`loads`, `dumps` and `encoded` are for users' data: they are strict, raise InvalidInput, and keep
+every digit by reading fractions as Decimal. The `plain` functions follow the standard library,
+which uses floats and allows NaN.
+"""
+
+import json
 from decimal import Decimal
 from typing import Any
 
@@ -8,14 +14,25 @@ import simplejson
 from threadd.common.errors import InvalidInput
 from threadd.common.limits import Limits, exceeded
 
-# Made once: that costs more than a short message does.
+COMPACT = (",", ":")
+# Wraps text that is JSON already, so that `formatted` writes it unchanged.
+Raw = simplejson.RawJSON
+DecodeError = simplejson.JSONDecodeError
+loads_plain = json.loads
+PlainDecoder = json.JSONDecoder
+# JSON needs no byte order mark to be UTF-16 or UTF-32, because it starts with an ASCII character.
+detect_encoding = json.detect_encoding
+
+# These are made once, because making one costs more than handling a short message.
 _DECODER = simplejson.JSONDecoder(parse_float=Decimal, allow_nan=False)
 _ENCODER = simplejson.JSONEncoder(
     ensure_ascii=False,
-    separators=(",", ":"),
+    separators=COMPACT,
     allow_nan=False,
-    encoding=None,  # type: ignore[arg-type]  # refuses bytes, which are not JSON
+    encoding=None,  # type: ignore[arg-type]  # None makes it refuse bytes, which are not JSON.
 )
+# Parses the value that starts at an index of a text, and returns it with the index of its end.
+decode_at = _DECODER.raw_decode
 
 
 def loads(text: str | bytes, subject: str, max_depth: int = Limits.max_json_depth) -> Any:
@@ -46,6 +63,21 @@ def encoded(value: Any, subject: str = "the value") -> bytes:
         return _ENCODER.encode(value).encode(errors="backslashreplace")
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"{subject} cannot be written as JSON: {error}") from None
+
+
+def formatted(value: Any, *, ensure_ascii: bool = False, **style: Any) -> str:
+    """JSON with every digit, in a chosen style: `indent`, `separators` or `sort_keys`."""
+    return simplejson.dumps(value, ensure_ascii=ensure_ascii, **style)
+
+
+def reformatted(text: str, **style: Any) -> str:
+    """JSON text in another style, with each number spelled as it was."""
+    return formatted(simplejson.loads(text, parse_int=Raw, parse_float=Raw), **style)
+
+
+def dumps_plain(value: Any, *, ensure_ascii: bool = False, **options: Any) -> str:
+    """Compact JSON from the standard library. The options are those of `json.dumps`."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **{"separators": COMPACT, **options})
 
 
 def equal(left: Any, right: Any) -> bool:

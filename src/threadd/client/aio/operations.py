@@ -11,7 +11,7 @@ from threadd.client.aio import runtime
 from threadd.client.aio.connection import Connection
 from threadd.client.aio.streams import Stream
 from threadd.client.results import Problems
-from threadd.client.saving import NewFile
+from threadd.common.atomic import NewFile
 from threadd.common.errors import Reason, failure
 
 OnProgress = Callable[[v1.Progress], object] | None

@@ -9,10 +9,10 @@ from google.protobuf.message import Message
 
 from threadd import v1
 from threadd.client.results import Problems
-from threadd.client.saving import NewFile
 from threadd.client.sync import runtime
 from threadd.client.sync.connection import Connection
 from threadd.client.sync.streams import Stream
+from threadd.common.atomic import NewFile
 from threadd.common.errors import Reason, failure
 
 OnProgress = Callable[[v1.Progress], object] | None
