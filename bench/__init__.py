@@ -1,1 +1,1 @@
-"""threadd beside its peers. docs/reference/performance.md describes the method."""
+"""Benchmarks of threadd and other stores. docs/reference/performance.md describes the method."""

@@ -45,7 +45,8 @@ def main() -> None:
     with Lab(QUICK if arguments.quick else FULL, arguments.data) as lab:
         try:
             for name in arguments.rows or ROWS:
-                # Or the collector's walks through the frameworks would show in every side's p99.
+                # Freeze the frameworks' many objects, or Python's garbage collector would scan
+                # them during the timed calls and raise every side's p99.
                 gc.collect()
                 gc.freeze()
                 began = time.monotonic()

@@ -1,4 +1,4 @@
-"""As much conversation as a row needs, made by varying a few megabytes of it."""
+"""Any amount of conversation for a benchmark, made by varying a few megabytes of samples."""
 
 import json
 import random
@@ -15,7 +15,7 @@ from bench import invented
 Message = dict[str, Any]
 
 _SLOT = "\ue000"
-# Ids, hashes and codes, or else a word of prose.
+# Matches what may vary between copies: an id, hash or code, or a word of prose.
 _VARIABLE = re.compile(
     r"(?<![\w\\])(?P<id>(?=\w*\d)(?=\w*[A-Za-z])\w{6,})|(?<= )[a-z]{4,}(?= )", re.ASCII
 )
@@ -29,7 +29,7 @@ class Template:
 
     def __init__(self, records: list[Any], chance: random.Random) -> None:
         self._chance = chance
-        # For each slot, the id that it held, or nothing for a word.
+        # For each slot, the id that it held, or "" if it held a word of prose.
         self._slots: list[str] = []
         lines = (
             json.dumps(self._marked(r), ensure_ascii=False, separators=(",", ":")) for r in records
@@ -90,7 +90,7 @@ class Corpus:
         return written
 
     def messages(self) -> Iterator[Message]:
-        """What follows the system prompts, without end."""
+        """An endless stream of messages, without the system prompts."""
         for template in cycle(self._chats):
             yield from json.loads(template.copy())[1:]
 

@@ -1,4 +1,4 @@
-"""What it costs to take in a large history, and to hold it."""
+"""The time, disk and memory that it takes to import and keep a large history."""
 
 import compileall
 from collections.abc import Iterator
@@ -67,6 +67,6 @@ def footprint(lab: Lab) -> Iterator[Result]:
 
 
 def _private(process: psutil.Process) -> int:
-    """What is resident, less the pages of files, which the kernel takes back when it needs them."""
+    """Resident memory, not counting pages of mapped files, which the kernel can reclaim."""
     memory = process.memory_info()
     return memory.rss - memory.shared

@@ -1,4 +1,4 @@
-"""What the rows share: sizes, text, servers, and the large stores, each made when first needed."""
+"""What the benchmarks share: sizes, text, servers and large stores, each made on first use."""
 
 import asyncio
 import subprocess
@@ -29,7 +29,7 @@ class Sizes(NamedTuple):
     transcript_bytes: int
     exchanges: int
     rounds: int
-    # How long one side works in one round.
+    # How long each of the compared stores is driven in one round.
     seconds: float
 
 
@@ -52,7 +52,7 @@ class Lab(ExitStack):
         self.sizes = sizes
         self.corpus = Corpus(data)
         self.server_versions: list[str] = []
-        # One event loop, since gRPC complains of calls that end after theirs has closed.
+        # All benchmarks share an event loop, because gRPC logs errors for calls that outlive one.
         self.run = self.enter_context(asyncio.Runner()).run
 
     def folder(self) -> Path:
@@ -128,7 +128,7 @@ def import_until_searchable(daemon: Daemon, source: Path) -> None:
 
 
 def settle(daemon: Daemon) -> None:
-    """Wait until all is indexed, as any search does."""
+    """Wait for the search index to catch up. Any search does that, so this runs one."""
     with daemon.connect(timeout=_PATIENCE_SECONDS) as db:
         db.search("settle", limit=1).all()
 

@@ -1,4 +1,4 @@
-"""What a steady stream of appends meets: watchers, and a daemon that is busy with other work."""
+"""The latency of steady appends, with many watchers or while the daemon does other work."""
 
 import asyncio
 import time

@@ -24,7 +24,7 @@ Prepare = Callable[[Client, int], Callable[[], object]]
 def long_thread(lab: Lab) -> Iterator[Result]:
     sides = {_FEW_TURNS: lab.with_long_thread(_FEW_TURNS), lab.sizes.turns: lab.long}
     messages = lab.corpus.messages()
-    # The same on both sides, so that reads differ only in what lies before it.
+    # Both threads end in the same messages, so that only their length differs for a read.
     ending = list(islice(messages, 30))
     for length, daemon in sides.items():
         with daemon.connect() as db:

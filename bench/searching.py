@@ -51,7 +51,7 @@ def search(lab: Lab) -> Iterator[Result]:
 
 
 def _queries(chats: list[list[Message]], count: int) -> dict[str, list[str]]:
-    """Of each kind, `count` that both sides read alike."""
+    """`count` queries of each kind, which mean the same to threadd and to FTS5."""
     said = (m["content"] for chat in chats for m in chat if m["role"] == "user")
     sentences = [re.findall(r"[a-z]+", text.lower()) for text in said]
     words = Counter(word for sentence in sentences for word in sentence if len(word) > 4)
@@ -85,7 +85,7 @@ def _text(message: Message) -> str:
 
 
 def _top_threads(db: sqlite3.Connection, query: str) -> list[str]:
-    """A snippet from each. FTS5 sorts first, and cuts snippets only for the rows that are taken."""
+    """A snippet from each of the best threads. FTS5 makes snippets only for the rows fetched."""
     statement = """
         select thread, snippet(turns, 0, '[', ']', '…', 32) from turns where turns match ?
         order by rank

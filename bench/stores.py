@@ -28,7 +28,7 @@ Append = Callable[[list[Any]], Awaitable[object]]
 
 class Store(NamedTuple):
     session: Callable[[str], Session]
-    # Waits for the work that goes on after the calls, which must not fall in another's round.
+    # Waits for background work, such as indexing, so that it cannot slow the next store's round.
     settle: Callable[[], None] = lambda: None
 
 

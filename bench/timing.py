@@ -1,4 +1,4 @@
-"""Taking times so that drift in the machine's speed falls on all sides alike."""
+"""Timing the compared sides in turns, so that changes in the machine's speed affect all alike."""
 
 import math
 import statistics
@@ -11,7 +11,7 @@ Side = TypeVar("Side")
 
 
 class Times(list[float]):
-    """Seconds."""
+    """The durations of calls, in seconds."""
 
     @property
     def median(self) -> float:
@@ -41,7 +41,7 @@ async def awaited(work: Awaitable[object]) -> float:
 
 
 def interleaved(sides: Mapping[Name, Side], rounds: int) -> Iterator[tuple[Name, Side]]:
-    """Each side once a round, and another first in each."""
+    """Yield each side once a round, starting each round with a different one."""
     order = list(sides.items())
     for number in range(rounds):
         first = number % len(order)

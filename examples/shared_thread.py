@@ -19,7 +19,7 @@ def bot(thread_id: str) -> None:
         with chat.lock(holder="bot"), chat.draft(author="bot") as reply:
             first, *rest = REPLY.split()
             reply.text(first)
-            sys.stdin.read()  # only for the show: go on once the terminal has tried the lock
+            sys.stdin.read()  # for the demo: wait until the terminal has tried the lock
             for word in rest:  # a real bot would pass chat.context(...) to a model
                 time.sleep(0.05)
                 reply.text(f" {word}")

@@ -32,7 +32,7 @@ def compile_protos(*arguments: str) -> None:
 
 
 def write_go_stubs(out: Path) -> None:
-    # Given here, so that the protos name no language.
+    # The Go package is given here, so that the protos need no `go_package` option.
     packages = [f"Mthreadd/v1/{proto.name}=threadd/v1" for proto in PROTOS]
     options = ",".join(["module=threadd/v1", *packages])
     for name, package in GO_PLUGINS.items():
@@ -84,7 +84,7 @@ class Client:
         run(self.formatter, self.directory)
 
     def _corrections(self) -> dict[Path, bytes | None]:
-        """What each stale stub should hold; None for one that should go."""
+        """The right content of each stale stub, or None for one that should be deleted."""
         with tempfile.TemporaryDirectory() as out:
             self.write_stubs(Path(out))
             fresh = contents(Path(out))
@@ -93,7 +93,7 @@ class Client:
         return {self.stubs / name: fresh.get(name) for name in names}
 
     def _digest(self) -> str:
-        """Of the stubs and all that decides them."""
+        """A hash of the stubs and of every file from which they are generated."""
         sources = [Path(__file__), ROOT / "Makefile", TYPESCRIPT / "package-lock.json", *PROTOS]
         state = [path.read_bytes() for path in sources], contents(self.stubs)
         return hashlib.sha256(repr(state).encode()).hexdigest()

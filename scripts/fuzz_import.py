@@ -29,7 +29,7 @@ def read(data: bytes) -> None:
 
 
 def mutate(data: bytes, max_size: int, seed: int) -> bytes:
-    """Changed bytes are seldom JSON, so mostly change a value or a key instead."""
+    """Mostly change a JSON value or key, because random changes to bytes seldom parse."""
     choose = random.Random(seed).choice
     items = files.split(io.BufferedReader(io.BytesIO(data)))
     records = [item.value for item in items if not isinstance(item, files.Problem)]

@@ -68,7 +68,7 @@ class _File:
         self, place: Place, heads: tuple[str, ...], rows: Iterable[tuple[str, ...]]
     ) -> Iterator[str]:
         yield self._comments[place]
-        # Calls, fields and values are each field 2 of their parent.
+        # In descriptor.proto, methods, fields and enum values are all field 2 of their parent.
         body = [(*row, self._comments[(*place, 2, index)]) for index, row in enumerate(rows)]
         if body:
             table = [(*heads, "Meaning"), ("---",) * (len(heads) + 1), *body]

@@ -21,7 +21,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// How far a long call has come. One arrives several times a second, so silence means trouble.
+// How far a long call has come. One arrives several times a second, so a caller can take silence as a failure.
 type Progress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What it is doing, in words for a person.

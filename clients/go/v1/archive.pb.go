@@ -212,7 +212,7 @@ func (*Entry_File) isEntry_Kind() {}
 
 func (*Entry_End) isEntry_Kind() {}
 
-// A thread, less what its entries hold.
+// A thread, without the turns, state, references and records that follow it as entries.
 type ArchivedThread struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its fields, times, usage and lineage.
@@ -221,9 +221,10 @@ type ArchivedThread struct {
 	Shared uint64 `protobuf:"varint,2,opt,name=shared,proto3" json:"shared,omitempty"`
 	// That thread's id. It need not be the source, which may be gone or cut short.
 	SharedWith string `protobuf:"bytes,3,opt,name=shared_with,json=sharedWith,proto3" json:"shared_with,omitempty"`
-	// Its source, that one's source and so on, for as long as they did not come earlier.
+	// Its source, that one's source and so on, stopping before the first that came earlier in the archive.
 	Ancestors []*Relative `protobuf:"bytes,4,rep,name=ancestors,proto3" json:"ancestors,omitempty"`
-	// State keys that forking dropped, each with the last turn before which a fork drops it too.
+	// State keys that were dropped when it was forked. Each has the seq of the last turn whose
+	// saved state may still hold the key, so that a fork made before that turn drops it too.
 	DroppedKeys   map[string]uint64 `protobuf:"bytes,5,rep,name=dropped_keys,json=droppedKeys,proto3" json:"dropped_keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -633,7 +634,7 @@ func (x *DumpRequest) GetAll() bool {
 	return false
 }
 
-// One page of a Dump. A Dump that broke off must be started again.
+// One page of a Dump. An interrupted Dump must be started again.
 type DumpResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The next entries. Threads come oldest first, each with its history from one moment.
@@ -691,7 +692,7 @@ type LoadRequest struct {
 	//	*LoadRequest_Thread
 	//	*LoadRequest_Scope
 	Owner isLoadRequest_Owner `protobuf_oneof:"owner"`
-	// Go on with the thread that an earlier Load made, if it has this head. Fails
+	// Continue the thread that an earlier Load made, if it has this head. Fails
 	// with VERSION_MOVED if any other call has written to it.
 	ExpectedHead string `protobuf:"bytes,4,opt,name=expected_head,json=expectedHead,proto3" json:"expected_head,omitempty"`
 	// Fail with HEAD_MOVED unless the thread `shared_with` has this head.
@@ -811,7 +812,7 @@ type LoadResponse struct {
 	Thread *Thread `protobuf:"bytes,1,opt,name=thread,proto3" json:"thread,omitempty"`
 	// How many state keys, references and records were set.
 	Added uint64 `protobuf:"varint,2,opt,name=added,proto3" json:"added,omitempty"`
-	// How many state keys and records were left out, so as not to lose the value that they have here.
+	// How many state keys and records were left out, because the store has another value for them.
 	Conflicts     uint64 `protobuf:"varint,3,opt,name=conflicts,proto3" json:"conflicts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

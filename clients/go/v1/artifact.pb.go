@@ -168,10 +168,12 @@ type PutArtifactRequest struct {
 	Data []byte `protobuf:"bytes,7,opt,name=data,proto3" json:"data,omitempty"`
 	// The total length, if known. An upload of another length is refused.
 	Size *uint64 `protobuf:"varint,8,opt,name=size,proto3,oneof" json:"size,omitempty"`
-	// For importers: the short code that it had, which it keeps if it is new here and the code is free.
+	// For importers: its earlier short code. It keeps that if it is new to the namespace and
+	// the code is not taken.
 	ShortCode string `protobuf:"bytes,9,opt,name=short_code,json=shortCode,proto3" json:"short_code,omitempty"`
-	// The last message gives `size`, and an upload without it is refused. For a length that is not
-	// known beforehand: some libraries, such as Node's, end a cancelled stream as if it were whole.
+	// Promises that the last message gives `size`; the upload is refused if it does not. Set it when
+	// the length is not known beforehand, because some libraries, such as Node's, end a cancelled
+	// stream as if it were complete.
 	SizeFollows   bool `protobuf:"varint,10,opt,name=size_follows,json=sizeFollows,proto3" json:"size_follows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -496,7 +498,7 @@ type ListArtifactsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The owner.
 	Scope *Scope `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
-	// Continues a listing that broke off.
+	// Continues an interrupted listing.
 	ResumeToken   string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

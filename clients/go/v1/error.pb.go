@@ -63,7 +63,7 @@ const (
 	ErrorReason_ERROR_REASON_CURSOR_EXPIRED ErrorReason = 16
 	// The daemon is stopping or cannot be reached. Retry. UNAVAILABLE.
 	ErrorReason_ERROR_REASON_UNAVAILABLE ErrorReason = 17
-	// Too many writes are waiting. Retry. UNAVAILABLE.
+	// Too many calls are in progress. Retry. UNAVAILABLE.
 	ErrorReason_ERROR_REASON_OVERLOADED ErrorReason = 18
 	// The disk is full. Reads still work. RESOURCE_EXHAUSTED.
 	ErrorReason_ERROR_REASON_DISK_FULL ErrorReason = 19

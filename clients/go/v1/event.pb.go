@@ -253,12 +253,12 @@ type Event_Deleted struct {
 }
 
 type Event_DraftGrew struct {
-	// A reply in the making grew.
+	// A draft, which is a reply that is still being written, grew.
 	DraftGrew *DraftGrew `protobuf:"bytes,13,opt,name=draft_grew,json=draftGrew,proto3,oneof"`
 }
 
 type Event_DraftEnded struct {
-	// A reply in the making was dropped.
+	// A draft ended.
 	DraftEnded *DraftEnded `protobuf:"bytes,14,opt,name=draft_ended,json=draftEnded,proto3,oneof"`
 }
 
@@ -386,7 +386,7 @@ func (x *Updated) GetThread() *Thread {
 // Turns were added. A large append arrives as several events.
 type Appended struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Their places.
+	// Their seqs.
 	Range *Range `protobuf:"bytes,1,opt,name=range,proto3" json:"range,omitempty"`
 	// The turns, unless `removed`.
 	Turns []*Turn `protobuf:"bytes,2,rep,name=turns,proto3" json:"turns,omitempty"`
@@ -450,7 +450,7 @@ func (x *Appended) GetRemoved() bool {
 // Turns were taken off the end.
 type Truncated struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Their former places.
+	// The seqs that they had.
 	Range         *Range `protobuf:"bytes,1,opt,name=range,proto3" json:"range,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -731,7 +731,7 @@ func (x *Deleted) GetExpired() bool {
 	return false
 }
 
-// A fragment of a reply in the making. Deltas are never stored.
+// A fragment of a draft. Deltas are never stored.
 type Delta struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What it continues.
@@ -835,7 +835,7 @@ func (*Delta_Reasoning) isDelta_Kind() {}
 
 func (*Delta_ToolCall) isDelta_Kind() {}
 
-// A reply in the making grew.
+// A draft, which is a reply that is still being written, grew.
 type DraftGrew struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Tells apart replies that are made at the same time.
@@ -917,7 +917,7 @@ func (x *DraftGrew) GetGap() bool {
 	return false
 }
 
-// A reply in the making was dropped.
+// A draft ended.
 type DraftEnded struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The draft.

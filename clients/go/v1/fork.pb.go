@@ -35,7 +35,7 @@ type CreateForkRequest struct {
 	AtId string `protobuf:"bytes,4,opt,name=at_id,json=atId,proto3" json:"at_id,omitempty"`
 	// The fork's id; a random UUID by default.
 	Id string `protobuf:"bytes,5,opt,name=id,proto3" json:"id,omitempty"`
-	// `stored_copy`, the default, or `live_snapshot`.
+	// `stored_copy`, the default, forks only what is stored. `live_snapshot` also takes `turns`.
 	Mode string `protobuf:"bytes,6,opt,name=mode,proto3" json:"mode,omitempty"`
 	// In `live_snapshot` mode, the caller's unsaved turns. They go to the fork alone.
 	Turns []*Turn `protobuf:"bytes,7,rep,name=turns,proto3" json:"turns,omitempty"`
@@ -214,7 +214,7 @@ func (x *CreateForkResponse) GetThread() *Thread {
 	return nil
 }
 
-// A member of a family of forks. A deleted thread stays one while it has descendants.
+// A member of a family of forks. A deleted thread remains a member while it has descendants.
 type Relative struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its id.
@@ -292,7 +292,7 @@ type LineageRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The thread.
 	ThreadId string `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
-	// Continues a long line.
+	// Continues a long list of ancestors.
 	ResumeToken   string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -347,7 +347,7 @@ type LineageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The thread's source, that one's source, and so on to the root.
 	Ancestors []*Relative `protobuf:"bytes,1,rep,name=ancestors,proto3" json:"ancestors,omitempty"`
-	// Set if the line goes on past this page.
+	// Set if more ancestors follow this page.
 	ResumeToken   string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -402,7 +402,7 @@ type TreeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Any thread of the family.
 	ThreadId string `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
-	// Continues a Tree that broke off.
+	// Continues an interrupted Tree.
 	ResumeToken   string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -565,7 +565,7 @@ func (x *DiffRequest) GetRightId() string {
 // The reply of Diff.
 type DiffResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many turns they share through forking. Equal turns appended apart are not shared.
+	// How many turns they share through forking. Equal turns that were appended separately do not count.
 	Shared uint64 `protobuf:"varint,1,opt,name=shared,proto3" json:"shared,omitempty"`
 	// The turns that only the left has. Absent if none.
 	Left *Range `protobuf:"bytes,2,opt,name=left,proto3" json:"left,omitempty"`

@@ -37,7 +37,7 @@ type ForkServiceClient interface {
 	Lineage(ctx context.Context, in *LineageRequest, opts ...grpc.CallOption) (*LineageResponse, error)
 	// Streams a thread's whole family.
 	Tree(ctx context.Context, in *TreeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TreeResponse], error)
-	// Says where two threads part.
+	// Says where the histories of two threads diverge.
 	Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error)
 }
 
@@ -110,7 +110,7 @@ type ForkServiceServer interface {
 	Lineage(context.Context, *LineageRequest) (*LineageResponse, error)
 	// Streams a thread's whole family.
 	Tree(*TreeRequest, grpc.ServerStreamingServer[TreeResponse]) error
-	// Says where two threads part.
+	// Says where the histories of two threads diverge.
 	Diff(context.Context, *DiffRequest) (*DiffResponse, error)
 	mustEmbedUnimplementedForkServiceServer()
 }

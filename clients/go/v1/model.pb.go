@@ -34,7 +34,7 @@ type Thread struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The caller's name for it, or a random UUID.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Names this incarnation of the id. Never reused.
+	// Tells it from a deleted thread with the same id. Never reused.
 	Uid string `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
 	// A short handle for the id, which Get also accepts.
 	Fingerprint string `protobuf:"bytes,3,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
@@ -58,9 +58,9 @@ type Thread struct {
 	Tags []string `protobuf:"bytes,12,rep,name=tags,proto3" json:"tags,omitempty"`
 	// The caller's pairs. Each is indexed for GetBy and List.
 	Metadata map[string]string `protobuf:"bytes,13,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Put away, but whole and writable.
+	// A flag to filter by. An archived thread can still be read and written.
 	Archived bool `protobuf:"varint,14,opt,name=archived,proto3" json:"archived,omitempty"`
-	// Delete it this long after its last write. Zero keeps it for good; absent
+	// Delete it this long after its last write. Zero keeps it forever; absent
 	// follows the daemon's default.
 	Ttl *durationpb.Duration `protobuf:"bytes,15,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// When it was created.
@@ -75,7 +75,7 @@ type Thread struct {
 	MessageCount uint64 `protobuf:"varint,20,opt,name=message_count,json=messageCount,proto3" json:"message_count,omitempty"`
 	// The first 1,000 characters of the first text that the user wrote.
 	FirstMessage string `protobuf:"bytes,21,opt,name=first_message,json=firstMessage,proto3" json:"first_message,omitempty"`
-	// What was spent in it. Truncation refunds nothing.
+	// What was spent in it. Truncation does not lower it.
 	Usage *Usage `protobuf:"bytes,22,opt,name=usage,proto3" json:"usage,omitempty"`
 	// True while a lease is held.
 	IsRunning bool `protobuf:"varint,23,opt,name=is_running,json=isRunning,proto3" json:"is_running,omitempty"`
@@ -452,7 +452,7 @@ type Lineage struct {
 	Depth uint64 `protobuf:"varint,5,opt,name=depth,proto3" json:"depth,omitempty"`
 	// How many of the source's turns the fork began with.
 	At uint64 `protobuf:"varint,6,opt,name=at,proto3" json:"at,omitempty"`
-	// `stored_copy` or `live_snapshot`.
+	// `stored_copy` or `live_snapshot`; see CreateForkRequest.mode.
 	Mode string `protobuf:"bytes,7,opt,name=mode,proto3" json:"mode,omitempty"`
 	// What asked for the fork.
 	Initiator     *Initiator `protobuf:"bytes,8,opt,name=initiator,proto3" json:"initiator,omitempty"`
@@ -617,7 +617,7 @@ type Turn struct {
 	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	// The caller's name for it, unique in the history. Optional.
 	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	// `system`, `user`, `assistant`, `tool`, or `event` for a record that is no message.
+	// `system`, `user`, `assistant`, `tool`, or `event` for an entry that is not a message.
 	Role string `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
 	// Its content, in no vendor's format.
 	Parts []*Part `protobuf:"bytes,4,rep,name=parts,proto3" json:"parts,omitempty"`
@@ -639,12 +639,12 @@ type Turn struct {
 	StateDelta map[string]string `protobuf:"bytes,12,rep,name=state_delta,json=stateDelta,proto3" json:"state_delta,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// When it was written. Defaults to the time of the append, and never decides order.
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	// Earlier turns for which this one stands in Context.
+	// Earlier turns that Context replaces with this one, as with a summary.
 	Replaces *Range `protobuf:"bytes,14,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	// The provider's own bytes. Without `parts`, the daemon derives the rest from
 	// a known format, and stores an unknown one as it is.
 	Native *Native `protobuf:"bytes,15,opt,name=native,proto3" json:"native,omitempty"`
-	// A program put this in the user's mouth, so it is never the first message.
+	// A program wrote this in the user's role, so it never counts as the thread's first message.
 	Injected      bool `protobuf:"varint,16,opt,name=injected,proto3" json:"injected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1818,7 +1818,8 @@ type Filter struct {
 	Archived *bool `protobuf:"varint,11,opt,name=archived,proto3,oneof" json:"archived,omitempty"`
 	// With this text, in any letter case, in the id, directory, title, first message or summary.
 	Contains string `protobuf:"bytes,12,opt,name=contains,proto3" json:"contains,omitempty"`
-	// The text to look for in the directory, in place of `contains`.
+	// With this text, in any letter case, in the directory. If `contains` is set too, that is
+	// looked for only in the other fields, and either match is enough.
 	CwdContains   string `protobuf:"bytes,13,opt,name=cwd_contains,json=cwdContains,proto3" json:"cwd_contains,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

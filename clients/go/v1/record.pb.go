@@ -24,7 +24,7 @@ const (
 )
 
 // Opaque bytes under an ordered key, where a framework's adapter keeps its own
-// structures. Records are neither searched nor watched, and die with their owner.
+// structures. Records are neither searched nor watched, and are deleted with their owner.
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From 1 to 400 bytes. Keys sort bytewise.
@@ -33,7 +33,7 @@ type Record struct {
 	Value []byte `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
 	// Changes with every put, for compare-and-set. Never 0.
 	Version uint64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
-	// When it goes. Absent without a ttl.
+	// When it expires. Absent without a ttl.
 	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -629,7 +629,7 @@ type RecordPut struct {
 	Value []byte `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
 	// Delete it after this long. Absent or zero keeps it.
 	Ttl *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
-	// Leave a record that exists as it is. That is no failure.
+	// Leave a record that exists as it is. The call still succeeds.
 	IfAbsent      bool `protobuf:"varint,4,opt,name=if_absent,json=ifAbsent,proto3" json:"if_absent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

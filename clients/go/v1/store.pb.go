@@ -477,7 +477,7 @@ func (x *GetByResponse) GetCreated() bool {
 	return false
 }
 
-// The request of Update. What it does not name stays.
+// The request of Update. Fields that it does not name are unchanged.
 type UpdateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// See AppendRequest.request_id.
@@ -2301,7 +2301,7 @@ func (x *UsageRequest) GetSpentBefore() *timestamppb.Timestamp {
 	return nil
 }
 
-// One page of a Usage. A Usage that broke off must be started again.
+// One page of a Usage. An interrupted Usage must be started again.
 type UsageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The next amounts, in no order. Add them up: several may have the same labels.
@@ -2360,7 +2360,8 @@ type Spending struct {
 	Cwd string `protobuf:"bytes,2,opt,name=cwd,proto3" json:"cwd,omitempty"`
 	// The turns' model, or else the thread's.
 	Model string `protobuf:"bytes,3,opt,name=model,proto3" json:"model,omitempty"`
-	// The start of the quarter of an hour, which lies within one day in every time zone.
+	// The start of the quarter of an hour. No quarter spans midnight in any time zone, so
+	// callers can sum by local day.
 	Time *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
 	// The tokens and their cost, without the context window.
 	Usage         *Usage `protobuf:"bytes,5,opt,name=usage,proto3" json:"usage,omitempty"`

@@ -69,7 +69,7 @@ type StoreServiceClient interface {
 	Search(ctx context.Context, in *SearchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SearchResponse], error)
 	// Streams every change in the namespace: first those after a cursor, then live.
 	WatchAll(ctx context.Context, in *WatchAllRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchAllResponse], error)
-	// Applies many writes, each alone or all together.
+	// Applies many writes. Each succeeds or fails alone, unless the Batch is atomic.
 	Batch(ctx context.Context, in *BatchRequest, opts ...grpc.CallOption) (*BatchResponse, error)
 	// Returns a page of the records with the given keys.
 	GetRecords(ctx context.Context, in *GetRecordsRequest, opts ...grpc.CallOption) (*GetRecordsResponse, error)
@@ -86,7 +86,7 @@ type StoreServiceClient interface {
 	// Describes the daemon and its store. Over TCP, only an admin token for all namespaces
 	// gets more than the versions and the namespace's counts.
 	Stats(ctx context.Context, in *StatsRequest, opts ...grpc.CallOption) (*StatsResponse, error)
-	// Says that the daemon serves this caller, and which release it is. It reads no thread.
+	// Checks that the daemon accepts this caller, and returns its release. It reads no thread.
 	Ping(ctx context.Context, in *PingRequest, opts ...grpc.CallOption) (*PingResponse, error)
 	// Checks every invariant and checksum in all namespaces, while writes go on.
 	Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[VerifyResponse], error)
@@ -95,11 +95,11 @@ type StoreServiceClient interface {
 	// Gives back unused space, and erases from the store's files all that was deleted before it.
 	// Cursors from before the last deletion expire.
 	Compact(ctx context.Context, in *CompactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompactResponse], error)
-	// Makes a token, with which a caller can come over TCP.
+	// Makes a token, which gives a caller access over TCP.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
 	// Streams the tokens, without their secrets.
 	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTokensResponse], error)
-	// Deletes a token and ends its streams: at once here, and within seconds on other daemons.
+	// Deletes a token and ends its streams: at once on this daemon, and within seconds on other daemons.
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
 }
 
@@ -456,7 +456,7 @@ type StoreServiceServer interface {
 	Search(*SearchRequest, grpc.ServerStreamingServer[SearchResponse]) error
 	// Streams every change in the namespace: first those after a cursor, then live.
 	WatchAll(*WatchAllRequest, grpc.ServerStreamingServer[WatchAllResponse]) error
-	// Applies many writes, each alone or all together.
+	// Applies many writes. Each succeeds or fails alone, unless the Batch is atomic.
 	Batch(context.Context, *BatchRequest) (*BatchResponse, error)
 	// Returns a page of the records with the given keys.
 	GetRecords(context.Context, *GetRecordsRequest) (*GetRecordsResponse, error)
@@ -473,7 +473,7 @@ type StoreServiceServer interface {
 	// Describes the daemon and its store. Over TCP, only an admin token for all namespaces
 	// gets more than the versions and the namespace's counts.
 	Stats(context.Context, *StatsRequest) (*StatsResponse, error)
-	// Says that the daemon serves this caller, and which release it is. It reads no thread.
+	// Checks that the daemon accepts this caller, and returns its release. It reads no thread.
 	Ping(context.Context, *PingRequest) (*PingResponse, error)
 	// Checks every invariant and checksum in all namespaces, while writes go on.
 	Verify(*VerifyRequest, grpc.ServerStreamingServer[VerifyResponse]) error
@@ -482,11 +482,11 @@ type StoreServiceServer interface {
 	// Gives back unused space, and erases from the store's files all that was deleted before it.
 	// Cursors from before the last deletion expire.
 	Compact(*CompactRequest, grpc.ServerStreamingServer[CompactResponse]) error
-	// Makes a token, with which a caller can come over TCP.
+	// Makes a token, which gives a caller access over TCP.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
 	// Streams the tokens, without their secrets.
 	ListTokens(*ListTokensRequest, grpc.ServerStreamingServer[ListTokensResponse]) error
-	// Deletes a token and ends its streams: at once here, and within seconds on other daemons.
+	// Deletes a token and ends its streams: at once on this daemon, and within seconds on other daemons.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
 	mustEmbedUnimplementedStoreServiceServer()
 }

@@ -296,7 +296,7 @@ type ReadRequest struct {
 	Last *uint64 `protobuf:"varint,3,opt,name=last,proto3,oneof" json:"last,omitempty"`
 	// Which forms of the content to send.
 	View View `protobuf:"varint,4,opt,name=view,proto3,enum=threadd.v1.View" json:"view,omitempty"`
-	// Continues a Read that broke off, at the same moment in the history.
+	// Continues an interrupted Read, at the same moment in the history.
 	ResumeToken   string `protobuf:"bytes,5,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -731,7 +731,7 @@ type ContextResponse struct {
 	EstimatedTokens uint64 `protobuf:"varint,2,opt,name=estimated_tokens,json=estimatedTokens,proto3" json:"estimated_tokens,omitempty"`
 	// Turns that the budget left out.
 	Omitted []*Range `protobuf:"bytes,3,rep,name=omitted,proto3" json:"omitted,omitempty"`
-	// Turns for which a summary stands.
+	// Turns that a summary replaced.
 	Replaced []*Range `protobuf:"bytes,4,rep,name=replaced,proto3" json:"replaced,omitempty"`
 	// What was changed to make the request valid.
 	Repairs []*Repair `protobuf:"bytes,5,rep,name=repairs,proto3" json:"repairs,omitempty"`
@@ -889,7 +889,7 @@ func (x *Repair) GetDetail() string {
 // The right to change a thread's history, for a time.
 type Lease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Proves the right. Send it with each write.
+	// Proves that the caller holds the lease. Send it with each write.
 	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	// Who holds it.
 	Holder string `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`

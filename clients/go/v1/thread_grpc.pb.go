@@ -55,7 +55,7 @@ type ThreadServiceClient interface {
 	Unlock(ctx context.Context, in *UnlockRequest, opts ...grpc.CallOption) (*UnlockResponse, error)
 	// Streams the thread's changes and drafts: first the changes after a cursor, then live.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
-	// Sends fragments of a reply in the making to the thread's watchers. They are never stored.
+	// Sends fragments of an unfinished reply to the thread's watchers. They are never stored.
 	Publish(ctx context.Context, in *PublishRequest, opts ...grpc.CallOption) (*PublishResponse, error)
 	// Returns state.
 	GetState(ctx context.Context, in *GetStateRequest, opts ...grpc.CallOption) (*GetStateResponse, error)
@@ -233,7 +233,7 @@ type ThreadServiceServer interface {
 	Unlock(context.Context, *UnlockRequest) (*UnlockResponse, error)
 	// Streams the thread's changes and drafts: first the changes after a cursor, then live.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
-	// Sends fragments of a reply in the making to the thread's watchers. They are never stored.
+	// Sends fragments of an unfinished reply to the thread's watchers. They are never stored.
 	Publish(context.Context, *PublishRequest) (*PublishResponse, error)
 	// Returns state.
 	GetState(context.Context, *GetStateRequest) (*GetStateResponse, error)

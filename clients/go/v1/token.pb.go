@@ -168,8 +168,8 @@ type CreateTokenRequest struct {
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// The token to make.
 	Token *Token `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
-	// 32 to 256 random characters out of letters, digits and `-._~+/=`. The caller makes it up,
-	// so that no reply, and so no remembered reply, holds it.
+	// 32 to 256 random characters out of letters, digits and `-._~+/=`. The caller generates it,
+	// because replies are stored for retries and must not hold a secret.
 	Secret        string `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

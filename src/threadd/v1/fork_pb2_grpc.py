@@ -83,7 +83,7 @@ class ForkServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Diff(self, request, context):
-        """Says where two threads part.
+        """Says where the histories of two threads diverge.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

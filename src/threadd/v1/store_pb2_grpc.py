@@ -229,7 +229,7 @@ class StoreServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Batch(self, request, context):
-        """Applies many writes, each alone or all together.
+        """Applies many writes. Each succeeds or fails alone, unless the Batch is atomic.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -286,7 +286,7 @@ class StoreServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Ping(self, request, context):
-        """Says that the daemon serves this caller, and which release it is. It reads no thread.
+        """Checks that the daemon accepts this caller, and returns its release. It reads no thread.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -315,7 +315,7 @@ class StoreServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def CreateToken(self, request, context):
-        """Makes a token, with which a caller can come over TCP.
+        """Makes a token, which gives a caller access over TCP.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -329,7 +329,7 @@ class StoreServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def RevokeToken(self, request, context):
-        """Deletes a token and ends its streams: at once here, and within seconds on other daemons.
+        """Deletes a token and ends its streams: at once on this daemon, and within seconds on other daemons.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -158,7 +158,7 @@ class ThreadServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Publish(self, request, context):
-        """Sends fragments of a reply in the making to the thread's watchers. They are never stored.
+        """Sends fragments of an unfinished reply to the thread's watchers. They are never stored.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -109,7 +109,7 @@ export const EntrySchema: GenMessage<Entry> = /*@__PURE__*/
   messageDesc(file_threadd_v1_archive, 0);
 
 /**
- * A thread, less what its entries hold.
+ * A thread, without the turns, state, references and records that follow it as entries.
  *
  * @generated from message threadd.v1.ArchivedThread
  */
@@ -136,14 +136,15 @@ export type ArchivedThread = Message<"threadd.v1.ArchivedThread"> & {
   sharedWith: string;
 
   /**
-   * Its source, that one's source and so on, for as long as they did not come earlier.
+   * Its source, that one's source and so on, stopping before the first that came earlier in the archive.
    *
    * @generated from field: repeated threadd.v1.Relative ancestors = 4;
    */
   ancestors: Relative[];
 
   /**
-   * State keys that forking dropped, each with the last turn before which a fork drops it too.
+   * State keys that were dropped when it was forked. Each has the seq of the last turn whose
+   * saved state may still hold the key, so that a fork made before that turn drops it too.
    *
    * @generated from field: map<string, uint64> dropped_keys = 5;
    */
@@ -333,7 +334,7 @@ export const DumpRequestSchema: GenMessage<DumpRequest> = /*@__PURE__*/
   messageDesc(file_threadd_v1_archive, 7);
 
 /**
- * One page of a Dump. A Dump that broke off must be started again.
+ * One page of a Dump. An interrupted Dump must be started again.
  *
  * @generated from message threadd.v1.DumpResponse
  */
@@ -391,7 +392,7 @@ export type LoadRequest = Message<"threadd.v1.LoadRequest"> & {
   } | { case: undefined; value?: undefined };
 
   /**
-   * Go on with the thread that an earlier Load made, if it has this head. Fails
+   * Continue the thread that an earlier Load made, if it has this head. Fails
    * with VERSION_MOVED if any other call has written to it.
    *
    * @generated from field: string expected_head = 4;
@@ -441,7 +442,7 @@ export type LoadResponse = Message<"threadd.v1.LoadResponse"> & {
   added: bigint;
 
   /**
-   * How many state keys and records were left out, so as not to lose the value that they have here.
+   * How many state keys and records were left out, because the store has another value for them.
    *
    * @generated from field: uint64 conflicts = 3;
    */

@@ -163,15 +163,17 @@ export type PutArtifactRequest = Message<"threadd.v1.PutArtifactRequest"> & {
   size?: bigint | undefined;
 
   /**
-   * For importers: the short code that it had, which it keeps if it is new here and the code is free.
+   * For importers: its earlier short code. It keeps that if it is new to the namespace and
+   * the code is not taken.
    *
    * @generated from field: string short_code = 9;
    */
   shortCode: string;
 
   /**
-   * The last message gives `size`, and an upload without it is refused. For a length that is not
-   * known beforehand: some libraries, such as Node's, end a cancelled stream as if it were whole.
+   * Promises that the last message gives `size`; the upload is refused if it does not. Set it when
+   * the length is not known beforehand, because some libraries, such as Node's, end a cancelled
+   * stream as if it were complete.
    *
    * @generated from field: bool size_follows = 10;
    */
@@ -300,7 +302,7 @@ export type ListArtifactsRequest = Message<"threadd.v1.ListArtifactsRequest"> & 
   scope?: Scope | undefined;
 
   /**
-   * Continues a listing that broke off.
+   * Continues an interrupted listing.
    *
    * @generated from field: string resume_token = 2;
    */

@@ -182,7 +182,7 @@ export enum ErrorReason {
   UNAVAILABLE = 17,
 
   /**
-   * Too many writes are waiting. Retry. UNAVAILABLE.
+   * Too many calls are in progress. Retry. UNAVAILABLE.
    *
    * @generated from enum value: ERROR_REASON_OVERLOADED = 18;
    */

@@ -122,7 +122,7 @@ export type Event = Message<"threadd.v1.Event"> & {
     case: "deleted";
   } | {
     /**
-     * A reply in the making grew.
+     * A draft, which is a reply that is still being written, grew.
      *
      * @generated from field: threadd.v1.DraftGrew draft_grew = 13;
      */
@@ -130,7 +130,7 @@ export type Event = Message<"threadd.v1.Event"> & {
     case: "draftGrew";
   } | {
     /**
-     * A reply in the making was dropped.
+     * A draft ended.
      *
      * @generated from field: threadd.v1.DraftEnded draft_ended = 14;
      */
@@ -202,7 +202,7 @@ export const UpdatedSchema: GenMessage<Updated> = /*@__PURE__*/
  */
 export type Appended = Message<"threadd.v1.Appended"> & {
   /**
-   * Their places.
+   * Their seqs.
    *
    * @generated from field: threadd.v1.Range range = 1;
    */
@@ -237,7 +237,7 @@ export const AppendedSchema: GenMessage<Appended> = /*@__PURE__*/
  */
 export type Truncated = Message<"threadd.v1.Truncated"> & {
   /**
-   * Their former places.
+   * The seqs that they had.
    *
    * @generated from field: threadd.v1.Range range = 1;
    */
@@ -378,7 +378,7 @@ export const DeletedSchema: GenMessage<Deleted> = /*@__PURE__*/
   messageDesc(file_threadd_v1_event, 8);
 
 /**
- * A fragment of a reply in the making. Deltas are never stored.
+ * A fragment of a draft. Deltas are never stored.
  *
  * @generated from message threadd.v1.Delta
  */
@@ -423,7 +423,7 @@ export const DeltaSchema: GenMessage<Delta> = /*@__PURE__*/
   messageDesc(file_threadd_v1_event, 9);
 
 /**
- * A reply in the making grew.
+ * A draft, which is a reply that is still being written, grew.
  *
  * @generated from message threadd.v1.DraftGrew
  */
@@ -472,7 +472,7 @@ export const DraftGrewSchema: GenMessage<DraftGrew> = /*@__PURE__*/
   messageDesc(file_threadd_v1_event, 10);
 
 /**
- * A reply in the making was dropped.
+ * A draft ended.
  *
  * @generated from message threadd.v1.DraftEnded
  */

@@ -58,7 +58,7 @@ export type CreateForkRequest = Message<"threadd.v1.CreateForkRequest"> & {
   id: string;
 
   /**
-   * `stored_copy`, the default, or `live_snapshot`.
+   * `stored_copy`, the default, forks only what is stored. `live_snapshot` also takes `turns`.
    *
    * @generated from field: string mode = 6;
    */
@@ -137,7 +137,7 @@ export const CreateForkResponseSchema: GenMessage<CreateForkResponse> = /*@__PUR
   messageDesc(file_threadd_v1_fork, 1);
 
 /**
- * A member of a family of forks. A deleted thread stays one while it has descendants.
+ * A member of a family of forks. A deleted thread remains a member while it has descendants.
  *
  * @generated from message threadd.v1.Relative
  */
@@ -192,7 +192,7 @@ export type LineageRequest = Message<"threadd.v1.LineageRequest"> & {
   threadId: string;
 
   /**
-   * Continues a long line.
+   * Continues a long list of ancestors.
    *
    * @generated from field: string resume_token = 2;
    */
@@ -220,7 +220,7 @@ export type LineageResponse = Message<"threadd.v1.LineageResponse"> & {
   ancestors: Relative[];
 
   /**
-   * Set if the line goes on past this page.
+   * Set if more ancestors follow this page.
    *
    * @generated from field: string resume_token = 2;
    */
@@ -248,7 +248,7 @@ export type TreeRequest = Message<"threadd.v1.TreeRequest"> & {
   threadId: string;
 
   /**
-   * Continues a Tree that broke off.
+   * Continues an interrupted Tree.
    *
    * @generated from field: string resume_token = 2;
    */
@@ -325,7 +325,7 @@ export const DiffRequestSchema: GenMessage<DiffRequest> = /*@__PURE__*/
  */
 export type DiffResponse = Message<"threadd.v1.DiffResponse"> & {
   /**
-   * How many turns they share through forking. Equal turns appended apart are not shared.
+   * How many turns they share through forking. Equal turns that were appended separately do not count.
    *
    * @generated from field: uint64 shared = 1;
    */
@@ -390,7 +390,7 @@ export const ForkService: GenService<{
     output: typeof TreeResponseSchema;
   },
   /**
-   * Says where two threads part.
+   * Says where the histories of two threads diverge.
    *
    * @generated from rpc threadd.v1.ForkService.Diff
    */

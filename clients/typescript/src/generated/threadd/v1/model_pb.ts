@@ -34,7 +34,7 @@ export type Thread = Message<"threadd.v1.Thread"> & {
   id: string;
 
   /**
-   * Names this incarnation of the id. Never reused.
+   * Tells it from a deleted thread with the same id. Never reused.
    *
    * @generated from field: string uid = 2;
    */
@@ -118,14 +118,14 @@ export type Thread = Message<"threadd.v1.Thread"> & {
   metadata: { [key: string]: string };
 
   /**
-   * Put away, but whole and writable.
+   * A flag to filter by. An archived thread can still be read and written.
    *
    * @generated from field: bool archived = 14;
    */
   archived: boolean;
 
   /**
-   * Delete it this long after its last write. Zero keeps it for good; absent
+   * Delete it this long after its last write. Zero keeps it forever; absent
    * follows the daemon's default.
    *
    * @generated from field: google.protobuf.Duration ttl = 15;
@@ -175,7 +175,7 @@ export type Thread = Message<"threadd.v1.Thread"> & {
   firstMessage: string;
 
   /**
-   * What was spent in it. Truncation refunds nothing.
+   * What was spent in it. Truncation does not lower it.
    *
    * @generated from field: threadd.v1.Usage usage = 22;
    */
@@ -357,7 +357,7 @@ export type Lineage = Message<"threadd.v1.Lineage"> & {
   at: bigint;
 
   /**
-   * `stored_copy` or `live_snapshot`.
+   * `stored_copy` or `live_snapshot`; see CreateForkRequest.mode.
    *
    * @generated from field: string mode = 7;
    */
@@ -434,7 +434,7 @@ export type Turn = Message<"threadd.v1.Turn"> & {
   id: string;
 
   /**
-   * `system`, `user`, `assistant`, `tool`, or `event` for a record that is no message.
+   * `system`, `user`, `assistant`, `tool`, or `event` for an entry that is not a message.
    *
    * @generated from field: string role = 3;
    */
@@ -511,7 +511,7 @@ export type Turn = Message<"threadd.v1.Turn"> & {
   createdAt?: Timestamp | undefined;
 
   /**
-   * Earlier turns for which this one stands in Context.
+   * Earlier turns that Context replaces with this one, as with a summary.
    *
    * @generated from field: threadd.v1.Range replaces = 14;
    */
@@ -526,7 +526,7 @@ export type Turn = Message<"threadd.v1.Turn"> & {
   native?: Native | undefined;
 
   /**
-   * A program put this in the user's mouth, so it is never the first message.
+   * A program wrote this in the user's role, so it never counts as the thread's first message.
    *
    * @generated from field: bool injected = 16;
    */
@@ -1156,7 +1156,8 @@ export type Filter = Message<"threadd.v1.Filter"> & {
   contains: string;
 
   /**
-   * The text to look for in the directory, in place of `contains`.
+   * With this text, in any letter case, in the directory. If `contains` is set too, that is
+   * looked for only in the other fields, and either match is enough.
    *
    * @generated from field: string cwd_contains = 13;
    */

@@ -18,7 +18,7 @@ export const file_threadd_v1_record: GenFile = /*@__PURE__*/
 
 /**
  * Opaque bytes under an ordered key, where a framework's adapter keeps its own
- * structures. Records are neither searched nor watched, and die with their owner.
+ * structures. Records are neither searched nor watched, and are deleted with their owner.
  *
  * @generated from message threadd.v1.Record
  */
@@ -45,7 +45,7 @@ export type Record = Message<"threadd.v1.Record"> & {
   version: bigint;
 
   /**
-   * When it goes. Absent without a ttl.
+   * When it expires. Absent without a ttl.
    *
    * @generated from field: google.protobuf.Timestamp expires_at = 4;
    */
@@ -364,7 +364,7 @@ export type RecordPut = Message<"threadd.v1.RecordPut"> & {
   ttl?: Duration | undefined;
 
   /**
-   * Leave a record that exists as it is. That is no failure.
+   * Leave a record that exists as it is. The call still succeeds.
    *
    * @generated from field: bool if_absent = 4;
    */

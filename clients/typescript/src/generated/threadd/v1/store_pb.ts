@@ -259,7 +259,7 @@ export const GetByResponseSchema: GenMessage<GetByResponse> = /*@__PURE__*/
   messageDesc(file_threadd_v1_store, 5);
 
 /**
- * The request of Update. What it does not name stays.
+ * The request of Update. Fields that it does not name are unchanged.
  *
  * @generated from message threadd.v1.UpdateRequest
  */
@@ -1220,7 +1220,7 @@ export const UsageRequestSchema: GenMessage<UsageRequest> = /*@__PURE__*/
   messageDesc(file_threadd_v1_store, 25);
 
 /**
- * One page of a Usage. A Usage that broke off must be started again.
+ * One page of a Usage. An interrupted Usage must be started again.
  *
  * @generated from message threadd.v1.UsageResponse
  */
@@ -1272,7 +1272,8 @@ export type Spending = Message<"threadd.v1.Spending"> & {
   model: string;
 
   /**
-   * The start of the quarter of an hour, which lies within one day in every time zone.
+   * The start of the quarter of an hour. No quarter spans midnight in any time zone, so
+   * callers can sum by local day.
    *
    * @generated from field: google.protobuf.Timestamp time = 4;
    */
@@ -1566,7 +1567,7 @@ export const StoreService: GenService<{
     output: typeof WatchAllResponseSchema;
   },
   /**
-   * Applies many writes, each alone or all together.
+   * Applies many writes. Each succeeds or fails alone, unless the Batch is atomic.
    *
    * @generated from rpc threadd.v1.StoreService.Batch
    */
@@ -1647,7 +1648,7 @@ export const StoreService: GenService<{
     output: typeof StatsResponseSchema;
   },
   /**
-   * Says that the daemon serves this caller, and which release it is. It reads no thread.
+   * Checks that the daemon accepts this caller, and returns its release. It reads no thread.
    *
    * @generated from rpc threadd.v1.StoreService.Ping
    */
@@ -1688,7 +1689,7 @@ export const StoreService: GenService<{
     output: typeof CompactResponseSchema;
   },
   /**
-   * Makes a token, with which a caller can come over TCP.
+   * Makes a token, which gives a caller access over TCP.
    *
    * @generated from rpc threadd.v1.StoreService.CreateToken
    */
@@ -1708,7 +1709,7 @@ export const StoreService: GenService<{
     output: typeof ListTokensResponseSchema;
   },
   /**
-   * Deletes a token and ends its streams: at once here, and within seconds on other daemons.
+   * Deletes a token and ends its streams: at once on this daemon, and within seconds on other daemons.
    *
    * @generated from rpc threadd.v1.StoreService.RevokeToken
    */

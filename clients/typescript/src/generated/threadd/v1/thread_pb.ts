@@ -186,7 +186,7 @@ export type ReadRequest = Message<"threadd.v1.ReadRequest"> & {
   view: View;
 
   /**
-   * Continues a Read that broke off, at the same moment in the history.
+   * Continues an interrupted Read, at the same moment in the history.
    *
    * @generated from field: string resume_token = 5;
    */
@@ -445,7 +445,7 @@ export type ContextResponse = Message<"threadd.v1.ContextResponse"> & {
   omitted: Range[];
 
   /**
-   * Turns for which a summary stands.
+   * Turns that a summary replaced.
    *
    * @generated from field: repeated threadd.v1.Range replaced = 4;
    */
@@ -522,7 +522,7 @@ export const RepairSchema: GenMessage<Repair> = /*@__PURE__*/
  */
 export type Lease = Message<"threadd.v1.Lease"> & {
   /**
-   * Proves the right. Send it with each write.
+   * Proves that the caller holds the lease. Send it with each write.
    *
    * @generated from field: string token = 1;
    */
@@ -1184,7 +1184,7 @@ export const ThreadService: GenService<{
     output: typeof WatchResponseSchema;
   },
   /**
-   * Sends fragments of a reply in the making to the thread's watchers. They are never stored.
+   * Sends fragments of an unfinished reply to the thread's watchers. They are never stored.
    *
    * @generated from rpc threadd.v1.ThreadService.Publish
    */

@@ -84,8 +84,8 @@ export type CreateTokenRequest = Message<"threadd.v1.CreateTokenRequest"> & {
   token?: Token | undefined;
 
   /**
-   * 32 to 256 random characters out of letters, digits and `-._~+/=`. The caller makes it up,
-   * so that no reply, and so no remembered reply, holds it.
+   * 32 to 256 random characters out of letters, digits and `-._~+/=`. The caller generates it,
+   * because replies are stored for retries and must not hold a secret.
    *
    * @generated from field: string secret = 3;
    */
