@@ -28,7 +28,7 @@ from threadd.testing import Daemon
 
 TABLES = {**INDEXES, **audit.CHECKS}
 # No other row tells of these, so nothing can show that one was lost.
-STANDING_ALONE = {keys.REPLY, keys.ACCESS_TOKEN, keys.SHARED_STATE, keys.LOOSE_BLOB}
+STANDING_ALONE = {keys.REPLY, keys.ACCESS_TOKEN, keys.SHARED_STATE, keys.UNREFERENCED_BLOB}
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_every_table_is_checked():
 def test_any_lost_row_is_noticed(stored):
     rows, _ = stored
     # Without this one, the store is as it would be after one more step of freeing.
-    [loose] = (key[1:] for key in rows if key[:1] == keys.LOOSE_SEGMENT)
+    [loose] = (key[1:] for key in rows if key[:1] == keys.UNREFERENCED_SEGMENT)
     next_to_go = max(key for key in rows if key.startswith(keys.turns(loose)))
     for key, value in rows.items():
         lone_record = key[:1] == keys.RECORD and not RecordRow.FromString(value).ttl

@@ -31,7 +31,7 @@ class _Spooled:
 
 
 async def back_up(store: Store, stages: Stages[v1.BackupResponse]) -> None:
-    with store.keeping_blobs():
+    with store.pins.blobs():
         with disk.naming_a_full_disk(), sweeper.spool_file(store) as (path, _):
             async with store.engine.snapshot() as snapshot:
                 spooled = await process.run(stages.begin("reading rows"), _spool, snapshot, path)

@@ -50,9 +50,9 @@ async def compact(
 async def _free_deleted(store: Store) -> None:
     """A read of deleted turns gets a while to finish. Then it loses them."""
 
-    def in_the_way(txn: Reader) -> list[object]:
-        pins = list(store.pins.items())
-        return [pin for pin, tip in pins if txn.get(keys.loose_segment(tip)) is not None]
+    def in_the_way(txn: Reader) -> list[bytes]:
+        tips = filter(None, list(store.pins.segments))
+        return [tip for tip in tips if txn.get(keys.unreferenced_segment(tip)) is not None]
 
     deadline = time.monotonic() + _READERS_SECONDS
     while True:
@@ -65,6 +65,5 @@ async def _free_deleted(store: Store) -> None:
         if time.monotonic() > deadline:
             break
         await asyncio.sleep(_POLL_SECONDS)
-    for pin in pins:
-        store.pins.pop(pin, None)
+    store.pins.revoke(pins)
     await collector.collect(store)

@@ -8,7 +8,7 @@ from threadd.daemon.storage.rows_pb2 import Change, ThreadRow
 
 
 def about(row: ThreadRow) -> Change:
-    """An entry for the thread, to fill in and `record`."""
+    """A new entry about the thread, for the caller to fill in and `record`."""
     return Change(namespace=row.namespace, uid=row.uid, thread_id=row.info.id)
 
 
@@ -17,21 +17,35 @@ def record(txn: Writer, change: Change) -> None:
     txn.log(change.uid, change.SerializeToString())
 
 
+def request_reindex(txn: Writer) -> None:
+    """Have every daemon that follows the log rebuild its search index."""
+    record(txn, Change())
+
+
+def asks_for_reindex(change: Change) -> bool:
+    """The request is stored as an entry that reports no change."""
+    return not (change.HasField("event") or change.HasField("freed"))
+
+
 class Cursor(NamedTuple):
+    """A watcher's place in the change log."""
+
     store_id: bytes
-    # The thread that is being followed, if one is.
+    # The thread that is watched. It is empty for a watch of the namespace.
     uid: bytes
-    # Everything up to this position was delivered...
+    # Every entry up to this position was delivered.
     position: int
-    # ...and, of an append that comes next, the turns up to this one.
+    # If the next entry is an append, its turns up to this seq were delivered too.
     seq: int = 0
 
     def token(self) -> str:
-        return paging.pack("c", self.store_id, self.uid, _short(self.position), _short(self.seq))
+        return paging.make_token(
+            "c", self.store_id, self.uid, _short(self.position), _short(self.seq)
+        )
 
     @classmethod
     def parse(cls, token: str) -> "Cursor":
-        store_id, uid, position, seq = paging.unpack(token, "c", 4, "cursor")
+        store_id, uid, position, seq = paging.parse_token(token, "c", 4, "cursor")
         return cls(store_id, uid, int.from_bytes(position), int.from_bytes(seq))
 
 

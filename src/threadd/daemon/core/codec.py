@@ -1,5 +1,6 @@
-"""Stored content: a record's value, or a turn's parts and native bytes, in a zstd frame."""
+"""The codec for stored content. A turn, or a record's value, is one zstd frame with a checksum."""
 
+import hashlib
 import threading
 from typing import Literal
 
@@ -12,16 +13,16 @@ from threadd.common.limits import KIB
 from threadd.daemon.storage.rows_pb2 import RecordRow, TurnRow
 
 _SHORT_BYTES = 2 * KIB
-_LEFT_OUT: dict[int, Literal["native", "parts"]] = {
+_OMITTED_BY_VIEW: dict[int, Literal["native", "parts"]] = {
     v1.View.VIEW_PARTS: "native",
     v1.View.VIEW_NATIVE: "parts",
 }
-# How that field begins on the wire.
-_CREATED_AT = v1.Turn.CREATED_AT_FIELD_NUMBER << 3 | 2
+# The byte with which the field Turn.created_at begins on the wire.
+_CREATED_AT_TAG = v1.Turn.CREATED_AT_FIELD_NUMBER << 3 | 2
 
 
-class _Codecs(threading.local):
-    """A zstd context serves one thread at a time."""
+class _Zstd(threading.local):
+    """Each thread has its own zstd contexts, because they are not thread-safe."""
 
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(write_checksum=True).compress
@@ -29,47 +30,52 @@ class _Codecs(threading.local):
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
-_codecs = _Codecs()
+_zstd = _Zstd()
 
 
-def compress(content: bytes, *, read_often: bool = False) -> bytes:
-    # A Huffman table saves a sixth of a short frame, and makes it three times as slow to read.
+def encode(content: bytes, *, read_often: bool = False) -> bytes:
+    # A Huffman table saves a sixth of a short frame, but makes it three times as slow to read.
     if read_often and len(content) <= _SHORT_BYTES:
-        return _codecs.compress_lightly(content)
-    return _codecs.compress(content)
+        return _zstd.compress_lightly(content)
+    return _zstd.compress(content)
 
 
-def decompress(row: TurnRow | RecordRow) -> bytes:
+def decode(row: TurnRow | RecordRow) -> bytes:
     try:
-        return _codecs.decompress(row.frame)
+        return _zstd.decompress(row.frame)
     except (zstandard.ZstdError, MemoryError) as error:
         raise _damaged(error) from None
 
 
-def content_bytes(row: TurnRow | RecordRow) -> int:
-    """About how large it is once unpacked."""
+def size(row: TurnRow | RecordRow) -> int:
+    """The size of the decoded content, which is known without decoding it."""
     try:
         return zstandard.frame_content_size(row.frame)
     except zstandard.ZstdError as error:
         raise _damaged(error) from None
 
 
-def unpack(
+def decode_turn(
     seq: int, row: TurnRow, view: int = v1.View.VIEW_UNSPECIFIED, into: v1.Turn | None = None
 ) -> v1.Turn:
-    """The turn. Give `into` a new element of a reply to spare a copy."""
+    """The turn as callers see it. To spare a copy, pass a new element of the reply as `into`."""
     turn = v1.Turn() if into is None else into
     time = row.created_at
     try:
-        turn.MergeFromString(b"%b%c%c%b" % (decompress(row), _CREATED_AT, len(time), time))
+        turn.MergeFromString(b"%b%c%c%b" % (decode(row), _CREATED_AT_TAG, len(time), time))
     except (DecodeError, OverflowError) as error:
         raise _damaged(error) from None
     turn.seq = seq
     if row.replaces_last:
         turn.replaces.first, turn.replaces.last = row.replaces_first, row.replaces_last
     if view:
-        turn.ClearField(_LEFT_OUT[view])
+        turn.ClearField(_OMITTED_BY_VIEW[view])
     return turn
+
+
+def digest(content: bytes) -> bytes:
+    """Tells a turn that is sent again from another turn with the same id."""
+    return hashlib.sha256(content).digest()[:16]
 
 
 def _damaged(cause: Exception) -> Error:

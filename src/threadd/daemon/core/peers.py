@@ -1,54 +1,60 @@
-"""What daemons that share a store tell each other: their drafts, and what their reads have pinned.
+"""What daemons that share a store tell each other: their drafts and their pins.
 
-It is all best effort. A lost draft shows as a gap, and a read whose pin was lost fails whole.
+Delivery is best effort. Watchers see a lost delta as a gap, and a read whose pin was lost fails.
 """
 
 import asyncio
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from threadd import v1
 from threadd.common.errors import Error
+from threadd.daemon.core.gc.pins import Pins
 from threadd.daemon.core.watch.drafts import Drafts
-from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Fleet
 
-# The collector waits this long before it frees anything. So a short read need not tell of its pin.
+# The collector waits this long before it frees anything, so a short read need not announce its pin.
 GRACE_SECONDS = 0.5
-_TELL_SECONDS, _RETELL_SECONDS, _FORGET_SECONDS = 0.1, 1, 3
+_ANNOUNCE_SECONDS, _REPEAT_SECONDS, _EXPIRE_SECONDS = 0.1, 1, 3
 
-_DRAFT = b"d"  # the thread's uid, where in the log the draft began, a PublishRequest
-_PIN = b"p"  # the segment
+# The first byte of each message, and what follows it.
+_DRAFT = b"d"  # _DRAFT_HEADER, then a PublishRequest
+_PIN = b"p"  # a segment, or _ALL_BLOBS while a backup runs
+_ALL_BLOBS = b"blobs"
+# The thread's uid, and the position in the change log at which the draft began.
+_DRAFT_HEADER = struct.Struct(">16sQ")
 
 
 class Peers:
-    def __init__(self, fleet: Fleet, drafts: Drafts, pins: dict[object, bytes]) -> None:
+    def __init__(self, fleet: Fleet, drafts: Drafts, pins: Pins) -> None:
         self._fleet, self._drafts, self._pins = fleet, drafts, pins
+        pins.share = self._announcing
         self._sending: set[asyncio.Task[None]] = set()
         self._expiries: dict[bytes, asyncio.TimerHandle] = {}
         self.heard = fleet.heard
-        fleet.join(self._receive, self._tell_drafts)
+        fleet.join(self._receive, self._resend_drafts)
 
     async def relay(self, uid: bytes, request: v1.PublishRequest, began: int) -> None:
         await self._fleet.broadcast(_draft_message(uid, request, began))
 
     @contextmanager
-    def telling_of_pin(self, segment: bytes) -> Iterator[None]:
+    def _announcing(self, segment: bytes | None) -> Iterator[None]:
         loop = asyncio.get_running_loop()
         alarm: asyncio.TimerHandle
 
-        def tell() -> None:
+        def announce() -> None:
             nonlocal alarm
-            alarm = loop.call_later(_RETELL_SECONDS, tell)
-            self._send(_PIN + segment)
+            alarm = loop.call_later(_REPEAT_SECONDS, announce)
+            self._send(_PIN + (_ALL_BLOBS if segment is None else segment))
 
-        alarm = loop.call_later(_TELL_SECONDS, tell)
+        alarm = loop.call_later(_ANNOUNCE_SECONDS, announce)
         try:
             yield
         finally:
             alarm.cancel()
 
-    def _tell_drafts(self) -> None:
+    def _resend_drafts(self) -> None:
         for uid, draft in self._drafts.all():
             so_far = draft.since(draft.start)
             request = v1.PublishRequest(
@@ -64,22 +70,21 @@ class Peers:
     def _receive(self, message: bytes) -> None:
         kind, body = message[:1], message[1:]
         if kind == _DRAFT:
-            uid, began, request = body[:16], body[16:24], body[24:]
-            with suppress(Error):  # this daemon has too many
-                self._drafts.publish(
-                    uid, v1.PublishRequest.FromString(request), int.from_bytes(began)
-                )
+            uid, began = _DRAFT_HEADER.unpack_from(body)
+            request = v1.PublishRequest.FromString(body[_DRAFT_HEADER.size :])
+            with suppress(Error):  # This daemon may already hold as many drafts as it allows.
+                self._drafts.publish(uid, request, began)
         elif kind == _PIN:
-            self._pins[body] = body
+            self._pins.add(body, None if body == _ALL_BLOBS else body)
             if earlier := self._expiries.get(body):
                 earlier.cancel()
             loop = asyncio.get_running_loop()
-            self._expiries[body] = loop.call_later(_FORGET_SECONDS, self._unpin, body)
+            self._expiries[body] = loop.call_later(_EXPIRE_SECONDS, self._unpin, body)
 
     def _unpin(self, segment: bytes) -> None:
         del self._expiries[segment]
-        self._pins.pop(segment, None)
+        self._pins.remove(segment)
 
 
 def _draft_message(uid: bytes, request: v1.PublishRequest, began: int) -> bytes:
-    return _DRAFT + uid + keys.number(began) + request.SerializeToString()
+    return _DRAFT + _DRAFT_HEADER.pack(uid, began) + request.SerializeToString()

@@ -2,17 +2,17 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 
 from threadd.common.limits import Limits
+from threadd.daemon.core.changelog import asks_for_reindex
+from threadd.daemon.core.gc.pins import Pins
 from threadd.daemon.core.peers import Peers
 from threadd.daemon.core.watch.drafts import Drafts
 from threadd.daemon.storage.engine import Engine, Fleet, LogEntry
 from threadd.daemon.storage.rows_pb2 import Change
 
 DEFAULT_LOG_SECONDS = 7 * 24 * 3600
-# Pinned like a segment.
-_ALL_BLOBS = b"blobs"
 
 
 class Store:
@@ -25,17 +25,16 @@ class Store:
         self.limits = limits
         self.log_seconds = log_seconds
         self.drafts = Drafts(on_change=self._wake)
-        # The segments that long reads began with. Their turns are not freed meanwhile.
-        self.pins: dict[object, bytes] = {}
+        self.pins = Pins()
         # The calls in progress over TCP: the alarm that ends each, and its token's key.
         self.bearers: dict[asyncio.Timeout, bytes] = {}
-        # Held while freeing, so that whoever gets it next finds no work half done.
+        # The collector holds this lock while it runs, so that a second run finds nothing half done.
         self.collecting = asyncio.Lock()
-        # Set once the daemon is stopping. Watches end, since they never would by themselves.
+        # True once the daemon is stopping. It ends the watches, which never end by themselves.
         self.draining = False
         self._sleepers: dict[bytes | None, set[asyncio.Event]] = {}
         self._blob_locks = [asyncio.Lock() for _ in range(256)]
-        # None unless other daemons may serve the same store.
+        # `peers` is None unless other daemons can serve the same store.
         self.peers = Peers(engine, self.drafts, self.pins) if isinstance(engine, Fleet) else None
         engine.listen(self._on_commit)
 
@@ -51,7 +50,7 @@ class Store:
     def subscribe(self, uid: bytes | None = None) -> Iterator[asyncio.Event]:
         """An event that is set when the thread changes or, without one, after any commit.
 
-        Clear it, read, then wait for it: no change can slip between.
+        To miss no change, clear the event, then read the store, then wait for the event.
         """
         woken = asyncio.Event()
         sleepers = self._sleepers.setdefault(uid, set())
@@ -63,35 +62,20 @@ class Store:
             if not sleepers:
                 del self._sleepers[uid]
 
-    @contextmanager
-    def pinned(self, segment: bytes) -> Iterator[None]:
-        """Keep the history that ends in `segment` readable, whatever happens to its thread."""
-        pin = object()
-        self.pins[pin] = segment
-        try:
-            with self.peers.telling_of_pin(segment) if self.peers else nullcontext():
-                yield
-        finally:
-            self.pins.pop(pin, None)
-
-    def keeping_blobs(self) -> AbstractContextManager[None]:
-        return self.pinned(_ALL_BLOBS)
-
-    @property
-    def backups(self) -> bool:
-        """Whether any are in progress. No blob is discarded meanwhile."""
-        return _ALL_BLOBS in self.pins.values()
-
     def blob_lock(self, sha256: bytes) -> asyncio.Lock:
-        """Held from storing a blob to referring to it, and from finding it unused to its unlink."""
+        """Keeps the collector from discarding a blob between its upload and its first reference."""
         return self._blob_locks[sha256[0]]
 
     def _on_commit(self, logged: Sequence[LogEntry]) -> None:
         for entry in logged:
             self.drafts.notice(entry)
             self._wake(entry.topic)
-            # An entry about nothing: another daemon is compacting, and is about to trim the log.
-            if self.peers and not entry.topic and not Change.FromString(entry.payload).namespace:
+            # Another daemon is compacting. Watchers must move on before it trims the log.
+            if (
+                self.peers
+                and not entry.topic
+                and asks_for_reindex(Change.FromString(entry.payload))
+            ):
                 self.wake_watchers()
         self._wake(None)
 

@@ -176,7 +176,7 @@ def _add_turns(index: Index, turns: Sequence[_StoredTurn]) -> None:
     for owner, seq, value in turns:
         try:
             row = TurnRow.FromString(value)
-            turn = None if row.is_event else codec.unpack(seq, row)
+            turn = None if row.is_event else codec.decode_turn(seq, row)
         except (Error, DecodeError):
             log.error("turn %d of segment %s is damaged, and is not searched", seq, owner.id.hex())
         else:

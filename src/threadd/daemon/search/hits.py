@@ -72,7 +72,7 @@ def _highlighted(_: Index, sources: Sequence[_Source], query: Query) -> list[v1.
         )
         for seq, row in turns:
             try:
-                turn = codec.unpack(seq, row)
+                turn = codec.decode_turn(seq, row)
             except Error:  # damaged since it was indexed; Read and `verify` report it
                 continue
             text, _weight = content.searchable(turn)

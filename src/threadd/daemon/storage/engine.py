@@ -10,6 +10,8 @@ FORMAT_VERSION = 1
 
 P = ParamSpec("P")
 T = TypeVar("T")
+# A key and its value.
+Pair = tuple[bytes, bytes]
 
 
 class LogEntry(NamedTuple):

@@ -1,14 +1,15 @@
-"""Every key in the store. With rows.proto, this is the disk format.
+"""Builds and parses every key in the store. With rows.proto, this is the disk format.
 
-Each table is one leading byte. Text of any length enters a key as its 16-byte `digest`,
-numbers big-endian so that they sort. Uids and segment ids are 16 bytes and begin with their time.
-A function's trailing arguments may be left out to get the prefix for a scan.
+A key's first byte names its table. Text of any length enters a key as its 16-byte `digest`, and
+numbers are big-endian so that they sort. Uids and segment ids are 16 bytes that begin with the time
+at which they were made. Leave out a builder's last arguments to get the prefix for a scan.
 """
 
 import hashlib
 import os
 from functools import lru_cache
 
+# Each table's comment lists the parts of its keys and, after a colon, its value.
 THREAD = b"T"  # uid: ThreadRow
 THREAD_ID = b"I"  # namespace, digest(id): uid
 ORDER = b"O"  # namespace, sort, rank, uid
@@ -23,7 +24,7 @@ ACCESS_TOKEN = b"A"  # sha256 of the secret: Token
 SEGMENT = b"S"  # segment: SegmentRow
 TURN = b"t"  # segment, seq: TurnRow
 HOLD = b"R"  # segment, last seq held, holder: HELD_BY_THREAD or HELD_BY_SEGMENT
-LOOSE_SEGMENT = b"G"  # segment that lost a hold, and may have turns to free
+UNREFERENCED_SEGMENT = b"G"  # segment that lost a hold, and may have turns to free
 TURN_ID = b"N"  # root segment, digest(id), seq, segment: digest of the turn's content
 TURN_ARTIFACT = b"H"  # root segment, artifact, seq, segment
 
@@ -33,7 +34,7 @@ STATE_COUNT = b"C"  # node: how many rows, marks and nodes point to it
 SHARED_STATE = b"U"  # owner, digest(key): SharedStateRow
 
 RECORD = b"K"  # owner, key: RecordRow
-LOOSE_RECORDS = b"L"  # owner that was deleted, and has records to free
+UNREFERENCED_RECORDS = b"L"  # owner that was deleted, and has records to free
 
 ARTIFACT = b"a"  # namespace, artifact: Artifact
 ARTIFACT_USE = b"h"  # namespace, artifact, then (owner, time) or (USED_BY_TURN, segment, seq)
@@ -41,7 +42,7 @@ SHORT_CODE = b"c"  # namespace, digest(code): artifact
 REFERENCE = b"r"  # owner, time, artifact: ReferenceRow
 REFERENCE_NAME = b"n"  # owner, digest(name), time, artifact
 BLOB_USE = b"b"  # sha256, namespace, artifact
-LOOSE_BLOB = b"g"  # sha256 whose last artifact is gone
+UNREFERENCED_BLOB = b"g"  # sha256 whose last artifact is gone
 
 HELD_BY_THREAD, HELD_BY_SEGMENT = b"t", b"s"
 USED_BY_TURN = b"T"
@@ -52,7 +53,7 @@ LEASE_TIMER, EXPIRY_TIMER, RECORD_TIMER = b"l", b"e", b"r"
 ID_BYTES = 16
 SHA256_BYTES = 32
 RANK_BYTES = 10
-# The hold of a thread that is still adding to the segment.
+# The last seq in the hold of a thread that is still adding to the segment.
 TO_THE_END = 2**64 - 1
 _RANK_OF_ZERO = 2**72
 
@@ -66,12 +67,17 @@ def number(value: int) -> bytes:
 
 
 def rank(value: int) -> bytes:
-    """A count, or nanoseconds in any year that a Timestamp can hold."""
+    """A sortable form of a count, or of nanoseconds in any year that a Timestamp can hold."""
     return (value + _RANK_OF_ZERO).to_bytes(RANK_BYTES)
 
 
 def new_id(now: int) -> bytes:
     return number(now) + os.urandom(8)
+
+
+def derived_id(original: bytes, namespace: str) -> bytes:
+    """An id that follows from `original` and the namespace, and has the same time."""
+    return original[:8] + hashlib.sha256(space(namespace) + original).digest()[:8]
 
 
 def after(key: bytes) -> bytes:
@@ -149,8 +155,8 @@ def hold(segment: bytes, upto: int, holder: bytes) -> bytes:
     return HOLD + segment + number(upto) + holder
 
 
-def loose_segment(segment: bytes) -> bytes:
-    return LOOSE_SEGMENT + segment
+def unreferenced_segment(segment: bytes) -> bytes:
+    return UNREFERENCED_SEGMENT + segment
 
 
 def place(segment: bytes, seq: int) -> bytes:
@@ -212,8 +218,8 @@ def record(owner: bytes, key: bytes = b"") -> bytes:
     return RECORD + owner + key
 
 
-def loose_records(owner: bytes) -> bytes:
-    return LOOSE_RECORDS + owner
+def unreferenced_records(owner: bytes) -> bytes:
+    return UNREFERENCED_RECORDS + owner
 
 
 def artifact(namespace: str, artifact: bytes) -> bytes:
@@ -248,5 +254,65 @@ def blob_use(sha256: bytes, namespace: str, artifact: bytes) -> bytes:
     return BLOB_USE + sha256 + space(namespace) + artifact
 
 
-def loose_blob(sha256: bytes) -> bytes:
-    return LOOSE_BLOB + sha256
+def unreferenced_blob(sha256: bytes) -> bytes:
+    return UNREFERENCED_BLOB + sha256
+
+
+# The parsers. `rest` is what a scan gives: a key without the prefix that was scanned.
+
+_OWNER_BYTES = {
+    b"t": 1 + ID_BYTES,
+    b"u": 1 + 3 * ID_BYTES,
+    b"a": 1 + 2 * ID_BYTES,
+    b"n": 1 + ID_BYTES,
+}
+
+
+def split_table(key: bytes) -> tuple[bytes, bytes]:
+    return key[:1], key[1:]
+
+
+def parse_number(rest: bytes) -> int:
+    """The number with which `rest` begins: a seq, or the time of an id or a timer."""
+    return int.from_bytes(rest[:8])
+
+
+def leading_id(rest: bytes) -> bytes:
+    """The id or digest with which `rest` begins."""
+    return rest[:ID_BYTES]
+
+
+def trailing_id(rest: bytes) -> bytes:
+    """The id with which a key ends, such as the uid of an ORDER or TERM key."""
+    return rest[-ID_BYTES:]
+
+
+def parse_turn(rest: bytes) -> tuple[bytes, int]:
+    """The segment and seq of a TURN or STATE_MARK key. A SEGMENT key gives the seq 0."""
+    return rest[:ID_BYTES], int.from_bytes(rest[ID_BYTES:])
+
+
+def parse_hold(rest: bytes) -> tuple[int, bytes]:
+    """The last seq held and the holder, from under `holds`."""
+    return parse_number(rest), rest[8:]
+
+
+def parse_timer(rest: bytes) -> tuple[int, bytes, bytes]:
+    """The time, subject and purpose."""
+    return parse_number(rest), rest[8:-1], rest[-1:]
+
+
+def split_owner(rest: bytes) -> tuple[bytes, bytes]:
+    """The owner with which `rest` begins, and what follows it."""
+    length = _OWNER_BYTES[rest[:1]]
+    return rest[:length], rest[length:]
+
+
+def owning_thread(rest: bytes) -> bytes | None:
+    """The uid of the owner with which `rest` begins, if that owner is a thread."""
+    return leading_id(rest[1:]) if rest.startswith(thread_owner(b"")) else None
+
+
+def using_turn(user: bytes) -> tuple[bytes, int] | None:
+    """The segment and seq in an artifact's use, if the user is a turn."""
+    return parse_turn(user[1:]) if user.startswith(USED_BY_TURN) else None

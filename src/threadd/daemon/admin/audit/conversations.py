@@ -80,7 +80,7 @@ def _segment(audit: Audit, segment: bytes, value: bytes) -> None:
             return
         segments.attach(txn, right, row.parent, row.base)
     audit.require(row == right, "its pointers to earlier runs are wrong")
-    if txn.get(keys.loose_segment(segment)) is None:
+    if txn.get(keys.unreferenced_segment(segment)) is None:
         longest = first(txn.scan(keys.holds(segment), reverse=True))
         last = first(txn.scan(keys.turns(segment), reverse=True))
         held = longest is not None and (last is None or last[0] <= longest[0][:8])
@@ -127,7 +127,7 @@ def _messages_before(audit: Audit, segment: bytes, seq: int) -> int | None:
 def _content(audit: Audit, row: TurnRow) -> bytes | None:
     """Check the row against its content, and return what the index of ids must say of that."""
     try:
-        content = codec.decompress(row)
+        content = codec.decode(row)
     except Error:
         audit.report(CORRUPT, "its content fails its checksum")
         return None
@@ -138,13 +138,13 @@ def _content(audit: Audit, row: TurnRow) -> bytes | None:
         and row.artifacts == prepare.artifacts_in(turn),
         "its row disagrees with its content",
     )
-    return prepare.content_digest(content) if turn.id else None
+    return codec.digest(content) if turn.id else None
 
 
 CHECKS: dict[bytes, Check] = {
     keys.THREAD: _thread,
     keys.ANCESTOR: _ancestor,
     keys.SEGMENT: _segment,
-    keys.LOOSE_SEGMENT: _loose_segment,
+    keys.UNREFERENCED_SEGMENT: _loose_segment,
     keys.TURN: _turn,
 }

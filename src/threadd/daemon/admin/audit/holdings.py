@@ -64,10 +64,10 @@ def _record(audit: Audit, rest: bytes, value: bytes) -> None:
     if row.expires:
         audit.expect(keys.timer(row.expires, rest, keys.RECORD_TIMER))
     audit.require(bool(row.ttl) == bool(row.expires), "its ttl has no timer")
-    if owner.startswith(_THREAD_OWNER) and audit.txn.get(keys.loose_records(owner)) is None:
+    if owner.startswith(_THREAD_OWNER) and audit.txn.get(keys.unreferenced_records(owner)) is None:
         audit.require(audit.txn.get(keys.thread(owner[1:])), "its thread is gone", ORPHAN)
     try:
-        codec.decompress(row)
+        codec.decode(row)
     except Error:
         audit.report(CORRUPT, f"the value under {rest[len(owner) :][:80]!r} fails its checksum")
 
@@ -132,10 +132,10 @@ CHECKS: dict[bytes, Check] = {
     keys.STATE_NODE: _state_node,
     keys.SHARED_STATE: _shared_state,
     keys.RECORD: _record,
-    keys.LOOSE_RECORDS: _loose_records,
+    keys.UNREFERENCED_RECORDS: _loose_records,
     keys.ARTIFACT: _artifact,
     keys.REFERENCE: _reference,
-    keys.LOOSE_BLOB: _loose_blob,
+    keys.UNREFERENCED_BLOB: _loose_blob,
     keys.ACCESS_TOKEN: _access_token,
     keys.REPLY: _reply,
 }

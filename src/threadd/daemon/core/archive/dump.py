@@ -39,7 +39,7 @@ async def standing_alone(store: Store, uid: bytes) -> list[v1.Entry]:
     """One thread's entries, shared turns too. Empty if it is gone."""
     if (moment := await store.read(dump_pages.thread, uid, Sent({}, set()))) is None:
         return []
-    with store.pinned(moment.tip):
+    with store.pins.segment(moment.tip):
         whole = _Dump(store, moment.owner.namespace, v1.DumpRequest()).whole(moment)
         return [entry async for entry in whole]
 
@@ -58,7 +58,7 @@ class _Dump:
                 seen_through.add(
                     (moment.header.thread.thread.app, moment.header.thread.thread.user)
                 )
-                with self._store.pinned(moment.tip):
+                with self._store.pins.segment(moment.tip):
                     async for entry in self.whole(moment):
                         yield entry
         for owner in await self._shared_owners(seen_through):

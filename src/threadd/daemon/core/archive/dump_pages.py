@@ -111,9 +111,9 @@ def turns(txn: Reader, owner: Owner, span: Span, mark: Mark) -> tuple[list[v1.En
             found += entries.state_changes(before.state, mark.state)
             size += sum(len(key) + len(value) for key, value in mark.state.items())
         entry = v1.Entry(turn=v1.ArchivedTurn(writer_uid=writer_uid))
-        codec.unpack(seq, row, into=entry.turn.turn)
+        codec.decode_turn(seq, row, into=entry.turn.turn)
         found.append(entry)
-        size += codec.content_bytes(row)
+        size += codec.size(row)
         if size > PAGE_BYTES:
             break
     return found, span._replace(first=seq + 1), mark
@@ -124,7 +124,7 @@ def records(txn: Reader, owner: Owner, low: bytes) -> list[v1.Entry]:
     for key, row in scan(txn, owner.key, low):
         if expired(row, txn.now):
             continue
-        record = v1.Record(key=key, value=codec.decompress(row), version=row.version)
+        record = v1.Record(key=key, value=codec.decode(row), version=row.version)
         entry = v1.Entry(record=v1.ArchivedRecord(record=record))
         if row.expires:
             times.assign(entry.record.record.expires_at, row.expires)

@@ -114,7 +114,7 @@ def _checked_record(archived: v1.ArchivedRecord, limits: Limits, at: str) -> Rec
     records.check_key(record.key, f"{at}.key")
     limits.check("max_turn_bytes", len(record.value), f"{at}.value")
     _check_clock(record.version, f"{at}.version")
-    row = RecordRow(frame=codec.compress(record.value), version=record.version)
+    row = RecordRow(frame=codec.encode(record.value), version=record.version)
     if ttl := times.checked_duration(archived.ttl, f"{at}.ttl"):
         _check_clock(times.nanos(record.expires_at), f"{at}.expires_at")
         row.ttl, row.expires = ttl, times.nanos(record.expires_at)
@@ -175,5 +175,5 @@ def _put_record(key: bytes, row: RecordRow, txn: Writer, target: _Target) -> Non
     if held is None or target.is_ours:
         records.replace(txn, target.owner, key, row)
         target.response.added += 1
-    elif codec.decompress(held) != codec.decompress(row):
+    elif codec.decode(held) != codec.decode(row):
         target.response.conflicts += 1

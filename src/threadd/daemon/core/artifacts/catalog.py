@@ -80,7 +80,7 @@ def stop_using(txn: Writer, namespace: str, artifact: bytes, user: bytes) -> Non
         txn.delete(keys.artifact(namespace, artifact))
         txn.delete(keys.short_code(namespace, unused.short_code))
         txn.delete(keys.blob_use(sha256, namespace, artifact))
-        txn.put(keys.loose_blob(sha256), b"")
+        txn.put(keys.unreferenced_blob(sha256), b"")
 
 
 def use_in_turn(

@@ -51,13 +51,13 @@ async def list_references(
         owner = owners.resolve(txn, namespace, request.scope).key
         low = b""
         if token:
-            listed, low = paging.unpack(token, "a", 2)
+            listed, low = paging.parse_token(token, "a", 2)
             if listed != owner or len(low) != 8 + keys.ID_BYTES:
-                raise paging.foreign()
+                raise paging.foreign_token()
         page, size = v1.ListArtifactsResponse(), 0
         for rest, row in references.of(txn, owner, low):
             if size >= PAGE_BYTES or len(page.artifacts) >= _PAGE_REFERENCES:
-                page.resume_token = paging.pack("a", owner, rest)
+                page.resume_token = paging.make_token("a", owner, rest)
                 break
             size += row.ByteSize()
             page.artifacts.append(row.artifact)

@@ -99,7 +99,7 @@ class Backlog:
                 if row.replaces_last and not await self._note_summary(seq, row, hidden):
                     continue
                 if not row.is_event:
-                    yield codec.unpack(seq, row)
+                    yield codec.decode_turn(seq, row)
             else:
                 return
 
@@ -148,7 +148,7 @@ class Backlog:
             first = max(first, last - REACH + 1)
         async for seq, row in self._rows(first, min(last, first + REACH - 1), reverse=reverse):
             if not row.is_event:
-                yield codec.unpack(seq, row)
+                yield codec.decode_turn(seq, row)
 
     async def _rows(
         self, first: int, last: int, *, reverse: bool
@@ -171,7 +171,7 @@ def _page(
     page, size = [], 0
     for seq, row in history.rows(txn, tip, first, last, reverse=reverse):
         page.append((seq, row))
-        size += codec.content_bytes(row)
+        size += codec.size(row)
         if size > PAGE_BYTES:
             break
     return page

@@ -24,7 +24,7 @@ _FEW_TURNS = 500
 async def build(store: Store, namespace: str, request: v1.ContextRequest) -> v1.ContextResponse:
     messages.check_format(request.format)
     thread = await store.read(threads.load, namespace, request.thread_id)
-    with store.pinned(thread.tip):
+    with store.pins.segment(thread.tip):
         window = _Window(store, thread, request)
         reply, turns = await window.choose()
         files = await window.load_artifacts(turns)

@@ -27,7 +27,7 @@ _LOOSE_AT_ONCE = 4096
 
 
 def has_work(txn: Reader) -> bool:
-    tables = (keys.LOOSE_SEGMENT, keys.LOOSE_RECORDS, keys.LOOSE_BLOB)
+    tables = (keys.UNREFERENCED_SEGMENT, keys.UNREFERENCED_RECORDS, keys.UNREFERENCED_BLOB)
     return any(any_under(txn, table) for table in tables)
 
 
@@ -38,9 +38,9 @@ async def collect(store: Store) -> None:
     """
     async with store.collecting:
         await _collect_segments(store)
-        while await store.read(any_under, keys.LOOSE_RECORDS):
+        while await store.read(any_under, keys.UNREFERENCED_RECORDS):
             await _paced(store.write(_free_records))
-        while not store.backups and (blobs := await _ripe(store, keys.LOOSE_BLOB)):
+        while not store.pins.holds_blobs and (blobs := await _ripe(store, keys.UNREFERENCED_BLOB)):
             for sha256 in blobs:
                 await discard_if_unused(store, sha256)
             if len(blobs) < _LOOSE_AT_ONCE:
@@ -48,8 +48,8 @@ async def collect(store: Store) -> None:
 
 
 async def _collect_segments(store: Store) -> None:
-    pinned = store.pins.values()
-    while segments := await _ripe(store, keys.LOOSE_SEGMENT):
+    pinned = store.pins.segments
+    while segments := await _ripe(store, keys.UNREFERENCED_SEGMENT):
         is_all = len(segments) < _LOOSE_AT_ONCE
         while segments:
             segments = await _paced(store.write(_step, segments, pinned))
@@ -70,7 +70,7 @@ async def discard_if_unused(store: Store, sha256: bytes) -> None:
     """Commit first, unlink after: a crash in between leaves the note to try again."""
     async with store.blob_lock(sha256):
         if unused := not await store.read(any_under, keys.blob_uses(sha256)):
-            if store.backups:
+            if store.pins.holds_blobs:
                 return
             crash_point("before_unlink")
             await store.engine.blobs.discard(sha256)
@@ -81,7 +81,7 @@ async def _ripe(store: Store, table: bytes) -> list[bytes]:
     """Some that are loose, once other daemons have had the time to tell of their pins."""
 
     def unpinned(txn: Reader) -> list[bytes]:
-        loose = (rest for rest, _ in txn.scan(table) if rest not in store.pins.values())
+        loose = (rest for rest, _ in txn.scan(table) if rest not in store.pins.segments)
         return list(islice(loose, _LOOSE_AT_ONCE))
 
     found = await store.read(unpinned)
@@ -93,27 +93,27 @@ async def _ripe(store: Store, table: bytes) -> list[bytes]:
 def _forget_loose_blob(txn: Writer, sha256: bytes, discarded: bool) -> None:
     # The use that spared it may have gone meanwhile.
     if discarded or any_under(txn, keys.blob_uses(sha256)):
-        txn.delete(keys.loose_blob(sha256))
+        txn.delete(keys.unreferenced_blob(sha256))
 
 
 def _free_records(txn: Writer) -> None:
     budget = _STEP
-    while budget > 0 and (loose := first(txn.scan(keys.LOOSE_RECORDS))):
+    while budget > 0 and (loose := first(txn.scan(keys.UNREFERENCED_RECORDS))):
         if (freed := records.drop(txn, loose[0], budget)) < budget:
-            txn.delete(keys.loose_records(loose[0]))
+            txn.delete(keys.unreferenced_records(loose[0]))
         budget -= freed + 1
 
 
-def _step(txn: Writer, segments: list[bytes], pinned: Collection[bytes]) -> list[bytes]:
+def _step(txn: Writer, segments: list[bytes], pinned: Collection[bytes | None]) -> list[bytes]:
     """Returns those that are left. It scans for none, or it would conflict with every Delete."""
     budget, left = _STEP, segments.copy()
     while budget > 0 and left:
         segment = left.pop()
         budget -= 1
-        if segment not in pinned and txn.get(keys.loose_segment(segment)) is not None:
+        if segment not in pinned and txn.get(keys.unreferenced_segment(segment)) is not None:
             row = history.load_segment(txn, segment)
             budget = _trim(txn, row, segment, budget - _SEGMENT_UNITS)
-            if txn.get(keys.loose_segment(segment)) is not None:
+            if txn.get(keys.unreferenced_segment(segment)) is not None:
                 left.append(segment)
             elif row.parent and txn.get(keys.segment(segment)) is None:
                 left.append(row.parent)
@@ -137,7 +137,7 @@ def _trim(txn: Writer, row: SegmentRow, segment: bytes, budget: int) -> int:
         _free(txn, row, segment, seq, turn)
         freed.first, freed.last = seq, freed.last or seq
     if is_all:
-        txn.delete(keys.loose_segment(segment))
+        txn.delete(keys.unreferenced_segment(segment))
         if longest is None:
             _remove_segment(txn, row, segment)
     if freed.last:
@@ -167,4 +167,4 @@ def _remove_segment(txn: Writer, row: SegmentRow, segment: bytes) -> None:
     txn.delete(keys.segment(segment))
     if row.parent:
         txn.delete(keys.hold(row.parent, row.base, segment))
-        txn.put(keys.loose_segment(row.parent), b"")
+        txn.put(keys.unreferenced_segment(row.parent), b"")

@@ -116,7 +116,7 @@ def _prepare(call: Call, change: v1.RecordChange, at: str) -> bytes:
             call.limits.check("max_turn_bytes", len(value := put.value), f"{at}.put.value")
             if put.HasField("ttl"):
                 times.checked_duration(put.ttl, f"{at}.put.ttl")
-            return codec.compress(value)
+            return codec.encode(value)
         case "delete_range":
             bounds(change.delete_range)
         case None:

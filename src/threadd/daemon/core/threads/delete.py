@@ -74,7 +74,7 @@ def remove(txn: Writer, thread: ThreadRow, *, expired: bool = False) -> None:
     owner = keys.thread_owner(thread.uid)
     references.drop_all(txn, thread.namespace, owner)
     if any_under(txn, keys.record(owner)):
-        txn.put(keys.loose_records(owner), b"")
+        txn.put(keys.unreferenced_records(owner), b"")
     leases.cancel_timer(txn, thread)
     fields.cancel_expiry(txn, thread)
     lineage.leave(txn, thread)

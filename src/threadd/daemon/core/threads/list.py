@@ -105,9 +105,9 @@ async def list_threads(
     asked = keys.digest(namespace + question.SerializeToString(deterministic=True).hex())[:8]
     place, skip = b"", request.offset
     if request.resume_token:
-        (token_for, place), skip = paging.unpack(request.resume_token, "o", 2), 0
+        (token_for, place), skip = paging.parse_token(request.resume_token, "o", 2), 0
         if token_for != asked or len(place) != keys.RANK_BYTES + keys.ID_BYTES:
-            raise paging.foreign()
+            raise paging.foreign_token()
     walk = Walk(namespace, request.filter, _SORTS[request.sort], request.ascending, place)
 
     page = v1.ListResponse()
@@ -128,7 +128,7 @@ async def list_threads(
         for _, row in found:
             threads.describe(row, now, page.threads.add())
         if not walk.done:
-            page.resume_token = paging.pack("o", asked, walk.place)
+            page.resume_token = paging.make_token("o", asked, walk.place)
         yield page
         left -= len(found)
         if walk.done or not left:

@@ -22,9 +22,9 @@ def ancestors(txn: Reader, call: Call, request: v1.LineageRequest) -> v1.Lineage
     thread = threads.load(txn, call.namespace, request.thread_id)
     uid = bytes.fromhex(thread.info.lineage.source_uid)
     if request.resume_token:
-        asked_for, uid = paging.unpack(request.resume_token, "l", 2)
+        asked_for, uid = paging.parse_token(request.resume_token, "l", 2)
         if asked_for != thread.uid:
-            raise paging.foreign()
+            raise paging.foreign_token()
     response, size = v1.LineageResponse(), 0
     while uid and size < PAGE_BYTES and len(response.ancestors) < _PAGE_RELATIVES:
         ancestor = _relative(txn, call.namespace, uid)
@@ -32,7 +32,7 @@ def ancestors(txn: Reader, call: Call, request: v1.LineageRequest) -> v1.Lineage
         size += ancestor.ByteSize()
         uid = bytes.fromhex(ancestor.lineage.source_uid)
     if uid:
-        response.resume_token = paging.pack("l", thread.uid, uid)
+        response.resume_token = paging.make_token("l", thread.uid, uid)
     return response
 
 
@@ -43,9 +43,9 @@ async def tree(
     # The walk needs no stack: its next step follows from a source and the last fork seen.
     source = seen = b""
     if request.resume_token:
-        token_for, source, seen = paging.unpack(request.resume_token, "t", 3)
+        token_for, source, seen = paging.parse_token(request.resume_token, "t", 3)
         if token_for != asked_for or len(source) != keys.ID_BYTES or len(seen) > keys.ID_BYTES:
-            raise paging.foreign()
+            raise paging.foreign_token()
 
     def next_page(txn: Reader, source: bytes, seen: bytes) -> tuple[v1.TreeResponse, bytes, bytes]:
         page, size = v1.TreeResponse(), 0
@@ -65,7 +65,7 @@ async def tree(
             if not source or size >= PAGE_BYTES:
                 break
         if source:
-            page.resume_token = paging.pack("t", asked_for, source, seen)
+            page.resume_token = paging.make_token("t", asked_for, source, seen)
         return page, source, seen
 
     while True:

@@ -3,7 +3,6 @@
 All of it happens before the transaction, and for a large request off the event loop.
 """
 
-import hashlib
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -51,10 +50,6 @@ def artifacts_in(turn: v1.Turn) -> list[bytes]:
     return sorted({artifacts.parse_id(name) for name in named})
 
 
-def content_digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()[:16]
-
-
 def pack(given: v1.Turn, limits: Limits, at: str) -> Packed:
     limits.check("max_turn_bytes", given.ByteSize(), at)
     if given.parts:
@@ -75,11 +70,11 @@ def pack(given: v1.Turn, limits: Limits, at: str) -> Packed:
     content = turn.SerializeToString(deterministic=True)
     size = len(content) + _ENVELOPE_BYTES
     limits.check("max_request_bytes", size, f"a reply with {at}, its parts and its native bytes")
-    row.frame = codec.compress(content, read_often=not row.is_event)
+    row.frame = codec.encode(content, read_often=not row.is_event)
     return Packed(
         row=row,
         id=turn.id,
-        digest=content_digest(content) if turn.id else b"",
+        digest=codec.digest(content) if turn.id else b"",
         role=turn.role,
         first_message=_first_message(turn),
         # A copy, so that the turn's content need not stay in memory.

@@ -34,7 +34,7 @@ class _Moment(NamedTuple):
     last: int
 
     def token(self) -> str:
-        return paging.pack("r", self.uid, self.tip, *map(keys.number, self[2:]))
+        return paging.make_token("r", self.uid, self.tip, *map(keys.number, self[2:]))
 
 
 async def read(
@@ -56,7 +56,7 @@ async def read(
         return page, moment
 
     page, moment = await store.read(next_page, None)
-    with store.pinned(moment.tip):
+    with store.pins.segment(moment.tip):
         yield page
         while moment.first <= moment.last:
             await asyncio.sleep(0)
@@ -75,11 +75,11 @@ def fill(
     """Add a page of the turns from `first` on, at least one, and return its size."""
     size, add = 0, turns.add
     for seq, row in history.rows(txn, tip, first, min(last, first + _PAGE_TURNS - 1)):
-        more = codec.content_bytes(row)
+        more = codec.size(row)
         if size and size + more > PAGE_BYTES:
             break
         size += more
-        codec.unpack(seq, row, view, add())
+        codec.decode_turn(seq, row, view, add())
     return size
 
 
@@ -111,11 +111,11 @@ def _begin(txn: Reader, namespace: str, request: v1.ReadRequest) -> _Moment:
 
 
 def _resume(txn: Reader, thread: ThreadRow, token: str) -> _Moment:
-    uid, tip, *numbers = paging.unpack(token, "r", len(_Moment._fields))
+    uid, tip, *numbers = paging.parse_token(token, "r", len(_Moment._fields))
     if uid != thread.uid or len(tip) != keys.ID_BYTES or any(len(n) != 8 for n in numbers):
-        raise paging.foreign()
+        raise paging.foreign_token()
     moment = _Moment(uid, tip, *map(int.from_bytes, numbers))
     in_range = 1 <= moment.first <= moment.last <= moment.length < keys.TO_THE_END
     if not in_range or history.load_segment(txn, tip).namespace != thread.namespace:
-        raise paging.foreign()
+        raise paging.foreign_token()
     return moment

@@ -48,7 +48,7 @@ def let_go(txn: Writer, thread: ThreadRow) -> None:
     """Drop the thread's hold. The collector frees whatever nothing else holds."""
     if thread.tip:
         txn.delete(tip_hold(thread))
-        txn.put(keys.loose_segment(thread.tip), b"")
+        txn.put(keys.unreferenced_segment(thread.tip), b"")
 
 
 def tip_hold(thread: ThreadRow) -> bytes:

@@ -27,9 +27,9 @@ def truncate(call: Call, request: v1.TruncateRequest) -> Step[v1.TruncateRespons
         if request.return_removed:
             size = 0
             for seq, row in history.rows(txn, thread.tip, length + 1, before):
-                size += codec.content_bytes(row)
+                size += codec.size(row)
                 call.limits.check("max_request_bytes", size, "the reply with return_removed")
-                codec.unpack(seq, row, into=response.removed.add())
+                codec.decode_turn(seq, row, into=response.removed.add())
         if length < before:
             cut(txn, thread, length, request.rewind_state)
             threads.touch(txn, thread)

@@ -41,7 +41,7 @@ async def usage(
         place, thread = found
         # Only a fork can hold turns that cost more than it spent.
         if ledger.passes(thread.info) and (thread.info.HasField("lineage") or _spent(thread.info)):
-            with store.pinned(thread.tip):
+            with store.pins.segment(thread.tip):
                 await _count_thread(store, ledger, thread)
         while len(ledger.ready) >= _PAGE_SPENDINGS:
             yield ledger.page()
@@ -152,10 +152,10 @@ def _amounts(txn: Reader, span: Span) -> tuple[list[_Amount], Span]:
     """What the span's first turns cost, and the rest of the span."""
     amounts, size, seq = [], 0, span.last
     for seq, row in islice(history.span_rows(txn, span), _STEP_TURNS):
-        turn = codec.unpack(seq, row)
+        turn = codec.decode_turn(seq, row)
         if _spent(turn):
             amounts.append(_Amount(times.nanos(turn.created_at), turn.model, turn.usage))
-        size += codec.content_bytes(row)
+        size += codec.size(row)
         if size > PAGE_BYTES:
             break
     return amounts, span._replace(first=seq + 1)
