@@ -13,11 +13,12 @@ from threadd.daemon.core.turns.history import Span
 from threadd.daemon.search.selection import Selection
 from threadd.daemon.search.slices import read_each
 from threadd.daemon.search.text import matching
+from threadd.daemon.search.text.index import Index
 from threadd.daemon.search.text.matching import Match, Question, Scope
-from threadd.daemon.search.worker import Worker
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, first
 from threadd.daemon.storage.rows_pb2 import SegmentRow, ThreadRow
+from threadd.daemon.workers.process import Worker
 
 _HOLDERS_AT_ONCE = 64
 
@@ -32,7 +33,7 @@ class Claims:
     """For one question. What it learns is kept, so each thread and segment is looked at once."""
 
     def __init__(
-        self, store: Store, worker: Worker, question: Question, selection: Selection
+        self, store: Store, worker: Worker[Index], question: Question, selection: Selection
     ) -> None:
         self._store = store
         self._worker = worker

@@ -19,10 +19,10 @@ from threadd.daemon.core.turns.history import Span
 from threadd.daemon.search.slices import IdScan, read_each
 from threadd.daemon.search.text import content
 from threadd.daemon.search.text.index import Index, Owner, family_of
-from threadd.daemon.search.worker import Worker
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import Change, SegmentRow, TurnRow
+from threadd.daemon.workers.process import Worker
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +112,7 @@ def _describe_again(work: Work, uid: bytes) -> None:
         work.removed.append(Span(uid, 0, 0))
 
 
-async def send(store: Store, worker: Worker, work: Work) -> None:
+async def send(store: Store, worker: Worker[Index], work: Work) -> None:
     described = await read_each(store, _fields, list(work.described))
     if work.removed or described:
         await worker.call(_revise, work.removed, [fields for fields in described if fields])
@@ -122,7 +122,7 @@ async def send(store: Store, worker: Worker, work: Work) -> None:
         await worker.call(_add_turns, turns)
 
 
-async def send_everything(store: Store, worker: Worker) -> None:
+async def send_everything(store: Store, worker: Worker[Index]) -> None:
     """Fill an empty index. A turn appended meanwhile may be added twice, which searches allow."""
     uids, segments = IdScan(keys.THREAD), IdScan(keys.SEGMENT)
     while not uids.finished:

@@ -1,4 +1,8 @@
-"""Keeps the index level with the change log, and a worker alive to hold it."""
+"""Keeps the search index up to date with the change log.
+
+The index lives in a worker process, because splitting words holds the GIL, and a damaged index can
+crash the process that maps it. A worker that fails is replaced, and resumes from its last commit.
+"""
 
 import asyncio
 import logging
@@ -6,16 +10,17 @@ import os
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from threadd.common.errors import Error, Reason, failure
 from threadd.daemon.core.store import Store
 from threadd.daemon.search import feed
-from threadd.daemon.search.text.index import Index
-from threadd.daemon.search.worker import Worker, WorkerFailed
+from threadd.daemon.search.text.index import Index, open_index
 from threadd.daemon.storage import disk
 from threadd.daemon.storage.engine import Reader
+from threadd.daemon.workers.process import Worker, WorkerFailed
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +34,12 @@ class Follower:
     def __init__(self, store: Store, directory: Path | None) -> None:
         self._store = store
         self._directory = directory
-        self._worker: Worker | None = None
+        self._worker: Worker[Index] | None = None
         # How far the worker was fed, how far it has committed, and whether content lies between.
         self._position = self._committed = 0
         self._unseen = False
         self._lock = asyncio.Lock()
-        self._tasks: set[asyncio.Task[Worker]] = set()
+        self._tasks: set[asyncio.Task[Worker[Index]]] = set()
         self._closed = False
 
     async def run(self) -> NoReturn:
@@ -59,7 +64,7 @@ class Follower:
                         await changed.wait()
                 await asyncio.sleep(_GATHER_SECONDS)
 
-    async def fresh(self) -> Worker:
+    async def fresh(self) -> Worker[Index]:
         """A worker whose index shows every write that was acknowledged before this call."""
         fed = self._position
         head = await self._store.read(lambda txn: txn.log_end())
@@ -80,7 +85,7 @@ class Follower:
         async with self._lock:
             await self._stop()
 
-    async def _protected(self, work: Coroutine[Any, Any, Worker]) -> Worker:
+    async def _protected(self, work: Coroutine[Any, Any, Worker[Index]]) -> Worker[Index]:
         """A caller that gives up does not undo a rebuild that others wait for."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
@@ -89,7 +94,7 @@ class Follower:
 
     async def _advance(
         self, head: int, *, show: bool = False, commit: bool = False, discard: bool = False
-    ) -> Worker:
+    ) -> Worker[Index]:
         """Feed the index up to `head`. `show` commits only if searches would see a difference."""
         async with self._lock:
             try:
@@ -113,14 +118,13 @@ class Follower:
                 await self._stop()  # it may have been fed part of some work
                 raise
 
-    async def _start(self, *, discard: bool) -> Worker:
+    async def _start(self, *, discard: bool) -> Worker[Index]:
         await self._stop()
         if self._closed:
             raise failure(Reason.UNAVAILABLE, "the daemon is stopping; try again")
         self._unseen = True
-        worker = self._worker = Worker(
-            self._directory, self._store.engine.id.hex(), discard=discard
-        )
+        set_up = partial(open_index, self._directory, self._store.engine.id.hex(), discard=discard)
+        worker = self._worker = Worker("search", set_up)
         marked = await worker.call(Index.bookmark)
         position = await self._store.read(feed.resume_at, marked)
         if position is not None:
@@ -135,14 +139,14 @@ class Follower:
             await self._commit(worker)
         return worker
 
-    async def _commit(self, worker: Worker) -> None:
+    async def _commit(self, worker: Worker[Index]) -> None:
         await worker.call(Index.commit, await self._store.read(feed.bookmark, self._position))
         self._committed, self._unseen = self._position, False
 
     async def _stop(self) -> None:
         worker, self._worker = self._worker, None
         if worker:
-            await worker.stop()
+            await worker.stop("the index was closed")
 
 
 def unavailable(cause: Exception) -> Error:

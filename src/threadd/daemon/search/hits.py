@@ -15,9 +15,9 @@ from threadd.daemon.search.text.highlight import Highlighter
 from threadd.daemon.search.text.index import Index
 from threadd.daemon.search.text.matching import Match
 from threadd.daemon.search.text.query import Query
-from threadd.daemon.search.worker import Worker
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import TurnRow
+from threadd.daemon.workers.process import Worker
 
 _THREADS_AT_ONCE = 64
 
@@ -29,7 +29,7 @@ class _Source(NamedTuple):
 
 
 async def make(
-    store: Store, worker: Worker, found: list[Found], query: Query, turn_count: int
+    store: Store, worker: Worker[Index], found: list[Found], query: Query, turn_count: int
 ) -> tuple[list[tuple[Found, v1.Hit]], int]:
     """Hits, without rank or score, for the first of `found`; and how many that covers."""
     sources, taken = await store.read(_sources, found[:_THREADS_AT_ONCE], turn_count)

@@ -7,8 +7,9 @@ from threadd.daemon.core.store import Store
 from threadd.daemon.search.claims import Claims, whole_scope
 from threadd.daemon.search.selection import Selection
 from threadd.daemon.search.text import matching
+from threadd.daemon.search.text.index import Index
 from threadd.daemon.search.text.matching import Match, Question, Scope, Tier
-from threadd.daemon.search.worker import Worker
+from threadd.daemon.workers.process import Worker
 
 _MOST_OWNERS = 4096  # in one round
 _LISTED_PER_OWNER = 16  # listing a thread for the filter is about this much cheaper
@@ -25,7 +26,12 @@ class Ranking:
     """For one question, so one tier. `depth` is how many matches to find in each thread."""
 
     def __init__(
-        self, store: Store, worker: Worker, question: Question, selection: Selection, depth: int
+        self,
+        store: Store,
+        worker: Worker[Index],
+        question: Question,
+        selection: Selection,
+        depth: int,
     ) -> None:
         self._store = store
         self._worker = worker

@@ -16,8 +16,9 @@ from threadd.daemon.search.follower import Follower, unavailable
 from threadd.daemon.search.ranking import Found, Ranking
 from threadd.daemon.search.selection import Selection
 from threadd.daemon.search.text import matching
+from threadd.daemon.search.text.index import Index
 from threadd.daemon.search.text.query import parse
-from threadd.daemon.search.worker import Worker, WorkerFailed
+from threadd.daemon.workers.process import Worker, WorkerFailed
 
 _ROLES = ("system", "user", "assistant", "tool", "event")
 _ATTEMPTS = 3
@@ -82,7 +83,7 @@ class _Search:
         self._sent: set[bytes] = set()
         self._score = math.inf
 
-    async def pages(self, worker: Worker) -> AsyncGenerator[v1.SearchResponse]:
+    async def pages(self, worker: Worker[Index]) -> AsyncGenerator[v1.SearchResponse]:
         store, request = self._store, self._request
         only = None
         if request.thread_id:

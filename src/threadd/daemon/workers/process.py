@@ -1,26 +1,116 @@
-"""Running long work in a process of its own, where it holds neither the GIL nor the event loop."""
+"""The daemon's handle on a worker process. `child.py` is the code that runs inside it.
+
+Use `Worker` for a process that keeps state between calls, and `run` for one long job. Functions,
+arguments and results are pickled, so a function must be importable by its name.
+"""
 
 import asyncio
-import os
+import pickle
 import signal
+import socket
 import subprocess
 import sys
-import threading
-import time
-import traceback
 from collections.abc import Callable
-from multiprocessing.connection import Connection, Pipe
-from typing import Concatenate, NoReturn, ParamSpec, TypeVar, cast
+from contextlib import suppress
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
 from threadd.common.errors import Error, Reason, failure
+from threadd.daemon.workers import child
+from threadd.daemon.workers.child import LENGTH, Progress, framed
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Progress = Callable[[int, int], None]
+State = TypeVar("State")
 
-_PROGRESS_SECONDS = 0.1
-# How a process ends when it maps a damaged file.
+_EXIT_POLL_SECONDS = 0.002
+# A process that maps a damaged file dies of one of these signals.
 _FAULTS = (signal.SIGBUS, signal.SIGSEGV, signal.SIGABRT)
+
+
+class WorkerFailed(Exception):
+    """The worker's process has ended, and its state is lost."""
+
+
+class Worker(Generic[State]):
+    """A process that runs calls one at a time. It ends when a call raises, or with the daemon."""
+
+    def __init__(
+        self, name: str, set_up: Callable[[], State], progress: Progress | None = None
+    ) -> None:
+        """`name` shows in `ps`. `set_up` runs in the process, before the first call."""
+        self._process, self._channel = _spawn(name)
+        self._channel.setblocking(False)
+        self._set_up, self._progress = set_up, progress
+        self._lock = asyncio.Lock()
+        self.is_set_up = False
+        # Why the process ended. It is empty until a call or `stop` has seen the end.
+        self.failure = ""
+
+    async def call(
+        self, function: Callable[Concatenate[State, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Return `function(state, ...)`. If the caller is cancelled, the call still finishes."""
+        request = framed(function, args, kwargs)
+        await self._lock.acquire()
+        # A task does the exchange, so that cancelling cannot leave half a message on the socket.
+        exchange = asyncio.create_task(self._exchange(request))
+        exchange.add_done_callback(lambda _: self._lock.release())
+        if not (results := await asyncio.shield(exchange)):
+            raise WorkerFailed(self.failure)
+        return cast(T, results[0])
+
+    async def is_alive(self) -> bool:
+        """Whether the process is still running once the earlier calls have finished."""
+        async with self._lock:
+            return not self.failure and self._process.poll() is None
+
+    async def stop(self, cause: str = "it was stopped") -> int:
+        """Kill the process and return its exit status. Unfinished calls fail with `cause`."""
+        self._kill(cause)
+        while (status := self._process.poll()) is None:  # noqa: ASYNC110
+            await asyncio.sleep(_EXIT_POLL_SECONDS)
+        async with self._lock:
+            with self._process:  # Leaving the block closes the pipe to the process.
+                self._channel.close()
+        return status
+
+    async def _exchange(self, request: bytes) -> list[Any]:
+        """A list of the one result, or an empty list, since nobody may be left to see an error."""
+        if not self.failure:
+            try:
+                if not self.is_set_up:
+                    await self._round_trip(framed(self._set_up, (), {}))
+                    self.is_set_up = True
+                return [await self._round_trip(request)]
+            except WorkerFailed as error:
+                self._kill(str(error))
+            except (OSError, EOFError):
+                self._kill("its process ended")
+        return []
+
+    async def _round_trip(self, request: bytes) -> Any:
+        await asyncio.get_running_loop().sock_sendall(self._channel, request)
+        while True:
+            [length] = LENGTH.unpack(await self._receive(LENGTH.size))
+            kind, value = pickle.loads(await self._receive(length))
+            if kind == "result":
+                return value
+            if kind == "failure":
+                raise WorkerFailed(value)
+            if self._progress:
+                self._progress(*value)
+
+    async def _receive(self, length: int) -> bytearray:
+        data = bytearray()
+        while (missing := length - len(data)) > 0:
+            if not (more := await asyncio.get_running_loop().sock_recv(self._channel, missing)):
+                raise EOFError
+            data += more
+        return data
+
+    def _kill(self, cause: str) -> None:
+        self.failure = self.failure or cause
+        self._process.kill()
 
 
 async def run(
@@ -30,31 +120,41 @@ async def run(
     *args: P.args,
     **kwargs: P.kwargs,
 ) -> T:
-    """Return or raise what `work` does. All of it is pickled. Cancelling ends the process."""
-    ours, theirs = Pipe()
-    with theirs:
-        process = _spawn(theirs)
-    loop = asyncio.get_running_loop()
-
-    def converse() -> T:
-        with ours, process:
-            try:
-                ours.send((work, args, kwargs))
-                while (message := ours.recv())[0] == "progress":
-                    loop.call_soon_threadsafe(progress, *message[1])
-            except (OSError, EOFError):
-                process.kill()
-                raise _ended_early(process.wait()) from None
-        if message[0] == "error":
-            raise message[1]
-        return cast(T, message[1])
-
-    talk = loop.run_in_executor(None, converse)
+    """Run `work` in a new process, and return or raise what it does. Cancelling kills it."""
+    worker = Worker("job", child.start_job, progress)
     try:
-        return await asyncio.shield(talk)
+        result, error = await worker.call(child.run_job, work, *args, **kwargs)
+    except WorkerFailed as cause:
+        raise _ended_early(await worker.stop()) from cause
     finally:
-        process.kill()
-        await asyncio.gather(talk, return_exceptions=True)
+        await worker.stop()
+    if error is not None:
+        raise error
+    return cast(T, result)
+
+
+def succeeds(work: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> bool:
+    """Whether `work` returns in a new process, rather than raising or crashing. This blocks."""
+    process, channel = _spawn("probe", stderr=subprocess.DEVNULL)
+    success = framed("result", None)
+    with process, channel, suppress(OSError):
+        channel.sendall(framed(work, args, kwargs))
+        return channel.recv(len(success), socket.MSG_WAITALL) == success
+    return False
+
+
+def _spawn(name: str, stderr: int | None = None) -> tuple["subprocess.Popen[bytes]", socket.socket]:
+    """Popen is used because multiprocessing and event loops may fork, which breaks gRPC."""
+    ours, theirs = socket.socketpair()
+    main = f"from {child.__name__} import serve; serve()"
+    with theirs:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", main, f"{name}.worker", str(theirs.fileno())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=stderr,
+            pass_fds=[theirs.fileno()],
+        ), ours
 
 
 def _ended_early(status: int) -> Error:
@@ -62,39 +162,3 @@ def _ended_early(status: int) -> Error:
     if -status in _FAULTS:
         return failure(Reason.DAMAGED, f"the store's file is damaged: reading it crashed ({how})")
     return Error(f"the process that reads the store ended early ({how}); try again")
-
-
-def _spawn(channel: Connection) -> "subprocess.Popen[bytes]":
-    """With Popen, because multiprocessing may fork, which gRPC does not survive."""
-    command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
-    return subprocess.Popen(command, stdin=channel.fileno(), stdout=subprocess.DEVNULL)
-
-
-def serve() -> NoReturn:
-    """The process's main."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the daemon's to handle
-    os.nice(5)  # calls come first
-    channel = Connection(sys.stdin.fileno())
-    work, args, kwargs = channel.recv()
-    threading.Thread(target=_end_with_the_daemon, args=[channel], daemon=True).start()
-    due = 0.0
-
-    def progress(done: int, total: int) -> None:
-        nonlocal due
-        if time.monotonic() >= due:
-            due = time.monotonic() + _PROGRESS_SECONDS
-            channel.send(("progress", (done, total)))
-
-    try:
-        channel.send(("result", work(progress, *args, **kwargs)))
-    except Exception as error:
-        if not isinstance(error, Error | OSError):
-            traceback.print_tb(error.__traceback__)  # to the log, since pickling drops it
-        channel.send(("error", error))
-    finally:
-        os._exit(0)
-
-
-def _end_with_the_daemon(channel: Connection) -> NoReturn:
-    channel.poll(None)  # nothing more is sent, so this returns when the other end closes
-    os._exit(1)

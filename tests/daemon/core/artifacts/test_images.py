@@ -11,7 +11,7 @@ from PIL import Image, PngImagePlugin
 from support.clients import refused, wait_until
 from support.images import KINDS, claiming, gif_of_dots, picture
 
-from threadd.daemon.workers.image_decoder import TooManyPixels, measure
+from threadd.daemon.core.artifacts.image_decoder import TooManyPixels, measure
 from threadd.testing import Daemon
 
 pytestmark = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")

@@ -4,8 +4,10 @@ A document is a turn, under its segment and seq, or a title or summary, under it
 and seq 0. Either id is the document's *owner*.
 """
 
+import fcntl
 import hashlib
 import json
+import os
 import shutil
 import struct
 import unicodedata
@@ -92,7 +94,7 @@ class Index:
         except (OSError, ValueError, LookupError, TypeError, struct.error):
             pass
         if self._bookmark is None:
-            clear(directory)
+            _clear(directory)
             self._open(directory)
 
     def _open(self, directory: Path | None) -> None:
@@ -149,7 +151,19 @@ class Index:
         self._bookmark = position
 
 
-def clear(directory: Path) -> None:
+def open_index(directory: Path | None, store_id: str, *, discard: bool) -> Index:
+    """Set up the search worker, which keeps the directory locked until its process ends."""
+    os.nice(5)  # Writers get the CPU first, and the index catches up later.
+    if directory is not None:
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The worker of a daemon that was just killed may not have exited yet.
+        fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX)
+        if discard:
+            _clear(directory)
+    return Index(directory, store_id)
+
+
+def _clear(directory: Path) -> None:
     """Empty the directory, which stays: its lock keeps other writers out."""
     for path in directory.iterdir():
         if path.is_dir() and not path.is_symlink():

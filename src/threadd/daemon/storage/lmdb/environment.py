@@ -1,8 +1,6 @@
 """Opening the LMDB file, and the tables in it."""
 
 import os
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,12 +9,13 @@ import lmdb
 from threadd.common.errors import Error, Reason, failure
 from threadd.daemon.storage import disk
 from threadd.daemon.storage.engine import FORMAT_VERSION
+from threadd.daemon.workers import process
 
 DATA_FILE, LOCK_FILE = "data.mdb", "lock.mdb"
 FORMAT_KEY, ID_KEY, FLOOR_KEY = b"format", b"id", b"floor"
 
 _TABLES = (b"meta", b"data", b"log", b"topics")
-# Address space, not disk: the file grows only as it fills.
+# The map reserves address space, not disk. The file grows only as it fills.
 _MAP_BYTES = 2**40
 _SMALLEST_MAP_BYTES = 2**26
 
@@ -51,7 +50,7 @@ def open_environment(directory: Path, *, sync: bool = True) -> Environment:
 
 
 def open_to_read(directory: Path) -> Environment:
-    """From another process than the one that has it open to write."""
+    """Open the store read-only, in a process other than the one that writes to it."""
     env = _map(directory, readonly=True)
     meta, data, log, topics = (env.open_db(name, create=False) for name in _TABLES)
     with env.begin(meta) as txn:
@@ -66,29 +65,27 @@ def _map(directory: Path, *, sync: bool = True, readonly: bool = False) -> lmdb.
                 str(directory), size, readonly=readonly, sync=sync, max_dbs=len(_TABLES), mode=0o700
             )
         except lmdb.MemoryError:
-            # Address space is capped. The engine grows the map when it has to.
+            # The process's address space is limited. The engine grows the map when it must.
             size //= 4
             if size < _SMALLEST_MAP_BYTES:
                 raise
 
 
-def _refuse_cut_file(file: Path, full_size: int) -> None:
-    """Touching a lost page kills the process, so another one tries.
+def _refuse_truncated_file(file: Path, full_size: int) -> None:
+    """Reading a page that was cut off kills the reader, so another process tries to read them all.
 
-    The size alone does not tell: a sound file may lack free pages at its end.
+    The size alone proves nothing, because a sound file may lack free pages at its end.
     """
-    if (size := file.stat().st_size) < full_size:
-        probe = f"from {__name__} import read_all; read_all()"
-        command = [sys.executable, "-P", "-c", probe, str(file.parent)]
-        if subprocess.run(command, stderr=subprocess.DEVNULL).returncode:
-            raise failure(
-                Reason.DAMAGED,
-                f"{file} is cut short, at {size:,} of {full_size:,} bytes; restore a backup",
-            )
+    size = file.stat().st_size
+    if size < full_size and not process.succeeds(_read_all, file.parent):
+        raise failure(
+            Reason.DAMAGED,
+            f"{file} is cut short, at {size:,} of {full_size:,} bytes; restore a backup",
+        )
 
 
-def read_all() -> None:
-    tables = open_to_read(Path(sys.argv[1]))
+def _read_all(directory: Path) -> None:
+    tables = open_to_read(directory)
     with tables.env.begin() as txn:
         for table in tables.all:
             for _ in txn.cursor(table):
@@ -96,14 +93,14 @@ def read_all() -> None:
 
 
 def _refuse_unknown_format(directory: Path) -> None:
-    """Look without writing, not even a lock file: a newer store must stay untouched."""
+    """Check the format without writing even a lock file, so that a newer store stays untouched."""
     file = directory / DATA_FILE
     if not file.exists() or not file.stat().st_size:
         return
     with lmdb.open(str(directory), readonly=True, lock=False, max_dbs=1) as env:
         if not env.stat()["entries"]:
             return
-        _refuse_cut_file(file, (env.info()["last_pgno"] + 1) * env.stat()["psize"])
+        _refuse_truncated_file(file, (env.info()["last_pgno"] + 1) * env.stat()["psize"])
         try:
             meta = env.open_db(_TABLES[0], create=False)
         except lmdb.NotFoundError:

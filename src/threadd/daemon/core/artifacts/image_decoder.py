@@ -1,4 +1,4 @@
-"""Measuring an image: its headers first, so that one past the limit is never decoded."""
+"""Measures an image. Headers are read first, so that an image past the limit is never decoded."""
 
 import io
 import struct
@@ -11,10 +11,10 @@ from threadd.common.limits import MIB
 
 Size = tuple[int, int]
 
-# A frame takes time however small it is, so each counts for at least this many pixels.
+# Even a tiny frame takes time to decode, so each counts for at least this many pixels.
 _SMALLEST_FRAME = 32 * 32
 
-# The limit is ours to apply, and image editors write more metadata than Pillow expects.
+# `measure` applies its own pixel limit, and image editors write more metadata than Pillow allows.
 Image.MAX_IMAGE_PIXELS = None
 PngImagePlugin.MAX_TEXT_CHUNK = 64 * MIB
 
@@ -27,24 +27,24 @@ class TooManyPixels(Exception):
 def measure(data: bytes, media_type: str, max_pixels: int) -> Size:
     """The image's size, once every frame has been decoded."""
     kind = media_type.removeprefix("image/").upper()
-    # Pillow allocates a canvas when it opens these two.
+    # Pillow allocates a canvas when it opens a GIF or WebP, so their headers are checked here.
     if kind == "GIF":
-        _count(_gif_frames(data), max_pixels)
+        _check_pixel_count(_gif_frames(data), max_pixels)
     elif kind == "WEBP":
-        _count([_webp_canvas(data)], max_pixels)
+        _check_pixel_count([_webp_canvas(data)], max_pixels)
     with Image.open(io.BytesIO(data), formats=[kind]) as image:
         size = image.size
         # The further pictures in a camera's JPEG are previews and depth maps, not frames.
         frames = 1 if kind == "JPEG" else getattr(image, "n_frames", 1)
-        _count(repeat(size, frames), max_pixels)
-        image.draft(None, (1, 1))  # a JPEG is still read to its end, but scaled down
+        _check_pixel_count(repeat(size, frames), max_pixels)
+        image.draft(None, (1, 1))  # A JPEG is still read to its end, but scaled down.
         for frame in range(frames):
             image.seek(frame)
             image.load()
     return size
 
 
-def _count(frames: Iterable[Size], max_pixels: int) -> None:
+def _check_pixel_count(frames: Iterable[Size], max_pixels: int) -> None:
     pixels = 0
     for index, (width, height) in enumerate(frames):
         pixels += max(width * height, _SMALLEST_FRAME if index else 0)
@@ -53,7 +53,7 @@ def _count(frames: Iterable[Size], max_pixels: int) -> None:
 
 
 def _gif_frames(data: bytes) -> Iterator[Size]:
-    """The canvas at each frame: one that sticks out enlarges it."""
+    """The size of the canvas at each frame. A frame that extends past the canvas enlarges it."""
 
     def palette_bytes(flags: int) -> int:
         return 6 << (flags & 7) if flags & 0x80 else 0
@@ -68,7 +68,7 @@ def _gif_frames(data: bytes) -> Iterator[Size]:
             at += 11 + palette_bytes(flags)
         elif block == b"!":
             at += 2
-        else:  # decoders pass over a stray byte
+        else:  # Decoders skip a stray byte.
             at += 1
             continue
         while at < len(data) and data[at]:
