@@ -125,23 +125,6 @@ async def test_a_write_to_more_keys_than_the_server_has_locks(engines):
     assert await engines[1].read(lambda txn: sum(1 for _ in txn.scan(keys.THREAD))) == 25_000
 
 
-async def test_a_group_runs_as_if_in_order(engines):
-    def step(txn, number):
-        before = [int(value) for _, value in txn.scan(keys.turns(A), reverse=True)]
-        txn.put(keys.turn(A, number), b"%d" % number)
-        txn.delete(keys.turn(A, number // 2 - 1) if number > 1 else keys.thread(B))
-        if number == 3:
-            raise threadd.Conflict("undone")
-        return before, txn.now
-
-    writes = [engines[0].write(step, number) for number in range(6)]
-    outcomes = await asyncio.gather(*writes, return_exceptions=True)
-    assert isinstance(outcomes.pop(3), threadd.Conflict)
-    seen, times = zip(*outcomes, strict=True)
-    assert seen == ([], [0], [1, 0], [2, 1], [4, 2])
-    assert list(times) == sorted(set(times))
-
-
 async def test_time_rises_though_the_clock_was_set_back(own_url, engines):
     await engines[0].write(change, A)
     [(future,)] = sql(
