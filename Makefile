@@ -7,24 +7,28 @@ LOWEST := .tools/lowest
 BIOME := npx --yes @biomejs/biome@2.6.11
 # Empty without Node. scripts/clients.py then says what it skips.
 NODE_MODULES := $(if $(shell command -v npm),clients/typescript/node_modules/.installed)
+# One worker more than two cores, because tests often wait for a daemon or a disk.
+PARALLEL := --numprocesses=3 --dist=loadfile
 
-.PHONY: run test test-slow test-lowest soak bench bench-quick lint format generate surface
+.PHONY: run test test-all test-lowest soak bench bench-quick lint format generate surface
 
 run: .venv/.runtime
 	@echo 'In another terminal: . .venv/bin/activate'
 	$(BIN)/threadd serve
 
-test: .venv/.dev $(NODE_MODULES)
-	$(BIN)/pytest --numprocesses=4 --dist=loadfile -m 'not slow' $(ARGS)
+# The fast tests, which need only Python. tests/support/tiers.py says which they are.
+test: .venv/.dev
+	$(BIN)/pytest $(PARALLEL) -m 'not (slow or external)' $(ARGS)
 
-test-slow: .venv/.dev
-	$(BIN)/pytest --numprocesses=2 -m slow $(ARGS)
+test-all: .venv/.dev $(NODE_MODULES)
+	$(BIN)/pytest $(PARALLEL) $(ARGS)
 
 # The daemon, the client and the CLI, on the lowest version of each library that we allow.
 test-lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/pytest --numprocesses=3 --dist=loadfile \
+	$(LOWEST)/bin/pytest $(PARALLEL) \
 		tests/daemon/contract tests/daemon/search tests/daemon/server/test_*.py tests/apps/cli tests/client \
-		tests/release/test_old_data.py --ignore=tests/daemon/contract/test_context.py $(ARGS)
+		tests/daemon/storage/test_engine_contract.py tests/release/test_old_data.py \
+		--ignore=tests/daemon/contract/test_context.py $(ARGS)
 
 soak: .venv/.dev
 	$(BIN)/pytest --soak --capture=no tests/proof/test_crashes.py tests/proof/test_model.py $(ARGS)

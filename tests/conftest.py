@@ -1,6 +1,8 @@
 import compileall
+import gc
 import os
 import signal
+import sys
 import uuid
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import pytest
 import threadd.aio
 from threadd.testing import Daemon
 
-pytest_plugins = ["support.stores"]
+pytest_plugins = ["support.releases", "support.stores", "support.tiers"]
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -23,6 +25,19 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # Under PYTHONDONTWRITEBYTECODE, each of the many daemons and commands would compile it anew.
     compileall.compile_dir(threadd.__path__[0], quiet=1)
+    # For the same reason, let pytest keep the test modules whose assertions it has rewritten.
+    sys.dont_write_bytecode = False
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collection imports several large SDKs. Spare the garbage collector from scanning them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -22,7 +22,13 @@ def name(page):
     return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name)
+def slow_unless_readme(page):
+    return page if page == ROOT / "README.md" else pytest.param(page, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    "page", [slow_unless_readme(page) for page in PAGES if blocks(page, "python")], ids=name
+)
 def test_the_python_on_a_page_runs(page, own_daemon, tmp_path):
     script = tmp_path / "example.py"
     script.write_text("\n".join(blocks(page, "python")))
@@ -30,6 +36,7 @@ def test_the_python_on_a_page_runs(page, own_daemon, tmp_path):
     subprocess.run([sys.executable, script], cwd=tmp_path, env=env, check=True)
 
 
+@pytest.mark.slow
 def test_the_commands_in_the_readme_run(own_daemon, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = os.environ | {"THREADD_HOME": str(own_daemon.home), "HOME": str(tmp_path), "PATH": path}

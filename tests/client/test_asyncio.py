@@ -86,6 +86,7 @@ async def test_merged_writes_pass_a_low_batch_limit():
             assert (await db.stats()).threads == 10
 
 
+@pytest.mark.slow
 async def test_merged_writes_arrive_once_across_a_crash():
     async def write(chat, name):
         for number in range(10):

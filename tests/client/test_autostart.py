@@ -25,6 +25,7 @@ def home(request, tmp_path, monkeypatch):
     end(home, signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_racing_starters_end_up_with_one_daemon_that_outlives_them(home):
     source = """
         connect = threadd.connect
@@ -84,6 +85,7 @@ def test_a_crashed_daemon_is_revived_and_a_stopped_one_is_not(home):
     assert home.running_pid() is None
 
 
+@pytest.mark.slow
 async def test_asyncio_starts_and_revives_it(home):
     async with threadd.aio.connect() as db:
         first = (await db.stats()).pid

@@ -212,6 +212,7 @@ def test_bad_arguments_are_named(db, call, cause):
         call(db, db.create())
 
 
+@pytest.mark.slow
 def test_an_oversize_request_names_the_limit(db):
     with pytest.raises(threadd.InvalidInput, match="max_request_bytes") as caught:
         db.create().append(bytes(65 * 2**20), format="raw")

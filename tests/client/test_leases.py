@@ -83,6 +83,7 @@ def test_a_holder_paused_past_its_lease_is_fenced(db):
     assert texts(chat.turns()) == ["successor"], "FENCED"
 
 
+@pytest.mark.slow
 def test_a_lease_survives_a_crash_unless_the_daemon_stays_away(own_daemon):
     with own_daemon.connect() as db:
         chat = db.create()

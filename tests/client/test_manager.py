@@ -100,6 +100,7 @@ def test_a_killed_programs_messages_arrive_once(manager, db, cache, daemon):
     assert list(backup.rglob("*.write")) == []
 
 
+@pytest.mark.slow
 def test_it_works_while_the_daemon_is_down(own_daemon, cache):
     manager = partial(threadd.Manager, own_daemon.address, cache_dir=cache)
     with manager() as chats:

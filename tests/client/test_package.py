@@ -14,7 +14,8 @@ def test_both_flavours_have_the_same_names():
 
 def test_importing_loads_no_grpc():
     source = """
-        from threadd import Error, errors, home
+        from threadd import Error, errors
+        from threadd.common import home
         import threadd.testing.plugin
         print([name for name in ("grpc", "google.protobuf") if name in sys.modules])
     """

@@ -23,6 +23,7 @@ def test_a_write_outlives_the_daemon_that_it_kills(own_daemon, point):
         assert texts(chat.turns()) == ["once"], "ONCE"
 
 
+@pytest.mark.slow
 def test_a_timeout_gives_the_id_to_retry_with(own_daemon):
     with own_daemon.connect() as db, own_daemon.connect(timeout=1) as hasty:
         chat = db.create("a")

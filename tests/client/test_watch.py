@@ -114,6 +114,7 @@ def test_a_silent_publisher_shows_that_it_lives(db, monkeypatch):
         assert all(beats.acquire(timeout=60) for _ in range(3))
 
 
+@pytest.mark.slow
 def test_a_draft_is_sent_again_after_a_crash(own_daemon):
     with own_daemon.connect(retry_for=60) as db:
         chat = db.create()

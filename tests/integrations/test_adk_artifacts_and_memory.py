@@ -48,6 +48,7 @@ async def agree(services, method, arguments):
     return ours
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 async def test_generated_artifact_operations_give_what_the_in_memory_service_gives(adb, seed):
     rng = random.Random(seed)
@@ -92,6 +93,7 @@ async def test_racing_saves_each_get_a_version_and_a_delete_frees_them_all(adb, 
     assert await mia.artifacts().all() == await mia.records.scan().all() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 async def test_generated_memory_operations_give_what_the_in_memory_service_gives(adb, seed):
     rng = random.Random(seed)

@@ -48,6 +48,7 @@ def plain(result):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 async def test_generated_operations_give_what_the_in_memory_service_gives(service, seed):
     rng, services = random.Random(seed), (service, InMemorySessionService())

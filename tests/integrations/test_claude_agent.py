@@ -94,6 +94,7 @@ async def test_a_query_is_mirrored_and_resumed_from_the_store(store, db, tmp_pat
     assert texts == ["One", "One", "Two", "One + Two"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 async def test_mirrored_and_imported_in_any_order_is_the_thread_that_an_import_makes(
     adb, db, take_in, seed
@@ -120,6 +121,7 @@ async def test_mirrored_and_imported_in_any_order_is_the_thread_that_an_import_m
     assert await store.load(KEY) == ENTRIES
 
 
+@pytest.mark.slow
 async def test_a_real_transcript_is_counted_once_and_leaves_an_import_nothing_to_add(
     store, db, shared_data
 ):

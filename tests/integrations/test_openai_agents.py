@@ -35,6 +35,7 @@ def said(text, role="user"):
     return {"role": role, "content": text}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 async def test_generated_operations_give_what_sqlite_gives(adb, seed):
     rng = random.Random(seed)

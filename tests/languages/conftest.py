@@ -19,7 +19,7 @@ def packed(tmp_path_factory):
     need("npm")
     source, copy = CLIENTS / "typescript", tmp_path_factory.mktemp("typescript") / "client"
     if not (source / "node_modules").is_dir():
-        pytest.skip("clients/typescript has no node_modules; `make test` installs them")
+        pytest.skip("clients/typescript has no node_modules; `make test-all` installs them")
     shutil.copytree(source, copy, ignore=shutil.ignore_patterns("node_modules", "dist"))
     (copy / "node_modules").symlink_to(source / "node_modules")
     run("npm", "pack", cwd=copy)

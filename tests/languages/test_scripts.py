@@ -24,6 +24,7 @@ def test_a_missing_toolchain_is_named_and_fails_only_in_ci(action, tmp_path):
     assert "CI skips nothing" in strict.stderr
 
 
+@pytest.mark.external
 def test_the_grpcurl_commands():
     need("grpcurl")
     (commands,) = blocks_in(ROOT / "docs/guides/languages.md", "bash")

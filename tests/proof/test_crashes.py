@@ -46,6 +46,7 @@ def crash(daemon, workload, point, chance):
     assert daemon.wait() == -signal.SIGKILL, daemon.log
 
 
+@pytest.mark.slow
 def test_the_guarantees_hold_across_kills(victim, round):
     chance = random.Random(round)
     with Workload(victim.connect, seed=round) as workload:

@@ -16,6 +16,7 @@ from support.clients import program, said
 from threadd import v1
 
 
+@pytest.mark.slow
 def test_real_conversations_are_whole_after_a_kill(own_daemon, shared_data):
     file = shared_data / "openai-chat" / "airline.jsonl"
     sources = [json.loads(line)["messages"] for line in file.read_text().splitlines()]
@@ -40,6 +41,7 @@ def test_a_retry_after_a_crash_gets_the_first_answer(durable_daemon):
         assert [info.id for info in db.list()] == [first.thread.id], "DURABLE"
 
 
+@pytest.mark.slow
 def test_eight_processes_append_to_one_thread(db):
     source = """
         address, namespace, name = sys.argv[1:]
@@ -96,6 +98,7 @@ def in_order(calls, *patterns):
 COMMIT = [r"write\w*\(\d+<.*data\.mdb", r"fdatasync\(\d+<.*data\.mdb", r"pwrite64\(\d+<.*data\.mdb"]
 
 
+@pytest.mark.external
 def test_the_sync_precedes_the_acknowledgement(own_daemon, tmp_path):
     with own_daemon.connect() as db:
         chat = db.create()

@@ -84,6 +84,7 @@ def db(tmp_path_factory):
         assert "Traceback" not in daemon.log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_past_a_limit(db, case):
     limit, make = CASES[case]
@@ -96,6 +97,7 @@ def test_past_a_limit(db, case):
     assert (db.list().all(), chat.artifacts().all()) == (before, [])
 
 
+@pytest.mark.slow
 def test_right_at_the_limits(db):
     chat = db.create(metadata=pairs(256), state={"k": "x" * (MIB - 2)})
     chat.append(message_with(nested(199))["message"], said("x" * 31 * MIB))
@@ -105,6 +107,7 @@ def test_right_at_the_limits(db):
     chat.delete()
 
 
+@pytest.mark.slow
 def test_a_reply_past_the_limit_is_refused_before_anything_is_written(db):
     chat = db.create()
     for _ in range(3):

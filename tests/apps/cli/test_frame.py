@@ -104,6 +104,7 @@ def test_a_bug_shows_its_traceback_only_on_request(cli, monkeypatch):
         cli("ls", env={"THREADD_DEBUG": "1"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("args", [["ls"], ["show", "a"], ["--help"]])
 def test_a_closed_pipe_ends_it_quietly(cli, db, args):
     db.create("a").append({"role": "user", "content": "line\n" * 50_000})

@@ -46,6 +46,7 @@ COMMANDS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("args", COMMANDS, ids=lambda args: "-".join(args).replace(HOSTILE, "X"))
 def test_on_a_terminal(cli, hostile, args):
     shown = cli.terminal(*args, columns=400).plain

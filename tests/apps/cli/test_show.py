@@ -77,6 +77,7 @@ def test_json_has_every_turn_whole(cli, chat):
     assert turns[3]["parts"][0]["tool_result"]["text"] == OUTPUT
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_wrapped_text_and_a_pager_when_it_is_long(cli, chat):
     pager = {"PAGER": "sed s/^/paged:/"}
     lines = cli.terminal("show", "a", columns=60, env=pager).plain.splitlines()

@@ -46,6 +46,7 @@ def test_tree(cli, db, root):
     ]
 
 
+@pytest.mark.slow
 def test_a_tree_deeper_than_pythons_stack_stays_on_the_screen(cli, db):
     db.create("0")
     db.batch(v1.CreateForkRequest(source_id=str(n), id=str(n + 1)) for n in range(1100))

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.cli import Cli
 
 
@@ -66,6 +67,7 @@ def test_all_threads_get_a_line_for_each_change(cli, db):
     ]
 
 
+@pytest.mark.slow
 def test_json_replays_from_a_cursor_and_outlives_a_restart(own_daemon):
     with own_daemon.connect() as db:
         chat = db.create("a")

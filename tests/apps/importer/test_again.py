@@ -111,6 +111,7 @@ def test_conversations_without_ids(db, take):
     assert not any(thread.HasField("lineage") for thread in threads(db).values())
 
 
+@pytest.mark.slow
 @settings(
     derandomize=True,
     deadline=None,
@@ -183,6 +184,7 @@ def expected(daemon, db):
         return outcome(other)
 
 
+@pytest.mark.slow
 def test_an_import_that_breaks_off_at_any_write_resumes(daemon, db, expected):
     for writes in count():
         with daemon.connect(namespace=f"{db.namespace}-{writes}") as fresh:

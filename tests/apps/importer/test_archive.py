@@ -31,6 +31,7 @@ def carry(db, other, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_turns_stay_shared_when_their_source_is_gone_or_cut(own_daemon, tmp_path):
     with own_daemon.connect() as db, own_daemon.connect(namespace="other") as other:
         for name in ("deleted", "cut"):
@@ -122,6 +123,7 @@ def test_shared_values_that_differ_here_stay_and_are_reported(db, other, carry):
     assert other.app("a").records.get("both").value == b"here"
 
 
+@pytest.mark.slow
 def test_an_import_that_breaks_off_again_and_again_ends_whole(db, other, tmp_path, monkeypatch):
     tangle(db, "breaks", steps=30)
     archive = archive_of(db, tmp_path / "archive")
@@ -143,6 +145,7 @@ def test_an_import_that_breaks_off_again_and_again_ends_whole(db, other, tmp_pat
     assert portrait(other) == portrait(db)
 
 
+@pytest.mark.slow
 def test_imports_that_race_add_everything_once(db, other, tmp_path):
     tangle(db, "races", steps=30)
     archive = archive_of(db, tmp_path / "archive")
@@ -152,6 +155,7 @@ def test_imports_that_race_add_everything_once(db, other, tmp_path):
     assert portrait(other) == portrait(db)
 
 
+@pytest.mark.slow
 def test_turns_and_files_larger_than_a_page(db, other, carry):
     chat = thread_of(db, "x" * 3_000_000, id="a")
     put = chat.put_artifact(bytes(range(256)) * 10_000)

@@ -94,6 +94,7 @@ def test_without_a_path_it_offers_what_it_finds(cli, db, tmp_path):
     assert "2 unchanged" in cli("import", "--yes").out
 
 
+@pytest.mark.slow
 def test_follow_takes_growth_and_new_files_and_waits_for_a_lease(cli, db, tmp_path):
     path = tmp_path / "a.jsonl"
     path.write_text(jsonl([chat("a", id="t")]) + "broken\n")

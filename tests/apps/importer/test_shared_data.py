@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.importing import counts, run_import, texts, threads, turns
 
 from threadd import v1
@@ -22,6 +23,7 @@ def tokens(thread):
     return thread.usage.input_tokens, thread.usage.cache_read_tokens, thread.usage.output_tokens
 
 
+@pytest.mark.slow
 def test_airline(db, shared_data):
     assert counts(run_import(db, shared_data / "openai-chat/airline.jsonl")) == (200, 0, 0, 5308)
     assert sum(thread.turn_count for thread in threads(db).values()) == 5308
@@ -153,6 +155,7 @@ def test_ore(db, shared_data):
     assert only(db).id.endswith("0001")
 
 
+@pytest.mark.slow
 def test_a_second_import_of_everything_adds_nothing(db, shared_data):
     planned = run_import(db, shared_data, dry_run=True)
     first = run_import(db, shared_data)

@@ -142,6 +142,7 @@ def test_another_programs_database_is_refused(db, tmp_path):
     assert (notice.kind, "not in a known format" in notice.cause) == ("skipped", True)
 
 
+@pytest.mark.slow
 def test_a_turn_past_the_limit_is_reported_and_the_rest_imported(own_daemon, tmp_path):
     own_daemon.flags = ["--max-turn-bytes", "4000"]
     own_daemon.restart()

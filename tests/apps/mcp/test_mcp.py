@@ -107,6 +107,7 @@ async def test_long_turns_are_cut_and_can_be_read_whole(db, session):
         assert "".join(piece["text"] for piece in pieces) == long
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tool", "arguments"), [("list_threads", {}), ("search_threads", {"query": "needle"})]
 )

@@ -78,6 +78,7 @@ def test_every_table_is_checked():
     assert {getattr(keys, name) for name in names} == {*TABLES, keys.RESTORING}
 
 
+@pytest.mark.slow
 def test_any_lost_row_is_noticed(stored):
     rows, _ = stored
     # Without this one, the store is as it would be after one more step of freeing.
@@ -98,6 +99,7 @@ def test_a_row_too_many_in_any_index_is_named(stored):
         assert ("orphan", extra.hex()) in {(problem.kind, problem.key) for problem in found}, table
 
 
+@pytest.mark.slow
 def test_any_garbled_value_is_noticed(stored):
     rows, _ = stored
     for key, value in rows.items():
@@ -113,6 +115,7 @@ def add_one(name):
     return lambda row: setattr(row, name, getattr(row, name) + 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "kind", "spoil", "complaint"),
     [

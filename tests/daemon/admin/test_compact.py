@@ -38,6 +38,7 @@ def leave_secrets(db, secret):
     return delete
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["lmdb", "json"])
 def test_erased(daemon_on, kind, tmp_path):
     secret = defaultdict(new_secret)
@@ -66,6 +67,7 @@ def test_erased(daemon_on, kind, tmp_path):
         assert db.verify() == []
 
 
+@pytest.mark.slow
 def test_a_stalled_read_does_not_keep_deleted_turns(own_daemon):
     secret = new_secret()
     with own_daemon.connect() as db:
@@ -78,6 +80,7 @@ def test_a_stalled_read_does_not_keep_deleted_turns(own_daemon):
             turns.all()
 
 
+@pytest.mark.slow
 def test_space_is_returned_and_no_write_is_lost(own_daemon):
     def churn(chat):
         written = []
@@ -102,6 +105,7 @@ def test_space_is_returned_and_no_write_is_lost(own_daemon):
         assert db.verify() == []
 
 
+@pytest.mark.slow
 def test_a_crash_at_any_point_loses_nothing(own_daemon):
     with own_daemon.connect() as db:
         stock(db)
@@ -122,6 +126,7 @@ def test_a_crash_at_any_point_loses_nothing(own_daemon):
         ]
 
 
+@pytest.mark.slow
 def test_a_backup_that_is_given_up_holds_nothing_back(own_daemon):
     with own_daemon.connect() as db:
         db.records.put("large", os.urandom(30 << 20))

@@ -26,6 +26,7 @@ from threadd.testing import Daemon
 from threadd.v1.artifact_pb2_grpc import ArtifactServiceStub
 
 
+@pytest.mark.slow
 def test_a_full_disk_fails_writes_keeps_reads_and_recovers(own_daemon, tmp_path):
     def limit(size):
         resource.prlimit(own_daemon.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))

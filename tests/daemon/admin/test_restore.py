@@ -60,6 +60,7 @@ def test_a_bad_file_is_named_and_no_store_is_made(backup, home, tmp_path, monkey
     assert not home.exists()
 
 
+@pytest.mark.slow
 def test_only_an_empty_store_that_none_serves_is_restored(backup, home):
     cli = Cli(home)
     with Daemon(home) as daemon, daemon.connect() as db:
@@ -91,6 +92,7 @@ def test_the_store_comes_from_the_flag_or_the_config(backup, home, tmp_path):
     assert not (other / "last-store").exists(), "a refusal changed the home's store"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["json", "postgres"])
 def test_any_kind_of_store_can_be_restored(backup, daemon_on, kind):
     daemon = daemon_on(kind)
@@ -105,6 +107,7 @@ def test_any_kind_of_store_can_be_restored(backup, daemon_on, kind):
         assert "puffin" in (daemon.home / "threads/chat.json").read_text()
 
 
+@pytest.mark.slow
 def test_half_a_restore_is_never_served_and_can_be_done_again(backup, home):
     cli = Cli(home)
     cli.piped("restore", backup, env={"THREADD_DIE_AT": "while_restoring"}, status=-signal.SIGKILL)

@@ -3,11 +3,13 @@
 import hashlib
 import os
 
+import pytest
 from support.cli import Cli
 from support.clients import refused, thread_of
 from support.turns import turn
 
 
+@pytest.mark.slow
 def test_damaged_turns_and_artifacts_are_named(own_daemon, tmp_path):
     cli, noise = Cli(own_daemon.home), os.urandom(20_000)
     with own_daemon.connect(namespace="team") as db:

@@ -20,6 +20,7 @@ def daemon(shared_daemon_on, store_kind):
     return shared_daemon_on(store_kind, "admin")
 
 
+@pytest.mark.slow
 def test_verify_and_backup_beside_writes_and_freeing_then_restore(daemon, db, tmp_path):
     stock(db)
     before, doomed = contents(db), thread_of(db, *map(str, range(1200)))

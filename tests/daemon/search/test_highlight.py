@@ -54,6 +54,7 @@ def test_a_snippet_prefers_the_words_as_they_were_typed():
     assert "run [mix] [test] now" in marked(Highlighter(parse("mix test")).snippet(text))
 
 
+@pytest.mark.slow
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(st.text(), st.text())
 def test_pieces_add_up_to_the_text(query, text):

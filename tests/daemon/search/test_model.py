@@ -74,6 +74,7 @@ def change(db, threads, dice, new_id):
         thread.update(title=" ".join(model.title))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_search_agrees_with_a_model(db, seed):
     dice, threads, found = random.Random(seed), {}, 0

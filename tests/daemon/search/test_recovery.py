@@ -48,6 +48,7 @@ def db(own_daemon):
 PUFFINS = {"said": [2], "titled": []}
 
 
+@pytest.mark.slow
 def test_fresh_across_a_crash(own_daemon, db):
     files = set(index_of(own_daemon).glob("*.idx"))
     worker = worker_of(own_daemon)
@@ -85,6 +86,7 @@ DAMAGE = [
 ]
 
 
+@pytest.mark.slow
 def test_a_damaged_index_rebuilds_itself(own_daemon, db):
     index = index_of(own_daemon)
     for damage in DAMAGE:
@@ -99,6 +101,7 @@ def test_an_index_deleted_while_in_use_rebuilds_itself(own_daemon, db):
     assert found(db, "puffin") == PUFFINS | {"new": []}
 
 
+@pytest.mark.slow
 def test_an_index_from_another_future_is_not_trusted(own_daemon, db, tmp_path):
     index = index_of(own_daemon)
     own_daemon.stop()
@@ -119,6 +122,7 @@ def test_an_index_from_another_future_is_not_trusted(own_daemon, db, tmp_path):
     assert (found(db, "lost"), found(db, "kept")) == ({}, {"said": [3]})
 
 
+@pytest.mark.slow
 def test_search_fails_while_the_index_cannot_be_written_and_then_recovers(own_daemon, db):
     roomy = resource.prlimit(own_daemon.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(own_daemon.pid, resource.RLIMIT_FSIZE, (100, roomy[1]))

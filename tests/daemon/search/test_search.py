@@ -141,6 +141,7 @@ def test_a_match_at_the_end_of_a_huge_turn(db):
     assert marked(hit.turns[0].snippet).endswith("line of output [fatal: kestrel]")
 
 
+@pytest.mark.slow
 def test_the_airline_conversations(db, shared_data):
     lines = (shared_data / "openai-chat/airline.jsonl").read_text().splitlines()
     for line in lines:

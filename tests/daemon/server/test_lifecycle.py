@@ -27,6 +27,7 @@ def test_only_its_owner_reaches_the_socket_and_the_files(own_daemon):
         assert not stat.S_IMODE(path.stat().st_mode) & 0o077, path
 
 
+@pytest.mark.slow
 def test_a_second_daemon_is_refused_the_home_and_the_store(own_daemon, tmp_path):
     assert f"pid {own_daemon.pid}" in Cli(own_daemon.home).piped("serve", status=1).err
     store = f"lmdb:{own_daemon.home / 'store'}"
@@ -46,6 +47,7 @@ def test_a_newer_format_is_refused_untouched(own_daemon):
     assert fingerprint(store) == before
 
 
+@pytest.mark.slow
 def test_a_home_last_served_with_another_store_is_not_started_empty(tmp_path):
     elsewhere = f"lmdb:{tmp_path / 'elsewhere'}"
     with Daemon(tmp_path / "home", ["--store", elsewhere]) as daemon:
@@ -82,6 +84,7 @@ def test_a_bad_config_is_named(tmp_path, config, cause):
     assert cause in Cli(tmp_path).piped("serve", status=1).err
 
 
+@pytest.mark.slow
 def test_sigterm_finishes_the_calls_in_hand(own_daemon):
     written = [os.urandom(400_000).hex() for _ in range(30)]
     with own_daemon.connect(retry_for=0) as db, ThreadPoolExecutor() as pool:
@@ -99,6 +102,7 @@ def test_sigterm_finishes_the_calls_in_hand(own_daemon):
         assert texts(resumed.result().turns) == ["back"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", [Daemon.stop, Daemon.kill])
 def test_the_memory_store_leaves_nothing(end):
     with Daemon() as daemon:

@@ -75,6 +75,7 @@ def test_types_may_be_in_any_case_and_counts_may_have_a_point(format):
     assert content(retyped) == content(records_of(format))
 
 
+@pytest.mark.slow
 @each_format
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(data=st.data())

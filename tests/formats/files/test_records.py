@@ -40,6 +40,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(
     values=RECORDS,
@@ -58,6 +59,7 @@ def test_records_do_not_depend_on_how_they_were_saved(
     assert [json.loads(item.data) for item in items] == values
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(values=RECORDS, data=st.data())
 def test_a_cut_line_costs_only_itself(values, data):

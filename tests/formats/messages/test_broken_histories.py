@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from support.histories import histories
 from support.requests import as_messages, outline, write
@@ -5,6 +6,7 @@ from support.turns import native
 from support.vendors import FORMATS
 
 
+@pytest.mark.slow
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(histories)
 def test_any_history_gives_a_valid_request_that_needs_no_more_repair(history):

@@ -142,6 +142,7 @@ def damaged(value, data):
     return copy
 
 
+@pytest.mark.slow
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(FORMATS), st.data())
 def test_whatever_is_read_can_be_written(format, data):

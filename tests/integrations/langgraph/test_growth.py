@@ -16,6 +16,7 @@ def exchanges(shared_data):
     return bench.exchanges_in(Corpus(shared_data).originals, 800)
 
 
+@pytest.mark.slow
 def test_200_exchanges_take_a_25th_of_sqlites_space_and_all_stay_readable(exchanges, tmp_path):
     assert bench.in_threadd(tmp_path, exchanges[:200]).bytes <= SQLITE_BYTES / 25
     texts = [text for exchange in exchanges[:200] for text in exchange]

@@ -14,6 +14,7 @@ def run(id):
     return {**CHAT, "metadata": {"run_id": id}}
 
 
+@pytest.mark.slow
 @every_state
 def test_a_pruned_thread_keeps_its_messages_and_goes_on(db, saver, state):
     graph = chain(saver, state=state)
@@ -63,6 +64,7 @@ def test_what_another_saver_pruned_is_stored_again(db, saver):
     assert ThreaddSaver(client=db).get(CHAT)["channel_values"] == {"text": "a" * 500}
 
 
+@pytest.mark.slow
 @every_state
 def test_pruning_beside_a_running_graph_loses_nothing(db, saver, state):
     pruner = ThreaddSaver(client=db)

@@ -66,6 +66,7 @@ def plain(item):
     return item and (item.namespace, item.key, item.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
 def test_generated_operations_match_sqlite_store(store, seed):
     rng, hits = random.Random(seed), 0

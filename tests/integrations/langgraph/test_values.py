@@ -42,6 +42,7 @@ def generated(rng, depth=0):
     return rng.choice([items, items, keyed, Send("node", keyed, timeout=1), Overwrite(items)])
 
 
+@pytest.mark.slow
 def test_values_come_back_as_the_serializer_alone_would_give_them(db, saver):
     rng, serde = random.Random(8), JsonPlusSerializer()
     for _ in range(8):
@@ -168,6 +169,7 @@ def test_a_saver_survives_the_loss_of_what_it_remembers(db, saver):
     assert ThreaddSaver(client=db).get(CHAT)["channel_values"] == {"text": LARGE}
 
 
+@pytest.mark.slow
 def test_checkpoints_outlive_a_crash(tmp_path):
     with Daemon(tmp_path) as daemon, daemon.connect() as db:
         graph = chain(ThreaddSaver(client=db))

@@ -87,6 +87,7 @@ def test_an_upload_of_unknown_size_that_never_ends_is_not_kept(daemon, db, endin
     assert list(db.artifacts()) == []
 
 
+@pytest.mark.slow
 def test_the_sweep_takes_what_crashes_left_once_it_is_a_day_old(own_daemon):
     home = own_daemon.home
     with own_daemon.connect(retry_for=0) as db:

@@ -39,6 +39,7 @@ def test_past_the_limit(db, case):
         db.put_artifact(TOO_LARGE[case])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["png", "webp"])
 def test_right_at_the_limit(db, kind):
     data = io.BytesIO()

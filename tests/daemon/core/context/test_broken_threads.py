@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.histories import histories
@@ -13,6 +14,7 @@ def seqs(ranges):
     return {seq for first, last in spans(ranges) for seq in range(first, last + 1)}
 
 
+@pytest.mark.slow
 @settings(
     max_examples=100,
     derandomize=True,

@@ -47,6 +47,7 @@ def long_history():
     return turn("system", "Rules."), *(turn("user", f"note {n}") for n in range(5000))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("budget", "least", "most"),
     [({"max_turns": 20}, 20, 100), ({"max_tokens": 150}, 20, 100), ({}, 5001, 5100)],

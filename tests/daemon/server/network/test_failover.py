@@ -69,6 +69,7 @@ def test_calls_leases_watches_and_drafts_carry_on_at_the_next(tmp_path):
                 assert not chat.info().is_running
 
 
+@pytest.mark.slow
 def test_a_renewal_that_times_out_leaves_the_daemon_that_hangs(daemon, namespace):
 
     with Daemon() as hanging:

@@ -80,6 +80,7 @@ def test_tls_or_the_word_of_a_proxy_allows_any_host(pem):
     assert Network(anywhere, pem / "server.pem", pem / "server.key").credentials()
 
 
+@pytest.mark.slow
 def test_a_port_is_never_shared(daemon):
     with pytest.raises(threadd.Unavailable, match=f"cannot listen on {daemon.tcp}"):
         Daemon(flags=["--listen", daemon.tcp]).__enter__()

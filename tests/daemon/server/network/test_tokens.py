@@ -53,6 +53,7 @@ def test_status_says_where_it_listens(cli, daemon):
     assert not daemon.tcp.endswith(":0")
 
 
+@pytest.mark.slow
 def test_a_token_outlives_a_restart_and_its_secret_is_in_no_file(tmp_path):
     with Listening(home=tmp_path) as daemon:
         secret = mint(daemon, "read", name="findable-name")

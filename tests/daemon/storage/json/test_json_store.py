@@ -100,6 +100,7 @@ def test_ore_can_read_whatever_a_thread_holds(daemon, folder):
     assert [turn["role"] for turn in record["turns"]] == ["user", "user"]
 
 
+@pytest.mark.slow
 def test_the_threads_are_rebuilt_from_the_files_alone(daemon, folder):
     ids = ["../up", ".hidden", "Chat", "chat", "é" * 500, "kept"]
     namespace = "../" + "ü" * 200
@@ -176,6 +177,7 @@ def test_an_edited_file_is_reported_and_kept(daemon, folder):
         assert db.stats().warnings == []
 
 
+@pytest.mark.slow
 def test_a_file_that_was_only_saved_again_is_no_edit_and_a_lost_one_returns(daemon, folder):
     with daemon.start().connect() as db:
         chat = db.create("saved")
@@ -189,6 +191,7 @@ def test_a_file_that_was_only_saved_again_is_no_edit_and_a_lost_one_returns(daem
         assert (db.stats().warnings, shown(folder / "lost.json")) == ([], ["back"])
 
 
+@pytest.mark.slow
 def test_without_the_database_an_edit_wins_and_the_file_is_kept(daemon, folder):
     with daemon.start().connect() as db:
         chat = thread_of(db, "original", id="chat")
@@ -224,6 +227,7 @@ def test_files_that_cannot_be_loaded_stop_nothing_and_stay(daemon, folder):
     assert [shown(path) for path in folder.glob("cut+*.json")] == [["a namesake"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("point", ["after_commit", "before_mirror"])
 def test_files_are_brought_back_in_step_after_a_crash(daemon, folder, point):
     with daemon.start().connect() as db:
@@ -256,6 +260,7 @@ def test_a_file_that_cannot_be_written_is_reported_until_it_can(daemon, folder):
         assert (db.stats().warnings, shown(path)) == ([], ["one", "two"])
 
 
+@pytest.mark.slow
 def test_a_backup_from_another_store_gets_its_files(daemon, folder, own_daemon, tmp_path):
     with own_daemon.connect() as db:
         thread_of(db, "moved", id="chat")

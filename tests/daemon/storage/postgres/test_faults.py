@@ -14,7 +14,10 @@ from support.workload import Workload
 import threadd
 from threadd.testing import Daemon
 
-pytestmark = pytest.mark.skipif(programs() is None, reason="PostgreSQL's server is not installed")
+pytestmark = [
+    pytest.mark.external,
+    pytest.mark.skipif(programs() is None, reason="PostgreSQL's server is not installed"),
+]
 
 
 def die_at(daemon, point):
