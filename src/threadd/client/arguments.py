@@ -34,7 +34,7 @@ class Unset(Enum):
     UNSET = "UNSET"
 
 
-# Expects a state key to have no value; None is the value null.
+# Stands for a state key that has no value. None cannot, because it is the JSON value null.
 UNSET = Unset.UNSET
 
 
@@ -73,7 +73,7 @@ class Filter(TypedDict, total=False):
 
 
 def build(kind: type[M], /, **fields: Any) -> M:
-    """The message with the fields that are not None, or InvalidInput that names a bad one."""
+    """Build a message from the fields that are not None. InvalidInput names a bad field."""
     given = {name: value for name, value in fields.items() if value is not None}
     for name in given.keys() - kind.DESCRIPTOR.fields_by_name.keys():
         known = ", ".join(kind.DESCRIPTOR.fields_by_name)
@@ -119,7 +119,7 @@ def json_values(values: Mapping[str, Any] | None) -> dict[str, str]:
 
 
 def _wanted(kind: type[Message], name: str) -> str:
-    """Protobuf's complaint about what is not text names no type."""
+    """Say what type a text field takes, since protobuf's own error does not."""
     field = kind.DESCRIPTOR.fields_by_name[name]
     if field.message_type:
         return "its text must be given as str, in keys and values alike"

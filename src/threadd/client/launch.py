@@ -39,7 +39,7 @@ class Process:
                 cwd=home.path if detached else None,
                 start_new_session=detached,
             )
-        # Unless someone waits for it, a daemon that has ended looks alive.
+        # Reap the child when it exits, or its zombie would look like a running daemon.
         threading.Thread(target=self.popen.wait, name="threadd-reaper", daemon=True).start()
 
     @property
@@ -47,7 +47,7 @@ class Process:
         return self.popen.returncode is not None
 
     def failure(self) -> Unavailable:
-        """Why it ended, in its own words."""
+        """The error for a daemon that failed to start, quoting the end of its log."""
         with self._home.log.open("rb") as log:
             log.seek(self._log_start)
             lines = log.read().decode(errors="replace").strip().splitlines()
@@ -57,7 +57,7 @@ class Process:
 
 
 class Starter(ExitStack):
-    """Brings the local daemon up in steps that never wait, so that either flavour can drive it."""
+    """Starts the local daemon in non-blocking steps, so that both clients can drive it."""
 
     def __init__(self, home: Home) -> None:
         super().__init__()
@@ -78,12 +78,12 @@ class Starter(ExitStack):
         return False
 
     def _start(self) -> None:
-        """Racing starters take turns, so that no spare daemon comes up after the first stops."""
+        """Hold a lock while starting, so that racing clients start only one daemon."""
         self._home.create()
         with ExitStack() as attempt:
-            turn = attempt.enter_context((self._home.path / "start.lock").open("ab"))
+            lock = attempt.enter_context((self._home.path / "start.lock").open("ab"))
             try:
-                fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 return
             if self._home.running_pid() is None:
@@ -92,7 +92,7 @@ class Starter(ExitStack):
 
 
 def listening(home: Home) -> bool:
-    """Asks the socket itself, since a gRPC channel backs off after each failure."""
+    """Probe the socket directly, since a gRPC channel would back off after each failure."""
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         return probe.connect_ex(unquote_to_bytes(home.address().removeprefix("unix:"))) == 0

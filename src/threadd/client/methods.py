@@ -1,4 +1,4 @@
-"""What the proto's descriptors say about a request: its call, its reply, its place in a Batch."""
+"""Finds a request's gRPC method, gives writes their request ids, and builds batches."""
 
 import os
 import time
@@ -27,7 +27,7 @@ def method_for(request: Any) -> Any:
 
 @cache
 def _method_taking(descriptor: Any) -> Any:
-    # The calls for records are declared apart from their messages, with the store's.
+    # The record calls belong to StoreService, but their messages are in another proto file.
     services = (*descriptor.file.services_by_name.values(), _STORE_SERVICE)
     for service in services:
         for method in service.methods:
@@ -53,7 +53,7 @@ class Stubs(dict[type[Message], Any]):
 
 
 def new_request_id() -> str:
-    """Time comes first, so that the daemon's remembered replies share pages."""
+    """Ids sort by time, so that the daemon stores the replies to recent writes together."""
     return f"{time.time_ns() // 1_000_000:011x}{os.urandom(10).hex()}"
 
 
@@ -63,12 +63,12 @@ def copy_of(message: M) -> M:
     return copy
 
 
-def identified(request: M) -> M:
-    """The request with an id on each write. The caller's stays as it is, to be sent again."""
-    if not _unidentified(request):
+def with_request_ids(request: M) -> M:
+    """Return a copy with an id on each write, so that the caller can reuse the original."""
+    if not _writes_without_id(request):
         return request
     request = copy_of(request)
-    for write in _unidentified(request):
+    for write in _writes_without_id(request):
         write.request_id = new_request_id()
     return request
 
@@ -90,14 +90,14 @@ def outcome(result: v1.WriteResult) -> Any:
     return reply
 
 
-def with_request_id(error: Error, request: Message) -> Error:
+def note_request_id(error: Error, request: Message) -> Error:
     """Tell the caller which id to retry with."""
     if request_id := getattr(request, "request_id", ""):
         error.metadata["request_id"] = request_id
     return error
 
 
-def _unidentified(request: Message) -> list[Any]:
+def _writes_without_id(request: Message) -> list[Any]:
     writes: list[Any] = [request]
     if isinstance(request, v1.BatchRequest):
         writes = [value for write in request.writes for _, value in write.ListFields()]

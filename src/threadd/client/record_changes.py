@@ -6,7 +6,7 @@ from threadd import v1
 from threadd.client.arguments import Seconds, build
 from threadd.common.errors import InvalidInput, quoted
 
-# Text stands for its UTF-8.
+# A str key is encoded as UTF-8.
 Key: TypeAlias = bytes | str
 
 
@@ -54,6 +54,6 @@ def key_bytes(key: Key) -> bytes:
 
 
 def key_range(prefix: Key, start: Key, end: Key | None) -> v1.KeyRange:
-    if end is not None and not end:  # which the API would take for no end at all
+    if end is not None and not end:  # the API would read an empty end as no end
         raise InvalidInput("end cannot be empty: no key is below that")
     return v1.KeyRange(prefix=key_bytes(prefix), start=key_bytes(start), end=key_bytes(end or b""))

@@ -17,9 +17,9 @@ from threadd.common.errors import Error
 
 
 class Spool:
-    """One program's waiting writes: a directory that it keeps locked, with a file for each.
+    """One program's pending writes: a directory that it keeps locked, with a file for each.
 
-    A directory whose lock is free was left behind, and any program may deliver its writes.
+    An unlocked directory is an orphan whose program has exited, and any program may deliver it.
     """
 
     def __init__(self, cache: Path, targets: Sequence[Target]) -> None:
@@ -29,10 +29,10 @@ class Spool:
         self._prefix = hashlib.sha256(destination).hexdigest()[:16]
         self._directory = cache / "pending" / f"{self._prefix}-{new_request_id()}"
         self._numbers = itertools.count()
-        with self._naming_the_cache():
+        with self._translate_errors():
             cache.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._directory.parent.mkdir(mode=0o700, exist_ok=True)
-            # Locked before it gets its name, so that no one takes it for left behind.
+            # Lock the directory under a hidden name first, so that it never looks like an orphan.
             unnamed = self._directory.with_name(f".{self._directory.name}")
             unnamed.mkdir(mode=0o700)
             self._lock = os.open(unnamed, os.O_RDONLY)
@@ -41,7 +41,7 @@ class Spool:
 
     def add(self, write: v1.Write) -> None:
         path = self._directory / f"{next(self._numbers):012}.write"
-        with self._naming_the_cache():
+        with self._translate_errors():
             partial = path.with_suffix(".partial")
             partial.write_bytes(write.SerializeToString())
             partial.rename(path)
@@ -50,15 +50,15 @@ class Spool:
         """This program's writes, oldest first."""
         return _writes_in(self._directory)
 
-    def left_behind(self) -> Generator[Path]:
-        """The writes of programs that are gone, oldest first. Each is the caller's alone."""
+    def orphaned(self) -> Generator[Path]:
+        """Yield the writes of exited programs, oldest first, holding each directory's lock."""
         for directory in sorted(self._directory.parent.glob(f"{self._prefix}-*")):
             with suppress(FileNotFoundError, BlockingIOError), _locked(directory):
                 yield from _writes_in(directory)
                 _remove_if_done(directory)
 
     def reject(self, path: Path) -> Path:
-        """Keep a write that can never be delivered where it blocks no other."""
+        """Move a write that the daemon refused out of the queue, and return its new path."""
         kept = self._cache / "rejected" / f"{path.parent.name}-{path.name}"
         kept.parent.mkdir(mode=0o700, exist_ok=True)
         return path.rename(kept)
@@ -68,14 +68,14 @@ class Spool:
         os.close(self._lock)
 
     @contextmanager
-    def _naming_the_cache(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             raise Error(f"cannot keep messages in {self._cache}: {error.strerror}") from None
 
 
-def read_write(path: Path) -> v1.Write:
+def load_write(path: Path) -> v1.Write:
     """The write in a file; an empty one if the file is damaged."""
     try:
         return v1.Write.FromString(path.read_bytes())
@@ -88,7 +88,7 @@ def _writes_in(directory: Path) -> list[Path]:
 
 
 def _remove_if_done(directory: Path) -> None:
-    with suppress(OSError):  # it still holds writes
+    with suppress(OSError):  # rmdir fails if writes remain
         for partial in directory.glob("*.partial"):
             partial.unlink()
         directory.rmdir()

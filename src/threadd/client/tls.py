@@ -11,7 +11,7 @@ from threadd.common.errors import InvalidInput, quoted
 
 
 def credentials_for(endpoint: Endpoint) -> grpc.ChannelCredentials | None:
-    """None for a plain connection."""
+    """The TLS credentials for the endpoint, or None for a plain connection."""
     if not _wanted(endpoint):
         return None
     authority = _pem("THREADD_TLS_CA", "certificate")

@@ -1,4 +1,4 @@
-"""What both flavours need to talk gRPC: settings, errors and the pace of retries."""
+"""What the blocking and async clients share: gRPC settings, error mapping and deadlines."""
 
 import logging
 import math
@@ -28,16 +28,17 @@ DEFAULT_TIMEOUT = 30.0
 DEFAULT_RETRY_FOR = 10.0
 
 _OPTIONS = [
-    # The daemon's limit decides, both ways, so that raising it needs no change here.
+    # Leave message sizes to the daemon's limit, so that raising it needs no change here.
     ("grpc.max_send_message_length", -1),
     ("grpc.max_receive_message_length", -1),
-    # A restarted daemon is found at once, and a new client inherits no other's backoff.
+    # Keep the backoff short and private to the channel, so that a restarted daemon is found at
+    # once.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 250),
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),
 ]
-# A host that vanishes closes no connection. These notice it in time to renew a lease elsewhere.
+# A dead host closes no connection. Keepalives detect it in time to renew a lease elsewhere.
 _TCP_OPTIONS = [
     ("grpc.min_reconnect_backoff_ms", 5_000),  # despite its name, the time allowed to connect
     ("grpc.keepalive_time_ms", 10_000),
@@ -45,7 +46,7 @@ _TCP_OPTIONS = [
     ("grpc.http2.ping_timeout_ms", 5_000),
     ("grpc.http2.max_pings_without_data", 0),
 ]
-# A comma parts addresses only where another follows, since a socket's path may hold one.
+# A socket's path may hold a comma, so split only at commas that another address follows.
 _BETWEEN_ADDRESSES = re.compile(r"\s*,\s*(?=unix:|[^,/]*:[0-9]+\s*(?:,|$)|$)")
 
 # How gRPC itself reports a connection that is missing, or that broke during the call.
@@ -55,12 +56,12 @@ _BROKEN_DETAILS = ("Stream removed", "RST_STREAM", "Socket closed")
 
 @dataclass(frozen=True)
 class Target:
-    """One daemon to which calls go, and what each carries."""
+    """A daemon's address, with the headers and credentials that each call to it carries."""
 
     address: str
     namespace: str
     headers: tuple[tuple[str, str], ...] = field(repr=False)
-    # The caller's own, if any.
+    # The credentials that the caller passed, if any.
     credentials: grpc.ChannelCredentials | None
     # Set if the daemon is the local one, which the client may start.
     home: Home | None
@@ -73,7 +74,7 @@ class Target:
         token: str | None,
         credentials: grpc.ChannelCredentials | None,
     ) -> list["Target"]:
-        """One for each address. The environment fills in what the caller left out."""
+        """Make a Target for each address. The environment fills in what the caller left out."""
         address = address or os.environ.get("THREADD_ADDR")
         namespace = namespace or os.environ.get("THREADD_NAMESPACE") or "default"
         token = (os.environ.get("THREADD_TOKEN", "") if token is None else token).strip()
@@ -115,23 +116,23 @@ class Target:
             error.metadata["address"] = self.address
         return error
 
-    def silence(self) -> Unavailable:
+    def timeout_error(self) -> Unavailable:
         message = f"the daemon at {self.address} did not answer within the timeout"
         return Unavailable(message, metadata={"address": self.address})
 
     def warn_if_outdated(self, version: str) -> None:
-        """Only a warning, since most calls work, and daemons are upgraded one at a time."""
+        """Warn instead of failing, since most calls work and daemons are upgraded one by one."""
         if _release(version) < _release(__version__):
             log.warning("%s", self._outdated(f"runs {version}, and would ignore newer options"))
 
-    def _outdated(self, sign: str) -> str:
+    def _outdated(self, symptom: str) -> str:
         remedy = (
             "run `threadd stop`, and start it again"
             if self.address.startswith("unix:")
             else "upgrade threadd on its host, and restart it there"
         )
         return (
-            f"the daemon at {self.address} is older than this client ({__version__}): it {sign};"
+            f"the daemon at {self.address} is older than this client ({__version__}): it {symptom};"
             f" {remedy}"
         )
 
@@ -146,25 +147,28 @@ class Target:
         if code is grpc.StatusCode.UNIMPLEMENTED:
             return Error(self._outdated("does not know this call"), code.name)
         if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
-            return failure(code.name, f"{self.address} refused the call: {details}")  # a proxy
+            # sent by a proxy
+            return failure(code.name, f"{self.address} refused the call: {details}")
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
-            return self.silence()
+            return self.timeout_error()
         if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
             return failure(
                 Reason.LIMIT_EXCEEDED,
                 f"the message is past the limit max_request_bytes ({details}); use smaller calls",
                 limit="max_request_bytes",
             )
-        if code in _BROKEN or any(sign in details for sign in _BROKEN_DETAILS):
+        if code in _BROKEN or any(symptom in details for symptom in _BROKEN_DETAILS):
             cause = details.rpartition("last error: ")[2]
             if "unix:" in cause:  # gRPC names the socket twice more before the reason
                 cause = cause.rpartition(": ")[2]
-            return Unavailable(f"cannot reach the daemon at {self.address}{self._how} ({cause})")
+            return Unavailable(
+                f"cannot reach the daemon at {self.address}{self._tls_mode} ({cause})"
+            )
         return Error(f"the call to {self.address} failed with {code.name}: {details}", code.name)
 
     @property
-    def _how(self) -> str:
-        """When only one side uses TLS, gRPC says no more than that the socket closed."""
+    def _tls_mode(self) -> str:
+        """Name the TLS mode in errors, since gRPC reports a mismatch only as a closed socket."""
         if self.address.startswith("unix:"):
             return ""
         return " with TLS" if self.channel_credentials else " without TLS"
@@ -174,11 +178,11 @@ def closed() -> Unavailable:
     return Unavailable("the client is closed; connect again")
 
 
-class Patience:
-    """The time that one call has left, and its pauses between attempts."""
+class Deadline:
+    """The time that one call has left, and the backoff between its attempts."""
 
     def __init__(self, timeout: float, retry_for: float) -> None:
-        self._deadline = time.monotonic() + timeout
+        self._end = time.monotonic() + timeout
         self._retry_for = retry_for
         self._first_failure = math.inf
         self._pause = 0.01
@@ -186,7 +190,7 @@ class Patience:
     @property
     def left(self) -> float | None:
         """Seconds until the deadline; None without one."""
-        return None if math.isinf(self._deadline) else max(self._deadline - time.monotonic(), 0)
+        return None if math.isinf(self._end) else max(self._end - time.monotonic(), 0)
 
     def pause(self) -> float | None:
         """How long to wait after a failure; None to give up."""
@@ -194,7 +198,7 @@ class Patience:
         self._first_failure = min(self._first_failure, now)
         self._pause = min(self._pause * 2, 0.25)
         pause = self._pause * random.uniform(0.5, 1)
-        give_up = min(self._deadline, self._first_failure + self._retry_for)
+        give_up = min(self._end, self._first_failure + self._retry_for)
         return pause if now + pause < give_up else None
 
 
@@ -203,7 +207,7 @@ def _release(version: str) -> list[int]:
 
 
 def _grpc_target(address: str) -> str:
-    """People write a socket's path as it is, but gRPC reads it as a URL."""
+    """Validate an address, and escape a socket's path because gRPC reads it as a URL."""
     if address.startswith("unix:"):
         path = Path(address.removeprefix("unix:").removeprefix("//"))
         if path.name and os.path.isdir(path.parent):

@@ -1,4 +1,4 @@
-"""Python faces for the API's messages."""
+"""Read-only views that show the fields of protobuf messages as Python values."""
 
 import json
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ class View(Generic[M]):
         fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
         return f"{type(self).__name__}({fields})"
 
-    if not TYPE_CHECKING:  # so that a misspelt field is a type error
+    if not TYPE_CHECKING:  # hidden from type checkers, so that they catch a misspelt field
 
         def __getattr__(self, name: str) -> Any:
             field = None if name == "proto" else self.proto.DESCRIPTOR.fields_by_name.get(name)
@@ -50,7 +50,7 @@ class View(Generic[M]):
                 raise AttributeError(f"{type(self).__name__} has no field {name!r}")
             value = getattr(self.proto, name)
             absent = field.has_presence and not self.proto.HasField(name)
-            # No usage is zero usage.
+            # An absent Usage is shown as zeros instead of None.
             return None if absent and not isinstance(value, v1.Usage) else _python(value)
 
 

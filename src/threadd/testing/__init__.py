@@ -17,7 +17,7 @@ from threadd.common.home import Home
 
 __all__ = ["Daemon"]
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 class Daemon:
@@ -63,7 +63,7 @@ class Daemon:
 
     @property
     def log(self) -> str:
-        """All that it has logged, over all starts."""
+        """Everything that the daemon has logged, over all its starts."""
         return self._home.log.read_text(errors="replace") if self._home.log.exists() else ""
 
     def connect(self, **options: Any) -> "threadd.Client":
@@ -71,13 +71,13 @@ class Daemon:
         return threadd.connect(self.address, **options)
 
     def start(self) -> Self:
-        """Start it unless it runs, and wait until it serves."""
+        """Start the daemon unless it is running, and wait until it serves."""
         if self._process is None or self._process.ended:
             self._home.create()
-            # Of two --store flags, the last counts.
+            # The last --store flag wins, so the caller's flags can override this one.
             flags = ["--store", "memory", *self.flags] if self._temporary else self.flags
             self._process = Process(self._home, flags, os.environ | self.env, detached=False)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not self._serves():
             if self._process.ended:
                 raise self._process.failure()
@@ -88,7 +88,7 @@ class Daemon:
         return self
 
     def stop(self) -> None:
-        """Have it drain and exit."""
+        """Ask the daemon to finish its calls and exit, and wait until it has."""
         try:
             self._end(signal.SIGTERM)
         except subprocess.TimeoutExpired:
@@ -96,12 +96,12 @@ class Daemon:
             raise Error(f"the daemon did not stop in time; its log:\n{self.log}") from None
 
     def kill(self) -> None:
-        """End it as a crash would."""
+        """Kill the daemon, as a crash would."""
         self._end(signal.SIGKILL)
 
     def wait(self) -> int:
-        """Wait until it ends by itself, and return its exit status."""
-        return self._child.wait(_PATIENCE_SECONDS)
+        """Wait until the daemon exits by itself, and return its exit status."""
+        return self._child.wait(_TIMEOUT_SECONDS)
 
     def restart(self) -> None:
         self.stop()

@@ -1,4 +1,4 @@
-"""The public names."""
+"""The names that the client exports."""
 
 from threadd.client.aio.client import Client, connect
 from threadd.client.aio.draft import Draft

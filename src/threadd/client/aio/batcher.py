@@ -16,19 +16,19 @@ from threadd.common.limits import KIB, MIB
 _LARGEST_WRITE = 256 * KIB
 _BATCH_BYTES = 2 * MIB
 _BATCH_WRITES = 256
-# Those just answered may have more to write. Through a framework's tasks, that takes them a few
-# turns of the event loop, and the first to come back would otherwise cost a commit of its own.
-_TURNS_TO_RETURN = 5
-# An Erase may take long, and a Renew must not wait.
-_MERGED = WRITE_NAMES.keys() - {v1.EraseRequest, v1.RenewRequest}
+# A writer that was just answered needs a few iterations of the event loop to send its next write.
+# Yield that often between batches, or the first one back would get a commit to itself.
+_YIELDS_BETWEEN_BATCHES = 5
+# An Erase may be slow and a Renew must not wait, so neither shares a batch.
+_BATCHABLE = WRITE_NAMES.keys() - {v1.EraseRequest, v1.RenewRequest}
 
 
 @dataclass
-class _Waiting:
+class _QueuedWrite:
     request: Message
     size: int
     timeout: float | None
-    # The reply or an exception; None tells the writer to send it alone.
+    # Resolves to the reply, to an exception, or to None if the write must be resent alone.
     outcome: asyncio.Future[Any]
 
     def answer(self, result: Any) -> None:
@@ -36,42 +36,42 @@ class _Waiting:
             self.outcome.set_result(result)
 
 
-class Merger:
-    """A write goes at once unless another is on its way. Those that wait for it go together."""
+class Batcher:
+    """Sends a write at once if none is in flight, and otherwise queues it for the next batch."""
 
     def __init__(self, send: Callable[[Message, float | None], Awaitable[Any]]) -> None:
         self._send = send
-        self._waiting: deque[_Waiting] = deque()
+        self._queue: deque[_QueuedWrite] = deque()
         self._busy = False
         self._draining: asyncio.Task[None] | None = None
 
     async def call(self, request: Message, timeout: float | None) -> Any:
-        if type(request) not in _MERGED or getattr(request, "return_removed", False):
+        if type(request) not in _BATCHABLE or getattr(request, "return_removed", False):
             return await self._send(request, timeout)
         if (size := request.ByteSize()) > _LARGEST_WRITE:
             return await self._send(request, timeout)
         if self._busy:
-            return await self._join(request, size, timeout)
+            return await self._enqueue(request, size, timeout)
         self._busy = True
         try:
             return await self._send(request, timeout)
         finally:
-            self._busy = bool(self._waiting)
+            self._busy = bool(self._queue)
             if self._busy:
                 self._draining = asyncio.create_task(self._drain())
 
-    async def _join(self, request: Message, size: int, timeout: float | None) -> Any:
+    async def _enqueue(self, request: Message, size: int, timeout: float | None) -> Any:
         loop = asyncio.get_running_loop()
         began = loop.time()
-        write = _Waiting(request, size, timeout, loop.create_future())
-        self._waiting.append(write)
-        # A plain timer, since `asyncio.timeout` would be a tenth of what a write costs here.
-        alarm = None if timeout is None else loop.call_later(timeout, write.answer, TimeoutError())
+        write = _QueuedWrite(request, size, timeout, loop.create_future())
+        self._queue.append(write)
+        # `asyncio.timeout` would add a tenth to the cost of a write, so this uses a plain timer.
+        timer = None if timeout is None else loop.call_later(timeout, write.answer, TimeoutError())
         try:
             result = await write.outcome
         finally:
-            if alarm:
-                alarm.cancel()
+            if timer:
+                timer.cancel()
         if isinstance(result, Exception):
             raise result
         if result is None:
@@ -84,22 +84,22 @@ class Merger:
             while writes := self._take():
                 for write, result in zip(writes, await self._outcomes(writes), strict=True):
                     write.answer(result)
-                for _ in range(_TURNS_TO_RETURN):
+                for _ in range(_YIELDS_BETWEEN_BATCHES):
                     await asyncio.sleep(0)
         finally:
             self._busy = False
 
-    def _take(self) -> list[_Waiting]:
-        writes: list[_Waiting] = []
+    def _take(self) -> list[_QueuedWrite]:
+        writes: list[_QueuedWrite] = []
         size = 0
-        while self._waiting and size < _BATCH_BYTES and len(writes) < _BATCH_WRITES:
-            write = self._waiting.popleft()
+        while self._queue and size < _BATCH_BYTES and len(writes) < _BATCH_WRITES:
+            write = self._queue.popleft()
             if not write.outcome.done():
                 writes.append(write)
                 size += write.size
         return writes
 
-    async def _outcomes(self, writes: list[_Waiting]) -> list[Any]:
+    async def _outcomes(self, writes: list[_QueuedWrite]) -> list[Any]:
         timeouts = [write.timeout for write in writes if write.timeout is not None]
         try:
             batch = batch_of(write.request for write in writes)
@@ -108,7 +108,7 @@ class Merger:
             return [Unavailable(str(error), error.reason, dict(error.metadata)) for _ in writes]
         except Error:
             return [None] * len(writes)
-        # What passed a limit in company may be within it alone.
+        # A write that exceeded a limit as part of the batch may be within it when sent alone.
         return [
             None if result.error.reason == Reason.LIMIT_EXCEEDED else outcome(result)
             for result in reply.results

@@ -1,4 +1,4 @@
-"""The way in: one namespace of one daemon."""
+"""`connect`, and the Client that it returns for one namespace of a daemon."""
 
 import builtins
 import math
@@ -11,8 +11,8 @@ from google.protobuf.message import Message
 
 from threadd import v1
 from threadd.client.aio import runtime
+from threadd.client.aio.admin import Admin
 from threadd.client.aio.connection import Closing, Connection
-from threadd.client.aio.operations import Operations
 from threadd.client.aio.scope import Scope
 from threadd.client.aio.streams import Listing, Stream
 from threadd.client.aio.thread import Thread
@@ -44,11 +44,11 @@ async def connect(
     retry_for: float = DEFAULT_RETRY_FOR,
     credentials: grpc.ChannelCredentials | None = None,
 ) -> "Client":
-    """Reach the daemon at `address` or THREADD_ADDR; without either, the local one, started if
-    need be. Of several addresses, in a list or parted by commas, it uses one that serves.
+    """Connect to the daemon at `address` or THREADD_ADDR, or else to the local one.
 
-    Each call has `timeout` seconds in all, and is retried for `retry_for` of them while the
-    daemon is unavailable.
+    The local daemon is started if it is not running. Given several addresses, in a list or
+    separated by commas, the client uses one that answers. Each call has `timeout` seconds in all,
+    and is retried for `retry_for` of them while the daemon is unavailable.
     """
     connection = Connection(Target.find(address, namespace, token, credentials), timeout, retry_for)
     try:
@@ -59,8 +59,8 @@ async def connect(
     return Client(connection)
 
 
-class Client(Scope, Operations, Closing):
-    """Makes and finds threads. Its own state, records and artifacts are the namespace's."""
+class Client(Scope, Admin, Closing):
+    """Creates and finds threads. Its `state`, `records` and artifacts are the namespace's."""
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection, v1.Scope(namespace=True))
@@ -72,7 +72,7 @@ class Client(Scope, Operations, Closing):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The arguments with which either `connect` makes another client like this one."""
+        """The arguments that make the blocking or async `connect` open a client like this one."""
         connection = self._connection
         return {
             "address": None if connection.target.home else self.address,
@@ -90,9 +90,9 @@ class Client(Scope, Operations, Closing):
     async def thread(
         self, id: str, *, create: bool = False, check: bool = True, **fields: Unpack[Fields]
     ) -> Thread:
-        """The thread with this id or fingerprint; with `create`, made with `fields` if missing.
+        """The thread with this id or fingerprint. `create` makes a missing one from `fields`.
 
-        `check=False` saves the call, and takes `id` on trust.
+        `check=False` skips the call to the daemon, and assumes that `id` exists.
         """
         if not id:
             raise InvalidInput("the thread's id cannot be empty; create() makes one up")
@@ -142,7 +142,7 @@ class Client(Scope, Operations, Closing):
         request_id: str | None = None,
         **fields: Unpack[Fields],
     ) -> Thread:
-        """The oldest thread with this metadata pair; with `create`, racing callers get one."""
+        """The oldest thread with this metadata pair. With `create`, racing callers share it."""
         request = build(
             v1.GetByRequest,
             request_id=request_id,
@@ -238,11 +238,11 @@ class Client(Scope, Operations, Closing):
             raise InvalidInput(f"{type(request).__name__} has many replies; use stream()")
         if isinstance(request, v1.PutArtifactRequest):
             return await self._connection.upload(request, memoryview(b""))
-        return await self._connection.call(request, self._connection.patience(timeout))
+        return await self._connection.call(request, self._connection.deadline(timeout))
 
     @runtime.opens
     async def stream(self, request: Message, *, timeout: float | None = None) -> Stream[Any]:
-        """Send any request of `threadd.v1` that has many replies. `timeout` is for each."""
+        """Send any streaming request of `threadd.v1`. `timeout` applies to each reply."""
         if not method_for(request).server_streaming:
             raise InvalidInput(f"{type(request).__name__} has one reply; use call()")
         if timeout is None and isinstance(request, v1.WatchRequest | v1.WatchAllRequest):

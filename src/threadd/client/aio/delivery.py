@@ -1,10 +1,10 @@
-"""Delivers a spool's writes, in order and once."""
+"""Sends a spool's writes to the daemon, in order and exactly once."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from threadd.client.spool import Spool, read_write
+from threadd.client.spool import Spool, load_write
 from threadd.common.errors import Conflict, Error, InvalidInput, Locked, NotFound, Reason
 
 
@@ -15,12 +15,14 @@ async def deliver(
     locked: dict[str, Locked],
     on_rejected: Callable[[Error], None],
 ) -> None:
-    """Send each write, and remove its file. Those to a thread in `locked`, which grows, wait.
+    """Send each write, then remove its file.
 
-    A crash between the two steps is harmless: every thread and turn here has an id.
+    A crash between the two steps is harmless, because every thread and turn has an id. A write to a
+    locked thread stays in the spool, and the thread is added to `locked` so that its later writes
+    wait too.
     """
     for path in paths:
-        write = read_write(path)
+        write = load_write(path)
         try:
             if not (kind := write.WhichOneof("request")):
                 raise InvalidInput("a waiting message was damaged on disk")
@@ -31,7 +33,7 @@ async def deliver(
             locked[write.append.thread_id] = error
             continue
         except (InvalidInput, NotFound, Conflict) as error:
-            # A reused id means that it arrived before, under a lease that has since ended.
+            # A reused id means that the write already arrived, under a lease that has since ended.
             if error.reason != Reason.REQUEST_ID_REUSED:
                 message = f"{error} (the write is kept in {spool.reject(path)})"
                 on_rejected(type(error)(message, error.reason, error.metadata))

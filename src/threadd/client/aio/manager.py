@@ -1,4 +1,4 @@
-"""Keeps a chat program's conversations."""
+"""Manager, which holds a chat program's current conversation and saves it."""
 
 import builtins
 import logging
@@ -21,14 +21,14 @@ from threadd.client.aio.thread import Thread
 from threadd.client.arguments import Fields, Filter, Seconds, build, seconds
 from threadd.client.methods import copy_of, new_request_id
 from threadd.client.results import ThreadInfo
-from threadd.client.spool import Spool, read_write
+from threadd.client.spool import Spool, load_write
 from threadd.client.transport import DEFAULT_TIMEOUT, Target
 from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turn_of
 from threadd.common.errors import Error, InvalidInput, Locked, Unavailable
 from threadd.common.jsontext import well_formed
 from threadd.formats import messages
 
-# What cannot be saved is safe on disk, so a call need not keep the program waiting.
+# Unsaved messages are safe in the spool, so a call need not retry for long.
 _RETRY_SECONDS = 0.5
 _SHORTEST_AUTOSAVE_RETRY = 0.5
 _LONGEST_AUTOSAVE_RETRY = 30.0
@@ -37,10 +37,10 @@ log = logging.getLogger("threadd")
 
 
 class Manager(Closing):
-    """A current conversation, whose new messages wait on disk until they are saved.
+    """Holds a current conversation, whose new messages wait on disk until they are saved.
 
-    `autosave` saves that long after a message is added. `app` and `user` mark new
-    conversations, and limit `list` and `continue_last` to them.
+    `autosave` is the delay between adding a message and saving it. `app` and `user` are set on new
+    conversations, and limit what `list` and `continue_last` find.
     """
 
     def __init__(
@@ -73,7 +73,7 @@ class Manager(Closing):
         self._timer: runtime.Background | None = None
         self._autosave_retry = 0.0
         self._closed = False
-        # One who holds both took them in this order. Adding never waits for a save.
+        # Take `_saving` before `_adding`. They are separate so that adding never waits for a save.
         self._saving = runtime.Mutex()
         self._adding = runtime.Mutex()
 
@@ -83,7 +83,7 @@ class Manager(Closing):
 
     @property
     def pending(self) -> int:
-        """How many of this manager's writes wait."""
+        """How many of this manager's writes are not yet saved."""
         return len(self._spool.own())
 
     async def start_new(self, **fields: Unpack[Fields]) -> Thread:
@@ -102,7 +102,7 @@ class Manager(Closing):
         return thread
 
     async def continue_last(self, *, here: bool = False) -> Thread | None:
-        """Continue the last changed conversation, or the last `here`, in this directory."""
+        """Continue the last changed conversation; with `here`, the last in this directory."""
         last = await self.list(limit=1, archived=False, cwd=_cwd() if here else None)
         return await self.continue_thread(last[0].id) if last else None
 
@@ -114,7 +114,7 @@ class Manager(Closing):
         return thread
 
     async def add_message(self, message: Appendable, *, format: str | None = None) -> Turn:
-        """Add to the current conversation. On return the message survives this program."""
+        """Add to the current conversation. The message is on disk when this returns."""
         messages.check_format(format := format or self._format)
         turn = copy_of(turn_of(message, format))
         turn.id = turn.id or str(uuid.uuid4())
@@ -147,7 +147,7 @@ class Manager(Closing):
         return await listing.all()
 
     async def save(self) -> None:
-        """Deliver what waits. After Unavailable or Locked, it still does."""
+        """Send the pending writes. They stay pending if this raises Unavailable or Locked."""
         locked = await self._flush()
         self._raise_rejection()
         if locked:
@@ -194,12 +194,12 @@ class Manager(Closing):
     async def _load(self, thread: Thread, switch: bool) -> None:
         async with self._saving:
             await self._connect()
-            unmade = any(read_write(path).create.id == thread.id for path in self._spool.own())
-            stored = [] if unmade else [turn async for turn in thread.turns()]
+            is_pending = any(load_write(path).create.id == thread.id for path in self._spool.own())
+            stored = [] if is_pending else [turn async for turn in thread.turns()]
             ids = {turn.id for turn in stored}
             async with self._adding:
                 if switch or self._current is thread:
-                    appends = (read_write(path).append for path in self._spool.own())
+                    appends = (load_write(path).append for path in self._spool.own())
                     waiting = [item.turns[0] for item in appends if item.thread_id == thread.id]
                     stored += [_as_stored(turn) for turn in waiting if turn.id not in ids]
                     self._current, self._messages = thread, stored
@@ -210,17 +210,17 @@ class Manager(Closing):
             self._connected = True
 
     async def _flush(self) -> Locked | None:
-        """Deliver others' leftovers, then our own. Returns why some of ours must wait."""
+        """Send orphaned writes, then ours. Return the error if a lock holds any of ours back."""
         locked: dict[str, Locked] = {}
         async with self._saving:
             if self._closed:
                 raise Unavailable("the manager is closed; make another")
             await self._connect()
-            with closing(self._spool.left_behind()) as leftovers:
-                await deliver(self._spool, leftovers, self._send, locked, _log_rejection)
+            with closing(self._spool.orphaned()) as orphans:
+                await deliver(self._spool, orphans, self._send, locked, _log_rejection)
             own = self._spool.own()
             await deliver(self._spool, own, self._send, locked, self._rejections.append)
-            waiting = (read_write(path).append.thread_id for path in self._spool.own())
+            waiting = (load_write(path).append.thread_id for path in self._spool.own())
             return next((locked[id] for id in waiting if id in locked), None) if locked else None
 
     async def _try_flush(self) -> None:
@@ -235,13 +235,13 @@ class Manager(Closing):
             return await self._connection.call(request)
         except InvalidInput:
             if thread and getattr(request, "id", None) == thread.id:
-                self._current, self._messages = None, []  # it will never exist
+                self._current, self._messages = None, []  # the daemon refused to create the thread
             raise
 
     async def _autosave(self) -> float | None:
         try:
             stuck = await self._flush() is not None
-        except Error:  # the next save() meets it again, and raises it
+        except Error:  # the next save() will raise the error to the caller
             stuck = True
         longer = min(self._autosave_retry * 2, _LONGEST_AUTOSAVE_RETRY)
         self._autosave_retry = max(longer, _SHORTEST_AUTOSAVE_RETRY) if stuck else 0
@@ -261,7 +261,7 @@ class Manager(Closing):
 
 
 def _as_stored(turn: v1.Turn) -> Turn:
-    """With what the daemon will derive, so that a bad message is refused as it is added."""
+    """Parse the turn as the daemon will, so that a bad message is refused when it is added."""
     if turn.parts or turn.native.format not in messages.FORMATS:
         return Turn(turn)
     derived = messages.parse(turn.native.format, turn.native.data)

@@ -1,4 +1,4 @@
-"""Opaque bytes by ordered key."""
+"""Records: opaque values under sorted keys, owned by a thread, user, app or namespace."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -30,7 +30,7 @@ class Records:
             raise InvalidInput("keys takes a list; get() takes one key")
         wanted = [key_bytes(key) for key in keys]
         found = {}
-        # Each call repeats its keys, so it gets no more than a page can answer.
+        # The request for each further page repeats all its keys, so ask for one page at a time.
         for start in range(0, len(wanted), PAGE_RECORDS):
             some = wanted[start : start + PAGE_RECORDS]
             request = v1.GetRecordsRequest(scope=self._scope, keys=some)
@@ -72,7 +72,7 @@ class Records:
     ) -> int | None:
         """Set a record, and return its version, or None if `if_absent` found one.
 
-        Raises Conflict unless it is at `expected_version`, where 0 means that there is none.
+        Raises Conflict unless the record is at `expected_version`; 0 expects no record.
         """
         written = await self.write(
             Change.put(key, value, ttl=ttl, if_absent=if_absent),
@@ -113,7 +113,7 @@ class Records:
         expected: Mapping[Any, int] | None = None,
         request_id: str | None = None,
     ) -> v1.WriteRecordsRequest:
-        """What `write` would send, to go in a batch with other writes."""
+        """Build the request that `write` would send, for use in a batch with other writes."""
         return build(
             v1.WriteRecordsRequest,
             request_id=request_id,

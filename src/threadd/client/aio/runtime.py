@@ -1,4 +1,4 @@
-"""What asyncio does in its own way. `threadd.client.sync.runtime` is its counterpart."""
+"""The asyncio half of what cannot be generated. `client.sync.runtime` is the blocking half."""
 
 import asyncio
 import inspect
@@ -22,7 +22,7 @@ from weakref import WeakSet
 import grpc
 from google.protobuf.message import Message
 
-from threadd.client.aio.batcher import Merger
+from threadd.client.aio.batcher import Batcher
 from threadd.client.methods import Stubs
 from threadd.client.sync.runtime import Channel as BlockingChannel
 from threadd.client.transport import Target, closed
@@ -60,16 +60,16 @@ class Channel:
             else grpc.aio.insecure_channel(target.address, target.channel_options)
         )
         self._stubs = Stubs(self._channel)
-        self._merger = Merger(self._call_alone)
+        self._batcher = Batcher(self._call_alone)
         self._streams: WeakSet[Any] = WeakSet()
         # Streams that have given their last page, and whose status is still on its way.
         self._ending: set[Any] = set()
 
     async def call(self, request: Message, timeout: float | None) -> Any:
         try:
-            return await self._merger.call(request, timeout)
+            return await self._batcher.call(request, timeout)
         except TimeoutError:
-            raise self._target.silence() from None
+            raise self._target.timeout_error() from None
 
     async def upload(
         self, kind: type[Message], requests: Callable[[], Iterator[Message]], timeout: float | None
@@ -118,7 +118,7 @@ class Replies:
         self._ending = ending
 
     async def read(self, timeout: float | None) -> Any:
-        """The next reply, or None after the last. TimeoutError ends the call."""
+        """The next reply, or None after the last. A timeout raises TimeoutError."""
         async with asyncio.timeout(timeout):
             with _typed_errors(self._target):
                 reply = await self._call.read()
@@ -170,7 +170,7 @@ async def invoke(callback: Callable[[], object]) -> None:
 
 
 class Opening(Coroutine[Any, Any, T_co]):
-    """A resource on its way: await it, or use it at once in `async with` or `async for`."""
+    """A coroutine that opens a resource, and also works directly in `async with` or `async for`."""
 
     def __init__(self, start: Coroutine[Any, Any, T_co]) -> None:
         self._start = start
@@ -216,4 +216,4 @@ def opens(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Opening[
 
 
 class StateBase:
-    """Adds nothing: `state[key] = value` cannot be awaited."""
+    """Empty here, unlike its blocking twin, because `state[key] = value` cannot be awaited."""

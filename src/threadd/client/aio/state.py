@@ -1,4 +1,4 @@
-"""JSON values by key."""
+"""State: JSON values by key, owned by a thread, user, app or namespace."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,7 +19,7 @@ class State(runtime.StateBase):
         self._scope = scope
 
     async def read(self, *keys: str) -> dict[str, Any]:
-        """Those of the keys that are set; all without any."""
+        """The values of those keys that are set, or the whole state if no key is given."""
         request = build(v1.GetStateRequest, scope=self._scope, keys=keys)
         return parse_values((await self._connection.call(request)).values)
 

@@ -29,7 +29,7 @@ from threadd.client.arguments import (
 )
 from threadd.client.methods import new_request_id
 from threadd.client.results import Appended, Context, Diff, Relative, ThreadInfo, Truncated
-from threadd.client.transport import Patience
+from threadd.client.transport import Deadline
 from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turn_of
 
 
@@ -100,7 +100,7 @@ class Thread(Scope):
         updated_at: datetime | None = None,
         request_id: str | None = None,
     ) -> Appended:
-        """Add messages in `format`, or Turns, all together; with `keep`, after truncating."""
+        """Append Turns, or messages in `format`, atomically. With `keep`, truncate first."""
         request = build(
             v1.AppendRequest,
             request_id=request_id,
@@ -124,7 +124,8 @@ class Thread(Scope):
         view: TurnView = "both",
     ) -> Turns:
         """The turns from `start` to `end`, both included, or the `last` few of those."""
-        if end == 0:  # which the API would take for the end of the thread
+        # The API reads an end of 0 as the end of the thread, so ask for no turns instead.
+        if end == 0:
             last = 0
         request = build(
             v1.ReadRequest,
@@ -195,8 +196,8 @@ class Thread(Scope):
             ttl=ttl,
             preempt=preempt,
         )
-        patience = math.inf if wait is True else seconds(wait)
-        self._lease = lease = await Lease._acquire(self._connection, request, patience, on_lost)
+        limit = math.inf if wait is True else seconds(wait)
+        self._lease = lease = await Lease._acquire(self._connection, request, limit, on_lost)
         return lease
 
     @runtime.opens
@@ -248,7 +249,7 @@ class Thread(Scope):
         return Thread(self._connection, reply.thread.id, created=True)
 
     async def lineage(self) -> list[Relative]:
-        """Its source, that one's source, and so on to the root."""
+        """The thread's ancestors, from the one it was forked from up to the root."""
         request = v1.LineageRequest(thread_id=self.id)
         ancestors: list[Relative] = []
         while True:
@@ -260,18 +261,18 @@ class Thread(Scope):
 
     @runtime.opens
     async def tree(self) -> Stream[Relative]:
-        """Its whole family from the root, depth first."""
+        """Every thread that shares this one's root, depth first from the root."""
         request = v1.TreeRequest(thread_id=self.id)
         family = Stream(self._connection, request, lambda page: map(Relative, page.relatives))
         return await family._open()
 
     async def diff(self, other: "Thread | str") -> Diff:
-        """Where this thread, the left, parts from the other."""
+        """Compare this thread, as the left side, with another."""
         right = other.id if isinstance(other, Thread) else other
         request = build(v1.DiffRequest, left_id=self.id, right_id=right)
         return Diff(await self._connection.call(request))
 
-    async def _write(self, request: Any, patience: Patience | None = None) -> Any:
+    async def _write(self, request: Any, deadline: Deadline | None = None) -> Any:
         if lease := self.lease:
-            return await lease._send(request, patience)
-        return await self._connection.call(request, patience)
+            return await lease._send(request, deadline)
+        return await self._connection.call(request, deadline)

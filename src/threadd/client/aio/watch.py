@@ -1,4 +1,4 @@
-"""Follows changes, through any number of broken connections."""
+"""Watch, which follows changes and reconnects when the connection breaks."""
 
 import math
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ class Watch(Stream[Event]):
         timeout: float | None,
     ) -> None:
         super().__init__(connection, request, self._events)
-        self._quiet = math.inf if timeout is None else timeout
+        self._idle_timeout = math.inf if timeout is None else timeout
         self._of_thread = isinstance(request, v1.WatchRequest)
         self._delivered = request.cursor
         self._attempts = 0
@@ -37,9 +37,9 @@ class Watch(Stream[Event]):
         return self._delivered
 
     async def __anext__(self) -> Event:
-        patience = self._pages.connection.patience(self._quiet, math.inf)
+        deadline = self._pages.connection.deadline(self._idle_timeout, math.inf)
         try:
-            while not self._items and self._keep(await self._pages.next(patience)):
+            while not self._items and self._keep(await self._pages.next(deadline)):
                 pass
         except TimeoutError:
             pass
@@ -58,7 +58,8 @@ class Watch(Stream[Event]):
 
     def _events(self, page: v1.WatchResponse) -> Iterator[Event]:
         if self._attempts != self._pages.attempts:
-            # Their ends may have been missed. One that lives on is sent again from its start.
+            # The watch reconnected and may have missed the end of a draft, so end them all. The
+            # daemon resends any live draft from its start.
             self._attempts = self._pages.attempts
             yield from map(Event, self._drafts.values())
             self._drafts.clear()

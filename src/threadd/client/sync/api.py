@@ -1,5 +1,5 @@
 # Generated from ../aio/api.py by `make generate`.
-"""The public names."""
+"""The names that the client exports."""
 
 from threadd.client.arguments import UNSET, Fields, Filter
 from threadd.client.events import Event

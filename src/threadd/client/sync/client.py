@@ -1,5 +1,5 @@
 # Generated from ../aio/client.py by `make generate`.
-"""The way in: one namespace of one daemon."""
+"""`connect`, and the Client that it returns for one namespace of a daemon."""
 
 import builtins
 import math
@@ -24,8 +24,8 @@ from threadd.client.arguments import (
 )
 from threadd.client.methods import batch_of, method_for, outcome
 from threadd.client.results import Hit, Stats, ThreadInfo
+from threadd.client.sync.admin import Admin
 from threadd.client.sync.connection import Closing, Connection
-from threadd.client.sync.operations import Operations
 from threadd.client.sync.scope import Scope
 from threadd.client.sync.streams import Listing, Stream
 from threadd.client.sync.thread import Thread
@@ -43,11 +43,11 @@ def connect(
     retry_for: float = DEFAULT_RETRY_FOR,
     credentials: grpc.ChannelCredentials | None = None,
 ) -> "Client":
-    """Reach the daemon at `address` or THREADD_ADDR; without either, the local one, started if
-    need be. Of several addresses, in a list or parted by commas, it uses one that serves.
+    """Connect to the daemon at `address` or THREADD_ADDR, or else to the local one.
 
-    Each call has `timeout` seconds in all, and is retried for `retry_for` of them while the
-    daemon is unavailable.
+    The local daemon is started if it is not running. Given several addresses, in a list or
+    separated by commas, the client uses one that answers. Each call has `timeout` seconds in all,
+    and is retried for `retry_for` of them while the daemon is unavailable.
     """
     connection = Connection(Target.find(address, namespace, token, credentials), timeout, retry_for)
     try:
@@ -58,8 +58,8 @@ def connect(
     return Client(connection)
 
 
-class Client(Scope, Operations, Closing):
-    """Makes and finds threads. Its own state, records and artifacts are the namespace's."""
+class Client(Scope, Admin, Closing):
+    """Creates and finds threads. Its `state`, `records` and artifacts are the namespace's."""
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection, v1.Scope(namespace=True))
@@ -71,7 +71,7 @@ class Client(Scope, Operations, Closing):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The arguments with which either `connect` makes another client like this one."""
+        """The arguments that make the blocking or async `connect` open a client like this one."""
         connection = self._connection
         return {
             "address": None if connection.target.home else self.address,
@@ -89,9 +89,9 @@ class Client(Scope, Operations, Closing):
     def thread(
         self, id: str, *, create: bool = False, check: bool = True, **fields: Unpack[Fields]
     ) -> Thread:
-        """The thread with this id or fingerprint; with `create`, made with `fields` if missing.
+        """The thread with this id or fingerprint. `create` makes a missing one from `fields`.
 
-        `check=False` saves the call, and takes `id` on trust.
+        `check=False` skips the call to the daemon, and assumes that `id` exists.
         """
         if not id:
             raise InvalidInput("the thread's id cannot be empty; create() makes one up")
@@ -141,7 +141,7 @@ class Client(Scope, Operations, Closing):
         request_id: str | None = None,
         **fields: Unpack[Fields],
     ) -> Thread:
-        """The oldest thread with this metadata pair; with `create`, racing callers get one."""
+        """The oldest thread with this metadata pair. With `create`, racing callers share it."""
         request = build(
             v1.GetByRequest,
             request_id=request_id,
@@ -234,10 +234,10 @@ class Client(Scope, Operations, Closing):
             raise InvalidInput(f"{type(request).__name__} has many replies; use stream()")
         if isinstance(request, v1.PutArtifactRequest):
             return self._connection.upload(request, memoryview(b""))
-        return self._connection.call(request, self._connection.patience(timeout))
+        return self._connection.call(request, self._connection.deadline(timeout))
 
     def stream(self, request: Message, *, timeout: float | None = None) -> Stream[Any]:
-        """Send any request of `threadd.v1` that has many replies. `timeout` is for each."""
+        """Send any streaming request of `threadd.v1`. `timeout` applies to each reply."""
         if not method_for(request).server_streaming:
             raise InvalidInput(f"{type(request).__name__} has one reply; use call()")
         if timeout is None and isinstance(request, v1.WatchRequest | v1.WatchAllRequest):

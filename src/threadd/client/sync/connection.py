@@ -1,5 +1,5 @@
 # Generated from ../aio/connection.py by `make generate`.
-"""Calls with deadlines and retries, to a daemon that is started or revived when it may be."""
+"""Makes calls with deadlines, retries and failover, and starts the local daemon if needed."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar
@@ -8,9 +8,9 @@ from google.protobuf.message import Message
 
 from threadd import v1
 from threadd.client.launch import Starter
-from threadd.client.methods import identified, with_request_id
+from threadd.client.methods import note_request_id, with_request_ids
 from threadd.client.sync import runtime
-from threadd.client.transport import Patience, Target
+from threadd.client.transport import Deadline, Target
 from threadd.common.errors import InvalidInput, Reason, Unavailable
 from threadd.common.home import Home
 from threadd.common.limits import PAGE_BYTES
@@ -43,7 +43,7 @@ class Connection:
         self.timeout = timeout
         self.retry_for = retry_for
         self.closed = False
-        # Leases and drafts, whose background work must end with the connection.
+        # The open leases and drafts, whose background work must end with the connection.
         self.dependents: set[Closing] = set()
         self._channels = [runtime.Channel(target) for target in targets]
         self._current = 0
@@ -59,12 +59,12 @@ class Connection:
     def open(self) -> None:
         """Find a daemon that serves. The local one is started if need be."""
         if self.target.home:
-            return self._start(self.target.home, Patience(self.timeout, self.timeout))
+            return self._start(self.target.home, Deadline(self.timeout, self.timeout))
         failures = []
         for index in range(len(self.targets)):
             self._current = index
             try:
-                return self._greet(Patience(self.timeout / len(self.targets), 0))
+                return self._ping(Deadline(self.timeout / len(self.targets), 0))
             except Unavailable as error:
                 failures.append(str(error))
         raise Unavailable("; ".join(failures))
@@ -76,21 +76,21 @@ class Connection:
         for channel in self._channels:
             channel.close()
 
-    def patience(self, timeout: float | None = None, retry_for: float | None = None) -> Patience:
-        return Patience(
+    def deadline(self, timeout: float | None = None, retry_for: float | None = None) -> Deadline:
+        return Deadline(
             self.timeout if timeout is None else timeout,
             self.retry_for if retry_for is None else retry_for,
         )
 
-    def call(self, request: Message, patience: Patience | None = None) -> Any:
-        request = identified(request)
+    def call(self, request: Message, deadline: Deadline | None = None) -> Any:
+        request = with_request_ids(request)
         try:
-            return self.retry(lambda left: self.channel.call(request, left), patience)
+            return self.retry(lambda left: self.channel.call(request, left), deadline)
         except Unavailable as error:
-            raise with_request_id(error, request) from None
+            raise note_request_id(error, request) from None
 
     def upload(self, header: v1.PutArtifactRequest, data: memoryview) -> Any:
-        header = identified(header)
+        header = with_request_ids(header)
 
         def requests() -> Iterator[Message]:
             yield header
@@ -100,47 +100,47 @@ class Connection:
         try:
             return self.retry(lambda left: self.channel.upload(type(header), requests, left))
         except Unavailable as error:
-            raise with_request_id(error, header) from None
+            raise note_request_id(error, header) from None
 
-    def retry(self, attempt: Callable[[float | None], T], patience: Patience | None = None) -> T:
+    def retry(self, attempt: Callable[[float | None], T], deadline: Deadline | None = None) -> T:
         """Repeat `attempt`, which is told the seconds left, while the daemon is unavailable."""
-        patience = patience or self.patience()
+        deadline = deadline or self.deadline()
         while True:
             try:
-                return attempt(patience.left)
+                return attempt(deadline.left)
             except Unavailable as error:
-                self.pass_over(error)
-                pause = patience.pause()
+                self.fail_over(error)
+                pause = deadline.pause()
                 if pause is None or self.closed or error.reason == Reason.DISK_FULL:
                     raise
-            # One that was stopped on purpose stays stopped.
+            # Restart the local daemon only after a crash, never after a deliberate stop.
             if (home := self.target.home) and home.crashed():
-                self._start(home, patience)
+                self._start(home, deadline)
             else:
                 runtime.sleep(pause)
 
-    def pass_over(self, error: Unavailable) -> None:
-        """Turn to the next daemon, unless a call that met the same failure has done so."""
+    def fail_over(self, error: Unavailable) -> None:
+        """Switch to the next daemon, unless another call that met this failure already has."""
         current = self._current
         if error.metadata.get("address") == self.targets[current].address:
             self._current = (current + 1) % len(self.targets)
 
-    def _start(self, home: Home, patience: Patience) -> None:
+    def _start(self, home: Home, deadline: Deadline) -> None:
         with Starter(home) as starter:
-            while patience.left != 0:
+            while deadline.left != 0:
                 if starter.step():
                     try:
-                        return self._greet(patience)
+                        return self._ping(deadline)
                     except Unavailable:
                         if self.closed:
                             raise
                 runtime.sleep(_START_POLL_SECONDS)
         raise Unavailable(f"the daemon did not serve within the timeout; see {home.log}")
 
-    def _greet(self, patience: Patience) -> None:
+    def _ping(self, deadline: Deadline) -> None:
         """Raise unless the daemon serves this client."""
         try:
-            reply = self.channel.call(v1.PingRequest(), patience.left)
+            reply = self.channel.call(v1.PingRequest(), deadline.left)
         except Unavailable as error:
             if error.reason != Reason.OVERLOADED:
                 raise

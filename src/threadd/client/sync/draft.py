@@ -9,7 +9,7 @@ from threadd import v1
 from threadd.client.methods import copy_of
 from threadd.client.sync import runtime
 from threadd.client.sync.connection import Closing, Connection
-from threadd.client.transport import Patience
+from threadd.client.transport import Deadline
 from threadd.common.errors import Error, InvalidInput, Unavailable
 from threadd.common.jsontext import well_formed
 
@@ -17,16 +17,16 @@ _HEARTBEATS_PER_TIMEOUT = 3
 
 
 class Draft(Closing):
-    """A reply in the making. Appending an assistant turn ends it; closing abandons it.
+    """A reply that is being generated. Appending an assistant turn ends it; closing abandons it.
 
-    Fragments are best effort: while the daemon is down they wait, and nothing is raised.
+    Delivery is best effort: while the daemon is down, fragments wait and nothing is raised.
     """
 
     def __init__(
         self,
         connection: Connection,
         header: v1.PublishRequest,
-        send: Callable[[Any, Patience], Any],
+        send: Callable[[Any, Deadline], Any],
     ) -> None:
         self.id = header.draft_id
         self._connection = connection
@@ -48,7 +48,7 @@ class Draft(Closing):
         self.publish(v1.Delta(reasoning=well_formed(text)))
 
     def tool_call(self, id: str, name: str = "", arguments: str = "") -> None:
-        """More of the tool call with this id."""
+        """Add a fragment to the tool call with this id."""
         call = v1.ToolCall(id=id, name=name, arguments=well_formed(arguments))
         self.publish(v1.Delta(tool_call=call))
 
@@ -62,12 +62,12 @@ class Draft(Closing):
             request.offset = self._published
             request.deltas.extend([*self._deltas[self._published :], *deltas])
             try:
-                reply = self._send(request, self._connection.patience(retry_for=0))
+                reply = self._send(request, self._connection.deadline(retry_for=0))
                 self._published = len(self._deltas) + len(deltas)
                 timeout = reply.timeout.ToTimedelta().total_seconds()
                 self._interval = timeout / _HEARTBEATS_PER_TIMEOUT
             except Unavailable:
-                self._published = 0  # a restarted daemon has forgotten them all
+                self._published = 0  # resend every delta, since a restarted daemon has lost them
             self._deltas += deltas
             self._heartbeat = self._heartbeat or runtime.Background(self._interval, self._beat)
 
@@ -80,11 +80,11 @@ class Draft(Closing):
             request = copy_of(self._header)
             request.abandon = True
             with suppress(Error):  # the daemon drops a silent draft anyway
-                self._send(request, self._connection.patience(retry_for=0))
+                self._send(request, self._connection.deadline(retry_for=0))
 
     def _beat(self) -> float | None:
         try:
             self.publish()
         except Error:
-            return None  # the publisher's next fragment meets the same error
+            return None  # stop quietly, since the caller's next fragment will raise this error
         return self._interval

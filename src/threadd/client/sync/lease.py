@@ -12,11 +12,11 @@ from typing import Any, Self
 from threadd import v1
 from threadd.client.sync import runtime
 from threadd.client.sync.connection import Closing, Connection
-from threadd.client.transport import Patience
+from threadd.client.transport import Deadline
 from threadd.common.errors import Error, LeaseLost, Locked, NotFound, Unavailable, quoted
 
 _RENEWALS_PER_TTL = 3
-# A lease that cannot be given up lapses, so it is not worth a long wait.
+# An unreleased lease expires by itself, so Unlock is not worth a long wait.
 _UNLOCK_RETRY_SECONDS = 2
 
 log = logging.getLogger("threadd")
@@ -55,12 +55,12 @@ class Lease(Closing):
         wait: float,
         on_lost: Callable[[], object] | None,
     ) -> Self:
-        patience = Patience(wait, math.inf)
+        deadline = Deadline(wait, math.inf)
         while True:
             try:
                 reply = connection.call(request)
             except Locked:
-                if (pause := patience.pause()) is None:
+                if (pause := deadline.pause()) is None:
                     raise
                 runtime.sleep(pause)
             else:
@@ -71,7 +71,7 @@ class Lease(Closing):
         return self.proto.expires_at.ToDatetime(UTC)
 
     def release(self) -> None:
-        """Give it up. If the daemon is out of reach, it lapses instead."""
+        """Release the lease. If the daemon cannot be reached, the lease expires instead."""
         with self._ending:
             if self.released:
                 return
@@ -82,18 +82,18 @@ class Lease(Closing):
         request = v1.UnlockRequest(thread_id=self._thread_id, lease_token=self.token)
         retry_for = min(self._connection.retry_for, _UNLOCK_RETRY_SECONDS)
         with suppress(Unavailable, NotFound):
-            self._connection.call(request, self._connection.patience(retry_for=retry_for))
+            self._connection.call(request, self._connection.deadline(retry_for=retry_for))
 
     def close(self) -> None:
         self.release()
 
-    def _send(self, request: Any, patience: Patience | None = None) -> Any:
+    def _send(self, request: Any, deadline: Deadline | None = None) -> Any:
         """Make a write under this lease."""
         if self.lost:
             raise LeaseLost(f"the lease on {quoted(self._thread_id)} was lost; lock it again")
         request.lease_token = self.token
         try:
-            return self._connection.call(request, patience)
+            return self._connection.call(request, deadline)
         except LeaseLost:
             self._lose()
             raise
@@ -101,11 +101,11 @@ class Lease(Closing):
     def _renew(self) -> float | None:
         interval = self._ttl / _RENEWALS_PER_TTL
         asked = time.monotonic()
-        # After a pause of this process, the daemon still gets time for one answer.
+        # Allow at least one interval for the reply, even if this process was paused past the ttl.
         timeout = max(self._confirmed + self._ttl - asked, interval)
         request = v1.RenewRequest(thread_id=self._thread_id)
         try:
-            self.proto = (self._send(request, Patience(timeout, timeout))).lease
+            self.proto = (self._send(request, Deadline(timeout, timeout))).lease
         except Error as error:
             if isinstance(error, Unavailable) and time.monotonic() < self._confirmed + self._ttl:
                 return interval / _RENEWALS_PER_TTL

@@ -1,4 +1,4 @@
-"""What blocking code does in its own way. `threadd.client.aio.runtime` is its counterpart."""
+"""The blocking half of what cannot be generated. `client.aio.runtime` is the asyncio half."""
 
 import threading
 from abc import abstractmethod
@@ -67,14 +67,14 @@ class Replies:
     def read(self, timeout: float | None) -> Any:
         """The next reply, or None after the last. TimeoutError ends the call."""
         # gRPC's own deadline would also count the time that the caller spends on each page.
-        alarm = None if timeout is None else Background(timeout, self._time_out)
+        timer = None if timeout is None else Background(timeout, self._time_out)
         try:
             return next(self._call, None)
         except grpc.RpcError as error:
             raise TimeoutError if self._timed_out else self._target.error(error) from None
         finally:
-            if alarm:
-                alarm.stop()
+            if timer:
+                timer.stop()
 
     def cancel(self) -> None:
         self._call.cancel()

@@ -1,5 +1,5 @@
 # Generated from ../aio/scope.py by `make generate`.
-"""What a thread, a user, an app and a namespace all own."""
+"""Scope: access to the state, records and artifacts of a thread, user, app or namespace."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ class Scope:
         short_code: str | None = None,
         request_id: str | None = None,
     ) -> Artifact:
-        """Store a file, and refer to it. With `opaque`, its content is not checked.
+        """Store a file, and add a reference to it. With `opaque`, its content is not checked.
 
         `short_code` is for importers.
         """
@@ -81,7 +81,7 @@ class Scope:
     def artifact_info(
         self, id: str | None = None, *, name: str | None = None, short_code: str | None = None
     ) -> Artifact:
-        """What `get_artifact` would fetch."""
+        """Describe the artifact that `get_artifact` would fetch."""
         request = self._artifact_request(id, name, short_code)
         with Stream(self._connection, request, lambda page: [page.artifact]) as pages:
             return Artifact(next(pages))

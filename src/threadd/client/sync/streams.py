@@ -1,5 +1,5 @@
 # Generated from ../aio/streams.py by `make generate`.
-"""Streaming calls that resume by themselves."""
+"""Iterators over paged and streaming calls, which resume after a broken connection."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -12,7 +12,7 @@ from threadd.client.methods import copy_of, method_for
 from threadd.client.results import ThreadInfo
 from threadd.client.sync import runtime
 from threadd.client.sync.connection import Closing, Connection
-from threadd.client.transport import Patience
+from threadd.client.transport import Deadline
 from threadd.client.turns import Turn
 from threadd.common.errors import Unavailable
 
@@ -25,18 +25,18 @@ class Pages:
     def __init__(self, connection: Connection, request: Message) -> None:
         self.connection = connection
         self.attempts = 0
-        # Where the latest attempt went.
+        # The daemon to which the latest attempt went.
         self.target = connection.target
         self._request: Any = copy_of(request)
         self._replies: runtime.Replies | None = None
         self._resumable = True
         self._ended = False
 
-    def next(self, patience: Patience) -> Any:
+    def next(self, deadline: Deadline) -> Any:
         """The next page, or None after the last. TimeoutError if the daemon stays silent."""
         if self._resumable:
-            return self.connection.retry(self._read, patience)
-        return self._read(patience.left)
+            return self.connection.retry(self._read, deadline)
+        return self._read(deadline.left)
 
     def close(self) -> None:
         self._ended = True
@@ -50,7 +50,7 @@ class Pages:
             self.target = self.connection.target
             self._replies = self.connection.channel.stream(self._request)
             self.attempts += 1
-            if self._ended:  # closed meanwhile, from another thread
+            if self._ended:  # another thread closed the stream meanwhile
                 self._replies.cancel()
         try:
             page = self._replies.read(timeout)
@@ -82,13 +82,13 @@ class Pages:
             self._resumable = False
 
 
-class Calls(Pages):
-    """The pages of a call that returns one at a time."""
+class UnaryPages(Pages):
+    """The pages of a unary call, which is repeated for each page."""
 
-    def next(self, patience: Patience) -> Any:
+    def next(self, deadline: Deadline) -> Any:
         if self._ended:
             return None
-        page = self.connection.call(self._request, patience)
+        page = self.connection.call(self._request, deadline)
         self._advance(page)
         return page
 
@@ -103,7 +103,7 @@ class Stream(Closing, Generic[T]):
         unpack: Callable[[Any], Iterable[T]],
         timeout: float | None = None,
     ) -> None:
-        pages = Pages if method_for(request).server_streaming else Calls
+        pages = Pages if method_for(request).server_streaming else UnaryPages
         self._pages = pages(connection, request)
         self._unpack = unpack
         self._timeout = timeout
@@ -142,11 +142,11 @@ class Stream(Closing, Generic[T]):
     def _fetch(self) -> bool:
         connection = self._pages.connection
         try:
-            return self._keep(self._pages.next(connection.patience(self._timeout)))
+            return self._keep(self._pages.next(connection.deadline(self._timeout)))
         except TimeoutError:
-            silence = self._pages.target.silence()
-            connection.pass_over(silence)
-            raise silence from None
+            error = self._pages.target.timeout_error()
+            connection.fail_over(error)
+            raise error from None
 
     def _keep(self, page: Any) -> bool:
         if page is not None:
@@ -189,5 +189,5 @@ class Listing(Stream[ThreadInfo]):
 
     @property
     def resume_token(self) -> str:
-        """Once all are read, continues past the limit. Empty if the matches have run out."""
+        """The token that continues a fully read listing past its limit; empty at the end."""
         return str(self._latest.resume_token)

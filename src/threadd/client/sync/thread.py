@@ -29,7 +29,7 @@ from threadd.client.sync.lease import Lease
 from threadd.client.sync.scope import Scope
 from threadd.client.sync.streams import Stream, Turns
 from threadd.client.sync.watch import Watch
-from threadd.client.transport import Patience
+from threadd.client.transport import Deadline
 from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turn_of
 
 
@@ -100,7 +100,7 @@ class Thread(Scope):
         updated_at: datetime | None = None,
         request_id: str | None = None,
     ) -> Appended:
-        """Add messages in `format`, or Turns, all together; with `keep`, after truncating."""
+        """Append Turns, or messages in `format`, atomically. With `keep`, truncate first."""
         request = build(
             v1.AppendRequest,
             request_id=request_id,
@@ -123,7 +123,8 @@ class Thread(Scope):
         view: TurnView = "both",
     ) -> Turns:
         """The turns from `start` to `end`, both included, or the `last` few of those."""
-        if end == 0:  # which the API would take for the end of the thread
+        # The API reads an end of 0 as the end of the thread, so ask for no turns instead.
+        if end == 0:
             last = 0
         request = build(
             v1.ReadRequest,
@@ -193,8 +194,8 @@ class Thread(Scope):
             ttl=ttl,
             preempt=preempt,
         )
-        patience = math.inf if wait is True else seconds(wait)
-        self._lease = lease = Lease._acquire(self._connection, request, patience, on_lost)
+        limit = math.inf if wait is True else seconds(wait)
+        self._lease = lease = Lease._acquire(self._connection, request, limit, on_lost)
         return lease
 
     def watch(
@@ -245,7 +246,7 @@ class Thread(Scope):
         return Thread(self._connection, reply.thread.id, created=True)
 
     def lineage(self) -> list[Relative]:
-        """Its source, that one's source, and so on to the root."""
+        """The thread's ancestors, from the one it was forked from up to the root."""
         request = v1.LineageRequest(thread_id=self.id)
         ancestors: list[Relative] = []
         while True:
@@ -256,18 +257,18 @@ class Thread(Scope):
             request.resume_token = page.resume_token
 
     def tree(self) -> Stream[Relative]:
-        """Its whole family from the root, depth first."""
+        """Every thread that shares this one's root, depth first from the root."""
         request = v1.TreeRequest(thread_id=self.id)
         family = Stream(self._connection, request, lambda page: map(Relative, page.relatives))
         return family._open()
 
     def diff(self, other: "Thread | str") -> Diff:
-        """Where this thread, the left, parts from the other."""
+        """Compare this thread, as the left side, with another."""
         right = other.id if isinstance(other, Thread) else other
         request = build(v1.DiffRequest, left_id=self.id, right_id=right)
         return Diff(self._connection.call(request))
 
-    def _write(self, request: Any, patience: Patience | None = None) -> Any:
+    def _write(self, request: Any, deadline: Deadline | None = None) -> Any:
         if lease := self.lease:
-            return lease._send(request, patience)
-        return self._connection.call(request, patience)
+            return lease._send(request, deadline)
+        return self._connection.call(request, deadline)

@@ -1,4 +1,5 @@
-"""Calls about the whole store, in all namespaces."""
+# Generated from ../aio/admin.py by `make generate`.
+"""The client's calls that cover the whole store: verify, backup and compact."""
 
 import os
 from collections.abc import Callable
@@ -7,62 +8,62 @@ from typing import Any
 from google.protobuf.message import Message
 
 from threadd import v1
-from threadd.client.aio import runtime
-from threadd.client.aio.connection import Connection
-from threadd.client.aio.streams import Stream
 from threadd.client.results import Problems
+from threadd.client.sync import runtime
+from threadd.client.sync.connection import Connection
+from threadd.client.sync.streams import Stream
 from threadd.common.atomic import NewFile
 from threadd.common.errors import Reason, failure
 
 OnProgress = Callable[[v1.Progress], object] | None
 
 
-class Operations:
-    """Each takes as long as it needs: the client's timeout is only for a daemon's silence."""
+class Admin:
+    """These calls may run for any time. The timeout only limits the wait for each reply."""
 
     _connection: Connection
 
-    async def verify(self, *, on_progress: OnProgress = None) -> Problems:
-        """Check every invariant and checksum, and list what is damaged: nothing, if all is well."""
+    def verify(self, *, on_progress: OnProgress = None) -> Problems:
+        """Check every invariant and checksum, and list what is damaged."""
         problems = Problems()
-        async with await self._pages(v1.VerifyRequest(), on_progress) as pages:
-            async for page in pages:
+        with self._pages(v1.VerifyRequest(), on_progress) as pages:
+            for page in pages:
                 problems += page.problems
                 problems.verified = page.verified
         return problems
 
-    async def backup(
+    def backup(
         self, path: str | os.PathLike[str], *, on_progress: OnProgress = None
     ) -> v1.BackedUp:
         """Save the store as it is at one moment, for `threadd restore`. `path` is replaced."""
         summary = v1.BackedUp()
         with NewFile(path) as file:
-            async with await self._pages(v1.BackupRequest(), on_progress) as pages:
-                async for page in pages:
-                    await runtime.in_thread(file.write, page.data)
+            with self._pages(v1.BackupRequest(), on_progress) as pages:
+                for page in pages:
+                    runtime.in_thread(file.write, page.data)
                     summary = page.backed_up
             if not summary.damaged_artifacts:
-                await runtime.in_thread(file.keep, file.path)
+                runtime.in_thread(file.keep, file.path)
                 return summary
-            # It must not take the place of an earlier backup, which may have what it lacks.
+            # An incomplete backup must not replace an earlier one, which may hold the lost files.
             aside = file.path.with_name(file.path.name + ".incomplete")
-            await runtime.in_thread(file.keep, aside)
+            runtime.in_thread(file.keep, aside)
         raise failure(
             Reason.DAMAGED,
             f"the store has damaged artifacts ({summary.damaged_artifacts:,}), which"
             f" `threadd verify` names; all else is saved in {aside}",
         )
 
-    async def compact(self, *, on_progress: OnProgress = None) -> v1.Compacted:
+    def compact(self, *, on_progress: OnProgress = None) -> v1.Compacted:
         """Give back unused space, and erase from the store's files all that was deleted."""
-        async with await self._pages(v1.CompactRequest(), on_progress) as pages:
-            compacted: v1.Compacted = (await pages.all())[-1].compacted
+        with self._pages(v1.CompactRequest(), on_progress) as pages:
+            compacted: v1.Compacted = (pages.all())[-1].compacted
         return compacted
 
-    async def _pages(self, request: Message, on_progress: OnProgress) -> Stream[Any]:
+    def _pages(self, request: Message, on_progress: OnProgress) -> Stream[Any]:
         def noted(page: Any) -> list[Any]:
             if on_progress and page.HasField("progress"):
                 on_progress(page.progress)
             return [page]
 
-        return await Stream(self._connection, request, noted)._open()
+        return Stream(self._connection, request, noted)._open()
