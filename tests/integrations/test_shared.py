@@ -14,7 +14,7 @@ def environment(monkeypatch, daemon, namespace):
 
 @pytest.mark.parametrize("module", ["absent_framework", "absent_framework.inner", "json.absent"])
 def test_a_missing_framework_names_its_extra(module):
-    with pytest.raises(ModuleNotFoundError, match=r"pip install 'threadd\[extra\]'"):
+    with pytest.raises(ModuleNotFoundError, match=r"pip install '\.\[extra\]'"):
         require(module, "extra")
 
 

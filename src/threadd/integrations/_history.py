@@ -1,4 +1,4 @@
-"""A framework's messages in a thread to which other programs may also write."""
+"""Reads a framework's messages from a thread to which other programs may also write."""
 
 import json
 from collections.abc import Collection
@@ -11,11 +11,11 @@ _JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 class Tail(NamedTuple):
-    """The end of a history, from one moment."""
+    """The last turns of a thread, and its head when they were read."""
 
     turns: list[v1.Turn]
     head: str
-    # Whether the framework would find nothing before these turns.
+    # True if no earlier turn would be shown to the framework.
     is_whole: bool
 
 
@@ -25,12 +25,12 @@ def json_bytes(value: Any) -> bytes:
 
 
 def composite(*names: str) -> str:
-    """The names joined by slashes, in a way that no other names are."""
+    """Join names with slashes, escaped so that different names never give the same id."""
     return "/".join(name.replace("%", "%25").replace("/", "%2F") for name in names)
 
 
 def prose(turn: v1.Turn) -> str:
-    """What was said in a turn: all that a framework is shown of another program's."""
+    """The text of a turn, which is all that a framework sees of another program's turn."""
     if turn.role in ("tool", "event"):
         return ""
     return "\n".join(part.text for part in turn.parts if part.text)

@@ -1,4 +1,4 @@
-"""What the adapters share: a way to the daemon, and the message for a missing extra."""
+"""The adapters' shared clients, and the error for a missing extra."""
 
 import asyncio
 import os
@@ -20,20 +20,19 @@ def require(module: str, extra: str) -> None:
     """Raise an error that names the extra, unless the framework's module is installed."""
     try:
         found = find_spec(module)
-    except ModuleNotFoundError:  # not even its parent
+    except ModuleNotFoundError:  # the parent package is missing too
         found = None
     if found is None:
-        raise ModuleNotFoundError(
-            f"this adapter needs {module}: pip install 'threadd[{extra}]'", name=module
-        )
+        remedy = f"run `pip install '.[{extra}]'` in threadd's source folder"
+        raise ModuleNotFoundError(f"this adapter needs {module}: {remedy}", name=module)
 
 
 class Clients:
-    """An adapter's clients, blocking and async, each opened when it is first needed.
+    """An adapter's blocking and async clients, each opened when it is first needed.
 
-    A given client serves its own kind of call, and lends its options to the other kind. The
-    clients opened here are shared by all adapters, so that an adapter costs nothing to make and
-    needs no closing, and so that concurrent writes go together.
+    A client that the caller gave serves its own kind of call, and the other kind is opened with its
+    options. All adapters share the clients opened here, so an adapter is cheap to make and needs no
+    closing, and concurrent writes can be batched.
     """
 
     def __init__(self, client: AnyClient | None = None) -> None:
@@ -59,7 +58,7 @@ class Clients:
         if isinstance(self._given, threadd.aio.Client):
             return self._given
         loop = asyncio.get_running_loop()
-        pool = _pools.get(loop) or await _Pool().serve(loop)
+        pool = _pools.get(loop) or await _Pool().attach(loop)
         return await pool.client(self._destination(), self._options)
 
     def _destination(self) -> Hashable:
@@ -73,15 +72,15 @@ class _Pool:
         self._clients: dict[Hashable, threadd.aio.Client] = {}
         self._opening = asyncio.Lock()
 
-    async def serve(self, loop: asyncio.AbstractEventLoop) -> "_Pool":
+    async def attach(self, loop: asyncio.AbstractEventLoop) -> "_Pool":
         for other in list(_pools):
-            if other.is_closed():  # by hand, with no shutdown
+            if other.is_closed():  # it was closed without running its shutdown hook
                 _pools.pop(other, None)
         _pools[loop] = self
-        if loop in _run_again:
+        if loop in _reused_loops:
             return self
-        # A loop has one hook for its shutdown: it closes the generators that began on it.
-        self._lifetime = self._live(loop)
+        # An event loop's only shutdown hook is that it closes its async generators.
+        self._lifetime = self._close_at_shutdown(loop)
         return await anext(self._lifetime)
 
     async def client(self, destination: Hashable, options: dict[str, Any]) -> threadd.aio.Client:
@@ -91,12 +90,12 @@ class _Pool:
                     self._clients[destination] = await threadd.aio.connect(**options)
         return self._clients[destination]
 
-    async def _live(self, loop: asyncio.AbstractEventLoop) -> AsyncIterator["_Pool"]:
+    async def _close_at_shutdown(self, loop: asyncio.AbstractEventLoop) -> AsyncIterator["_Pool"]:
         try:
             yield self
         finally:
             _pools.pop(loop, None)
-            _run_again.add(loop)
+            _reused_loops.add(loop)
             for client in list(self._clients.values()):
                 await client.close()
 
@@ -104,5 +103,6 @@ class _Pool:
 _opening = threading.Lock()
 _blocking: dict[Hashable, threadd.Client] = {}
 _pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
-# Loops that have shut down once. `Runner.run_sync` uses one again, whose clients may then stay.
-_run_again: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
+# Loops that have shut down once. `Runner.run_sync` reuses such a loop, so its new clients stay open
+# instead of waiting for a second shutdown.
+_reused_loops: WeakSet[asyncio.AbstractEventLoop] = WeakSet()

@@ -29,13 +29,13 @@ __all__ = ["ThreaddSession"]
 
 _TAG = "openai-agents"
 _ITEM = "openai-responses"
-# For what the SDK stores that is no Responses item, such as an encrypted envelope.
+# The format of anything else that the SDK stores, such as an encrypted envelope.
 _OTHER = "openai-agents"
 _FORMATS = (_ITEM, _OTHER)
 
 
 class ThreaddSession(SessionABC):
-    """The thread with the id `session_id`. The first item makes it, with `fields`."""
+    """Keeps a session in the thread `session_id`, which the first item creates from `fields`."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class ThreaddSession(SessionABC):
             return []
         return _items((await self._read(limit)).turns) if items is None else items
 
-    # Lets the Runner learn the limit through wrappers, and drop outputs whose calls it cut off.
+    # Through this alias the Runner learns the limit, and drops outputs whose calls were cut off.
     _windowed_get_items = get_items
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
@@ -85,7 +85,7 @@ class ThreaddSession(SessionABC):
     async def _get_compaction_snapshot(
         self, limit: int, *, prune_prefix: Callable[[TResponseInputItem], bool] | None = None
     ) -> _CompactionSnapshot | None:
-        """The hook of automatic compaction. A history has no gaps, so no prefix is pruned."""
+        """The SDK's hook for automatic compaction. Turns have no gaps, so no prefix is pruned."""
         if self._is_overridden():
             return None
         tail = await self._read(limit)
@@ -102,19 +102,19 @@ class ThreaddSession(SessionABC):
         return _CompactionSnapshot(_items(tail.turns), tail.is_whole, replace_suffix)
 
     async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
-        """The hook of manual compaction, which would otherwise clear and then add."""
+        """The SDK's hook for manual compaction, which would otherwise clear and then add."""
         if self._is_overridden():
             return False
         await self._append(items, keep=0)
         return True
 
     def _is_overridden(self) -> bool:
-        """Whether a subclass changes items on their way, which the hooks must not get around."""
+        """Whether a subclass transforms items, in which case the hooks must not bypass it."""
         kind, base = type(self), ThreaddSession
         return kind.add_items is not base.add_items or kind.get_items is not base.get_items
 
     async def _own_items(self, limit: int | None) -> list[TResponseInputItem] | None:
-        """None if others wrote to the thread. Each page is parsed while the next is made."""
+        """Parse each page as it arrives. Return None if another program wrote any turn."""
         request = v1.ReadRequest(thread_id=self.session_id, last=limit, view=v1.View.VIEW_NATIVE)
         items: list[TResponseInputItem] = []
         async with (await self._clients.aio()).stream(request) as pages:
@@ -141,7 +141,7 @@ class ThreaddSession(SessionABC):
         try:
             await self._send(request)
         except InvalidInput:
-            # The daemon parses each item anyway, so they are looked at here only once it objects.
+            # The daemon parses every item anyway, so parse them here only after it refuses one.
             others = [turn.native for turn in request.turns if not _is_item(turn.native.data)]
             if not others:
                 raise
@@ -190,7 +190,7 @@ def _items(turns: list[v1.Turn]) -> list[TResponseInputItem]:
 
 
 def _parsed(texts: Iterable[bytes]) -> list[TResponseInputItem]:
-    # As one array, which takes a fraction of the time.
+    # Parsing one array is several times faster than parsing each item.
     items: list[TResponseInputItem] = json.loads(b"[%b]" % b",".join(texts))
     return items
 

@@ -10,7 +10,7 @@ from google.genai import types
 from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.adk.files import File, Folder
 
-_USERS = "user:"
+_USER_PREFIX = "user:"
 
 
 class ThreaddArtifactService(BaseArtifactService):
@@ -97,8 +97,8 @@ class ThreaddArtifactService(BaseArtifactService):
     async def _file(
         self, app_name: str, user_id: str, session_id: str | None, filename: str
     ) -> File:
-        if session_id is None or filename.startswith(_USERS):
-            session_id, filename = None, _USERS + filename.removeprefix(_USERS)
+        if session_id is None or filename.startswith(_USER_PREFIX):
+            session_id, filename = None, _USER_PREFIX + filename.removeprefix(_USER_PREFIX)
         return File(await self._folder(app_name, user_id, session_id), filename)
 
     async def _folder(self, app_name: str, user_id: str, session_id: str | None) -> Folder:
@@ -113,7 +113,7 @@ class ThreaddArtifactService(BaseArtifactService):
 def _target(
     part: types.Part, app_name: str, user_id: str, session_id: str | None, hops_left: int
 ) -> artifact_util.ParsedArtifactUri | None:
-    """The artifact that the part refers to, if it is a reference. It must be within reach."""
+    """The artifact that a reference points to, if the part is one. ADK checks its scope."""
     if not (part.file_data and artifact_util.is_artifact_ref(part)):
         return None
     return artifact_util.resolve_artifact_reference(

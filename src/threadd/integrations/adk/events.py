@@ -39,9 +39,9 @@ def to_turn(event: Event) -> v1.Turn:
     state_delta = storable(event.actions.state_delta)
     actions = event.actions.model_copy(update={"state_delta": state_delta})
     record = to_json(event.model_copy(update={"actions": actions}))
-    turn = _readable(event, record)
+    turn = _parse(event, record)
     turn.native.format, turn.native.data = FORMAT, json_bytes(record)
-    # Different events may share an id. An equal one is a second delivery, and is skipped.
+    # Events may share an id, so the turn's id is a hash. A redelivered event is then skipped.
     turn.id = hashlib.sha256(turn.native.data).hexdigest()[:32]
     turn.author = jsontext.well_formed(event.author)
     turn.state_delta.update({key: jsontext.dumps(value) for key, value in state_delta.items()})
@@ -68,7 +68,7 @@ def seconds(time: Timestamp) -> float:
     return time.seconds + time.nanos / 1e9
 
 
-def _readable(event: Event, record: dict[str, Any]) -> v1.Turn:
+def _parse(event: Event, record: dict[str, Any]) -> v1.Turn:
     """The event's role, parts, model and usage. A summary or an error is an event with text."""
     content = record.get("content", {})
     summary = record["actions"].get("compaction", {}).get("compacted_content", {})

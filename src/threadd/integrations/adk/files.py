@@ -1,4 +1,4 @@
-"""A named file with versions: a record for each, and its bytes as an artifact of the user."""
+"""ADK's versioned files. Each version is a record, and its bytes are an artifact of the user."""
 
 import hashlib
 import json
@@ -21,12 +21,12 @@ from threadd.integrations.adk.events import to_json
 Json = dict[str, Any]
 
 _VERSIONS_PER_DELETE = 1000
-# A reference's name has room for 1 KiB.
+# An artifact's name is limited to 1 KiB, and a character may take four bytes.
 _NAME_CHARACTERS = 240
 
 
 class Folder:
-    """The files of a session, or without one, of its user. Neither needs a thread."""
+    """The files of a session, or of the user if `session_id` is None. No thread is needed."""
 
     def __init__(self, db: Client, app_name: str, user_id: str, session_id: str | None) -> None:
         self.db = db
@@ -40,7 +40,7 @@ class Folder:
 
 
 class File:
-    """Its entry holds its name and its number of versions, and every write expects it unchanged."""
+    """A file whose entry record holds its name and version count, and guards every write."""
 
     def __init__(self, folder: Folder, filename: str) -> None:
         self._folder = folder
@@ -77,7 +77,7 @@ class File:
         if "artifact" in stored:
             try:
                 content = await self._folder.owner.get_artifact(stored["artifact"]["id"])
-            except NotFound:  # deleted meanwhile
+            except NotFound:  # the file was deleted meanwhile
                 return None
             if part.inline_data and part.inline_data.data is not None:
                 part.inline_data.data = content
@@ -94,7 +94,7 @@ class File:
         return [self._about(json.loads(record.value)) async for record in records]
 
     async def delete(self) -> None:
-        """The newest versions go first, each in one commit with its bytes."""
+        """Delete the newest versions first, releasing their bytes in the same commit."""
         folder = self._folder
         scope = v1.Scope(user=v1.AppUser(app=folder.app_name, user=folder.user_id))
         while True:
@@ -102,10 +102,10 @@ class File:
             if not count:
                 return
             left = max(0, count - _VERSIONS_PER_DELETE)
-            going = self._records.scan(self._versions, start=self._key(left))
+            records = self._records.scan(self._versions, start=self._key(left))
             releases = [
                 v1.ReleaseArtifactRequest(scope=scope, **stored["artifact"])
-                async for record in going
+                async for record in records
                 if "artifact" in (stored := json.loads(record.value))
             ]
             versions = Change.delete_range(self._versions, start=self._key(left))
@@ -120,12 +120,12 @@ class File:
         owner = self._folder.owner
         try:
             artifact = await owner.put_artifact(content, name=name, media_type=mime_type)
-        except InvalidInput:  # it is not what it claims to be, which ADK allows
+        except InvalidInput:  # ADK allows content that does not match its media type
             artifact = await owner.put_artifact(content, name=name, opaque=True)
         return {"id": artifact.id, "name": name}
 
     async def _count(self) -> tuple[int, Mapping[str, int]]:
-        """The number of versions, and what a write must expect for that to hold still."""
+        """The number of versions, and the record version that a write must expect."""
         if (entry := await self._records.get(self._entry)) is None:
             return 0, {self._entry: 0}
         return json.loads(entry.value)["count"], {self._entry: entry.version}

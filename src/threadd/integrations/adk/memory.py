@@ -19,18 +19,18 @@ from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.adk.events import from_json, to_json
 
 _INDEX = "adk/memory/index"
-# Then the session's place in the index, and the event's in the session.
+# An event's key continues with its session's place in the index, then its own place.
 _EVENTS = "adk/memory/events/"
 _REMEMBERED = ("id", "invocation_id", "author", "timestamp", "content")
 
 
 @dataclass
 class _Index:
-    """What a user's memory holds besides events. Every write expects its version."""
+    """The index of a user's memory. Every write expects its version, which detects races."""
 
     records: Records
     version: int
-    # Oldest first, which decides between equally good matches.
+    # Sessions are kept oldest first, because that order breaks ties between matches.
     sessions: list[str | None]
     # Events that must not come back when their session is added again.
     deleted: set[str]
@@ -73,7 +73,7 @@ class ThreaddMemoryService(BaseMemoryService):
         self, *, app_name: str, user_id: str, query: str
     ) -> SearchMemoryResponse:
         ranking = InMemoryMemoryService()
-        for prefix, held in (await _held(await self._records(app_name, user_id))).items():
+        for prefix, held in (await _stored_events(await self._records(app_name, user_id))).items():
             events = [from_json(value) for value in held]
             await ranking.add_events_to_memory(
                 app_name=app_name, user_id=user_id, session_id=prefix, events=events
@@ -86,7 +86,7 @@ class ThreaddMemoryService(BaseMemoryService):
         records = await self._records(app_name, user_id)
         while memory_id:
             index, changes = await _Index.read(records), []
-            for prefix, held in (await _held(records)).items():
+            for prefix, held in (await _stored_events(records)).items():
                 events = [from_json(value) for value in held]
                 if any(event.id == memory_id and event.content for event in events):
                     index.deleted.add(memory_id)
@@ -106,14 +106,14 @@ async def _remember(
         if session_id not in index.sessions:
             index.sessions.append(session_id)
         prefix = f"{_EVENTS}{index.sessions.index(session_id):08x}/"
-        held = (await _held(records, prefix)).get(prefix, [])
+        held = (await _stored_events(records, prefix)).get(prefix, [])
         before = [] if is_whole else [from_json(value) for value in held]
         changes = _changes(prefix, held, _merge_events(before, events, index.deleted))
         with suppress(Conflict):
             return await index.commit(changes)
 
 
-async def _held(records: Records, prefix: str = _EVENTS) -> dict[str, list[bytes]]:
+async def _stored_events(records: Records, prefix: str = _EVENTS) -> dict[str, list[bytes]]:
     """The stored events, by the prefix of their session's keys."""
     found = await records.scan(prefix).all()
     sessions = groupby(found, lambda record: record.key.rpartition(b"/")[0].decode() + "/")
@@ -121,7 +121,7 @@ async def _held(records: Records, prefix: str = _EVENTS) -> dict[str, list[bytes
 
 
 def _changes(prefix: str, held: list[bytes], events: list[Event]) -> list[v1.RecordChange]:
-    """What turns a session's stored events into these. Those that are the same stay untouched."""
+    """The changes that replace a session's stored events, skipping those that are equal."""
     changes = [Change.delete_range(prefix, start=f"{prefix}{len(events):08x}")]
     for place, event in enumerate(events):
         record = to_json(Event(**{name: getattr(event, name) for name in _REMEMBERED}))

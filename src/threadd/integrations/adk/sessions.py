@@ -28,7 +28,7 @@ class ThreaddSessionService(BaseSessionService):
 
     def __init__(self, *, client: AnyClient | None = None) -> None:
         self._clients = Clients(client)
-        # By the identity of a Session, so that tasks which share one never make it stale.
+        # One lock for each Session object, so that tasks which share it never make it stale.
         self._appending: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     async def create_session(
@@ -66,7 +66,7 @@ class ThreaddSessionService(BaseSessionService):
         config = config or GetSessionConfig()
         recent, after = config.num_recent_events, config.after_timestamp
         try:
-            # The history first: if it grows before the state is read, the session is stale.
+            # Read the history before the state, so that a write in between makes the session stale.
             tail = await read_shown(db, thread.id, [FORMAT], recent if after is None else None)
             session = await _session(db, (await thread.info()).proto)
         except NotFound:
@@ -120,7 +120,7 @@ class ThreaddSessionService(BaseSessionService):
             session._storage_update_marker = reply.head
             length = reply.turn_count - reply.added
             for seq, event in zip(reply.seqs, events, strict=True):
-                if seq > length:  # or else it was delivered before
+                if seq > length:  # a lower seq means that the event was already stored
                     length = seq
                     await super().append_event(session, event)
                     session.last_update_time = event.timestamp
@@ -130,12 +130,12 @@ class ThreaddSessionService(BaseSessionService):
             await self._clients.aio(), session.app_name, session.user_id, session.id
         )
         if not (head := session._storage_update_marker):
-            # A session that was built by hand, or that went through JSON, has only its time.
+            # A session built by hand or from JSON has no head, so compare times instead.
             info = (await thread.info()).proto
             if info.turn_count and seconds(info.last_turn_at) > session.last_update_time:
                 raise _stale(session)
             head = info.head
-        # So that a caller who lost the answer and tries again does not conflict with itself.
+        # Derive the request id, so that a retry after a lost reply does not conflict with itself.
         attempt = hashlib.sha256(" ".join([head, *(turn.id for turn in turns)]).encode())
         appended = await thread.append(
             *turns, expected_head=head, skip_reused_ids=True, request_id=attempt.hexdigest()

@@ -1,4 +1,4 @@
-"""Appends to transcripts, beside imports and other processes that do the same."""
+"""Appends entries to transcripts, safely beside imports and other processes."""
 
 import asyncio
 from collections.abc import Iterator
@@ -16,32 +16,32 @@ from threadd.integrations._shared import Clients
 from threadd.integrations.claude_agent.keys import Key, key_of, locate
 from threadd.integrations.claude_agent.transcript import Transcript
 
-# The thread's record for `Transcript.delivered`, written with each append.
+# The key of the record that stores `Transcript.delivered`. Each append updates it.
 _DELIVERED = "claude-agent/delivered"
 _COMMIT_BYTES = 4 * MIB
 _TRANSCRIPTS_KEPT = 256
 _RACES = (Reason.HEAD_MOVED, Reason.VERSION_MOVED, Reason.RECORD_MISMATCH, Reason.THREAD_EXISTS)
 
 
-class Mirror:
-    """Remembers the transcripts that it last wrote, and reads one only if another writer has."""
+class Appender:
+    """Caches the transcripts that it last wrote, and rereads one only if another writer has."""
 
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
-        self._known: dict[Key, Transcript] = {}
+        self._cache: dict[Key, Transcript] = {}
         self._appending: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
     async def append(self, key: Key, entries: list[bytes]) -> None:
         """Store all that can be stored, and only then raise for an entry past the limits."""
         refusals: list[InvalidInput] = []
         async with self._appending.setdefault((asyncio.get_running_loop(), key), asyncio.Lock()):
-            for run in _runs(entries):
-                refusals += await self._store(await self._clients.aio(), key, run)
+            for chunk in _chunks(entries):
+                refusals += await self._store(await self._clients.aio(), key, chunk)
         if refusals:
             raise refusals[0]
 
     async def _store(self, db: Client, key: Key, entries: list[bytes]) -> list[InvalidInput]:
-        """An entry that the daemon refuses as a message is kept as an event."""
+        """Commit the entries, halving to isolate one that is refused. Store that as an event."""
         with suppress(InvalidInput):
             await self._commit(db, key, entries)
             return []
@@ -70,8 +70,8 @@ class Mirror:
     async def _attempt(self, db: Client, key: Key, entries: list[bytes], as_events: bool) -> None:
         thread_id, thread = await locate(db, key)
         records = (await db.thread(thread_id, check=False)).records
-        # It goes back only once the daemon has what is added to it.
-        transcript = self._known.pop(key, None)
+        # Take the transcript out of the cache, so that a failed commit leaves no stale copy.
+        transcript = self._cache.pop(key, None)
         delivered = None
         if thread is None:
             transcript = Transcript("", [])
@@ -89,7 +89,7 @@ class Mirror:
             source.fields.Clear()
         *_, appended = await db.batch(
             [
-                *await _settle(db, key, thread_id, thread, source),
+                *await _thread_writes(db, key, thread_id, thread, source),
                 records.request(
                     Change.put(_DELIVERED, b"%d" % transcript.delivered),
                     expected={_DELIVERED: delivered.version if delivered else 0},
@@ -99,17 +99,18 @@ class Mirror:
             atomic=True,
         )
         transcript.head = appended.head
-        self._known[key] = transcript
-        for oldest in list(self._known)[:-_TRANSCRIPTS_KEPT]:
-            self._known.pop(oldest, None)
+        self._cache[key] = transcript
+        for oldest in list(self._cache)[:-_TRANSCRIPTS_KEPT]:
+            self._cache.pop(oldest, None)
 
 
-async def _settle(
+async def _thread_writes(
     db: Client, key: Key, thread_id: str, thread: v1.Thread | None, source: Conversation
 ) -> list[Message]:
-    """The writes that leave the thread there, taken by the key, and with the source's fields.
+    """The writes that create or update the thread, claim it for the key, and set its fields.
 
-    Those follow the rule of an import, so that neither takes the other's title for a person's.
+    Fields change by the importer's rule, so that neither writer mistakes the other's title for one
+    that a person set.
     """
     if thread is None:
         fields = v1.ThreadFields(tags=[claude_code.NAME], metadata=key.metadata)
@@ -130,15 +131,15 @@ async def _settle(
     ]
 
 
-def _runs(entries: list[bytes]) -> Iterator[list[bytes]]:
-    """The entries in runs that each make one commit."""
-    run: list[bytes] = []
+def _chunks(entries: list[bytes]) -> Iterator[list[bytes]]:
+    """Split the entries into chunks that each fit one commit."""
+    chunk: list[bytes] = []
     size = 0
     for entry in entries:
-        if run and size + len(entry) > _COMMIT_BYTES:
-            yield run
-            run, size = [], 0
-        run.append(entry)
+        if chunk and size + len(entry) > _COMMIT_BYTES:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(entry)
         size += len(entry)
-    if run:
-        yield run
+    if chunk:
+        yield chunk

@@ -1,8 +1,8 @@
-"""Which thread holds a transcript.
+"""Maps the SDK's session keys to thread ids.
 
-`threadd import` knows no project, and names a thread after its session alone. So the first key to
-want that plain id takes it, imported or not, and says so in the thread's metadata. The same
-session under any other key gets a composite id.
+`threadd import` knows no project, so it names a thread after its session alone: the plain id. The
+first key to use that id claims it in the thread's metadata, whether or not the thread was imported.
+The same session under any other key gets a composite id.
 """
 
 import asyncio
@@ -50,7 +50,7 @@ class Key(NamedTuple):
 
 
 def key_of(thread: v1.Thread) -> Key | None:
-    """The key that has taken the thread. A fork inherits the metadata, but not the key."""
+    """The key that has claimed the thread. A fork inherits the metadata, but not the claim."""
     if PROJECT not in thread.metadata:
         return None
     key = Key(*(thread.metadata.get(name, "") for name in (PROJECT, SESSION, SUBPATH)))
@@ -75,4 +75,5 @@ async def _get(db: Client, thread_id: str) -> v1.Thread | None:
         thread: v1.Thread = (await db.call(v1.GetRequest(thread_id=thread_id))).thread
     except NotFound:
         return None
-    return thread if thread.id == thread_id else None  # or else it was found by its fingerprint
+    # Get also matches fingerprints, which do not count here.
+    return thread if thread.id == thread_id else None

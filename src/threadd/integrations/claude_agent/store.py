@@ -18,24 +18,24 @@ from threadd.aio import Client, Error, NotFound
 from threadd.integrations._history import json_bytes, read
 from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.claude_agent import keys
-from threadd.integrations.claude_agent.appender import Mirror
+from threadd.integrations.claude_agent.appender import Appender
 from threadd.integrations.claude_agent.keys import Key
 from threadd.integrations.claude_agent.transcript import entries_in
 
-# The thread's record with a head, and the SDK's summary of the history at that head.
+# The key of the record that caches the SDK's summary, with the head at which it was made.
 _SUMMARY = "claude-agent/summary"
 
 
 class ThreaddSessionStore(SessionStore):
-    """Mirrors transcripts into the threads that `threadd import` would make of their files."""
+    """Stores transcripts in the same threads that `threadd import` would make of their files."""
 
     def __init__(self, *, client: AnyClient | None = None) -> None:
         self._clients = Clients(client)
-        self._mirror = Mirror(self._clients)
+        self._appender = Appender(self._clients)
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         encoded = [json_bytes(entry) for entry in entries]
-        await self._mirror.append(Key.of(key), encoded)
+        await self._appender.append(Key.of(key), encoded)
 
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
         db = await self._clients.aio()
@@ -59,24 +59,24 @@ class ThreaddSessionStore(SessionStore):
     async def delete(self, key: SessionKey) -> None:
         db, own = await self._clients.aio(), Key.of(key)
         _, thread = await keys.locate(db, own)
-        going = [thread] if thread else []
+        threads = [thread] if thread else []
         if not own.subpath:
-            going += (await _subagents(db, own)).values()
-        if going:
-            await db.batch([v1.DeleteRequest(thread_id=each.id) for each in going], atomic=True)
+            threads += (await _subagents(db, own)).values()
+        if threads:
+            await db.batch([v1.DeleteRequest(thread_id=each.id) for each in threads], atomic=True)
 
     async def list_subkeys(self, key: SessionListSubkeysKey) -> list[str]:
         return list(await _subagents(await self._clients.aio(), Key.of(key)))
 
 
-async def _with(db: Client, metadata: dict[str, str]) -> list[v1.Thread]:
+async def _threads_with(db: Client, metadata: dict[str, str]) -> list[v1.Thread]:
     return [info.proto async for info in db.list(metadata=metadata, sort="created", ascending=True)]
 
 
 async def _sessions(db: Client, project: str) -> dict[str, v1.Thread]:
     return {
         key.session: thread
-        for thread in await _with(db, {keys.PROJECT: project})
+        for thread in await _threads_with(db, {keys.PROJECT: project})
         if (key := keys.key_of(thread)) and not key.subpath
     }
 
@@ -85,12 +85,12 @@ async def _subagents(db: Client, session: Key) -> dict[str, v1.Thread]:
     """The threads under a session, by subpath."""
     found = {
         key.subpath: thread
-        for thread in await _with(db, session.metadata)
+        for thread in await _threads_with(db, session.metadata)
         if (key := keys.key_of(thread)) and key.subpath
     }
-    # Those that were only imported go with the plain id.
+    # Imported subagents have no key. They belong to the session that holds the plain id.
     if (await keys.locate(db, session))[0] == session.plain_id:
-        for thread in await _with(db, {"parent_thread": session.session}):
+        for thread in await _threads_with(db, {"parent_thread": session.session}):
             subpath = thread.id.removeprefix(f"{session.session}/")
             if subpath != thread.id and keys.is_only_imported(thread):
                 found.setdefault(subpath, thread)
@@ -98,14 +98,14 @@ async def _subagents(db: Client, session: Key) -> dict[str, v1.Thread]:
 
 
 async def _summary(db: Client, key: SessionKey, thread: v1.Thread) -> SessionSummaryEntry:
-    """Folded when it is asked for, since imports and truncations change a transcript too."""
+    """Compute the summary on demand, since imports and truncations also change a transcript."""
     records = (await db.thread(thread.id, check=False)).records
     kept = await records.get(_SUMMARY)
     head, data = json.loads(kept.value) if kept else ("", {})
     if head != thread.head:
         tail = await read(db, thread.id)
         data = fold_session_summary(None, key, entries_in(tail.turns))["data"]
-        with suppress(Error):  # one who may only read can still list
+        with suppress(Error):  # a read-only token must still be able to list
             await records.put(_SUMMARY, json_bytes([tail.head, data]))
     return {"session_id": key["session_id"], "mtime": _mtime(thread), "data": data}
 

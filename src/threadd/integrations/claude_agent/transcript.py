@@ -1,4 +1,4 @@
-"""Entries as the turns that an import of the same transcript makes, so that none comes twice."""
+"""Converts entries to the same turns that an import makes, so that none is stored twice."""
 
 import json
 from collections import Counter, defaultdict
@@ -28,18 +28,18 @@ def entries_in(turns: Iterable[v1.Turn]) -> list[Any]:
 
 
 class Transcript:
-    """What must be known of a thread's turns to add the next, without their content."""
+    """An index of a thread's turns, with just enough to deduplicate and add the next entry."""
 
     def __init__(self, head: str, turns: Iterable[v1.Turn]) -> None:
         self.head = head
-        # The last turn that the SDK has delivered. Those after it came another way.
+        # The seq of the last turn that the SDK delivered. Later turns came from other writers.
         self.delivered = 0
         self._description = claude_code.Description()
         self._updated = 0
         self._length = 0
         self._seq_by_id: dict[str, int] = {}
         self._seq_by_uuid: dict[str, int] = {}
-        # For each reply, the tokens that its lines have counted.
+        # The tokens counted so far for each reply, whose lines all repeat its usage.
         self._counted: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for turn in turns:
             self._note(_record(turn.native.data) if _is_entry(turn) else {}, turn)
@@ -70,7 +70,7 @@ class Transcript:
         return Conversation(claude_code.NAME, [], fields=fields, updated=self._updated)
 
     def _derived_id(self, content: Json | str) -> str:
-        """Equal entries without a uuid all count, but an import may be ahead with this one."""
+        """Number equal entries in order, reusing a turn that an import stored ahead of the SDK."""
         digest, occurrence = values.digest(content), 1
         while 0 < self._seq_by_id.get(logs.derived_id(digest, occurrence), 0) <= self.delivered:
             occurrence += 1
@@ -112,7 +112,7 @@ def _time(record: Json) -> int:
 
 
 def _record(entry: bytes) -> Json:
-    """The entry as an import reads it. Of one that is not strict JSON, only the uuid counts."""
+    """Parse an entry as an import does. If it is not strict JSON, keep only its uuid."""
     try:
         return values.as_object(jsontext.loads(entry, "the entry"))
     except InvalidInput:

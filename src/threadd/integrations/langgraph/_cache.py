@@ -1,4 +1,4 @@
-"""What a saver remembers of threads. Each write has the daemon check what it relied on."""
+"""The saver's cache of threads. Each write has the daemon check that the cache was current."""
 
 import threading
 from collections import OrderedDict
@@ -6,54 +6,55 @@ from typing import Any, NamedTuple
 
 from threadd import v1
 from threadd.integrations.langgraph._edit import Edit
-from threadd.integrations.langgraph._nodes import Memory
-from threadd.integrations.langgraph._write_buffer import Pool
+from threadd.integrations.langgraph._nodes import NodeCache
+from threadd.integrations.langgraph._write_buffer import WriteBuffer
 
 _BUDGET_BYTES = 64 * 2**20
 _THREAD_BYTES = 2048
 
 
-class Front(NamedTuple):
+class Latest(NamedTuple):
     """The newest root checkpoint, and the turns that show it."""
 
     id: str
-    # Of the record that names it.
+    # The version of the LATEST record, which holds `id`.
     version: int
     head: str
-    # The mark of the last turn. Empty without turns, and None if the saver did not write it.
+    # The last turn's mark (see `_projection`): "" without turns, None if another program wrote it.
     mark: str | None
 
 
-class Known(Memory):
-    """What is true of a thread for as long as its epoch stays."""
+class CachedThread(NodeCache):
+    """What the saver knows of a thread. It is valid until the thread's EPOCH record changes."""
 
     def __init__(self, epoch: v1.Record) -> None:
         super().__init__()
         self.epoch = epoch
-        self.front: Front | None = None
-        # The version and key of the newest node. A restored backup may lack it in the same epoch.
+        self.latest: Latest | None = None
+        # The version and key of the newest node. Writes check it as well as the epoch, because a
+        # restored backup may have the same epoch and fewer nodes.
         self.newest = (0, b"")
         # A checkpoint's id, and the messages that its DeltaChannel was last found to hold.
         self.replayed: tuple[str, list[Any]] | None = None
-        self.pool = Pool[Edit]()
-        # The DeltaChannels. LangGraph saves no checkpoint until the writes to them are saved.
+        self.write_buffer = WriteBuffer[Edit]()
+        # The names of the thread's DeltaChannels.
         self.deltas: set[str] = set()
         self.size = _THREAD_BYTES
 
 
 class Cache:
-    """The threads that were used last. The one in use stays, whatever its size."""
+    """An LRU cache of threads. The most recent one stays, whatever its size."""
 
     def __init__(self) -> None:
-        self._threads: OrderedDict[str, Known] = OrderedDict()
+        self._threads: OrderedDict[str, CachedThread] = OrderedDict()
         self._sizes: dict[str, int] = {}
         self._total = 0
         self._lock = threading.Lock()
 
-    def get(self, thread_id: str) -> Known | None:
+    def get(self, thread_id: str) -> CachedThread | None:
         return self._threads.get(thread_id)
 
-    def keep(self, thread_id: str, known: Known) -> None:
+    def keep(self, thread_id: str, known: CachedThread) -> None:
         with self._lock:
             self._drop(thread_id)
             self._threads[thread_id] = known

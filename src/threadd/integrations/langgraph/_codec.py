@@ -1,4 +1,4 @@
-"""From values to nodes, and back."""
+"""Encodes values as the nodes that `_nodes` describes, and decodes them."""
 
 import hashlib
 import zlib
@@ -20,18 +20,18 @@ from threadd.integrations.langgraph._nodes import (
     RUN,
     WRAPPED,
     WRAPPERS,
-    Memory,
     Node,
+    NodeCache,
     Split,
+    from_image,
     image_of,
     items_of,
     message_images,
-    revive,
 )
 
-# A larger node gets a record of its own.
+# A node larger than this gets a record of its own.
 _INLINE_BYTES = 160
-# A larger list or dict is taken apart.
+# A list or dict larger than this is split into nodes.
 _WHOLE_BYTES = 512
 _USUAL_RUN, _LONGEST_RUN = 8, 64
 _JOINS = {kind.__name__: wrapper.join for kind, wrapper in WRAPPERS.items()}
@@ -40,8 +40,8 @@ _JOINS = {kind.__name__: wrapper.join for kind, wrapper in WRAPPERS.items()}
 class Encoder:
     """Makes the nodes of one write. Those that the thread lacks gather in `fresh`."""
 
-    def __init__(self, serde: SerializerProtocol, known: Memory, salt: bytes) -> None:
-        self.fresh = Memory()
+    def __init__(self, serde: SerializerProtocol, known: NodeCache, salt: bytes) -> None:
+        self.fresh = NodeCache()
         self._serde = serde
         self._known = known
         self._salt = salt
@@ -63,14 +63,14 @@ class Encoder:
         return [known(image) or self._digest(value, image) for value, image in pairs]
 
     def sequence(self, items: list[Any], kind: int = LIST) -> Node:
-        """Runs end where their content says, so an edit anywhere makes few new ones.
+        """Split items into runs at content-defined boundaries, so that an edit changes few runs.
 
-        The runs are a sequence in turn, and the items after the last of them stay loose.
+        The runs form a sequence in turn. Items after the last run stay in the node itself.
         """
         return self._join(self._split(items, Split([], [], [])), items, kind)
 
     def conversation(self, digests: list[bytes]) -> Node:
-        """A `sequence` that mostly begins as the last one did, and resumes from there."""
+        """Like `sequence`, but reuses the last conversation's runs if they are a prefix."""
         earlier = self._known.split
         if earlier is None or digests[: len(earlier.items)] != earlier.items:
             earlier = Split([], [], [])
@@ -114,14 +114,14 @@ class Encoder:
     def _parts(self, value: list[Any] | dict[Any, Any]) -> Node:
         if isinstance(value, list):
             return self.sequence([self.encode(item) for item in value])
-        # The serializer treats a tuple or a UUID in another way as a key than as a value.
+        # The serializer encodes a tuple or a UUID differently as a key, so such dicts stay whole.
         if {str, int}.issuperset(map(type, value)):
             return self.sequence([self.encode(part) for part in chain(*value.items())], DICT)
         return self._leaf(value)
 
     def _leaf(self, value: Any) -> Node:
         if isinstance(self._serde, EncryptedSerializer):
-            # Ciphertext differs each time, so it is addressed by what it hides.
+            # Ciphertext differs each time, so the digest is taken of the plaintext.
             digest = self._hash(ormsgpack.packb([LEAF, *self._serde.serde.dumps_typed(value)]))
             if digest not in self._known.nodes:
                 self.fresh.nodes[digest] = [LEAF, *self._serde.dumps_typed(value)]
@@ -143,10 +143,10 @@ class Encoder:
 
 
 class Decoder:
-    """Makes values that share nothing with earlier ones. KeyError if `nodes` lacks one."""
+    """Decodes nodes into fresh values. Raises KeyError if `nodes` lacks one."""
 
     def __init__(
-        self, serde: SerializerProtocol, known: Memory, nodes: Mapping[bytes, list[Any]]
+        self, serde: SerializerProtocol, known: NodeCache, nodes: Mapping[bytes, list[Any]]
     ) -> None:
         self._serde = serde
         self._known = known
@@ -155,7 +155,7 @@ class Decoder:
     def decode(self, node: Node) -> Any:
         if isinstance(node, bytes):
             seen = self._known.images.get(node)
-            return revive(*seen) if seen else self._stored(node)
+            return from_image(*seen) if seen else self._stored(node)
         kind = node[0]
         if kind == LEAF:
             return self._serde.loads_typed((node[1], node[2]))

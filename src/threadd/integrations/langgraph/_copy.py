@@ -17,7 +17,7 @@ from threadd import Conflict, Reason, v1
 from threadd.integrations.langgraph import _deltas as deltas
 from threadd.integrations.langgraph import _transcripts as transcripts
 from threadd.integrations.langgraph import _write as writing
-from threadd.integrations.langgraph._link import settled
+from threadd.integrations.langgraph._link import maybe_await
 from threadd.integrations.langgraph._read import config_of
 from threadd.integrations.langgraph._thread import Thread
 
@@ -30,7 +30,7 @@ class Source:
         self._blocking = blocking
 
     async def places(self, thread_id: str | None) -> dict[str, list[tuple[str, str]]]:
-        """The id and namespace of each thread's checkpoints. Their values may not fit in memory."""
+        """The id and namespace of each thread's checkpoints, without their large values."""
         config: RunnableConfig | None = None
         if thread_id is not None:
             config = {"configurable": {"thread_id": thread_id}}
@@ -46,7 +46,7 @@ class Source:
 
     async def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
         name = method if self._blocking else f"a{method}"
-        return await settled(getattr(self._saver, name)(*args, **kwargs))
+        return await maybe_await(getattr(self._saver, name)(*args, **kwargs))
 
 
 async def copy_thread(saver: Source, source: Thread, target: Thread) -> None:
@@ -78,7 +78,7 @@ async def _copy_checkpoint(
 ) -> None:
     config, checkpoint, metadata, parent_config, pending = saved
     inherited = {}
-    if orphaned and (channels := deltas.counted(metadata)):
+    if orphaned and (channels := deltas.channels_in(metadata)):
         inherited = await source.call("get_delta_channel_history", config=config, channels=channels)
     seeds = [history.get("seed") for history in inherited.values()]
     for value in (*checkpoint["channel_values"].values(), *seeds):
@@ -87,7 +87,7 @@ async def _copy_checkpoint(
             await _copy_transcript(transcript, writing.namespace_of(config), target)
     parent = parent_config or config_of(target.id, writing.namespace_of(config), "")
     await writing.put(target, parent, checkpoint, metadata, {}, inherited)
-    await writing.put_writes(target, config, _placed(pending or []))
+    await writing.put_writes(target, config, _with_task_paths(pending or []))
 
 
 async def _copy_transcript(transcript: _Transcript, namespace: str, target: Thread) -> None:
@@ -105,8 +105,10 @@ async def _copy_transcript(transcript: _Transcript, namespace: str, target: Thre
     await target.attempt(step, create=True)
 
 
-def _placed(pending: Sequence[tuple[str, str, Any]]) -> list[tuple[str, str, int, str, Any]]:
-    """Savers give no task's path, so each gets one that keeps the order."""
+def _with_task_paths(
+    pending: Sequence[tuple[str, str, Any]],
+) -> list[tuple[str, str, int, str, Any]]:
+    """Savers do not return a task's path, so make up paths that keep the order of the writes."""
     paths: dict[str, str] = {}
     counts: Counter[str] = Counter()
     placed = []

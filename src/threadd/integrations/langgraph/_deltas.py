@@ -13,7 +13,7 @@ from threadd.integrations.langgraph import _layout as layout
 from threadd.integrations.langgraph import _read as reading
 from threadd.integrations.langgraph import _transcripts as transcripts
 from threadd.integrations.langgraph._edit import Edit
-from threadd.integrations.langgraph._layout import Entry, Past, Row
+from threadd.integrations.langgraph._layout import Entry, History, Row
 from threadd.integrations.langgraph._nodes import Node
 from threadd.integrations.langgraph._thread import Thread
 
@@ -28,8 +28,8 @@ class Ancestors:
         self._namespace = namespace
         self._entries = {entry.row.id: entry for entry in entries}
 
-    async def trace(self, row: Row, channel: str) -> tuple[Past, list[Row]]:
-        """The channel's past at a checkpoint, and the checkpoints that it comes from."""
+    async def trace(self, row: Row, channel: str) -> tuple[History, list[Row]]:
+        """The channel's history at a checkpoint, and the checkpoints that it comes from."""
         writes: list[tuple[str, Node]] = []
         seed, path = None, {row.id: row}
         while seed is None:
@@ -42,11 +42,11 @@ class Ancestors:
             row = path[parent.row.id] = parent.row
             writes += ((w.task_id, w.value) for w in parent.writes[::-1] if w.channel == channel)
             seed = row.values.get(channel)
-        return Past(seed, writes[::-1]), list(path.values())
+        return History(seed, writes[::-1]), list(path.values())
 
     async def _get(self, id: str) -> Entry | None:
         if id not in self._entries:
-            end = layout.past(self._namespace, id)
+            end = layout.upper_bound(self._namespace, id)
             entries = await reading.page(self._thread, self._namespace, end, _PAGE_RECORDS)
             self._entries.update((entry.row.id, entry) for entry in entries)
         return self._entries.get(id)
@@ -68,8 +68,8 @@ async def histories(
     return await thread.attempt(step) or empty
 
 
-async def inheritance(thread: Thread, ancestors: Ancestors, row: Row) -> dict[str, Past]:
-    """What a checkpoint must keep of its ancestors if they go."""
+async def inheritance(thread: Thread, ancestors: Ancestors, row: Row) -> dict[str, History]:
+    """The channel histories that a checkpoint must keep when its ancestors are deleted."""
     kept = {}
     for channel in thread.checkpoint(row)["channel_versions"].keys() - row.values.keys():
         past, path = await ancestors.trace(row, channel)
@@ -77,20 +77,22 @@ async def inheritance(thread: Thread, ancestors: Ancestors, row: Row) -> dict[st
         if (
             past.seed is None
             or channel in (path[-1].inherited or {})
-            or any(channel in counted(m) for m in await thread.decode([r.metadata for r in path]))
+            or any(
+                channel in channels_in(m) for m in await thread.decode([r.metadata for r in path])
+            )
             or isinstance((await thread.decode([past.seed]))[0], _DeltaSnapshot)
         ):
             kept[channel] = past
     return kept
 
 
-def counted(metadata: Any) -> list[str]:
+def channels_in(metadata: Any) -> list[str]:
     """The DeltaChannels that a checkpoint's metadata names."""
     return list(metadata.get("counters_since_delta_snapshot") or ())
 
 
 async def messages(thread: Thread, edit: Edit, row: Row, channel: str) -> list[Any]:
-    """The channel as `add_messages` would have it. A saver cannot know the graph's own reducer."""
+    """Replay the channel with `add_messages`, since a saver cannot know the graph's reducer."""
     replayed = thread.known.replayed
     value: Any
     follows = replayed and replayed[0] == row.parent
@@ -107,7 +109,7 @@ async def messages(thread: Thread, edit: Edit, row: Row, channel: str) -> list[A
             value = [entry.value for entry in (await transcripts.read(thread, "", value)).entries]
     state = BinaryOperatorAggregate[Any](list, add_messages).from_checkpoint(value or [])
     for write in writes:
-        with suppress(ValueError, TypeError, KeyError, NotImplementedError):  # it is no message
+        with suppress(ValueError, TypeError, KeyError, NotImplementedError):  # skip non-messages
             state.update([write])
     result = list(value) if isinstance(value := state.get(), list) else []
     thread.known.replayed = row.id, result
@@ -115,7 +117,7 @@ async def messages(thread: Thread, edit: Edit, row: Row, channel: str) -> list[A
 
 
 async def _history(
-    thread: Thread, channel: str, past: Past, edit: Edit | None = None
+    thread: Thread, channel: str, past: History, edit: Edit | None = None
 ) -> DeltaChannelHistory:
     seeds = [] if past.seed is None else [past.seed]
     values = await thread.decode([*(value for _, value in past.writes), *seeds], edit)

@@ -13,13 +13,13 @@ class Edit:
         self.changes: list[v1.RecordChange] = []
         self.expected: dict[bytes, int] = {}
         self.append: v1.AppendRequest | None = None
-        # One that deletes nodes cannot take along others, which may refer to them.
+        # An edit that deletes nodes is never merged with others, which may refer to those nodes.
         self.deletes_nodes = False
 
     def put(self, key: bytes, value: Any, *, if_absent: bool = False) -> None:
         self.changes.append(Change.put(key, pack(value), if_absent=if_absent))
 
-    def take_along(self, other: "Edit") -> None:
+    def merge(self, other: "Edit") -> None:
         self.changes += other.changes
         self.encoder.fresh.nodes |= other.encoder.fresh.nodes
         self.encoder.fresh.digests |= other.encoder.fresh.digests

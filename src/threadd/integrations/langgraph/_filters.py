@@ -1,4 +1,4 @@
-"""What a store's `filter` and a namespace's conditions let through."""
+"""Evaluates the store's search filters and namespace conditions."""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ _OPERATORS = ("$eq", "$ne", *_ORDERS)
 
 
 def compiled(filter: Mapping[str, Any] | None) -> Callable[[Any], bool]:
-    """A test of values. A bad filter is refused here, even if there is nothing to test."""
+    """Compile a filter to a predicate. A bad filter fails here, even if the store is empty."""
     conditions = _conditions((), filter or {})
     return lambda value: all(_holds(_at(value, path), *rest) for path, *rest in conditions)
 
@@ -40,7 +40,7 @@ def _conditions(path: tuple[str, ...], filter: Mapping[str, Any]) -> list[Any]:
 
 
 def _as_stored(wanted: Any) -> Any:
-    """So that a tuple or a datetime equals what became of it in an item."""
+    """Pass a value through JSON, so that a tuple or a datetime equals its stored form."""
     return wanted if isinstance(wanted, int | float) else orjson.loads(orjson.dumps(wanted))
 
 
@@ -53,7 +53,7 @@ def _at(value: Any, path: tuple[str, ...]) -> Any:
 def _holds(value: Any, name: str, wanted: Any) -> bool:
     if name == "$eq":
         return bool(value == wanted)
-    if value is None:  # as in SQL, a missing field differs from nothing
+    if value is None:  # as with NULL in SQL, a missing field fails every other comparison
         return False
     if name == "$ne":
         return bool(value != wanted)

@@ -1,4 +1,4 @@
-"""The records of a LangGraph thread."""
+"""The keys and values of the records that the saver keeps in a thread."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -10,21 +10,22 @@ from threadd import InvalidInput, v1
 from threadd.integrations.langgraph._nodes import Node
 from threadd.integrations.langgraph._record_format import unpack
 
-CHECKPOINTS = b"lg/c"  # namespace, id, then \0, task, index: Write; or \1: Row
-NODES = b"lg/n"  # digest: a node
-RUNS = b"lg/r"  # digest of a run's id: nothing; the run may have checkpoints here
-TRANSCRIPTS = b"lg/t"  # namespace, digest of its id: Transcript
-# Put again whenever nodes are deleted. With an encrypting serializer, it holds the digests' salt.
+CHECKPOINTS = b"lg/c"  # + namespace, id, then \0, task, index -> Write; or \1 -> Row
+NODES = b"lg/n"  # + digest -> a node
+RUNS = b"lg/r"  # + digest of a run's id -> nothing; marks that the run wrote to this thread
+TRANSCRIPTS = b"lg/t"  # + namespace, digest of its id -> Transcript
+# EPOCH is rewritten whenever nodes are deleted, which invalidates caches. With an encrypting
+# serializer, it holds the salt of the digests.
 EPOCH = b"lg/E"
 # The id of the newest root checkpoint, whose messages the turns show.
 LATEST = b"lg/L"
-# Put by every write, so that pruning can tell that none came between.
+# Every write rewrites TOUCH, so that pruning can detect a concurrent write.
 TOUCH = b"lg/T"
 
-_WRITE, _ROW, _PAST = b"\0", b"\1", b"\2"
+_WRITE, _ROW, _END = b"\0", b"\1", b"\2"
 
 
-class Past(NamedTuple):
+class History(NamedTuple):
     """What a DeltaChannel is rebuilt from: a value, and the task and value of each later write."""
 
     seed: Node | None
@@ -39,8 +40,8 @@ class Row(NamedTuple):
     rest: tuple[str, bytes]
     metadata: Node
     values: dict[str, Node]
-    # Once its parent is deleted, the Past that its ancestors gave each channel.
-    inherited: dict[str, Past] | None = None
+    # The history of each DeltaChannel, copied here when the parent is deleted.
+    inherited: dict[str, History] | None = None
 
     @property
     def key(self) -> bytes:
@@ -62,7 +63,7 @@ class Write(NamedTuple):
 class Transcript(NamedTuple):
     # The transcript and seq that it was forked at.
     fork: list[Any] | None
-    # Lists with an item for each entry, those that it shares included.
+    # These two lists have an item for each entry, including those from before the fork.
     ids: Node
     values: Node
 
@@ -97,16 +98,16 @@ def checkpoint(namespace: str, id: str) -> bytes:
     return checkpoints(namespace) + id.encode()
 
 
-def past(namespace: str, id: str) -> bytes:
+def upper_bound(namespace: str, id: str) -> bytes:
     """A key above a checkpoint's records, and below those of any newer one."""
-    return checkpoint(namespace, id) + _PAST
+    return checkpoint(namespace, id) + _END
 
 
 def owner(key: bytes) -> bytes:
-    """What `checkpoint` gives for the checkpoint of this Row or Write."""
+    """The `checkpoint` key to which a Row's or Write's key belongs."""
     start = len(CHECKPOINTS) + (17 if key[len(CHECKPOINTS)] else 1)
     end = key.find(_WRITE, start)
-    return key[:end]  # without a mark of a write, all but the mark of a row
+    return key[:end]  # a Row's key has no _WRITE, so `end` is -1 and this drops _ROW
 
 
 def is_row(key: bytes) -> bool:
@@ -130,7 +131,7 @@ def transcript_in(record: v1.Record) -> Transcript:
 
 
 def entries(descending: Iterable[v1.Record]) -> list[Entry]:
-    """Writes may arrive before their checkpoint, and stay unseen until it does."""
+    """Group records by checkpoint, leaving out writes whose checkpoint has not yet arrived."""
     found: dict[bytes, Entry] = {}
     for record in descending:
         if is_row(record.key):

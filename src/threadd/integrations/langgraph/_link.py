@@ -1,6 +1,6 @@
-"""One way to the daemon for both kinds of client, so that the logic is written once, as async.
+"""One async interface over both kinds of client, so that the saver's logic is written once.
 
-Over a blocking client no coroutine ever suspends, and `finish` runs it without an event loop.
+With a blocking client no coroutine ever suspends, so `run_blocking` needs no event loop.
 """
 
 import inspect
@@ -15,7 +15,7 @@ from threadd.integrations._shared import AnyClient
 T = TypeVar("T")
 
 
-def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     try:
         coroutine.send(None)
     except StopIteration as done:
@@ -24,7 +24,7 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a blocking call tried to wait for an event loop")
 
 
-async def settled(result: Any) -> Any:
+async def maybe_await(result: Any) -> Any:
     return await result if inspect.isawaitable(result) else result
 
 
@@ -34,28 +34,28 @@ class Link:
         self.blocking = isinstance(client, Client)
 
     async def call(self, request: Message) -> Any:
-        return await settled(self._client.call(request))
+        return await maybe_await(self._client.call(request))
 
     async def commit(self, *requests: Message) -> list[Any]:
         """Make all the writes or none."""
         if len(requests) == 1:
             return [await self.call(requests[0])]
-        return list(await settled(self._client.batch(requests, atomic=True)))
+        return list(await maybe_await(self._client.batch(requests, atomic=True)))
 
     async def pages(self, request: Message) -> list[Any]:
-        stream = await settled(self._client.stream(request))
-        return list(await settled(stream.all()))
+        stream = await maybe_await(self._client.stream(request))
+        return list(await maybe_await(stream.all()))
 
     async def get(self, thread_id: str | None, keys: Iterable[bytes]) -> dict[bytes, v1.Record]:
         """Those of the records that exist. Without a thread, they are the namespace's."""
-        found = await settled((await self._records(thread_id)).get_many(keys))
+        found = await maybe_await((await self._records(thread_id)).get_many(keys))
         return {record.proto.key: record.proto for record in found if record}
 
     async def scan(self, thread_id: str | None, prefix: bytes, **options: Any) -> list[v1.Record]:
-        stream = await settled((await self._records(thread_id)).scan(prefix, **options))
-        return [record.proto for record in await settled(stream.all())]
+        stream = await maybe_await((await self._records(thread_id)).scan(prefix, **options))
+        return [record.proto for record in await maybe_await(stream.all())]
 
     async def _records(self, thread_id: str | None) -> Any:
         if thread_id is None:
             return self._client.records
-        return (await settled(self._client.thread(thread_id, check=False))).records
+        return (await maybe_await(self._client.thread(thread_id, check=False))).records

@@ -19,7 +19,7 @@ _PAGE_RECORDS = 256
 
 
 async def thread_ids(link: Link) -> list[str]:
-    # By creation, because a thread that changes meanwhile must not be missed.
+    # Sort by creation, so that a thread which is updated during the listing is not missed.
     request = v1.ListRequest(filter=v1.Filter(tags=[TAG]), sort="SORT_CREATED")
     return [thread.id for page in await link.pages(request) for thread in page.threads]
 
@@ -43,7 +43,7 @@ class Listing:
         self._filter = filter or {}
         self._before = get_checkpoint_id(before) if before else None
         self._left = limit
-        # Each with the epoch in which it was found.
+        # The thread id, the epoch at the time of the search, and the entry.
         self._found: deque[tuple[str, int, Entry]] = deque()
         self._more = True
 

@@ -63,21 +63,21 @@ class Split(NamedTuple):
     top: list[Any]
 
 
-class Memory:
-    """Nodes that a thread is known to hold, each with all below it, and shortcuts to them."""
+class NodeCache:
+    """The nodes that a thread is known to hold, with all their descendants."""
 
     def __init__(self) -> None:
         self.nodes: dict[bytes, list[Any]] = {}
-        # Digests by a value's image, which spares serializing it again.
+        # Maps a value's image (see `image_of`) to its digest, to avoid serializing it again.
         self.digests: dict[bytes, bytes] = {}
-        # A message's class and image by its digest, which spares validating it again.
+        # Maps a message's digest to its class and image, to avoid validating it again.
         self.images: dict[bytes, tuple[Any, bytes]] = {}
-        # Of the conversation that was last stored.
+        # The runs of the conversation that was last stored.
         self.split: Split | None = None
 
 
 def image_of(value: Any) -> bytes:
-    """Exact bytes for a value that is made of built-in types only; for any other, none."""
+    """A value's image: its exact MessagePack, or empty if it holds any type not built in."""
     try:
         return ormsgpack.packb(value, option=_BUILTINS_ONLY)
     except ormsgpack.MsgpackEncodeError:
@@ -85,10 +85,10 @@ def image_of(value: Any) -> bytes:
 
 
 def message_images(values: Sequence[Any]) -> list[bytes]:
-    """For each plain message, the image of its fields, one of which tells its class.
+    """The image of each plain message's fields, or empty for any other value.
 
-    That is many times faster than the serializer. Identity would be faster still, but a graph's
-    nodes may edit a message in place.
+    Images are cache keys that are many times faster to make than the serializer's output. Object
+    identity would be faster still, but a graph may edit a message in place.
     """
     return [
         image_of(value.__dict__)
@@ -98,7 +98,7 @@ def message_images(values: Sequence[Any]) -> list[bytes]:
     ]
 
 
-def revive(kind: Any, image: bytes) -> Any:
+def from_image(kind: Any, image: bytes) -> Any:
     """A copy of a message that the serializer made earlier, built as Pydantic unpickles one."""
     fields, message = ormsgpack.unpackb(image), _new(kind)
     _assign(message, "__dict__", fields)

@@ -1,4 +1,4 @@
-"""Deleting checkpoints with all that only they used."""
+"""Deletes checkpoints, along with the nodes and transcripts that only they used."""
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
@@ -8,7 +8,7 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from threadd import Change, v1
 from threadd.integrations.langgraph import _deltas as deltas
 from threadd.integrations.langgraph import _layout as layout
-from threadd.integrations.langgraph import _projection as mirror
+from threadd.integrations.langgraph import _projection as projection
 from threadd.integrations.langgraph import _transcripts as transcripts
 from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._layout import Entry, Row
@@ -18,8 +18,8 @@ from threadd.integrations.langgraph._thread import Thread
 
 async def keep_latest(thread: Thread) -> None:
     async def older(entries: list[Entry]) -> list[Entry]:
-        latest = {entry.row.namespace: entry for entry in reversed(entries)}
-        return [entry for entry in entries if entry is not latest[entry.row.namespace]]
+        by_namespace = {entry.row.namespace: entry for entry in reversed(entries)}
+        return [entry for entry in entries if entry is not by_namespace[entry.row.namespace]]
 
     await thread.attempt(lambda: _delete(thread, older))
     thread.forget()
@@ -40,7 +40,7 @@ async def delete_runs(thread: Thread, run_ids: Collection[str]) -> None:
 
 
 async def delete_thread(thread: Thread) -> None:
-    """A thread that never had a checkpoint is some other program's, and stays."""
+    """Delete the thread, unless it never had a checkpoint and so belongs to another program."""
     thread.forget()
     await thread.attempt(lambda: thread.link.call(v1.DeleteRequest(thread_id=thread.id)))
     thread.forget()
@@ -52,14 +52,14 @@ async def _delete(thread: Thread, choose: Callable[[list[Entry]], Awaitable[list
     edit.expected[layout.TOUCH] = touch.version
     records = await thread.scan(layout.CHECKPOINTS)
     entries = layout.entries(records)
-    doomed = {layout.owner(entry.row.key) for entry in await choose(entries)}
-    if not doomed:
+    deleted = {layout.owner(entry.row.key) for entry in await choose(entries)}
+    if not deleted:
         return
-    kept = await _survivors(thread, edit, entries, doomed)
+    kept = await _survivors(thread, edit, entries, deleted)
 
     roots = [root for entry in kept for root in entry.roots()]
-    # Those of a checkpoint that is still on its way count too.
-    writes = (r for r in records if layout.owner(r.key) not in doomed and not layout.is_row(r.key))
+    # Also keep the writes whose checkpoint has not yet arrived.
+    writes = (r for r in records if layout.owner(r.key) not in deleted and not layout.is_row(r.key))
     roots += (layout.write_in(record).value for record in writes)
     needed = {*await _runs(thread, kept)}
     for (namespace, id), head in _heads(kept).items():
@@ -73,20 +73,20 @@ async def _delete(thread: Thread, choose: Callable[[list[Entry]], Awaitable[list
     roots += digests
     await thread.fetch(roots, edit)
     needed.update(layout.NODES + digest for digest in reachable(roots, thread.nodes(edit)))
-    unused = [record.key for record in records if layout.owner(record.key) in doomed]
+    unused = [record.key for record in records if layout.owner(record.key) in deleted]
     for table in (layout.NODES, layout.RUNS, layout.TRANSCRIPTS):
         unused += (r.key for r in await thread.scan(table, keys_only=True) if r.key not in needed)
     edit.deletes_nodes = True
     edit.changes += map(Change.delete, unused)
     edit.changes.append(Change.put(layout.EPOCH, thread.known.epoch.value))
-    front = await mirror.read_front(thread)
-    await mirror.commit(thread, edit, front, newest.id if newest else "", digests)
+    latest = await projection.read_latest(thread)
+    await projection.commit(thread, edit, latest, newest.id if newest else "", digests)
 
 
 async def _survivors(
-    thread: Thread, edit: Edit, entries: list[Entry], doomed: set[bytes]
+    thread: Thread, edit: Edit, entries: list[Entry], deleted: set[bytes]
 ) -> list[Entry]:
-    """The checkpoints that stay. One that loses its parent first takes what it needs from it."""
+    """The checkpoints that stay. One that loses its parent inherits its channel histories."""
     by_namespace = defaultdict(list)
     for entry in entries:
         by_namespace[entry.row.namespace].append(entry)
@@ -94,9 +94,9 @@ async def _survivors(
     for namespace, family in by_namespace.items():
         ancestors = deltas.Ancestors(thread, namespace, family)
         for row, writes in family:
-            if layout.checkpoint(namespace, row.id) in doomed:
+            if layout.checkpoint(namespace, row.id) in deleted:
                 continue
-            if row.parent and layout.checkpoint(namespace, row.parent) in doomed:
+            if row.parent and layout.checkpoint(namespace, row.parent) in deleted:
                 row = row._replace(inherited=await deltas.inheritance(thread, ancestors, row))
                 edit.put(row.key, row)
             kept.append(Entry(row, writes))
@@ -123,7 +123,7 @@ async def _messages(thread: Thread, edit: Edit, row: Row) -> list[bytes]:
     if ref := transcripts.pointer(node):
         return (await transcripts.load(thread, "", ref.transcript_id)).values[: ref.head]
     if node is None:
-        return await mirror.digests_in(thread, edit, row)
+        return await projection.digests_in(thread, edit, row)
     (value,) = await thread.decode([node])
     value = value.value if isinstance(value, _DeltaSnapshot) else value
     return edit.encoder.digests(value) if type(value) is list else []

@@ -16,7 +16,7 @@ def config_of(thread_id: str, namespace: str, id: str) -> RunnableConfig:
 async def find(thread: Thread, namespace: str, id: str | None) -> Entry | None:
     """The checkpoint with this id, or without one the newest."""
     if id:
-        start, end = layout.checkpoint(namespace, id), layout.past(namespace, id)
+        start, end = layout.checkpoint(namespace, id), layout.upper_bound(namespace, id)
         entries = layout.entries(await thread.scan(b"", start=start, end=end))
     else:
         entries = await page(thread, namespace, None, 2)

@@ -6,8 +6,8 @@ from typing import Any
 import ormsgpack
 import zstandard
 
-# Records are small and much alike, so compression alone finds little in one. These bytes are part
-# of the stored format: records can only be read with the very same.
+# Records are too small to compress well alone, so they share a dictionary. These bytes are part of
+# the stored format: changing them makes existing records unreadable.
 _DICTIONARY = zstandard.ZstdCompressionDict(
     b"\xbclangchain_core.messages.tool\xabToolMessage\xactool_call_id\xa8artifact\xc0"
     b"\xa6status\xa7success\xadfinish_reason\xaamodel_name\xaemodel_provider\xacinput_tokens"
@@ -27,7 +27,7 @@ _DICTIONARY = zstandard.ZstdCompressionDict(
     b"\xa9__start__\x93\x02\x93\x00\xa7msgpack\xc4\t\xa8messages\x92\x01\xc4\x10",
     dict_type=zstandard.DICT_TYPE_RAWCONTENT,
 )
-# Shared under a lock, because LangGraph saves from new threads in every run.
+# The codecs are shared under a lock, because LangGraph saves from new threads in every run.
 _lock = threading.Lock()
 _compressor = zstandard.ZstdCompressor(dict_data=_DICTIONARY)
 _decompressor = zstandard.ZstdDecompressor(dict_data=_DICTIONARY)

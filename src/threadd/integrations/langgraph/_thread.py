@@ -11,7 +11,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from threadd import Change, Error, NotFound, Reason, v1
 from threadd.common.errors import failure, quoted
 from threadd.integrations.langgraph import _layout as layout
-from threadd.integrations.langgraph._cache import Cache, Known
+from threadd.integrations.langgraph._cache import Cache, CachedThread
 from threadd.integrations.langgraph._codec import Decoder, Encoder
 from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._link import Link
@@ -23,7 +23,7 @@ T = TypeVar("T")
 TAG = "langgraph"
 
 _ATTEMPTS = 100
-# Someone else wrote, pruned or deleted.
+# These errors mean that another process wrote, pruned or deleted first, so the step is retried.
 _RACES = (Reason.RECORD_MISMATCH, Reason.HEAD_MOVED, Reason.THREAD_NOT_FOUND)
 
 
@@ -32,7 +32,7 @@ class _MissingNodeError(Exception):
 
 
 class Thread:
-    known: Known
+    known: CachedThread
 
     def __init__(
         self, link: Link, cache: Cache, serde: SerializerProtocol, channel: str | None, id: object
@@ -43,29 +43,29 @@ class Thread:
         self._cache = cache
         self._scope = v1.Scope(thread_id=self.id)
         self._encrypted = isinstance(serde, EncryptedSerializer)
-        # The channel that the turns show. They would give away what is encrypted.
+        # The channel that the turns show. An encrypted thread has none, since turns are plaintext.
         self.channel = None if self._encrypted else channel
 
     async def attempt(self, step: Callable[[], Awaitable[T]], *, create: bool = False) -> T | None:
-        """Run `step` until nothing disturbs it. None if the thread never had a checkpoint."""
+        """Run `step`, retrying after races. Return None if the thread never had a checkpoint."""
         known, left = self._cache.get(self.id), _ATTEMPTS
         while True:
             try:
-                known = known or await self._recall(None)
+                known = known or await self._revalidate(None)
                 if create and (known is None or (self._encrypted and not known.epoch.value)):
-                    known = await self._begin(known)
+                    known = await self._initialize(known)
                 if known is None:
                     return None
                 self.known = known
                 result = await step()
             except _MissingNodeError:
-                if (known := await self._recall(known)) is self.known:
+                if (known := await self._revalidate(known)) is self.known:
                     problem = f"thread {quoted(self.id)} lacks a record that a checkpoint needs"
                     raise failure(Reason.DAMAGED, f"{problem}; restore a backup") from None
             except Error as error:
                 if error.reason not in _RACES or not (left := left - 1):
                     raise
-                known = await self._recall(known)
+                known = await self._revalidate(known)
             else:
                 self._cache.keep(self.id, known)
                 return result
@@ -83,14 +83,14 @@ class Thread:
         return ChainMap(edit.encoder.fresh.nodes, self.known.nodes) if edit else self.known.nodes
 
     async def fetch(self, roots: Iterable[Node], edit: Edit | None = None) -> None:
-        """Bring all that is under the roots into memory, with one call for each level."""
+        """Load every node under the roots into the cache, with one call for each level."""
         nodes = self.nodes(edit)
         while digests := [digest for digest in reachable(roots, nodes) if digest not in nodes]:
             found = await self.get(*(layout.NODES + digest for digest in digests))
             if len(found) < len(digests):
                 raise _MissingNodeError
             for key, record in found.items():
-                self._learn(key, unpack(record.value), record.value, record.version)
+                self._cache_node(key, unpack(record.value), record.value, record.version)
             roots = digests
 
     async def decode(self, roots: Sequence[Node], edit: Edit | None = None) -> list[Any]:
@@ -109,7 +109,7 @@ class Thread:
             return items_of(sequence, self.known.nodes)
 
     def checkpoint(self, row: layout.Row) -> Any:
-        """Without its values."""
+        """Decode a row's checkpoint, without its channel values."""
         kind, data = row.rest
         return self.serde.loads_typed((kind, data))
 
@@ -120,12 +120,12 @@ class Thread:
         return Edit(Encoder(self.serde, self.known, salt))
 
     async def commit(self, edit: Edit) -> list[Any]:
-        """The replies to its changes and its append."""
+        """Commit the edit with any buffered writes. Return the write's and the append's replies."""
         if edit.deletes_nodes:
             return await self._send(edit)
-        with self.known.pool.taking() as others:
+        with self.known.write_buffer.drain() as others:
             for other in others:
-                edit.take_along(other)
+                edit.merge(other)
             return await self._send(edit)
 
     async def _send(self, edit: Edit) -> list[Any]:
@@ -133,43 +133,44 @@ class Thread:
         values = {layout.NODES + digest: pack(node) for digest, node in fresh.nodes.items()}
         changes = [Change.put(key, value, if_absent=True) for key, value in values.items()]
         changes += [*edit.changes, Change.put(layout.TOUCH, b"")]
-        request = self._write(changes, self._grounds(known) | edit.expected)
+        request = self._write(changes, self._preconditions(known) | edit.expected)
         replies = await self.link.commit(request, *([edit.append] if edit.append else []))
         written = replies[0]
         stored = zip(values.items(), fresh.nodes.values(), written.counts, strict=False)
         for (key, value), node, count in stored:
-            self._learn(key, node, value, count and written.version)
+            self._cache_node(key, node, value, count and written.version)
         known.digests.update(fresh.digests)
         known.split = fresh.split or known.split
         return replies
 
-    def _learn(self, key: bytes, node: list[Any], packed: bytes, version: int) -> None:
+    def _cache_node(self, key: bytes, node: list[Any], packed: bytes, version: int) -> None:
         known = self.known
         known.nodes[key.removeprefix(layout.NODES)] = node
-        known.size += 3 * unpacked_size(packed) + 500  # with images and Python's overhead
+        # an estimate that includes images and overhead
+        known.size += 3 * unpacked_size(packed) + 500
         if version > known.newest[0]:
             known.newest = version, key
 
     @staticmethod
-    def _grounds(known: Known) -> dict[bytes, int]:
-        """While these records have these versions, every known node is stored."""
+    def _preconditions(known: CachedThread) -> dict[bytes, int]:
+        """The record versions that prove that every cached node is still stored."""
         version, key = known.newest
         return {layout.EPOCH: known.epoch.version} | ({key: version} if key else {})
 
-    async def _recall(self, known: Known | None) -> Known | None:
-        """What of `known` still holds."""
-        grounds = self._grounds(known) if known else {layout.EPOCH: 0}
+    async def _revalidate(self, known: CachedThread | None) -> CachedThread | None:
+        """Return `known` if it is still valid, else an empty entry, or None without an EPOCH."""
+        preconditions = self._preconditions(known) if known else {layout.EPOCH: 0}
         try:
-            found = await self.get(*grounds)
+            found = await self.get(*preconditions)
         except NotFound:
             found = {}
-        if known and grounds == {key: record.version for key, record in found.items()}:
-            known.front = None
+        if known and preconditions == {key: record.version for key, record in found.items()}:
+            known.latest = None
             return known
         self.forget()
-        return Known(found[layout.EPOCH]) if layout.EPOCH in found else None
+        return CachedThread(found[layout.EPOCH]) if layout.EPOCH in found else None
 
-    async def _begin(self, known: Known | None) -> Known:
+    async def _initialize(self, known: CachedThread | None) -> CachedThread:
         salt = pack(self.serde.dumps_typed(os.urandom(16))) if self._encrypted else b""
         fields = v1.ThreadFields(tags=[TAG])
         expected = {layout.EPOCH: known.epoch.version if known else 0}
@@ -178,7 +179,7 @@ class Thread:
             v1.UpdateRequest(thread_id=self.id, fields=fields),
             self._write([Change.put(layout.EPOCH, salt)], expected),
         )
-        return Known(v1.Record(value=salt, version=written.version))
+        return CachedThread(v1.Record(value=salt, version=written.version))
 
     def _write(
         self, changes: list[v1.RecordChange], expected: dict[bytes, int]

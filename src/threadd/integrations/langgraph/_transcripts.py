@@ -20,7 +20,7 @@ from threadd.integrations.langgraph._thread import Thread
 
 
 class Stored(NamedTuple):
-    """A transcript with its lists laid out. The version is 0 if there is none."""
+    """A transcript with its lists loaded. The version is 0 if it is not stored."""
 
     version: int
     fork: list[Any] | None
@@ -110,7 +110,7 @@ async def write(
 async def _start(
     thread: Thread, namespace: str, write: _TranscriptWrite, stored: Stored, heads: dict[str, int]
 ) -> Stored:
-    """What the write's entries follow."""
+    """Validate the write, and return the transcript that its entries extend."""
     id, base, source = write.transcript_id, write.base, write.parent_transcript_id
     _check_fork(write, stored)
     seqs = [entry.seq for entry in write.entries]

@@ -1,4 +1,4 @@
-"""A LangChain message as a turn. It is a copy for reading, so nothing here may refuse one."""
+"""Converts LangChain messages to turns. A turn is only a copy for reading, so this never fails."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -68,7 +68,8 @@ def _part(block: Mapping[str, Any]) -> v1.Part | None:
         return v1.Part(text=well_formed(block["text"])) if block["text"] else None
     if kind == "reasoning":
         return v1.Part(reasoning=v1.Reasoning(text=well_formed(block.get("reasoning", ""))))
-    if kind in ("tool_call", "invalid_tool_call"):  # the message's own lists are the whole ones
+    # these are read from the message's own lists, which are complete
+    if kind in ("tool_call", "invalid_tool_call"):
         return None
     if kind in ("image", "file", "audio", "video"):
         media_type = _name(block.get("mime_type"))

@@ -20,7 +20,7 @@ class Index:
             raise InvalidInput("the index's distance_type can only be cosine")
         self.embeddings = ensure_embeddings(config.get("embed"))
         self._dims = config.get("dims")
-        # SqliteStore has its own name for them.
+        # SqliteStore calls this option `text_fields`.
         fields = config.get("fields") or options.get("text_fields") or ["$"]
         self._fields = [fields] if isinstance(fields, str) else list(fields)
 
@@ -29,7 +29,7 @@ class Index:
         return [text for field in fields for text in get_text_at_path(value, field)]
 
     def pack(self, vectors: Sequence[Sequence[float]]) -> bytes:
-        """Their number, then each at length 1, so that a product is a cosine."""
+        """Pack the count, then each vector normalized, so that a dot product is a cosine."""
         numbers = [number for vector in vectors for number in self.unit(vector)]
         return struct.pack(f"<I{len(numbers)}f", len(vectors), *numbers)
 

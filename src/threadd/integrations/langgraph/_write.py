@@ -23,10 +23,10 @@ from langgraph.checkpoint.serde.types import (
 
 from threadd.integrations.langgraph import _deltas as deltas
 from threadd.integrations.langgraph import _layout as layout
-from threadd.integrations.langgraph import _projection as mirror
+from threadd.integrations.langgraph import _projection as projection
 from threadd.integrations.langgraph import _transcripts as transcripts
 from threadd.integrations.langgraph._edit import Edit
-from threadd.integrations.langgraph._layout import Past, Row, Write
+from threadd.integrations.langgraph._layout import History, Row, Write
 from threadd.integrations.langgraph._nodes import POINTER, WRAPPED, Node
 from threadd.integrations.langgraph._read import config_of
 from threadd.integrations.langgraph._thread import Thread
@@ -51,25 +51,25 @@ async def put(
     pointing = {k: v for k, v in values.items() if isinstance(v, _TranscriptRef | _TranscriptWrite)}
 
     async def step() -> None:
-        thread.known.deltas.update(deltas.counted(metadata))
+        thread.known.deltas.update(deltas.channels_in(metadata))
         edit = thread.edit()
         nodes, lists = _encode(edit, values, thread.channel)
         described = edit.encoder.encode(metadata)
         row = Row(namespace, checkpoint["id"], parent, rest, described, nodes)
         if inherited:
-            row = row._replace(inherited={k: _past(edit, past) for k, past in inherited.items()})
+            row = row._replace(inherited={k: _history(edit, past) for k, past in inherited.items()})
         if pointing:
             lists |= await transcripts.write(thread, edit, row, pointing, new_versions)
         edit.put(row.key, row)
         if (run_id := metadata.get("run_id")) is not None:
             edit.put(layout.run(run_id), None, if_absent=True)
-        front = None if namespace else thread.known.front or await mirror.read_front(thread)
-        if front is None or row.id < front.id:
+        latest = None if namespace else thread.known.latest or await projection.read_latest(thread)
+        if latest is None or row.id < latest.id:
             await thread.commit(edit)
         else:
             digests = lists.get(thread.channel or "")
-            digests = digests or await mirror.digests_in(thread, edit, row)
-            await mirror.commit(thread, edit, front, row.id, digests)
+            digests = digests or await projection.digests_in(thread, edit, row)
+            await projection.commit(thread, edit, latest, row.id, digests)
 
     await thread.attempt(step, create=True)
     return config_of(config["configurable"]["thread_id"], namespace, checkpoint["id"])
@@ -82,7 +82,7 @@ async def put_writes(
     *,
     in_a_run: bool = False,
 ) -> None:
-    """Each is a Write with its value not yet encoded. Only special ones replace earlier ones."""
+    """Store writes, given as Write's fields. Only special channels replace an earlier write."""
 
     async def step() -> None:
         edit = thread.edit()
@@ -92,9 +92,10 @@ async def put_writes(
             key = write.key(namespace_of(config), config["configurable"]["checkpoint_id"])
             edit.put(key, write, if_absent=position >= 0)
         known, channels = thread.known, {channel for *_, channel, _ in writes}
-        # An error or an interrupt has no checkpoint after it.
+        # No checkpoint follows an error or an interrupt, and LangGraph waits for a DeltaChannel's
+        # writes before it saves one, so buffering these would only delay them.
         followed = in_a_run and channels.isdisjoint([ERROR, INTERRUPT, *known.deltas])
-        if not (followed and await known.pool.offer(edit, blocking=thread.link.blocking)):
+        if not (followed and await known.write_buffer.offer(edit, blocking=thread.link.blocking)):
             await thread.commit(edit)
 
     if writes:
@@ -124,6 +125,8 @@ def _node(edit: Edit, value: Any) -> Node:
     return edit.encoder.encode(value)
 
 
-def _past(edit: Edit, history: DeltaChannelHistory) -> Past:
+def _history(edit: Edit, history: DeltaChannelHistory) -> History:
     seed = _node(edit, history["seed"]) if "seed" in history else None
-    return Past(seed, [(task, edit.encoder.encode(value)) for task, _, value in history["writes"]])
+    return History(
+        seed, [(task, edit.encoder.encode(value)) for task, _, value in history["writes"]]
+    )

@@ -16,16 +16,17 @@ T = TypeVar("T")
 _WAIT_SECONDS = 0.005
 
 
-class Pool(Generic[T]):
+class WriteBuffer(Generic[T]):
     def __init__(self) -> None:
         self._waiting: dict[futures.Future[bool], T] = {}
         self._commits = 0
         self._lock = threading.Lock()
 
     async def offer(self, changes: T, *, blocking: bool) -> bool:
-        """Wait a moment, or for commits that are on their way. True if another made the changes."""
+        """Wait briefly for another commit to take the changes. Return True if one stored them."""
         made: futures.Future[bool] = futures.Future()
-        made.set_running_or_notify_cancel()  # so that a cancelled waiter leaves it to be set
+        # so that cancelling the waiter cannot cancel the future
+        made.set_running_or_notify_cancel()
         awaitable = None if blocking else asyncio.wrap_future(made)
         with self._lock:
             self._waiting[made] = changes
@@ -44,8 +45,8 @@ class Pool(Generic[T]):
                 self._waiting.pop(made, None)
 
     @contextmanager
-    def taking(self) -> Iterator[list[T]]:
-        """All that waits. If the block fails, each goes back to its owner."""
+    def drain(self) -> Iterator[list[T]]:
+        """Take all buffered changes. If the block fails, their owners commit them instead."""
         with self._lock:
             taken, self._waiting = self._waiting, {}
             self._commits += 1

@@ -26,7 +26,7 @@ from threadd.integrations.langgraph import _read as reading
 from threadd.integrations.langgraph import _transcripts as transcripts
 from threadd.integrations.langgraph import _write as writing
 from threadd.integrations.langgraph._cache import Cache
-from threadd.integrations.langgraph._link import Link, finish
+from threadd.integrations.langgraph._link import Link, run_blocking
 from threadd.integrations.langgraph._list import Listing, thread_ids
 from threadd.integrations.langgraph._thread import Thread
 from threadd.integrations.langgraph._write import namespace_of
@@ -37,8 +37,8 @@ _STRATEGIES = {"keep_latest": pruning.keep_latest, "delete": pruning.delete_thre
 class ThreaddSaver(BaseCheckpointSaver[Any]):
     """Keeps checkpoints in the thread named by `thread_id`, and each message only once.
 
-    The thread's turns show the channel `messages_key` of the newest root checkpoint; None leaves
-    them alone, and so does an encrypting `serde`.
+    The thread's turns show the channel `messages_key` of the newest root checkpoint. No turns are
+    written if `messages_key` is None or `serde` encrypts.
     """
 
     def __init__(
@@ -54,13 +54,13 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
         self._cache = Cache()
 
     def get_next_version(self, current: Any, channel: None) -> Any:
-        """Text that sorts among the versions of LangGraph's own savers, for copied threads."""
+        """Use the version format of LangGraph's own savers, so that copied threads still sort."""
         if isinstance(current, int | float):
             return current + 1
         return f"{int((current or '0').partition('.')[0]) + 1:032}"
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return finish(reading.get_tuple(*self._locate(self._link(), config)))
+        return run_blocking(reading.get_tuple(*self._locate(self._link(), config)))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await reading.get_tuple(*self._locate(await self._alink(), config))
@@ -74,7 +74,7 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         listing = Listing(self._link(), self._thread, config, filter, before, limit)
-        while found := finish(listing.next()):
+        while found := run_blocking(listing.next()):
             yield found
 
     async def alist(
@@ -97,7 +97,7 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         thread, *_ = self._locate(self._link(), config)
-        return finish(writing.put(thread, config, checkpoint, metadata, new_versions))
+        return run_blocking(writing.put(thread, config, checkpoint, metadata, new_versions))
 
     async def aput(
         self,
@@ -116,7 +116,7 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        finish(self._put_writes(self._link(), config, writes, task_id, task_path))
+        run_blocking(self._put_writes(self._link(), config, writes, task_id, task_path))
 
     async def aput_writes(
         self,
@@ -129,7 +129,7 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
 
     def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
         thread, namespace, _ = self._locate(self._link(), config)
-        return finish(transcripts.get(thread, namespace, ref))
+        return run_blocking(transcripts.get(thread, namespace, ref))
 
     async def aget_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
         thread, namespace, _ = self._locate(await self._alink(), config)
@@ -138,7 +138,7 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return finish(deltas.histories(*self._locate(self._link(), config), channels))
+        return run_blocking(deltas.histories(*self._locate(self._link(), config), channels))
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -152,13 +152,13 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
         await self.aprune([thread_id], strategy="delete")
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        finish(self._prune(self._link(), thread_ids, strategy))
+        run_blocking(self._prune(self._link(), thread_ids, strategy))
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         await self._prune(await self._alink(), thread_ids, strategy)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
-        finish(self._delete_for_runs(self._link(), run_ids))
+        run_blocking(self._delete_for_runs(self._link(), run_ids))
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
         await self._delete_for_runs(await self._alink(), run_ids)
@@ -166,7 +166,7 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         link, saver = self._link(), copying.Source(self, blocking=True)
         threads = self._thread(link, source_thread_id), self._thread(link, target_thread_id)
-        finish(copying.copy_thread(saver, *threads))
+        run_blocking(copying.copy_thread(saver, *threads))
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         link, saver = await self._alink(), copying.Source(self, blocking=False)
@@ -178,7 +178,7 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
     ) -> int:
         """Copy the checkpoints of another saver, by default of all its threads, and count them."""
         saver = copying.Source(source, blocking=True)
-        return finish(self._copy_from(self._link(), saver, thread_ids))
+        return run_blocking(self._copy_from(self._link(), saver, thread_ids))
 
     async def acopy_from(
         self, source: BaseCheckpointSaver[Any], thread_ids: Sequence[str] | None = None
@@ -201,11 +201,11 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
     async def _prune(self, link: Link, ids: Sequence[str], strategy: str) -> None:
         if strategy not in _STRATEGIES:
             raise InvalidInput(f"strategy cannot be {quoted(strategy)}: use keep_latest or delete")
-        for id in _several("thread_ids", ids):
+        for id in _require_list("thread_ids", ids):
             await _STRATEGIES[strategy](self._thread(link, id))
 
     async def _delete_for_runs(self, link: Link, run_ids: Sequence[str]) -> None:
-        if runs := tuple(_several("run_ids", run_ids)):
+        if runs := tuple(_require_list("run_ids", run_ids)):
             for id in await thread_ids(link):
                 await pruning.delete_runs(self._thread(link, id), runs)
 
@@ -213,7 +213,7 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
         self, link: Link, source: copying.Source, ids: Sequence[str] | None
     ) -> int:
         count = 0
-        for wanted in (None,) if ids is None else _several("thread_ids", ids):
+        for wanted in (None,) if ids is None else _require_list("thread_ids", ids):
             for id, places in (await source.places(wanted)).items():
                 count += await copying.copy(source, id, places, self._thread(link, id))
         return count
@@ -234,7 +234,7 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
         return thread, namespace_of(config), get_checkpoint_id(config)
 
 
-def _several(name: str, ids: Iterable[str]) -> Iterable[str]:
-    if isinstance(ids, str):  # each of whose letters would be taken for an id
+def _require_list(name: str, ids: Iterable[str]) -> Iterable[str]:
+    if isinstance(ids, str):  # a str would be iterated letter by letter
         raise InvalidInput(f"{name} takes a list")
     return ids

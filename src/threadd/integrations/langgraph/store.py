@@ -26,9 +26,9 @@ from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.langgraph import _filters as filters
 from threadd.integrations.langgraph import _vectors as vectors
 from threadd.integrations.langgraph._layout import digest
-from threadd.integrations.langgraph._link import Link, finish, settled
+from threadd.integrations.langgraph._link import Link, maybe_await, run_blocking
 
-# After each comes the start of the item's dotted namespace, \0, and a digest of its whole name.
+# Each key continues with the start of the item's dotted namespace, \0, and a digest of its name.
 _ITEMS, _VECTORS = b"lg/i", b"lg/v"
 _NAMESPACE_BYTES = 320
 
@@ -51,14 +51,14 @@ class ThreaddStore(BaseStore):
         self.ttl_config = ttl
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return finish(_Batch(Link(self._clients.sync()), self._index).run(ops))
+        return run_blocking(_Batch(Link(self._clients.sync()), self._index).run(ops))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await _Batch(Link(await self._clients.aio()), self._index).run(ops)
 
 
 class _Batch:
-    """As in LangGraph's own stores, reads see none of the batch's puts. Those commit together."""
+    """One batch. As in LangGraph's own stores, reads precede its puts, which commit together."""
 
     def __init__(self, link: Link, index: vectors.Index | None) -> None:
         self._link = link
@@ -92,7 +92,7 @@ class _Batch:
         embedded: list[tuple[bytes, float | None, list[str]]] = []
         for name, op in puts.items():
             self._changes += Change.delete(_ITEMS + name), Change.delete(_VECTORS + name)
-            # A record with a ttl of zero would stay for good.
+            # The daemon reads a ttl of zero as no expiry, so such an item is only deleted.
             if op.value is None or (op.ttl is not None and op.ttl <= 0):
                 continue
             item = _item(op, stored.get(_ITEMS + name))
@@ -154,7 +154,7 @@ class _Batch:
     async def _embed(self, method: str, texts: str | list[str]) -> Any:
         assert self._index
         name = method if self._link.blocking else f"a{method}"
-        return await settled(getattr(self._index.embeddings, name)(texts))
+        return await maybe_await(getattr(self._index.embeddings, name)(texts))
 
     def _refresh(self, op: GetOp | SearchOp, record: v1.Record) -> None:
         if op.refresh_ttl and record.HasField("expires_at"):
