@@ -13,7 +13,7 @@ _SNIPPET_BYTES = 600
 
 
 def _text(description: str, max_length: int = 256) -> Any:
-    # Bounded, since a reply repeats it in the call that gets more.
+    # The length is bounded because a reply repeats its arguments in the call for the next page.
     return Field(description=description, max_length=max_length)
 
 
@@ -105,7 +105,7 @@ def _hit(hit: Hit) -> Reply:
 
 
 def _page(found: list[Reply], limit: int, offset: int, again: Reply) -> Reply:
-    """As many as fit, and if any are left, the call that goes on."""
+    """As many threads as fit in a reply, with the call for the next page if any are left."""
     for count in range(min(limit, len(found)), 0, -1):
         page: Reply = {"threads": found[:count]}
         if count < len(found):

@@ -9,7 +9,7 @@ from threadd.aio import Client, InvalidInput, ThreadInfo, Turn
 from threadd.apps.mcp import replies
 from threadd.apps.mcp.replies import REPLY_BYTES, Reply
 
-# With more, a turn's share of the reply would be too small to be of use.
+# With more turns on each side, each would get too small a share of the reply to be useful.
 _MOST_EACH_WAY = 15
 _STEP = 10
 _AUTHOR_BYTES = 60
@@ -39,7 +39,7 @@ async def read_thread(
     turns: list[Reply] = []
     texts = []
     async for turn in chat.turns(start=first, end=last):
-        # One character more than could fit, so that a cut shows.
+        # Keep one character more than could fit, so that a longer text is seen to be cut.
         texts.append(_text(turn)[: REPLY_BYTES + 1])
         turns.append(_heading(turn))
     reply = replies.heading(info) | {"turns": turns}

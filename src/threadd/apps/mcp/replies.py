@@ -1,4 +1,4 @@
-"""Replies of bounded size. They are JSON, so stored text cannot pass for a part of the reply."""
+"""Builds replies of bounded size. They are JSON, so stored text cannot pose as reply fields."""
 
 import json
 from bisect import bisect_right
@@ -24,7 +24,7 @@ def size(value: object) -> int:
 
 
 def start_of(text: str, room: int) -> str:
-    """As much of the text as takes `room` bytes in a reply."""
+    """The longest prefix of the text that takes at most `room` bytes in a reply."""
     lengths = range(1, min(len(text), room) + 1)
     return text[: bisect_right(lengths, room, key=lambda length: size(text[:length]))]
 
@@ -39,12 +39,12 @@ def without_blanks(**fields: Any) -> Reply:
 
 
 def next_call(tool: str, **arguments: Any) -> Reply:
-    """How to get what a reply leaves out."""
+    """Describe the tool call that fetches what a reply leaves out."""
     return {"tool": tool, "arguments": without_blanks(**arguments)}
 
 
 def heading(info: ThreadInfo) -> Reply:
-    """A thread, under its fingerprint, since an id can be long."""
+    """Summarize a thread. Its fingerprint names it, since an id can be long."""
     return without_blanks(
         thread=info.fingerprint,
         id=shortened(info.id),

@@ -1,4 +1,4 @@
-"""Hands the tools to the SDK."""
+"""Builds the MCP server, and registers its tools."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -47,9 +47,9 @@ def build_server(address: str | None, namespace: str | None, allow_writes: bool)
 
 
 def _connected(tool: Tool, address: str | None, namespace: str | None) -> Callable[..., Any]:
-    """The tool without its first parameter, the client.
+    """Wrap a tool so that it gets its first parameter, the client, from a new connection.
 
-    Each call connects anew: an agent's session outlasts daemons, and may begin before one.
+    Each call connects again, because an agent's session may begin before the daemon or outlive it.
     """
 
     @wraps(tool)

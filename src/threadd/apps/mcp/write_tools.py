@@ -9,7 +9,7 @@ from threadd.apps.mcp import replies
 from threadd.apps.mcp.read_tools import ThreadName
 from threadd.apps.mcp.replies import Reply
 
-# Marks what an agent wrote, whatever role it claims.
+# This author marks the turns that an agent added, whatever role it claims.
 _AUTHOR = "mcp"
 
 

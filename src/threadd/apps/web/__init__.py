@@ -1,4 +1,4 @@
-"""A read-only viewer for the browser. Pages are made here; the scripts only keep them fresh."""
+"""A read-only web viewer. The server renders the pages, and scripts only update them."""
 
 from threadd.apps.web.server import serve
 

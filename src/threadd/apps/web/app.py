@@ -1,4 +1,4 @@
-"""The viewer's addresses. All pages are in one directory, so relative links carry the key."""
+"""The viewer's routes. All pages are in one directory, so relative links keep the secret key."""
 
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ PROBLEMS: dict[type[Exception], tuple[int, str]] = {
 
 
 class _Static(StaticFiles):
-    """The only replies that a browser may keep."""
+    """Serves static files, which are the only replies that a browser may cache."""
 
     def file_response(self, *args: Any, **options: Any) -> Response:
         response = super().file_response(*args, **options)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-# The series after these share one more colour.
+# Any series beyond this many share one further colour.
 COLOURS = 5
 MOST_BARS = 100
 FEWEST_BARS = 7
@@ -50,7 +50,7 @@ class Chart:
     unit: str
     # Each bar's label, and its amounts by colour.
     bars: list[tuple[str, list[float]]]
-    # The amounts at which a line is ruled, from 0 to the top.
+    # The amounts at which gridlines are drawn, from 0 to the top.
     rules: list[float]
 
 
@@ -74,7 +74,7 @@ def draw(
 
 
 def _rules(highest: float) -> list[float]:
-    """Round amounts, at most five steps of them, that reach `highest`."""
+    """Round values for gridlines, which reach `highest` in at most five steps."""
     highest = highest if 1e-9 < highest < math.inf else 1
     power = 10.0 ** math.floor(math.log10(highest / 5))
     step = next(power * n for n in (1, 2, 5, 10, 20) if power * n * 5 >= highest)

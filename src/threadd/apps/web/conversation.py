@@ -1,4 +1,4 @@
-"""A thread, a window of turns at a time, so that its length does not matter."""
+"""The conversation page, which loads a window of turns at a time so that any length is fast."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ ARTIFACTS_SHOWN = 100
 
 @dataclass
 class Window:
-    """The turns from `first` to `last`, and the moment at which they were read."""
+    """The turns from `first` to `last`, with the thread's length and cursor at that moment."""
 
     thread_id: str
     turns: list[threadd.Turn]
@@ -64,8 +64,8 @@ async def turn_at(thread: threadd.aio.Thread, seq: int) -> threadd.Turn:
 
 
 async def facts(visit: Visit, thread: threadd.aio.Thread) -> dict[str, Any]:
-    """What stands beside the turns."""
-    # As text, so that numbers are shown as they were written.
+    """The values for the sidebar: the thread's fields, state and artifacts."""
+    # Keep the state as JSON text, so that numbers are shown as they were written.
     state = await visit.db.call(v1.GetStateRequest(scope=v1.Scope(thread_id=thread.id)))
     artifacts = [artifact async for artifact in await thread.artifacts()]
     return {

@@ -1,4 +1,4 @@
-"""Artifacts and the files inside turns, served so that nothing in them runs."""
+"""Serves artifacts and the files inside turns, in ways that let no script in them run."""
 
 import re
 from urllib.parse import quote
@@ -19,7 +19,7 @@ async def short_link(visit: Visit) -> Response:
 
 
 async def media(visit: Visit) -> Response:
-    """The image or file of a turn that is its `n`th, from 0."""
+    """Serve a turn's `n`th image or file, counting from 0."""
     thread, place = await visit.thread(), visit.number("n")
     turn = await conversation.turn_at(thread, visit.number("seq"))
     for found in parts.media(turn)[place : place + 1]:

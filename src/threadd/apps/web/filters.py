@@ -1,4 +1,4 @@
-"""List's filters, as the parameters of an address."""
+"""Reads the filters for List and Search from a URL's query parameters."""
 
 from typing import Any
 

@@ -34,7 +34,7 @@ async def tree(visit: Visit) -> Response:
     rows = {relative.uid: row - skip for row, relative in enumerate(family)}
     branches = [_branch(relative, rows) for relative in family[skip:][:BRANCHES_PER_PAGE]]
     for branch in branches:
-        # A deleted thread is known to have reached as far as its forks.
+        # A deleted thread's length is unknown, so draw it as far as its last fork.
         if branch.source is not None and branch.source >= 0:
             source = branches[branch.source]
             source.end = source.end if source.relative.thread else max(source.end, branch.start)
@@ -76,7 +76,7 @@ def _branch(relative: threadd.Relative, rows: dict[str, int]) -> Branch:
 
 
 async def _describe(db: threadd.aio.Client, branch: Branch) -> None:
-    """Forks share a title, so each is told by the first thing said in it."""
+    """Forks share a title, so label each with the first text of its own turns."""
     if branch.relative.thread and branch.relative.lineage:
         thread = await db.thread(branch.relative.id, check=False)
         own = await thread.turns(start=branch.start + 1, end=branch.start + NEARBY, view="parts")

@@ -43,7 +43,7 @@ def as_typed(query: str) -> str:
     last = re.search(r"(?:^|\s)([^\W_]+)\Z", query)
     if not last or last[1] == "OR" or query.count('"') % 2:
         return query
-    # A prefix alone would not find the word's other forms.
+    # Keep the whole word too, since a prefix alone would miss its other forms.
     return f"{query} OR {last[1]}*"
 
 

@@ -1,4 +1,4 @@
-"""Decides who gets an answer, and what a browser may do with it."""
+"""Checks each request's host and secret key, and adds security headers to each reply."""
 
 import re
 import secrets
@@ -7,7 +7,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-# Any port, so that a tunnel works: a page that rebinds its DNS name is given away by the name.
+# Only the name is checked, which is enough to stop DNS rebinding. Any port is allowed, so that a
+# tunnel works.
 OUR_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -34,7 +35,8 @@ class Guard:
     def __init__(self, app: ASGIApp, key: str) -> None:
         self._app = app
         self._key = key
-        # Leads to the key once. A browser is started with this, as anyone can read its arguments.
+        # A single-use token that redirects to the key. The browser is launched with it instead of
+        # the key, because other users can read a process's arguments.
         self.ticket = secrets.token_urlsafe(16)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import jinja2
 
-from threadd.apps.web import markup, parts, words
+from threadd.apps.web import formatting, markup, parts
 from threadd.common import jsontext
 
 
@@ -24,10 +24,10 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"link": link, "markup": markup, "parts": parts, "words": words}
+_templates.globals |= {"link": link, "markup": markup, "parts": parts, "formatting": formatting}
 
 
 async def render(template: str, /, **values: Any) -> str:
-    # Off the event loop, so that a page full of code does not hold up a live reply.
+    # Render off the event loop, so that highlighting a long page does not delay live updates.
     html = await asyncio.to_thread(_templates.get_template(f"{template}.html").render, values)
     return jsontext.well_formed(html)

@@ -16,7 +16,7 @@ from threadd import v1
 from threadd.apps.web import conversation
 from threadd.apps.web.visit import Visit
 
-# What happens within this many seconds goes in one update.
+# Events within this many seconds are sent as one update.
 PAUSE = 0.08
 
 
@@ -45,7 +45,7 @@ class Draft:
 
 
 class Changes:
-    """Sums up events until the page is next told."""
+    """Accumulates a thread's events until the next update is sent."""
 
     def __init__(self, cursor: str) -> None:
         self.cursor = cursor

@@ -1,4 +1,4 @@
-"""Stored text as HTML. Only here does it become Markup, and none of its own markup gets through."""
+"""Renders stored text as HTML. This is the only source of Markup, and it escapes stored HTML."""
 
 import re
 from collections.abc import Sequence
@@ -11,21 +11,21 @@ from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 
-# Past these lengths text is shown plain, which takes no time.
+# Longer text is shown plain, because formatting it would be slow.
 LONGEST_MARKDOWN = 200_000
 LONGEST_HIGHLIGHTED = 20_000
 
 _COLOUR_CODE = re.compile("\x1b\\[[0-9;:]*m")
 _FORMATTER = HtmlFormatter(nowrap=True)
 _LEXERS = [(names, files) for _, names, files, _ in get_all_lexers(plugins=False) if names]
-# By file extension and, first, by name.
+# Lexers by file extension and by name. A name wins over an extension.
 _LANGUAGES = {file.removeprefix("*."): names[0] for names, files in _LEXERS for file in files} | {
     name: name for names, _ in _LEXERS for name in names
 }
 
 
 def is_web_address(url: str) -> bool:
-    """Whether to link to it. A relative address would point into the viewer."""
+    """Whether a URL may become a link. A relative one would point into the viewer."""
     return bool(re.match(r"https?://|mailto:", url, re.IGNORECASE))
 
 
@@ -54,14 +54,14 @@ def _link(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
 
 
 def _image(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
-    """A link to the picture: loading it would tell its host who reads what."""
+    """Render an image as a link, since loading it would tell its host who is reading."""
     url, label = tokens[at].attrs["src"], tokens[at].content
     anchor = Markup('<a class="remote" href="{}" target="_blank" rel="noreferrer">{}</a>')
     return str(anchor.format(url, label or url))
 
 
 def _cell(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
-    """Aligned by a class, since the content policy allows no style attribute."""
+    """Align a cell with a class, since the Content-Security-Policy forbids style attributes."""
     side = str(tokens[at].attrs.get("style", "")).removeprefix("text-align:")
     return f'<{tokens[at].tag} class="{side}">'
 
@@ -71,10 +71,11 @@ class _Markdown(MarkdownIt):
         return is_web_address(url)
 
 
-# A definition would vanish from the page, and `[1]: …` is how people write footnotes.
+# Link references are off, or a footnote written as `[1]: …` would vanish from the page.
 _MARKDOWN = _Markdown("gfm-like", {"html": False, "breaks": True}).disable("reference")
 if _MARKDOWN.linkify:
-    _MARKDOWN.linkify.set({"fuzzy_link": False})  # `main.py` is not a site in Paraguay
+    # or a file name like `main.py` would become a link
+    _MARKDOWN.linkify.set({"fuzzy_link": False})
 for _name, _rule in {
     "fence": _fence,
     "link_open": _link,

@@ -7,13 +7,13 @@ import simplejson
 
 import threadd
 from threadd import v1
-from threadd.apps.web import words
+from threadd.apps.web import formatting
 from threadd.common import jsontext
 
-# What a browser draws without running anything. SVG can hold scripts.
+# The image types that are safe to show inline. SVG is left out because it can hold scripts.
 PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/avif", "image/bmp")
 # The arguments that best say what a call does, as coding agents name them.
-TELLING = ("command", "cmd", "file_path", "pattern", "query", "path", "url", "description")
+KEY_ARGUMENTS = ("command", "cmd", "file_path", "pattern", "query", "path", "url", "description")
 FILE_CONTENT = ("content", "old_string", "new_string", "file_text", "old_str", "new_str")
 
 
@@ -41,7 +41,7 @@ def media(turn: threadd.Turn) -> list[v1.Media]:
 
 def gist(turn: threadd.Turn) -> str:
     calls = (part.tool_call.name for part in turn.proto.parts)
-    return words.line(turn.text or " ".join(calls))
+    return formatting.line(turn.text or " ".join(calls))
 
 
 def indented(text: str) -> Text:
@@ -51,7 +51,7 @@ def indented(text: str) -> Text:
 
 
 def arguments(call: v1.ToolCall) -> dict[str, Text]:
-    """By name, so that code gets its own line ends back. Without names, under the empty one."""
+    """A call's arguments by name, so that code shows real newlines. Unnamed ones go under ""."""
     named = _parsed(call.arguments)
     if not isinstance(named, dict):
         return {"": indented(call.arguments)} if call.arguments else {}
@@ -67,8 +67,8 @@ def arguments(call: v1.ToolCall) -> dict[str, Text]:
 
 def summary(named: dict[str, Text]) -> str:
     """A call's arguments on one line."""
-    telling = [named[name] for name in TELLING if name in named][:1]
-    line = words.line(", ".join(value.text for value in telling or named.values()))
+    key = [named[name] for name in KEY_ARGUMENTS if name in named][:1]
+    line = formatting.line(", ".join(value.text for value in key or named.values()))
     # The start of a long path is the same in every call.
     return re.sub(r"^(/[^/ ]+){2,}((/[^/ ]+){3})$", r"…\2", line)
 

@@ -16,14 +16,14 @@ LOOPBACK = "127.0.0.1"
 async def serve(
     db: threadd.aio.Client, port: int, key: str, announce: Callable[[str, str], None]
 ) -> None:
-    """Run until a signal comes. `announce` gets the link, and one that leads to it once."""
+    """Serve until a signal. `announce` gets the viewer's URL, and a single-use URL for it."""
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise threadd.Error(f"cannot listen on port {port}: {cause}; choose another") from None
     with listener:
-        # Or the end of each reply would wait for the acknowledgement of its start.
+        # Without TCP_NODELAY, the end of each reply would wait for its start to be acknowledged.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         guard = Guard(application(db), key)
         origin = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
@@ -32,7 +32,7 @@ async def serve(
             lifespan="off",
             ws="none",
             log_level="warning",
-            access_log=False,  # it would hold the key
+            access_log=False,  # the logged paths would reveal the key
             proxy_headers=False,
             server_header=False,
             timeout_graceful_shutdown=2,

@@ -8,10 +8,10 @@ from starlette.responses import Response
 
 import threadd
 from threadd import v1
-from threadd.apps.web import chart, words
+from threadd.apps.web import chart, formatting
 from threadd.apps.web.visit import Visit
 
-MEASURES = {"tokens": "All tokens", **words.TOKENS, "cost": "Cost"}
+MEASURES = {"tokens": "All tokens", **formatting.TOKENS, "cost": "Cost"}
 PERIODS = {"all": "All time", "365": "Year", "30": "30 days", "7": "7 days", "1": "Today"}
 THREADS_SHOWN = 10
 
@@ -38,13 +38,13 @@ async def page(visit: Visit) -> Response:
                 models[model][name] += amount
             if spent[measure]:
                 threads[spending.thread_id] += spent[measure]
-                moment = words.local(spending.time.ToDatetime(UTC)).replace(tzinfo=None)
+                moment = formatting.local(spending.time.ToDatetime(UTC)).replace(tzinfo=None)
                 amounts.append((moment, model, spent[measure]))
 
     ranked = sorted(models, key=lambda model: (-models[model][measure], model))
     busiest = []
     for thread_id, amount in Counter(threads).most_common(THREADS_SHOWN):
-        with contextlib.suppress(threadd.NotFound):  # deleted this moment
+        with contextlib.suppress(threadd.NotFound):  # the thread was just deleted
             busiest.append((await (await visit.db.thread(thread_id, check=False)).info(), amount))
     return await visit.page(
         "usage",
@@ -61,5 +61,5 @@ async def page(visit: Visit) -> Response:
 
 
 def _measures(usage: v1.Usage) -> dict[str, float]:
-    tokens = {name: getattr(usage, name) for name in words.TOKENS}
-    return {"tokens": sum(tokens.values()), **tokens, "cost": words.cost(usage)}
+    tokens = {name: getattr(usage, name) for name in formatting.TOKENS}
+    return {"tokens": sum(tokens.values()), **tokens, "cost": formatting.cost(usage)}

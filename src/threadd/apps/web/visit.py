@@ -16,7 +16,7 @@ from threadd.common.errors import InvalidInput, quoted
 
 @dataclass
 class Visit:
-    """An empty parameter counts as absent, since that is how a form sends a blank field."""
+    """A request and its client. An empty parameter, from a blank field, counts as absent."""
 
     request: Request
     db: threadd.aio.Client
@@ -34,7 +34,7 @@ class Visit:
         return int(value)
 
     def choice(self, name: str, choices: Collection[str]) -> str:
-        """By default the first."""
+        """The parameter's value, which must be one of `choices` and defaults to the first."""
         value = self.text(name) or next(iter(choices))
         if value not in choices:
             known = ", ".join(filter(None, choices))
@@ -56,7 +56,7 @@ class Visit:
         return await self.db.thread(self.text(name))
 
     def changed(self, page: str, **changes: Any) -> str:
-        """A link to `page` with these parameters, but for the changes."""
+        """A link to `page` with this request's parameters, overridden by `changes`."""
         return link(
             page, **{name: self.texts(name) for name in self.request.query_params} | changes
         )

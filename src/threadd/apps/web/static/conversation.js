@@ -15,7 +15,7 @@ import { Transcript } from "./transcript.js";
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const transcript = new Transcript(main.querySelector(".transcript"));
-// From reaching the end until scrolling up or unfolding something, the page keeps to the end.
+// Whether the page sticks to the end. Scrolling up or unfolding something turns this off.
 let following = false;
 let lastScroll = 0;
 let resting;
@@ -67,7 +67,7 @@ addEventListener("scroll", () => {
   resting = setTimeout(() => remember(following), 250);
 });
 
-// A picture takes its room only when it has loaded.
+// An image changes the page's height when it loads, so scroll to the end again.
 main.addEventListener("load", keepUp, { capture: true });
 
 main.addEventListener("click", (event) => {

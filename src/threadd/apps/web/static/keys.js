@@ -1,7 +1,8 @@
-// Keyboard use: a key presses the element whose data-key it is, and j and k walk the data-stops.
+// Keyboard shortcuts: a key clicks the element with that data-key, and j and k move the focus
+// between elements with data-stop.
 
 function step(direction) {
-  // A turn that begins with a fold is stopped at there, where Enter opens it.
+  // If a turn begins with a fold, stop at the fold instead, so that Enter opens it.
   const stops = [...document.querySelectorAll("[data-stop]")].filter(
     (stop) => stop.checkVisibility() && !stop.matches(".seq:has(~ .content > .fold:first-child)"),
   );

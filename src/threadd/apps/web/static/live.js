@@ -1,4 +1,4 @@
-// Hands a thread's updates to the page, in order, through hidden spells and broken connections.
+// Passes a thread's updates to the page in order, reconnecting after a failure or a hidden tab.
 
 import { say, UNREACHABLE } from "./notice.js";
 
@@ -22,7 +22,7 @@ export function follow(id, start, apply) {
     source = current;
     current.onerror = retry;
     current.onmessage = ({ data }) => {
-      // After a failure, what is queued must not move the cursor past the update that failed.
+      // After a failure, skip the queued updates, so that the cursor stays before the failed one.
       work = work.then(() => current === source && receive(JSON.parse(data))).catch(fail);
     };
   }

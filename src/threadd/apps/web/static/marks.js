@@ -14,7 +14,7 @@ export function mark(root, words) {
   const text = nodes.map((node) => node.data).join("");
   const matches = [...text.matchAll(pattern)].slice(0, 500);
 
-  // From the end, so that splitting a node moves nothing that is yet to be marked.
+  // Work backwards, so that splitting a node shifts no offset that is still needed.
   let offset = text.length;
   for (const node of nodes.reverse()) {
     offset -= node.length;

@@ -10,6 +10,6 @@ export function say(text) {
 }
 
 export function report(error) {
-  // This is how fetch says that it reached no server.
+  // fetch throws a TypeError when it cannot reach the server.
   say(error instanceof TypeError ? UNREACHABLE : error.message);
 }

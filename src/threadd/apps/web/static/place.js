@@ -29,7 +29,7 @@ export function goToAddress() {
   return Boolean(place);
 }
 
-/** Singles out a turn, which may be in several pieces if it holds results. */
+/** Highlights a turn, which is in several pieces if its results were moved to their calls. */
 export function select(seq) {
   for (const old of document.querySelectorAll(".target")) old.classList.remove("target");
   const pieces = [

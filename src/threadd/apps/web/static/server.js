@@ -1,6 +1,6 @@
 // Gets HTML from the viewer's server, which has escaped all stored text in it.
 
-// The content policy lets a string become HTML through this alone.
+// The Content-Security-Policy lets a string become HTML only through this Trusted Types policy.
 const rules = { createHTML: (html) => html };
 const policy = window.trustedTypes?.createPolicy("viewer", rules) ?? rules;
 

@@ -5,7 +5,7 @@ import { pair } from "./pairing.js";
 import { fetchFragment } from "./server.js";
 
 const LOOK_AHEAD_PX = 1200;
-// Windows of hidden events take no room, so nothing else would end the fetching.
+// A window of hidden events takes no height, so without this cap the fetching might never stop.
 const MOST_FETCHES = 20;
 
 export class Transcript {
@@ -28,7 +28,7 @@ export class Transcript {
     return this.last >= this.count;
   }
 
-  /** Begins to fetch what the reader nears. */
+  /** Fetches more turns whenever the reader scrolls near either end. */
   extendOnScroll() {
     const observer = new IntersectionObserver(() => this.#queue(() => this.#fill()).catch(report), {
       rootMargin: `${LOOK_AHEAD_PX}px 0px`,
@@ -42,7 +42,7 @@ export class Transcript {
     }
   }
 
-  /** Takes in that the turns from `cut` on were removed, and that there are now `count`. */
+  /** Applies an update: the turns from `cut` on were removed, and there are now `count`. */
   update({ cut, count }, following) {
     return this.#queue(async () => {
       if (cut <= this.last) this.#removeFrom(cut);
@@ -61,7 +61,7 @@ export class Transcript {
     });
   }
 
-  /** One change at a time, each on the result of the last. */
+  /** Runs changes one at a time, in order. */
   #queue(change) {
     const done = this.#work.then(change);
     this.#work = done.catch(() => {});

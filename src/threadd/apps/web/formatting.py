@@ -1,4 +1,4 @@
-"""Numbers, times and threads as a page words them."""
+"""Formats numbers, times and titles for the templates."""
 
 import re
 from datetime import date, datetime
@@ -23,7 +23,7 @@ def count(value: int, noun: str) -> str:
 
 
 def rounded(value: float) -> str:
-    """`1.25M`."""
+    """A number in short form, such as `1.25M`."""
     for suffix in ("", "k", "M", "B"):
         if value < 999.5:
             return f"{value:.3g}{suffix}"
@@ -40,14 +40,14 @@ def cost(usage: Any) -> float:
 
 
 def money(amount: float) -> str:
-    """Without a sign: the currency is the writer's. Zero means that none was stored."""
+    """Format a cost without a currency, which is unknown. Zero means that none was stored."""
     return f"{amount:,.{4 if amount < 0.1 else 2}f}" if amount else "–"
 
 
 def local(moment: datetime) -> datetime:
     try:
         return moment.astimezone()
-    except (OverflowError, ValueError):  # Go's zero time, west of Greenwich
+    except (OverflowError, ValueError):  # Go's zero time underflows in zones west of UTC
         return moment
 
 
@@ -76,5 +76,5 @@ def line(text: str, longest: int = 200) -> str:
 
 
 def directory(path: str) -> str:
-    """Its last name."""
+    """The last component of a POSIX or Windows path."""
     return re.split(r"[/\\]", path.rstrip("/\\"))[-1] or path
