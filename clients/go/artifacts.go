@@ -26,7 +26,7 @@ func (s Scope) PutArtifact(ctx context.Context, content io.Reader, request *v1.P
 		return nil, err
 	}
 	for {
-		// Not io.ReadFull, whose short read looks like a reader's own io.ErrUnexpectedEOF.
+		// Avoid io.ReadFull, which reports a short read with an error that the reader may also return.
 		chunk, err := io.ReadAll(io.LimitReader(content, chunkBytes))
 		if err != nil {
 			return nil, fmt.Errorf("threadd: reading the artifact: %w", err)
@@ -53,7 +53,7 @@ func (s Scope) GetArtifactBy(ctx context.Context, into io.Writer, request *v1.Ge
 		request.Scope = s.owner
 	}
 	var artifact *v1.Artifact
-	// The call cannot resume. One that breaks starts over, as long as each gets further.
+	// A download cannot resume. Restart a broken one for as long as each attempt gets further.
 	for written := 0; ; {
 		before, received := written, 0
 		var broken error
@@ -63,7 +63,7 @@ func (s Scope) GetArtifactBy(ctx context.Context, into io.Writer, request *v1.Ge
 			}
 			if artifact == nil {
 				artifact = page.Artifact
-				if request.GetName() != "" { // which may come to mean another file
+				if request.GetName() != "" { // pin the id, since the name may later mean another file
 					request.Artifact = &v1.GetArtifactRequest_Id{Id: artifact.GetId()}
 				}
 			}

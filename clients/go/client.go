@@ -30,7 +30,7 @@ type Config struct {
 	Namespace string
 	// Token is THREADD_TOKEN by default.
 	Token string
-	// TLS is used over TCP, in place of THREADD_TLS and its companions.
+	// TLS is used over TCP, in place of the THREADD_TLS* variables.
 	TLS *tls.Config
 	// Timeout bounds a call with its retries, or one page of a stream, unless the context has a
 	// deadline. It is 30 seconds by default.
@@ -53,7 +53,7 @@ type Client struct {
 
 	connection *connection
 	end        context.CancelFunc
-	// Each *Lease that is still to be released.
+	// The set of *Lease values that have not been released.
 	leases sync.Map
 }
 
@@ -67,12 +67,12 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	wait := patience{cmp.Or(config.Timeout, 30*time.Second), cmp.Or(config.RetryFor, 10*time.Second)}
+	wait := retryPolicy{cmp.Or(config.Timeout, 30*time.Second), cmp.Or(config.RetryFor, 10*time.Second)}
 	if wait.timeout < 0 {
 		return nil, invalid("Timeout cannot be %v: give a positive duration", wait.timeout)
 	}
 	life, end := context.WithCancel(context.Background())
-	c := &Client{connection: &connection{headers: headers, patience: wait, life: life}, end: end}
+	c := &Client{connection: &connection{headers: headers, policy: wait, life: life}, end: end}
 	c.Scope = Scope{c, &v1.Scope{Owner: &v1.Scope_Namespace{Namespace: true}}}
 	c.StoreService, c.ThreadService = v1.NewStoreServiceClient(c), v1.NewThreadServiceClient(c)
 	c.ForkService, c.ArtifactService = v1.NewForkServiceClient(c), v1.NewArtifactServiceClient(c)
@@ -111,7 +111,7 @@ func (c *Client) Close() error {
 
 // Invoke makes a call that has one reply. Stubs use it.
 func (c *Client) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	return c.connection.invoke(ctx, c.connection.patience, method, request, reply, options...)
+	return c.connection.invoke(ctx, c.connection.policy, method, request, reply, options...)
 }
 
 // NewStream begins a streaming call. Stubs use it.

@@ -26,19 +26,19 @@ const longestPause = 250 * time.Millisecond
 type connection struct {
 	endpoints []endpoint
 	current   atomic.Int64
-	// Rises whenever a daemon is found unavailable.
-	outages  atomic.Int64
-	headers  []string
-	patience patience
-	// Ends when the client is closed.
+	// The number of times that a daemon was found unavailable.
+	outages atomic.Int64
+	headers []string
+	policy  retryPolicy
+	// life is cancelled when the client is closed.
 	life context.Context
 }
 
-// Patience is how long a call may take with its retries, and how long it retries.
-type patience struct{ timeout, retryFor time.Duration }
+// A retryPolicy is how long a call may take in all, and for how much of that it is retried.
+type retryPolicy struct{ timeout, retryFor time.Duration }
 
-// limit bounds a call, unless the caller has.
-func (p patience) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+// limit applies the timeout, unless the caller's context has a deadline.
+func (p retryPolicy) limit(ctx context.Context) (context.Context, context.CancelFunc) {
 	if _, limited := ctx.Deadline(); limited || p.timeout == Forever {
 		return context.WithCancel(ctx)
 	}
@@ -55,15 +55,15 @@ func (c *connection) open(ctx context.Context, addresses []string, config *tls.C
 		c.endpoints = append(c.endpoints, to)
 	}
 	var problems []string
-	return c.retry(ctx, patience{timeout: Forever}, func(ctx context.Context, to endpoint) error {
-		ctx, cancel := context.WithTimeout(ctx, c.patience.timeout/time.Duration(len(addresses)))
+	return c.retry(ctx, retryPolicy{timeout: Forever}, func(ctx context.Context, to endpoint) error {
+		ctx, cancel := context.WithTimeout(ctx, c.policy.timeout/time.Duration(len(addresses)))
 		defer cancel()
 		_, err := v1.NewStoreServiceClient(to.channel).Ping(c.outgoing(ctx), nil)
 		if err == nil {
 			return nil
 		}
 		failed := c.explain(ctx, err, to)
-		if failed.Reason == "OVERLOADED" { // but there, and calls will retry
+		if failed.Reason == "OVERLOADED" { // the daemon is there, and calls will retry
 			return nil
 		}
 		problems = append(problems, failed.Message)
@@ -75,8 +75,8 @@ func (c *connection) open(ctx context.Context, addresses []string, config *tls.C
 // An attempt is one try of a call, or of a step in a stream, on one daemon.
 type attempt func(ctx context.Context, to endpoint) error
 
-// retry repeats an attempt while the daemons are unavailable. Each gets at least one turn.
-func (c *connection) retry(ctx context.Context, p patience, try attempt) error {
+// retry repeats an attempt while the daemons are unavailable. It tries each at least once.
+func (c *connection) retry(ctx context.Context, p retryPolicy, try attempt) error {
 	ctx, cancel := p.limit(ctx)
 	defer cancel()
 	var pace pace
@@ -92,7 +92,7 @@ func (c *connection) retry(ctx context.Context, p patience, try attempt) error {
 			return failed
 		}
 		c.outages.Add(1)
-		// A stream may have been with a daemon that other calls have left already.
+		// Fail over only if the current daemon failed. A stream may still have been on an earlier one.
 		if failed.Metadata["address"] == to.address {
 			c.current.CompareAndSwap(index, (index+1)%int64(len(c.endpoints)))
 		}
@@ -106,7 +106,8 @@ func (c *connection) retry(ctx context.Context, p patience, try attempt) error {
 	}
 }
 
-// ended is the context's error. The daemon can see a deadline pass just before the context does.
+// ended returns the context's error. It waits out an imminent deadline, because the daemon can see
+// one pass just before the context does.
 func ended(ctx context.Context) error {
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 5*time.Millisecond {
 		<-ctx.Done()
@@ -144,7 +145,7 @@ func (c *connection) outgoing(ctx context.Context) context.Context {
 }
 
 func (c *connection) invoke(
-	ctx context.Context, p patience, method string, request, reply any, options ...grpc.CallOption,
+	ctx context.Context, p retryPolicy, method string, request, reply any, options ...grpc.CallOption,
 ) error {
 	request = identified(request)
 	err := c.retry(ctx, p, func(ctx context.Context, to endpoint) error {

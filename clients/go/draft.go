@@ -48,7 +48,7 @@ func (d *Draft) Publish(ctx context.Context, deltas ...*v1.Delta) error {
 		return invalid("the draft is closed; begin another")
 	}
 	if outages := d.thread.client.connection.outages.Load(); outages != d.outages {
-		d.published, d.outages = 0, outages // another daemon, or a restarted one, has none of them
+		d.published, d.outages = 0, outages // a new or restarted daemon has none of the deltas
 	}
 	request := copyOf(d.header)
 	request.Offset, request.Deltas = uint64(d.published), slices.Concat(d.deltas[d.published:], deltas)
@@ -61,7 +61,7 @@ func (d *Draft) Publish(ctx context.Context, deltas ...*v1.Delta) error {
 	}
 	d.deltas = append(d.deltas, deltas...)
 	if d.heartbeat == nil {
-		// If a heartbeat fails, the publisher's next fragment meets the same error.
+		// A heartbeat's error is dropped, since the caller's next fragment will meet it too.
 		d.heartbeat = time.AfterFunc(d.interval, func() { d.Publish(context.Background()) })
 	} else {
 		d.heartbeat.Reset(d.interval)
@@ -84,6 +84,6 @@ func (d *Draft) Close() {
 
 func (d *Draft) send(ctx context.Context, request *v1.PublishRequest) (*v1.PublishResponse, error) {
 	reply := new(v1.PublishResponse)
-	once := patience{timeout: d.thread.client.connection.patience.timeout}
+	once := retryPolicy{timeout: d.thread.client.connection.policy.timeout}
 	return reply, d.thread.write(ctx, once, v1.ThreadService_Publish_FullMethodName, request, reply)
 }

@@ -22,9 +22,9 @@ import (
 )
 
 var channelOptions = []grpc.DialOption{
-	// The daemon's limit decides, so that raising it needs no change here.
+	// Leave message sizes to the daemon's limit, so that raising it needs no change here.
 	grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
-	// A restarted daemon is found at once, and a host that is gone leaves time for the next.
+	// Short waits find a restarted daemon at once, and leave time to fail over from a dead host.
 	grpc.WithConnectParams(grpc.ConnectParams{
 		Backoff: backoff.Config{
 			BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: longestPause,
@@ -34,14 +34,14 @@ var channelOptions = []grpc.DialOption{
 	grpc.WithNoProxy(),
 }
 
-// An endpoint is the way to one daemon.
+// An endpoint is the channel to one daemon.
 type endpoint struct {
 	address string
 	secure  bool
 	channel *grpc.ClientConn
 }
 
-// addresses are those given, those in THREADD_ADDR, or that of the local daemon.
+// addresses returns the given addresses, or those in THREADD_ADDR, or the local daemon's.
 func addresses(given string) ([]string, error) {
 	list := cmp.Or(given, os.Getenv("THREADD_ADDR"))
 	if list == "" {
@@ -89,14 +89,14 @@ func dial(address string, config *tls.Config) (to endpoint, err error) {
 	if to.secure = config != nil; to.secure {
 		security = credentials.NewTLS(config)
 	}
-	// A host that vanishes closes no connection. Pings notice it in time to renew a lease elsewhere.
+	// A dead host closes no connection. Keepalives detect it in time to renew a lease elsewhere.
 	pings := keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}
 	to.channel, err = newChannel(address, grpc.WithTransportCredentials(security), grpc.WithKeepaliveParams(pings))
 	return to, err
 }
 
 func dialSocket(path string) (*grpc.ClientConn, error) {
-	// A path is taken as it is or, where that leads nowhere, as the URL that gRPC would see.
+	// Use the path as written or, if its directory is missing, percent-decoded as gRPC would.
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		if decoded, err := url.PathUnescape(path); err == nil {
 			if _, err := os.Stat(filepath.Dir(decoded)); err == nil {
@@ -118,7 +118,7 @@ func dialSocket(path string) (*grpc.ClientConn, error) {
 }
 
 func newChannel(target string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
-	// Passed through, a name is looked up anew for each connection.
+	// The passthrough resolver looks the name up again for each connection.
 	channel, err := grpc.NewClient("passthrough:///"+url.PathEscape(target),
 		append(options, channelOptions...)...)
 	if err != nil {

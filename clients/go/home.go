@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// Linux allows 107 bytes, and macOS this many.
+// The longest socket path on macOS. Linux allows 107 bytes.
 const socketPathBytes = 103
 
 // homeSocket is the socket in THREADD_HOME, or in the platform's data directory.
@@ -32,7 +32,7 @@ func homeSocket() (string, error) {
 	return absolute(strings.TrimRight(expanded(home), "/") + "/threadd.sock")
 }
 
-// expanded spells out a leading ~ or ~user, which no shell has seen in a settings file.
+// expanded expands a leading ~ or ~user, since a value from a settings file passes no shell.
 func expanded(path string) string {
 	first, rest, _ := strings.Cut(path, "/")
 	name, found := strings.CutPrefix(first, "~")
@@ -71,7 +71,7 @@ func shortened(socket string) (string, error) {
 	}
 	directory, name := filepath.Split(socket)
 	directory = strings.TrimSuffix(directory, "/")
-	// Not TMPDIR, which can be as long as the path that it would stand for.
+	// Avoid TMPDIR, which may itself be too long for a socket's path.
 	links := fmt.Sprintf("/tmp/threadd-%d", os.Getuid())
 	digest := sha256.Sum256([]byte(directory))
 	link := fmt.Sprintf("%s/%x", links, digest[:16])

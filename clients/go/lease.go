@@ -15,7 +15,7 @@ import (
 
 const (
 	renewalsPerTTL = 3
-	// A lease that cannot be given up lapses, so it is not worth a long wait.
+	// An unreleased lease expires by itself, so Unlock is not worth a long wait.
 	unlockRetryFor = 2 * time.Second
 )
 
@@ -43,7 +43,7 @@ type Lease struct {
 	end    context.CancelCauseFunc
 }
 
-// Lock takes the thread's lease, or fails with [ErrLocked]. The context bounds only the taking.
+// Lock takes the thread's lease, or fails with [ErrLocked]. The context does not bound the lease.
 func (t *Thread) Lock(ctx context.Context, options LockOptions) (*Lease, error) {
 	request := &v1.LockRequest{ThreadId: t.ID, Holder: options.Holder, Preempt: options.Preempt}
 	if request.Holder == "" {
@@ -84,7 +84,7 @@ func (l *Lease) Release() error {
 	l.thread.lease.CompareAndSwap(l, nil)
 	l.end(nil)
 	connection := l.thread.client.connection
-	brief := patience{connection.patience.timeout, min(connection.patience.retryFor, unlockRetryFor)}
+	brief := retryPolicy{connection.policy.timeout, min(connection.policy.retryFor, unlockRetryFor)}
 	request := &v1.UnlockRequest{ThreadId: l.thread.ID, LeaseToken: l.Token}
 	err := connection.invoke(context.WithoutCancel(l.life), brief,
 		v1.ThreadService_Unlock_FullMethodName, request, new(v1.UnlockResponse))
@@ -95,7 +95,7 @@ func (l *Lease) Release() error {
 }
 
 // send makes a write under the lease.
-func (l *Lease) send(ctx context.Context, p patience, method string, request proto.Message, reply any) error {
+func (l *Lease) send(ctx context.Context, p retryPolicy, method string, request proto.Message, reply any) error {
 	if cause := context.Cause(l.life); errors.Is(cause, ErrLeaseLost) {
 		return cause
 	}
@@ -112,10 +112,10 @@ func (l *Lease) renew(ttl time.Duration) {
 	daemons := time.Duration(len(l.thread.client.connection.endpoints))
 	for pause := interval; sleep(l.life, pause); {
 		asked := time.Now()
-		// A silent daemon leaves time for the others. After a pause of this process, there is
-		// still time for one answer.
+		// Share the time left among the daemons, so that a silent one cannot use it all. Allow at least
+		// one interval, even if this process was paused past the expiry.
 		timeout := max(expiry.Sub(asked)/daemons, interval)
-		err := l.send(l.life, patience{timeout, timeout},
+		err := l.send(l.life, retryPolicy{timeout, timeout},
 			v1.ThreadService_Renew_FullMethodName, new(v1.RenewRequest), new(v1.RenewResponse))
 		switch {
 		case err == nil:

@@ -14,7 +14,7 @@ import (
 // Pages are the replies to one request. They resume after the last that arrived, if they can.
 type pages struct {
 	stream
-	// Set once a reply has come that says nothing of how to continue.
+	// unrepeatable is set once a reply arrives with no resume token or cursor.
 	unrepeatable bool
 	end          error
 }
@@ -28,9 +28,9 @@ func (p *pages) RecvMsg(page any) error {
 	if p.end != nil {
 		return p.end
 	}
-	wait := p.patience
+	wait := p.policy
 	if _, watching := p.requests[0].(cursored); watching && p.attempts > 0 {
-		wait = patience{Forever, Forever}
+		wait = retryPolicy{Forever, Forever}
 	} else if p.unrepeatable {
 		wait.retryFor = 0
 	}

@@ -17,14 +17,14 @@ type write interface {
 	GetRequestId() string
 }
 
-// Time comes first, so that the daemon's remembered replies share pages.
+// Ids sort by time, so that the daemon stores the replies to recent writes together.
 func newRequestID() string {
 	random := make([]byte, 10)
 	rand.Read(random)
 	return fmt.Sprintf("%011x%x", time.Now().UnixMilli(), random)
 }
 
-// identified is the request with an id on each write. The caller's stays as it is.
+// identified returns a copy of the request with an id on each write.
 func identified(request any) any {
 	switch request := request.(type) {
 	case *v1.BatchRequest:
@@ -58,7 +58,7 @@ func withRequestID(err error, request any) error {
 	return err
 }
 
-// copyOf is a shallow copy. That of nil is an empty message.
+// copyOf returns a shallow copy, or an empty message for nil.
 func copyOf[M proto.Message](message M) M {
 	twin := message.ProtoReflect().New()
 	message.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {

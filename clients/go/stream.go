@@ -25,8 +25,8 @@ type stream struct {
 	attempts int
 }
 
-// step runs one operation on the live attempt, and first begins one if there is none.
-// The stream's context outlasts the step's, whose end only cuts this operation short.
+// step runs one operation on the live attempt, and first begins one if there is none. The attempt
+// uses the stream's context, so it outlives ctx unless ctx ends during this step.
 func (s *stream) step(ctx context.Context, to endpoint, operation func() error) (err error) {
 	var life context.Context
 	if s.live == nil {
@@ -52,7 +52,7 @@ func (s *stream) step(ctx context.Context, to endpoint, operation func() error) 
 			return err
 		}
 		for _, request := range s.requests {
-			// After io.EOF, receiving gives the cause.
+			// io.EOF means that the call has ended, and the next receive will say why.
 			if err := s.live.SendMsg(request); err != nil && err != io.EOF {
 				return err
 			}
@@ -99,7 +99,7 @@ func (u *upload) RecvMsg(reply any) error {
 }
 
 func (u *upload) run(operation func() error) error {
-	return u.retry(u.ctx, u.patience, func(ctx context.Context, to endpoint) error {
+	return u.retry(u.ctx, u.policy, func(ctx context.Context, to endpoint) error {
 		return u.step(ctx, to, operation)
 	})
 }

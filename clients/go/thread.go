@@ -12,7 +12,7 @@ import (
 )
 
 // Thread is a handle that caches nothing. It puts its id into each request, and sends the lease
-// that it holds with its writes, from whichever goroutine: give each competing run its own.
+// that it holds with every goroutine's writes, so give each competing run its own handle.
 type Thread struct {
 	Scope
 	ID string
@@ -58,7 +58,7 @@ func (t *Thread) Update(ctx context.Context, request *v1.UpdateRequest) (*v1.Thr
 
 // Delete removes the thread, and reports whether it existed.
 func (t *Thread) Delete(ctx context.Context, request *v1.DeleteRequest) (bool, error) {
-	if request.GetForce() { // which works with a lost lease too
+	if request.GetForce() { // release first, so that a lost lease cannot fail the call
 		t.releaseLease()
 	}
 	reply, err := written[v1.DeleteResponse](ctx, t, v1.StoreService_Delete_FullMethodName, request)
@@ -124,13 +124,13 @@ func (t *Thread) releaseLease() {
 
 func written[Reply any](ctx context.Context, t *Thread, method string, request proto.Message) (*Reply, error) {
 	reply := new(Reply)
-	if err := t.write(ctx, t.client.connection.patience, method, request, reply); err != nil {
+	if err := t.write(ctx, t.client.connection.policy, method, request, reply); err != nil {
 		return nil, err
 	}
 	return reply, nil
 }
 
-func (t *Thread) write(ctx context.Context, p patience, method string, request proto.Message, reply any) error {
+func (t *Thread) write(ctx context.Context, p retryPolicy, method string, request proto.Message, reply any) error {
 	if lease := t.lease.Load(); lease != nil {
 		return lease.send(ctx, p, method, request, reply)
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// tlsFor is what the environment says of TLS to a host; nil for a plain connection.
+// tlsFor returns the environment's TLS settings for a host, or nil for a plain connection.
 func tlsFor(host string) (*tls.Config, error) {
 	switch choice := strings.ToLower(strings.TrimSpace(os.Getenv("THREADD_TLS"))); choice {
 	case "on":

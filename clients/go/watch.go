@@ -50,7 +50,7 @@ func (c *Client) watch(ctx context.Context, method string, request cursored, emp
 		delivered: request.GetCursor(), drafts: map[string]*v1.Event{},
 	}
 	w.pages.SendMsg(request)
-	// The first page fixes what "now" is, and shows a bad request where it is made.
+	// Fetch the first page now, to fix the starting point and report a bad request at once.
 	if err := w.fetch(); err != nil {
 		w.Close()
 		return nil, err
@@ -98,13 +98,15 @@ func (w *Watch) closed() bool {
 func (w *Watch) fetch() error {
 	page := copyOf(w.empty)
 	if err := w.pages.RecvMsg(page); err != nil {
-		if w.pages.ctx.Err() != nil { // no fault of the daemon, which may be silent for any time
+		// blame the context, since a watch's daemon may be silent for any time
+		if w.pages.ctx.Err() != nil {
 			return cancelled(w.pages.ctx)
 		}
 		return err
 	}
 	if w.attempts != w.pages.attempts {
-		// Their ends may have been missed. One that lives on is sent again from its start.
+		// The watch reconnected and may have missed the end of a draft, so end them all. The daemon
+		// resends any live draft from its start.
 		w.attempts = w.pages.attempts
 		for _, ending := range w.drafts {
 			w.waiting = append(w.waiting, ending)

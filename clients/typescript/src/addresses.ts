@@ -5,11 +5,11 @@ import { unescape } from "node:querystring";
 import { invalid } from "./errors.js";
 import { absolute, homeSocket, reachable } from "./home.js";
 
-// A comma parts addresses only where another follows, since a socket's path may hold one.
+// A socket's path may hold a comma, so split only at commas that another address follows.
 const BETWEEN_ADDRESSES = /\s*,\s*(?=unix:|[^,/]*:\d+\s*(?:,|$)|$)/;
 const HOST_AND_PORT = /^(\[[\da-f:.]+(?:%\w+)?\]|[\w.-]+):(\d+)$/i;
 
-/** Those given, those in THREADD_ADDR, or that of the local daemon. */
+/** The given addresses, or those in THREADD_ADDR, or the local daemon's. */
 export function addresses(given: string | undefined): string[] {
   const list = given || process.env.THREADD_ADDR;
   if (!list) return [`unix:${homeSocket()}`];
@@ -20,7 +20,7 @@ export function addresses(given: string | undefined): string[] {
 /** An address as gRPC takes it, and its host unless it is a socket. */
 export function parse(address: string): { target: string; host?: string } {
   if (address.startsWith("unix:")) {
-    // A path is taken as it is or, where that leads nowhere, as the URL that gRPC would see.
+    // Use the path as written or, if its directory is missing, percent-decoded as gRPC would.
     const written = address.replace(/^unix:(\/\/)?/, "");
     const path = [written, unescape(written)].find((each) => existsSync(dirname(each))) ?? written;
     return { target: `unix:${reachable(absolute(path))}` };

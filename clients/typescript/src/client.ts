@@ -14,7 +14,7 @@ import { Watch } from "./watch.js";
 
 const store = v1.StoreService.method;
 
-/** The times are the defaults of every call. The signal bounds only the connecting. */
+/** The timeouts become the defaults of every call. The signal only aborts connecting. */
 export interface ConnectOptions extends CallOptions {
   /**
    * `unix:PATH` or `HOST:PORT`, or several, separated by commas, to fail over between.
@@ -25,7 +25,7 @@ export interface ConnectOptions extends CallOptions {
   namespace?: string;
   /** By default THREADD_TOKEN. */
   token?: string;
-  /** Used over TCP, in place of THREADD_TLS and its companions. */
+  /** Used over TCP, in place of the THREADD_TLS* variables. */
   credentials?: ChannelCredentials;
 }
 

@@ -38,7 +38,7 @@ export class Connection {
   readonly #life = new AbortController();
   /** Aborts when the connection is closed. */
   readonly closed: AbortSignal = this.#life.signal;
-  /** Rises whenever a daemon is found unavailable. */
+  /** The number of times that a daemon was found unavailable. */
   outages = 0;
   #current = 0;
 
@@ -62,7 +62,7 @@ export class Connection {
         return;
       } catch (error) {
         if (!transient(error)) throw error;
-        if (error.reason === "OVERLOADED") return; // but there, and calls will retry
+        if (error.reason === "OVERLOADED") return; // the daemon is there, and calls will retry
         problems.push(error.message);
       }
     }
@@ -94,7 +94,7 @@ export class Connection {
     }
   }
 
-  /** Repeats an attempt while the daemons are unavailable. Each gets at least one turn. */
+  /** Repeats an attempt while the daemons are unavailable. It tries each at least once. */
   async retry<T>(attempt: Attempt<T>, options: CallOptions = {}): Promise<T> {
     const { signal, timeoutMs = this.timeoutMs, retryForMs = this.retryForMs } = options;
     const deadline = performance.now() + timeoutMs;
@@ -131,7 +131,7 @@ export class Connection {
     }
   }
 
-  /** Turns to the next daemon, unless a call that met the same failure has done so. */
+  /** Switches to the next daemon, unless another call that met this failure already has. */
   #passOver(error: Unavailable): void {
     if (error.metadata.address === this.endpoints[this.#current]!.address) {
       this.#current = (this.#current + 1) % this.endpoints.length;

@@ -39,7 +39,7 @@ export class Draft implements AsyncDisposable {
   publish(...deltas: Init<typeof DeltaSchema>[]): Promise<void> {
     return this.#inOrder(async () => {
       if (this.#closed) throw invalid("the draft is closed; begin another");
-      // Another daemon, or a restarted one, has none of them.
+      // A new or restarted daemon has none of the deltas, so resend them all.
       if (this.#outages !== this.#connection.outages) this.#published = 0;
       this.#outages = this.#connection.outages;
       const unsent = [...this.#deltas.slice(this.#published), ...deltas];
@@ -49,7 +49,7 @@ export class Draft implements AsyncDisposable {
       if (reply) this.#published = this.#deltas.length;
       if (reply?.timeout) this.#interval = durationMs(reply.timeout) / HEARTBEATS_PER_TIMEOUT;
       clearTimeout(this.#heartbeat);
-      // If a heartbeat fails, the publisher's next fragment meets the same error.
+      // A heartbeat's error is dropped, since the caller's next fragment will meet it too.
       this.#heartbeat = setTimeout(() => this.publish().catch(() => {}), this.#interval).unref();
     });
   }

@@ -10,9 +10,9 @@ import { tlsFor } from "./tls.js";
 
 const CONNECT_MS = 5_000;
 const OPTIONS: grpc.ChannelOptions = {
-  // The daemon's limit decides, so that raising it needs no change here.
+  // Leave message sizes to the daemon's limit, so that raising it needs no change here.
   "grpc.max_receive_message_length": -1,
-  // A restarted daemon is found at once, and a new client inherits no other's backoff.
+  // Keep the backoff short and private to the channel, to find a restarted daemon at once.
   "grpc.initial_reconnect_backoff_ms": 100,
   "grpc.max_reconnect_backoff_ms": 250,
   "grpc.use_local_subchannel_pool": 1,
@@ -20,12 +20,12 @@ const OPTIONS: grpc.ChannelOptions = {
   "grpc.enable_retries": 0,
   "grpc.service_config_disable_resolution": 1,
 };
-// A host that vanishes closes no connection. Pings notice it in time to renew a lease elsewhere.
+// A dead host closes no connection. Keepalives detect it in time to renew a lease elsewhere.
 const PINGS = { "grpc.keepalive_time_ms": 10_000, "grpc.keepalive_timeout_ms": 5_000 };
 
 const unchanged = (bytes: Buffer) => bytes;
 
-/** The way to one daemon. It carries bytes, and throws typed errors. */
+/** The channel to one daemon. It carries bytes, and throws typed errors. */
 export class Endpoint {
   readonly #client: grpc.Client;
   readonly #headers: grpc.Metadata;
@@ -96,7 +96,7 @@ export class Endpoint {
     return failure("UNAVAILABLE", message, { address: this.address });
   }
 
-  /** gRPC would wait for a host that is gone, and leave no time for the next. */
+  /** Limits the time to connect, or a dead host would leave no time to fail over. */
   #limitConnecting(cancel: (reason: unknown) => void): NodeJS.Timeout | undefined {
     const state = () => this.#client.getChannel().getConnectivityState(false);
     if (this.#local || state() === grpc.connectivityState.READY) return undefined;

@@ -87,7 +87,7 @@ export function transient(error: unknown): error is Unavailable {
   return error instanceof Unavailable && error.reason !== "DISK_FULL";
 }
 
-/** For `catch`: lets errors of these classes pass in silence. */
+/** Makes a `catch` handler that swallows errors of these classes. */
 export function ignoring(...classes: (typeof ThreaddError)[]): (error: unknown) => undefined {
   return (error) => {
     if (!classes.some((kind) => error instanceof kind)) throw error;

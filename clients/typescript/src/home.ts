@@ -5,7 +5,7 @@ import { basename, dirname, isAbsolute } from "node:path";
 
 import { failure, messageOf } from "./errors.js";
 
-// Linux allows 107 bytes, and macOS this many.
+// The longest socket path on macOS. Linux allows 107 bytes.
 const SOCKET_PATH_BYTES = 103;
 
 /** The socket in THREADD_HOME, or in the platform's data directory. */
@@ -16,7 +16,7 @@ export function homeSocket(): string {
   return absolute(`${expanded(home).replace(/\/+$/, "")}/threadd.sock`);
 }
 
-/** Spells out a leading `~`, which no shell has seen in a settings file. */
+/** Expands a leading `~`, since a value from a settings file passes no shell. */
 export function expanded(path: string): string {
   return path.replace(/^~(?=\/|$)/, homedir);
 }
@@ -30,7 +30,7 @@ export function absolute(path: string): string {
 export function reachable(socket: string): string {
   if (Buffer.byteLength(socket) <= SOCKET_PATH_BYTES && /^(?!\/\/).*$/.test(socket)) return socket;
   const directory = dirname(socket);
-  // Not TMPDIR, which can be as long as the path that it would stand for.
+  // Avoid TMPDIR, which may itself be too long for a socket's path.
   const links = `/tmp/threadd-${process.getuid?.()}`;
   const link = `${links}/${createHash("sha256").update(directory).digest("hex").slice(0, 32)}`;
   try {

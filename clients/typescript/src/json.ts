@@ -1,5 +1,5 @@
-// JSON in which large integers are bigints. Node 20's own cannot see or write a number's digits,
-// so they pass through it as marked strings.
+// JSON in which large integers are bigints. Node 20's JSON cannot read or write a number's exact
+// digits, so they pass through it as marked strings.
 
 import { randomUUID } from "node:crypto";
 

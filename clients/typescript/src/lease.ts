@@ -19,7 +19,7 @@ import type { Init } from "./requests.js";
 import { after, Pace } from "./timing.js";
 
 const RENEWALS_PER_TTL = 3;
-// A lease that cannot be given up lapses, so it is not worth a long wait.
+// An unreleased lease expires by itself, so Unlock is not worth a long wait.
 const UNLOCK_RETRY_MS = 2_000;
 
 export interface LockOptions extends CallOptions {
@@ -85,7 +85,7 @@ export class Lease implements AsyncDisposable {
     return this.#release.signal.aborted;
   }
 
-  /** Gives it up. If the daemon is out of reach, it lapses instead. */
+  /** Releases the lease. If the daemon cannot be reached, the lease expires instead. */
   async release(): Promise<void> {
     if (this.released) return;
     this.#release.abort();
@@ -125,8 +125,8 @@ export class Lease implements AsyncDisposable {
   async #renew(): Promise<void> {
     const interval = this.#ttl / RENEWALS_PER_TTL;
     const asked = performance.now();
-    // A silent daemon leaves time for the others. After a pause of this process, there is still
-    // time for one answer.
+    // Share the time left among the daemons, so that a silent one cannot use it all. Allow at least
+    // one interval, even if this process was paused past the expiry.
     const timeoutMs = Math.max(
       (this.#expiry - asked) / this.#connection.endpoints.length,
       interval,

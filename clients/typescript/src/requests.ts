@@ -16,7 +16,7 @@ import { BatchRequestSchema } from "./generated/v1.js";
 /** The fields of a request, as a plain object or a message. */
 export type Init<Schema extends DescMessage> = MessageInitShape<Schema>;
 
-/** The same, without those that a handle fills in. */
+/** A request's fields, without those that a handle fills in. */
 export type Rest<Schema extends DescMessage, Filled extends string = "threadId"> = Omit<
   Extract<Init<Schema>, { $typeName?: undefined }>,
   Filled | "$typeName" | "leaseToken"
@@ -26,12 +26,12 @@ export function pathOf(method: DescMethod): string {
   return `/${method.parent.typeName}/${method.name}`;
 }
 
-/** Time comes first, so that the daemon's remembered replies share pages. */
+/** Ids sort by time, so that the daemon stores the replies to recent writes together. */
 export function newRequestId(): string {
   return Date.now().toString(16).padStart(11, "0") + randomBytes(10).toString("hex");
 }
 
-/** A request with an id on each write. The caller's stays as it is, to be sent again. */
+/** Returns a copy with an id on each write, so that the caller can reuse the original. */
 export function identified(schema: DescMessage, init: object): Message {
   const request = checked(schema, () => {
     refuseStrays(schema, init);
@@ -45,7 +45,7 @@ export function identified(schema: DescMessage, init: object): Message {
   return { ...request, writes } as Message;
 }
 
-/** Protobuf would drop in silence what it has no field for, such as a message's `content`. */
+/** Rejects unknown fields, such as a message's `content`, which protobuf would silently drop. */
 function refuseStrays(schema: DescMessage, init: unknown): void {
   if (typeof init !== "object" || init === null || Array.isArray(init) || init instanceof Date) {
     throw new Error(`a ${schema.name} must be an object with its fields`);

@@ -63,7 +63,7 @@ export class Scope {
     return pages.flatMap((page) => page.artifacts);
   }
 
-  /** The call cannot resume. One that breaks starts over, as long as each gets further. */
+  /** A download cannot resume, so a broken one restarts for as long as it gets further. */
   async *#download(key: ArtifactKey, options?: CallOptions): AsyncGenerator<Uint8Array, void> {
     for (let given = 0; ;) {
       const before = given;
@@ -75,7 +75,7 @@ export class Scope {
           this.#request(key),
           options,
         )) {
-          // A name may come to mean another file.
+          // Pin the id, since the name may later mean another file.
           if (page.artifact && typeof key === "object" && "name" in key) key = page.artifact.id;
           received += page.data.length;
           if (received > given) yield page.data.subarray(given - received);
@@ -105,6 +105,6 @@ async function* chunked(content: Iterable<Uint8Array> | AsyncIterable<Uint8Array
     }
     size += BigInt(piece.length);
   }
-  // Node ends a cancelled stream as if it were whole, so only this tells the daemon that it is.
+  // Node ends a cancelled stream like a complete one, so a final size marks a complete upload.
   yield { size };
 }

@@ -12,7 +12,7 @@ export class State {
     this.#scope = scope;
   }
 
-  /** Those of the keys that are set; all without any. */
+  /** The values of those keys that are set, or the whole state if no key is given. */
   async read(keys: string[] = [], options?: CallOptions): Promise<Record<string, unknown>> {
     const request = { scope: this.#scope, keys };
     const { values } = await this.#connection.call(ThreadService.method.getState, request, options);

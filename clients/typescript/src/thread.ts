@@ -15,8 +15,8 @@ const threads = v1.ThreadService.method;
 type NewTurn = Init<typeof v1.TurnSchema>;
 
 /**
- * A handle that caches nothing. It puts its id into each request, and sends the lease that it
- * holds with its writes, from whichever task: give each competing run its own.
+ * A handle that caches nothing. It puts its id into each request, and sends the lease that it holds
+ * with every task's writes, so give each competing run its own handle.
  */
 export class Thread extends Scope {
   readonly #connection: Connection;
@@ -49,7 +49,8 @@ export class Thread extends Scope {
     request: Rest<typeof v1.DeleteRequestSchema> = {},
     options?: CallOptions,
   ): Promise<boolean> {
-    if (request.force) await this.#lease?.release(); // so that it works with a lost lease too
+    // Release first, so that a lost lease cannot fail a forced delete.
+    if (request.force) await this.#lease?.release();
     const { existed } = await this.#write(store.delete, this.#own(request), options);
     await this.#lease?.release();
     return existed;
@@ -114,7 +115,7 @@ export class Thread extends Scope {
     return new Thread(this.#connection, thread!.id, true);
   }
 
-  /** Takes the lease, or throws `Locked`. A signal bounds only the taking. */
+  /** Takes the lease, or throws `Locked`. A signal aborts the wait, not the lease. */
   async lock(options: LockOptions = {}): Promise<Lease> {
     return (this.#lease = await Lease.acquire(this.#connection, this.id, options));
   }

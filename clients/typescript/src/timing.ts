@@ -2,7 +2,7 @@ const LONGEST_PAUSE_MS = 250;
 // A timer that is set for longer fires at once.
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-/** Like `setTimeout`, but never for Infinity. */
+/** Like `setTimeout`, but sets no timer for Infinity. */
 export function after(ms: number, action: () => void): NodeJS.Timeout | undefined {
   return ms === Infinity ? undefined : setTimeout(action, Math.min(ms, LONGEST_TIMER_MS));
 }
@@ -20,7 +20,7 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   });
 }
 
-/** Acts once the signal has aborted, until the returned function is called. */
+/** Runs the action when the signal aborts. Call the returned function to unsubscribe. */
 export function onAbort(
   signal: AbortSignal | undefined,
   action: (reason: unknown) => void,

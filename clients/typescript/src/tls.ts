@@ -7,7 +7,7 @@ import { expanded } from "./home.js";
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[[0:]+:0*1\])$/i;
 
-/** What the environment says of TLS to a host; nothing for a plain connection. */
+/** The environment's TLS credentials for a host, or undefined for a plain connection. */
 export function tlsFor(host: string): ChannelCredentials | undefined {
   const choice = process.env.THREADD_TLS?.trim().toLowerCase() ?? "";
   if (!["", "on", "off"].includes(choice)) {

@@ -35,7 +35,7 @@ export class Watch implements AsyncIterableIterator<Event>, Disposable {
     this.#clientClosed = clientClosed;
   }
 
-  /** The first page fixes what "now" is, and shows a bad request where it is made. */
+  /** Fetches the first page now, to fix the starting point and report a bad request at once. */
   static async open(pages: EventPages, cursor: string, clientClosed: AbortSignal): Promise<Watch> {
     const watch = new Watch(pages, cursor, clientClosed);
     await watch.#fetch();
@@ -84,7 +84,8 @@ export class Watch implements AsyncIterableIterator<Event>, Disposable {
     const page = await this.#pages.next();
     if (!page) return false;
     if (this.#attempts !== this.#pages.attempts) {
-      // Their ends may have been missed. One that lives on is sent again from its start.
+      // The watch reconnected and may have missed the end of a draft, so end them all. The daemon
+      // resends any live draft from its start.
       this.#attempts = this.#pages.attempts;
       this.#waiting.push(...this.#drafts.values());
       this.#drafts.clear();

@@ -1,4 +1,4 @@
-// Driver does what tests/languages asks, one JSON object a line each way.
+// Driver runs the commands of tests/languages, reading and writing one JSON object per line.
 package main
 
 import (
