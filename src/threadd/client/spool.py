@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from threadd import v1
 from threadd.client.methods import new_request_id
 from threadd.client.transport import Target
+from threadd.common import atomic
 from threadd.common.errors import Error
 
 
@@ -42,9 +43,8 @@ class Spool:
     def add(self, write: v1.Write) -> None:
         path = self._directory / f"{next(self._numbers):012}.write"
         with self._translate_errors():
-            partial = path.with_suffix(".partial")
-            partial.write_bytes(write.SerializeToString())
-            partial.rename(path)
+            draft = path.with_suffix(".partial")
+            atomic.write(path, write.SerializeToString(), draft, durable=False)
 
     def own(self) -> list[Path]:
         """This program's writes, oldest first."""

@@ -1,6 +1,5 @@
 """Read-only views that show the fields of protobuf messages as Python values."""
 
-import json
 from collections.abc import Mapping
 from datetime import UTC
 from decimal import Decimal
@@ -11,6 +10,7 @@ from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from threadd import v1
+from threadd.common import jsontext
 from threadd.common.errors import InvalidInput
 
 M = TypeVar("M", bound=Message)
@@ -68,9 +68,11 @@ def _python(value: Any) -> Any:
 
 
 def parse_json(text: str | bytes, subject: str = "the value") -> Any:
-    """JSON as any library can write it again: a Decimal only where a float would lose digits."""
+    """Parse JSON into plain values, with a Decimal only where a float would lose digits."""
     try:
-        return _DECODER.decode(text if isinstance(text, str) else _decoded(text))
+        if not isinstance(text, str):
+            text = text.decode(jsontext.detect_encoding(text), "surrogatepass")
+        return _DECODER.decode(text)
     except ValueError as error:
         raise InvalidInput(f"{subject} is not JSON: {error}") from None
 
@@ -79,13 +81,9 @@ def parse_values(values: Mapping[str, str]) -> dict[str, Any]:
     return {key: parse_json(values[key]) for key in sorted(values)}
 
 
-def _decoded(data: bytes) -> str:
-    return data.decode(json.detect_encoding(data), "surrogatepass")
-
-
 def _number(digits: str) -> float | Decimal:
     rounded, exact = float(digits), Decimal(digits)
     return rounded if Decimal(repr(rounded)) == exact else exact
 
 
-_DECODER = json.JSONDecoder(parse_float=_number)
+_DECODER = jsontext.PlainDecoder(parse_float=_number)

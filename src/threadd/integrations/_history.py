@@ -1,13 +1,11 @@
 """Reads a framework's messages from a thread to which other programs may also write."""
 
-import json
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import threadd.aio
 from threadd import v1
-
-_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+from threadd.common import jsontext
 
 
 class Tail(NamedTuple):
@@ -20,8 +18,8 @@ class Tail(NamedTuple):
 
 
 def json_bytes(value: Any) -> bytes:
-    """What `json.loads` gives back equal, even with a NaN or a lone surrogate."""
-    return _JSON.encode(value).encode(errors="backslashreplace")
+    """JSON that `loads_plain` reads back equal, even with a NaN or a lone surrogate."""
+    return jsontext.dumps_plain(value).encode(errors="backslashreplace")
 
 
 def composite(*names: str) -> str:

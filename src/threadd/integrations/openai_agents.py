@@ -5,7 +5,6 @@ from threadd.integrations._shared import AnyClient, Clients, require
 
 require("agents", "openai-agents")
 
-import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Unpack
@@ -22,6 +21,7 @@ from agents.memory.session import _CompactionSnapshot
 
 from threadd import v1
 from threadd.aio import Conflict, Fields, InvalidInput, NotFound
+from threadd.common import jsontext
 from threadd.formats import messages
 from threadd.integrations._history import Tail, json_bytes, prose, read_shown
 
@@ -191,7 +191,7 @@ def _items(turns: list[v1.Turn]) -> list[TResponseInputItem]:
 
 def _parsed(texts: Iterable[bytes]) -> list[TResponseInputItem]:
     # Parsing one array is several times faster than parsing each item.
-    items: list[TResponseInputItem] = json.loads(b"[%b]" % b",".join(texts))
+    items: list[TResponseInputItem] = jsontext.loads_plain(b"[%b]" % b",".join(texts))
     return items
 
 

@@ -1,11 +1,11 @@
 """Builds replies of bounded size. They are JSON, so stored text cannot pose as reply fields."""
 
-import json
 from bisect import bisect_right
 from datetime import datetime
 from typing import Any
 
 from threadd.aio import ThreadInfo
+from threadd.common import jsontext
 
 # About 5,000 tokens of English.
 REPLY_BYTES = 20_000
@@ -16,7 +16,7 @@ Reply = dict[str, Any]
 
 
 def encoded(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_time)
+    return jsontext.dumps_plain(value, default=_time)
 
 
 def size(value: object) -> int:

@@ -4,7 +4,6 @@ An update holds no turns, only the new length. The page fetches those that it ha
 """
 
 import asyncio
-import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +14,7 @@ import threadd.aio
 from threadd import v1
 from threadd.apps.web import conversation
 from threadd.apps.web.visit import Visit
+from threadd.common import jsontext
 
 # Events within this many seconds are sent as one update.
 PAUSE = 0.08
@@ -101,7 +101,8 @@ async def _updates(visit: Visit) -> AsyncIterator[str]:
         while changes.waiting.is_set() or not following.done():
             await changes.waiting.wait()
             await asyncio.sleep(PAUSE)
-            yield f"data: {json.dumps(await _update(visit, thread, changes))}\n\n"
+            update = await _update(visit, thread, changes)
+            yield f"data: {jsontext.dumps_plain(update, ensure_ascii=True, separators=None)}\n\n"
     except (threadd.NotFound, threadd.Unavailable):
         pass  # the page connects again, and learns the cause then
     finally:

@@ -3,8 +3,6 @@
 import re
 from typing import Any, NamedTuple
 
-import simplejson
-
 import threadd
 from threadd import v1
 from threadd.apps.web import formatting
@@ -81,5 +79,5 @@ def _parsed(text: str) -> Any:
 
 
 def _json(value: Any) -> str:
-    short = simplejson.dumps(value, ensure_ascii=False)
-    return short if len(short) <= 60 else simplejson.dumps(value, ensure_ascii=False, indent=2)
+    short = jsontext.formatted(value)
+    return short if len(short) <= 60 else jsontext.formatted(value, indent=2)

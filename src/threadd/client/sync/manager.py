@@ -115,7 +115,7 @@ class Manager(Closing):
         return thread
 
     def add_message(self, message: Appendable, *, format: str | None = None) -> Turn:
-        """Add to the current conversation. The message is on disk when this returns."""
+        """Add to the current conversation. Once this returns, the message outlives this program."""
         messages.check_format(format := format or self._format)
         turn = copy_of(turn_of(message, format))
         turn.id = turn.id or str(uuid.uuid4())

@@ -1,7 +1,6 @@
 """ADK's events as turns, and back."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,7 +24,7 @@ def to_json(model: BaseModel) -> dict[str, Any]:
 
 
 def from_json(data: bytes) -> Event:
-    return Event.model_validate(json.loads(data))
+    return Event.model_validate(jsontext.loads_plain(data))
 
 
 def storable(state: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """ADK's versioned files. Each version is a record, and its bytes are an artifact of the user."""
 
 import hashlib
-import json
 import secrets
 import time
 from collections.abc import Mapping
@@ -36,7 +35,7 @@ class Folder:
 
     async def filenames(self) -> list[str]:
         entries = self.owner.records.scan(f"{self.prefix}names/")
-        return [json.loads(entry.value)["filename"] async for entry in entries]
+        return [jsontext.loads_plain(entry.value)["filename"] async for entry in entries]
 
 
 class File:
@@ -91,7 +90,7 @@ class File:
 
     async def versions(self) -> list[ArtifactVersion]:
         records = self._records.scan(self._versions)
-        return [self._about(json.loads(record.value)) async for record in records]
+        return [self._about(jsontext.loads_plain(record.value)) async for record in records]
 
     async def delete(self) -> None:
         """Delete the newest versions first, releasing their bytes in the same commit."""
@@ -106,7 +105,7 @@ class File:
             releases = [
                 v1.ReleaseArtifactRequest(scope=scope, **stored["artifact"])
                 async for record in records
-                if "artifact" in (stored := json.loads(record.value))
+                if "artifact" in (stored := jsontext.loads_plain(record.value))
             ]
             versions = Change.delete_range(self._versions, start=self._key(left))
             write = self._records.request(versions, self._set_count(left), expected=expected)
@@ -128,7 +127,7 @@ class File:
         """The number of versions, and the record version that a write must expect."""
         if (entry := await self._records.get(self._entry)) is None:
             return 0, {self._entry: 0}
-        return json.loads(entry.value)["count"], {self._entry: entry.version}
+        return jsontext.loads_plain(entry.value)["count"], {self._entry: entry.version}
 
     def _set_count(self, count: int) -> v1.RecordChange:
         if not count:
@@ -141,7 +140,7 @@ class File:
             record = newest[0] if newest else None
         else:
             record = await self._records.get(self._key(version))
-        return None if record is None else json.loads(record.value)
+        return None if record is None else jsontext.loads_plain(record.value)
 
     def _about(self, stored: Json) -> ArtifactVersion:
         about, folder = ArtifactVersion.model_validate(stored["about"]), self._folder

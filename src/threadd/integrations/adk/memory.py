@@ -1,6 +1,5 @@
 """Memories as records of their user. ADK's own rules merge and rank them."""
 
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from google.adk.sessions import Session
 
 from threadd import v1
 from threadd.aio import Change, Conflict, Records
+from threadd.common import jsontext
 from threadd.integrations._history import json_bytes
 from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.adk.events import from_json, to_json
@@ -39,7 +39,7 @@ class _Index:
     async def read(cls, records: Records) -> "_Index":
         if (record := await records.get(_INDEX)) is None:
             return cls(records, 0, [], set())
-        sessions, deleted = json.loads(record.value)
+        sessions, deleted = jsontext.loads_plain(record.value)
         return cls(records, record.version, sessions, set(deleted))
 
     async def commit(self, changes: list[v1.RecordChange]) -> None:

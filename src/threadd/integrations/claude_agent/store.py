@@ -1,6 +1,5 @@
 """The SDK's `SessionStore`: a thread for each transcript, and a turn for each entry."""
 
-import json
 from contextlib import suppress
 
 from claude_agent_sdk import (
@@ -15,6 +14,7 @@ from claude_agent_sdk import (
 
 from threadd import v1
 from threadd.aio import Client, Error, NotFound
+from threadd.common import jsontext
 from threadd.integrations._history import json_bytes, read
 from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.claude_agent import keys
@@ -101,7 +101,7 @@ async def _summary(db: Client, key: SessionKey, thread: v1.Thread) -> SessionSum
     """Compute the summary on demand, since imports and truncations also change a transcript."""
     records = (await db.thread(thread.id, check=False)).records
     kept = await records.get(_SUMMARY)
-    head, data = json.loads(kept.value) if kept else ("", {})
+    head, data = jsontext.loads_plain(kept.value) if kept else ("", {})
     if head != thread.head:
         tail = await read(db, thread.id)
         data = fold_session_summary(None, key, entries_in(tail.turns))["data"]

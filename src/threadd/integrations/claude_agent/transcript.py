@@ -1,6 +1,5 @@
 """Converts entries to the same turns that an import makes, so that none is stored twice."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,7 +19,7 @@ def entries_in(turns: Iterable[v1.Turn]) -> list[Any]:
     entries, uuids = [], set()
     for turn in turns:
         if turn.native.format == claude_code.NAME:
-            entry = json.loads(turn.native.data)
+            entry = jsontext.loads_plain(turn.native.data)
             if not (uuid := values.label(entry, "uuid")) or uuid not in uuids:
                 uuids.add(uuid)
                 entries.append(entry)
@@ -116,5 +115,5 @@ def _record(entry: bytes) -> Json:
     try:
         return values.as_object(jsontext.loads(entry, "the entry"))
     except InvalidInput:
-        uuid = values.label(json.loads(entry), "uuid")
+        uuid = values.label(jsontext.loads_plain(entry), "uuid")
         return {"uuid": uuid} if uuid else {}
