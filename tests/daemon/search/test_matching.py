@@ -27,7 +27,7 @@ def finds():
 
     def finds(query, text):
         namespace, parsed = namespace_with(text), parse(query)
-        questions = (matching.Question(namespace, "", parsed, t) for t in matching.tiers(parsed))
+        questions = (matching.TierQuery(namespace, "", parsed, t) for t in matching.tiers(parsed))
         return any(
             matching.best_owners(index, question, 1, [], None)
             for question in questions

@@ -1,4 +1,4 @@
-"""Backup. The rows are spooled at full speed, so no snapshot waits for a slow caller."""
+"""Backup. Rows go to a temporary file first, so that a slow caller keeps no snapshot open."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ from threadd.common.errors import Error, Reason
 from threadd.common.limits import PAGE_BYTES
 from threadd.daemon.admin import backup_file
 from threadd.daemon.admin.backup_file import BLOB, END, LOST, PAIRS, PIECE, Framer
-from threadd.daemon.admin.progress import Stages
+from threadd.daemon.admin.progress import ProgressStream
 from threadd.daemon.core.gc import sweeper
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage import disk, keys
@@ -30,16 +30,17 @@ class _Spooled:
     blobs: dict[bytes, int] = field(default_factory=dict)
 
 
-async def back_up(store: Store, stages: Stages[v1.BackupResponse]) -> None:
+async def back_up(store: Store, stream: ProgressStream[v1.BackupResponse]) -> None:
     with store.pins.blobs():
         with disk.naming_a_full_disk(), sweeper.spool_file(store) as (path, _):
             async with store.engine.snapshot() as snapshot:
-                spooled = await process.run(stages.begin("reading rows"), _spool, snapshot, path)
-            sender = _Sender(stages, path.stat().st_size + sum(spooled.blobs.values()))
+                spooled = await process.run(stream.begin("reading rows"), _spool, snapshot, path)
+            sender = _Sender(stream, path.stat().st_size + sum(spooled.blobs.values()))
             with path.open("rb") as file:
                 while data := await asyncio.to_thread(file.read, PAGE_BYTES):
                     await sender.send(data)
-            await asyncio.to_thread(os.truncate, path, 0)  # or its removal would hold the loop
+            # Removing a large file would block the event loop, so a thread empties it first.
+            await asyncio.to_thread(os.truncate, path, 0)
         framer, summary = spooled.framer, spooled.summary
         for sha256 in spooled.blobs:
             whole = await _send_blob(store, sha256, framer, sender)
@@ -50,35 +51,35 @@ async def back_up(store: Store, stages: Stages[v1.BackupResponse]) -> None:
 
 
 class _Sender:
-    """Gathers bytes into pages."""
+    """Buffers the backup's bytes, and sends them to the caller a page at a time."""
 
-    def __init__(self, stages: Stages[v1.BackupResponse], total: int) -> None:
-        self._stages, self._total = stages, total
-        self._progress = stages.begin("writing")
-        self._held = bytearray()
+    def __init__(self, stream: ProgressStream[v1.BackupResponse], total: int) -> None:
+        self._stream, self._total = stream, total
+        self._progress = stream.begin("writing")
+        self._buffer = bytearray()
         self._sent = 0
 
     async def send(self, data: bytes) -> None:
-        self._held += data
-        while len(self._held) >= PAGE_BYTES:
+        self._buffer += data
+        while len(self._buffer) >= PAGE_BYTES:
             await self._flush()
 
     async def finish(self, data: bytes, summary: v1.BackedUp) -> None:
         await self.send(data)
         await self._flush()
         summary.bytes = self._sent
-        await self._stages.send(v1.BackupResponse(backed_up=summary))
+        await self._stream.send(v1.BackupResponse(backed_up=summary))
 
     async def _flush(self) -> None:
-        data = bytes(self._held[:PAGE_BYTES])
-        del self._held[:PAGE_BYTES]
+        data = bytes(self._buffer[:PAGE_BYTES])
+        del self._buffer[:PAGE_BYTES]
         self._sent += len(data)
         self._progress(min(self._sent, self._total), self._total)
-        await self._stages.send(v1.BackupResponse(progress=self._stages.current, data=data))
+        await self._stream.send(v1.BackupResponse(progress=self._stream.current, data=data))
 
 
 async def _send_blob(store: Store, sha256: bytes, framer: Framer, sender: _Sender) -> bool:
-    """False if it is damaged, which must not keep all the rest from being saved."""
+    """Return False if the blob is damaged, so that the rest of the store is still backed up."""
     try:
         async for piece in store.engine.blobs.read(sha256):
             await sender.send(framer.frame(PIECE, piece))
@@ -90,12 +91,12 @@ async def _send_blob(store: Store, sha256: bytes, framer: Framer, sender: _Sende
 
 
 def _spool(progress: Progress, snapshot: Snapshot, path: Path) -> _Spooled:
-    """In another process."""
+    """Write the snapshot's rows to `path`. This runs in a worker process."""
     spooled, pairs, size = _Spooled(), [], 0
     with snapshot() as txn, path.open("r+b") as file:
         file.write(spooled.framer.start())
-        for count, (key, value) in enumerate(backup_file.lasting_pairs(txn)):
-            _note(spooled, key, value)
+        for count, (key, value) in enumerate(backup_file.pairs_to_back_up(txn)):
+            _tally(spooled, key, value)
             pairs.append((key, value))
             if (size := size + len(key) + len(value)) >= PAGE_BYTES:
                 _write(file, spooled.framer, pairs)
@@ -108,16 +109,17 @@ def _spool(progress: Progress, snapshot: Snapshot, path: Path) -> _Spooled:
 def _write(file: BinaryIO, framer: Framer, pairs: list[tuple[bytes, bytes]]) -> None:
     file.write(framer.frame(PAIRS, backup_file.pack(pairs)))
     pairs.clear()
-    os.fsync(file.fileno())  # or a commit on the same disk may have to wait for all of it
+    # Sync each page, so that a commit on the same disk never waits for the whole file to sync.
+    os.fsync(file.fileno())
 
 
-def _note(spooled: _Spooled, key: bytes, value: bytes) -> None:
+def _tally(spooled: _Spooled, key: bytes, value: bytes) -> None:
     match key[:1]:
         case keys.TURN:
             spooled.summary.turns += 1
         case keys.THREAD:
             spooled.summary.threads += 1
         case keys.ARTIFACT:
-            with suppress(DecodeError, ValueError):  # damage, which is copied as it is
+            with suppress(DecodeError, ValueError):  # A damaged row is copied as it is.
                 artifact = v1.Artifact.FromString(value)
                 spooled.blobs[bytes.fromhex(artifact.sha256)] = artifact.size

@@ -45,8 +45,8 @@ class Framer:
         return head + payload + _CHECKSUM.pack(self._checksum)
 
 
-def lasting_pairs(txn: Reader) -> Iterator[tuple[bytes, bytes]]:
-    """All but remembered replies, which soon lapse, and may hold what was deleted."""
+def pairs_to_back_up(txn: Reader) -> Iterator[tuple[bytes, bytes]]:
+    """Every pair except the replies kept for retries: they expire, and may hold deleted text."""
     return (pair for pair in txn.scan(b"") if not pair[0].startswith(keys.REPLY))
 
 

@@ -1,4 +1,4 @@
-"""How long work tells its caller what it is doing."""
+"""Carries the progress and the responses of a long operation to its caller."""
 
 import asyncio
 from typing import Generic, TypeVar
@@ -14,7 +14,7 @@ Page = TypeVar("Page", bound=Message)
 _STALL_SECONDS = 300
 
 
-class Stages(Generic[Page]):
+class ProgressStream(Generic[Page]):
     """Only the newest progress is kept, so reporting it never waits for the caller."""
 
     def __init__(self) -> None:
@@ -30,7 +30,7 @@ class Stages(Generic[Page]):
         return advance
 
     async def send(self, page: Page) -> None:
-        """Wait for the caller to take it. No snapshot may be open meanwhile."""
+        """Queue a page for the caller. This can wait long, so no snapshot may be open meanwhile."""
         try:
             async with asyncio.timeout(_STALL_SECONDS):
                 await self.pages.put(page)

@@ -1,4 +1,4 @@
-"""Restore: a backup file into an empty store of any kind, which no daemon serves."""
+"""Restore: loads a backup file into an empty store of any kind, while no daemon serves it."""
 
 import os
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ def check(file: BinaryIO, path: Path, progress: Progress) -> v1.BackedUp:
 
 
 async def restore(engine: Engine, file: BinaryIO, path: Path, progress: Progress) -> None:
-    """The store is marked from the first write to the last, and is not served while it is."""
+    """Load the backup. The store is marked as unfinished until the end, so no daemon serves it."""
     size = file.seek(0, os.SEEK_END)
     await engine.write(_begin)
     while await engine.write(_clear_some):
@@ -48,12 +48,12 @@ async def restore(engine: Engine, file: BinaryIO, path: Path, progress: Progress
             elif kind == PIECE:
                 _append(upload, payload)
             elif kind == BLOB:
-                upload.touch()  # an empty file may come in no pieces
+                upload.touch()  # An empty file may have no PIECE frame.
                 await engine.blobs.keep(payload, upload)
             if kind in (BLOB, LOST):
                 upload.unlink(missing_ok=True)
             progress(file.tell(), size)
-    # Forgetting an entry that no one saw expires every cursor, and so every search index.
+    # Logging an entry and trimming it expires every older cursor, so search indexes are rebuilt.
     await engine.write(changelog.record, Change())
     await engine.write(_end, await engine.read(lambda txn: txn.log_end()))
 
@@ -68,17 +68,17 @@ def refuse_unfinished(txn: Reader) -> None:
 
 
 def _begin(txn: Writer) -> None:
-    if first(backup_file.lasting_pairs(txn)) and txn.get(keys.RESTORING) is None:
+    if first(backup_file.pairs_to_back_up(txn)) and txn.get(keys.RESTORING) is None:
         raise Error("the store is not empty; restore into a new THREADD_HOME or --store")
     txn.put(keys.RESTORING, b"")
 
 
 def _clear_some(txn: Writer) -> bool:
-    """What a restore that failed has left."""
-    doomed = [key for key, _ in islice(txn.scan(b""), _SLICE) if key != keys.RESTORING]
-    for key in doomed:
+    """Delete some of the rows that a failed restore left. Return whether there were any."""
+    leftovers = [key for key, _ in islice(txn.scan(b""), _SLICE) if key != keys.RESTORING]
+    for key in leftovers:
         txn.delete(key)
-    return bool(doomed)
+    return bool(leftovers)
 
 
 def _put(txn: Writer, pairs: Iterable[tuple[bytes, bytes]]) -> None:

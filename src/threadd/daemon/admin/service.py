@@ -9,7 +9,7 @@ from functools import partial
 from threadd import v1
 from threadd.common.errors import Unavailable
 from threadd.daemon.admin import backup, compact, verify
-from threadd.daemon.admin.progress import Page, Stages
+from threadd.daemon.admin.progress import Page, ProgressStream
 from threadd.daemon.core.store import Store
 from threadd.daemon.search import SearchIndex
 
@@ -24,7 +24,7 @@ class Operations:
     ) -> None:
         self._store = store
         self._compact = partial(compact.compact, store, index, disk_bytes)
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def verify(self, namespace: str, request: v1.VerifyRequest) -> AsyncIterator[v1.VerifyResponse]:
         return self._stream(v1.VerifyResponse, partial(verify.verify, self._store))
@@ -38,38 +38,38 @@ class Operations:
         return self._stream(v1.CompactResponse, self._compact)
 
     async def _stream(
-        self, kind: type[Page], work: Callable[[Stages[Page]], Awaitable[None]]
+        self, kind: type[Page], work: Callable[[ProgressStream[Page]], Awaitable[None]]
     ) -> AsyncIterator[Page]:
-        """The work runs beside the call, and is cancelled when that ends."""
-        stages: Stages[Page] = Stages()
-        task = asyncio.create_task(self._in_turn(kind, work, stages))
-        page = asyncio.create_task(stages.pages.get())
+        """Run `work` as a task and yield its pages and progress. Ending the call cancels it."""
+        stream: ProgressStream[Page] = ProgressStream()
+        task = asyncio.create_task(self._run_alone(kind, work, stream))
+        page = asyncio.create_task(stream.pages.get())
         try:
-            while not task.done() or page.done() or not stages.pages.empty():
+            while not task.done() or page.done() or not stream.pages.empty():
                 if self._store.draining:
                     raise Unavailable("the daemon is stopping; try again when it is back")
                 waited = [page] if task.done() else [page, task]
                 await asyncio.wait(waited, timeout=_REPORT_SECONDS, return_when="FIRST_COMPLETED")
                 if page.done():
                     yield page.result()
-                    page = asyncio.create_task(stages.pages.get())
+                    page = asyncio.create_task(stream.pages.get())
                 elif not task.done():
-                    yield kind(progress=stages.current)  # type: ignore[call-arg]
+                    yield kind(progress=stream.current)  # type: ignore[call-arg]
             task.result()
         finally:
             task.cancel()
             page.cancel()
             await asyncio.gather(task, page, return_exceptions=True)
 
-    async def _in_turn(
+    async def _run_alone(
         self,
         kind: type[Page],
-        work: Callable[[Stages[Page]], Awaitable[None]],
-        stages: Stages[Page],
+        work: Callable[[ProgressStream[Page]], Awaitable[None]],
+        stream: ProgressStream[Page],
     ) -> None:
-        stages.begin("waiting for another verify, backup or compact")
-        async with self._turn:
+        stream.begin("waiting for another verify, backup or compact")
+        async with self._lock:
             began = time.monotonic()
-            await work(stages)
+            await work(stream)
         name = kind.__name__.removesuffix("Response")
         log.info("%s finished in %.1f s", name, time.monotonic() - began)

@@ -1,4 +1,4 @@
-"""Verify: the rows of one snapshot, in another process, and then the files of artifacts."""
+"""Verify: checks the rows of one snapshot in a worker process, and then the artifacts' files."""
 
 import asyncio
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from threadd import v1
 from threadd.common.errors import Error, Reason, quoted
 from threadd.daemon.admin import audit
 from threadd.daemon.admin.audit.auditor import CORRUPT, INCONSISTENT, Findings, name_threads
-from threadd.daemon.admin.progress import Stages
+from threadd.daemon.admin.progress import ProgressStream
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage import keys
@@ -20,25 +20,25 @@ from threadd.daemon.workers import process
 _PAGE_PROBLEMS = 50
 
 
-async def verify(store: Store, stages: Stages[v1.VerifyResponse]) -> None:
+async def verify(store: Store, stream: ProgressStream[v1.VerifyResponse]) -> None:
     try:
         async with store.engine.snapshot() as snapshot:
-            findings = await process.run(stages.begin("checking rows"), audit.check, snapshot)
+            findings = await process.run(stream.begin("checking rows"), audit.check, snapshot)
     except Error as error:
         if error.reason != Reason.DAMAGED:
             raise
-        # A damaged page can crash whoever maps it, so the daemon reads no further itself.
+        # A damaged page can crash the process that maps it, so the daemon skips the artifacts.
         findings, files = Findings(), 0
         findings.add(v1.Problem(kind=CORRUPT, message=str(error)))
     else:
-        files = await _check_blobs(store, findings, stages.begin("checking artifacts"))
+        files = await _check_blobs(store, findings, stream.begin("checking artifacts"))
     for start in range(0, len(findings.listed), _PAGE_PROBLEMS):
         problems = findings.listed[start : start + _PAGE_PROBLEMS]
-        await stages.send(v1.VerifyResponse(problems=problems))
+        await stream.send(v1.VerifyResponse(problems=problems))
     verified = v1.Verified(
         threads=findings.threads, turns=findings.turns, artifacts=files, problems=findings.count
     )
-    await stages.send(v1.VerifyResponse(verified=verified))
+    await stream.send(v1.VerifyResponse(verified=verified))
 
 
 async def _check_blobs(store: Store, findings: Findings, progress: Progress) -> int:
@@ -59,7 +59,7 @@ def _next_use(txn: Reader, low: bytes) -> bytes | None:
 
 
 async def _check_blob(store: Store, sha256: bytes, findings: Findings) -> None:
-    """By the store as it is now, since a file goes with its last reference."""
+    """Check against the live store, not the snapshot: a file is deleted with its last reference."""
     # The lock is taken only for a second look, so that uploads do not wait for sound files.
     if await _problem_with(store, sha256):
         async with store.blob_lock(sha256):
@@ -102,7 +102,7 @@ def _describe(txn: Reader, sha256: bytes, size: int, damage: str) -> v1.Problem 
 def _size_in(row: bytes) -> int | None:
     try:
         return v1.Artifact.FromString(row).size
-    except DecodeError:  # the audit has reported it
+    except DecodeError:  # The audit has already reported this row.
         return None
 
 

@@ -1,4 +1,4 @@
-"""Making a thread from a file."""
+"""Creates a thread from a file that was found in the JSON store's directory."""
 
 import asyncio
 import hashlib
@@ -21,16 +21,16 @@ from threadd.formats.messages.fields import Json
 
 
 class Loader:
-    """Loads each thread whole or not at all. Given sources first, it shares what forks shared."""
+    """Loads each thread whole or not at all. A fork loaded after its source shares its turns."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._new_uids: dict[str, str] = {}
-        # For each beginning of a history that was loaded, a thread that has it.
+        # Maps the digest of each prefix of a loaded history to the id of a thread that has it.
         self._holders: dict[bytes, str] = {}
 
     async def from_ore(self, namespace: str, id: str, record: Json) -> bytes:
-        """As `threadd import` would, which therefore finds nothing to add."""
+        """Load it as `threadd import` would, so that importing the same file adds nothing."""
         call, conversation = Call(namespace, self._store.limits), ore.read(record, Origin())
         new = v1.CreateRequest(
             id=id, fields=conversation.fields, state=settings.first_state(conversation, id)
@@ -51,16 +51,16 @@ class Loader:
 
     async def from_entries(self, namespace: str, found: list[v1.Entry]) -> bytes:
         header, own = found[0].thread, [e for e in found[1:-1] if not e.HasField("file")]
-        beginnings = list(_beginnings(namespace, header.thread, own))
-        for length, beginning in enumerate(beginnings, 1):
-            if beginning in self._holders:
-                header.shared, header.shared_with = length, self._holders[beginning]
+        prefixes = list(_prefix_digests(namespace, header.thread, own))
+        for length, prefix in enumerate(prefixes, 1):
+            if prefix in self._holders:
+                header.shared, header.shared_with = length, self._holders[prefix]
         entries.rename(header, own, self._new_uids)
         request = v1.LoadRequest(thread=header, entries=entries.after(own, header.shared))
         step = load.load(Call(namespace, self._store.limits), request)
         needed = set().union(*map(entries.artifact_ids, request.entries))
         contents = [
-            await self._keep(*file)
+            await self._store_blob(*file)
             for id, file in document.file_contents(found).items()
             if id in needed
         ]
@@ -71,10 +71,10 @@ class Loader:
             return step(txn).thread.uid
 
         uid = self._new_uids[header.thread.uid] = await self._store.write(run)
-        self._holders |= dict.fromkeys(beginnings[header.shared :], header.thread.id)
+        self._holders |= dict.fromkeys(prefixes[header.shared :], header.thread.id)
         return bytes.fromhex(uid)
 
-    async def _keep(self, artifact: v1.Artifact, content: bytes) -> v1.Artifact:
+    async def _store_blob(self, artifact: v1.Artifact, content: bytes) -> v1.Artifact:
         sha256 = hashlib.sha256(content).digest()
         if (sha256.hex(), len(content)) != (artifact.sha256, artifact.size):
             raise InvalidInput(f"its artifact {artifact.id} fails its checksum")
@@ -82,12 +82,12 @@ class Loader:
         with sweeper.spool_file(self._store) as (path, _):
             await asyncio.to_thread(path.write_bytes, content)
             await self._store.engine.blobs.keep(sha256, path)
-        artifact.ClearField("id")  # which follows from the rest
+        artifact.ClearField("id")  # The id is derived again from the other fields.
         return artifact
 
 
-def _beginnings(namespace: str, thread: v1.Thread, own: list[v1.Entry]) -> Iterator[bytes]:
-    """A digest of the family and the first turn, then of that and the second, and so on."""
+def _prefix_digests(namespace: str, thread: v1.Thread, own: list[v1.Entry]) -> Iterator[bytes]:
+    """For each turn, a digest of the thread's family and of all its turns up to that one."""
     chain = hashlib.sha256(f"{thread.lineage.root_uid or thread.uid}{namespace}".encode())
     for entry in own:
         if entry.HasField("turn"):

@@ -1,4 +1,4 @@
-"""Keeping the files in step: after each write, and at the start, when new files are loaded."""
+"""Rewrites a thread's JSON file after each write to it, and loads new files at start-up."""
 
 import asyncio
 import hashlib
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 class _Thread(NamedTuple):
     namespace: str
     id: str
-    # Changes whenever its file would.
+    # A digest that changes whenever the content of the thread's file would.
     signature: str
 
 
@@ -33,61 +33,63 @@ class Mirror:
     def __init__(self, store: Store, engine: JsonEngine) -> None:
         self._store, self._engine = store, engine
         self._folder = Folder(engine.directory, engine.hidden)
-        self._turn = asyncio.Lock()
-        self._unloaded: dict[Path, str] = {}
-        self._unwritten: dict[bytes, str] = {}
+        self._lock = asyncio.Lock()
+        self._load_failures: dict[Path, str] = {}
+        self._write_failures: dict[bytes, str] = {}
 
     async def start(self) -> None:
-        """Before anything else uses the store."""
+        """Load new files and update stale ones. Call this before anything else uses the store."""
         folder, stale = self._folder, self._engine.written
-        stale.update(await self._store.read(_all_uids), folder.lines)
-        for uid, line in folder.lines.items():
+        stale.update(await self._store.read(_all_uids), folder.tracked)
+        for uid, file in folder.tracked.items():
             if not folder.is_current(uid):
-                folder.lines[uid] = line._replace(signature="")
+                folder.tracked[uid] = file._replace(signature="")
         loader = Loader(self._store)
-        for path in sorted(folder.strangers(), key=_age):
+        for path in sorted(folder.untracked_files(), key=_original_uid):
             try:
                 await self._load(loader, path)
             except (Error, OSError) as error:
-                self._unloaded[path] = f"{path} was not loaded, and is left as it is: {error}"
+                self._load_failures[path] = f"{path} was not loaded, and is left as it is: {error}"
                 log.warning("%s was not loaded; `threadd status` says why", path)
         await self._catch_up()
-        self._engine.mirror = self.catch_up
+        self._engine.after_write = self.catch_up
 
     async def catch_up(self) -> None:
         # A caller that hangs up must not leave the files of other writers half done.
         await asyncio.shield(self._catch_up())
 
     async def warnings(self) -> list[str]:
-        async with self._turn:
-            found = await asyncio.to_thread(self._folder.findings)
-        found += (warning for path, warning in self._unloaded.items() if path.exists())
-        return [jsontext.well_formed(warning) for warning in (*found, *self._unwritten.values())]
+        async with self._lock:
+            found = await asyncio.to_thread(self._folder.warnings)
+        found += (warning for path, warning in self._load_failures.items() if path.exists())
+        return [
+            jsontext.well_formed(warning) for warning in (*found, *self._write_failures.values())
+        ]
 
     async def _catch_up(self) -> None:
-        async with self._turn:
-            uids = sorted(self._engine.written.union(self._unwritten))
+        async with self._lock:
+            uids = sorted(self._engine.written.union(self._write_failures))
             self._engine.written.clear()
-            # Oldest first, so a deleted thread gives up its name before a namesake needs it.
+            # Oldest first, so a deleted thread frees its file name for a new one with the same id.
             for uid in uids:
                 try:
-                    await self._mirror(uid)
+                    await self._update_file(uid)
                 except (Error, OSError) as error:
                     warning = f"the file of the thread with uid {uid.hex()} is out of date: {error}"
-                    if uid not in self._unwritten:
+                    if uid not in self._write_failures:
                         log.warning("%s", warning)
-                    self._unwritten[uid] = warning
+                    self._write_failures[uid] = warning
                 else:
-                    self._unwritten.pop(uid, None)
+                    self._write_failures.pop(uid, None)
 
-    async def _mirror(self, uid: bytes) -> None:
-        folder, line = self._folder, self._folder.lines.get(uid)
+    async def _update_file(self, uid: bytes) -> None:
+        folder, file = self._folder, self._folder.tracked.get(uid)
         thread = await self._store.read(_thread, uid)
-        if thread is None and line:
+        if thread is None and file:
             await asyncio.to_thread(folder.remove, uid)
-        if thread is None or (line and line.signature == thread.signature):
+        if thread is None or (file and file.signature == thread.signature):
             return
-        # If it changes or goes meanwhile, that write waits for the next round.
+        # If the thread changes meanwhile, that write triggers another round and waits for it.
         if entries := await dump.standing_alone(self._store, uid):
             data = await asyncio.to_thread(document.render, thread.namespace, entries)
             await asyncio.to_thread(folder.write, uid, *thread, data)
@@ -96,27 +98,28 @@ class Mirror:
         record = document.parse(await asyncio.to_thread(path.read_bytes))
         if not ore.recognizes(record):
             raise InvalidInput("it is not in ore's format; `threadd import` reads others")
-        folder, digest = self._folder, document.digest(document.as_written_here(record))
+        folder, digest = self._folder, document.digest(document.normalized(record))
         namespace = folder.namespace_of(path, document.namespace_of(record))
         id = values.label(record, "id") or jsontext.well_formed(path.stem)
         if known := await self._store.read(threads.find, namespace, id):
-            if known.uid in folder.lines:
+            if known.uid in folder.tracked:
                 raise InvalidInput(f"thread {quoted(id)} has another file")
-            folder.adopt(known.uid, path)
+            folder.track(known.uid, path)
         elif entries := document.entries_of(record):
-            # Without a signature, it is written again at once, with the thread's new uid.
-            folder.adopt(await loader.from_entries(namespace, entries), path, digest=digest)
+            # With no signature, the file is rewritten at once, with the thread's new uid.
+            folder.track(await loader.from_entries(namespace, entries), path, digest=digest)
         else:
-            uid = await loader.from_ore(namespace, id, document.visible(record))
+            uid = await loader.from_ore(namespace, id, document.ore_part(record))
             if document.EXTRA in record:
-                # Without a digest, it is kept first: what the edit overruled is in no thread.
-                folder.adopt(uid, path)
+                # The file was edited, so its entries were ignored. With no digest, it is copied
+                # to `kept/` before it is rewritten, so that they are not lost.
+                folder.track(uid, path)
             elif thread := await self._store.read(_thread, uid):
-                folder.adopt(uid, path, thread.signature, digest)
+                folder.track(uid, path, thread.signature, digest)
 
 
-def _age(path: Path) -> str:
-    """A source's uid is lower than its forks'."""
+def _original_uid(path: Path) -> str:
+    """The uid recorded in the file. Sorting by it loads a thread before its forks."""
     try:
         header = document.parse(path.read_bytes())[document.EXTRA]["entries"][0]["thread"]
         return str(header["thread"]["uid"])
@@ -132,7 +135,7 @@ def _thread(txn: Reader, uid: bytes) -> _Thread | None:
     if (row := threads.by_uid(txn, uid)) is None:
         return None
     signature = hashlib.sha256(keys.number(row.info.version))
-    # These two change without the version.
+    # Records and artifact references change without raising the thread's version.
     for prefix in (keys.record(keys.thread_owner(uid)), keys.reference(keys.thread_owner(uid))):
         for key, value in txn.scan(prefix):
             signature.update(key + value)

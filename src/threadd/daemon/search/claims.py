@@ -1,6 +1,7 @@
-"""Which thread a matching turn is a hit on: the oldest that holds it and is eligible.
+"""Decides which thread a matching turn counts for, since forks share turns.
 
-Older threads hold a fork's first turns, so a thread's claim is always the end of its history.
+A turn is *claimed* by the oldest thread that holds it and is eligible. A fork's first turns are
+also held by older threads, so what a thread claims is always the end of its history.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -10,11 +11,11 @@ from threadd.daemon.core import threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
 from threadd.daemon.core.turns.history import Span
-from threadd.daemon.search.selection import Selection
 from threadd.daemon.search.slices import read_each
 from threadd.daemon.search.text import matching
 from threadd.daemon.search.text.index import Index
-from threadd.daemon.search.text.matching import Match, Question, Scope
+from threadd.daemon.search.text.matching import Match, Scope, TierQuery
+from threadd.daemon.search.thread_filter import ThreadFilter
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, first
 from threadd.daemon.storage.rows_pb2 import SegmentRow, ThreadRow
@@ -25,41 +26,45 @@ _HOLDERS_AT_ONCE = 64
 
 class _Holder(NamedTuple):
     uid: bytes
-    # The last turn of the segment that it holds.
+    # The seq of the last turn that the thread holds in the segment.
     last: int
 
 
 class Claims:
-    """For one question. What it learns is kept, so each thread and segment is looked at once."""
+    """The claims for one tier of a search. They are cached, so each thread is examined once."""
 
     def __init__(
-        self, store: Store, worker: Worker[Index], question: Question, selection: Selection
+        self,
+        store: Store,
+        worker: Worker[Index],
+        tier_query: TierQuery,
+        thread_filter: ThreadFilter,
     ) -> None:
         self._store = store
         self._worker = worker
-        self._question = question
-        self._selection = selection
+        self._tier_query = tier_query
+        self._filter = thread_filter
         self._eligible: dict[bytes, bool] = {}
-        # For each segment, who claims it, oldest first. Each takes over where the one before ends.
+        # Each segment's claimants, oldest first. A claim starts where the one before it ends.
         self._claimants: dict[bytes, list[_Holder]] = {}
 
     async def claimants(self, matches: Collection[Match]) -> set[bytes]:
         """The threads that claim any part of the matches' owners."""
         segments = [match.owner for match in matches if match.seq]
-        await self._settle(segments)
+        await self._find_claimants(segments)
         found = await self.eligible(match.owner for match in matches if not match.seq)
         return found | {holder.uid for segment in segments for holder in self._claimants[segment]}
 
     async def eligible(self, uids: Iterable[bytes]) -> set[bytes]:
-        """Those that pass the filter, and as whole threads satisfy the query."""
+        """The threads that pass the filter and, taken as a whole, satisfy the query."""
         asked = set(uids)
         unknown = [uid for uid in asked if uid not in self._eligible]
         scopes = await read_each(self._store, self._selected, unknown)
         passing = {uid: s for uid, s in zip(unknown, scopes, strict=True) if s is not None}
         self._eligible.update((uid, uid in passing) for uid in unknown)
-        if passing and self._question.spans_turns:
+        if passing and self._tier_query.needs_whole_thread:
             verdicts = await self._worker.call(
-                matching.qualify, self._question, [*passing.values()]
+                matching.scopes_satisfying, self._tier_query, [*passing.values()]
             )
             self._eligible.update(zip(passing, verdicts, strict=True))
         return {uid for uid in asked if self._eligible[uid]}
@@ -67,7 +72,7 @@ class Claims:
     async def scopes(self, uids: list[bytes]) -> list[Scope]:
         """What each thread claims."""
         starts = await read_each(self._store, _written, uids)
-        await self._settle([inherited.segment for _, inherited in starts if inherited])
+        await self._find_claimants([inherited.segment for _, inherited in starts if inherited])
         for uid, (scope, inherited) in zip(uids, starts, strict=True):
             while inherited:
                 inherited = await self._claim(uid, inherited, scope)
@@ -75,14 +80,14 @@ class Claims:
 
     async def _claim(self, uid: bytes, inherited: Span, scope: Scope) -> Span | None:
         """Add what the thread claims of the span. If that is all of it, return the span before."""
-        await self._settle([inherited.segment])
+        await self._find_claimants([inherited.segment])
         older = [holder.last for holder in self._claimants[inherited.segment] if holder.uid < uid]
         start = max(older, default=0) + 1
         if start <= inherited.last:
             scope[inherited.segment] = (start, inherited.last)
         return None if older else await self._store.read(_span_before, inherited.segment)
 
-    async def _settle(self, segments: Iterable[bytes]) -> None:
+    async def _find_claimants(self, segments: Iterable[bytes]) -> None:
         unknown = list({segment for segment in segments if segment not in self._claimants})
         writers = await read_each(self._store, _writer_holding_all, unknown)
         eligible = await self.eligible(filter(None, writers))
@@ -100,12 +105,12 @@ class Claims:
                 holder.uid for queue in waiting.values() for holder in queue[:_HOLDERS_AT_ONCE]
             )
             for segment, queue in list(waiting.items()):
-                claimed = self._admit(segment, queue[:_HOLDERS_AT_ONCE], eligible)
+                claimed = self._add_claimants(segment, queue[:_HOLDERS_AT_ONCE], eligible)
                 waiting[segment] = [h for h in queue[_HOLDERS_AT_ONCE:] if h.last > claimed]
                 if not waiting[segment]:
                     del waiting[segment]
 
-    def _admit(self, segment: bytes, holders: list[_Holder], eligible: set[bytes]) -> int:
+    def _add_claimants(self, segment: bytes, holders: list[_Holder], eligible: set[bytes]) -> int:
         """Let the holders claim what older ones have not. Returns the last seq that is claimed."""
         claimants = self._claimants[segment]
         claimed = claimants[-1].last if claimants else 0
@@ -116,11 +121,11 @@ class Claims:
         return claimed
 
     def _selected(self, txn: Reader, uid: bytes) -> Scope | None:
-        """None unless the thread passes the filter; else its scope, if the query needs that."""
+        """None if the thread fails the filter. Otherwise its scope, or {} if none is needed."""
         row = threads.by_uid(txn, uid)
-        if row is None or not self._selection.passes(row):
+        if row is None or not self._filter.passes(row):
             return None
-        return _scope(txn, row) if self._question.spans_turns else {}
+        return _scope(txn, row) if self._tier_query.needs_whole_thread else {}
 
 
 def whole_scope(txn: Reader, uid: bytes) -> Scope:
@@ -138,7 +143,7 @@ def _scope(txn: Reader, row: ThreadRow) -> Scope:
 
 
 def _written(txn: Reader, uid: bytes) -> tuple[Scope, Span | None]:
-    """What the thread wrote itself, and the last span that it has from another."""
+    """What the thread wrote itself, and the last span that it inherited from another thread."""
     if (row := threads.by_uid(txn, uid)) is None:
         return {}, None
     scope = {uid: (0, 0)}
@@ -172,5 +177,5 @@ def _writer_holding_all(txn: Reader, segment: bytes) -> bytes | None:
 
 
 def _holders(txn: Reader, segment: bytes) -> list[_Holder]:
-    """Oldest first, since a uid begins with its time."""
+    """The threads that hold the segment, oldest first. A uid begins with its creation time."""
     return sorted(_Holder(*holder) for holder in history.holders(txn, segment))

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 from threadd.common.errors import Error, Reason, failure
 from threadd.daemon.core.store import Store
-from threadd.daemon.search import feed
+from threadd.daemon.search import indexer
 from threadd.daemon.search.text.index import Index, open_index
 from threadd.daemon.storage import disk
 from threadd.daemon.storage.engine import Reader
@@ -24,9 +24,9 @@ from threadd.daemon.workers.process import Worker, WorkerFailed
 
 log = logging.getLogger(__name__)
 
-_START_SECONDS = 1.0  # the daemon's first calls have the machine to themselves
-_GATHER_SECONDS = 0.1
-_COMMIT_SECONDS = 5.0  # unless a search waits
+_START_SECONDS = 1.0  # Indexing starts late, so that it does not slow the daemon's first calls.
+_GATHER_SECONDS = 0.1  # Changes collect for this long, to be indexed together.
+_COMMIT_SECONDS = 5.0  # A waiting search makes the index commit sooner.
 _RETRY_SECONDS = 10.0
 
 
@@ -35,9 +35,10 @@ class Follower:
         self._store = store
         self._directory = directory
         self._worker: Worker[Index] | None = None
-        # How far the worker was fed, how far it has committed, and whether content lies between.
+        # The log positions up to which the worker has indexed, and has committed.
         self._position = self._committed = 0
-        self._unseen = False
+        # Whether the worker has changed any document since its last commit.
+        self._uncommitted = False
         self._lock = asyncio.Lock()
         self._tasks: set[asyncio.Task[Worker[Index]]] = set()
         self._closed = False
@@ -49,9 +50,9 @@ class Follower:
             while True:
                 changed.clear()
                 try:
-                    await self._protected(self._advance(await self._store.read(_head)))
+                    await self._shielded(self._advance(await self._store.read(_head)))
                     if time.monotonic() >= commit_at:
-                        await self._protected(self._advance(0, commit=True))
+                        await self._shielded(self._advance(0, commit=True))
                         commit_at = time.monotonic() + _COMMIT_SECONDS
                 except Exception as error:
                     expected = isinstance(error, WorkerFailed | Error | OSError)
@@ -66,17 +67,17 @@ class Follower:
 
     async def fresh(self) -> Worker[Index]:
         """A worker whose index shows every write that was acknowledged before this call."""
-        fed = self._position
+        indexed = self._position
         head = await self._store.read(lambda txn: txn.log_end())
-        if head < fed:  # the database came back without its last commits
+        if head < indexed:  # The database restarted, and lost its last commits.
             await self.rebuild()
         worker = self._worker
-        if worker and not worker.failure and self._position >= head and not self._unseen:
+        if worker and not worker.failure and self._position >= head and not self._uncommitted:
             return worker
-        return await self._protected(self._advance(head, show=True))
+        return await self._shielded(self._advance(head, for_search=True))
 
     async def rebuild(self) -> None:
-        await self._protected(self._advance(0, discard=True))
+        await self._shielded(self._advance(0, discard=True))
 
     async def close(self) -> None:
         self._closed = True
@@ -85,63 +86,63 @@ class Follower:
         async with self._lock:
             await self._stop()
 
-    async def _protected(self, work: Coroutine[Any, Any, Worker[Index]]) -> Worker[Index]:
-        """A caller that gives up does not undo a rebuild that others wait for."""
+    async def _shielded(self, work: Coroutine[Any, Any, Worker[Index]]) -> Worker[Index]:
+        """Run `work` as a task, so that a cancelled caller cannot abort what others wait for."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return await asyncio.shield(task)
 
     async def _advance(
-        self, head: int, *, show: bool = False, commit: bool = False, discard: bool = False
+        self, head: int, *, for_search: bool = False, commit: bool = False, discard: bool = False
     ) -> Worker[Index]:
-        """Feed the index up to `head`. `show` commits only if searches would see a difference."""
+        """Index the log up to `head`. `for_search` commits only if that would change results."""
         async with self._lock:
             try:
                 worker = self._worker
                 if discard or worker is None or worker.failure:
                     worker = await self._start(discard=discard)
                 while self._position < head:
-                    work = await self._store.read(feed.work_after, self._position)
-                    if work is None:
+                    batch = await self._store.read(indexer.batch_after, self._position)
+                    if batch is None:
                         worker = await self._start(discard=True)
                         continue
-                    self._unseen |= bool(work)
-                    await feed.send(self._store, worker, work)
-                    self._position = work.position
+                    self._uncommitted |= bool(batch)
+                    await indexer.apply(self._store, worker, batch)
+                    self._position = batch.position
                     await asyncio.sleep(0)
-                hidden = self._unseen and self._committed < head
-                if (show and hidden) or (commit and self._position != self._committed):
+                stale = self._uncommitted and self._committed < head
+                if (for_search and stale) or (commit and self._position != self._committed):
                     await self._commit(worker)
                 return worker
             except BaseException:
-                await self._stop()  # it may have been fed part of some work
+                await self._stop()  # The worker may hold only part of a batch.
                 raise
 
     async def _start(self, *, discard: bool) -> Worker[Index]:
         await self._stop()
         if self._closed:
             raise failure(Reason.UNAVAILABLE, "the daemon is stopping; try again")
-        self._unseen = True
+        self._uncommitted = True
         set_up = partial(open_index, self._directory, self._store.engine.id.hex(), discard=discard)
         worker = self._worker = Worker("search", set_up)
-        marked = await worker.call(Index.bookmark)
-        position = await self._store.read(feed.resume_at, marked)
+        bookmark = await worker.call(Index.bookmark)
+        position = await self._store.read(indexer.resume_at, bookmark)
         if position is not None:
             self._position = self._committed = position
-            self._unseen = False
-        elif marked is not None:
+            self._uncommitted = False
+        elif bookmark is not None:
             return await self._start(discard=True)
         else:
             log.info("building the search index")
             self._position = await self._store.read(lambda txn: txn.log_end())
-            await feed.send_everything(self._store, worker)
+            await indexer.index_all(self._store, worker)
             await self._commit(worker)
         return worker
 
     async def _commit(self, worker: Worker[Index]) -> None:
-        await worker.call(Index.commit, await self._store.read(feed.bookmark, self._position))
-        self._committed, self._unseen = self._position, False
+        await worker.call(Index.commit, await self._store.read(indexer.bookmark, self._position))
+        self._committed, self._uncommitted = self._position, False
 
     async def _stop(self) -> None:
         worker, self._worker = self._worker, None

@@ -1,4 +1,4 @@
-"""Makes hits of what the index found, from the store as it is now."""
+"""Builds a search's hits, by loading the current threads and turns that the index matched."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from threadd.common.limits import PAGE_BYTES
 from threadd.daemon.core import codec, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
-from threadd.daemon.search.ranking import Found
+from threadd.daemon.search.ranking import RankedThread
 from threadd.daemon.search.text import content
 from threadd.daemon.search.text.highlight import Highlighter
 from threadd.daemon.search.text.index import Index
@@ -23,21 +23,21 @@ _THREADS_AT_ONCE = 64
 
 
 class _Source(NamedTuple):
-    found: Found
+    found: RankedThread
     thread: v1.Thread
     turns: list[tuple[int, TurnRow]]
 
 
 async def make(
-    store: Store, worker: Worker[Index], found: list[Found], query: Query, turn_count: int
-) -> tuple[list[tuple[Found, v1.Hit]], int]:
-    """Hits, without rank or score, for the first of `found`; and how many that covers."""
+    store: Store, worker: Worker[Index], found: list[RankedThread], query: Query, turn_count: int
+) -> tuple[list[tuple[RankedThread, v1.Hit]], int]:
+    """Hits for the first items of `found`, without rank or score, and how many items were used."""
     sources, taken = await store.read(_sources, found[:_THREADS_AT_ONCE], turn_count)
     hits = await worker.call(_highlighted, sources, query)
     return [(source.found, hit) for source, hit in zip(sources, hits, strict=True)], taken
 
 
-def _sources(txn: Reader, found: list[Found], turn_count: int) -> tuple[list[_Source], int]:
+def _sources(txn: Reader, found: list[RankedThread], turn_count: int) -> tuple[list[_Source], int]:
     sources: list[_Source] = []
     size = 0
     for taken, one in enumerate(txn.ahead(found, lambda txn, one: _source(txn, one, turn_count))):
@@ -49,7 +49,7 @@ def _sources(txn: Reader, found: list[Found], turn_count: int) -> tuple[list[_So
     return sources, len(found)
 
 
-def _source(txn: Reader, one: Found, turn_count: int) -> _Source | None:
+def _source(txn: Reader, one: RankedThread, turn_count: int) -> _Source | None:
     if (row := threads.by_uid(txn, one.uid)) is None:
         return None
     held = [m for m in one.matches if not m.seq or history.holds(txn, row, m.owner, m.seq)]
@@ -73,7 +73,9 @@ def _highlighted(_: Index, sources: Sequence[_Source], query: Query) -> list[v1.
         for seq, row in turns:
             try:
                 turn = codec.decode_turn(seq, row)
-            except Error:  # damaged since it was indexed; Read and `verify` report it
+            except (
+                Error
+            ):  # The turn was damaged after it was indexed. Read and `verify` report that.
                 continue
             text, _weight = content.searchable(turn)
             hit.turns.add(seq=seq, role=turn.role, snippet=highlighter.snippet(text))

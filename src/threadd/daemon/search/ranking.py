@@ -1,70 +1,70 @@
-"""Finds the threads that match, best first, looking at no more of them than it must."""
+"""Finds the threads that match, best first, while examining as few of them as possible."""
 
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from threadd.daemon.core.store import Store
 from threadd.daemon.search.claims import Claims, whole_scope
-from threadd.daemon.search.selection import Selection
 from threadd.daemon.search.text import matching
 from threadd.daemon.search.text.index import Index
-from threadd.daemon.search.text.matching import Match, Question, Scope, Tier
+from threadd.daemon.search.text.matching import Match, Scope, Tier, TierQuery
+from threadd.daemon.search.thread_filter import ThreadFilter
 from threadd.daemon.workers.process import Worker
 
-_MOST_OWNERS = 4096  # in one round
-_LISTED_PER_OWNER = 16  # listing a thread for the filter is about this much cheaper
-_ROUNDING = 1 - 1e-5  # tantivy adds a score's parts in no fixed order
+_MOST_OWNERS = 4096  # One round takes at most this many owners from the index.
+_LISTED_PER_OWNER = 16  # Listing a thread for the filter is this much cheaper than ranking one.
+_ROUNDING = 1 - 1e-5  # Equal scores may differ, as tantivy sums their parts in no fixed order.
 
 
-class Found(NamedTuple):
+class RankedThread(NamedTuple):
     uid: bytes
-    # The best one first.
+    # The best match comes first.
     matches: list[Match]
 
 
 class Ranking:
-    """For one question, so one tier. `depth` is how many matches to find in each thread."""
+    """Ranks the threads of one tier. `depth` is how many matches to find in each thread."""
 
     def __init__(
         self,
         store: Store,
         worker: Worker[Index],
-        question: Question,
-        selection: Selection,
+        tier_query: TierQuery,
+        thread_filter: ThreadFilter,
         depth: int,
     ) -> None:
         self._store = store
         self._worker = worker
-        self._question = question
-        self._selection = selection
+        self._tier_query = tier_query
+        self._filter = thread_filter
         self._depth = depth
-        self._claims = Claims(store, worker, question, selection)
+        self._claims = Claims(store, worker, tier_query, thread_filter)
 
-    async def within(self, uid: bytes) -> AsyncIterator[list[Found]]:
+    async def within(self, uid: bytes) -> AsyncIterator[list[RankedThread]]:
         if await self._claims.eligible([uid]):
             yield await self._examine([uid], [await self._store.read(whole_scope, uid)])
 
-    async def best_first(self, count: int, skip: set[bytes]) -> AsyncIterator[list[Found]]:
-        """Rounds of threads, the first of about `count`, and none of those in `skip`.
+    async def best_first(self, count: int, skip: set[bytes]) -> AsyncIterator[list[RankedThread]]:
+        """Yield the threads not in `skip`, in rounds that start at about `count` and grow.
 
-        Each round takes the next best owners from the index. Forks may claim only part of one, and
-        so score lower: they wait until no owner that is left can beat them.
+        Each round takes the next best owners (segments and titles) from the index. A fork may claim
+        only part of a segment and score lower, so it waits until no remaining owner can beat it.
         """
         examined = set(skip)
         owners: list[bytes] = []
-        waiting: list[Found] = []
+        waiting: list[RankedThread] = []
         spread = None
         while True:
-            await self._selection.explore(count * _LISTED_PER_OWNER)
-            families = self._selection.families
-            if self._question.tier is Tier.SPREAD:
+            await self._filter.list_more(count * _LISTED_PER_OWNER)
+            families = self._filter.families
+            if self._tier_query.tier is Tier.SPREAD:
                 if spread is None:
                     spread = await self._worker.call(
-                        matching.spread_families, self._question, families
+                        matching.spread_families, self._tier_query, families
                     )
                 families = spread if families is None else spread & families
             best = await self._worker.call(
-                matching.best_owners, self._question, count, owners, families
+                matching.best_owners, self._tier_query, count, owners, families
             )
             owners += (match.owner for match in best)
             uids = list(await self._claims.claimants(best) - examined)
@@ -79,8 +79,10 @@ class Ranking:
             del waiting[:ready]
             count = min(count * 4, _MOST_OWNERS)
 
-    async def _examine(self, uids: list[bytes], scopes: list[Scope]) -> list[Found]:
+    async def _examine(self, uids: list[bytes], scopes: list[Scope]) -> list[RankedThread]:
         if not uids:
             return []
-        best = await self._worker.call(matching.best_matches, self._question, scopes, self._depth)
-        return [Found(uid, matches) for uid, matches in zip(uids, best, strict=True) if matches]
+        best = await self._worker.call(matching.best_matches, self._tier_query, scopes, self._depth)
+        return [
+            RankedThread(uid, matches) for uid, matches in zip(uids, best, strict=True) if matches
+        ]

@@ -1,4 +1,4 @@
-"""Search, as the daemon uses it."""
+"""The Search call: it waits for the index to be current, then streams hits tier by tier."""
 
 import math
 import sys
@@ -13,19 +13,19 @@ from threadd.daemon.core import threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.search import hits
 from threadd.daemon.search.follower import Follower, unavailable
-from threadd.daemon.search.ranking import Found, Ranking
-from threadd.daemon.search.selection import Selection
+from threadd.daemon.search.ranking import RankedThread, Ranking
 from threadd.daemon.search.text import matching
 from threadd.daemon.search.text.index import Index
 from threadd.daemon.search.text.query import parse
+from threadd.daemon.search.thread_filter import ThreadFilter
 from threadd.daemon.workers.process import Worker, WorkerFailed
 
 _ROLES = ("system", "user", "assistant", "tool", "event")
 _ATTEMPTS = 3
 _DEFAULT_TURNS = 3
 _MOST_TURNS = 1000
-_FIRST_ROUND = 128  # threads, at most
-_FIELDS = 2  # a title and a summary may be among a thread's best matches
+_FIRST_ROUND = 128  # The first round of ranking looks for at most this many threads.
+_FIELDS = 2  # A title and a summary may take two places among a thread's best matches.
 _TYPICAL_SCORE = 10
 
 
@@ -54,7 +54,7 @@ class SearchIndex:
                     raise unavailable(error) from None
 
     async def rebuild(self) -> None:
-        """Make the index anew, so that its files hold no word of a turn that was freed."""
+        """Rebuild the index, so that its files hold no word of a turn that was freed."""
         try:
             await self._follower.rebuild()
         except (WorkerFailed, OSError) as error:
@@ -65,7 +65,7 @@ class SearchIndex:
 
 
 class _Search:
-    """One request. If its worker fails, it goes on with another from where it was."""
+    """One request. If the worker fails, the search resumes with a new one and repeats no hit."""
 
     def __init__(self, store: Store, namespace: str, request: v1.SearchRequest) -> None:
         if request.role and request.role not in _ROLES:
@@ -76,7 +76,7 @@ class _Search:
         self._namespace = namespace
         self._request = request
         self._query = parse(request.query)
-        self._selection = Selection(store, namespace, request.filter)
+        self._filter = ThreadFilter(store, namespace, request.filter)
         asked = request.turns_per_hit if request.HasField("turns_per_hit") else _DEFAULT_TURNS
         self._turns = min(asked, _MOST_TURNS)
         self._limit = 1 if request.thread_id else request.limit or sys.maxsize
@@ -89,35 +89,37 @@ class _Search:
         if request.thread_id:
             only = await store.read(threads.load, self._namespace, request.thread_id)
         for tier in matching.tiers(self._query):
-            question = matching.Question(self._namespace, request.role, self._query, tier)
-            ranking = Ranking(store, worker, question, self._selection, self._turns + _FIELDS)
-            count = min(self._room, _FIRST_ROUND)
+            tier_query = matching.TierQuery(self._namespace, request.role, self._query, tier)
+            ranking = Ranking(store, worker, tier_query, self._filter, self._turns + _FIELDS)
+            count = min(self._remaining, _FIRST_ROUND)
             rounds = (
                 ranking.best_first(count, self._sent) if only is None else ranking.within(only.uid)
             )
             async for found in rounds:
-                while found and self._room:
+                while found and self._remaining:
                     made, taken = await hits.make(
-                        store, worker, found[: self._room], self._query, self._turns
+                        store, worker, found[: self._remaining], self._query, self._turns
                     )
                     del found[:taken]
                     for page in self._paged(made, tier):
                         yield page
-                if not self._room:
+                if not self._remaining:
                     return
 
     @property
-    def _room(self) -> int:
+    def _remaining(self) -> int:
         return self._limit - len(self._sent)
 
-    def _paged(self, made: list[tuple[Found, v1.Hit]], tier: int) -> Iterator[v1.SearchResponse]:
+    def _paged(
+        self, made: list[tuple[RankedThread, v1.Hit]], tier: int
+    ) -> Iterator[v1.SearchResponse]:
         page, size = v1.SearchResponse(), 0
         for found, hit in made:
             if size and size + hit.ByteSize() > PAGE_BYTES:
                 yield page
                 page, size = v1.SearchResponse(), 0
             self._sent.add(found.uid)
-            # One scale for all tiers, on which no hit passes the one before.
+            # The score is the tier plus a fraction, and never exceeds that of the hit before.
             best = found.matches[0].score
             self._score = min(self._score, tier + best / (best + _TYPICAL_SCORE))
             hit.rank, hit.score = len(self._sent), self._score

@@ -1,4 +1,4 @@
-"""What an audit has seen so far, and what it has found."""
+"""The state of an audit, and the methods with which checks report problems."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -17,7 +17,7 @@ from threadd.daemon.storage.engine import Progress, Reader
 
 CORRUPT, MISSING, ORPHAN, INCONSISTENT = "corrupt", "missing", "orphan", "inconsistent"
 
-# The tables that follow from others, row for row.
+# The tables whose rows are all derived from other tables, and their names in messages.
 INDEXES = {
     keys.THREAD_ID: "the index of thread ids",
     keys.ORDER: "the sort orders",
@@ -68,12 +68,12 @@ class Findings:
             self.listed.append(problem)
 
 
-# Checks one row, given its key less the table's byte, and its value.
+# Checks one row, given its key without the table's prefix, and its value.
 Check = Callable[["Audit", bytes, bytes], None]
 
 
 class Audit:
-    def __init__(self, txn: Reader, progress: Progress, crowded: Collection[bytes] = ()) -> None:
+    def __init__(self, txn: Reader, progress: Progress, suspect: Collection[bytes] = ()) -> None:
         self.txn = txn
         self.findings = Findings()
         self.rows: Counter[bytes] = Counter()
@@ -85,20 +85,20 @@ class Audit:
         self._visited = 0
         self._key = b""
         self._accounted: Counter[bytes] = Counter()
-        self._expected: dict[bytes, set[bytes]] = {table: set() for table in crowded}
+        self._expected: dict[bytes, set[bytes]] = {table: set() for table in suspect}
 
     def visit(self, key: bytes, value: bytes, check: Check | None) -> None:
         self.rows[key[:1]] += 1
         if key[:1] not in INDEXES:
-            with self.about(key):
+            with self.checking(key):
                 if check is None:
                     self.report(ORPHAN, "it is in no known table")
                 else:
                     check(self, key[1:], value)
 
     @contextmanager
-    def about(self, key: bytes) -> Iterator[None]:
-        """Problems in the block are this row's. Damage can derail a check in many ways."""
+    def checking(self, key: bytes) -> Iterator[None]:
+        """Attribute the block's problems to this row, including exceptions caused by damage."""
         self._key = key
         self._visited += 1
         self._progress(self._visited, 0)
@@ -113,13 +113,13 @@ class Audit:
         return bool(holds)
 
     def needs(self, key: bytes, what: str) -> bytes | None:
-        """The value of a row that this one names."""
+        """The value of a row that the current row refers to. A missing one is reported."""
         if (value := self.txn.get(key)) is None:
             self.report(MISSING, f"{what} is missing")
         return value
 
     def expect(self, key: bytes, value: bytes | None = b"") -> None:
-        """This row implies that one, in an index. With None, any value will do."""
+        """Check that an index has this entry for the current row. None accepts any value."""
         table, actual = key[:1], self.txn.get(key)
         if actual is None:
             self.report(MISSING, f"its entry in {INDEXES[table]} is missing")
@@ -129,21 +129,21 @@ class Audit:
             self._expected[table].add(key)
         self.require(value in (None, actual), f"its entry in {INDEXES[table]} is wrong")
 
-    def crowded_indexes(self) -> list[bytes]:
+    def indexes_with_orphans(self) -> list[bytes]:
         return [table for table in INDEXES if self.rows[table] > self._accounted[table]]
 
     def report_orphans(self) -> None:
         for table, expected in self._expected.items():
             for rest, _ in self.txn.scan(table):
                 if table + rest not in expected:
-                    with self.about(table + rest):
+                    with self.checking(table + rest):
                         self.report(ORPHAN, "nothing accounts for it")
 
     def report(self, kind: str, text: str) -> None:
         table = self._key[:1]
         problem = v1.Problem(kind=kind, key=self._key.hex())
         if not self.findings.full:
-            with suppress(Exception):  # the way to the threads may be damaged too
+            with suppress(Exception):  # The rows that lead to the threads may be damaged too.
                 self._locate(problem)
         subject = (
             f"an entry in {INDEXES[table]}" if table in INDEXES else _NAMES.get(table, "a row")

@@ -1,4 +1,4 @@
-"""What of a turn is searched, and how much a match there counts."""
+"""Which parts of a turn are searched, and how much a match in each counts."""
 
 import json
 import re
@@ -12,10 +12,10 @@ TITLE_WEIGHT = 5.0
 SUMMARY_WEIGHT = 3.5
 _PROSE_WEIGHTS = {"user": 3.0, "assistant": 2.2}
 _CALL_WEIGHT = 1.3
-_LEAST_WEIGHT = 1.0  # tool output and system prompts
+_LEAST_WEIGHT = 1.0  # Tool output and system prompts have this weight.
 
 _JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]){1,1000}')
-# Output and reminders that coding agents send in the user's name.
+# Coding agents send command output and reminders as user turns, wrapped in these tags.
 _INJECTED = re.compile(
     r"\s*<(system-reminder|task-notification|(local-command|bash)-(stdout|stderr|caveat)|ide_\w+"
     r"|environment_context|user_instructions|subagent_notification)>"
@@ -23,7 +23,7 @@ _INJECTED = re.compile(
 
 
 def searchable(turn: v1.Turn) -> tuple[str, float]:
-    """The turn's text and its weight, to which each part adds by its length."""
+    """The turn's text, and the mean of its parts' weights, weighted by their lengths."""
     texts, length, weighted = [], 0, 0.0
     for text, weight in _passages(turn):
         if text:
@@ -49,12 +49,12 @@ def _passages(turn: v1.Turn) -> Iterator[tuple[str, float]]:
 
 
 def _is_injected(text: str) -> bool:
-    """Whether a program wrote all of it. A person's words may follow a reminder."""
+    """Whether a program wrote the whole text. A person's words may follow a reminder's end tag."""
     return _INJECTED.match(text) is not None and text.rstrip().endswith(">")
 
 
 def _unescaped(text: str) -> str:
-    r"""JSON as people read it, so that `one\ntwo` holds "two" and `\u00e9` is a letter."""
+    r"""Decode JSON's escapes, so that `one\ntwo` holds "two" and `\u00e9` is a letter."""
     if "\\" not in text:
         return text
     try:

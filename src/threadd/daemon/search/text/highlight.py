@@ -9,9 +9,9 @@ from threadd import v1
 from threadd.daemon.search.text import words
 from threadd.daemon.search.text.query import Query, Term
 
-_SNIPPET = 200  # characters, about
-_LEAD = 60  # of them before the match
-_SLACK = 20  # how far an edge moves to fall between words
+_SNIPPET = 200  # A snippet has about this many characters.
+_LEAD = 60  # This many of them come before the match.
+_SLACK = 20  # An edge may move this far, to fall between words.
 _TERMS_TRIED = 4
 _PLACES_TRIED = 2000
 
@@ -45,7 +45,7 @@ class Highlighter:
         self._terms = terms = query.wanted + ([query.verbatim] if query.verbatim else [])
         self._typed = _hint(query.typed) if query.typed else None
         self._folding = _RoughFolding()
-        # Long terms tell the most, so snippets are looked for around them first.
+        # Long terms are the most specific, so snippets are looked for around them first.
         self._hints = sorted(
             ((number, _hint(term)) for number, term in enumerate(terms)),
             key=lambda hint: -len(hint[1].pattern),
@@ -58,9 +58,9 @@ class Highlighter:
         """About a line of the text, from where the most terms match."""
         best, matches = (0, _edge(text, _SNIPPET)), list[_Match]()
         for window, found in islice(self._windows(text), _TERMS_TRIED):
-            if _variety(found) > _variety(matches):
+            if _distinct_terms(found) > _distinct_terms(matches):
                 best, matches = window, found
-            if _variety(matches) == len(self._terms):
+            if _distinct_terms(matches) == len(self._terms):
                 break
         start, end = best
         runs = [(_SPACES.sub(" ", run), hit) for run, hit in _runs(text[start:end], matches)]
@@ -84,7 +84,7 @@ class Highlighter:
                     hinted = True
                     yield window, found
                     break
-        if not hinted:  # as with `ß` for `ss`, or `dying` for `die`
+        if not hinted:  # A hint misses some matches, such as `ß` for `ss` or `dying` for `die`.
             yield from (place for place in self._windows_at(anywhere, text, rough) if place[1])
 
     def _windows_at(
@@ -115,7 +115,7 @@ class Highlighter:
 
 
 def _hint(term: Term) -> re.Pattern[str]:
-    """Finds, quickly and with false alarms, where a term may be in roughly folded text."""
+    """A fast pattern for where a term may be in roughly folded text. It has false positives."""
     first, *rest = term.spellings[-1]
     if term.stemmed and not rest:
         stem = words.stem(first)
@@ -145,7 +145,7 @@ def _occurrences(term: Term, spelling: tuple[str, ...], row: _Row) -> Iterator[t
             yield row.spans[first][0], row.spans[at][1]
 
 
-def _variety(matches: list[_Match]) -> int:
+def _distinct_terms(matches: list[_Match]) -> int:
     return len({match.term for match in matches})
 
 
@@ -160,7 +160,7 @@ def _edge(text: str, near: int) -> int:
 
 
 def _runs(text: str, matches: list[_Match]) -> Iterator[tuple[str, bool]]:
-    """The whole text, in runs that are matched and not in turn."""
+    """Split the text into alternating matched and unmatched runs."""
     spans: list[list[int]] = []
     for start, end, _ in sorted(matches):
         if spans and start <= spans[-1][1]:

@@ -1,7 +1,8 @@
-"""The index on disk. It holds terms and keys, and no text.
+"""The tantivy index. It holds terms and ids, but not the text itself.
 
 A document is a turn, under its segment and seq, or a title or summary, under its thread's uid
-and seq 0. Either id is the document's *owner*.
+and seq 0. That segment id or uid is the document's *owner*. Threads that began with the same
+segment, and so may share turns, are a *family*.
 """
 
 import fcntl
@@ -21,12 +22,14 @@ from tantivy import FieldType, Query
 
 from threadd.daemon.search.text import words
 
-# Raise it when the schema, the weights or the way to split words changes.
+# Raise the version when the schema, the weights or the splitting of words changes.
 _VERSION = f"1/unicode {unicodedata.unidata_version}"
 _WRITER_BYTES = 48_000_000
 
-OWNER_HALVES = struct.Struct(">QQ")  # only numbers can be read back quickly
-_FOOTER_END = struct.Struct("<II")  # the length of a file's JSON footer, and a magic number
+# An owner is also stored as two integers, because tantivy reads back only numbers quickly.
+OWNER_HALVES = struct.Struct(">QQ")
+# A tantivy file ends with the length of its JSON footer and a magic number.
+_FOOTER_END = struct.Struct("<II")
 
 
 def _schema() -> tantivy.Schema:
@@ -39,7 +42,7 @@ def _schema() -> tantivy.Schema:
     for number in ("owner_high", "owner_low", "seq"):
         builder.add_unsigned_field(number, fast=True)
     builder.add_unsigned_field("family", indexed=True, fast=True)
-    # One document has this field alone, so that it is committed together with the others.
+    # The log position is kept in a document of its own, so that it commits with the others.
     builder.add_text_field("bookmark", stored=True, tokenizer_name="raw", index_option="basic")
     return builder.build()
 
@@ -55,7 +58,7 @@ class Owner(NamedTuple):
 
 
 def family_of(root: bytes) -> int:
-    """A number shared by all that may be in one thread with the segment `root`.
+    """The number of the family whose threads begin with the segment `root`.
 
     It only narrows a search, so a collision is harmless. It is small enough for JSON.
     """
@@ -75,7 +78,7 @@ class Index:
     """Changes show in `searcher` once they are committed."""
 
     def __init__(self, directory: Path | None, store_id: str) -> None:
-        """Without a directory, it is kept in memory."""
+        """Without a directory, the index is kept in memory."""
         self._identity = [_VERSION, store_id]
         self._bookmark: bytes | None = None
         if directory is None:
@@ -83,7 +86,7 @@ class Index:
         else:
             self._recover(directory)
         self._writer = self._index.writer(_WRITER_BYTES, num_threads=1)
-        self._writer.garbage_collect_files()  # what a crash left
+        self._writer.garbage_collect_files()  # A crash may have left unused files.
 
     def _recover(self, directory: Path) -> None:
         """Open the index, or start an empty one in place of any that cannot be used."""
@@ -110,7 +113,7 @@ class Index:
         return bytes.fromhex(position) if identity == self._identity else None
 
     def bookmark(self) -> bytes | None:
-        """The position that the last commit was given. None for an empty index."""
+        """The log position saved by the last commit, or None for a new index."""
         return self._bookmark
 
     def add(self, owner: Owner, seq: int, role: str, text: str, weight: float) -> None:
@@ -164,7 +167,7 @@ def open_index(directory: Path | None, store_id: str, *, discard: bool) -> Index
 
 
 def _clear(directory: Path) -> None:
-    """Empty the directory, which stays: its lock keeps other writers out."""
+    """Empty the directory but keep it, because the lock on it keeps other writers out."""
     for path in directory.iterdir():
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)

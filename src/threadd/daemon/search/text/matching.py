@@ -1,4 +1,7 @@
-"""Questions put to the index. They run in the worker, and know nothing of threads."""
+"""Runs queries against the index. This code runs in the worker, and knows nothing of threads.
+
+`index.py` defines a document's *owner* and *family*.
+"""
 
 import math
 import re
@@ -15,20 +18,22 @@ from threadd.daemon.search.text.index import OWNER_HALVES, SCHEMA, Index, labell
 from threadd.daemon.search.text.query import Query as Parsed
 from threadd.daemon.search.text.query import Term
 
-_MOST_DOCUMENTS = 20_000  # fetched at a time
-_MOST_FAMILIES = 50_000  # likewise; tantivy refuses more than 65,000
-_FEW_COMPLETIONS = 16  # a prefix with more is matched without regard to how often
-_MOST_PHRASE_ENDS = 16_000  # tantivy refuses a phrase whose prefix has more completions
-_LINE_CLAUSES = 3  # fewer are keywords, whose order says little
-_LINE_BOOST = 3.0  # lifts a tool's very line above a user's turn that only has its words
+_MOST_DOCUMENTS = 20_000  # One search fetches at most this many.
+_MOST_FAMILIES = 50_000  # tantivy refuses an aggregation with more than 65,000 buckets.
+_FEW_COMPLETIONS = 16  # A prefix with more completions is scored without term frequencies.
+_MOST_PHRASE_ENDS = 16_000  # tantivy refuses a phrase whose prefix has more completions.
+# A query with this many clauses may be a pasted line. A turn with that exact line is boosted, so
+# that tool output outranks a user's turn that merely has the same words.
+_PASTED_LINE_CLAUSES = 3
+_PASTED_LINE_BOOST = 3.0
 
 
 class Tier(IntEnum):
     """How a thread matches. A higher tier always ranks first."""
 
-    SPREAD = 0  # every clause somewhere in it
-    TOGETHER = 1  # every clause in one turn, title or summary
-    VERBATIM = 2  # see Query.verbatim
+    SPREAD = 0  # Every clause matches somewhere in the thread.
+    TOGETHER = 1  # Every clause matches in one turn, title or summary.
+    VERBATIM = 2  # The whole query matches as a phrase: see `Query.verbatim`.
 
 
 def tiers(query: Parsed) -> list[Tier]:
@@ -41,21 +46,23 @@ def tiers(query: Parsed) -> list[Tier]:
     return [tier for tier in possible if possible[tier]]
 
 
-class Question(NamedTuple):
+class TierQuery(NamedTuple):
+    """A search's query, restricted to one tier."""
+
     namespace: str
     role: str
     query: Parsed
     tier: Tier
 
     @property
-    def spans_turns(self) -> bool:
-        """Whether a thread needs more than one matching document: see `qualify`."""
+    def needs_whole_thread(self) -> bool:
+        """Whether one matching document is not enough, so `scopes_satisfying` must check."""
         return self.tier is Tier.SPREAD or (
             self.tier is Tier.TOGETHER and bool(self.query.excluded)
         )
 
 
-# Which documents to look at: for each owner, the first and last seq.
+# A set of documents, given as the first and last seq for each owner.
 Scope = dict[bytes, tuple[int, int]]
 
 
@@ -67,13 +74,13 @@ class Match(NamedTuple):
 
 def best_owners(
     index: Index,
-    question: Question,
+    tier_query: TierQuery,
     count: int,
     without: Collection[bytes],
     families: Collection[int] | None,
 ) -> list[Match]:
     """The best document of each of the `count` best owners."""
-    builder = _Builder(index.searcher, question)
+    builder = _QueryBuilder(index.searcher, tier_query)
     query = builder.ranking()
     if families is not None:
         query = _narrowed(query, _in_families(families))
@@ -91,12 +98,12 @@ def best_owners(
     return list(best.values())[:count]
 
 
-def spread_families(index: Index, question: Question, among: Collection[int] | None) -> set[int]:
+def spread_families(index: Index, tier_query: TierQuery, among: Collection[int] | None) -> set[int]:
     """The families in which every clause matches somewhere."""
-    searcher, builder = index.searcher, _Builder(index.searcher, question)
+    searcher, builder = index.searcher, _QueryBuilder(index.searcher, tier_query)
     families = None if among is None else set(among)
-    for clause in sorted(question.query.clauses, key=builder.commonness):
-        query = builder.within_reach(builder.any_of(clause))
+    for clause in sorted(tier_query.query.clauses, key=builder.document_frequency):
+        query = builder.in_namespace_and_role(builder.any_of(clause))
         if families is not None:
             query = _narrowed(query, _in_families(families))
         families = set()
@@ -112,33 +119,33 @@ def spread_families(index: Index, question: Question, among: Collection[int] | N
     return families or set()
 
 
-def qualify(index: Index, question: Question, scopes: Sequence[Scope]) -> list[bool]:
+def scopes_satisfying(index: Index, tier_query: TierQuery, scopes: Sequence[Scope]) -> list[bool]:
     """For each scope, whether it holds every clause and nothing that is excluded."""
-    builder = _Builder(index.searcher, question)
-    checks = [(question.query.excluded, False)] if question.query.excluded else []
-    if question.tier is Tier.SPREAD:
-        checks += ((clause, True) for clause in question.query.clauses)
+    builder = _QueryBuilder(index.searcher, tier_query)
+    checks = [(tier_query.query.excluded, False)] if tier_query.query.excluded else []
+    if tier_query.tier is Tier.SPREAD:
+        checks += ((clause, True) for clause in tier_query.query.clauses)
     left = dict(enumerate(scopes))
     for terms, wanted in checks:
-        query = builder.within_reach(builder.any_of(terms))
+        query = builder.in_namespace_and_role(builder.any_of(terms))
         found = _best_in_each(index.searcher, query, list(left.values()), 1)
         left = {at: left[at] for at, hit in zip(left, found, strict=True) if bool(hit) == wanted}
     return [at in left for at in range(len(scopes))]
 
 
 def best_matches(
-    index: Index, question: Question, scopes: Sequence[Scope], count: int
+    index: Index, tier_query: TierQuery, scopes: Sequence[Scope], count: int
 ) -> list[list[Match]]:
-    """For each scope, its best documents: `count` or more if it has them, the best one first."""
-    builder = _Builder(index.searcher, question)
+    """Each scope's best documents, best first: at least `count`, if it has that many."""
+    builder = _QueryBuilder(index.searcher, tier_query)
     ranking = builder.ranking()
     best = _best_in_each(index.searcher, ranking, scopes, count)
-    if question.tier is not Tier.SPREAD:
+    if tier_query.tier is not Tier.SPREAD:
         return best
     # A document for each clause shows why the thread is a hit, so those go before the rest.
     reasons = [
         _best_in_each(index.searcher, _narrowed(ranking, builder.any_of(clause)), scopes, 1)
-        for clause in question.query.clauses
+        for clause in tier_query.query.clauses
     ]
     return [
         _distinct([*sorted((match for one in own for match in one), reverse=True), *rest])
@@ -153,27 +160,29 @@ def _distinct(matches: list[Match]) -> list[Match]:
 def _best_in_each(
     searcher: Searcher, query: Query, scopes: Sequence[Scope], count: int
 ) -> list[list[Match]]:
-    """One query for all the scopes, and again for those that others crowded out."""
+    """Search all the scopes with one query, and repeat it for those that got too few matches."""
     best: list[dict[tuple[bytes, int], Match]] = [{} for _ in scopes]
     waiting = list(range(len(scopes)))
-    # Owners that proved to match outside the scopes. Only they are worth a range query.
-    overhanging: set[bytes] = set()
+    # A range query is slow, so it is used only for owners that have matched outside their scope.
+    out_of_range: set[bytes] = set()
     fetch = min(len(scopes) * count * 4, _MOST_DOCUMENTS)
     while waiting:
-        readers: defaultdict[bytes, list[int]] = defaultdict(list)
+        scopes_of: defaultdict[bytes, list[int]] = defaultdict(list)
         for at in waiting:
             for owner in scopes[at]:
-                readers[owner].append(at)
-        ranges = {(o, *scopes[at][o]) for o in overhanging & readers.keys() for at in readers[o]}
-        inside = _owned_by(readers.keys() - overhanging).or_should_match(
+                scopes_of[owner].append(at)
+        ranges = {
+            (o, *scopes[at][o]) for o in out_of_range & scopes_of.keys() for at in scopes_of[o]
+        }
+        inside = _owned_by(scopes_of.keys() - out_of_range).or_should_match(
             *(turns_of(*seqs) for seqs in ranges)
         )
         matches = _search(searcher, _narrowed(query, inside), fetch)
         for match in matches:
-            for at in readers[match.owner]:
+            for at in scopes_of[match.owner]:
                 first, last = scopes[at][match.owner]
                 if not first <= match.seq <= last:
-                    overhanging.add(match.owner)
+                    out_of_range.add(match.owner)
                 elif len(best[at]) < count:
                     best[at].setdefault((match.owner, match.seq), match)
         if len(matches) < fetch:
@@ -202,46 +211,48 @@ def _in_families(families: Iterable[int]) -> Query:
 
 
 def _narrowed(query: Query, *conditions: Query) -> Query:
-    """Fewer documents, with the same scores."""
+    """Restrict the query to documents that meet the conditions, without changing their scores."""
     unscored = (Query.const_score_query(condition, 0.0) for condition in conditions)
     return Query.boolean_query([(Occur.Must, part) for part in (query, *unscored)])
 
 
-class _Builder:
-    """Turns a question into tantivy's queries."""
+class _QueryBuilder:
+    """Translates a `TierQuery` into tantivy's queries."""
 
-    def __init__(self, searcher: Searcher, question: Question) -> None:
+    def __init__(self, searcher: Searcher, tier_query: TierQuery) -> None:
         self._searcher = searcher
-        self._question = question
+        self._tier_query = tier_query
 
     def ranking(self) -> Query:
-        """The documents that can make a thread a hit in the question's tier."""
-        query, tier = self._question.query, self._question.tier
+        """The documents that can make a thread a hit in this tier."""
+        query, tier = self._tier_query.query, self._tier_query.tier
         if tier is Tier.VERBATIM and query.verbatim:
             flags = (self._phrase([flag]) for flag in query.flags)
-            return self.within_reach(_narrowed(self.any_of([query.verbatim]), *flags))
+            return self.in_namespace_and_role(_narrowed(self.any_of([query.verbatim]), *flags))
         occur = Occur.Should if tier is Tier.SPREAD else Occur.Must
         parts = [(occur, self.any_of(clause)) for clause in query.clauses]
-        if tier is Tier.TOGETHER and query.typed and len(query.clauses) >= _LINE_CLAUSES:
+        if tier is Tier.TOGETHER and query.typed and len(query.clauses) >= _PASTED_LINE_CLAUSES:
             line = self._phrase(query.typed.spellings[0])
-            parts.append((Occur.Should, Query.boost_query(line, _LINE_BOOST)))
+            parts.append((Occur.Should, Query.boost_query(line, _PASTED_LINE_BOOST)))
         if query.excluded:
             parts.append((Occur.MustNot, self.any_of(query.excluded)))
-        return self.within_reach(Query.boolean_query(parts))
+        return self.in_namespace_and_role(Query.boolean_query(parts))
 
-    def within_reach(self, query: Query) -> Query:
-        labels = {"namespace": self._question.namespace, "role": self._question.role}
-        if self._is_only_namespace:  # testing for it is a third of a common word's cost
+    def in_namespace_and_role(self, query: Query) -> Query:
+        labels = {"namespace": self._tier_query.namespace, "role": self._tier_query.role}
+        if self._is_only_namespace:  # The namespace test is a third of a common word's cost.
             del labels["namespace"]
         return _narrowed(query, *(labelled(name, value) for name, value in labels.items() if value))
 
     @cached_property
     def _is_only_namespace(self) -> bool:
         searcher = self._searcher
-        # Counting comes first, since a store may have very many to list. One is the bookmark.
-        has_all = searcher.doc_freq("namespace", self._question.namespace) >= searcher.num_docs - 1
+        # Count first, since listing many namespaces is slow. The bookmark has no namespace.
+        has_all = (
+            searcher.doc_freq("namespace", self._tier_query.namespace) >= searcher.num_docs - 1
+        )
         names = [name for name, _ in searcher.terms_with_prefix("namespace", "")] if has_all else []
-        return names == [self._question.namespace]
+        return names == [self._tier_query.namespace]
 
     def any_of(self, terms: Sequence[Term]) -> Query:
         queries = [self._spelled(term, spelling) for term in terms for spelling in term.spellings]
@@ -249,7 +260,7 @@ class _Builder:
             return queries[0]
         return Query.boolean_query([(Occur.Should, query) for query in queries])
 
-    def commonness(self, terms: Sequence[Term]) -> int:
+    def document_frequency(self, terms: Sequence[Term]) -> int:
         """About how many documents hold any of the terms."""
         frequency = self._searcher.doc_freq
         return sum(min(frequency("words", word) for word in term.spellings[0]) for term in terms)
@@ -283,18 +294,18 @@ class _Builder:
         if not found:
             return Query.empty_query()
         # All completions count as one word, or the rarest, often a typo, would rank first.
-        rarity = self._rarity(found[0][1])
+        idf = self._idf(found[0][1])
         if len(found) > _FEW_COMPLETIONS:
             completions = Query.regex_query(SCHEMA, "words", _literal(prefix) + ".*")
-            return Query.const_score_query(completions, rarity)
+            return Query.const_score_query(completions, idf)
         return Query.disjunction_max_query(
             [
-                Query.boost_query(self._phrase([word]), rarity / self._rarity(count))
+                Query.boost_query(self._phrase([word]), idf / self._idf(count))
                 for word, count in found
             ]
         )
 
-    def _rarity(self, count: int) -> float:
+    def _idf(self, count: int) -> float:
         """BM25's weight for a term in `count` documents."""
         return math.log(1 + (max(self._searcher.num_docs - count, 1) + 0.5) / (count + 0.5))
 

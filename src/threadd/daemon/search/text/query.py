@@ -1,11 +1,11 @@
-"""The query language. Any text is a valid query: what is not syntax is words."""
+"""The query language. Any text is a valid query: whatever is not syntax is searched as words."""
 
 import re
 from dataclasses import dataclass
 
 from threadd.daemon.search.text import words
 
-# A pasted log is known by its start, and these bound the work that one query can cause.
+# These limits bound the work of one query. The start of a pasted log is enough to find it.
 _MOST_CHARACTERS = 4096
 _MOST_TERMS = 48
 _LONGEST_PHRASE = 48
@@ -23,11 +23,11 @@ _TERM = re.compile(
 class Term:
     """Words that stand next to each other."""
 
-    # The folded words; and, if a name like `rampTable` is among them, the same in pieces.
+    # The folded words. If one is a name like `rampTable`, a second spelling has it in pieces.
     spellings: tuple[tuple[str, ...], ...]
-    # Other forms of the word match too. Only for a lone word without quotes.
+    # Whether other forms of the word match too, which they do for one word without quotes.
     stemmed: bool
-    # The last word may go on.
+    # Whether the last word is a prefix, as in `deploy*`.
     prefix: bool
 
 
@@ -36,10 +36,11 @@ class Query:
     # Each clause must match, through any one of its terms.
     clauses: tuple[tuple[Term, ...], ...]
     excluded: tuple[Term, ...]
-    # The other reading of a query like `rm -rf`: one phrase, with these flags, excluding nothing.
+    # In a query like `rm -rf`, the dash may start a flag instead of excluding a word. For that
+    # reading, `verbatim` is the whole query as one phrase, and `flags` must match too.
     verbatim: Term | None
     flags: tuple[str, ...]
-    # Several terms as one phrase, the way a pasted line stands in the turn that it came from.
+    # A query of several clauses as one phrase, which finds the turn that a line was pasted from.
     typed: Term | None
 
     @property

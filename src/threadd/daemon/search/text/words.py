@@ -8,12 +8,12 @@ from itertools import compress, filterfalse, islice
 
 import tantivy
 
-# Stands between words that must not form a phrase.
+# This term is put between words that must not match as a phrase.
 BREAK = "|"
 
-_LONGEST_WORD = 64  # a SHA-256 in hex; a longer run is cut into several words
-_MOST_PIECES = 8  # a word with more is an id or base64, not a name
-_STRETCH = 1 << 18  # characters split at a time, which bounds memory
+_LONGEST_WORD = 64  # A SHA-256 in hex just fits. A longer run is cut into several words.
+_MOST_PIECES = 8  # A word with more pieces is an id or base64, not a name.
+_CHUNK = 1 << 18  # Text is split this many characters at a time, to bound memory.
 
 # Scripts written without spaces, and emoji. Each character is a word, and a run is a phrase.
 _UNSPACED = (
@@ -26,7 +26,7 @@ _UNSPACED = (
 _VOICING = "\u3099\u309a\uff9e\uff9f"
 _JAMO = "\u1100-\u11ff"
 _ACCENTS = "\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u065f\u0670"
-_INDIC = "\u0900-\u0963\u0966-\u0dff"  # \w leaves out their vowel signs
+_INDIC = "\u0900-\u0963\u0966-\u0dff"  # \w leaves out the vowel signs of Indic scripts.
 _LETTER = rf"[^\W_{_UNSPACED}{_JAMO}]"
 _SHARP = r"(?:(?<=\b[CcFf])(?:\+\+|#))?"  # C++, C#, F#
 
@@ -50,7 +50,7 @@ _PLAIN_LETTERS = str.maketrans(
 
 
 def analyzer(*, stemmed: bool) -> tantivy.TextAnalyzer:
-    """What tantivy does with the output of `indexed`."""
+    """The analyzer for the output of `indexed`, which is already split and folded."""
     builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace())
     return (builder.filter(tantivy.Filter.stemmer("english")) if stemmed else builder).build()
 
@@ -76,7 +76,7 @@ def fold(written: str) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def pieces(written: str) -> tuple[str, ...]:
-    """`parseHTTPReply` as `parse`, `HTTP` and `Reply`. Most words are one piece."""
+    """Split `parseHTTPReply` into `parse`, `HTTP` and `Reply`. Most words are one piece."""
     capitals = compress(range(1, len(written)), map(str.isupper, written[1:]))
     starts = (at for at in capitals if _starts_piece(written[at - 1], written[at + 1 :]))
     cuts = list(islice(starts, _MOST_PIECES))
@@ -94,13 +94,13 @@ def split(text: str) -> list[str]:
     """The words of a text, as written."""
     if text.isascii():
         return _split_ascii(text)
-    # Most lines of such a text are often plain.
+    # Most lines are often ASCII even so, and those can take the fast path.
     lines = text.split("\n")
     return [w for line in lines for w in (_split_ascii if line.isascii() else _WORD.findall)(line)]
 
 
 def _split_ascii(text: str) -> list[str]:
-    """What `_ASCII_WORD` finds, several times as fast where a word is just a run of letters."""
+    """Split as `_ASCII_WORD` does, but several times faster if no word is long or like `C++`."""
     runs = text.translate(_ONLY_WORDS).split()
     is_plain = max(map(len, runs), default=0) <= _LONGEST_WORD and not _has_sharp(text)
     return runs if is_plain else _ASCII_WORD.findall(text)
@@ -116,7 +116,7 @@ def locate(text: str) -> Iterator[re.Match[str]]:
 
 
 def flags(text: str) -> list[str]:
-    """What is written like a command's option, dash included."""
+    """The words that look like a command's options, such as `-rf`, with their dash."""
     return [flag.lower() for flag in _FLAG.findall(text)]
 
 
@@ -125,14 +125,14 @@ def without_terminal_codes(text: str) -> str:
 
 
 def indexed(text: str) -> str:
-    """A text's terms, between spaces: its words in order, then its names' pieces, then its flags.
+    """The terms to index, joined by spaces: the words, then the pieces of names, then the flags.
 
-    With the pieces apart, both "github actions" and "git hub" are phrases of `GitHub Actions`.
+    The pieces come separately so that both "github actions" and "git hub" match `GitHub Actions`.
     """
     terms = []
     found: set[str] = set()
-    for stretch in _stretches(text):
-        written = split(stretch)
+    for chunk in _chunks(text):
+        written = split(chunk)
         joined = " ".join(written)
         terms.append(joined.lower() if joined.isascii() else " ".join(map(fold, written)))
         found |= names(written)
@@ -147,10 +147,10 @@ def names(written: list[str]) -> set[str]:
     return {word for word in cased if not word.isupper() and len(pieces(word)) > 1}
 
 
-def _stretches(text: str) -> Iterator[str]:
+def _chunks(text: str) -> Iterator[str]:
     start = 0
     while start < len(text):
-        space = _SPACE.search(text, start + _STRETCH, start + 2 * _STRETCH)
-        end = space.end() if space else start + 2 * _STRETCH
+        space = _SPACE.search(text, start + _CHUNK, start + 2 * _CHUNK)
+        end = space.end() if space else start + 2 * _CHUNK
         yield text[start:end]
         start = end

@@ -1,4 +1,8 @@
-"""A thread's file: ore's format, and under the key `threadd` the thread's entries of an archive."""
+"""Renders and parses the JSON file of one thread.
+
+The top level is in the format of ore (see `formats/files/ore.py`), which is readable but lossy. The
+key `threadd` adds the thread's archive entries, from which it can be restored exactly.
+"""
 
 import hashlib
 import io
@@ -47,7 +51,7 @@ def digest(data: bytes) -> str:
 
 
 def parse(data: bytes) -> Json:
-    """The file's one object, however it was saved."""
+    """The file's one JSON object, in whatever encoding an editor saved it."""
     match list(files.split(io.BufferedReader(io.BytesIO(data)))):
         case [Record(value=dict() as record)]:
             return record
@@ -56,15 +60,15 @@ def parse(data: bytes) -> Json:
     raise InvalidInput("it does not hold one JSON object")
 
 
-def as_written_here(record: Json) -> bytes:
-    """Equal for files that differ only in encoding, line ends or white space."""
+def normalized(record: Json) -> bytes:
+    """The file as threadd would write it, whatever encoding and spacing it was saved with."""
     extra = record.get(EXTRA)
     if isinstance(extra, dict) and isinstance(extra.get("entries"), list):
-        return _joined(_indented(visible(record)), extra)
+        return _joined(_indented(ore_part(record)), extra)
     return _indented(record)
 
 
-def visible(record: Json) -> Json:
+def ore_part(record: Json) -> Json:
     """The part that ore reads."""
     return {key: value for key, value in record.items() if key != EXTRA}
 
@@ -74,13 +78,13 @@ def namespace_of(record: Json) -> str:
 
 
 def entries_of(record: Json) -> list[v1.Entry] | None:
-    """None if the file has only ore's part, or that part was edited, and so overrules the rest."""
+    """The archive entries. None if there are none, or if ore's part was edited and so wins."""
     extra = record.get(EXTRA)
     if not isinstance(extra, dict):
         return None
     if extra.get("version") != VERSION:
         raise InvalidInput(f"it has version {quoted(str(extra.get('version')))}; upgrade threadd")
-    if extra.get("ore_sha256") != digest(_indented(visible(record))):
+    if extra.get("ore_sha256") != digest(_indented(ore_part(record))):
         return None
     try:
         entries = [json_format.ParseDict(line, v1.Entry()) for line in extra["entries"]]
@@ -103,7 +107,7 @@ def file_contents(entries: list[v1.Entry]) -> dict[str, tuple[v1.Artifact, bytes
 def _as_ore(writer: TurnWriter, turn: v1.Turn) -> list[Json]:
     try:
         return writer.turns(turn)
-    except InvalidInput:  # any bytes can be appended under ore's name; the entries have them
+    except InvalidInput:  # A turn may claim ore's format and not be in it. The entries keep it.
         return []
 
 
@@ -112,7 +116,7 @@ def _indented(record: Json) -> bytes:
 
 
 def _joined(text: bytes, extra: Json) -> bytes:
-    """One entry a line, which keeps the file short and its diffs small."""
+    """Add `extra` to the JSON text with one entry a line, to keep the file and its diffs short."""
     head = _line({key: value for key, value in extra.items() if key != "entries"})[:-1]
     lines = ",\n    ".join(map(_line, extra["entries"]))
     tail = f',\n  "{EXTRA}": {head},"entries":[\n    {lines}\n  ]}}\n}}\n'
@@ -126,4 +130,4 @@ def _line(value: Any) -> str:
 
 
 def _encoded(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")  # which writes a lone surrogate as JSON does
+    return text.encode(errors="backslashreplace")  # This escapes a lone surrogate as JSON does.

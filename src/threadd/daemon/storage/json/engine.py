@@ -1,4 +1,4 @@
-"""The engine of the JSON store: LMDB in a hidden folder, whose writes wait for their mirror."""
+"""The engine of the JSON store: LMDB in a hidden folder, whose writes wait for the files."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -9,7 +9,7 @@ from threadd.daemon.storage.engine import P, T, Writer
 from threadd.daemon.storage.lmdb import LmdbEngine
 from threadd.daemon.storage.lmdb.transaction import LmdbWriter
 
-# Each is followed by a thread's uid.
+# A write under one of these prefixes changes the file of the thread whose uid follows it.
 _PREFIXES = (
     keys.thread(b""),
     keys.record(keys.thread_owner(b"")),
@@ -22,16 +22,16 @@ class JsonEngine(LmdbEngine):
         self.directory, self.hidden = directory, directory / ".threadd"
         super().__init__(self.hidden)
         (self.hidden / ".gitignore").write_text("*\n")
-        # The uids of the threads that were written. `mirror` takes them out.
+        # The uids of the threads whose files are stale. `after_write` takes them out.
         self.written: set[bytes] = set()
-        self.mirror: Callable[[], Awaitable[None]] | None = None
+        self.after_write: Callable[[], Awaitable[None]] | None = None
 
     async def write(
         self, rule: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         result = await super().write(rule, *args, **kwargs)
-        if self.mirror:
-            await self.mirror()
+        if self.after_write:
+            await self.after_write()
         return result
 
     def _note_commit(self, writer: LmdbWriter) -> None:

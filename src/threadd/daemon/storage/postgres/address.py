@@ -10,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from threadd.common.errors import InvalidInput
 
-# A vanished server is noticed within seconds, and of several hosts the primary is chosen.
+# These defaults detect a vanished server within seconds, and pick the primary among several hosts.
 _DEFAULTS = {
     "fallback_application_name": "threadd",
     "connect_timeout": "5",
@@ -35,8 +35,8 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> "Address":
-        # libpq quotes the URL in its complaints, and takes the rest of an unescaped password for
-        # the host, port or database, so none of these may be repeated.
+        # No error below may quote libpq's message, the host, the port or the database. libpq echoes
+        # the URL, and it parses part of an unescaped password as one of those three.
         try:
             given = {key: str(value) for key, value in conninfo_to_dict(url).items()}
         except (psycopg.Error, UnicodeError):

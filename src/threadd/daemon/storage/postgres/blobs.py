@@ -16,7 +16,7 @@ _KEEP = """
     insert into threadd.blobs values ($1, clock_timestamp())
     on conflict (sha256) do update set kept_at = excluded.kept_at
 """
-# Replacing a piece that differs mends it.
+# A stored piece that differs is damaged, so uploading the artifact again repairs it.
 _KEEP_PIECE = """
     insert into threadd.blob_pieces as old values ($1, $2::integer, $3)
     on conflict (sha256, number) do update set content = excluded.content
@@ -29,23 +29,26 @@ _OLDER = """
 
 
 class PostgresBlobs:
-    """Another daemon may be adding a use: `discard` spares a used blob, and a commit checks."""
+    """The blob store. One daemon may add a use of a blob while another discards it.
+
+    So `discard` spares a blob that is in use, and a commit checks that its blobs still exist.
+    """
 
     def __init__(self, pool: Pool, spool: Path) -> None:
         self._pool = pool
-        self._turn = asyncio.Semaphore(_CONNECTIONS)
+        self._slots = asyncio.Semaphore(_CONNECTIONS)
         self.spool = spool
         disk.make_directory(spool)
 
     async def keep(self, sha256: bytes, upload: Path) -> None:
-        async with self._turn, self._pool.connection() as connection:
+        async with self._slots, self._pool.connection() as connection:
             await connection.query("begin")
             await connection.query(_KEEP, sha256)
             with upload.open("rb") as file:
                 for number in count():
                     piece = await asyncio.to_thread(file.read, PAGE_BYTES)
                     await connection.query(_KEEP_PIECE, sha256, number, piece)
-                    # The last piece is short, even if it has to be empty.
+                    # A short piece marks the end, so an empty one is added if need be.
                     if len(piece) < PAGE_BYTES:
                         break
             await connection.query("commit")
@@ -57,7 +60,7 @@ class PostgresBlobs:
                 raise _damaged(sha256, "is missing")
             [(piece,)] = rows
             seen.update(piece)
-            # One piece behind, so that damaged content is never delivered to its end.
+            # The last piece is held back until the checksum has passed.
             if held and piece:
                 yield held
             held = piece or held
@@ -75,7 +78,7 @@ class PostgresBlobs:
         return [sha256 for (sha256,) in await self._query(_OLDER, float(seconds))]
 
     async def _query(self, statement: str, *values: object) -> Rows:
-        async with self._turn:
+        async with self._slots:
             return await self._pool.query(statement, *values)
 
 

@@ -1,7 +1,7 @@
 """Messages between the daemons, through NOTIFY.
 
 PostgreSQL may page notifications out to disk, or log them, and deltas must never be stored. So
-each daemon seals what it says with a key that exists only in the memory of the running daemons.
+each daemon encrypts its messages with a key that exists only in the memory of the running daemons.
 """
 
 import base64
@@ -16,18 +16,19 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from threadd.common.errors import Error
-from threadd.daemon.storage.postgres.connections import Pool, Strings
-from threadd.daemon.storage.postgres.lanes import Job, Lanes
+from threadd.daemon.storage.postgres.batcher import Batcher, Job
+from threadd.daemon.storage.postgres.connections import ByteaArray, Pool
 
 CHANNEL = "threadd_bus"
 
 # A packet is its kind, its sender's public key, and a body.
-_HELLO = b"h"  # none: the sender has just begun to listen
-_WELCOME = b"w"  # whom it is for, and the sender's key, sealed; asks for the same in return
-_THANKS = b"t"  # the same, in return
-_MESSAGE = b"m"  # sealed
+_HELLO = b"h"  # The sender has just begun to listen. The body is empty.
+_WELCOME = b"w"  # Answers HELLO, with the recipient's public key and the sender's encrypted key.
+_THANKS = b"t"  # Answers WELCOME, with the same kind of body.
+_MESSAGE = b"m"  # The body is a message, encrypted with the sender's key.
 _PUBLIC_BYTES, _NONCE_BYTES = 32, 12
-# A notification holds under 8,000 bytes. Those of one transaction arrive together, in order.
+# A notification holds under 8,000 bytes, so a packet is sent in pieces. They arrive together and in
+# order, because one transaction sends them.
 _PIECE_BYTES = 7900
 _MORE, _LAST = "+", "."
 _NOTIFY = f"select pg_notify('{CHANNEL}', encode(piece, 'escape')) from unnest($1) as piece"
@@ -36,7 +37,7 @@ _NOTIFY = f"select pg_notify('{CHANNEL}', encode(piece, 'escape')) from unnest($
 class Bus:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._lane = Lanes(1, self._notify)
+        self._batcher = Batcher(1, self._notify)
         self._private = X25519PrivateKey.generate()
         self._public = self._private.public_key().public_bytes_raw()
         self._key = AESGCM.generate_key(256)
@@ -47,10 +48,10 @@ class Bus:
 
     async def broadcast(self, message: bytes) -> None:
         if self._peers:
-            await self._send(_MESSAGE, _seal(self._key, message))
+            await self._send(_MESSAGE, _encrypt(self._key, message))
 
     async def greet(self) -> None:
-        """Call it on each new connection that listens."""
+        """Start a key exchange with the other daemons. Call this after each new LISTEN."""
         self._pieces.clear()
         await self._send(_HELLO, b"")
 
@@ -59,24 +60,24 @@ class Bus:
         if piece.startswith(_MORE):
             return
         text, self._pieces = "".join(self._pieces), []
-        with suppress(ValueError, InvalidTag):  # anyone may notify on any channel
+        with suppress(ValueError, InvalidTag):  # Any database user can send junk to the channel.
             packet = base64.b64decode(text)
             sender = packet[1 : 1 + _PUBLIC_BYTES]
             if sender != self._public:
                 await self._handle(packet[:1], sender, packet[1 + _PUBLIC_BYTES :])
 
     async def close(self) -> None:
-        await self._lane.close()
+        await self._batcher.close()
 
     async def _handle(self, kind: bytes, sender: bytes, body: bytes) -> None:
         if kind == _MESSAGE and sender in self._peers:
-            self.on_message(_unseal(self._peers[sender], body))
+            self.on_message(_decrypt(self._peers[sender], body))
         elif kind == _HELLO:
-            await self._send(_WELCOME, sender + _seal(self._key_with(sender), self._key))
+            await self._send(_WELCOME, sender + _encrypt(self._key_with(sender), self._key))
         elif kind in (_WELCOME, _THANKS) and body.startswith(self._public):
-            self._peers[sender] = _unseal(self._key_with(sender), body[_PUBLIC_BYTES:])
+            self._peers[sender] = _decrypt(self._key_with(sender), body[_PUBLIC_BYTES:])
             if kind == _WELCOME:
-                await self._send(_THANKS, sender + _seal(self._key_with(sender), self._key))
+                await self._send(_THANKS, sender + _encrypt(self._key_with(sender), self._key))
             self.on_join()
 
     def _key_with(self, peer: bytes) -> bytes:
@@ -85,11 +86,11 @@ class Bus:
 
     async def _send(self, kind: bytes, body: bytes) -> None:
         text = base64.b64encode(kind + self._public + body)
-        with suppress(Error):  # when the database is back, all greet each other again
-            await self._lane.submit(text)
+        with suppress(Error):  # The daemons greet each other again when the database is back.
+            await self._batcher.submit(text)
 
     async def _notify(self, jobs: list[Job[bytes]]) -> None:
-        pieces = Strings()
+        pieces = ByteaArray()
         for job in jobs:
             text = job.task
             for start in range(0, len(text), _PIECE_BYTES):
@@ -100,10 +101,10 @@ class Bus:
             job.finish(None, None)
 
 
-def _seal(key: bytes, message: bytes) -> bytes:
+def _encrypt(key: bytes, message: bytes) -> bytes:
     nonce = os.urandom(_NONCE_BYTES)
     return nonce + AESGCM(key).encrypt(nonce, message, None)
 
 
-def _unseal(key: bytes, sealed: bytes) -> bytes:
-    return AESGCM(key).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
+def _decrypt(key: bytes, encrypted: bytes) -> bytes:
+    return AESGCM(key).decrypt(encrypted[:_NONCE_BYTES], encrypted[_NONCE_BYTES:], None)

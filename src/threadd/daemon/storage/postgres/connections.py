@@ -1,4 +1,4 @@
-"""Connections to the database, and its errors in threadd's words."""
+"""Connections to the database, and the translation of its errors into threadd's."""
 
 import os
 import socket
@@ -17,8 +17,8 @@ from threadd.daemon.storage.postgres.address import Address
 
 Rows = list[tuple[Any, ...]]
 
-# Every statement here is a look-up by index, so a plan made while the tables were small must not
-# be anything else. A daemon that freezes while it holds locks is cut off.
+# Every statement is an index look-up, so other plans are turned off: one that was cached while the
+# tables were small would stay. The idle timeout disconnects a daemon that freezes holding locks.
 _SETTINGS = """
     set default_transaction_isolation = 'read committed';
     set plan_cache_mode = force_generic_plan;
@@ -33,37 +33,37 @@ _SETTINGS = """
 _ARRAY_HEADER = struct.Struct(">5i")
 
 
-class Strings(list[bytes]):
-    """A bytea[]. psycopg's own way with lists costs more than the rest of a write."""
+class ByteaArray(list[bytes]):
+    """A bytea[]. psycopg's own adapter for lists costs more than the rest of a write."""
 
 
-class Numbers(list[int]):
+class BigintArray(list[int]):
     """A bigint[]."""
 
 
-class _StringsDumper(Dumper):
+class _ByteaArrayDumper(Dumper):
     format = pq.Format.BINARY
     oid = postgres.types["bytea"].array_oid
     _element = postgres.types["bytea"].oid
 
-    def dump(self, obj: Strings) -> bytes:
+    def dump(self, obj: ByteaArray) -> bytes:
         header = _ARRAY_HEADER.pack(1, 0, self._element, len(obj), 1)
         return b"".join([header, *[len(item).to_bytes(4) + item for item in obj]])
 
 
-class _NumbersDumper(Dumper):
+class _BigintArrayDumper(Dumper):
     format = pq.Format.BINARY
     oid = postgres.types["int8"].array_oid
     _element = postgres.types["int8"].oid
 
-    def dump(self, obj: Numbers) -> bytes:
+    def dump(self, obj: BigintArray) -> bytes:
         header = _ARRAY_HEADER.pack(1, 0, self._element, len(obj), 1)
         return b"\0\0\0\x08".join([header, *[item.to_bytes(8) for item in obj]])
 
 
 _ADAPTERS = AdaptersMap(psycopg.adapters)
-_ADAPTERS.register_dumper(Strings, _StringsDumper)
-_ADAPTERS.register_dumper(Numbers, _NumbersDumper)
+_ADAPTERS.register_dumper(ByteaArray, _ByteaArrayDumper)
+_ADAPTERS.register_dumper(BigintArray, _BigintArrayDumper)
 
 
 def connect(address: Address) -> psycopg.Connection[Any]:
@@ -89,9 +89,9 @@ class Connection:
 
 
 class Pool:
-    """Opens connections as they are needed; each user bounds how many it takes at once.
+    """Opens connections as they are needed; each caller limits how many it takes at once.
 
-    Unlike psycopg_pool, it fails at once while the database is down, and tries again at once.
+    Unlike psycopg_pool, it fails at once while the database is down, and has no back-off.
     """
 
     def __init__(self, address: Address, store_id: bytes) -> None:
@@ -102,7 +102,7 @@ class Pool:
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
-        with explained():
+        with translating_errors():
             connection = self._idle.pop() if self._idle else await self._open()
             self._busy.add(connection)
             try:
@@ -111,7 +111,7 @@ class Pool:
                 self._busy.remove(connection)
                 raw = connection.raw
                 if raw.broken:
-                    self.drop_idle()  # they led to the same server
+                    self.drop_idle()  # The idle connections lead to the same failed server.
                 if raw.pgconn.transaction_status == pq.TransactionStatus.IDLE and not self._closed:
                     self._idle.append(connection)
                 else:
@@ -125,8 +125,8 @@ class Pool:
         while self._idle:
             self._idle.pop().raw.pgconn.finish()
 
-    def cut(self) -> None:
-        """Fail every statement that is under way.
+    def abort(self) -> None:
+        """Fail every running statement, by shutting down its socket.
 
         Cancelling would not do: a commit that waits for a standby answers a cancel with success.
         """
@@ -140,7 +140,7 @@ class Pool:
 
     def close(self) -> None:
         self._closed = True
-        self.cut()
+        self.abort()
 
     async def _open(self) -> Connection:
         if self._closed:
@@ -160,15 +160,15 @@ class Pool:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def translating_errors() -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
-        raise _explain(error) from None
+        raise _translate(error) from None
 
 
-def _explain(error: psycopg.Error) -> Error:
-    # The details and the context may quote content.
+def _translate(error: psycopg.Error) -> Error:
+    # Only the primary message is used, because the detail and the context may quote stored content.
     cause = error.diag.message_primary or " ".join(str(error).partition("\n")[0].split())
     match error:
         case errors.DiskFull():

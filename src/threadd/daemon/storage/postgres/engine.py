@@ -1,4 +1,4 @@
-"""Puts the parts together. docs/deployment.md says how they work, and what limits them."""
+"""The PostgreSQL engine, built from this folder's parts. `reads.py` and `writes.py` come next."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -10,14 +10,14 @@ from typing import Concatenate, cast
 from threadd.daemon.storage.engine import Blobs, LogEntry, P, Progress, Reader, Snapshot, T, Writer
 from threadd.daemon.storage.postgres import maintenance, reads, schema, writes
 from threadd.daemon.storage.postgres.address import Address
+from threadd.daemon.storage.postgres.batcher import Batcher
 from threadd.daemon.storage.postgres.blobs import PostgresBlobs
 from threadd.daemon.storage.postgres.bus import Bus
 from threadd.daemon.storage.postgres.connections import Pool
-from threadd.daemon.storage.postgres.lanes import Lanes
-from threadd.daemon.storage.postgres.listener import Listener, keep_watch
-from threadd.daemon.storage.postgres.sequencer import Placer
+from threadd.daemon.storage.postgres.listener import Listener, heartbeat
+from threadd.daemon.storage.postgres.sequencer import Sequencer
 
-_READ_LANES, _WRITE_LANES = 3, 4
+_CONCURRENT_READS, _CONCURRENT_WRITES = 3, 4
 _CLOSING_SECONDS = 2
 
 
@@ -29,10 +29,10 @@ class PostgresEngine:
         self.id, log_head = schema.prepare(self._address)
         pool = self._pool = Pool(self._address, self.id)
         self.blobs: Blobs = PostgresBlobs(pool, spool)
-        self._placer, self._bus = Placer(pool), Bus(pool)
+        self._sequencer, self._bus = Sequencer(pool), Bus(pool)
         self._listener = Listener(pool, self._bus, self._announce, log_head)
-        self._reads = Lanes(_READ_LANES, partial(reads.run, pool, self._placer))
-        self._writes = Lanes(_WRITE_LANES, partial(writes.run, pool, self._committed))
+        self._reads = Batcher(_CONCURRENT_READS, partial(reads.run, pool, self._sequencer))
+        self._writes = Batcher(_CONCURRENT_WRITES, partial(writes.run, pool, self._committed))
         self._listeners: list[Callable[[Sequence[LogEntry]], None]] = []
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -49,7 +49,11 @@ class PostgresEngine:
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
         self._listeners.append(on_commit)
         if not self._tasks:
-            work = (self._listener.run(), self._placer.run(), keep_watch(self._pool, self._placer))
+            work = (
+                self._listener.run(),
+                self._sequencer.run(),
+                heartbeat(self._pool, self._sequencer),
+            )
             self._tasks = list(map(asyncio.create_task, work))
 
     def join(self, on_message: Callable[[bytes], None], on_join: Callable[[], None]) -> None:
@@ -63,11 +67,11 @@ class PostgresEngine:
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Snapshot]:
-        await self._placer.place()
+        await self._sequencer.flush()
         yield partial(maintenance.read_snapshot, self._address)
 
     async def compact(self, progress: Progress) -> None:
-        await self._placer.place()
+        await self._sequencer.flush()
         await maintenance.compact(self._pool, progress)
 
     async def disk_bytes(self) -> int:
@@ -79,14 +83,14 @@ class PostgresEngine:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        for part in (self._writes, self._reads, self._placer, self._bus):
+        for part in (self._writes, self._reads, self._sequencer, self._bus):
             await part.close()
         alarm.cancel()
         self._pool.close()
 
     def _committed(self, logged: bool) -> None:
         if logged:
-            self._placer.due.set()
+            self._sequencer.due.set()
         else:
             self._announce([])
 

@@ -1,6 +1,7 @@
-"""Rules are plain functions. As fibers they can pause for the database, yet stay on the event loop.
+"""Greenlets that let a transaction, which is a plain function, pause for the database.
 
-Many advance side by side, so that one statement fetches what they all wait for.
+They run on the event loop's thread. Many advance side by side, so that one statement can fetch what
+they are all waiting for.
 """
 
 from collections.abc import Callable, Iterable
@@ -34,7 +35,7 @@ def advance(fibers: Iterable[Fiber]) -> list[Fiber]:
 
 
 def abandon(fibers: Iterable[Fiber]) -> None:
-    """Unwind them: the garbage collector cannot free a paused fiber."""
+    """Unwind the fibers, because the garbage collector cannot free a paused fiber."""
     for fiber in fibers:
         fiber.throw()
 

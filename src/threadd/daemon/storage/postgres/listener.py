@@ -1,4 +1,4 @@
-"""Hearing of every daemon's commits and messages, in the order in which they happened."""
+"""Receives every daemon's commits and messages through LISTEN, in the order they happened."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from threadd.daemon.storage.engine import LogEntry
 from threadd.daemon.storage.postgres import bus
 from threadd.daemon.storage.postgres.bus import Bus
 from threadd.daemon.storage.postgres.connections import Connection, Pool
-from threadd.daemon.storage.postgres.sequencer import Placer
+from threadd.daemon.storage.postgres.sequencer import Sequencer
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Listener:
         if self._was_lost:
             log.info("the database is back")
         self._was_lost = False
-        # This makes up for the notifications that were missed.
+        # Catch up from the table, since notifications sent while disconnected are lost.
         await self._advance(await connection.value("select head from threadd.log_ends"))
         await self._bus.greet()
         while True:
@@ -82,11 +82,11 @@ class Listener:
             self._moved.clear()
 
 
-async def keep_watch(pool: Pool, placer: Placer) -> None:
-    """Fail the calls that wait for a server that has frozen, and mind the other daemons' deaths."""
+async def heartbeat(pool: Pool, sequencer: Sequencer) -> None:
+    """Ping the server, and fail the calls that wait for it if it has frozen."""
     while True:
-        placer.due.set()  # one may have died between a commit and placing it
-        alarm = asyncio.get_running_loop().call_later(_SILENCE_SECONDS, pool.cut)
+        sequencer.due.set()  # Another daemon may have died before sequencing its last commit.
+        alarm = asyncio.get_running_loop().call_later(_SILENCE_SECONDS, pool.abort)
         try:
             with suppress(Error):
                 await pool.query("select")

@@ -1,16 +1,17 @@
 """The advisory locks under which a commit checks what it read, and writes.
 
-They form a tree: the store, a table, the stems under which rules scan it, and a key. An access
-takes a shared lock on all above its node. On the node, a get takes a shared lock, and a write or a
-scan an exclusive one. So writes under one stem do not wait for each other, but a scan excludes
-them. Any choice of stems is correct; a poor one only makes commits wait.
+The locks form a tree: the store, a table, the key prefixes (*stems*) under which that table is
+scanned, and a key. An access takes a shared lock on every node above its own. On its own node, a
+get takes a shared lock, and a write or a scan an exclusive one. So writes under one stem do not
+wait for each other, but a scan excludes them. Any choice of stems is correct; a poor one only makes
+commits wait.
 """
 
 import hashlib
 from collections import Counter
 
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.postgres.connections import Numbers
+from threadd.daemon.storage.postgres.connections import BigintArray
 from threadd.daemon.storage.postgres.writer import Changes
 
 # The lengths of each table's stems.
@@ -30,26 +31,26 @@ _STEMS = {
     keys.REFERENCE_NAME: (18, 34),
     keys.BLOB_USE: (33,),
 }
-# Rules only scan these, and write them under the lock of a thread's row: their keys need none.
+# These tables are only scanned, and are written under a thread row's lock, so keys need no locks.
 _INDEXES = (keys.ORDER, keys.TERM)
 # PostgreSQL has room for some thousands of locks in all. A larger commit takes fewer, wider ones.
 _MOST = 512
 
-# The nodes from the top down, and whether the last is locked exclusively.
+# An access is the path of nodes from the root, and whether the last one is locked exclusively.
 _Access = tuple[list[bytes], bool]
 
 
-def to_commit(changes: Changes) -> Numbers:
+def to_commit(changes: Changes) -> BigintArray:
     accesses = _reads(changes)
     accesses += [_key(key, writes=True) for key in changes.values if key not in changes.stamps]
-    # So that each topic's entries get their positions in the order in which they became visible.
+    # Locking each topic gives its log entries their positions in the order of their commits.
     topics = {keys.thread(topic) for topic, _ in changes.logged if topic}
     accesses += [_key(key, writes=True) for key in topics if key not in changes.values]
     return _numbered(accesses)
 
 
-def to_rerun(changes: Changes) -> Numbers:
-    """Those that keep what was read from changing."""
+def to_rerun(changes: Changes) -> BigintArray:
+    """The locks that keep what an earlier attempt read from changing during the next."""
     return _numbered(_reads(changes))
 
 
@@ -72,24 +73,24 @@ def _stems(prefix: bytes) -> list[bytes]:
     return [b"", table, *[prefix[:n] for n in _STEMS.get(table, ()) if n <= len(prefix)]]
 
 
-def _numbered(accesses: list[_Access]) -> Numbers:
-    """In the one order in which all take them."""
+def _numbered(accesses: list[_Access]) -> BigintArray:
+    """The locks as `threadd.lock` takes them, sorted so that commits do not deadlock."""
     locks = _merged(accesses)
     if len(locks) > _MOST:
-        accesses = [(path[:3], alone or len(path) > 3) for path, alone in accesses]
+        accesses = [(path[:3], exclusive or len(path) > 3) for path, exclusive in accesses]
         locks = _merged(accesses)
     while len(locks) > _MOST:
         [(widest, _)] = Counter(node[:1] for node in locks).most_common(1)
-        locks = {node: alone for node, alone in locks.items() if node[:1] != widest}
+        locks = {node: exclusive for node, exclusive in locks.items() if node[:1] != widest}
         locks[widest] = True
-    return Numbers(sorted(_name(node) | alone for node, alone in locks.items()))
+    return BigintArray(sorted(_lock_id(node) | exclusive for node, exclusive in locks.items()))
 
 
 def _merged(accesses: list[_Access]) -> dict[bytes, bool]:
     locks = {node: False for path, _ in accesses for node in path}
-    locks.update((path[-1], True) for path, alone in accesses if alone)
+    locks.update((path[-1], True) for path, exclusive in accesses if exclusive)
     return locks
 
 
-def _name(node: bytes) -> int:
+def _lock_id(node: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(node, digest_size=8).digest()) >> 2 << 1

@@ -13,16 +13,21 @@ from threadd.common.limits import MIB
 from threadd.daemon.storage.engine import Progress, Reader
 from threadd.daemon.storage.postgres import fibers, reads
 from threadd.daemon.storage.postgres.address import Address
-from threadd.daemon.storage.postgres.connections import Connection, Pool, connect, explained
+from threadd.daemon.storage.postgres.cache import FetchCache
+from threadd.daemon.storage.postgres.connections import (
+    Connection,
+    Pool,
+    connect,
+    translating_errors,
+)
 from threadd.daemon.storage.postgres.reader import PostgresReader
-from threadd.daemon.storage.postgres.view import View
 
 SIZE = """
     select sum(pg_total_relation_size(oid))::bigint from pg_class
     where relnamespace = 'threadd'::regnamespace and relkind = 'r'
 """
 _TABLES = ("pairs", "log", "unplaced", "blobs", "blob_pieces")
-# Whether anything, a standby's query too, may still look at rows that this transaction saw dead.
+# Whether any snapshot, including a standby's, is old enough to see rows deleted before $1.
 _OLDER_SNAPSHOTS = """
     select exists (
         select from pg_stat_activity
@@ -35,11 +40,11 @@ _OLDER_SNAPSHOTS = """
 _IS_OWNER = """
     select pg_has_role(relowner, 'usage') from pg_class where oid = 'threadd.pairs'::regclass
 """
-_PATIENCE_SECONDS = 60
+_WAIT_SECONDS = 60
 
 
-class _BlockingView(View):
-    """Forgets what it has fetched once that is much, since it may read everything."""
+class _BlockingCache(FetchCache):
+    """Fetches without the event loop. It may read the whole store, so it is emptied as it fills."""
 
     _KEPT_BYTES, _KEPT_FETCHES = 64 * MIB, 256
 
@@ -62,37 +67,37 @@ class _BlockingView(View):
 
 @contextmanager
 def read_snapshot(address: Address) -> Iterator[Reader]:
-    with explained(), connect(address) as connection:
+    with translating_errors(), connect(address) as connection:
         connection.execute("set idle_in_transaction_session_timeout = 0")
         connection.execute(reads.BEGIN)
-        connection.execute("select from threadd.store")  # the snapshot begins here
-        yield PostgresReader(_BlockingView(connection))
+        connection.execute("select from threadd.store")  # The first query fixes the snapshot.
+        yield PostgresReader(_BlockingCache(connection))
 
 
 async def compact(pool: Pool, progress: Progress) -> None:
     """A plain VACUUM leaves the bytes of dead rows in their pages, so each table is rewritten."""
     async with pool.connection() as connection:
-        # VACUUM would only warn, and pass over the table.
+        # For any other role, VACUUM would skip the table with only a warning.
         if not await connection.value(_IS_OWNER):
             raise Error("only the role that owns threadd's tables can compact them; connect as it")
-        await _outwait_snapshots(connection)
+        await _wait_for_older_snapshots(connection)
         try:
             # Calls queue behind a VACUUM that waits for its lock, so it does not wait long.
             await connection.raw.execute("set lock_timeout = '500ms'")
             for done, table in enumerate(_TABLES):
                 progress(done, len(_TABLES))
                 await _rewrite(connection, table)
-            # Without the right to it, the old files are emptied all the same.
+            # The old files are emptied even if this role may not force a checkpoint.
             with suppress(errors.InsufficientPrivilege):
                 await connection.raw.execute("checkpoint")
         finally:
             await connection.raw.close()
 
 
-async def _outwait_snapshots(connection: Connection) -> None:
-    """Rows that an open transaction can still see would be copied along."""
+async def _wait_for_older_snapshots(connection: Connection) -> None:
+    """Wait, because VACUUM FULL keeps the deleted rows that an open transaction can still see."""
     now = await connection.value("select pg_current_xact_id()::text")
-    for _ in range(10 * _PATIENCE_SECONDS):
+    for _ in range(10 * _WAIT_SECONDS):
         if not await connection.value(_OLDER_SNAPSHOTS, now):
             return
         await asyncio.sleep(0.1)
@@ -100,7 +105,7 @@ async def _outwait_snapshots(connection: Connection) -> None:
 
 
 async def _rewrite(connection: Connection, table: str) -> None:
-    for _ in range(_PATIENCE_SECONDS):
+    for _ in range(_WAIT_SECONDS):
         with suppress(errors.LockNotAvailable, errors.DeadlockDetected):
             await connection.raw.execute(f"vacuum full threadd.{table}")
             return

@@ -1,4 +1,4 @@
-"""The reading half of the transaction interface, over a View."""
+"""The reading half of the transaction interface, over a FetchCache."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -9,17 +9,17 @@ from threadd.common.limits import MIB
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import LogEntry, Reader, T
 from threadd.daemon.storage.postgres import fibers
-from threadd.daemon.storage.postgres.connections import Numbers, Strings
-from threadd.daemon.storage.postgres.view import Statement, View
+from threadd.daemon.storage.postgres.cache import FetchCache, Statement
+from threadd.daemon.storage.postgres.connections import BigintArray, ByteaArray
 
-# Above every key, since each begins with a letter.
+# This sorts after every key, since each begins with a letter.
 _END = b"\xff"
 _FIRST_PAGE_ROWS, _PAGE_ROWS = 16, 1024
 _FIRST_AHEAD, _MOST_AHEAD, _AHEAD_BYTES = 24, 256, 16 * MIB
 
 
 def _pages(direction: str) -> Statement:
-    """Past a mebibyte of each page, values are left out."""
+    """The statement that scans key ranges. After a page's first mebibyte, its values are null."""
     text = f"""
         select number, page.*
         from unnest($1, $2, $3) with ordinality as asked (low, high, most, number), lateral (
@@ -30,7 +30,7 @@ def _pages(direction: str) -> Statement:
             order by key {direction} limit most
         ) as page
     """
-    return Statement(text, (Strings, Strings, Numbers))
+    return Statement(text, (ByteaArray, ByteaArray, BigintArray))
 
 
 _FORWARD, _BACKWARD = _pages("asc"), _pages("desc")
@@ -39,9 +39,9 @@ _LOG = Statement(
     select number, page.* from unnest($1, $2) with ordinality as asked (after, most, number),
     lateral (select * from threadd.log where position > after order by position limit most) as page
     """,
-    (Numbers, Numbers),
+    (BigintArray, BigintArray),
 )
-# Written as a comparison of rows, so that only the index by topic can serve it.
+# The condition compares rows, so that only the index by topic can serve it.
 _TOPIC = Statement(
     """
     select number, page.*
@@ -51,18 +51,18 @@ _TOPIC = Statement(
         order by topic, position limit most
     ) as page
     """,
-    (Numbers, Numbers, Strings),
+    (BigintArray, BigintArray, ByteaArray),
 )
-# The floor, the head, and whether a position is an entry's or the one just before an entry's.
+# Returns the log's floor and head, and whether an entry is at a position or just after it.
 _ENDS = Statement(
     """
     select number, floor, head,
         exists (select from threadd.log where position between place and place + 1)
     from unnest($1) with ordinality as asked (place, number), threadd.log_ends
     """,
-    (Numbers,),
+    (BigintArray,),
 )
-# The head, and how many entries of a topic, or of any, have no position yet.
+# Returns the head, and how many entries of a topic (or of all, for '') have no position yet.
 _UNPLACED = Statement(
     """
     select number, head, (
@@ -71,30 +71,30 @@ _UNPLACED = Statement(
     )
     from unnest($1) with ordinality as asked (topic, number), threadd.log_ends
     """,
-    (Strings,),
+    (ByteaArray,),
 )
 _LAST_POSITION = 2**63 - 2
 
-# Gives the position of a topic's nth entry after a position, or for no topic the newest.
+# Gives the position of a topic's nth entry after a position, or the log's head for no topic.
 Locate = Callable[[bytes, int, int], int]
 
 
 class PostgresReader(Reader):
-    def __init__(self, view: View, locate: Locate | None = None) -> None:
-        self._view, self._locate = view, locate
+    def __init__(self, cache: FetchCache, locate: Locate | None = None) -> None:
+        self._cache, self._locate = cache, locate
         self._delay = 0
 
     @property
     def now(self) -> int:
-        """Fetched when it is first needed, by when it has mostly come along with something else."""
-        return self._view.now() + self._delay
+        """The database's time. It usually arrives with the first keys, and is fetched if not."""
+        return self._cache.now() + self._delay
 
     @now.setter
     def now(self, time: int) -> None:
-        self._delay = time - self._view.now()
+        self._delay = time - self._cache.now()
 
     def get(self, key: bytes) -> bytes | None:
-        return self._view.pair(key)[1]
+        return self._cache.pair(key)[1]
 
     def scan(
         self, prefix: bytes, low: bytes = b"", high: bytes | None = None, *, reverse: bool = False
@@ -107,34 +107,34 @@ class PostgresReader(Reader):
         rest, count = iter(items), _FIRST_AHEAD
         yield from islice(rest, 1)
         while some := list(islice(rest, count)):
-            enough = self._view.fetched_bytes + _AHEAD_BYTES
+            enough = self._cache.fetched_bytes + _AHEAD_BYTES
             paused = [fibers.Fiber(partial(look, self._scratch(), item)) for item in some]
             try:
-                while (paused := fibers.advance(paused)) and self._view.fetched_bytes < enough:
-                    self._view.wait()
+                while (paused := fibers.advance(paused)) and self._cache.fetched_bytes < enough:
+                    self._cache.wait()
             finally:
                 fibers.abandon(paused)
             yield from some
             count = min(4 * count, _MOST_AHEAD)
 
     def log_head(self) -> int:
-        return int(self._view.ask(_ENDS, 0)[0][1])
+        return int(self._cache.ask(_ENDS, 0)[0][1])
 
     def log_floor(self) -> int:
-        return int(self._view.ask(_ENDS, 0)[0][0])
+        return int(self._cache.ask(_ENDS, 0)[0][0])
 
     def log_end(self, topic: bytes | None = None) -> int:
-        [(head, unplaced)] = self._view.ask(_UNPLACED, topic or b"")
+        [(head, unplaced)] = self._cache.ask(_UNPLACED, topic or b"")
         return self._locate(topic or b"", head, unplaced) if unplaced and self._locate else head
 
     def log_reaches(self, position: int) -> bool:
-        [(floor, _, known)] = self._view.ask(_ENDS, min(position, _LAST_POSITION))
+        [(floor, _, known)] = self._cache.ask(_ENDS, min(position, _LAST_POSITION))
         return bool(known or position == floor)
 
     def read_log(self, after: int, limit: int, topic: bytes | None = None) -> list[LogEntry]:
         page = (max(0, min(after, _LAST_POSITION)), limit)
         rows = (
-            self._view.ask(_LOG, *page) if topic is None else self._view.ask(_TOPIC, *page, topic)
+            self._cache.ask(_LOG, *page) if topic is None else self._cache.ask(_TOPIC, *page, topic)
         )
         return [LogEntry(*row) for row in rows]
 
@@ -145,21 +145,21 @@ class PostgresReader(Reader):
         self, prefix: bytes, start: bytes, stop: bytes, reverse: bool
     ) -> Iterator[tuple[Any, ...]]:
         """Each stored key in the range, with its stamp and value."""
-        view = self._view
-        if (rows := view.whole.get(prefix)) is not None:
+        cache = self._cache
+        if (rows := cache.complete_scans.get(prefix)) is not None:
             yield from (row for row in (rows[::-1] if reverse else rows) if start <= row[0] < stop)
             return
         is_all = start == prefix and stop == bounds(prefix)[1]
-        # A range of turns with two ends is read to its end. Most other scans want one row.
+        # A bounded range of turns is usually read to its end, while most other scans want one row.
         is_span = prefix.startswith(keys.TURN) and stop.startswith(prefix)
         most = _PAGE_ROWS if is_span else _FIRST_PAGE_ROWS
         while start < stop:
-            page = view.ask(_BACKWARD if reverse else _FORWARD, start, stop, most)
+            page = cache.ask(_BACKWARD if reverse else _FORWARD, start, stop, most)
             rows = [row for row in page if row[2] is not None]
-            view.fetched_bytes += sum(len(row[2]) for row in rows)
+            cache.fetched_bytes += sum(len(row[2]) for row in rows)
             is_last = len(rows) == len(page) < most
             if is_all and is_last:
-                view.whole[prefix] = rows[::-1] if reverse else rows
+                cache.complete_scans[prefix] = rows[::-1] if reverse else rows
             yield from rows
             if is_last:
                 return

@@ -1,15 +1,15 @@
-"""Running reads. Those that wait together share a snapshot, and each round trip."""
+"""Runs read transactions. Those in one group share a snapshot and each round trip."""
 
 from collections.abc import Callable
 from functools import partial
 
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.postgres import fibers
+from threadd.daemon.storage.postgres.batcher import Job
+from threadd.daemon.storage.postgres.cache import FetchCache
 from threadd.daemon.storage.postgres.connections import Pool
-from threadd.daemon.storage.postgres.lanes import Job
 from threadd.daemon.storage.postgres.reader import PostgresReader
-from threadd.daemon.storage.postgres.sequencer import Placer
-from threadd.daemon.storage.postgres.view import View
+from threadd.daemon.storage.postgres.sequencer import Sequencer
 
 Read = Job[Callable[[Reader], object]]
 
@@ -21,26 +21,26 @@ _NTH_ENTRY = """
 """
 
 
-async def run(pool: Pool, placer: Placer, jobs: list[Read]) -> None:
+async def run(pool: Pool, sequencer: Sequencer, jobs: list[Read]) -> None:
     for start in range(0, len(jobs), _GROUP):
-        await _Snapshot(pool, placer).run(jobs[start : start + _GROUP])
+        await _Snapshot(pool, sequencer).run(jobs[start : start + _GROUP])
 
 
 class _Snapshot:
-    def __init__(self, pool: Pool, placer: Placer) -> None:
-        self._pool, self._placer = pool, placer
-        self._view = View()
+    def __init__(self, pool: Pool, sequencer: Sequencer) -> None:
+        self._pool, self._sequencer = pool, sequencer
+        self._cache = FetchCache()
         self._positions: dict[tuple[bytes, int, int], int | None] = {}
 
     async def run(self, jobs: list[Read]) -> None:
-        reader = PostgresReader(self._view, self._locate)
+        reader = PostgresReader(self._cache, self._locate)
         paused = [fibers.Fiber(partial(_serve, job, reader)) for job in jobs]
         try:
             async with self._pool.connection() as connection:
                 await connection.query(BEGIN)
                 while paused := fibers.advance(paused):
-                    if not await self._view.fetch(connection):
-                        await self._place()
+                    if not await self._cache.fetch(connection):
+                        await self._resolve_positions()
                 await connection.query("commit")
         finally:
             fibers.abandon(paused)
@@ -50,13 +50,13 @@ class _Snapshot:
             fibers.pause()
         return position
 
-    async def _place(self) -> None:
-        """Have what the snapshot shows put into the log, and find where it went."""
-        newest = await self._placer.place()
+    async def _resolve_positions(self) -> None:
+        """Have the commits that the snapshot shows sequenced, and look up their log positions."""
+        newest = await self._sequencer.flush()
         for asked in [asked for asked, position in self._positions.items() if position is None]:
             topic, head, _ = asked
             rows = await self._pool.query(_NTH_ENTRY, *asked) if topic else [(newest,)]
-            # If the log was trimmed meanwhile, the old head is a cursor that says so.
+            # If the log was trimmed meanwhile, the old head serves as a cursor that has expired.
             self._positions[asked] = rows[0][0] if rows else head
 
 

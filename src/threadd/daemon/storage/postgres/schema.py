@@ -8,18 +8,18 @@ from typing import Any
 from threadd.common.errors import Error
 from threadd.daemon.storage.engine import FORMAT_VERSION
 from threadd.daemon.storage.postgres.address import Address
-from threadd.daemon.storage.postgres.connections import connect, explained
+from threadd.daemon.storage.postgres.connections import connect, translating_errors
 
 log = logging.getLogger(__name__)
 
 _OLDEST_SERVER = 15
-# A pair of numbers, which no lock on a key can equal.
+# This lock is named by two numbers, so it cannot collide with those of locks.py, which have one.
 _SETUP_LOCK = "select pg_advisory_xact_lock(1953002084, 1)"
 
 
 def prepare(address: Address) -> tuple[bytes, int]:
-    """The store's id, and its log's head."""
-    with explained(), connect(address) as connection, connection.transaction():
+    """Create or check the schema, and return the store's id and the log's head."""
+    with translating_errors(), connect(address) as connection, connection.transaction():
 
         def value(statement: str) -> Any:
             return connection.execute(statement).fetchall()[0][0]

@@ -24,8 +24,9 @@ create table threadd.log (
 );
 create index on threadd.log (topic, position);
 
--- One row. Nothing unplaced is older than `horizon`, which spares a walk over dead rows. Another
--- server may number its transactions anew, so it holds only for the one that `started` then.
+-- This table has one row. No row of `unplaced` is older than `horizon`, so a scan can skip the dead
+-- rows before it. Another server may number its transactions anew, so `horizon` is valid only for
+-- the server that started at `started`.
 create table threadd.log_ends (
     floor bigint not null,
     head bigint not null,
@@ -46,7 +47,7 @@ create table threadd.blob_pieces (
     primary key (sha256, number)
 );
 
--- Content comes compressed already, and no sample of it may outlive it in pg_statistic.
+-- Content is compressed already. Statistics are off, as their samples would outlive deleted content.
 alter table threadd.pairs
     alter value set storage external, alter key set statistics 0, alter value set statistics 0;
 alter table threadd.unplaced
@@ -63,7 +64,8 @@ where xid >= (
     from threadd.log_ends
 );
 
--- Each number is a lock's name, doubled, plus one if it is exclusive. False if one is busy.
+-- Each number is a lock's id, doubled, plus one if it is exclusive. With `patient`, this waits for a
+-- busy lock. Without it, this returns false.
 create function threadd.lock(locks bigint[], patient boolean) returns boolean
 language plpgsql as $$
 declare
@@ -173,7 +175,7 @@ begin
     return newest;
 end $$;
 
--- The lock makes this wait for a commit that adds a use, and such a commit for this.
+-- Delete a blob unless it is used. The row lock serializes this with a commit that adds a use.
 create function threadd.discard(blob bytea, uses_low bytea, uses_high bytea) returns void
 language plpgsql as $$
 begin

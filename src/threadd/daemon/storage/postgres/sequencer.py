@@ -9,36 +9,36 @@ import asyncio
 from contextlib import suppress
 
 from threadd.common.errors import Error
+from threadd.daemon.storage.postgres.batcher import Batcher, Job
 from threadd.daemon.storage.postgres.connections import Pool
-from threadd.daemon.storage.postgres.lanes import Job, Lanes
 
-# After commits it runs at most this often, so that busy writers share its cost.
+# The sequencer runs at most this often, so that busy writers share its cost.
 _PAUSE_SECONDS = 0.005
 
 
-class Placer:
+class Sequencer:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._lane = Lanes(1, self._place_for)
+        self._batcher = Batcher(1, self._flush_for)
         self.due = asyncio.Event()
 
-    async def place(self) -> int:
-        """Place all that was committed before this call, and return the log's head."""
-        head: int = await self._lane.submit(None)
+    async def flush(self) -> int:
+        """Give positions to all that was committed before this call, and return the log's head."""
+        head: int = await self._batcher.submit(None)
         return head
 
     async def run(self) -> None:
         while True:
             await self.due.wait()
             self.due.clear()
-            with suppress(Error):  # it is due again at the next heartbeat
-                await self.place()
+            with suppress(Error):  # The next heartbeat tries again.
+                await self.flush()
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def close(self) -> None:
-        await self._lane.close()
+        await self._batcher.close()
 
-    async def _place_for(self, jobs: list[Job[None]]) -> None:
+    async def _flush_for(self, jobs: list[Job[None]]) -> None:
         [(head,)] = await self._pool.query("select threadd.place()")
         for job in jobs:
             job.finish(head, None)

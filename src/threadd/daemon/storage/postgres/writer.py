@@ -1,4 +1,4 @@
-"""A write's transaction: it keeps its changes in memory, and notes what they rest on."""
+"""A write's transaction: it buffers its changes, and records its reads for the commit to check."""
 
 import heapq
 from bisect import bisect_left, insort
@@ -9,8 +9,8 @@ from operator import itemgetter
 from typing import Self
 
 from threadd.daemon.storage import keys
+from threadd.daemon.storage.postgres.cache import FetchCache
 from threadd.daemon.storage.postgres.reader import PostgresReader, bounds
-from threadd.daemon.storage.postgres.view import View
 
 
 @dataclass(slots=True)
@@ -29,7 +29,7 @@ class Changes:
     def __init__(self) -> None:
         self.stamps: dict[bytes, int] = {}
         self.ranges: list[Range] = []
-        # None deletes.
+        # A value of None deletes the key.
         self.values: dict[bytes, bytes | None] = {}
         self.logged: list[tuple[bytes, bytes]] = []
         self.trim_upto = 0
@@ -54,13 +54,13 @@ class Changes:
             self._order = sorted(self.values)
         return self._order[bisect_left(self._order, start) : bisect_left(self._order, stop)]
 
-    def disturb(self, later: "Changes") -> bool:
+    def conflict_with(self, later: "Changes") -> bool:
         """Whether `later`, which ran without these changes, would have seen one."""
         return not self.values.keys().isdisjoint(later.stamps) or any(
             self.between(seen.start, seen.stop) for seen in later.ranges
         )
 
-    def absorb(self, later: "Changes") -> None:
+    def extend(self, later: "Changes") -> None:
         self.stamps |= later.stamps
         self.ranges += later.ranges
         self.logged += later.logged
@@ -77,9 +77,9 @@ class Changes:
 
 
 class PostgresWriter(PostgresReader):
-    def __init__(self, view: View, changes: Changes, delay: int) -> None:
-        """`now` starts `delay` nanoseconds after the view's clock."""
-        super().__init__(view)
+    def __init__(self, cache: FetchCache, changes: Changes, delay: int) -> None:
+        """`now` starts `delay` nanoseconds after the cache's clock."""
+        super().__init__(cache)
         self.changes = changes
         self._delay = delay
         self._undo: list[tuple[bytes, bool, bytes | None]] = []
@@ -88,7 +88,7 @@ class PostgresWriter(PostgresReader):
         changes = self.changes
         if key in changes.values:
             return changes.values[key]
-        changes.stamps[key], value = self._view.pair(key)
+        changes.stamps[key], value = self._cache.pair(key)
         return value
 
     def scan(
@@ -96,12 +96,14 @@ class PostgresWriter(PostgresReader):
     ) -> Iterator[tuple[bytes, bytes]]:
         start, stop = bounds(prefix, low, high)
         if stop == keys.after(start):
-            # One key, whose neighbours need not be locked.
+            # The range is a single key, so a get serves it without locking the key's neighbours.
             if (value := self.get(start)) is not None:
                 yield low, value
         elif start < stop:
             values, own = self.changes.values, self.changes.between(start, stop)
-            stored = (p for p in self._noted(prefix, start, stop, reverse) if p[0] not in values)
+            stored = (
+                p for p in self._recorded_scan(prefix, start, stop, reverse) if p[0] not in values
+            )
             written = ((key, values[key]) for key in (own[::-1] if reverse else own))
             for key, value in heapq.merge(stored, written, key=itemgetter(0), reverse=reverse):
                 if value is not None:
@@ -141,14 +143,14 @@ class PostgresWriter(PostgresReader):
             raise
 
     def _scratch(self) -> Self:
-        return type(self)(self._view, Changes(), self._delay)
+        return type(self)(self._cache, Changes(), self._delay)
 
     def _set(self, key: bytes, value: bytes | None) -> None:
         values = self.changes.values
         self._undo.append((key, key in values, values.get(key)))
         self.changes.set(key, value)
 
-    def _noted(
+    def _recorded_scan(
         self, prefix: bytes, start: bytes, stop: bytes, reverse: bool
     ) -> Iterator[tuple[bytes, bytes | None]]:
         edge = stop if reverse else start

@@ -1,8 +1,8 @@
 """Running writes, optimistically and in groups.
 
-The rules of a group run side by side, without locks or a snapshot. One statement then locks their
-keys, checks that all they read still holds, and writes. If it does not hold they run again, in the
-end under locks, so that a slow write cannot starve.
+The transactions of a group run side by side, without locks or a snapshot. One statement then locks
+their keys, checks that nothing they read has changed, and writes. If something has changed, they
+run again. Later attempts take the locks first, so that a slow write cannot starve.
 """
 
 import asyncio
@@ -19,17 +19,17 @@ from threadd.daemon.crashpoints import crash_point
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Writer
 from threadd.daemon.storage.postgres import fibers, locks
-from threadd.daemon.storage.postgres.connections import Connection, Numbers, Pool, Strings
+from threadd.daemon.storage.postgres.batcher import Job
+from threadd.daemon.storage.postgres.cache import FetchCache
+from threadd.daemon.storage.postgres.connections import BigintArray, ByteaArray, Connection, Pool
 from threadd.daemon.storage.postgres.fibers import Fiber
-from threadd.daemon.storage.postgres.lanes import Job
-from threadd.daemon.storage.postgres.view import View
 from threadd.daemon.storage.postgres.writer import Changes, PostgresWriter, Range
 
 Write = Job[Callable[[Writer], object]]
 
 _GROUP = 64
-_HOPEFUL_ATTEMPTS = 2
-# Nanoseconds between the times of a group's writes. The database's clock counts in these steps.
+_OPTIMISTIC_ATTEMPTS = 2
+# The writes of a group are timed this many nanoseconds apart, which is one tick of the database.
 _TICK = 1000
 _APPLY = f"select threadd.apply({', '.join(f'${n}' for n in range(1, 17))})"
 
@@ -50,7 +50,7 @@ async def run(pool: Pool, on_commit: Callable[[bool], None], jobs: list[Write]) 
             if len(group) == 1:
                 group[0].finish(None, error)
                 continue
-            # One write may be to blame.
+            # One write may have caused the error, so each is retried alone.
             for job in group:
                 await run(pool, on_commit, [job])
         else:
@@ -65,10 +65,10 @@ async def _commit(pool: Pool, jobs: list[Write]) -> "_Attempt":
         earlier, verdict = Changes(), ""
         for number in count():
             attempt = _Attempt(connection, jobs, earlier)
-            if verdict == "busy" or number >= _HOPEFUL_ATTEMPTS:
+            if verdict == "busy" or number >= _OPTIMISTIC_ATTEMPTS:
                 verdict = await _under_locks(connection, attempt, earlier)
             else:
-                verdict = await attempt.run(patient=False)
+                verdict = await attempt.run(wait_for_locks=False)
             if verdict == "done":
                 break
             if verdict == "discarded":
@@ -83,7 +83,7 @@ async def _under_locks(connection: Connection, attempt: "_Attempt", earlier: Cha
     await connection.query("begin")
     try:
         await connection.query("select threadd.lock($1, true)", locks.to_rerun(earlier))
-        verdict = await attempt.run(patient=True)
+        verdict = await attempt.run(wait_for_locks=True)
     except DeadlockDetected:
         verdict = "busy"
     await connection.query("commit")
@@ -93,52 +93,55 @@ async def _under_locks(connection: Connection, attempt: "_Attempt", earlier: Cha
 class _Attempt:
     def __init__(self, connection: Connection, jobs: list[Write], earlier: Changes) -> None:
         self._connection, self._jobs = connection, jobs
-        self._view = View()
-        self._view.wanted_keys.update(earlier.stamps)
+        self._cache = FetchCache()
+        self._cache.wanted_keys.update(earlier.stamps)
         self.changes = Changes()
         self.outcomes: list[Fiber] = []
 
-    async def run(self, *, patient: bool) -> str:
-        view = self._view
+    async def run(self, *, wait_for_locks: bool) -> str:
+        cache = self._cache
         delay = await self._run_rules()
-        # A write is later than all that it saw, even if the clock was set back.
-        while (newest := self.changes.newest_stamp()) >= view.clock:
-            view.clock = newest + 1
+        # A write's time must be later than every stamp that it read, even if the clock was set back.
+        while (newest := self.changes.newest_stamp()) >= cache.clock:
+            cache.clock = newest + 1
             delay = await self._run_rules()
         if self.changes:
             crash_point("before_commit")
-        return await self._apply(view.clock + delay, patient)
+        return await self._apply(cache.clock + delay, wait_for_locks)
 
     async def _run_rules(self) -> int:
-        """As if one after another. Returns how far past the view's clock their times went."""
-        view, jobs, changes = self._view, self._jobs, Changes()
+        """Run the jobs side by side, then rerun any that read what an earlier one wrote.
+
+        Return how many nanoseconds past the cache's clock the last job's time is.
+        """
+        cache, jobs, changes = self._cache, self._jobs, Changes()
         # The random part tells apart commits that read the clock in the same tick.
         delays = range(random.randrange(1, _TICK), _TICK * len(jobs), _TICK)
-        writers = [PostgresWriter(view, Changes(), delay) for delay in delays]
-        outcomes = [Fiber(partial(_alone, *both)) for both in zip(jobs, writers, strict=True)]
-        await self._finish([*outcomes, Fiber(view.now)])
+        writers = [PostgresWriter(cache, Changes(), delay) for delay in delays]
+        outcomes = [Fiber(partial(_run_or_undo, *both)) for both in zip(jobs, writers, strict=True)]
+        await self._finish([*outcomes, Fiber(cache.now)])
         reached = 0
         for index, writer in enumerate(writers):
-            if delays[index] > reached and not changes.disturb(writer.changes):
-                changes.absorb(writer.changes)
+            if delays[index] > reached and not changes.conflict_with(writer.changes):
+                changes.extend(writer.changes)
             else:
-                writer = PostgresWriter(view, changes, max(delays[index], reached + 1))
-                outcomes[index] = Fiber(partial(_alone, jobs[index], writer))
+                writer = PostgresWriter(cache, changes, max(delays[index], reached + 1))
+                outcomes[index] = Fiber(partial(_run_or_undo, jobs[index], writer))
                 await self._finish([outcomes[index]])
                 if index % 8 == 0:
                     await asyncio.sleep(0)
-            reached = writer.now - view.clock
+            reached = writer.now - cache.clock
         self.changes, self.outcomes = changes, outcomes
         return reached
 
     async def _finish(self, paused: list[Fiber]) -> None:
         try:
             while paused := fibers.advance(paused):
-                await self._view.fetch(self._connection)
+                await self._cache.fetch(self._connection)
         finally:
             fibers.abandon(paused)
 
-    async def _apply(self, stamp: int, patient: bool) -> str:
+    async def _apply(self, stamp: int, wait_for_locks: bool) -> str:
         changes = self.changes
         ranges = {(seen.start, seen.stop, _digest(seen)) for seen in changes.ranges}
         puts = {key: value for key, value in changes.values.items() if value is not None}
@@ -146,23 +149,23 @@ class _Attempt:
         verdict: str = await self._connection.value(
             _APPLY,
             locks.to_commit(changes),
-            patient,
-            Strings(changes.stamps),
-            Numbers(changes.stamps.values()),
-            *(Strings(seen[column] for seen in ranges) for column in range(3)),
-            Strings({key[1:33] for key in uses}),
+            wait_for_locks,
+            ByteaArray(changes.stamps),
+            BigintArray(changes.stamps.values()),
+            *(ByteaArray(seen[column] for seen in ranges) for column in range(3)),
+            ByteaArray({key[1:33] for key in uses}),
             stamp,
-            Strings(puts),
-            Strings(puts.values()),
-            Strings(changes.values.keys() - puts.keys()),
-            *(Strings(entry[column] for entry in changes.logged) for column in range(2)),
+            ByteaArray(puts),
+            ByteaArray(puts.values()),
+            ByteaArray(changes.values.keys() - puts.keys()),
+            *(ByteaArray(entry[column] for entry in changes.logged) for column in range(2)),
             changes.trim_upto,
             not changes and any(outcome.raised is None for outcome in self.outcomes),
         )
         return verdict
 
 
-def _alone(job: Write, writer: PostgresWriter) -> object:
+def _run_or_undo(job: Write, writer: PostgresWriter) -> object:
     with writer.undoing():
         return job.task(writer)
 

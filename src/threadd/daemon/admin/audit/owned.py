@@ -1,4 +1,4 @@
-"""The invariants of what owners hold: state, records and artifacts. And of replies and tokens."""
+"""The invariants of state, records, artifacts, remembered replies and access tokens."""
 
 from threadd import v1
 from threadd.common import jsontext
@@ -29,9 +29,9 @@ _OWNER_BYTES = {
 
 
 def check_state_counts(audit: Audit) -> None:
-    """After the walk, which counted the pointers."""
+    """Check each state node's reference count. Call this after the walk has counted pointers."""
     for node, _ in audit.txn.scan(keys.STATE_NODE):
-        with audit.about(keys.state_node(node)):
+        with audit.checking(keys.state_node(node)):
             audit.require(audit.pointers[node], "nothing points to it", ORPHAN)
             audit.expect(keys.state_count(node), keys.number(audit.pointers[node]))
 

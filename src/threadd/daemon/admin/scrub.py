@@ -1,4 +1,4 @@
-"""Where what was deleted lingers among live rows: remembered replies, and the change log."""
+"""Finds deleted content that survives in the replies kept for retries, and in the change log."""
 
 import asyncio
 from itertools import islice
@@ -15,9 +15,9 @@ from threadd.daemon.storage.engine import Reader, Writer
 from threadd.daemon.storage.rows_pb2 import Change, ReplyRow
 
 _SLICE = 200
-# Of messages, only maps get as far as being compared.
+# The field types that can hold content. The only messages that `_blank` tests here are maps.
 _TEXT = (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES, FieldDescriptor.TYPE_MESSAGE)
-# The text in a reply that the daemon made up, and that a retrying caller cannot do without.
+# These fields are kept, because the daemon generated them and a retrying caller needs them.
 _NOT_CONTENT = {
     "threadd.v1.Thread.uid",
     "threadd.v1.Thread.head",
@@ -61,17 +61,17 @@ def _blank_some(txn: Writer, low: bytes, before: int) -> bytes | None:
             if reply.ByteSize() != len(row.reply):
                 row.reply = reply.SerializeToString()
                 txn.put(keys.REPLY + rest, row.SerializeToString())
-    # Not until none is left: busy writers add some after each slice.
+    # Stop at the first short page. Busy writers keep adding replies, so an empty one may not come.
     return keys.after(entries[-1][0]) if len(entries) == _SLICE or size > MIB else None
 
 
-def _blank(txn: Reader, message: Message, held: Message) -> None:
-    """Clear the text that differs from `held`, which is what the store still has anyway."""
+def _blank(txn: Reader, message: Message, stored: Message) -> None:
+    """Clear the text that differs from `stored`, the version that the store still holds."""
     if isinstance(message, v1.Thread):
         thread = threads.by_uid(txn, bytes.fromhex(message.uid))
-        held = held if thread is None else thread.info
+        stored = stored if thread is None else thread.info
     for field, value in message.ListFields():
-        kept = getattr(held, field.name)
+        kept = getattr(stored, field.name)
         if isinstance(value, Message):
             _blank(txn, value, kept)
         elif field.message_type and not field.message_type.GetOptions().map_entry:
@@ -89,7 +89,10 @@ def _look_in_log(txn: Reader, after: int, head: int) -> tuple[int, int]:
 
 
 def _is_trace(txn: Reader, change: Change) -> bool:
-    """Whatever else names a deleted thread comes before the entry that says it was deleted."""
+    """Whether the entry records a thread's deletion, or names a state key that is gone.
+
+    A deleted thread's other entries come before its deletion, so trimming removes them too.
+    """
     event = change.event
     if not event.HasField("state_changed"):
         return event.HasField("deleted")

@@ -1,4 +1,4 @@
-"""Gathering the calls that wait into groups, a few of which run at once."""
+"""Collects waiting jobs into groups, and runs a limited number of groups at once."""
 
 import asyncio
 import logging
@@ -26,8 +26,8 @@ class Job(Generic[T]):
             self.answer.set_exception(error)
 
 
-class Lanes(Generic[T]):
-    """Jobs that are submitted in one turn of the event loop are in one group, in order."""
+class Batcher(Generic[T]):
+    """Jobs that are submitted in one iteration of the event loop join one group, in order."""
 
     def __init__(self, count: int, run: Callable[[list[Job[T]]], Awaitable[None]]) -> None:
         self._free, self._run = count, run
@@ -69,5 +69,5 @@ class Lanes(Generic[T]):
                 job.finish(None, failure(error.reason, str(error), **error.metadata))
         finally:
             self._free += 1
-            # Not at once: this turn of the loop may be halfway through submitting a Batch.
+            # The next group starts later, because a Batch call may be halfway through its submits.
             asyncio.get_running_loop().call_soon(self._start)

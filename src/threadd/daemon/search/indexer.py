@@ -1,7 +1,7 @@
-"""Carries the store's content to the index.
+"""Reads threads and turns from the store, and sends them to the index.
 
-The log says what to look at, and the content is read as it is now. A turn that is gone by then is
-never indexed; one that goes later is removed by a later entry.
+The change log says what changed, and the content is read as it is now. A turn that is already gone
+is never indexed, and one that is deleted afterwards is removed by a later log entry.
 """
 
 import hashlib
@@ -45,13 +45,14 @@ class _StoredTurn(NamedTuple):
 
 
 @dataclass
-class Work:
-    """What some entries of the log ask of the index."""
+class Batch:
+    """The changes to the index that a run of log entries calls for."""
 
     position: int = 0
     appended: list[Span] = field(default_factory=list)
-    # Turns, and with seq 0 titles and summaries.
+    # A span with seq 0 stands for a thread's title and summary.
     removed: list[Span] = field(default_factory=list)
+    # The uids of the threads whose title and summary must be indexed again.
     described: set[bytes] = field(default_factory=set)
 
     def __bool__(self) -> bool:
@@ -59,77 +60,79 @@ class Work:
 
 
 def bookmark(txn: Reader, position: int) -> bytes:
-    """The position, with a digest of its entry: an older copy of the store has another there."""
+    """The position and a digest of its log entry, which reveals a store replaced by an old copy."""
     entries = txn.read_log(position - 1, 1) if position > txn.log_floor() else []
     digests = (hashlib.blake2b(entry.payload, digest_size=8).digest() for entry in entries)
     return keys.number(position) + b"".join(digests)
 
 
-def resume_at(txn: Reader, marked: bytes | None) -> int | None:
+def resume_at(txn: Reader, saved: bytes | None) -> int | None:
     """The position of a bookmark, if the log can be followed from there."""
-    if marked is None:
+    if saved is None:
         return None
-    position = int.from_bytes(marked[:8])
+    position = int.from_bytes(saved[:8])
     reachable = txn.log_reaches(position)
-    return position if reachable and marked.startswith(bookmark(txn, position)) else None
+    return position if reachable and saved.startswith(bookmark(txn, position)) else None
 
 
-def work_after(txn: Reader, position: int) -> Work | None:
-    """The next work; None if the log no longer reaches back that far, or asks for a new index."""
+def batch_after(txn: Reader, position: int) -> Batch | None:
+    """The next batch, or None if the index must be rebuilt instead."""
     if not txn.log_reaches(position):
         return None
     entries = txn.read_log(position, _ENTRIES)
-    work = Work(entries[-1].position if entries else txn.log_head())
+    batch = Batch(entries[-1].position if entries else txn.log_head())
     for entry in entries:
         change = Change.FromString(entry.payload)
         if not change.HasField("event") and not change.HasField("freed"):
             return None
-        _note(work, change)
-    return work
+        _add_change(batch, change)
+    return batch
 
 
-def _note(work: Work, change: Change) -> None:
+def _add_change(batch: Batch, change: Change) -> None:
     event = change.event
     match event.WhichOneof("kind"):
         case None if change.HasField("freed"):
-            work.removed.append(Span(change.segment, change.freed.first, change.freed.last))
+            batch.removed.append(Span(change.segment, change.freed.first, change.freed.last))
         case "appended":
             seqs = event.appended.range
-            work.appended.append(Span(change.segment, seqs.first, seqs.last))
-            if seqs.first == 1:  # the thread has a new root, so a new family
-                _describe_again(work, change.uid)
+            batch.appended.append(Span(change.segment, seqs.first, seqs.last))
+            if seqs.first == 1:  # The thread has a new root segment, and so a new family.
+                _reindex_fields(batch, change.uid)
         case "created" | "deleted":
-            _describe_again(work, change.uid)
+            _reindex_fields(batch, change.uid)
         case "updated" if {"title", "summary"}.intersection(event.updated.fields):
-            _describe_again(work, change.uid)
+            _reindex_fields(batch, change.uid)
         case "truncated" if event.truncated.range.first == 1:
-            _describe_again(work, change.uid)
+            _reindex_fields(batch, change.uid)
 
 
-def _describe_again(work: Work, uid: bytes) -> None:
-    if uid not in work.described:
-        work.described.add(uid)
-        work.removed.append(Span(uid, 0, 0))
+def _reindex_fields(batch: Batch, uid: bytes) -> None:
+    if uid not in batch.described:
+        batch.described.add(uid)
+        batch.removed.append(Span(uid, 0, 0))
 
 
-async def send(store: Store, worker: Worker[Index], work: Work) -> None:
-    described = await read_each(store, _fields, list(work.described))
-    if work.removed or described:
-        await worker.call(_revise, work.removed, [fields for fields in described if fields])
-    spans = work.appended
+async def apply(store: Store, worker: Worker[Index], batch: Batch) -> None:
+    described = await read_each(store, _fields, list(batch.described))
+    if batch.removed or described:
+        await worker.call(
+            _remove_and_add_fields, batch.removed, [fields for fields in described if fields]
+        )
+    spans = batch.appended
     while spans:
         turns, spans = await store.read(_some_turns, spans)
         await worker.call(_add_turns, turns)
 
 
-async def send_everything(store: Store, worker: Worker[Index]) -> None:
+async def index_all(store: Store, worker: Worker[Index]) -> None:
     """Fill an empty index. A turn appended meanwhile may be added twice, which searches allow."""
     uids, segments = IdScan(keys.THREAD), IdScan(keys.SEGMENT)
     while not uids.finished:
-        await send(store, worker, Work(described=set(await uids.take(store))))
+        await apply(store, worker, Batch(described=set(await uids.take(store))))
     while not segments.finished:
         spans = [Span(segment, 1, _LAST_SEQ) for segment in await segments.take(store)]
-        await send(store, worker, Work(appended=spans))
+        await apply(store, worker, Batch(appended=spans))
 
 
 def _fields(txn: Reader, uid: bytes) -> _Fields | None:
@@ -165,7 +168,9 @@ def _some_turns(txn: Reader, spans: list[Span]) -> tuple[list[_StoredTurn], list
     return turns, []
 
 
-def _revise(index: Index, removed: Sequence[Span], described: Sequence[_Fields]) -> None:
+def _remove_and_add_fields(
+    index: Index, removed: Sequence[Span], described: Sequence[_Fields]
+) -> None:
     index.remove(removed)
     for owner, title, summary in described:
         index.add(owner, 0, "", title, content.TITLE_WEIGHT)

@@ -11,10 +11,10 @@ from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import ThreadRow
 
 
-class Selection:
+class ThreadFilter:
     """A search can test each match against the filter, or list the filter's threads first.
 
-    Which is quicker is not known beforehand, so it does some of both until one is done.
+    Which is quicker is not known beforehand, so the two alternate until one of them finishes.
     """
 
     def __init__(self, store: Store, namespace: str, wanted: v1.Filter) -> None:
@@ -28,8 +28,8 @@ class Selection:
     def passes(self, row: ThreadRow) -> bool:
         return row.namespace == self._namespace and self._test(row.info)
 
-    async def explore(self, steps: int) -> None:
-        """Go on listing. Every thread that passes is in every scan, so the shortest will do."""
+    async def list_more(self, steps: int) -> None:
+        """Advance each scan. Each covers all threads that pass, so one that finishes is enough."""
         for scan, uids in self._scans.items():
             uids += await scan.take(self._store, steps)
             if scan.finished:
@@ -41,7 +41,7 @@ class Selection:
         row = threads.by_uid(txn, uid)
         if row is None or not self.passes(row):
             return set()
-        # The index may still have its title from before its first turn.
+        # Until its first turn, a thread's family is its uid, and its title may still be indexed so.
         return {family_of(row.root or uid), family_of(uid)}
 
 

@@ -1,4 +1,8 @@
-"""What some transactions have fetched from the database, and what they wait for."""
+"""The rows that a group of transactions has fetched, and the requests that it is waiting for.
+
+A transaction that needs something missing notes the request and pauses (see `fibers.py`). `fetch`
+then answers all the noted requests with a few statements.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -7,9 +11,10 @@ from typing import Any, NamedTuple
 
 from threadd.common.limits import MIB
 from threadd.daemon.storage.postgres import fibers
-from threadd.daemon.storage.postgres.connections import Connection, Numbers, Rows, Strings
+from threadd.daemon.storage.postgres.connections import BigintArray, ByteaArray, Connection, Rows
 
-# A thread's id brings its row along. Past 16 MiB, values are left out, to be asked for again.
+# Fetches keys and the time. A key in the index of thread ids (I) also fetches the thread's row (T),
+# which is usually read next. After the first 16 MiB, values are null and must be asked for again.
 _PAIRS = f"""
     with asked as (select * from threadd.pairs where key = any ($1))
     select key, stamp, case when sum(octet_length(value)) over (rows unbounded preceding)
@@ -26,10 +31,13 @@ _PAIRS = f"""
 
 
 class Statement(NamedTuple):
-    """Answers many questions at once: it takes them as columns, and its rows lead with whose."""
+    """SQL that answers many requests at once.
+
+    It takes one array for each argument, and each row starts with the number of its request.
+    """
 
     text: str
-    columns: tuple[type[Strings] | type[Numbers], ...]
+    columns: tuple[type[ByteaArray] | type[BigintArray], ...]
 
 
 class Fetch(NamedTuple):
@@ -38,18 +46,18 @@ class Fetch(NamedTuple):
     take: Callable[[Rows], None]
 
 
-class View:
+class FetchCache:
     def __init__(self) -> None:
-        # Each key's stamp and value; for an absent one, 0 and None.
+        # Each key's stamp (the time of its last write) and value. An absent key has 0 and None.
         self.pairs: dict[bytes, tuple[int, bytes | None]] = {}
         # The prefixes under which all rows are known.
-        self.whole: dict[bytes, Rows] = {}
+        self.complete_scans: dict[bytes, Rows] = {}
         # The database's time at the first fetch of pairs.
         self.clock = 0
         self.fetched_bytes = 0
         self.wanted_keys: set[bytes] = set()
         self._wants_clock = False
-        self._questions: defaultdict[Statement, set[tuple[Any, ...]]] = defaultdict(set)
+        self._requests: defaultdict[Statement, set[tuple[Any, ...]]] = defaultdict(set)
         self._answers: dict[tuple[Statement, tuple[Any, ...]], Rows] = {}
 
     def pair(self, key: bytes) -> tuple[int, bytes | None]:
@@ -64,9 +72,9 @@ class View:
             self.wait()
         return self.clock
 
-    def ask(self, statement: Statement, *question: Any) -> Rows:
-        while (rows := self._answers.get((statement, question))) is None:
-            self._questions[statement].add(question)
+    def ask(self, statement: Statement, *request: Any) -> Rows:
+        while (rows := self._answers.get((statement, request))) is None:
+            self._requests[statement].add(request)
             self.wait()
         return rows
 
@@ -74,25 +82,25 @@ class View:
         fibers.pause()
 
     def forget(self) -> None:
-        """Only a snapshot may, since it gives the same answers again."""
+        """Empty the cache. This is safe only in a snapshot, which gives the same answers again."""
         self.pairs.clear()
-        self.whole.clear()
+        self.complete_scans.clear()
         self._answers.clear()
 
     def fetches(self) -> Iterator[Fetch]:
-        """The statements that answer all who wait."""
+        """The statements that answer every waiting request."""
         if self.wanted_keys or self._wants_clock:
-            wanted, self.wanted_keys, self._wants_clock = Strings(self.wanted_keys), set(), False
+            wanted, self.wanted_keys, self._wants_clock = ByteaArray(self.wanted_keys), set(), False
             yield Fetch(_PAIRS, [wanted], partial(self._take_pairs, wanted))
-        while self._questions:
-            statement, asked = self._questions.popitem()
-            questions = list(asked)
-            columns = zip(statement.columns, zip(*questions, strict=True), strict=True)
+        while self._requests:
+            statement, asked = self._requests.popitem()
+            requests = list(asked)
+            columns = zip(statement.columns, zip(*requests, strict=True), strict=True)
             values = [kind(column) for kind, column in columns]
-            yield Fetch(statement.text, values, partial(self._take_answers, statement, questions))
+            yield Fetch(statement.text, values, partial(self._take_answers, statement, requests))
 
     async def fetch(self, connection: Connection) -> bool:
-        """False if nothing was wanted."""
+        """Answer the waiting requests, and return whether there were any."""
         fetches = list(self.fetches())
         for statement, values, take in fetches:
             take(await connection.query(statement, *values))
@@ -105,17 +113,17 @@ class View:
             if key is None:
                 self.clock = self.clock or stamp
             elif value is not None:
-                # Never replaced: outside a snapshot, the first stamp is the one to be checked.
+                # A cached pair is never replaced, because the commit must check the first stamp.
                 self.pairs.setdefault(key, (stamp, value))
                 self.fetched_bytes += len(value)
         for key in absent:
             self.pairs.setdefault(key, (0, None))
 
     def _take_answers(
-        self, statement: Statement, questions: list[tuple[Any, ...]], rows: Rows
+        self, statement: Statement, requests: list[tuple[Any, ...]], rows: Rows
     ) -> None:
-        answers: list[Rows] = [[] for _ in questions]
+        answers: list[Rows] = [[] for _ in requests]
         for row in rows:
             answers[row[0] - 1].append(row[1:])
-        for question, answer in zip(questions, answers, strict=True):
-            self._answers[statement, question] = answer
+        for request, answer in zip(requests, answers, strict=True):
+            self._answers[statement, request] = answer
