@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,7 @@ from threadd.common.limits import PAGE_BYTES
 from threadd.daemon.admin import backup_file
 from threadd.daemon.admin.backup_file import BLOB, END, LOST, PAIRS, PIECE, Framer
 from threadd.daemon.admin.progress import ProgressStream
+from threadd.daemon.core import paging
 from threadd.daemon.core.gc import sweeper
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage import disk, keys
@@ -92,15 +94,16 @@ async def _send_blob(store: Store, sha256: bytes, framer: Framer, sender: _Sende
 
 def _spool(progress: Progress, snapshot: Snapshot, path: Path) -> _Spooled:
     """Write the snapshot's rows to `path`. This runs in a worker process."""
-    spooled, pairs, size = _Spooled(), [], 0
+    spooled, pairs, budget = _Spooled(), [], paging.Budget(sys.maxsize)
     with snapshot() as txn, path.open("r+b") as file:
         file.write(spooled.framer.start())
         for count, (key, value) in enumerate(backup_file.pairs_to_back_up(txn)):
             _tally(spooled, key, value)
             pairs.append((key, value))
-            if (size := size + len(key) + len(value)) >= PAGE_BYTES:
+            budget.spend(len(key) + len(value))
+            if budget.is_spent:
                 _write(file, spooled.framer, pairs)
-                size = 0
+                budget = paging.Budget(sys.maxsize)
                 progress(count, 0)
         _write(file, spooled.framer, pairs)
     return spooled
@@ -114,7 +117,7 @@ def _write(file: BinaryIO, framer: Framer, pairs: list[tuple[bytes, bytes]]) -> 
 
 
 def _tally(spooled: _Spooled, key: bytes, value: bytes) -> None:
-    match key[:1]:
+    match keys.table_of(key):
         case keys.TURN:
             spooled.summary.turns += 1
         case keys.THREAD:

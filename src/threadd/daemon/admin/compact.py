@@ -13,7 +13,6 @@ from threadd.daemon.core.store import Store
 from threadd.daemon.search import SearchIndex
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
-from threadd.daemon.storage.rows_pb2 import Change
 
 _READERS_SECONDS = 3.0
 _POLL_SECONDS = 0.05
@@ -38,7 +37,7 @@ async def compact(
 
     stream.begin("rebuilding the search index")
     if store.peers:
-        await store.write(changelog.record, Change())  # has the other daemons rebuild theirs
+        await store.write(changelog.request_reindex)
     await index.rebuild()
     stream.begin("trimming the change log")
     await expiry.trim_log_upto(store, last_trace)

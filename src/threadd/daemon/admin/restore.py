@@ -14,7 +14,6 @@ from threadd.daemon.core import changelog
 from threadd.daemon.crashpoints import crash_point
 from threadd.daemon.storage import disk, keys
 from threadd.daemon.storage.engine import Engine, Progress, Reader, Writer, first
-from threadd.daemon.storage.rows_pb2 import Change
 
 _SLICE = 1000
 
@@ -54,7 +53,7 @@ async def restore(engine: Engine, file: BinaryIO, path: Path, progress: Progress
                 upload.unlink(missing_ok=True)
             progress(file.tell(), size)
     # Logging an entry and trimming it expires every older cursor, so search indexes are rebuilt.
-    await engine.write(changelog.record, Change())
+    await engine.write(changelog.request_reindex)
     await engine.write(_end, await engine.read(lambda txn: txn.log_end()))
 
 

@@ -1,14 +1,10 @@
 """Finds deleted content that survives in the replies kept for retries, and in the change log."""
 
-import asyncio
-from itertools import islice
-
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from threadd import v1
-from threadd.common.limits import MIB
-from threadd.daemon.core import idempotency, owners, state, threads
+from threadd.daemon.core import idempotency, owners, paging, state, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, Writer
@@ -41,18 +37,14 @@ async def last_in_log(store: Store) -> int:
     position, head = await store.read(lambda txn: (txn.log_floor(), txn.log_end()))
     last = 0
     while position < head:
-        position, found = await store.read(_look_in_log, position, head)
+        position, found = await paging.read(store.engine, _look_in_log, position, head)
         last = found or last
-        await asyncio.sleep(0)
     return last
 
 
 def _blank_some(txn: Writer, low: bytes, before: int) -> bytes | None:
-    entries, size = [], 0
-    for rest, value in islice(txn.scan(keys.REPLY, low), _SLICE):
-        entries.append((rest, value))
-        if (size := size + len(value)) > MIB:
-            break
+    replies = txn.scan(keys.REPLY, low)
+    entries, following = paging.first_page(replies, lambda pair: len(pair[1]), _SLICE)
     for rest, value in entries:
         row = ReplyRow.FromString(value)
         if row.time <= before:
@@ -61,8 +53,7 @@ def _blank_some(txn: Writer, low: bytes, before: int) -> bytes | None:
             if reply.ByteSize() != len(row.reply):
                 row.reply = reply.SerializeToString()
                 txn.put(keys.REPLY + rest, row.SerializeToString())
-    # Stop at the first short page. Busy writers keep adding replies, so an empty one may not come.
-    return keys.after(entries[-1][0]) if len(entries) == _SLICE or size > MIB else None
+    return following[0] if following else None
 
 
 def _blank(txn: Reader, message: Message, stored: Message) -> None:

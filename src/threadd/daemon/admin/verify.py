@@ -1,6 +1,5 @@
 """Verify: checks the rows of one snapshot in a worker process, and then the artifacts' files."""
 
-import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -11,10 +10,11 @@ from threadd.common.errors import Error, Reason, quoted
 from threadd.daemon.admin import audit
 from threadd.daemon.admin.audit.auditor import CORRUPT, INCONSISTENT, Findings, name_threads
 from threadd.daemon.admin.progress import ProgressStream
+from threadd.daemon.core import paging
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Progress, Reader, first
+from threadd.daemon.storage.engine import Progress, Reader
 from threadd.daemon.workers import process
 
 _PAGE_PROBLEMS = 50
@@ -42,20 +42,17 @@ async def verify(store: Store, stream: ProgressStream[v1.VerifyResponse]) -> Non
 
 
 async def _check_blobs(store: Store, findings: Findings, progress: Progress) -> int:
-    files, low = 0, b""
-    while use := await store.read(_next_use, low):
-        sha256 = use[: keys.SHA256_BYTES]
+    files = 0
+    async for sha256 in paging.scan_groups(store.engine, keys.BLOB_USE, _blob_of):
         await _check_blob(store, sha256, findings)
         files += 1
         progress(files, 0)
-        low = sha256.ljust(len(use) + 1, b"\xff")
-        await asyncio.sleep(0)
     return files
 
 
-def _next_use(txn: Reader, low: bytes) -> bytes | None:
-    found = first(txn.scan(keys.BLOB_USE, low))
-    return found and found[0]
+def _blob_of(txn: Reader, use: bytes, value: bytes) -> tuple[bytes, bytes]:
+    sha256 = keys.leading_sha256(use)
+    return sha256, sha256
 
 
 async def _check_blob(store: Store, sha256: bytes, findings: Findings) -> None:
@@ -108,8 +105,7 @@ def _size_in(row: bytes) -> int | None:
 
 def _users(txn: Reader, artifact: bytes) -> Iterator[bytes]:
     for user, _ in txn.scan(keys.ARTIFACT_USE + artifact):
-        holder = user[1 : 1 + keys.ID_BYTES]
-        if user.startswith(keys.thread_owner(b"")):
-            yield holder
-        elif user.startswith(keys.USED_BY_TURN):
-            yield from (uid for uid, _ in history.holders(txn, holder, int.from_bytes(user[-8:])))
+        if (uid := keys.owning_thread(user)) is not None:
+            yield uid
+        elif turn := keys.using_turn(user):
+            yield from (uid for uid, _ in history.holders(txn, *turn))

@@ -7,11 +7,10 @@ also held by older threads, so what a thread claims is always the end of its his
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from threadd.daemon.core import threads
+from threadd.daemon.core import paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
 from threadd.daemon.core.turns.history import Span
-from threadd.daemon.search.slices import read_each
 from threadd.daemon.search.text import matching
 from threadd.daemon.search.text.index import Index
 from threadd.daemon.search.text.matching import Match, Scope, TierQuery
@@ -59,7 +58,7 @@ class Claims:
         """The threads that pass the filter and, taken as a whole, satisfy the query."""
         asked = set(uids)
         unknown = [uid for uid in asked if uid not in self._eligible]
-        scopes = await read_each(self._store, self._selected, unknown)
+        scopes = await paging.read_each(self._store.engine, self._selected, unknown)
         passing = {uid: s for uid, s in zip(unknown, scopes, strict=True) if s is not None}
         self._eligible.update((uid, uid in passing) for uid in unknown)
         if passing and self._tier_query.needs_whole_thread:
@@ -71,7 +70,7 @@ class Claims:
 
     async def scopes(self, uids: list[bytes]) -> list[Scope]:
         """What each thread claims."""
-        starts = await read_each(self._store, _written, uids)
+        starts = await paging.read_each(self._store.engine, _written, uids)
         await self._find_claimants([inherited.segment for _, inherited in starts if inherited])
         for uid, (scope, inherited) in zip(uids, starts, strict=True):
             while inherited:
@@ -89,7 +88,7 @@ class Claims:
 
     async def _find_claimants(self, segments: Iterable[bytes]) -> None:
         unknown = list({segment for segment in segments if segment not in self._claimants})
-        writers = await read_each(self._store, _writer_holding_all, unknown)
+        writers = await paging.read_each(self._store.engine, _writer_holding_all, unknown)
         eligible = await self.eligible(filter(None, writers))
         rest = []
         for segment, writer in zip(unknown, writers, strict=True):
@@ -99,7 +98,9 @@ class Claims:
                 self._claimants[segment] = []
                 rest.append(segment)
 
-        waiting = dict(zip(rest, await read_each(self._store, _holders, rest), strict=True))
+        waiting = dict(
+            zip(rest, await paging.read_each(self._store.engine, _holders, rest), strict=True)
+        )
         while waiting:
             eligible = await self.eligible(
                 holder.uid for queue in waiting.values() for holder in queue[:_HOLDERS_AT_ONCE]
@@ -169,7 +170,7 @@ def _writer_holding_all(txn: Reader, segment: bytes) -> bytes | None:
     longest_hold = first(txn.scan(keys.holds(segment), reverse=True))
     if longest_hold is None or (row := _segment(txn, segment)) is None:
         return None
-    last = int.from_bytes(longest_hold[0][:8])
+    last, _ = keys.parse_hold(longest_hold[0])
     if last == keys.TO_THE_END:
         return row.writer
     writer = threads.by_uid(txn, row.writer)

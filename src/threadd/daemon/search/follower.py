@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from threadd.common.errors import Error, Reason, failure
+from threadd.daemon.core import paging
 from threadd.daemon.core.store import Store
 from threadd.daemon.search import indexer
 from threadd.daemon.search.text.index import Index, open_index
@@ -103,14 +104,15 @@ class Follower:
                 if discard or worker is None or worker.failure:
                     worker = await self._start(discard=discard)
                 while self._position < head:
-                    batch = await self._store.read(indexer.batch_after, self._position)
+                    batch = await paging.read(
+                        self._store.engine, indexer.batch_after, self._position
+                    )
                     if batch is None:
                         worker = await self._start(discard=True)
                         continue
                     self._uncommitted |= bool(batch)
                     await indexer.apply(self._store, worker, batch)
                     self._position = batch.position
-                    await asyncio.sleep(0)
                 stale = self._uncommitted and self._committed < head
                 if (for_search and stale) or (commit and self._position != self._committed):
                     await self._commit(worker)

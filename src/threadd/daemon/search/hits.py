@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from threadd import v1
 from threadd.common.errors import Error
-from threadd.common.limits import PAGE_BYTES
-from threadd.daemon.core import codec, threads
+from threadd.daemon.core import codec, paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
 from threadd.daemon.search.ranking import RankedThread
@@ -39,13 +38,14 @@ async def make(
 
 def _sources(txn: Reader, found: list[RankedThread], turn_count: int) -> tuple[list[_Source], int]:
     sources: list[_Source] = []
-    size = 0
-    for taken, one in enumerate(txn.ahead(found, lambda txn, one: _source(txn, one, turn_count))):
-        if size >= PAGE_BYTES:
-            return sources, taken
-        if source := _source(txn, one, turn_count):
+    budget = paging.Budget()
+    loaded = paging.load_each(txn, lambda txn, one: _source(txn, one, turn_count), found)
+    for taken, source in enumerate(loaded, 1):
+        if source:
             sources.append(source)
-            size += source.thread.ByteSize() + sum(len(turn.frame) for _, turn in source.turns)
+            budget.spend(source.thread.ByteSize() + sum(len(row.frame) for _, row in source.turns))
+        if budget.is_spent:
+            return sources, taken
     return sources, len(found)
 
 

@@ -13,10 +13,9 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from threadd.common.errors import Error
-from threadd.daemon.core import codec, threads
+from threadd.daemon.core import changelog, codec, paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns.history import Span
-from threadd.daemon.search.slices import IdScan, read_each
 from threadd.daemon.search.text import content
 from threadd.daemon.search.text.index import Index, Owner, family_of
 from threadd.daemon.storage import keys
@@ -70,7 +69,7 @@ def resume_at(txn: Reader, saved: bytes | None) -> int | None:
     """The position of a bookmark, if the log can be followed from there."""
     if saved is None:
         return None
-    position = int.from_bytes(saved[:8])
+    position = keys.parse_number(saved)
     reachable = txn.log_reaches(position)
     return position if reachable and saved.startswith(bookmark(txn, position)) else None
 
@@ -83,7 +82,7 @@ def batch_after(txn: Reader, position: int) -> Batch | None:
     batch = Batch(entries[-1].position if entries else txn.log_head())
     for entry in entries:
         change = Change.FromString(entry.payload)
-        if not change.HasField("event") and not change.HasField("freed"):
+        if changelog.asks_for_reindex(change):
             return None
         _add_change(batch, change)
     return batch
@@ -114,7 +113,7 @@ def _reindex_fields(batch: Batch, uid: bytes) -> None:
 
 
 async def apply(store: Store, worker: Worker[Index], batch: Batch) -> None:
-    described = await read_each(store, _fields, list(batch.described))
+    described = await paging.read_each(store.engine, _fields, list(batch.described))
     if batch.removed or described:
         await worker.call(
             _remove_and_add_fields, batch.removed, [fields for fields in described if fields]
@@ -127,11 +126,10 @@ async def apply(store: Store, worker: Worker[Index], batch: Batch) -> None:
 
 async def index_all(store: Store, worker: Worker[Index]) -> None:
     """Fill an empty index. A turn appended meanwhile may be added twice, which searches allow."""
-    uids, segments = IdScan(keys.THREAD), IdScan(keys.SEGMENT)
-    while not uids.finished:
-        await apply(store, worker, Batch(described=set(await uids.take(store))))
-    while not segments.finished:
-        spans = [Span(segment, 1, _LAST_SEQ) for segment in await segments.take(store)]
+    async for page in paging.scan(store.engine, keys.THREAD):
+        await apply(store, worker, Batch(described={uid for uid, _ in page}))
+    async for page in paging.scan(store.engine, keys.SEGMENT):
+        spans = [Span(segment, 1, _LAST_SEQ) for segment, _ in page]
         await apply(store, worker, Batch(appended=spans))
 
 
@@ -160,7 +158,7 @@ def _some_turns(txn: Reader, spans: list[Span]) -> tuple[list[_StoredTurn], list
         row = SegmentRow.FromString(value)
         owner = Owner(segment, row.namespace, family_of(row.root))
         for key, turn in txn.scan(keys.turns(segment), keys.number(first), keys.number(last + 1)):
-            seq = int.from_bytes(key)
+            seq = keys.parse_number(key)
             if len(turns) >= _TURNS or size >= _BYTES:
                 return turns, [Span(segment, seq, last), *spans[at + 1 :]]
             turns.append(_StoredTurn(owner, seq, turn))

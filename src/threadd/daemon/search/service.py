@@ -2,14 +2,13 @@
 
 import math
 import sys
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from pathlib import Path
 
 from threadd import v1
 from threadd.common.errors import InvalidInput, quoted
-from threadd.common.limits import PAGE_BYTES
-from threadd.daemon.core import threads
+from threadd.daemon.core import paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.search import hits
 from threadd.daemon.search.follower import Follower, unavailable
@@ -101,8 +100,8 @@ class _Search:
                         store, worker, found[: self._remaining], self._query, self._turns
                     )
                     del found[:taken]
-                    for page in self._paged(made, tier):
-                        yield page
+                    for page in paging.split(self._scored(made, tier), v1.Hit.ByteSize):
+                        yield v1.SearchResponse(hits=page)
                 if not self._remaining:
                     return
 
@@ -110,20 +109,11 @@ class _Search:
     def _remaining(self) -> int:
         return self._limit - len(self._sent)
 
-    def _paged(
-        self, made: list[tuple[RankedThread, v1.Hit]], tier: int
-    ) -> Iterator[v1.SearchResponse]:
-        page, size = v1.SearchResponse(), 0
+    def _scored(self, made: list[tuple[RankedThread, v1.Hit]], tier: int) -> list[v1.Hit]:
         for found, hit in made:
-            if size and size + hit.ByteSize() > PAGE_BYTES:
-                yield page
-                page, size = v1.SearchResponse(), 0
             self._sent.add(found.uid)
             # The score is the tier plus a fraction, and never exceeds that of the hit before.
             best = found.matches[0].score
             self._score = min(self._score, tier + best / (best + _TYPICAL_SCORE))
             hit.rank, hit.score = len(self._sent), self._score
-            page.hits.append(hit)
-            size += hit.ByteSize()
-        if size:
-            yield page
+        return [hit for _, hit in made]

@@ -1,14 +1,25 @@
 """The threads that a search's filter lets through."""
 
+from dataclasses import dataclass, field
+
 from threadd import v1
-from threadd.daemon.core import threads
+from threadd.daemon.core import paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import filters
-from threadd.daemon.search.slices import IdScan, read_each
 from threadd.daemon.search.text.index import family_of
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import ThreadRow
+
+
+@dataclass
+class _Scan:
+    """A scan of an index whose keys end in uids. `low` advances as they are listed."""
+
+    prefix: bytes
+    low: bytes
+    high: bytes | None
+    uids: list[bytes] = field(default_factory=list)
 
 
 class ThreadFilter:
@@ -21,7 +32,7 @@ class ThreadFilter:
         self._store = store
         self._namespace = namespace
         self._test = filters.compile_filter(wanted)
-        self._scans: dict[IdScan, list[bytes]] = {scan: [] for scan in _scans(namespace, wanted)}
+        self._scans = _scans(namespace, wanted)
         # The families of all threads that pass, once they are known.
         self.families: set[int] | None = None
 
@@ -30,11 +41,17 @@ class ThreadFilter:
 
     async def list_more(self, steps: int) -> None:
         """Advance each scan. Each covers all threads that pass, so one that finishes is enough."""
-        for scan, uids in self._scans.items():
-            uids += await scan.take(self._store, steps)
-            if scan.finished:
-                self.families = set().union(*await read_each(self._store, self._families, uids))
-                self._scans = {}
+        engine, most = self._store.engine, min(steps, paging.PAGE_ITEMS)
+        for scan in self._scans:
+            enough = len(scan.uids) + steps
+            async for page in paging.scan(engine, scan.prefix, scan.low, scan.high, most):
+                scan.uids += (keys.trailing_id(rest) for rest, _ in page)
+                scan.low = keys.after(page[-1][0])
+                if len(scan.uids) >= enough:
+                    break
+            else:
+                families = await paging.read_each(engine, self._families, scan.uids)
+                self.families, self._scans = set().union(*families), []
                 return
 
     def _families(self, txn: Reader, uid: bytes) -> set[int]:
@@ -45,14 +62,14 @@ class ThreadFilter:
         return {family_of(row.root or uid), family_of(uid)}
 
 
-def _scans(namespace: str, wanted: v1.Filter) -> list[IdScan]:
+def _scans(namespace: str, wanted: v1.Filter) -> list[_Scan]:
     if not wanted.ListFields():
         return []
     created, updated = (_bounds(wanted, name) for name in ("created", "updated"))
     prefixes = threads.terms(namespace, wanted) or [keys.order(namespace, keys.BY_CREATED)]
-    scans = [IdScan(prefix, *created) for prefix in prefixes]
+    scans = [_Scan(prefix, *created) for prefix in prefixes]
     if any(updated):
-        scans.append(IdScan(keys.order(namespace, keys.BY_UPDATED), *updated))
+        scans.append(_Scan(keys.order(namespace, keys.BY_UPDATED), *updated))
     return scans
 
 

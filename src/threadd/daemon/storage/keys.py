@@ -316,3 +316,48 @@ def owning_thread(rest: bytes) -> bytes | None:
 def using_turn(user: bytes) -> tuple[bytes, int] | None:
     """The segment and seq in an artifact's use, if the user is a turn."""
     return parse_turn(user[1:]) if user.startswith(USED_BY_TURN) else None
+
+
+def table_of(key: bytes) -> bytes:
+    return key[:1]
+
+
+def split_id(rest: bytes) -> tuple[bytes, bytes]:
+    """The id or digest with which `rest` begins, and what follows it."""
+    return rest[:ID_BYTES], rest[ID_BYTES:]
+
+
+def leading_sha256(rest: bytes) -> bytes:
+    return rest[:SHA256_BYTES]
+
+
+def split_space(rest: bytes) -> tuple[bytes, bytes]:
+    """The namespace's digest in an owner that is not a thread, and `rest` without that digest."""
+    space, following = split_id(rest[1:])
+    return space, rest[:1] + following
+
+
+# The lengths of the prefixes under which each table is scanned. PostgreSQL's locks are named after
+# these prefixes, so all the daemons on one database must agree on them.
+_SCAN_PREFIX_BYTES = {
+    ORDER: (17,),
+    TERM: (34,),
+    FORK: (17,),
+    TURN: (17,),
+    HOLD: (17,),
+    TURN_ID: (17, 33),
+    TURN_ARTIFACT: (17, 33),
+    STATE_MARK: (17,),
+    SHARED_STATE: (34,),
+    RECORD: (18, 34),
+    ARTIFACT_USE: (33,),
+    REFERENCE: (18, 34),
+    REFERENCE_NAME: (18, 34),
+    BLOB_USE: (33,),
+}
+
+
+def scan_prefixes(key: bytes) -> list[bytes]:
+    """The prefixes under which a scan may reach `key`, from the empty one to the longest."""
+    table = key[:1]
+    return [b"", table, *[key[:n] for n in _SCAN_PREFIX_BYTES.get(table, ()) if n <= len(key)]]

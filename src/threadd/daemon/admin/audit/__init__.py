@@ -23,7 +23,7 @@ def check(progress: Progress, snapshot: Snapshot) -> Findings:
 
 def _walk(audit: Audit) -> Audit:
     for key, value in audit.txn.scan(b""):
-        audit.visit(key, value, CHECKS.get(key[:1]))
+        audit.visit(key, value, CHECKS.get(keys.table_of(key)))
     owned.check_state_counts(audit)
     audit.findings.threads = audit.rows[keys.THREAD]
     audit.findings.turns = audit.rows[keys.TURN]

@@ -88,13 +88,14 @@ class Audit:
         self._expected: dict[bytes, set[bytes]] = {table: set() for table in suspect}
 
     def visit(self, key: bytes, value: bytes, check: Check | None) -> None:
-        self.rows[key[:1]] += 1
-        if key[:1] not in INDEXES:
+        table, rest = keys.split_table(key)
+        self.rows[table] += 1
+        if table not in INDEXES:
             with self.checking(key):
                 if check is None:
                     self.report(ORPHAN, "it is in no known table")
                 else:
-                    check(self, key[1:], value)
+                    check(self, rest, value)
 
     @contextmanager
     def checking(self, key: bytes) -> Iterator[None]:
@@ -120,7 +121,7 @@ class Audit:
 
     def expect(self, key: bytes, value: bytes | None = b"") -> None:
         """Check that an index has this entry for the current row. None accepts any value."""
-        table, actual = key[:1], self.txn.get(key)
+        table, actual = keys.table_of(key), self.txn.get(key)
         if actual is None:
             self.report(MISSING, f"its entry in {INDEXES[table]} is missing")
             return
@@ -140,7 +141,7 @@ class Audit:
                         self.report(ORPHAN, "nothing accounts for it")
 
     def report(self, kind: str, text: str) -> None:
-        table = self._key[:1]
+        table = keys.table_of(self._key)
         problem = v1.Problem(kind=kind, key=self._key.hex())
         if not self.findings.full:
             with suppress(Exception):  # The rows that lead to the threads may be damaged too.
@@ -157,14 +158,14 @@ class Audit:
         self.findings.add(problem)
 
     def _locate(self, problem: v1.Problem) -> None:
-        table, rest = self._key[:1], self._key[1:]
+        table, rest = keys.split_table(self._key)
         if table == keys.THREAD:
             name_threads(self.txn, [rest], problem)
-        elif table in (keys.RECORD, keys.REFERENCE) and rest.startswith(keys.thread_owner(b"")):
-            name_threads(self.txn, [rest[1 : 1 + keys.ID_BYTES]], problem)
+        elif table in (keys.RECORD, keys.REFERENCE) and (uid := keys.owning_thread(rest)):
+            name_threads(self.txn, [uid], problem)
         elif table in (keys.SEGMENT, keys.TURN, keys.STATE_MARK):
-            problem.seq = int.from_bytes(rest[keys.ID_BYTES :])
-            holders = history.holders(self.txn, rest[: keys.ID_BYTES], problem.seq)
+            segment, problem.seq = keys.parse_turn(rest)
+            holders = history.holders(self.txn, segment, problem.seq)
             name_threads(self.txn, (uid for uid, _ in holders), problem)
 
 

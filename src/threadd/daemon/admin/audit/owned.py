@@ -16,17 +16,6 @@ from threadd.daemon.storage.rows_pb2 import (
     StateNode,
 )
 
-_THREAD_OWNER = keys.thread_owner(b"")
-_OWNER_BYTES = {
-    owner[:1]: len(owner)
-    for owner in (
-        keys.thread_owner(bytes(keys.ID_BYTES)),
-        keys.user_owner("", "", ""),
-        keys.app_owner("", ""),
-        keys.namespace_owner(""),
-    )
-}
-
 
 def check_state_counts(audit: Audit) -> None:
     """Check each state node's reference count. Call this after the walk has counted pointers."""
@@ -53,32 +42,34 @@ def _state_node(audit: Audit, node: bytes, value: bytes) -> None:
 def _shared_state(audit: Audit, rest: bytes, value: bytes) -> None:
     row = SharedStateRow.FromString(value)
     # The row does not name its namespace, so that part of the key is left out.
-    right = keys.shared_state(owners.resolve(audit.txn, "", row.scope).key, row.key)[1:]
-    after = 1 + keys.ID_BYTES
-    audit.require(rest[:1] + rest[after:] == right[:1] + right[after:], "it is under another's key")
+    right = keys.shared_state(owners.resolve(audit.txn, "", row.scope).key, row.key)
+    _, expected = keys.split_space(right.removeprefix(keys.SHARED_STATE))
+    audit.require(keys.split_space(rest)[1] == expected, "it is under another's key")
     jsontext.loads(row.value, "its value", len(row.value))
 
 
 def _record(audit: Audit, rest: bytes, value: bytes) -> None:
-    row, owner = RecordRow.FromString(value), rest[: _OWNER_BYTES[rest[:1]]]
+    row, (owner, key) = RecordRow.FromString(value), keys.split_owner(rest)
     if row.expires:
         audit.expect(keys.timer(row.expires, rest, keys.RECORD_TIMER))
     audit.require(bool(row.ttl) == bool(row.expires), "its ttl has no timer")
-    if owner.startswith(_THREAD_OWNER) and audit.txn.get(keys.unreferenced_records(owner)) is None:
-        audit.require(audit.txn.get(keys.thread(owner[1:])), "its thread is gone", ORPHAN)
+    uid = keys.owning_thread(owner)
+    if uid is not None and audit.txn.get(keys.unreferenced_records(owner)) is None:
+        audit.require(audit.txn.get(keys.thread(uid)), "its thread is gone", ORPHAN)
     try:
         codec.decode(row)
     except Error:
-        audit.report(CORRUPT, f"the value under {rest[len(owner) :][:80]!r} fails its checksum")
+        audit.report(CORRUPT, f"the value under {key[:80]!r} fails its checksum")
 
 
-def _loose_records(audit: Audit, owner: bytes, value: bytes) -> None:
-    gone = owner.startswith(_THREAD_OWNER) and audit.txn.get(keys.thread(owner[1:])) is None
+def _unreferenced_records(audit: Audit, owner: bytes, value: bytes) -> None:
+    uid = keys.owning_thread(owner)
+    gone = uid is not None and audit.txn.get(keys.thread(uid)) is None
     audit.require(gone, "it would free the records of an owner that exists")
 
 
 def _artifact(audit: Audit, rest: bytes, value: bytes) -> None:
-    space, artifact = rest[: keys.ID_BYTES], rest[keys.ID_BYTES :]
+    space, artifact = keys.split_id(rest)
     row = v1.Artifact.FromString(value)
     sha256 = bytes.fromhex(row.sha256)
     right = artifact == artifacts.id_of(sha256, row.media_type) == bytes.fromhex(row.id)
@@ -89,15 +80,15 @@ def _artifact(audit: Audit, rest: bytes, value: bytes) -> None:
 
 
 def _reference(audit: Audit, rest: bytes, value: bytes) -> None:
-    row, owner = ReferenceRow.FromString(value), rest[: _OWNER_BYTES[rest[:1]]]
+    row, (owner, _) = ReferenceRow.FromString(value), keys.split_owner(rest)
     time = keys.number(times.nanos(row.artifact.created_at))
     artifact = bytes.fromhex(row.artifact.id)
     audit.require(rest == owner + time + artifact, "it is under another's key")
     if row.artifact.name:
         audit.expect(keys.reference_name(owner, row.artifact.name, time, artifact))
-    space = owner[1 : 1 + keys.ID_BYTES]
-    if owner.startswith(_THREAD_OWNER):
-        if (thread := threads.by_uid(audit.txn, owner[1:])) is None:
+    space, _ = keys.split_space(owner)
+    if (uid := keys.owning_thread(owner)) is not None:
+        if (thread := threads.by_uid(audit.txn, uid)) is None:
             audit.report(ORPHAN, "its thread is gone")
             return
         audit.require(row.at <= thread.info.turn_count, "it was made past the thread's end")
@@ -112,7 +103,7 @@ def _reference(audit: Audit, rest: bytes, value: bytes) -> None:
             audit.require(same, f"its {field} is not that of its artifact")
 
 
-def _loose_blob(audit: Audit, sha256: bytes, value: bytes) -> None:
+def _unreferenced_blob(audit: Audit, sha256: bytes, value: bytes) -> None:
     audit.require(len(sha256) == keys.SHA256_BYTES, "it names no artifact's file", CORRUPT)
 
 
@@ -132,10 +123,10 @@ CHECKS: dict[bytes, Check] = {
     keys.STATE_NODE: _state_node,
     keys.SHARED_STATE: _shared_state,
     keys.RECORD: _record,
-    keys.UNREFERENCED_RECORDS: _loose_records,
+    keys.UNREFERENCED_RECORDS: _unreferenced_records,
     keys.ARTIFACT: _artifact,
     keys.REFERENCE: _reference,
-    keys.UNREFERENCED_BLOB: _loose_blob,
+    keys.UNREFERENCED_BLOB: _unreferenced_blob,
     keys.ACCESS_TOKEN: _access_token,
     keys.REPLY: _reply,
 }

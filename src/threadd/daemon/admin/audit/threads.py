@@ -83,16 +83,17 @@ def _segment(audit: Audit, segment: bytes, value: bytes) -> None:
     if txn.get(keys.unreferenced_segment(segment)) is None:
         longest = first(txn.scan(keys.holds(segment), reverse=True))
         last = first(txn.scan(keys.turns(segment), reverse=True))
-        held = longest is not None and (last is None or last[0] <= longest[0][:8])
+        last_seq = keys.parse_number(last[0]) if last else 0
+        held = longest is not None and last_seq <= keys.parse_number(longest[0])
         audit.require(held, "it has turns that nothing holds and nothing will free", ORPHAN)
 
 
-def _loose_segment(audit: Audit, segment: bytes, value: bytes) -> None:
+def _unreferenced_segment(audit: Audit, segment: bytes, value: bytes) -> None:
     audit.needs(keys.segment(segment), "the run of turns that it is to free")
 
 
 def _turn(audit: Audit, rest: bytes, value: bytes) -> None:
-    segment, seq = rest[: keys.ID_BYTES], int.from_bytes(rest[keys.ID_BYTES :])
+    segment, seq = keys.parse_turn(rest)
     row = TurnRow.FromString(value)
     digest = _content(audit, row)
     if (stored := audit.txn.get(keys.segment(segment))) is None:
@@ -151,6 +152,6 @@ CHECKS: dict[bytes, Check] = {
     keys.THREAD: _thread,
     keys.ANCESTOR: _ancestor,
     keys.SEGMENT: _segment,
-    keys.UNREFERENCED_SEGMENT: _loose_segment,
+    keys.UNREFERENCED_SEGMENT: _unreferenced_segment,
     keys.TURN: _turn,
 }

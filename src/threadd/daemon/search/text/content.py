@@ -1,11 +1,10 @@
 """Which parts of a turn are searched, and how much a match in each counts."""
 
-import json
 import re
 from collections.abc import Iterator
 
 from threadd import v1
-from threadd.common.jsontext import well_formed
+from threadd.common.jsontext import loads_plain, well_formed
 from threadd.daemon.search.text import words
 
 TITLE_WEIGHT = 5.0
@@ -58,7 +57,7 @@ def _unescaped(text: str) -> str:
     if "\\" not in text:
         return text
     try:
-        json.loads(text, strict=False, parse_int=str)
+        loads_plain(text, strict=False, parse_int=str)
     except (ValueError, RecursionError):
         return text
-    return well_formed(_JSON_ESCAPE.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text))
+    return well_formed(_JSON_ESCAPE.sub(lambda escapes: loads_plain(f'"{escapes[0]}"'), text))

@@ -7,7 +7,6 @@ segment, and so may share turns, are a *family*.
 
 import fcntl
 import hashlib
-import json
 import os
 import shutil
 import struct
@@ -20,6 +19,7 @@ from typing import NamedTuple
 import tantivy
 from tantivy import FieldType, Query
 
+from threadd.common.jsontext import loads_plain
 from threadd.daemon.search.text import words
 
 # Raise the version when the schema, the weights or the splitting of words changes.
@@ -177,7 +177,7 @@ def _clear(directory: Path) -> None:
 
 def _verify(directory: Path) -> None:
     """Check each live file's checksum. tantivy does not, and would give wrong hits or none."""
-    for segment in json.loads((directory / "meta.json").read_bytes())["segments"]:
+    for segment in loads_plain((directory / "meta.json").read_bytes())["segments"]:
         for path in directory.glob(segment["segment_id"].replace("-", "") + ".*"):
             deletes = segment["deletes"]
             if path.suffix != ".del" or (deletes and path.stem.endswith(f".{deletes['opstamp']}")):
@@ -189,7 +189,7 @@ def _verify_file(path: Path) -> None:
         end = file.seek(-_FOOTER_END.size, 2)
         length, _ = _FOOTER_END.unpack(file.read())
         left = file.seek(end - length)
-        expected = json.loads(file.read(length))["crc"]
+        expected = loads_plain(file.read(length))["crc"]
         file.seek(0)
         checksum = 0
         while block := file.read(min(left, 1 << 20)):

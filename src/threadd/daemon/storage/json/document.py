@@ -6,13 +6,12 @@ key `threadd` adds the thread's archive entries, from which it can be restored e
 
 import hashlib
 import io
-import json
 from typing import Any
 
-import simplejson
 from google.protobuf import json_format
 
 from threadd import v1
+from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, quoted
 from threadd.formats import files
 from threadd.formats.files import values
@@ -112,7 +111,7 @@ def _as_ore(writer: TurnWriter, turn: v1.Turn) -> list[Json]:
 
 
 def _indented(record: Json) -> bytes:
-    return _encoded(simplejson.dumps(record, ensure_ascii=False, indent=2) + "\n")
+    return _encoded(jsontext.formatted(record, indent=2) + "\n")
 
 
 def _joined(text: bytes, extra: Json) -> bytes:
@@ -124,9 +123,7 @@ def _joined(text: bytes, extra: Json) -> bytes:
 
 
 def _line(value: Any) -> str:
-    return json.dumps(
-        value, ensure_ascii=False, separators=(",", ":"), sort_keys=True, default=float
-    )
+    return jsontext.dumps_plain(value, sort_keys=True, default=float)
 
 
 def _encoded(text: str) -> bytes:

@@ -39,4 +39,4 @@ class JsonEngine(LmdbEngine):
         for key in writer.written_keys():
             for prefix in _PREFIXES:
                 if key.startswith(prefix):
-                    self.written.add(key[len(prefix) :][: keys.ID_BYTES])
+                    self.written.add(keys.leading_id(key.removeprefix(prefix)))

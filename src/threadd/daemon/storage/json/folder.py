@@ -4,7 +4,6 @@ The manifest tells an edited file from a stale one, and a deleted thread's file 
 is not synced, because losing an entry only causes a needless copy in `kept/`. All methods block.
 """
 
-import json
 import logging
 import os
 import shutil
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from threadd.common import atomic, jsontext
 from threadd.common.errors import InvalidInput
 from threadd.daemon.crashpoints import crash_point
 from threadd.daemon.storage import disk
@@ -39,15 +39,17 @@ class TrackedFile(NamedTuple):
 
 class Folder:
     def __init__(self, directory: Path, hidden: Path) -> None:
-        self._directory, self._manifest = directory, hidden / "ledger"
-        self._temporary = hidden / "draft"
+        self._directory = directory
+        self._manifest = hidden / "ledger"  # This folder holds one entry for each thread's uid.
+        self._draft = hidden / "draft"
         self._kept = directory / "kept"
         self.tracked: dict[bytes, TrackedFile] = {}
         disk.make_directory(self._manifest)
-        self._temporary.unlink(missing_ok=True)
+        self._draft.unlink(missing_ok=True)
         for path in self._manifest.iterdir():
             with suppress(ValueError, TypeError):
-                self.tracked[bytes.fromhex(path.name)] = TrackedFile(*json.loads(path.read_bytes()))
+                fields = jsontext.loads_plain(path.read_bytes())
+                self.tracked[bytes.fromhex(path.name)] = TrackedFile(*fields)
 
     def untracked_files(self) -> list[Path]:
         """The JSON files that the manifest does not list."""
@@ -77,15 +79,12 @@ class Folder:
         found = self._keep_if_edited(file._replace(earlier_digest=file.earlier_digest or digest))
         self._record(uid, TrackedFile(file.path, signature, digest, found or ""))
         try:
-            self._temporary.write_bytes(data)
-            disk.sync(self._temporary)
-            disk.make_directory(path.parent)
-            crash_point("before_mirror")
-            self._temporary.replace(path)
-            disk.sync(path.parent)
+            with atomic.AtomicFile(path, self._draft) as new:
+                new.file.write(data)
+                disk.make_directory(path.parent)
+                new.commit(before_rename=lambda: crash_point("before_mirror"))
         except OSError:
             self.tracked[uid] = self.tracked[uid]._replace(signature="")
-            self._temporary.unlink(missing_ok=True)
             raise
 
     def remove(self, uid: bytes) -> None:
@@ -94,7 +93,7 @@ class Folder:
         if self._keep_if_edited(file) is not None:
             crash_point("before_mirror")
             path.unlink()
-            disk.sync(path.parent)
+            atomic.sync(path.parent)
         (self._manifest / uid.hex()).unlink(missing_ok=True)
         del self.tracked[uid]
 
@@ -104,8 +103,8 @@ class Folder:
         copy = self._kept / path.relative_to(self._directory).with_suffix(f".{stamp}.json")
         disk.make_directory(copy.parent)
         shutil.copyfile(path, copy)
-        disk.sync(copy)
-        disk.sync(copy.parent)
+        atomic.sync(copy)
+        atomic.sync(copy.parent)
         log.warning("%s was edited or damaged; it is kept as %s", path, copy)
 
     def warnings(self) -> list[str]:
@@ -147,6 +146,6 @@ class Folder:
         return name
 
     def _record(self, uid: bytes, file: TrackedFile) -> None:
-        self._temporary.write_text(json.dumps(file))
-        self._temporary.replace(self._manifest / uid.hex())
+        data = jsontext.dumps_plain(file, ensure_ascii=True, separators=None).encode()
+        atomic.write(self._manifest / uid.hex(), data, self._draft, durable=False)
         self.tracked[uid] = file

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import lmdb
 
+from threadd.common import atomic
 from threadd.common.errors import Error, Reason, failure
-from threadd.daemon.storage import disk
 from threadd.daemon.storage.engine import FORMAT_VERSION
 from threadd.daemon.workers import process
 
@@ -45,7 +45,7 @@ def open_environment(directory: Path, *, sync: bool = True) -> Environment:
             store_id = bytes(txn.get(ID_KEY, b"", db=meta))
     except lmdb.Error as error:
         raise failure(Reason.DAMAGED, f"cannot open the store in {directory}: {error}") from None
-    disk.sync(directory)
+    atomic.sync(directory)
     return Environment(env, meta, data, log, topics, store_id)
 
 

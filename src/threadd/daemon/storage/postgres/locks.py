@@ -1,10 +1,9 @@
 """The advisory locks under which a commit checks what it read, and writes.
 
-The locks form a tree: the store, a table, the key prefixes (*stems*) under which that table is
-scanned, and a key. An access takes a shared lock on every node above its own. On its own node, a
-get takes a shared lock, and a write or a scan an exclusive one. So writes under one stem do not
-wait for each other, but a scan excludes them. Any choice of stems is correct; a poor one only makes
-commits wait.
+The locks form a tree: the store, a table, the prefixes under which that table is scanned, and a
+key. An access takes a shared lock on every node above its own. On its own node, a get takes a
+shared lock, and a write or a scan an exclusive one. So writes under one prefix do not wait for each
+other, but a scan excludes them. Any choice of prefixes is correct; a poor one makes commits wait.
 """
 
 import hashlib
@@ -14,23 +13,6 @@ from threadd.daemon.storage import keys
 from threadd.daemon.storage.postgres.connections import BigintArray
 from threadd.daemon.storage.postgres.writer import Changes
 
-# The lengths of each table's stems.
-_STEMS = {
-    keys.ORDER: (17,),
-    keys.TERM: (34,),
-    keys.FORK: (17,),
-    keys.TURN: (17,),
-    keys.HOLD: (17,),
-    keys.TURN_ID: (17, 33),
-    keys.TURN_ARTIFACT: (17, 33),
-    keys.STATE_MARK: (17,),
-    keys.SHARED_STATE: (34,),
-    keys.RECORD: (18, 34),
-    keys.ARTIFACT_USE: (33,),
-    keys.REFERENCE: (18, 34),
-    keys.REFERENCE_NAME: (18, 34),
-    keys.BLOB_USE: (33,),
-}
 # These tables are only scanned, and are written under a thread row's lock, so keys need no locks.
 _INDEXES = (keys.ORDER, keys.TERM)
 # PostgreSQL has room for some thousands of locks in all. A larger commit takes fewer, wider ones.
@@ -56,21 +38,18 @@ def to_rerun(changes: Changes) -> BigintArray:
 
 def _reads(changes: Changes) -> list[_Access]:
     gets = [
-        (_stems(key), True) if key.startswith(_INDEXES) else _key(key, key in changes.values)
+        (keys.scan_prefixes(key), True)
+        if key.startswith(_INDEXES)
+        else _key(key, key in changes.values)
         for key in changes.stamps
     ]
-    return gets + [(_stems(seen.prefix), True) for seen in changes.ranges]
+    return gets + [(keys.scan_prefixes(seen.prefix), True) for seen in changes.ranges]
 
 
 def _key(key: bytes, writes: bool) -> _Access:
     if key.startswith(_INDEXES):
-        return _stems(key), False
-    return [*_stems(key), key], writes
-
-
-def _stems(prefix: bytes) -> list[bytes]:
-    table = prefix[:1]
-    return [b"", table, *[prefix[:n] for n in _STEMS.get(table, ()) if n <= len(prefix)]]
+        return keys.scan_prefixes(key), False
+    return [*keys.scan_prefixes(key), key], writes
 
 
 def _numbered(accesses: list[_Access]) -> BigintArray:
@@ -80,8 +59,10 @@ def _numbered(accesses: list[_Access]) -> BigintArray:
         accesses = [(path[:3], exclusive or len(path) > 3) for path, exclusive in accesses]
         locks = _merged(accesses)
     while len(locks) > _MOST:
-        [(widest, _)] = Counter(node[:1] for node in locks).most_common(1)
-        locks = {node: exclusive for node, exclusive in locks.items() if node[:1] != widest}
+        [(widest, _)] = Counter(keys.table_of(node) for node in locks).most_common(1)
+        locks = {
+            node: exclusive for node, exclusive in locks.items() if keys.table_of(node) != widest
+        }
         locks[widest] = True
     return BigintArray(sorted(_lock_id(node) | exclusive for node, exclusive in locks.items()))
 

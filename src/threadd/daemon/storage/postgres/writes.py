@@ -101,7 +101,7 @@ class _Attempt:
     async def run(self, *, wait_for_locks: bool) -> str:
         cache = self._cache
         delay = await self._run_rules()
-        # A write's time must be later than every stamp that it read, even if the clock was set back.
+        # A write's time must be later than each stamp that it read, even if the clock was set back.
         while (newest := self.changes.newest_stamp()) >= cache.clock:
             cache.clock = newest + 1
             delay = await self._run_rules()
@@ -145,7 +145,7 @@ class _Attempt:
         changes = self.changes
         ranges = {(seen.start, seen.stop, _digest(seen)) for seen in changes.ranges}
         puts = {key: value for key, value in changes.values.items() if value is not None}
-        uses = (key for key in puts if key.startswith(keys.BLOB_USE))
+        uses = (key.removeprefix(keys.BLOB_USE) for key in puts if key.startswith(keys.BLOB_USE))
         verdict: str = await self._connection.value(
             _APPLY,
             locks.to_commit(changes),
@@ -153,7 +153,7 @@ class _Attempt:
             ByteaArray(changes.stamps),
             BigintArray(changes.stamps.values()),
             *(ByteaArray(seen[column] for seen in ranges) for column in range(3)),
-            ByteaArray({key[1:33] for key in uses}),
+            ByteaArray(set(map(keys.leading_sha256, uses))),
             stamp,
             ByteaArray(puts),
             ByteaArray(puts.values()),
