@@ -1,9 +1,9 @@
 """Reads certificates and keys, for the daemon and its clients."""
 
-import codecs
 from pathlib import Path
 from typing import Literal
 
+from threadd.common import text
 from threadd.common.errors import InvalidInput
 
 Kind = Literal["certificate", "private key"]
@@ -12,7 +12,7 @@ Kind = Literal["certificate", "private key"]
 def read(path: Path, kind: Kind, setting: str) -> bytes:
     """The file as gRPC takes it. Of a bad one, gRPC would say only that it cannot connect."""
     try:
-        data = path.expanduser().read_bytes().removeprefix(codecs.BOM_UTF8)
+        data = text.decode(path.expanduser().read_bytes(), "replace").encode()
     except OSError as error:
         raise InvalidInput(f"cannot read {setting}, {path}: {error.strerror}") from None
     if f"{kind.upper()}-----".encode() not in data:

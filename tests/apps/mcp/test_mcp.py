@@ -194,4 +194,4 @@ async def test_errors_tell_the_agent_the_cause(db, session, tmp_path):
 
 def test_without_the_extra_it_says_how_to_install_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    assert "pip install 'threadd[mcp]'" in Cli(tmp_path)("mcp", status=1).err
+    assert "pip install '.[mcp]'" in Cli(tmp_path)("mcp", status=1).err

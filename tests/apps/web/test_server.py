@@ -21,7 +21,7 @@ from threadd.apps.web.app import VIEWS
 
 def test_without_the_extra_it_says_how_to_install_it(daemon, monkeypatch):
     monkeypatch.setitem(sys.modules, "starlette", None)
-    assert "threadd[web]" in Cli(daemon.home)("web", status=1).err
+    assert "pip install '.[web]'" in Cli(daemon.home)("web", status=1).err
 
 
 def test_a_busy_port_and_a_weak_key_are_refused(daemon, viewer):

@@ -59,6 +59,10 @@ class Invocation:
         found: v1.Thread = self.db.call(v1.GetRequest(thread_id=name)).thread
         return found
 
+    def threads(self, names: tuple[str, ...]) -> list[v1.Thread]:
+        """The threads with these ids or fingerprints, each once."""
+        return list({thread.id: thread for thread in map(self.thread, names)}.values())
+
 
 def current(ctx: click.Context) -> Invocation:
     invocation: Invocation = ctx.meta.setdefault(__name__, Invocation())

@@ -2,48 +2,45 @@
 
 import base64
 import codecs
-import json
 import math
 import re
 import sys
 from collections.abc import Mapping
 from typing import Any
 
-import simplejson
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from threadd.apps.cli import safetext
+from threadd.common import jsontext
 
 
 def emit(value: Message | Mapping[str, Any]) -> None:
     """Print a message, or a dict that may hold messages."""
-    emit_text(json.dumps(value, default=_plain, ensure_ascii=False, separators=(",", ":")))
+    emit_text(jsontext.dumps_plain(value, default=_plain))
 
 
 def emit_text(text: str) -> None:
     """Print what is JSON already, so that its numbers keep every digit."""
     if codecs.lookup(sys.stdout.encoding or "utf-8").name != "utf-8":
-        text = re.sub(r"[^\x00-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text)
+        text = re.sub(r"[^\x00-\x7f]+", _escaped, text)
     sys.stdout.write(safetext.json(text) + "\n")
 
 
 def print_value(text: str) -> None:
     """Print JSON text: indented on a terminal, else on one line."""
-    emit_text(_written(text, indent=2) if sys.stdout.isatty() else compact(text))
+    emit_text(jsontext.reformatted(text, indent=2) if sys.stdout.isatty() else compact(text))
 
 
 def compact(text: str) -> str:
     """JSON text on one line."""
-    return _written(text, separators=(",", ":"))
+    return jsontext.reformatted(text, separators=jsontext.COMPACT)
 
 
-def _written(text: str, **style: Any) -> str:
-    # Numbers pass through as they were spelled.
-    value = simplejson.loads(text, parse_int=simplejson.RawJSON, parse_float=simplejson.RawJSON)
-    return simplejson.dumps(value, ensure_ascii=False, **style)
+def _escaped(found: re.Match[str]) -> str:
+    return jsontext.dumps_plain(found[0], ensure_ascii=True)[1:-1]
 
 
 def _plain(message: Any) -> Any:
@@ -64,7 +61,7 @@ def _value(field: FieldDescriptor, value: Any) -> Any:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     if isinstance(value, float):
-        return value if math.isfinite(value) else json.dumps(value)
+        return value if math.isfinite(value) else jsontext.dumps_plain(value)
     if isinstance(value, int):
         known = field.enum_type.values_by_number if field.enum_type else {}
         return known[value].name if value in known else value

@@ -1,9 +1,9 @@
 """Text that a command is given: as arguments, or on standard input."""
 
-import codecs
 import sys
 
 from threadd.apps.cli import output
+from threadd.common import text
 from threadd.common.errors import InvalidInput
 
 
@@ -14,13 +14,18 @@ def given_text(*arguments: str) -> str:
     if sys.stdin.isatty():
         output.note("Type the text, then Ctrl-D.")
     data = sys.stdin.buffer.read()
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if is_utf16 else ("utf-8-sig", sys.stdin.encoding):
-        try:
-            return data.decode(encoding).removesuffix("\n").removesuffix("\r")
-        except UnicodeError as error:
-            problem = error
-    raise InvalidInput(
-        f"standard input is not text ({problem}); convert it to UTF-8, "
-        "or store it with `threadd artifact put`"
-    )
+    try:
+        given = text.decode(data)
+    except UnicodeError:
+        given = _in_locale_encoding(data)
+    return given.removesuffix("\n").removesuffix("\r")
+
+
+def _in_locale_encoding(data: bytes) -> str:
+    try:
+        return data.decode(sys.stdin.encoding)
+    except UnicodeError as error:
+        raise InvalidInput(
+            f"standard input is not text ({error}); convert it to UTF-8, "
+            "or store it with `threadd artifact put`"
+        ) from None

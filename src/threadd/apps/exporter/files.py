@@ -1,8 +1,6 @@
 """Where an export goes."""
 
 import gzip
-import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import IO, Any
 
 import zstandard
 
+from threadd.common.atomic import AtomicFile
 from threadd.formats.files.names import file_stem
 
 
@@ -32,20 +31,14 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         with path.open("wb") as file, _packed(file, path.suffix) as packed:
             yield packed
         return
-    target = path.resolve()
     try:
-        descriptor, partial = tempfile.mkstemp(".partial", ".threadd-", target.parent)
+        new = AtomicFile(path.resolve())
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
-    try:
-        with open(descriptor, "wb") as file:
-            with _packed(file, path.suffix) as packed:
-                yield packed
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(partial, target)
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    with new:
+        with _packed(new.file, path.suffix) as packed:
+            yield packed
+        new.commit()
 
 
 def _packed(file: IO[bytes], suffix: str) -> AbstractContextManager[Any]:

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import simplejson
-
 from threadd import v1
 from threadd.apps.exporter import kodelet, ore
 from threadd.apps.exporter.source import Source, line, put
+from threadd.common import jsontext
 from threadd.common.errors import InvalidInput
 from threadd.formats import messages
 from threadd.formats.files import chatgpt, claude_ai, message_lists, sharegpt, values
@@ -76,14 +75,14 @@ def _message_list(format: str, rest: Json, turns: list[v1.Turn]) -> bytes:
             del record[key]
     for turn in turns:
         record_of(turn)  # bytes that are no JSON would spoil the whole
-    listed = [simplejson.RawJSON(turn.native.data.decode()) for turn in turns]
+    listed = [jsontext.Raw(turn.native.data.decode()) for turn in turns]
     if type(replies := record.get("output")) is int and record.get("input") == []:
         start = max(0, len(listed) - replies)
         listed, record["output"] = listed[:start], listed[start:]
     keys = (key for key in message_lists.LIST_KEYS if record.get(key) == [])
     record[next(keys, _LIST_KEY.get(format, "messages"))] = listed
     natives = [turn.native.data for turn in turns]
-    text = simplejson.dumps(
+    text = jsontext.formatted(
         record,
         ensure_ascii=all(map(bytes.isascii, natives)) and any(b"\\u" in data for data in natives),
         separators=(", ", ": ") if natives and _SPACED.match(natives[0]) else (",", ":"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
@@ -60,8 +61,7 @@ class Destination:
         if not has_media(turn):
             return turn
         thread = self._db.thread(thread_id, check=False)
-        copy = v1.Turn()
-        copy.CopyFrom(turn)
+        copy = deepcopy(turn)
         for media in _inline_media(copy):
             # One that is refused, such as a damaged image, stays in its turn.
             with suppress(InvalidInput):

@@ -1,6 +1,7 @@
 """Compares a source's turns with those that a thread holds."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 
 from threadd import v1
 from threadd.common import jsontext
@@ -66,8 +67,7 @@ class History:
 
 
 def _as_edit(turn: v1.Turn) -> v1.Turn:
-    edit = v1.Turn()
-    edit.CopyFrom(turn)
+    edit = deepcopy(turn)
     edit.id = values.DERIVED + values.digest(_parsed(turn.native.data))
     # The first version has been counted, and has compacted what came before it.
     edit.ClearField("usage")

@@ -1,7 +1,9 @@
 """One conversation on its way in, and the requests that it makes."""
 
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
+from typing import TypeVar
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
@@ -9,6 +11,8 @@ from threadd import v1
 from threadd.apps.importer.history import History
 from threadd.common.limits import MIB
 from threadd.formats.files import Conversation, settings
+
+M = TypeVar("M", v1.Turn, v1.Entry)
 
 # A request of this size keeps the daemon from its other clients for tens of milliseconds.
 BATCH_TURNS = 250
@@ -49,8 +53,7 @@ class Job:
         """
         if not (turns and self.conversation.usage):
             return turns
-        last = v1.Turn()
-        last.CopyFrom(turns[-1])
+        last = deepcopy(turns[-1])
         last.usage.CopyFrom(self.conversation.usage)
         for usage in counted:
             subtract(last.usage, usage)
@@ -82,13 +85,15 @@ def timestamp(nanos: int) -> Timestamp | None:
     return Timestamp(seconds=nanos // 10**9, nanos=nanos % 10**9) if nanos else None
 
 
-def chunks(turns: list[v1.Turn]) -> Iterator[list[v1.Turn]]:
-    """The turns in runs that each make one request."""
-    start = size = 0
-    for index, turn in enumerate(turns):
-        size += (own := turn.ByteSize())
-        if index > start and (size > BATCH_BYTES or index - start == BATCH_TURNS):
-            yield turns[start:index]
-            start, size = index, own
-    if turns:
-        yield turns[start:]
+def batches(items: Iterable[M]) -> Iterator[tuple[list[M], bool]]:
+    """Split items into at least one request-sized batch. Each comes with whether it is the last."""
+    batch: list[M] = []
+    size = 0
+    for item in items:
+        more = item.ByteSize()
+        if batch and (size + more > BATCH_BYTES or len(batch) == BATCH_TURNS):
+            yield batch, False
+            batch, size = [], 0
+        batch.append(item)
+        size += more
+    yield batch, True

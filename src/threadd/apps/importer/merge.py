@@ -4,7 +4,7 @@ from threadd import v1
 from threadd.apps.importer import thread_ids
 from threadd.apps.importer.destination import Destination
 from threadd.apps.importer.history import History
-from threadd.apps.importer.job import ATTEMPTS, Job, append, chunks, timestamp, updated_at
+from threadd.apps.importer.job import ATTEMPTS, Job, append, batches, timestamp, updated_at
 from threadd.apps.importer.report import Outcome, Report
 from threadd.common.errors import Conflict, InvalidInput, Reason, quoted
 from threadd.formats.files import settings, values
@@ -138,8 +138,8 @@ class Merge:
             self._changed.add(thread.id)
 
     def _extend(self, history: History, turns: list[v1.Turn], updated: int) -> None:
-        for chunk in chunks(turns):
-            ready = [self._destination.with_artifacts(history.thread.id, turn) for turn in chunk]
+        for batch, _ in batches(turns) if turns else ():
+            ready = [self._destination.with_artifacts(history.thread.id, turn) for turn in batch]
             self._append(history, ready, updated)
         self._homes.add(history.thread.id)
 

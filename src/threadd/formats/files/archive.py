@@ -1,12 +1,12 @@
 """threadd's own archive: a first line, the entries of a Dump as JSON, one a line, and a last."""
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from google.protobuf import json_format
 
 from threadd import v1
+from threadd.common import jsontext
 from threadd.common.errors import quoted
 from threadd.common.limits import MIB
 from threadd.formats.files.model import (
@@ -59,8 +59,7 @@ def read(items: Iterable[Item], origin: Origin) -> Iterator[Result]:
 
 
 def _line(value: Any) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
-    return text.encode() + b"\n"
+    return jsontext.dumps_plain(value, sort_keys=True).encode() + b"\n"
 
 
 class _Reader:

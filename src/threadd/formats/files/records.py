@@ -2,17 +2,13 @@
 
 A file is any run of JSON values: one a line, or indented over many. An array gives its elements.
 Streaming parsers give neither a value's own text nor its line, cannot go on after a fault, and
-damage lone surrogates, so this moves a window along the text and lets `raw_decode` do the parsing.
+damage lone surrogates, so this moves a window along the text and lets `decode_at` do the parsing.
 """
 
 import io
-import json
 import re
 from collections.abc import Callable, Iterator
-from decimal import Decimal
 from typing import Any
-
-import simplejson
 
 from threadd.common import jsontext
 from threadd.common.limits import Limits
@@ -29,7 +25,6 @@ _REST_OF_LINE = re.compile(r"[^\n]*")
 _UNINDENTED = re.compile(r"[^\s}\]]")
 _ANY_LINE = re.compile("")
 _TOO_DEEP = f"the JSON is nested more than {Limits.max_json_depth} deep"
-_DECODER = simplejson.JSONDecoder(parse_float=Decimal)
 
 
 class _Unreadable(Exception):
@@ -39,7 +34,7 @@ class _Unreadable(Exception):
 def split(stream: "io.BufferedReader[Any]", is_message: Callable[[Any], bool]) -> Iterator[Item]:
     """The records of a stream. An array that starts with a message is one record."""
     start = stream.peek(4)[:4]
-    encoding = json.detect_encoding(start) if any(start) else "utf-8"
+    encoding = jsontext.detect_encoding(start) if any(start) else "utf-8"
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     return _Scanner(io.TextIOWrapper(stream, encoding, errors), is_message).items()
 
@@ -54,7 +49,7 @@ def elements_as_written(line: bytes, key: str, elements: list[Any] | None) -> It
     for element in elements or ():
         start = _BETWEEN_ELEMENTS.match(text, at).end()  # type: ignore[union-attr]
         try:
-            value, at = _DECODER.raw_decode(text, start)
+            value, at = jsontext.decode_at(text, start)
         except ValueError:
             return
         # Otherwise it is an array of that name further in.
@@ -156,8 +151,8 @@ class _Scanner:
         """The next value and its end, without moving on."""
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._text, self._at + offset)
-            except simplejson.JSONDecodeError as error:
+                value, end = jsontext.decode_at(self._text, self._at + offset)
+            except jsontext.DecodeError as error:
                 left = len(self._text) - error.pos
                 is_open = error.msg.startswith("Unterminated")
                 if (is_open or left < _LONGEST_TOKEN) and self._widen():
@@ -172,7 +167,7 @@ class _Scanner:
             if len(self._text) - end >= _LONGEST_TOKEN or not self._widen():
                 return value, end
 
-    def _describe(self, error: simplejson.JSONDecodeError) -> str:
+    def _describe(self, error: jsontext.DecodeError) -> str:
         what = error.msg.partition(" %r")[0].removesuffix(" at")
         found = ascii(self._text[error.pos : error.pos + 12].partition("\n")[0] or "\n")
         below = self._text.count("\n", self._at, error.pos)

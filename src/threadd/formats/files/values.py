@@ -8,8 +8,6 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any, TypeVar
 
-import simplejson
-
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, quoted
@@ -21,7 +19,6 @@ T = TypeVar("T")
 # Starts the id of every turn that has none from its source.
 DERIVED = "import-"
 
-_CANONICAL = simplejson.JSONEncoder(sort_keys=True, separators=(",", ":"))
 _NUMBER = re.compile(r"\d{1,20}(\.\d{1,20})?", re.ASCII)
 # RFC 3339, and the looser forms of SQLite and of Go's `Time.String`.
 _TIME = re.compile(
@@ -37,7 +34,8 @@ _MOST_SECONDS = 10**11
 
 def digest(*values: Any) -> str:
     """A short name for JSON values, whatever their spacing, escapes and key order."""
-    return hashlib.sha256(_CANONICAL.encode(values).encode()).hexdigest()[:24]
+    text = jsontext.formatted(values, ensure_ascii=True, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def follow(turn: v1.Turn, before: v1.Turn | None, identity: Any) -> v1.Turn:

@@ -104,6 +104,19 @@ def tokens(holder: Json, key: str, at: str) -> int:
     return int(value)
 
 
+def openai_usage(message: Json, prompt: str, output: str) -> v1.Usage | None:
+    """Read the usage of either OpenAI format. They differ only in the names of the two counts."""
+    if not (counts := optional_child(message, "usage")):
+        return None
+    details = optional_child(counts, f"{prompt}_details", "usage.")
+    return usage(
+        prompt=tokens(counts, prompt, "usage."),
+        output=tokens(counts, output, "usage."),
+        cache_read=tokens(details, "cached_tokens", f"usage.{prompt}_details."),
+        cache_write=tokens(details, "cache_write_tokens", f"usage.{prompt}_details."),
+    )
+
+
 def usage(*, prompt: int, output: int, cache_read: int, cache_write: int = 0) -> v1.Usage:
     """Counts that do not overlap, from a `prompt` count that includes the cached tokens."""
     return v1.Usage(

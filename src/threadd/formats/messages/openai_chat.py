@@ -37,7 +37,8 @@ def read(message: Json) -> v1.Turn:
     if function := fields.optional_child(message, "function_call"):
         content.append(_call("", function, "arguments", "function_call."))
     model = fields.optional_string(message, "model")
-    return v1.Turn(role=role, parts=content, author=name, model=model, usage=_read_usage(message))
+    usage = fields.openai_usage(message, "prompt_tokens", "completion_tokens")
+    return v1.Turn(role=role, parts=content, author=name, model=model, usage=usage)
 
 
 def _read_block(block: Json, at: str) -> v1.Part:
@@ -71,16 +72,4 @@ def _call(call_id: str, tool: Json, key: str, at: str) -> v1.Part:
     name = fields.string(tool, "name", at)
     return v1.Part(
         tool_call=v1.ToolCall(id=call_id, name=name, arguments=fields.json_text(tool, key))
-    )
-
-
-def _read_usage(message: Json) -> v1.Usage | None:
-    if not (usage := fields.optional_child(message, "usage")):
-        return None
-    details = fields.optional_child(usage, "prompt_tokens_details", "usage.")
-    return fields.usage(
-        prompt=fields.tokens(usage, "prompt_tokens", "usage."),
-        output=fields.tokens(usage, "completion_tokens", "usage."),
-        cache_read=fields.tokens(details, "cached_tokens", "usage.prompt_tokens_details."),
-        cache_write=fields.tokens(details, "cache_write_tokens", "usage.prompt_tokens_details."),
     )

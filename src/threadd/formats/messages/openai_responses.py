@@ -33,7 +33,8 @@ def read(item: Json) -> v1.Turn:
     else:
         role, content = _role_of_other(kind, item), [parts.data(kind, item, "")]
     model = fields.optional_string(item, "model")
-    return v1.Turn(role=role, parts=content, model=model, usage=_read_usage(item))
+    usage = fields.openai_usage(item, "input_tokens", "output_tokens")
+    return v1.Turn(role=role, parts=content, model=model, usage=usage)
 
 
 def _role_of_other(kind: str, item: Json) -> str:
@@ -94,15 +95,3 @@ def _read_output(kind: str, item: Json) -> v1.Part:
 
 def call_id_key(item: Json) -> str:
     return "id" if item["type"] == "local_shell_call_output" else "call_id"
-
-
-def _read_usage(item: Json) -> v1.Usage | None:
-    if not (usage := fields.optional_child(item, "usage")):
-        return None
-    details = fields.optional_child(usage, "input_tokens_details", "usage.")
-    return fields.usage(
-        prompt=fields.tokens(usage, "input_tokens", "usage."),
-        output=fields.tokens(usage, "output_tokens", "usage."),
-        cache_read=fields.tokens(details, "cached_tokens", "usage.input_tokens_details."),
-        cache_write=fields.tokens(details, "cache_write_tokens", "usage.input_tokens_details."),
-    )

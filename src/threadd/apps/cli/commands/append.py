@@ -1,6 +1,5 @@
 """`append`: adds text, or a provider's own messages, to a thread."""
 
-import json
 import re
 from collections.abc import Iterator
 
@@ -11,6 +10,7 @@ from threadd.apps.cli import jsonlines, output
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.options import MESSAGE_FORMATS, FreeText, thread_argument
 from threadd.apps.cli.stdin import given_text
+from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, NotFound
 
 ROLES = ["system", "user", "assistant", "tool", "event"]
@@ -98,7 +98,7 @@ def _messages(text: str) -> Iterator[str]:
 
 def _values(text: str) -> Iterator[str]:
     # Only the extent of each value matters here; the daemon judges what is in it.
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str)
+    decoder = jsontext.PlainDecoder(parse_int=str, parse_float=str)
     end = 0
     while (gap := _SEPARATOR.match(text, end)) and gap.end() < len(text):
         _, end = decoder.raw_decode(text, gap.end())

@@ -15,6 +15,7 @@ from threadd.apps.cli import jsonlines, layout, output, safetext, words
 from threadd.apps.cli.invocation import Invocation, pass_invocation, shared_options
 from threadd.apps.cli.layout import Column
 from threadd.apps.cli.scopes import scoped
+from threadd.common import text
 from threadd.common.errors import InvalidInput, NotFound, Reason, quoted
 
 
@@ -155,12 +156,10 @@ def _content(file: BinaryIO) -> bytes | memoryview:
 def _print(found: v1.Artifact, data: bytes) -> None:
     if not output.on_terminal():
         sys.stdout.buffer.write(data)
-        return
-    with suppress(UnicodeDecodeError):
-        if b"\0" not in data:
-            sys.stdout.write(safetext.block(data.decode("utf-8-sig")).removesuffix("\n") + "\n")
-            return
-    raise click.ClickException(
-        f"the artifact is binary ({found.media_type}, {words.size(found.size)}); "
-        "pass --output FILE, or redirect it"
-    )
+    elif (content := text.unless_binary(data)) is not None:
+        sys.stdout.write(safetext.block(content).removesuffix("\n") + "\n")
+    else:
+        raise click.ClickException(
+            f"the artifact is binary ({found.media_type}, {words.size(found.size)}); "
+            "pass --output FILE, or redirect it"
+        )

@@ -60,7 +60,7 @@ def export(
         raise click.BadParameter("it is empty", param_hint="--output")
     threads = None
     if names:
-        threads = list({thread.id: thread for thread in map(invocation.thread, names)}.values())
+        threads = invocation.threads(names)
     elif is_filtered or format != ARCHIVE:
         request = v1.ListRequest(filter=chosen, sort=v1.Sort.SORT_CREATED, ascending=True)
         threads = [thread for page in invocation.db.stream(request) for thread in page.threads]

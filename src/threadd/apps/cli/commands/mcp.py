@@ -18,8 +18,8 @@ def mcp(invocation: Invocation, allow_writes: bool) -> None:
     # The SDK's first major version, which other packages may have brought, lacks this module.
     if not (find_spec("mcp") and find_spec("mcp.server.mcpserver")):
         raise click.ClickException(
-            "the MCP server needs the extra `mcp`: pip install 'threadd[mcp]', "
-            "or in a clone pip install '.[mcp]'"
+            "the MCP server needs the extra `mcp`: "
+            "run `pip install '.[mcp]'` in threadd's source folder"
         )
     from threadd.apps.mcp import build_server
 

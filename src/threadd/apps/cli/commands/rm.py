@@ -49,7 +49,7 @@ def rm(
         raise click.UsageError("a filter is empty; if that is meant, confirm it without --yes")
 
     if names:
-        threads = list({thread.id: thread for thread in map(invocation.thread, names)}.values())
+        threads = invocation.threads(names)
     else:
         pages = invocation.db.stream(v1.ListRequest(filter=chosen))
         threads = [thread for page in pages for thread in page.threads]

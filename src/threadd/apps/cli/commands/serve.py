@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from threadd.apps.cli import values
+from threadd.common import text
 from threadd.common.endpoint import Endpoint
 from threadd.common.errors import InvalidInput, quoted
 from threadd.common.home import Home
@@ -41,7 +42,7 @@ class _ConfiguredCommand(click.Command):
 
     def configured(self, ctx: click.Context, home: Home) -> dict[str, Any]:
         try:
-            table = tomllib.loads(home.config.read_text("utf-8-sig"))
+            table = tomllib.loads(text.decode(home.config.read_bytes()))
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:

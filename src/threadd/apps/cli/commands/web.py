@@ -38,8 +38,8 @@ def web(invocation: Invocation, port: int, opens: bool | None) -> None:
     """
     if not all(map(find_spec, EXTRA)):
         raise click.ClickException(
-            "the viewer needs the extra `web`: pip install 'threadd[web]', "
-            "or in a clone pip install '.[web]'"
+            "the viewer needs the extra `web`: "
+            "run `pip install '.[web]'` in threadd's source folder"
         )
     key = os.environ.get("THREADD_WEB_KEY") or secrets.token_urlsafe(16)
     if not re.fullmatch(r"[A-Za-z0-9_-]{16,}", key):

@@ -1,12 +1,11 @@
 """Sends entries to Load, after the files that they need."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from threadd import v1
-from threadd.apps.importer.job import ATTEMPTS, BATCH_BYTES, BATCH_TURNS
+from threadd.apps.importer.job import ATTEMPTS, BATCH_BYTES
 from threadd.common.errors import InvalidInput, NotFound, Reason, quoted
 from threadd.formats import entries
 
@@ -78,17 +77,3 @@ class Loader:
             opaque=artifact.media_type == _OPAQUE,
             short_code=artifact.short_code,
         ).id
-
-
-def batches(given: Iterable[v1.Entry]) -> Iterator[tuple[list[v1.Entry], bool]]:
-    """The entries in at least one run that each make a request, and whether it is the last."""
-    batch: list[v1.Entry] = []
-    size = 0
-    for entry in given:
-        more = entry.ByteSize()
-        if batch and (size + more > BATCH_BYTES or len(batch) == BATCH_TURNS):
-            yield batch, False
-            batch, size = [], 0
-        batch.append(entry)
-        size += more
-    yield batch, True

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from threadd import v1
 from threadd.apps.importer.archive import compare
-from threadd.apps.importer.archive.loader import Loader, batches
-from threadd.apps.importer.job import ATTEMPTS, subtract
+from threadd.apps.importer.archive.loader import Loader
+from threadd.apps.importer.job import ATTEMPTS, batches, subtract
 from threadd.apps.importer.report import Outcome, Report
 from threadd.client.methods import copy_of
 from threadd.common.errors import (

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from threadd import v1
 from threadd.common.errors import quoted
+from threadd.common.text import unless_binary
 from threadd.formats.messages import media as encoded
 from threadd.formats.messages.request.model import Fix, Repairs
 
@@ -78,14 +79,8 @@ def as_text(media: v1.Media) -> str | None:
     """The content of a text file, which every provider takes as plain text."""
     if media.media_type in (*IMAGE_TYPES, PDF) or media.media_type.startswith(("audio", "video")):
         return None
-    content = media.inline
-    try:
-        text = content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
-    except UnicodeDecodeError:
-        return None
-    return text if text.strip() and "\0" not in text else None
+    text = unless_binary(media.inline)
+    return text if text and text.strip() else None
 
 
 def _absent(media: v1.Media) -> v1.Part:
