@@ -19,7 +19,7 @@ class Endpoint(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
-        """Judged by spelling: what another name resolves to can change."""
+        """Names other than localhost are not resolved, because their address can change."""
         try:
             return ipaddress.ip_address(self.host.strip("[]")).is_loopback
         except ValueError:

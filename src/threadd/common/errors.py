@@ -101,7 +101,7 @@ class PermissionDenied(Error):
     _default_reason = Reason.PERMISSION_DENIED
 
 
-# Status codes go by name, so that the rules need not import gRPC.
+# Each reason's class and gRPC status. Statuses are names, so that the core need not import gRPC.
 TABLE: dict[str, tuple[type[Error], str]] = {
     Reason.INVALID_INPUT: (InvalidInput, "INVALID_ARGUMENT"),
     Reason.OUT_OF_RANGE: (InvalidInput, "OUT_OF_RANGE"),
@@ -138,5 +138,5 @@ def failure(reason: str, message: str, /, **metadata: str) -> Error:
 
 
 def quoted(text: str) -> str:
-    """A caller's text as it may stand in a message: short, with control codes escaped."""
+    """Quote a caller's text for an error message: shortened, with control codes escaped."""
     return repr(text if len(text) <= 80 else text[:79] + "…")

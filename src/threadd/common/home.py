@@ -15,7 +15,7 @@ import platformdirs
 
 from threadd.common.errors import Unavailable
 
-# Linux allows 107 bytes, and macOS this many.
+# The longest unix socket path on macOS. Linux allows 107 bytes.
 SOCKET_PATH_BYTES = 103
 
 
@@ -52,7 +52,7 @@ class Home:
     def create(self) -> None:
         """Make the directory if need be, and keep other users out of it."""
         try:
-            str(self.path).encode()  # LMDB and the index open no other path
+            str(self.path).encode()  # LMDB and the search index need a UTF-8 path.
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             if self.path.stat().st_mode & 0o077:
                 self.path.chmod(0o700)
@@ -68,8 +68,8 @@ class Home:
         return socket_address(self.socket)
 
     def claim(self) -> BinaryIO | None:
-        """Become the home's daemon until the returned file is closed. None if there is one."""
-        with self._gate(fcntl.LOCK_EX):
+        """Lock the home until the returned file is closed. None if another daemon holds it."""
+        with self._directory_lock(fcntl.LOCK_EX):
             file = self.lock.open("ab", buffering=0)
             if not _try_lock(file, fcntl.LOCK_EX):
                 file.close()
@@ -81,21 +81,21 @@ class Home:
     def running_pid(self) -> int | None:
         """The process that has claimed the home, if any has."""
         try:
-            with self._gate(fcntl.LOCK_SH), self.lock.open("rb") as file:
+            with self._directory_lock(fcntl.LOCK_SH), self.lock.open("rb") as file:
                 return None if _try_lock(file, fcntl.LOCK_SH) else int(file.read())
         except (FileNotFoundError, NotADirectoryError):
             return None
 
     def crashed(self) -> bool:
-        """Whether the last daemon died. One that stops in order takes its socket with it."""
+        """Whether the last daemon crashed. A clean shutdown removes the socket."""
         return self.running_pid() is None and self.socket.exists()
 
     @contextmanager
-    def _gate(self, mode: int) -> Iterator[None]:
-        """Keeps looking and claiming apart.
+    def _directory_lock(self, mode: int) -> Iterator[None]:
+        """Lock the directory, so that `running_pid` and `claim` never overlap.
 
-        A look takes the lock for a moment, which a starting daemon must not mistake for a
-        rival, and must not read the pid before it is written.
+        `running_pid` briefly takes the lock file, which a starting daemon would mistake for
+        another daemon. It could also read the pid before `claim` has written it.
         """
         directory = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
         try:
@@ -107,7 +107,7 @@ class Home:
 
 def socket_address(socket: Path) -> str:
     """A gRPC target for a unix socket, however long or odd its path."""
-    # gRPC parts a target at commas, even escaped ones.
+    # gRPC splits a target at commas, even escaped ones.
     if len(os.fsencode(socket)) > SOCKET_PATH_BYTES or "," in str(socket.parent):
         socket = _short_link(socket.parent) / socket.name
     return "unix:" + quote(os.fsencode(socket))
@@ -122,7 +122,7 @@ def _try_lock(file: BinaryIO, mode: int) -> bool:
 
 
 def _short_link(directory: Path) -> Path:
-    # Not TMPDIR, which can be as long as the path that it would stand for.
+    # TMPDIR is not used, because it can be as long as the path that needs shortening.
     links = Path(f"/tmp/threadd-{os.getuid()}")
     link = links / hashlib.sha256(os.fsencode(directory)).hexdigest()[:32]
     problem = f"{directory} is too long or odd a path for a socket, and {links}, for links to it,"

@@ -1,4 +1,4 @@
-"""How large things may be."""
+"""Size limits, both fixed and configurable."""
 
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ MIB = 1024 * KIB
 PAGE_BYTES = MIB
 # A page looks at no more records than this.
 PAGE_RECORDS = 1024
-# Ids, names and keys.
+# The longest id, name or key.
 NAME_BYTES = KIB
 REQUEST_ID_BYTES = 128
 

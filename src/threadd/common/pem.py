@@ -10,7 +10,7 @@ Kind = Literal["certificate", "private key"]
 
 
 def read(path: Path, kind: Kind, setting: str) -> bytes:
-    """The file as gRPC takes it. Of a bad one, gRPC would say only that it cannot connect."""
+    """Read and check a PEM file. Given a bad one, gRPC would say only that it cannot connect."""
     try:
         data = text.decode(path.expanduser().read_bytes(), "replace").encode()
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What the daemon and the importer both know about the entries of an archive."""
+"""Helpers for the entries of an archive, shared by the daemon and the importer."""
 
 from collections.abc import Iterator, Mapping
 
@@ -8,7 +8,7 @@ from threadd.formats.messages.media import media_in
 
 
 def artifact_ids(entry: v1.Entry) -> set[str]:
-    """The artifacts that it needs."""
+    """The ids of the artifacts that an entry refers to."""
     named = {media.artifact_id for media in media_in(entry.turn.turn)}
     return {*named, entry.reference.artifact.id} - {""}
 
@@ -32,7 +32,7 @@ def state_changes(before: Mapping[str, str], after: Mapping[str, str]) -> Iterat
 
 
 def after(own: list[v1.Entry], length: int) -> Iterator[v1.Entry]:
-    """The entries for a thread that has the first `length` turns, whatever its state."""
+    """The entries after the first `length` turns, led by a reset to the state at that point."""
     state: dict[str, str] = {}
     start = 0
     for index, entry in enumerate(own):
@@ -48,7 +48,7 @@ def after(own: list[v1.Entry], length: int) -> Iterator[v1.Entry]:
 
 
 def rename(header: v1.ArchivedThread, own: list[v1.Entry], uids: Mapping[str, str]) -> None:
-    """Name the threads that were loaded earlier by their new uids."""
+    """Replace archived uids, in place, with the new uids of the threads already loaded."""
     for lineage in (header.thread.lineage, *(each.lineage for each in header.ancestors)):
         if lineage.source_uid:
             lineage.source_uid = uids.get(lineage.source_uid, lineage.source_uid)

@@ -14,6 +14,7 @@ from support.turns import turn
 
 import threadd
 from threadd import v1
+from threadd.apps.importer import job
 from threadd.apps.importer.archive import loader
 
 
@@ -127,7 +128,7 @@ def test_shared_values_that_differ_here_stay_and_are_reported(db, other, carry):
 def test_an_import_that_breaks_off_again_and_again_ends_whole(db, other, tmp_path, monkeypatch):
     tangle(db, "breaks", steps=30)
     archive = archive_of(db, tmp_path / "archive")
-    monkeypatch.setattr(loader, "BATCH_TURNS", 4)
+    monkeypatch.setattr(job, "BATCH_TURNS", 4)
     load = loader.Loader.load
     for allowed in range(1, 100):
         left = iter(range(allowed))

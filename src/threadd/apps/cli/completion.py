@@ -12,24 +12,24 @@ from threadd.apps.cli.invocation import current
 
 OFFERED_THREADS = 200
 SCANNED_THREADS = 5000
-PATIENCE_SECONDS = 1.0
+TIMEOUT_SECONDS = 1.0
 # Shells insert a completion unquoted, so any other id is offered as its fingerprint.
 _PLAIN_WORD = re.compile(r"\w[\w.:/@+-]*")
 
 
-def complete_thread(ctx: click.Context, _: click.Parameter, begun: str) -> list[CompletionItem]:
-    """The threads whose id or fingerprint begins so. It starts no daemon, and never fails."""
+def complete_thread(ctx: click.Context, _: click.Parameter, prefix: str) -> list[CompletionItem]:
+    """Offer the ids and fingerprints that start with `prefix`. Never starts a daemon or fails."""
     invocation = current(ctx)
     try:
         address = invocation.running_address()
         if address is None:
             return []
         with threadd.connect(
-            address, namespace=invocation.namespace, timeout=PATIENCE_SECONDS, retry_for=0
+            address, namespace=invocation.namespace, timeout=TIMEOUT_SECONDS, retry_for=0
         ) as db:
             threads = [
                 thread
-                for request in _requests(begun)
+                for request in _requests(prefix)
                 for page in db.stream(request)
                 for thread in page.threads
             ]
@@ -38,15 +38,15 @@ def complete_thread(ctx: click.Context, _: click.Parameter, begun: str) -> list[
     titles = {}
     for thread in threads:
         for name in (thread.id, thread.fingerprint):
-            if name.startswith(begun) and _PLAIN_WORD.fullmatch(name):
+            if name.startswith(prefix) and _PLAIN_WORD.fullmatch(name):
                 titles[name] = words.title(thread)
                 break
     return [CompletionItem(name, help=title) for name, title in titles.items()]
 
 
-def _requests(begun: str) -> list[v1.ListRequest]:
-    requests = [v1.ListRequest(filter=v1.Filter(contains=begun), limit=OFFERED_THREADS)]
-    if re.fullmatch("[0-9a-f]+", begun):
-        # No filter looks at fingerprints.
+def _requests(prefix: str) -> list[v1.ListRequest]:
+    requests = [v1.ListRequest(filter=v1.Filter(contains=prefix), limit=OFFERED_THREADS)]
+    if re.fullmatch("[0-9a-f]+", prefix):
+        # The daemon cannot filter by fingerprint, so list recent threads and match them here.
         requests.append(v1.ListRequest(limit=SCANNED_THREADS))
     return requests

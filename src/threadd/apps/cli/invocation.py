@@ -39,12 +39,12 @@ class Invocation:
         return self.address or os.environ.get("THREADD_ADDR") or None
 
     def running_address(self) -> str | None:
-        """Where to connect so as to start nothing. None if the local daemon is not running."""
+        """An address that will not auto-start a daemon, or None if the local one is not running."""
         home = Home.find()
         return self.named_address or (home.address() if home.running_pid() else None)
 
     def refuse_another_daemon(self, command: str) -> None:
-        """For a command that works on THREADD_HOME itself."""
+        """Refuse the address of another daemon, for a command that works on THREADD_HOME."""
         home = Home.find()
         if self.named_address not in (None, home.address(), f"unix:{home.socket}"):
             raise click.UsageError(
@@ -70,7 +70,7 @@ def current(ctx: click.Context) -> Invocation:
 
 
 def shared_options(function: F) -> F:
-    """Accept `--json`, `--namespace` and `--address` here."""
+    """Add `--json`, `--namespace` and `--address` to a command or group."""
     option = functools.partial(click.option, expose_value=False, callback=_remember)
     for decorate in (
         option("--address", metavar="ADDR", help="A daemon at unix:PATH or HOST:PORT."),
@@ -84,7 +84,7 @@ def shared_options(function: F) -> F:
 def pass_invocation(function: Callable[Concatenate[Invocation, P], None]) -> Callable[P, None]:
     """Give a command the shared options, and the Invocation as its first argument.
 
-    It goes directly above the function. Text arguments arrive fit for protobuf.
+    Put it directly above the function. Text arguments are decoded so that protobuf accepts them.
     """
 
     @functools.wraps(function)

@@ -23,7 +23,7 @@ def emit(value: Message | Mapping[str, Any]) -> None:
 
 
 def emit_text(text: str) -> None:
-    """Print what is JSON already, so that its numbers keep every digit."""
+    """Print JSON text without parsing it, so that its numbers keep every digit."""
     if codecs.lookup(sys.stdout.encoding or "utf-8").name != "utf-8":
         text = re.sub(r"[^\x00-\x7f]+", _escaped, text)
     sys.stdout.write(safetext.json(text) + "\n")
@@ -44,13 +44,13 @@ def _escaped(found: re.Match[str]) -> str:
 
 
 def _plain(message: Any) -> Any:
-    # Protobuf's own mapping writes 64-bit numbers as strings, which no script wants.
+    # Protobuf's JSON mapping is not used, because it writes 64-bit numbers as strings.
     if isinstance(message, Timestamp | Duration):
         return message.ToJsonString()
     return {
         field.name: _value(field, getattr(message, field.name))
         for field in message.DESCRIPTOR.fields
-        # Absent usage means that nothing was spent, so it has a default like a number.
+        # Absent usage means that nothing was spent, so it is printed as zeros.
         if not field.has_presence or message.HasField(field.name) or field.name == "usage"
     }
 

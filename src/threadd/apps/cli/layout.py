@@ -20,9 +20,9 @@ class Column(NamedTuple):
     heading: str
     style: Style = ""
     right: bool = False
-    # Its claim on a terminal too narrow for all. With 0 it is never cut.
+    # The column's relative width when the terminal is too narrow. With 0 it is never cut.
     share: int = 0
-    # Cut its start, as suits a path.
+    # Whether to cut the start of a long value instead of its end, as suits a path.
     keep_end: bool = False
 
 
@@ -78,7 +78,7 @@ def wrapped(text: str, room: int) -> list[str]:
 def table(columns: Sequence[Column], rows: Iterable[Sequence[str]]) -> None:
     """Print aligned columns on a terminal, and else bare lines of tab-separated fields.
 
-    Rich's own table takes seconds for thousands of rows.
+    Rich's table is not used, because it takes seconds for thousands of rows.
     """
     safe_rows = ([safetext.inline(field) for field in row] for row in rows)
     if not output.on_terminal():
@@ -116,7 +116,7 @@ def page(lines: Iterable[Line], pager: bool) -> None:
 
 
 def _joined(texts: Iterable[str]) -> Iterable[str]:
-    """Click ends the last line itself."""
+    """Put newlines only between the texts, because click adds the last one."""
     return (f"\n{text}" if at else text for at, text in enumerate(texts))
 
 

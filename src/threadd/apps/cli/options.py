@@ -1,4 +1,4 @@
-"""Options and arguments that several commands take, each group delivered as one message."""
+"""Options and arguments that several commands share."""
 
 import functools
 import re
@@ -52,7 +52,7 @@ def limit_option(default: int) -> Callable[[Function], Function]:
 def _message_options(
     argument: str, message: type, options: dict[str, tuple[str, dict[str, Any]]]
 ) -> Callable[[Function], Function]:
-    """Options named after a message's fields, which reach the command as that message."""
+    """Add options for a protobuf message's fields, and pass the command the filled message."""
 
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
@@ -108,8 +108,8 @@ filter_options = _message_options(
         **_FILTERS,
     },
 )
-# For a command whose --since and --before are about something else.
-timeless_filter_options = _message_options("chosen", v1.Filter, _FILTERS)
+# These omit --since and --before, for a command that gives those another meaning.
+filter_options_without_times = _message_options("chosen", v1.Filter, _FILTERS)
 
 field_options = _message_options(
     "fields",

@@ -1,4 +1,4 @@
-"""Everything that commands print goes through here, and is made safe on the way.
+"""Prints the commands' output, with control codes escaped so that they cannot affect a terminal.
 
 Results go to standard output and messages to standard error. Colour is for terminals only.
 """
@@ -23,18 +23,18 @@ _CODES: dict[Style, str] = {
     "match": "1;33",
 }
 
-# The error handler for a locale that lacks a character: our own marks have plain stand-ins.
+# This codec error handler replaces characters that the locale lacks with ASCII.
 UNENCODABLE = "threadd-unencodable"
-_STAND_INS = str.maketrans("…·→←│├└─", "~-><||`-")
+_ASCII_FALLBACKS = str.maketrans("…·→←│├└─", "~-><||`-")
 
 
-def _stand_in(error: UnicodeError) -> tuple[str, int]:
+def _fallback(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeEncodeError)
-    text = error.object[error.start : error.end].translate(_STAND_INS)
+    text = error.object[error.start : error.end].translate(_ASCII_FALLBACKS)
     return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
-codecs.register_error(UNENCODABLE, _stand_in)
+codecs.register_error(UNENCODABLE, _fallback)
 
 
 class Span(NamedTuple):
@@ -56,7 +56,7 @@ def coloured(stream: TextIO) -> bool:
 
 
 def painted(line: Line, colour: bool) -> str:
-    """The line as it is written. Tabs pass; any other control code, a line feed too, is shown."""
+    """Render a line. Tabs are kept; every other control code, even a newline, is escaped."""
     pieces = []
     for text, style in line:
         text = "\t".join(map(safetext.inline, text.split("\t")))
@@ -70,7 +70,7 @@ def say(*pieces: str | Span) -> None:
 
 
 def note(*pieces: str | Span) -> None:
-    """Print one line of a message for the person, which a pipe does not get."""
+    """Print one line to standard error, so that it stays out of piped results."""
     sys.stdout.flush()
     _write(sys.stderr, pieces)
 

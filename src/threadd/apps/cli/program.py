@@ -1,4 +1,4 @@
-"""Finds the command to run, and turns however it ends into one line and an exit status."""
+"""Loads the command to run, and turns any failure into one line and an exit status."""
 
 import atexit
 import gc
@@ -16,7 +16,7 @@ from threadd.apps.cli import output
 from threadd.common.errors import Error
 
 INTERRUPTED = 130
-# What other tools call our commands.
+# Other tools' names for our commands, used to suggest the right one.
 _SYNONYMS = {
     "add": "append",
     "cat": "show",
@@ -39,46 +39,49 @@ class Program(click.Group):
         settings["context_settings"] = {"help_option_names": ["-h", "--help"]}
         super().__init__(**settings)
         self._sections = sections
-        self._places = {name: at for section in sections.values() for name, at in section.items()}
+        self._locations = {
+            name: at for section in sections.values() for name, at in section.items()
+        }
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self._places)
+        return list(self._locations)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return self._load(cmd_name) if cmd_name in self._places else None
+        return self._load(cmd_name) if cmd_name in self._locations else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         typed = args[0]
-        if typed not in self._places and not ctx.resilient_parsing:
+        if typed not in self._locations and not ctx.resilient_parsing:
             from difflib import get_close_matches
 
-            for meant in get_close_matches(typed.lower(), [*self._places, *_SYNONYMS], 1, 0.7):
+            for meant in get_close_matches(typed.lower(), [*self._locations, *_SYNONYMS], 1, 0.7):
                 ctx.fail(
                     f"No such command {typed!r}. Did you mean {_SYNONYMS.get(meant, meant)!r}?"
                 )
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, self._places))
+        width = max(map(len, self._locations))
         for heading, names in self._sections.items():
             rows = [(name.ljust(width), self._load(name).get_short_help_str(66)) for name in names]
             with formatter.section(heading):
                 formatter.write_dl(rows)
 
-    # Both steps are wrapped, or click's main would answer a closed pipe or Ctrl-C its own way.
+    # Both `parse_args` and `invoke` catch errors themselves, because click's `main` would otherwise
+    # handle a closed pipe or Ctrl-C first, with another exit status.
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _endings():
+        with _exit_on_error():
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> None:
-        with _endings():
+        with _exit_on_error():
             super().invoke(ctx)
             sys.stdout.flush()
 
     def main(self, *args: Any, **settings: Any) -> NoReturn:
-        # Python's last sweep for garbage would take an eighth of a quick command's time.
+        # Skip the garbage collection at exit, which takes an eighth of a quick command's time.
         atexit.register(gc.freeze)
         for name in ("stdin", "stdout", "stderr"):
             if getattr(sys, name) is None:  # the caller closed it
@@ -87,12 +90,12 @@ class Program(click.Group):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors=output.UNENCODABLE)
         settings["standalone_mode"] = False
-        with _endings():
+        with _exit_on_error():
             status: int | None = super().main(*args, **settings)
         sys.exit(status or 0)
 
     def _load(self, name: str) -> click.Command:
-        module, attribute = self._places[name].split(":")
+        module, attribute = self._locations[name].split(":")
         command: click.Command = getattr(
             importlib.import_module(f"{__package__}.commands.{module}"), attribute
         )
@@ -100,7 +103,7 @@ class Program(click.Group):
 
 
 @contextmanager
-def _endings() -> Iterator[None]:
+def _exit_on_error() -> Iterator[None]:
     try:
         yield
     except click.exceptions.Exit:
@@ -139,5 +142,5 @@ def _fail(message: str, status: int = 1) -> NoReturn:
 
 
 def _drop_output() -> None:
-    """Python flushes standard output at exit, and would complain of what cannot be written."""
+    """Discard standard output, so that Python's flush at exit does not report a second error."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -13,7 +13,7 @@ SECONDS_BETWEEN_LINES = 5.0
 
 class Report(Protocol):
     def __call__(self, done: float, detail: str = "") -> None:
-        """Say how much of the total is done, and in words what that is, such as `12 threads`."""
+        """Report how much of the total is done. `detail` says it in words, such as `12 threads`."""
 
 
 @contextmanager

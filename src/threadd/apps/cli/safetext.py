@@ -10,22 +10,22 @@ _COLOUR_CODE = re.compile("\x1b\\[[0-9;:]*m")
 
 
 def inline(text: str) -> str:
-    """The text on one line, with nothing hidden: for ids, names and messages."""
+    """Escape all control codes, tabs and newlines too. Use it for ids, names and messages."""
     return _CONTROL_OR_SPACING.sub(_escape, text)
 
 
 def block(text: str) -> str:
-    """The text with its lines and tabs. A program's colour codes are dropped as mere noise."""
+    """Escape control codes other than tabs and newlines, and drop colour codes."""
     return _CONTROL.sub(_escape, _COLOUR_CODE.sub("", text).replace("\r\n", "\n"))
 
 
 def flowed(text: str) -> str:
-    """Prose on one line, each run of white space a single blank: for titles and snippets."""
+    """Like `block`, with each run of white space as one blank. Use it for titles and snippets."""
     return re.sub(r"\s+", " ", block(text))
 
 
 def json(text: str) -> str:
-    """The same JSON value, with what a JSON writer leaves raw (C1, overrides) escaped too."""
+    """Escape the controls that JSON writers leave raw (C1, bidirectional), keeping the value."""
     # A raw carriage return can only be white space between tokens.
     return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r", ""))
 

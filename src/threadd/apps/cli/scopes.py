@@ -1,4 +1,4 @@
-"""The owner of state or artifacts: a THREAD before the other arguments, or else an option."""
+"""Parses the owner of state or artifacts: a leading THREAD, or --user, --app or --global."""
 
 import functools
 from collections.abc import Callable
@@ -19,7 +19,8 @@ def scoped(
     """Call a command with its scope, then its own arguments, which `usage` names.
 
     With `optional` the scope may be empty. With `raw` the arguments are paths, which need not be
-    text. It goes below `pass_invocation`. Click cannot declare an argument that an option replaces.
+    text. Put it below `pass_invocation`. It parses the arguments itself, because click cannot
+    declare an argument that an option replaces.
     """
 
     def decorate(function: Function) -> Function:
@@ -70,7 +71,7 @@ def _named_scope(user: str | None, app: str | None, whole: bool) -> v1.Scope | N
     return v1.Scope(namespace=True) if whole else None
 
 
-def _complete(ctx: click.Context, param: click.Parameter, begun: str) -> list[CompletionItem]:
+def _complete(ctx: click.Context, param: click.Parameter, prefix: str) -> list[CompletionItem]:
     if any(ctx.params.get(name) for name in ("arguments", "user", "app", "whole")):
-        return [CompletionItem(begun, type="file")]
-    return complete_thread(ctx, param, begun)
+        return [CompletionItem(prefix, type="file")]
+    return complete_thread(ctx, param, prefix)

@@ -8,7 +8,7 @@ from threadd.common.errors import InvalidInput
 
 
 def given_text(*arguments: str) -> str:
-    """The arguments joined; or, with none or `-`, standard input less its last line end."""
+    """Join the arguments. With none or `-`, read standard input and drop its last line end."""
     if arguments not in ((), ("-",)):
         return " ".join(arguments)
     if sys.stdin.isatty():

@@ -1,4 +1,4 @@
-"""Turns as lines for people to read."""
+"""Formats turns as lines for people to read."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,20 +19,20 @@ ROLE_STYLES: dict[str, Style] = {
 FOLD_LINES = 6
 FOLD_CHARACTERS = 400
 SHORT_ARGUMENTS = 60
-REMINDER = 40
+RESULT_ARGUMENTS_WIDTH = 40
 
 
 @dataclass
 class Transcript:
-    """Lays out turns in order. What people and models said is whole; the machinery is folded."""
+    """Lays out turns in order. Messages are shown whole; tool traffic and reasoning are folded."""
 
     full: bool = False
-    # Goes before every line.
+    # The margin is printed before every line.
     margin: Span = Span("")  # noqa: RUF009
-    # A heading gives these only when they change.
+    # The last time and model shown. A heading repeats them only when they change.
     _minute: str = ""
     _model: str = ""
-    # The calls that await a result, since calls run side by side and results name none.
+    # By call id: each unanswered call's name and arguments, which are shown again with its result.
     _calls: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     def turn(self, turn: v1.Turn) -> Iterator[Line]:
@@ -96,7 +96,9 @@ class Transcript:
         name, arguments = self._calls.pop(result.call_id, ("result", ""))
         heading = [Span(f"  ← {result.name or name}", "cyan")]
         heading += [Span(" failed", "red")] if result.is_error else []
-        heading += [Span(f"  {layout.cut(arguments, REMINDER)}", "dim")] if arguments else []
+        heading += (
+            [Span(f"  {layout.cut(arguments, RESULT_ARGUMENTS_WIDTH)}", "dim")] if arguments else []
+        )
         yield heading
         yield from self._folded(result.text or result.structured, "dim", indent=4)
         for media in result.media:
@@ -109,7 +111,7 @@ class Transcript:
             shown = shown.rpartition("\n")[0]
         rest = text[len(shown) :]
         hidden_lines = rest.count("\n")
-        # A fold takes a line itself, so it must hide more than that.
+        # The "more lines" note takes a line itself, so fold only if that hides more than one.
         if self.full or (hidden_lines <= 1 and len(rest) < 80):
             yield from self._text(text, style, indent)
             return
@@ -146,7 +148,7 @@ def _tidied(text: str) -> str:
 
 
 def _arguments(text: str) -> str:
-    """A call's arguments as `name: value` lines, in which code has its own line ends back."""
+    """Format a call's arguments as `name: value` lines. Strings are shown unescaped."""
     try:
         arguments = jsontext.loads(text, "the arguments")
     except InvalidInput:

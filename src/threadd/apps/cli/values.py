@@ -20,7 +20,7 @@ _UNITS = {
     for name in names.split()
 }
 _AMOUNT = r"([0-9]+(?:\.[0-9]+)?) *([a-z]+) *"
-# What protobuf's Duration can hold.
+# This is the longest time that protobuf's Duration can hold.
 _LONGEST = timedelta(days=10_000 * 365)
 
 
@@ -29,7 +29,7 @@ def text(argument: str) -> str:
 
 
 def name(argument: str) -> str:
-    """An empty one is refused: the daemon would take it for none, and make one up."""
+    """Refuse an empty name, because the daemon would treat it as absent and generate one."""
     if not argument:
         raise ValueError("it is empty")
     return text(argument)
@@ -42,7 +42,7 @@ def count(argument: str | int) -> int:
 
 
 def duration(argument: str) -> timedelta:
-    """`90s`, `1h30m`, `2 weeks`."""
+    """Parse a duration such as `90s`, `1h30m` or `2 weeks`."""
     argument = argument.strip().lower()
     if argument == "0":
         return timedelta()
@@ -87,7 +87,7 @@ def pair(argument: str) -> tuple[str, str]:
 
 
 def directory(argument: str) -> str:
-    """A directory here as its full path, so that `.` works. Any other is another machine's."""
+    """Make a local directory absolute, so that `.` works. Keep others, which may be remote."""
     path = os.path.expanduser(argument)
     return text(os.path.abspath(path) if os.path.isdir(path) else argument)
 

@@ -52,12 +52,12 @@ def title(thread: v1.Thread) -> str:
 
 
 def name(thread_id: str) -> str:
-    """The id if it is short enough to be a name. Half a UUID tells a reader nothing."""
+    """The id if it is short enough to show whole, else empty, because a cut UUID is of no use."""
     return thread_id if len(thread_id) <= LONGEST_NAME else ""
 
 
 def marks(thread: v1.Thread) -> list[str]:
-    """What sets a thread apart from the ordinary."""
+    """The labels that apply to a thread: running, archived and fork."""
     facts = {
         "running": thread.is_running,
         "archived": thread.archived,

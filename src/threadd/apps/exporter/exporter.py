@@ -1,4 +1,4 @@
-"""The formats of an export, and what each makes of a thread."""
+"""The table of export formats, and the class that runs them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -32,7 +32,7 @@ FORMATS = (ARCHIVE, *_FORMATS)
 
 
 class Exporter:
-    """`warn` hears the id of a thread that its format cannot hold whole, and what was changed."""
+    """Exports threads. If a format loses something, `warn` gets the thread's id and the loss."""
 
     def __init__(self, db: "Client", warn: Callable[[str, str], None]) -> None:
         self._db, self._warn = db, warn

@@ -1,4 +1,4 @@
-"""Where an export goes."""
+"""Names and writes the files of an export."""
 
 import gzip
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from threadd.formats.files.names import file_stem
 
 
 class FileNames:
-    """A name for each thread id that stays in its folder, and differs in any letter case too."""
+    """Gives each thread id a safe file name, unique even on a case-insensitive file system."""
 
     def __init__(self) -> None:
         self._taken: set[str] = set()
@@ -26,9 +26,9 @@ class FileNames:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A private file that takes the path's place once it is whole; packed if the name says so."""
+    """Open a private file that replaces `path` atomically. A .gz or .zst file is compressed."""
     if path.exists() and not path.is_file():  # a pipe or a device
-        with path.open("wb") as file, _packed(file, path.suffix) as packed:
+        with path.open("wb") as file, _compressed(file, path.suffix) as packed:
             yield packed
         return
     try:
@@ -36,12 +36,12 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     with new:
-        with _packed(new.file, path.suffix) as packed:
+        with _compressed(new.file, path.suffix) as packed:
             yield packed
         new.commit()
 
 
-def _packed(file: IO[bytes], suffix: str) -> AbstractContextManager[Any]:
+def _compressed(file: IO[bytes], suffix: str) -> AbstractContextManager[Any]:
     match suffix.lower():
         case ".gz":
             return gzip.GzipFile("", "wb", 6, file, mtime=0)

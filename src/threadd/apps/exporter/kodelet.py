@@ -1,4 +1,4 @@
-"""kodelet's conversation record. What came from kodelet goes back as it was spelled."""
+"""Exports a thread as a kodelet record. What was imported from kodelet keeps its spelling."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -43,7 +43,7 @@ def write(source: Source) -> Iterator[bytes]:
 
 
 def _format(source: Source, is_imported: bool) -> str:
-    """That of its messages: kodelet reads them by the provider."""
+    """Choose the messages' format. It must match the provider, by which kodelet parses them."""
     provider = source.thread.provider.strip().lower()
     natives = (turn.native.format for turn in source.turns)
     first = next((format for format in natives if format in messages.FORMATS), "openai-chat")

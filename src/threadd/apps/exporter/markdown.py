@@ -1,4 +1,4 @@
-"""A transcript to read. Messages keep their own Markdown, unless it would reach beyond them."""
+"""Exports a thread as Markdown. Messages keep their own Markdown unless it is unsafe to embed."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _NEXT_BLOCK = "\n\n***"
 
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
-        """Finds the links that other renderers may not refuse."""
+        """Accept every link, so that `_prose` sees the script links that must be disarmed."""
         return True
 
 
@@ -35,51 +35,51 @@ def write(source: Source) -> Iterator[bytes]:
         "Forked from": thread.lineage.source_id,
     }
     blocks = [
-        f"# {_words(thread.title or thread.id)}",
-        "\n".join(f"- {name}: {_words(text)}" for name, text in facts.items() if text),
+        f"# {_plain(thread.title or thread.id)}",
+        "\n".join(f"- {name}: {_plain(text)}" for name, text in facts.items() if text),
         _prose(thread.summary),
     ]
     for turn in source.turns:
         if turn.role != "event":
             heading = " · ".join(filter(None, (turn.role.capitalize(), turn.author)))
-            blocks.append(f"## {_words(heading)}")
-            is_machinery = turn.injected or turn.role == "tool"
-            blocks += (block for part in turn.parts for block in _blocks(part, is_machinery))
+            blocks.append(f"## {_plain(heading)}")
+            as_code = turn.injected or turn.role == "tool"
+            blocks += (block for part in turn.parts for block in _blocks(part, as_code))
     yield from (f"{block}\n\n".encode() for block in blocks if block)
 
 
-def _blocks(part: v1.Part, is_machinery: bool) -> Iterator[str]:
+def _blocks(part: v1.Part, as_code: bool) -> Iterator[str]:
     match part.WhichOneof("kind"):
         case "text":
-            yield _code(part.text) if is_machinery else _prose(part.text)
+            yield _code(part.text) if as_code else _prose(part.text)
         case "reasoning" if part.reasoning.text.strip():
             yield from ("**Reasoning**", _prose(part.reasoning.text))
         case "tool_call":
-            yield f"**Call:** {_words(part.tool_call.name)}"
+            yield f"**Call:** {_plain(part.tool_call.name)}"
             yield _code(part.tool_call.arguments)
         case "tool_result":
             result = part.tool_result
-            yield f"**{'Failed' if result.is_error else 'Result'}:** {_words(result.name)}".rstrip()
+            yield f"**{'Failed' if result.is_error else 'Result'}:** {_plain(result.name)}".rstrip()
             yield _code(result.text or result.structured)
             yield from map(_media, result.media)
         case "image" | "file" as kind:
             yield _media(getattr(part, kind))
         case "data":
-            yield from (f"**Data:** {_words(part.data.kind)}", _code(part.data.value))
+            yield from (f"**Data:** {_plain(part.data.kind)}", _code(part.data.value))
 
 
 def _media(media: v1.Media) -> str:
     place = f"artifact {media.artifact_id}" if media.artifact_id else media.url[:200]
-    return f"**File:** {_words(', '.join(filter(None, (media.name, media.media_type, place))))}"
+    return f"**File:** {_plain(', '.join(filter(None, (media.name, media.media_type, place))))}"
 
 
-def _words(text: str) -> str:
-    """On one line, and as nothing but text."""
+def _plain(text: str) -> str:
+    """Put text on one line, and escape whatever Markdown would interpret."""
     return _PUNCTUATION.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def _prose(text: str) -> str:
-    """As it is; or as code if it has HTML, an image, a script's link or a block that stays open."""
+    """Keep Markdown, but fence it if it has HTML, an image, a script link or an open block."""
     text = text.strip("\n").rstrip()
     found: dict[str, Any] = {}
     blocks = _PARSER.parse(text + _NEXT_BLOCK, found)
@@ -88,9 +88,10 @@ def _prose(text: str) -> str:
         token.type in _ACTIVE or _SCRIPT_LINK.match(str(token.attrs.get("href", "")))
         for token in tokens
     )
-    # The definition of a link holds for the whole file.
-    reaches_on = not blocks or blocks[-1].type != "hr" or found.get("references")
-    return _code(text) if is_active or reaches_on else text
+    # An unclosed block swallows the rule that was appended, and a link definition applies to the
+    # whole file. Either would affect other messages.
+    leaks = not blocks or blocks[-1].type != "hr" or found.get("references")
+    return _code(text) if is_active or leaks else text
 
 
 def _code(text: str) -> str:

@@ -1,4 +1,4 @@
-"""A thread as its source had it: a log's lines, or a document with its messages put back."""
+"""Exports a thread in the format that it came in: a log's lines, or a whole document."""
 
 import re
 from collections.abc import Iterator
@@ -52,7 +52,7 @@ def _format(source: Source) -> str:
 
 
 def _tree(source: Source, turns: list[v1.Turn]) -> Json:
-    """The thread's path through the conversation. The other branches are its forks'."""
+    """Rebuild the ChatGPT tree with this thread's path only. Other branches belong to its forks."""
     record = source.rest(chatgpt.NAME) or {"conversation_id": source.thread.id}
     nodes = {}
     for turn in turns:
@@ -64,7 +64,7 @@ def _tree(source: Source, turns: list[v1.Turn]) -> Json:
 
 
 def _message_list(format: str, rest: Json, turns: list[v1.Turn]) -> bytes:
-    """One line, spaced as its messages are, which go in byte for byte."""
+    """Write the document on one line. The messages go in byte for byte, and set its spacing."""
     record, has_system = dict(rest), bool(turns) and turns[0].role == "system"
     if not rest and has_system and format in _SYSTEM_KEY:
         record[_SYSTEM_KEY[format]] = True
@@ -74,7 +74,7 @@ def _message_list(format: str, rest: Json, turns: list[v1.Turn]) -> bytes:
         else:
             del record[key]
     for turn in turns:
-        record_of(turn)  # bytes that are no JSON would spoil the whole
+        record_of(turn)  # This raises for invalid JSON, which would corrupt the document.
     listed = [jsontext.Raw(turn.native.data.decode()) for turn in turns]
     if type(replies := record.get("output")) is int and record.get("input") == []:
         start = max(0, len(listed) - replies)
@@ -91,7 +91,7 @@ def _message_list(format: str, rest: Json, turns: list[v1.Turn]) -> bytes:
 
 
 def _prompt(message: Any) -> Any:
-    """What stood beside the messages, of a system turn."""
+    """Turn a system message back into the value of a document's system prompt field."""
     if not isinstance(message, dict):
         return message
     if "parts" in message:

@@ -1,4 +1,4 @@
-"""ore's `ID.json`."""
+"""Exports a thread as the `ID.json` file of ore, an agent framework."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The four message formats: a whole history as the fields of a provider's request."""
+"""Exports a whole thread as a provider's request, in one of the four message formats."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from threadd.formats.messages.fields import Json
 
 
 def write(format: str, source: Source) -> Iterator[bytes]:
-    """With what stood beside the messages in a source of the same format, such as its tools."""
+    """Write the request. Fields such as `tools` are restored if it was imported in this format."""
     rest = source.rest(format)
     emptied = [key for key in message_lists.LIST_KEYS if rest.get(key) == []]
     emptied += ["output"] if "input" in emptied else []
@@ -19,7 +19,7 @@ def write(format: str, source: Source) -> Iterator[bytes]:
 
 
 def fields(format: str, source: Source) -> Json:
-    """Every message, also those that a summary has replaced in Context."""
+    """Build the request from every message, even those that Context replaces with a summary."""
     request, repairs = messages.to_request(format, source.turns, source.file)
     if kinds := Counter(repair.kind for repair in repairs):
         changes = ", ".join(f"{kind} ({count:,})" for kind, count in sorted(kinds.items()))

@@ -1,4 +1,4 @@
-"""A thread on its way out."""
+"""Reads what the export formats need of one thread: its turns, state and artifacts."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,14 +28,14 @@ class Source:
 
     @cached_property
     def state(self) -> Json:
-        """The thread's own."""
+        """The thread's own state, without its user's and app's keys."""
         held = self._db.call(v1.GetStateRequest(scope=v1.Scope(thread_id=self.thread.id))).values
         own = sorted(key for key in held if not key.startswith(("user:", "app:")))
         return {key: jsontext.loads(held[key], key, len(held[key])) for key in own}
 
     @property
     def imported_as(self) -> str:
-        """The format of its source or its source's, if that had more than messages."""
+        """The format that it or an ancestor was imported from. Empty if that held only messages."""
         return values.label(self.state.get(STATE_KEY), "format")
 
     @property
@@ -44,7 +44,7 @@ class Source:
         return values.label(self.state.get(STATE_KEY), "id") == self.thread.id
 
     def rest(self, format: str) -> Json:
-        """What a source in this format had besides its messages, under the thread's own id."""
+        """The imported record without its messages, if it was in `format`. A fork's has its id."""
         rest = self.state[STATE_KEY].get("rest") if self.imported_as == format else None
         if not isinstance(rest, dict):
             return {}
@@ -72,7 +72,7 @@ def put(record: Json, key: str, value: Any) -> None:
 
 
 def put_times(record: Json, thread: v1.Thread, created_key: str, updated_key: str) -> None:
-    """Set the times, but leave the source's spelling of one that is the same, or its lack."""
+    """Update a time only if the record has a different one, so that its spelling is kept."""
     for key, time in ((created_key, thread.created_at), (updated_key, thread.updated_at)):
         if values.time(record, key) not in (0, time.ToNanoseconds()):
             record[key] = time.ToJsonString()

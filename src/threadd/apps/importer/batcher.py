@@ -1,4 +1,4 @@
-"""Writes many small conversations with two calls, and merges the others one by one."""
+"""Writes small new conversations in batches of two calls, and merges the others one by one."""
 
 from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple
@@ -17,13 +17,13 @@ class _Sent(NamedTuple):
     jobs: list[Job]
     creates: list[v1.CreateRequest]
     opened: list[Any]
-    # Which of the jobs made a thread, and the replies to their appends.
+    # The indexes of the jobs that created a thread, and the replies to their appends.
     new: list[int]
     replies: Future[list[Any]]
 
 
 class Batcher:
-    """`sender` waits for the daemon to store one batch while the caller reads the next."""
+    """Batches are appended on the `sender` thread, while the caller reads the next one."""
 
     def __init__(
         self, destination: Destination, claims: thread_ids.Claims, report: Report, sender: Executor
@@ -35,7 +35,7 @@ class Batcher:
         self._report = report
         self._jobs: list[tuple[Job, bool]] = []
         self._turns = self._bytes = 0
-        # Files with a thread that a lease kept closed.
+        # The numbers of the files to try again, because one of their threads was leased.
         self.postponed: set[int] = set()
 
     def add(self, job: Job) -> None:

@@ -26,12 +26,12 @@ from threadd.formats.files import kodelet_database
 from threadd.formats.files.model import Item, Origin, Problem
 
 _CHUNK = 64 * KIB
-# zstd gives all that a piece of input holds at once, which may be thousands of times as much.
+# zstd expands each input chunk all at once, up to thousands of times, so chunks are small.
 _ZSTD_CHUNK = 2 * KIB
-_DEEPEST = 4
+_MAX_NESTING = 4
 _FILE_ID = re.compile(r"file[-_][A-Za-z0-9]+")
 # zipfile raises RuntimeError for a password or an unknown compression, and ValueError for a name.
-_DAMAGE = (
+_READ_ERRORS = (
     *(OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile),
     *(zlib.error, lzma.LZMAError, zstandard.ZstdError, sqlite3.Error),
 )
@@ -55,7 +55,7 @@ def unpack(name: str, raw: IO[bytes], path: Path | None) -> Iterator[File]:
 
 
 class _Stream(io.RawIOBase):
-    """Bytes that end where their source fails, so that all before the damage is still read."""
+    """A stream that ends when its source fails, so that all before the damage is still read."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
@@ -72,7 +72,7 @@ class _Stream(io.RawIOBase):
                 self._held = self._held or memoryview(next(self._chunks))
             except StopIteration:
                 break
-            except _DAMAGE as error:
+            except _READ_ERRORS as error:
                 self.problem = _damaged(error)
                 break
             taken = min(len(buffer) - filled, len(self._held))
@@ -89,7 +89,7 @@ def _unpack(
     stream = io.BufferedReader(source, _CHUNK)
     start = stream.peek(16)
     try:
-        if depth > _DEEPEST:
+        if depth > _MAX_NESTING:
             yield File(origin, [Problem(0, "it is packed too many times over; unpack it first")])
         elif start.startswith(b"\x1f\x8b"):
             yield from _unpack(origin, _chunks(gzip.GzipFile(fileobj=stream)), None, depth + 1)
@@ -103,7 +103,7 @@ def _unpack(
                 yield File(origin, _rows(stored))
         elif start or not source.problem:
             yield File(origin, files.split(stream))
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         source.problem = source.problem or _damaged(error)
     if source.problem:
         yield File(origin, [source.problem])
@@ -137,7 +137,7 @@ def _chunks(stream: Any) -> Iterator[bytes]:
 
 
 def _unzstd(stream: "io.BufferedReader[Any]") -> Iterator[bytes]:
-    """zstandard's own reader takes a file that is cut short for a whole one."""
+    """Decompress zstd frame by frame, because zstandard's own reader does not report truncation."""
     frame = None
     data = b""
     while data := data or stream.read(_ZSTD_CHUNK):
@@ -187,8 +187,8 @@ def _by_id(listing: Callable[[], Iterable[tuple[str, Callable[[], IO[bytes]]]]])
         return {id[0]: (name, opener) for name, opener in named if (id := _FILE_ID.match(name))}
 
     def attachment(file_id: str) -> tuple[str, bytes] | None:
-        # Without its file the pointer itself is kept, as in an export that never had it.
-        with suppress(KeyError, *_DAMAGE):
+        # If the file cannot be read, the turn keeps its pointer, as if the export lacked the file.
+        with suppress(KeyError, *_READ_ERRORS):
             name, opener = index()[file_id]
             with opener() as file:
                 data = file.read(Limits.max_artifact_bytes + 1)

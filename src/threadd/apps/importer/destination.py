@@ -1,4 +1,4 @@
-"""The calls that an import makes."""
+"""The daemon calls that an import makes. `DryRun` overrides them to write nothing."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -21,18 +21,18 @@ class Destination:
         self._db = db
 
     def send(self, requests: Sequence[Message]) -> list[Any]:
-        """Each write's reply or Error."""
+        """Send independent writes, and return each one's reply or Error."""
         try:
             return self._db.batch(requests) if requests else []
         except InvalidInput as error:
-            # The batch as a whole is past a limit.
+            # The batch as a whole exceeds a limit, so send it in halves.
             if len(requests) == 1:
                 return [error]
             half = len(requests) // 2
             return self.send(requests[:half]) + self.send(requests[half:])
 
     def write(self, *requests: Message) -> Any:
-        """The reply to the last of the writes, which take effect together or raise."""
+        """Apply the writes atomically, and return the last one's reply."""
         return self._db.batch(requests, atomic=True)[-1]
 
     def history(self, opened: v1.CreateResponse) -> History:
@@ -53,7 +53,7 @@ class Destination:
         return self.history(v1.CreateResponse(thread=self._get(request.id)))
 
     def state(self, thread_id: str) -> dict[str, str] | None:
-        """None for a thread that a dry run only pretends to have made."""
+        """The thread's state, or None for a thread that a dry run only pretended to create."""
         return dict(self._db.call(v1.GetStateRequest(scope=v1.Scope(thread_id=thread_id))).values)
 
     def with_artifacts(self, thread_id: str, turn: v1.Turn) -> v1.Turn:
@@ -63,7 +63,7 @@ class Destination:
         thread = self._db.thread(thread_id, check=False)
         copy = deepcopy(turn)
         for media in _inline_media(copy):
-            # One that is refused, such as a damaged image, stays in its turn.
+            # Media that the daemon refuses, such as a damaged image, stays inline in its turn.
             with suppress(InvalidInput):
                 artifact = thread.put_artifact(
                     media.inline, name=media.name, media_type=media.media_type

@@ -14,8 +14,8 @@ from threadd.common.errors import NotFound, Reason, failure
 if TYPE_CHECKING:
     from threadd import Client
 
-# The turns that would have been added, by id alone. An empty id stands for a thread that would
-# have been made. Sources overlap, and must be counted as a real import would count them.
+# This table records the ids of the turns that would have been added, so that overlapping sources
+# are counted as in a real import. An empty id marks a thread that would have been made.
 _SCHEMA = "CREATE TABLE would (thread TEXT, id TEXT, seq INT); CREATE INDEX of ON would (thread)"
 
 

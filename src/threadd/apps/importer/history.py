@@ -27,7 +27,7 @@ class History:
         self.thread.head, self.thread.turn_count = reply.head, reply.turn_count
 
     def missing_records(self, log: list[v1.Turn]) -> list[v1.Turn]:
-        """The records of a log that are not here. An edited one comes again, under a new id."""
+        """The log's records that the thread lacks. An edited record is included, under a new id."""
         missing = []
         for turn in log:
             if turn.id in self.turns and self._was_edited(turn):
@@ -37,11 +37,11 @@ class History:
         return missing
 
     def shared(self, path: list[v1.Turn]) -> int:
-        """How many of a path's first turns are here. Each id stands for all before it."""
+        """Count the path's leading turns that the thread has. An id also covers earlier turns."""
         return next((n for n in range(len(path), 0, -1) if path[n - 1].id in self.turns), 0)
 
-    def parts_from(self, path: list[v1.Turn]) -> bool:
-        """Whether the path goes another way than what was imported here before."""
+    def diverges_from(self, path: list[v1.Turn]) -> bool:
+        """Whether the path diverges from what was imported into this thread before."""
         shared = self.shared(path)
         if shared == len(path):
             return False
@@ -69,7 +69,7 @@ class History:
 def _as_edit(turn: v1.Turn) -> v1.Turn:
     edit = deepcopy(turn)
     edit.id = values.DERIVED + values.digest(_parsed(turn.native.data))
-    # The first version has been counted, and has compacted what came before it.
+    # The original record already counted the usage and replaced the earlier turns.
     edit.ClearField("usage")
     edit.ClearField("replaces")
     return edit

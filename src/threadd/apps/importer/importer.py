@@ -1,4 +1,4 @@
-"""Reads files and hands their conversations on."""
+"""Runs an import: reads each file, and passes its conversations to the batcher or restorer."""
 
 import os
 import sqlite3
@@ -27,8 +27,8 @@ from threadd.formats.files import Archived, Conversation, Problem, UnknownFormat
 if TYPE_CHECKING:
     from threadd import Client
 
-# Leaves room for the digests that are stored with a source's rest.
-_LARGEST_STATE = Limits.max_state_value_bytes - 64 * KIB
+# The margin leaves room for the digests that share a state value with `Conversation.rest`.
+_MAX_STATE_BYTES = Limits.max_state_value_bytes - 64 * KIB
 
 
 class Importer:
@@ -42,11 +42,11 @@ class Importer:
         self._versions: dict[str, tuple[int, ...]] = {}
 
     def changed(self, entries: list[Entry]) -> list[Entry]:
-        """The entries that this importer has not yet taken as they now are."""
+        """The entries that are new, or have changed since this importer read them."""
         return [entry for entry in entries if self._versions.get(entry.path) != entry.version]
 
     def run(self, entries: list[Entry], progress: Callable[[int], None] = lambda _: None) -> None:
-        """Import the files. `progress` hears how many of their bytes have been read."""
+        """Import the files. `progress` is called with the number of bytes read so far."""
         # A database without a name is a temporary file with a small cache.
         scratch = sqlite3.connect("", check_same_thread=False)
         with closing(scratch), ThreadPoolExecutor(1) as sender:
@@ -65,7 +65,7 @@ class Importer:
         self._versions |= {e.path: e.version for e in entries if e.path not in postponed}
 
     def _take(self, file: File, is_named: bool, batcher: Batcher) -> Iterator[None]:
-        """Import the file, pausing after each thing in it."""
+        """Import the file, yielding after each conversation so that progress can be shown."""
         name, has_warned = file.origin.name, False
         with closing(Restorer(self._db, self._report, name, self._dry_run)) as restorer:
             for found in self._read(file, is_named):
@@ -97,7 +97,7 @@ class Importer:
             self._report.skip(name, 0, f"it holds no file in {files.A_KNOWN_FORMAT}")
 
     def _read(self, file: File, is_named: bool) -> Iterator[Conversation | Archived]:
-        """A file that was only come across may hold something else; a named one may not."""
+        """Read a file. An unknown format is an error only if the user named the file itself."""
         name = file.origin.name
         self._report.files += 1
         is_empty = True
@@ -129,7 +129,7 @@ class Importer:
             self._report.skip(name, problem.line, problem.cause)
 
     def _warn_of_events(self, name: str, conversation: Conversation) -> bool:
-        """Events are hidden and not searched, which in a list of messages comes as a surprise."""
+        """Warn if messages became events, since users do not expect them to be hidden."""
         if conversation.is_log or conversation.format == chatgpt.NAME:
             return False
         if has_events := any(turn.role == "event" for turn in conversation.turns):
@@ -138,11 +138,11 @@ class Importer:
         return has_events
 
     def _drop_oversized(self, name: str, conversation: Conversation) -> None:
-        """A value that state cannot hold should not keep the messages out."""
+        """Drop values too large for state, so that the messages can still be imported."""
         for holder in (conversation.state, conversation.rest):
             sizes = {key: len(jsontext.encoded(value)) for key, value in holder.items()}
             measure = max if holder is conversation.state else sum
-            while sizes and measure(sizes.values()) > _LARGEST_STATE:
+            while sizes and measure(sizes.values()) > _MAX_STATE_BYTES:
                 key = max(sizes, key=sizes.__getitem__)
                 del holder[key], sizes[key]
                 cause = f"{quoted(key)} is too large for state; the rest is imported"
@@ -150,5 +150,5 @@ class Importer:
 
 
 def _is_being_written(name: str, problem: Problem) -> bool:
-    """A file of one broken line is a document that was cut short, unless it is named as a log."""
+    """Whether a log's last line is incomplete. A broken line 1 counts only in a .jsonl file."""
     return problem.unfinished and (problem.line > 1 or name.lower().endswith(".jsonl"))

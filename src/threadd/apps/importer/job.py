@@ -1,4 +1,4 @@
-"""One conversation on its way in, and the requests that it makes."""
+"""One conversation to import, and the requests that store it."""
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
@@ -14,10 +14,10 @@ from threadd.formats.files import Conversation, settings
 
 M = TypeVar("M", v1.Turn, v1.Entry)
 
-# A request of this size keeps the daemon from its other clients for tens of milliseconds.
+# A request of this size delays the daemon's other clients by only tens of milliseconds.
 BATCH_TURNS = 250
 BATCH_BYTES = MIB
-# Each failure means that another writer got on, often another import of the same source.
+# Many retries are safe, because each conflict means that another writer made progress.
 ATTEMPTS = 100
 
 _SUMMED = (
@@ -47,9 +47,9 @@ class Job:
         )
 
     def with_usage(self, turns: list[v1.Turn], counted: Iterable[v1.Usage] = ()) -> list[v1.Turn]:
-        """The turns, with what the source's total has not yet counted on the last.
+        """Put the part of the source's total usage that is not yet `counted` on the last turn.
 
-        There it is added in the same commit as the turns, and only once.
+        On a turn, the usage is committed with the turns, so a repeated import cannot add it twice.
         """
         if not (turns and self.conversation.usage):
             return turns
@@ -75,7 +75,7 @@ def append(history: History, turns: list[v1.Turn], updated: int) -> v1.AppendReq
 
 
 def updated_at(history: History, updated: int) -> Timestamp | None:
-    """The source's time, unless the thread has changed here since."""
+    """The source's update time, or the stored thread's if that is later."""
     if updated and not history.created:
         updated = max(updated, history.thread.updated_at.ToNanoseconds())
     return timestamp(updated)

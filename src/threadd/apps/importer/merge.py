@@ -11,7 +11,7 @@ from threadd.formats.files import settings, values
 
 
 class Merge:
-    """Every write expects the head that was read, so it starts over if the thread has moved."""
+    """Each append expects the head that was read, and the merge restarts if the head has moved."""
 
     def __init__(
         self, job: Job, destination: Destination, claims: thread_ids.Claims, report: Report
@@ -22,14 +22,14 @@ class Merge:
         self._claims = claims
         self._report = report
         self._histories: dict[str, History] = {}
-        # Over all attempts, the threads that were made, changed, and that hold a path.
+        # The ids of the threads created, changed and used as a target, across all attempts.
         self._created: set[str] = set()
         self._changed: set[str] = set()
-        self._homes: set[str] = set()
+        self._targets: set[str] = set()
         self._spare_id = ""
 
     def run(self, first: v1.CreateResponse | None) -> None:
-        """`first` is the thread with the conversation's first candidate id, if it is at hand."""
+        """Merge. `first` is the reply to creating the first candidate id, if the caller has it."""
         base = None
         try:
             for attempts_left in reversed(range(ATTEMPTS)):
@@ -44,9 +44,9 @@ class Merge:
         finally:
             if base and not self._conversation.id:
                 self._claims.claim(self._job.file_number, base.thread.id)
-            for home in self._homes | self._created | self._changed:
-                changed: Outcome = "updated" if home in self._changed else "unchanged"
-                self._report.count("added" if home in self._created else changed)
+            for target in self._targets | self._created | self._changed:
+                changed: Outcome = "updated" if target in self._changed else "unchanged"
+                self._report.count("added" if target in self._created else changed)
 
     def _choose(self, first: v1.CreateResponse | None) -> History:
         conversation, file = self._conversation, self._job.file_number
@@ -55,9 +55,9 @@ class Merge:
         candidates = thread_ids.candidates(conversation)
         for candidate in self._claims.unclaimed(file, candidates):
             history = self._open(candidate, first if candidate == candidates[0] else None)
-            if not history.parts_from(conversation.turns):
+            if not history.diverges_from(conversation.turns):
                 return history
-        # Every id is taken, as by equal conversations earlier in the file.
+        # Every candidate id is taken, for example by identical conversations earlier in the file.
         stem = f"{candidates[-1]}-"
         self._spare_id = self._spare_id or f"{stem}{self._claims.claim(file, stem) + 1}"
         return self._open(self._spare_id, None)
@@ -75,34 +75,34 @@ class Merge:
     def _place_all(self, base: History) -> None:
         conversation = self._conversation
         if conversation.is_log:
-            home, missing = base, base.missing_records(conversation.turns)
+            target, missing = base, base.missing_records(conversation.turns)
         else:
             visited = self._walk(base, conversation.turns)
-            home = visited[-1]
+            target = visited[-1]
             counted = {
                 id: turn.usage
                 for history in visited
                 for id, (_, turn) in history.turns.items()
                 if id.startswith(values.DERIVED) and turn.HasField("usage")
             }
-            missing = conversation.turns[home.shared(conversation.turns) :]
+            missing = conversation.turns[target.shared(conversation.turns) :]
             missing = self._job.with_usage(missing, counted.values())
-        if home is not base or not base.created:
-            self._update(home)
-        self._extend(home, missing, conversation.updated)
+        if target is not base or not base.created:
+            self._update(target)
+        self._extend(target, missing, conversation.updated)
         for path in conversation.branches:
-            home = self._walk(base, path, is_branch=True)[-1]
-            self._extend(home, path[home.shared(path) :], path[-1].created_at.ToNanoseconds())
+            target = self._walk(base, path, is_branch=True)[-1]
+            self._extend(target, path[target.shared(path) :], path[-1].created_at.ToNanoseconds())
 
     def _walk(self, base: History, path: list[v1.Turn], is_branch: bool = False) -> list[History]:
-        """From the conversation's thread through its forks, to the one that the path continues.
+        """List the threads from `base` through its forks to the one that `path` continues.
 
         A fork is named after its first own turn, so the same path always finds the same forks.
         """
         visited = [history := base]
         while (shared := history.shared(path)) < len(path):
             fork_id = f"{base.thread.id}~{path[shared].id[-10:]}"
-            must_fork = history.parts_from(path) or (is_branch and history is base)
+            must_fork = history.diverges_from(path) or (is_branch and history is base)
             if not must_fork or any(fork_id == seen.thread.id for seen in visited):
                 break
             if fork_id not in self._histories:
@@ -141,10 +141,10 @@ class Merge:
         for batch, _ in batches(turns) if turns else ():
             ready = [self._destination.with_artifacts(history.thread.id, turn) for turn in batch]
             self._append(history, ready, updated)
-        self._homes.add(history.thread.id)
+        self._targets.add(history.thread.id)
 
     def _append(self, history: History, turns: list[v1.Turn], updated: int) -> None:
-        """Add the turns, but for any that the daemon refuses."""
+        """Append the turns. If the daemon refuses them, bisect to skip only the invalid ones."""
         try:
             reply = self._destination.write(append(history, turns, updated))
         except InvalidInput as error:
@@ -152,13 +152,13 @@ class Merge:
                 self._append(history, turns[: len(turns) // 2], updated)
                 self._append(history, turns[len(turns) // 2 :], updated)
             else:
-                self._leave_out(history, turns[0], error)
+                self._skip_turn(history, turns[0], error)
             return
         history.extend(turns, reply)
         self._changed.add(history.thread.id)
         self._report.turns_added += reply.added
 
-    def _leave_out(self, history: History, turn: v1.Turn, error: InvalidInput) -> None:
+    def _skip_turn(self, history: History, turn: v1.Turn, error: InvalidInput) -> None:
         conversation, thread = self._conversation, history.thread
         cause = (
             f"the turn after turn {thread.turn_count} of {quoted(thread.id)} is refused: {error}"

@@ -23,7 +23,7 @@ class Notice:
 
 @dataclass
 class Report:
-    """Counts so far. `tell` hears of each notice as it arises."""
+    """The counts so far. `tell` is called with each notice as it arises."""
 
     tell: Callable[[Notice], None]
     added: int = 0

@@ -21,7 +21,7 @@ class Entry:
     # The argument that led here: the path itself, or a folder above it.
     root: str
     size: int = 0
-    # Differs once the file has changed.
+    # The file's inode, size and modification time, compared to detect a change.
     version: tuple[int, ...] = ()
 
 
@@ -70,7 +70,7 @@ def _entry(path: str, root: str) -> Entry | None:
     if path != root and not stat.S_ISREG(found.st_mode):
         return None
     version: tuple[int, ...] = (found.st_ino, found.st_size, found.st_mtime_ns)
-    # SQLite writes to its log, and to the database only now and then.
+    # SQLite writes to its write-ahead log first, so a change may show only there.
     if os.path.exists(log := f"{path}-wal"):
         found_log = os.stat(log)
         version += (found_log.st_size, found_log.st_mtime_ns) if found_log.st_size else ()

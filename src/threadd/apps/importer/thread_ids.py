@@ -21,7 +21,7 @@ def candidates(conversation: Conversation) -> list[str]:
 
 
 class Claims:
-    """The ids that each file's conversations have taken. They spill to disk, being many."""
+    """The ids taken by each file's conversations. They are in SQLite, as there may be many."""
 
     def __init__(self, scratch: sqlite3.Connection) -> None:
         self._scratch = scratch
@@ -30,7 +30,7 @@ class Claims:
         )
 
     def claim(self, file: int, thread_id: str) -> int:
-        """How often the file has now claimed the id."""
+        """Record a claim, and return how many times the file has claimed this id."""
         times: int = self._scratch.execute(
             "INSERT INTO claims VALUES (?, ?, 1)"
             " ON CONFLICT (file, id) DO UPDATE SET times = times + 1 RETURNING times",

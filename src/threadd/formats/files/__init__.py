@@ -52,7 +52,7 @@ __all__ = [
 
 F = TypeVar("F", bound=Format)
 
-# The first that recognizes a record reads it, so the most particular come first.
+# The first format that recognizes a record reads it, so the most specific come first.
 _FORMATS: list[Format] = [
     archive.FORMAT,
     claude_code.FORMAT,
@@ -97,24 +97,24 @@ def read(
     if not head:
         return
     last = head[-1]
-    is_loose = not shown and isinstance(last, Record) and _is_message(last.value)
-    if not (shown or is_loose or (format and insist)):
+    is_message_per_line = not shown and isinstance(last, Record) and _is_message(last.value)
+    if not (shown or is_message_per_line or (format and insist)):
         raise UnknownFormat(head)
     chosen = FORMATS[format] if format else shown or FORMATS["openai-chat"]
     if isinstance(chosen, StreamFormat):
-        yield from map(_dated, chosen.read(items, origin))
+        yield from map(_with_times, chosen.read(items, origin))
         return
-    for item in _gathered(items) if is_loose else items:
+    for item in _gathered(items) if is_message_per_line else items:
         if isinstance(item, Problem):
             yield item
         else:
-            # Files of message lists mix formats, and plain text shows none.
+            # Detect each record's format again, because one file of message lists can mix formats.
             own = None if format else _detect(item.value, _DOCUMENTS)
-            yield _dated(_read_document(own or chosen, item, origin))
+            yield _with_times(_read_document(own or chosen, item, origin))
 
 
 def _look_ahead(items: Iterator[Item]) -> tuple[list[Item], Format | None, Iterator[Item]]:
-    """The items up to the first that shows a format or is a message, that format, and all items."""
+    """Detect the format. Returns the items looked at, the format if found, and all the items."""
     head = []
     shown = None
     for item in islice(items, _LOOK_AHEAD):
@@ -135,7 +135,7 @@ def _detect(value: Any, formats: list[F]) -> F | None:
 
 
 def _gathered(items: Iterable[Item]) -> Iterator[Item]:
-    """One record for a file that has one message a line."""
+    """Combine a file that has one message a line into a single record."""
     listed = []
     for item in items:
         if isinstance(item, Problem):
@@ -157,8 +157,8 @@ def _read_document(format: DocumentFormat, record: Record, origin: Origin) -> Re
     return conversation
 
 
-def _dated(conversation: Result) -> Result:
-    """Take each missing time from the nearest that is known, rather than from the clock."""
+def _with_times(conversation: Result) -> Result:
+    """Fill in missing times from the nearest known one, so that they do not depend on the clock."""
     if not isinstance(conversation, Conversation):
         return conversation
     known = [

@@ -1,4 +1,4 @@
-"""threadd's own archive: a first line, the entries of a Dump as JSON, one a line, and a last."""
+"""threadd's own archive: a header line, one JSON line for each Dump entry, and a trailer line."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -23,9 +23,9 @@ NAME = "threadd"
 VERSION = 1
 
 _FIRST, _LAST = "threadd_archive", "threadd_archive_end"
-# What a user, an app or the namespace owns is handed on in pieces, since it has no bound.
+# The entries of a user, app or namespace are yielded in pieces, since their size is unbounded.
 _PIECE_BYTES = 4 * MIB
-_CAUSE = 200
+_MAX_CAUSE_LENGTH = 200
 
 
 def write(entries: Iterable[v1.Entry]) -> Iterator[bytes]:
@@ -42,7 +42,7 @@ def recognizes(record: Any) -> bool:
 
 
 def read(items: Iterable[Item], origin: Origin) -> Iterator[Result]:
-    """Each file's pieces, and each owner. A thread that lacks a line is left out whole."""
+    """Yield each piece of a file, and each owner with its entries. Skip incomplete threads."""
     reader = _Reader()
     for item in items:
         if isinstance(item, Problem):
@@ -66,7 +66,7 @@ class _Reader:
     def __init__(self) -> None:
         self.is_open = False
         self._owner: Archived | None = None
-        # Entries so far in the archive and in the owner, and the size of those that are held.
+        # The entries read in the archive and in the current owner, and the bytes not yet yielded.
         self._total = self._count = self._bytes = 0
 
     def take(self, record: Record) -> Iterator[Result]:
@@ -83,7 +83,9 @@ class _Reader:
         try:
             entry = json_format.ParseDict(value, v1.Entry())
         except (json_format.Error, TypeError, ValueError, ArithmeticError, SystemError) as error:
-            cause = str(error).partition("\n")[0].replace("Failed to parse ", "")[:_CAUSE]
+            cause = (
+                str(error).partition("\n")[0].replace("Failed to parse ", "")[:_MAX_CAUSE_LENGTH]
+            )
             yield Problem(record.line, f"the record is no entry of an archive: {cause}")
         else:
             yield from self._add(entry, record)

@@ -11,7 +11,7 @@ from threadd.formats.messages import fields, parts
 from threadd.formats.messages.fields import Json
 
 NAME = "chatgpt"
-# In the metadata of a turn whose node does not hold its own key.
+# This turn metadata holds a node's key in `mapping`, if that differs from the node's id.
 NODE_KEY = "chatgpt_node"
 
 _ROLES = ("system", "user", "assistant", "tool")
@@ -74,7 +74,7 @@ class _Tree:
             raise InvalidInput("the parents in mapping form a circle")
 
     def paths(self, current: str) -> list[list[v1.Turn]]:
-        """The path to the current node, or else to the newest leaf, and then those to the rest."""
+        """All paths from the root. The first leads to the current node, or else the newest leaf."""
         paths = [self._path(leaf) for leaf in self._leaves if leaf != current]
         paths.sort(
             key=lambda path: (max((t.created_at.seconds for t in path), default=0), len(path))
@@ -118,7 +118,7 @@ def _read_node(key: str, node: Json, before: v1.Turn | None, origin: Origin) -> 
     values.stamp(turn, values.time(message, "create_time"))
     if node.get("id") != key:
         turn.metadata[NODE_KEY] = jsontext.well_formed(key)
-    # Exports differ in the details that they give of the same message, so only its text counts.
+    # Only the key and text go into the turn's id, because other details vary between exports.
     words = [part.text for part in found if part.text]
     return values.follow(values.keep(turn, NAME, node), before, [key, words])
 

@@ -52,7 +52,7 @@ def _read_message(message: Json) -> tuple[v1.Turn, Any]:
             name = values.label(attachment, "file_name")
             turn.parts.add(text=f"{name}:\n{text}" if name else text)
     values.stamp(turn, values.time(message, "created_at"))
-    # Exports differ in the details that they give of the same message, so only its text counts.
+    # Only the uuid and text go into the turn's id, because other details vary between exports.
     return values.keep(turn, NAME, message), [values.label(message, "uuid"), words]
 
 

@@ -15,13 +15,13 @@ NAME = "claude-code"
 
 _OWN_KEYS = {"sessionId", "parentUuid", "leafUuid", "isSnapshotUpdate"}
 _SESSION_FILE = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl[.a-z]*$")
-# Text that the program writes in the user's name.
+# Matches text that Claude Code inserts as if the user had typed it.
 _WRAPPER = re.compile(
     r"\s*(<(command-|local-command-|bash-|ide_|system-reminder|task-notification|user-prompt-)"
     r"|\[Request interrupted by user)"
 )
 _REMARK = re.compile(r"\s*<(ide_|system-reminder)")
-# The model that is named on messages which no model wrote.
+# Claude Code gives this model name to messages that no model wrote.
 _NO_MODEL = "<synthetic>"
 
 
@@ -40,7 +40,7 @@ def read(items: Iterable[Item], origin: Origin) -> Iterator[Result]:
 
 
 def to_turn(record: Json) -> v1.Turn:
-    """What a record says by itself: a message, or else an event."""
+    """Convert one record, without its context, to a message or else an event."""
     if (kind := values.kind(record, "type")) not in ("user", "assistant"):
         return v1.Turn(role="event")
     message = values.with_plain_types(fields.child(record, "message"))
@@ -59,7 +59,7 @@ def is_compaction(record: Json) -> bool:
 
 
 def reply_id(record: Json, turn: v1.Turn) -> str:
-    """Names the reply whose usage the record repeats, as each of that reply's lines does."""
+    """The id of the reply that the record is a line of. All its lines repeat the same usage."""
     counts = turn.role == "assistant" and turn.HasField("usage")
     return values.label(record.get("message"), "id") if counts else ""
 
@@ -69,12 +69,12 @@ def subagent_id(session: str, agent: str) -> str:
 
 
 class Description:
-    """What the records so far say about their thread."""
+    """Collects a thread's fields from the records of its transcript."""
 
     def __init__(self) -> None:
         self.uuids: set[str] = set()
         self.session = ""
-        # Empty in a session's own transcript, and None until a record tells.
+        # The subagent's id. It is empty in a main transcript, and None while still unknown.
         self.agent: str | None = None
         self._summaries: dict[str, str] = {}
         self._last: dict[str, str] = {}
@@ -82,7 +82,7 @@ class Description:
         self._model = ""
 
     def note(self, record: Json, turn: v1.Turn | None = None) -> None:
-        """`turn` is the record's, if it could be read and is no repeat."""
+        """Take note of a record. Pass its `turn` unless it was unreadable or a duplicate."""
         for key in ("gitBranch", "customTitle", "aiTitle"):
             if text := values.label(record, key):
                 self._last[key] = text
@@ -143,7 +143,7 @@ class _Session:
         conversation, description = self.conversation, self._description
         for lines in self._replies.values():
             _count_once(lines)
-        # A resumed session starts with copies of the records of the one before it.
+        # Use the last session id, because a resumed session starts with its predecessor's records.
         named = _SESSION_FILE.search(origin.name)
         session = description.session or (named[1] if named else conversation.turns[0].id)
         conversation.id = subagent_id(session, description.agent) if description.agent else session
@@ -156,7 +156,8 @@ def _is_injected(record: Json, turn: v1.Turn) -> bool:
         return True
     texts = [part.text for part in turn.parts if part.text]
     if typed := [text for text in texts if not _WRAPPER.match(text)]:
-        # An editor's remarks ride before what the user typed, which should open the thread.
+        # Move an editor's notes after what the user typed, so that the thread's title comes from
+        # the user's words.
         if _REMARK.match(texts[0]) and len(texts) == len(turn.parts):
             ordered = typed + [text for text in texts if _WRAPPER.match(text)]
             for part, text in zip(turn.parts, ordered, strict=True):
@@ -166,9 +167,10 @@ def _is_injected(record: Json, turn: v1.Turn) -> bool:
 
 
 def _count_once(lines: list[v1.Turn]) -> None:
-    """Leave each line of a reply only what it adds, so that any first few sum to their last.
+    """Turn the running usage on a reply's lines into increments, so that it is counted once.
 
-    A stored turn never changes, and the reply's other lines may come with a later import.
+    The total cannot go on one line, because a stored turn never changes and the reply's other
+    lines may come with a later import.
     """
     for name in logs.COUNTS:
         total = getattr(lines[-1].usage, name)

@@ -16,7 +16,7 @@ NAME = "codex"
 _LINES = {"session_meta", "turn_context", "response_item", "event_msg"}
 _HEADER_KEYS = {"id", "timestamp", "instructions", "git", "cwd"}
 _MESSAGE = re.compile(r"message|reasoning|compaction|\w+_call(_output)?")
-# Text that the program writes in the user's name.
+# Matches text that Codex inserts as if the user had typed it.
 _WRAPPER = re.compile(
     r"\s*(<(environment_context|user_instructions|user_shell_command|turn_aborted|skill"
     r"|subagent_notification)>|# AGENTS\.md instructions)"
@@ -94,7 +94,7 @@ class _Rollout:
         return turn
 
     def _spent(self, info: Json) -> v1.Usage | None:
-        """What a running total adds to the one before it."""
+        """The usage since the previous record. Codex reports running totals."""
         if not (total := fields.optional_child(info, "total_token_usage", "payload.info.")):
             return None
         at = "payload.info.total_token_usage."

@@ -84,14 +84,14 @@ def _read_message(format: str, message: Json) -> tuple[v1.Turn, Any]:
     item = _responses_item(message) if format == "openai-responses" else message
     turn = message_lists.read_message(format, item)
     turn.ClearField("usage")
-    # What the vendor would not take back must not pass for its format.
+    # The provider would refuse this message, so its native format is kodelet's instead.
     if item is not message or message_lists.is_respelled(format, item):
         values.keep(turn, NAME, message)
     return turn, _without_cache_marks(message) | {"role": turn.role}
 
 
 def _responses_item(stored: Json) -> Json:
-    """kodelet flattens the items of the Responses API, and keeps the original of some."""
+    """Rebuild a Responses API item. kodelet flattens them, and keeps the original of only some."""
     if isinstance(stored.get("raw_item"), dict):
         return {"type": stored.get("type"), "role": stored.get("role"), **stored["raw_item"]}
     if stored.get("type") == "reasoning" and isinstance(stored.get("content"), str):
@@ -102,7 +102,7 @@ def _responses_item(stored: Json) -> Json:
 
 
 def _without_cache_marks(message: Json) -> Json:
-    """Anthropic's cache marks move to the newest messages at every request."""
+    """Drop `cache_control`, which moves at every request and so must not affect a turn's id."""
     if not isinstance(blocks := message.get("content"), list):
         return message
     unmarked = [values.without(b, "cache_control") if isinstance(b, dict) else b for b in blocks]

@@ -28,7 +28,7 @@ _JSON_COLUMNS = {
 
 
 def records(path: Path) -> Iterator[Item]:
-    """One for each row, numbered like a line."""
+    """Yield a record for each row, with the row's number as its line."""
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
         database.text_factory = bytes
         columns = [
@@ -36,7 +36,7 @@ def records(path: Path) -> Iterator[Item]:
             for row in database.execute("PRAGMA table_info(conversations)")
         ]
         if "raw_messages" not in columns:
-            # Another program's database: a record that no format recognizes.
+            # This is another program's database, so yield a record that no format recognizes.
             yield Record(0, None)
             return
         for number, row in enumerate(database.execute("SELECT * FROM conversations"), 1):

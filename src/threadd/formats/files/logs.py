@@ -46,7 +46,7 @@ def read(
 
 
 def derived_id(digest: str, occurrence: int) -> str:
-    """The id of a record that has none: its digest, and which of the equal ones it is, from 1."""
+    """The id for a record without one. `occurrence` numbers identical records from 1."""
     return f"{values.DERIVED}{digest}-{occurrence}"
 
 

@@ -37,7 +37,7 @@ def is_message(value: Any) -> bool:
 
 
 def format_of(listed: list[Any]) -> str | None:
-    """The format that some message shows. Plain text is the same in most, and shows none."""
+    """Detect the format from the messages. None for plain text, which most formats share."""
     found = None
     for message in filter(is_message, listed):
         if "parts" in message and "content" not in message:
@@ -60,13 +60,13 @@ def read_message(format: str, message: Json) -> v1.Turn:
         turn.parts.add(data=v1.Data(kind="message", value=jsontext.dumps(message)))
         return values.keep(turn, format, message)
     if is_respelled(format, message):
-        # Native messages are sent to the vendor again, who knows one spelling.
+        # Normalize the spelling, because Context sends native messages back to the provider.
         message = values.with_plain_types(message) | ({"role": role} if role else {})
     return values.keep(messages.to_turn(format, message), format, message)
 
 
 def is_respelled(format: str, message: Json) -> bool:
-    """Whether its native form spells a role or a type in another way than was written."""
+    """Whether the message's role or types need their spelling normalized for the provider."""
     if (role := _role(format, message)) and role not in _ROLES:
         return False
     has_other_role = bool(role) and role != message.get("role")
@@ -163,7 +163,7 @@ def _system(format: str, prompt: Any) -> Json:
 
 
 def _read_usage(format: str, record: Json) -> v1.Usage | None:
-    """Usage beside the messages, in the spelling that the vendor has on a reply."""
+    """Read the usage that a record has next to its messages, in the provider's spelling."""
     usage = {key: record.get(key) for key in ("usage", "usageMetadata", "usage_metadata")}
     if not any(isinstance(value, dict) for value in usage.values()):
         return None

@@ -1,4 +1,4 @@
-"""What readers take and give."""
+"""The types that the file readers take and return."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ class Record:
 
     line: int
     value: Any
-    # As written, in UTF-8 and without a line end.
+    # The value's original text, in UTF-8 and without a line end.
     data: bytes = b""
 
 
@@ -24,16 +24,16 @@ class Problem:
 
     line: int
     cause: str
-    # The last line is still being written, which is no failure.
+    # True if this is a last line that is still being written, which is no failure.
     unfinished: bool = False
 
 
 @dataclass(frozen=True)
 class Origin:
-    """The surroundings of a file."""
+    """What a reader may need besides a record: the file's name and its attachments."""
 
     name: str = ""
-    # The name and bytes of the file beside it whose name starts with the given id.
+    # Returns the name and bytes of the nearby file whose name starts with the given id.
     attachment: Callable[[str], tuple[str, bytes] | None] = lambda _: None
     # The record that is being read, as written.
     text: bytes = b""
@@ -49,19 +49,19 @@ class Conversation:
     id: str = ""
     fields: v1.ThreadFields = field(default_factory=v1.ThreadFields)
     state: Json = field(default_factory=dict)
-    # The source's keys that the thread cannot hold, or not in their spelling.
+    # The rest of the source's record, kept so that an export can restore it.
     rest: Json = field(default_factory=dict)
     # Nanoseconds since 1970; 0 if unknown.
     created: int = 0
     updated: int = 0
-    # The total of a source that does not count turn by turn.
+    # The total usage, for a source that does not give it for each turn.
     usage: v1.Usage | None = None
     lineage: v1.Lineage | None = None
     # The other paths through a tree of messages, each from the root.
     branches: list[list[v1.Turn]] = field(default_factory=list)
-    # A log's records stand alone. Otherwise a turn's id also stands for all before it.
+    # In a log, a turn's id covers only that record. Otherwise it covers all earlier turns too.
     is_log: bool = False
-    # Where it starts in its file, and for a log where each turn is, by id.
+    # The line on which the conversation starts and, for a log, each turn's line by id.
     line: int = 1
     lines: dict[str, int] = field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""ore's threads: `{id, created_at, updated_at, metadata, turns}`. Its "artifact" is our part."""
+"""Reads the threads of ore, an agent framework. What ore calls an artifact is a part here."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def _read_turn(written: Json) -> tuple[v1.Turn, Any]:
     turn = v1.Turn(role=role if role in _ROLES else "event")
     for artifact, at in fields.children(written, "artifacts"):
         kind = fields.string(artifact, "kind", at).lower()
-        # Go matches keys in any letter case.
+        # ore is written in Go, whose JSON decoder matches keys in any letter case.
         data = fields.optional_child(artifact, "data", at)
         data = {key.lower(): value for key, value in data.items()}
         if kind == "usage":

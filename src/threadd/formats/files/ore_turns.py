@@ -1,4 +1,4 @@
-"""Turns as ore writes them. One that came from ore goes back as it was."""
+"""Writes turns in the format of ore, an agent framework. Turns imported from ore are unchanged."""
 
 from collections.abc import Callable, Iterator
 from itertools import groupby
@@ -12,14 +12,14 @@ from threadd.formats.messages.request import attachments
 
 
 class TurnWriter:
-    """`file` gives an artifact's bytes and type. `lost` counts the parts that have no kind."""
+    """`file` loads an artifact by id. `lost` counts the parts that ore cannot represent."""
 
     def __init__(self, file: Callable[[str], v1.Media | None]) -> None:
         self._file = file
         self.lost = 0
 
     def turns(self, turn: v1.Turn) -> list[Json]:
-        """None for an event. ore wants results in a turn of their own."""
+        """Convert a turn. An event gives no turns, and ore needs tool results in separate ones."""
         if turn.native.format == NAME:
             return [values.record_of(turn)]
         if turn.role == "event":

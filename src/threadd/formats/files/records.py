@@ -17,7 +17,7 @@ from threadd.formats.files.model import Item, Problem, Record
 WINDOW = 1 << 20
 # A fault this close to the window's end may be a token that the window cut, such as `\ud83d\ude`.
 _LONGEST_TOKEN = 16
-_DEEPEST_MARGIN = 64
+_MAX_INDENT = 64
 _BLANK = re.compile(r"[ \t\n\ufeff]*")
 _BETWEEN_ELEMENTS = re.compile(r"[ \t\n,]*")
 _NULS = re.compile(r"\0*")
@@ -52,7 +52,7 @@ def elements_as_written(line: bytes, key: str, elements: list[Any] | None) -> It
             value, at = jsontext.decode_at(text, start)
         except ValueError:
             return
-        # Otherwise it is an array of that name further in.
+        # A mismatch means that the search found a nested array with the same key.
         if not jsontext.equal(value, element):
             return
         yield text[start:at].encode()
@@ -106,7 +106,7 @@ class _Scanner:
                 self._advance(self._at + 1)
                 return
             line = self._line
-            before = self._text[max(0, self._at - _DEEPEST_MARGIN) : self._at]
+            before = self._text[max(0, self._at - _MAX_INDENT) : self._at]
             try:
                 yield self._take()
             except _Unreadable as fault:
@@ -148,7 +148,7 @@ class _Scanner:
             return Problem(line, "the text is not UTF-8; save the file as UTF-8 or UTF-16")
 
     def _decode(self, offset: int = 0) -> tuple[Any, int]:
-        """The next value and its end, without moving on."""
+        """Parse the next value and return it with its end, without advancing."""
         while True:
             try:
                 value, end = jsontext.decode_at(self._text, self._at + offset)
@@ -187,7 +187,7 @@ class _Scanner:
     def _skip_to_line(self, start: re.Pattern[str]) -> None:
         while self._skip(_REST_OF_LINE):
             self._advance(self._at + 1)
-            while len(self._text) - self._at <= _DEEPEST_MARGIN and self._widen():
+            while len(self._text) - self._at <= _MAX_INDENT and self._widen():
                 pass
             if start.match(self._text, self._at):
                 return
@@ -198,11 +198,11 @@ class _Scanner:
 
     def _widen(self) -> bool:
         """Read on, at least doubling what is ahead so that a large value is parsed few times."""
-        # A file that grows meanwhile must not go on after its last line was given up.
+        # Never read past the first end of file, or a growing file would resume in mid-line.
         more = "" if self._ended else self._file.read(max(WINDOW, len(self._text) - self._at))
         self._ended = not more
         if more:
-            dropped = max(0, self._at - _DEEPEST_MARGIN)
+            dropped = max(0, self._at - _MAX_INDENT)
             self._text = self._text[dropped:] + more
             self._at -= dropped
         return bool(more)

@@ -1,8 +1,8 @@
-"""A thread's fields, metadata and state, which both its source and people here may change.
+"""Decides which of a thread's fields, metadata and state a repeated import may overwrite.
 
 The state key `threadd.import` remembers the last import: `id`, `format`, the source's time
-`updated`, its `rest`, and `seen`, a digest of each value. So a value that differs from its digest
-was set here, and stays.
+`updated`, its `rest`, and `seen`, a digest of each value. A value that matches no digest
+was edited in threadd, and is kept.
 """
 
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ STATE_KEY = "threadd.import"
 
 _FIELDS = ("title", "summary", "cwd", "provider", "model", "archived")
 
-# By where each belongs and its name.
+# Values by (kind, name), where the kind is "field", "metadata" or "state".
 Settings = dict[tuple[str, str], Any]
 
 
@@ -25,7 +25,7 @@ def first_state(conversation: Conversation, thread_id: str) -> dict[str, str]:
     """The state of a new thread. A source that is only messages leaves none."""
     state = dict(conversation.state)
     if (settings := _flatten(conversation.fields, conversation.state)) or conversation.rest:
-        state[STATE_KEY] = _memory(conversation, thread_id, settings)
+        state[STATE_KEY] = _import_record(conversation, thread_id, settings)
     return {key: jsontext.dumps(value) for key, value in state.items()}
 
 
@@ -38,7 +38,7 @@ def changes(
     before = before if isinstance(before, dict) else {}
     fields, new_state = v1.ThreadFields(), {}
     wanted = _flatten(conversation.fields, conversation.state)
-    memory = _memory(conversation, thread.id, wanted)
+    memory = _import_record(conversation, thread.id, wanted)
     is_older = isinstance(before.get("updated"), int) and conversation.updated < before["updated"]
     if is_older or jsontext.equal(memory, before):
         return fields, {}
@@ -70,7 +70,7 @@ def _flatten(fields: v1.Thread | v1.ThreadFields, state: Json) -> Settings:
     }
 
 
-def _memory(conversation: Conversation, thread_id: str, settings: Settings) -> Json:
+def _import_record(conversation: Conversation, thread_id: str, settings: Settings) -> Json:
     return {
         "id": thread_id,
         "format": conversation.format,

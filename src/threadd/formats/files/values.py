@@ -1,4 +1,4 @@
-"""Ids, times and text, as files spell them."""
+"""Helpers for file readers: they derive ids, and read times and text in their many spellings."""
 
 import hashlib
 import operator
@@ -16,7 +16,7 @@ from threadd.formats.messages.fields import Json
 
 T = TypeVar("T")
 
-# Starts the id of every turn that has none from its source.
+# This prefix starts the id of every turn whose source gives it none.
 DERIVED = "import-"
 
 _NUMBER = re.compile(r"\d{1,20}(\.\d{1,20})?", re.ASCII)
@@ -28,12 +28,13 @@ _TIME = re.compile(
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND = 10**9
-# As seconds this is past the year 5000, and as milliseconds it is in 1973.
-_MOST_SECONDS = 10**11
+# A larger number is read in a smaller unit: it is after the year 5000 as seconds, and only 1973 as
+# milliseconds.
+_MAX_SECONDS = 10**11
 
 
 def digest(*values: Any) -> str:
-    """A short name for JSON values, whatever their spacing, escapes and key order."""
+    """Hash JSON values, ignoring their spacing, escapes and key order."""
     text = jsontext.formatted(values, ensure_ascii=True, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
@@ -45,7 +46,7 @@ def follow(turn: v1.Turn, before: v1.Turn | None, identity: Any) -> v1.Turn:
 
 
 def chain(turns: Iterable[tuple[v1.Turn, Any]]) -> list[v1.Turn]:
-    """Turns, each paired with its identity, with ids from `follow`."""
+    """Give ids to a sequence of (turn, identity) pairs, with `follow`."""
     chained: list[v1.Turn] = []
     for turn, identity in turns:
         chained.append(follow(turn, chained[-1] if chained else None, identity))
@@ -93,7 +94,7 @@ def each(holder: Json, key: str, read: Callable[[Json], T]) -> list[T]:
 
 
 def is_pair(key: str, value: Any) -> bool:
-    """Whether a thread's metadata can hold it unchanged."""
+    """Whether a thread's metadata can hold this key and value unchanged."""
     return bool(key) and isinstance(value, str) and jsontext.well_formed(key + value) == key + value
 
 
@@ -105,7 +106,7 @@ def split_pairs(holder: Json, key: str) -> tuple[dict[str, str], Json]:
 
 
 def emptied(record: Json, **left: Any) -> Json:
-    """The record with only what is left of some values. A null stays null, and no key is added."""
+    """Copy a record, replacing its non-empty values with those in `left`. No key is added."""
     return {key: left.get(key, value) if value else value for key, value in record.items()}
 
 
@@ -128,7 +129,7 @@ def kind(holder: Any, key: str) -> str:
 
 
 def with_plain_types(message: Json) -> Json:
-    """The message with its `type` and those of its blocks as vendors spell them; else itself."""
+    """Lower-case the `type` of a message and its blocks. Returns the same object if unchanged."""
     changed: Json = {}
     if (plain := kind(message, "type")) and plain != message["type"]:
         changed["type"] = plain
@@ -170,9 +171,9 @@ def _nanos(value: Any) -> int:
         return 0
     if isinstance(value, str) and _NUMBER.fullmatch(value):
         value = Decimal(value)
-    if type(value) in (int, Decimal) and abs(value) < _MOST_SECONDS * _SECOND:
+    if type(value) in (int, Decimal) and abs(value) < _MAX_SECONDS * _SECOND:
         unit = _SECOND
-        while abs(value) * unit >= _MOST_SECONDS * _SECOND:
+        while abs(value) * unit >= _MAX_SECONDS * _SECOND:
             unit //= 1000
         return int(value * unit)
     if not isinstance(value, str) or not (found := _TIME.fullmatch(value)):

@@ -1,4 +1,4 @@
-"""Anthropic's Messages: `{role, content}` with blocks, and a system prompt that stands apart."""
+"""Reads a message of Anthropic's Messages API: `{role, content}` with content blocks."""
 
 from threadd import v1
 from threadd.formats.messages import fields, media, parts

@@ -13,8 +13,8 @@ from threadd.common.errors import InvalidInput, quoted
 
 Json = dict[str, Any]
 
-# Far past any real count, and low enough for sums of counts to fit in 64 bits.
-_MOST_TOKENS = 2**48
+# This bound is far above any real count, and low enough for sums to fit in 64 bits.
+_MAX_TOKENS = 2**48
 _JSON_TYPES = {
     type(None): "missing or null",
     bool: "a boolean",
@@ -99,7 +99,7 @@ def tokens(holder: Json, key: str, at: str) -> int:
     if value is None:
         return 0
     # Tools that hold every number as a fraction write 12 as 12.0.
-    if type(value) not in (int, Decimal) or not 0 <= value <= _MOST_TOKENS or value != int(value):
+    if type(value) not in (int, Decimal) or not 0 <= value <= _MAX_TOKENS or value != int(value):
         raise InvalidInput(f"{at}{key} is no count of tokens; give a whole number from 0 to 2^48")
     return int(value)
 

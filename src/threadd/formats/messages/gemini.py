@@ -17,7 +17,7 @@ _ROLES = {
     "function": "tool",
     "tool": "tool",
 }
-# Keys that say something about a part's content, and are none themselves.
+# These keys describe a part's content, and are not content themselves.
 _MARKS = {"thought", "thought_signature", "thoughtSignature"}
 
 
@@ -27,7 +27,7 @@ def _camel(name: str) -> str:
 
 
 def spelling(holder: Json, name: str) -> str:
-    """The spelling in which the holder has the snake_case key."""
+    """The key under which `holder` has `name`: the snake_case name, or else its camelCase form."""
     return name if holder.get(name) is not None else _camel(name)
 
 
@@ -43,7 +43,7 @@ def read(message: Json) -> v1.Turn:
         if signature and part.HasField("reasoning"):
             part.reasoning.signature, part.reasoning.signature_format = signature, NAME
         elif signature:
-            # Any part can be signed. Ours cannot, so the signature goes just before it.
+            # Gemini can sign any part, but we sign only reasoning, so add an empty one before it.
             reasoning = v1.Reasoning(signature=signature, signature_format=NAME)
             content.append(v1.Part(reasoning=reasoning))
         content.append(part)

@@ -18,7 +18,7 @@ def media_in(turn: v1.Turn) -> Iterator[v1.Media]:
 
 
 def from_base64(text: str, media_type: str, name: str = "") -> v1.Media | None:
-    """None if the text is not base64. Google's SDK writes the URL-safe alphabet."""
+    """Decode either base64 alphabet (Google's SDK writes the URL-safe one). None if invalid."""
     text = text.translate(_URL_SAFE).rstrip("=")
     try:
         inline = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)

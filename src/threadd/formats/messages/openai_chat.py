@@ -27,7 +27,7 @@ def read(message: Json) -> v1.Turn:
     if role != "assistant":
         return v1.Turn(role=role, parts=content, author=name)
 
-    # Not OpenAI's own field, but where compatible servers put the model's thinking.
+    # OpenAI has no such field, but compatible servers put the model's thinking there.
     thinking = "reasoning_content" if message.get("reasoning_content") else "reasoning"
     if message.get(thinking) and isinstance(message[thinking], str):
         content.insert(0, v1.Part(reasoning=v1.Reasoning(text=fields.string(message, thinking))))

@@ -9,7 +9,7 @@ from threadd.formats.messages.fields import Json
 
 
 def data(kind: str, block: Json, at: str) -> v1.Part:
-    """A block that has no part of its own, kept whole."""
+    """Keep a block of an unknown kind whole, as a data part."""
     if kind.endswith(("_delta", ".delta")):
         raise InvalidInput(
             f"{at.rstrip('.') or 'the message'} is a streaming fragment ({quoted(kind)}), which a"
@@ -21,7 +21,7 @@ def data(kind: str, block: Json, at: str) -> v1.Part:
 def tool_result(
     call_id: str, name: str, content: Iterable[v1.Part], is_error: bool = False
 ) -> v1.Part:
-    """A result from the parts of its content. Unknown blocks are read to the model as JSON."""
+    """Build a tool result from its content. Unknown blocks become JSON in its text."""
     lines = []
     media = []
     for part in content:

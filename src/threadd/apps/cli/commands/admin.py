@@ -1,4 +1,4 @@
-"""`verify`, `backup`, `restore` and `compact`. Each is about all namespaces."""
+"""`verify`, `backup`, `restore` and `compact`. Each works on all namespaces."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -103,7 +103,7 @@ def _contents(summary: v1.Verified | v1.BackedUp) -> str:
 
 @contextmanager
 def _stages() -> Iterator[Callable[[v1.Progress], None]]:
-    """One display of progress for each stage."""
+    """Yield a progress callback that starts a new display for each stage."""
     shown: dict[tuple[str, int], Report] = {}
 
     def report(now: v1.Progress) -> None:

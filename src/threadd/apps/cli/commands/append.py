@@ -63,7 +63,7 @@ def append(
         turn.MergeFrom(v1.Turn(id=turn_id, author=author, model=model))
     request = v1.AppendRequest(thread_id=thread, turns=turns, expected_head=expected_head)
     if writes:
-        # Together, so that a refused turn leaves no empty thread behind.
+        # The writes share one batch, so that a refused turn leaves no empty thread behind.
         batch = v1.BatchRequest(writes=[*writes, v1.Write(append=request)], atomic=True)
         reply = invocation.db.call(batch).results[-1].append
     else:
@@ -88,7 +88,7 @@ def _turns(text: str, role: str, format_name: str | None) -> list[v1.Turn]:
 
 
 def _messages(text: str) -> Iterator[str]:
-    """Each message exactly as it was written, also one inside an array."""
+    """Yield each message's original text, including those inside an array."""
     try:
         for value in _values(text):
             yield from _values(value[1:-1]) if value.startswith("[") else [value]

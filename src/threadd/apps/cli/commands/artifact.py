@@ -146,7 +146,7 @@ def _find(owner: "threadd.Scope", which: str) -> tuple[v1.Artifact, bool]:
 
 
 def _content(file: BinaryIO) -> bytes | memoryview:
-    """Mapped where it can be, so that a file far past the limit is refused without being read."""
+    """Memory-map the file if possible, so that an oversized one is refused without reading it."""
     if os.fstat(file.fileno()).st_size:
         with suppress(OSError):
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

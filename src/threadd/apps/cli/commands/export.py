@@ -105,7 +105,7 @@ class _Run:
             for _, _, pieces in self._converted(threads):
                 write(b"".join(pieces))
             if self.skipped and not self.exported:
-                raise click.exceptions.Exit(1)  # and leave a file that is there alone
+                raise click.exceptions.Exit(1)  # Raising here keeps an existing output file.
 
     def _converted(self, threads: list[v1.Thread]) -> Iterator[tuple[str, str, list[bytes]]]:
         for thread in threads:
@@ -114,7 +114,7 @@ class _Run:
             except Unavailable:
                 raise
             except Error as error:
-                # One that was only listed may have been deleted since.
+                # A thread that a filter chose may have been deleted since, which is no failure.
                 if self._are_named or error.reason != Reason.THREAD_NOT_FOUND:
                     self.skipped += 1
                     output.error(f"thread {quoted(thread.id)}: {error}")
@@ -143,7 +143,7 @@ class _Run:
 
 @contextmanager
 def _progress(target: str, threads: list[v1.Thread] | None) -> Iterator[Callable[[int], None]]:
-    # A bar would be in the way of the export itself.
+    # A progress bar would mix with an export that is printed to the terminal.
     if target == "-" and output.on_terminal():
         yield lambda _: None
         return

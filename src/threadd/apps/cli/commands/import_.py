@@ -15,7 +15,7 @@ from threadd.formats import files
 
 POLL_SECONDS = 0.5
 # `--json` lists this many notices; standard error has them all.
-MOST_NOTICES = 1000
+MAX_NOTICES = 1000
 COUNTS = ("added", "updated", "unchanged", "skipped", "turns_added", "files", "files_ignored")
 
 
@@ -71,7 +71,7 @@ class _Run:
         self._paths = paths
         self._dry_run = dry_run
         self._notices: list[Notice] = []
-        self._told: set[Notice] = set()
+        self._reported: set[Notice] = set()
         self.report = Report(self._tell)
         self.is_following = False
         self._importer = Importer(invocation.db, self.report, format=format, dry_run=dry_run)
@@ -115,7 +115,7 @@ class _Run:
         return find(self._paths, self._cannot_read)
 
     def _cannot_read(self, error: OSError) -> None:
-        # While following, files come and go.
+        # While following, a file may be deleted after it was listed, which is no failure.
         if not (self.is_following and isinstance(error, FileNotFoundError)):
             self.report.skip(error.filename, 0, error.strerror or str(error))
 
@@ -126,14 +126,14 @@ class _Run:
 
     def _tell(self, notice: Notice) -> None:
         is_failure = notice.kind == "skipped"
-        if self.is_following and (notice in self._told or not is_failure):
-            # A file that grows is read again, with the same faults.
+        if self.is_following and (notice in self._reported or not is_failure):
+            # A growing file is read again and repeats its faults, so count each only once.
             self.report.skipped -= is_failure
             return
-        if len(self._notices) < MOST_NOTICES:
+        if len(self._notices) < MAX_NOTICES:
             self._notices.append(notice)
-        if self.is_following or len(self._told) < MOST_NOTICES:
-            self._told.add(notice)
+        if self.is_following or len(self._reported) < MAX_NOTICES:
+            self._reported.add(notice)
         (output.error if is_failure else output.warn)(str(notice))
 
 

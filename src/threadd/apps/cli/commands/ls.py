@@ -17,7 +17,7 @@ SORTS = {
     "created": v1.Sort.SORT_CREATED,
     "messages": v1.Sort.SORT_MESSAGE_COUNT,
 }
-# From this width, a terminal has room for the directory.
+# The directory column is shown only on terminals at least this wide.
 WIDE = 110
 
 
@@ -59,7 +59,7 @@ def ls(
             jsonlines.emit({name: value}) if invocation.json else output.say(str(value))
         return
 
-    # One more than is shown tells whether there are more, without counting them all.
+    # Fetch one extra thread, to learn whether there are more without counting them all.
     request.limit += bool(limit)
     found = (thread for page in invocation.db.stream(request) for thread in page.threads)
     first = next(found, None)

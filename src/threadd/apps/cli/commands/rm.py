@@ -45,7 +45,7 @@ def rm(
     if bool(names) == bool(filters):
         raise click.UsageError("either name threads, or choose them with filters such as --before")
     if yes and "" in click.get_current_context().params.values():
-        # More often an unset shell variable than a wish to delete all threads without a user.
+        # An empty filter is usually an unset shell variable, and could match many threads.
         raise click.UsageError("a filter is empty; if that is meant, confirm it without --yes")
 
     if names:
@@ -53,9 +53,9 @@ def rm(
     else:
         pages = invocation.db.stream(v1.ListRequest(filter=chosen))
         threads = [thread for page in pages for thread in page.threads]
-    doomed = words.count(len(threads), "thread")
+    description = words.count(len(threads), "thread")
     if erase:
-        doomed += f" and all state and artifacts of user {quoted(chosen.user)}"
+        description += f" and all state and artifacts of user {quoted(chosen.user)}"
 
     if dry_run:
         if invocation.json:
@@ -63,24 +63,26 @@ def rm(
                 jsonlines.emit(thread)
         else:
             print_threads(threads)
-        output.note(f"Would delete {doomed}.")
+        output.note(f"Would delete {description}.")
         return
     if not (yes or names) and (threads or erase):
-        _confirm(threads, doomed)
+        _confirm(threads, description)
     if erase:
         _erase(invocation, chosen)
     else:
         _delete(invocation, threads, force)
 
 
-def _confirm(threads: list[v1.Thread], doomed: str) -> None:
+def _confirm(threads: list[v1.Thread], description: str) -> None:
     if not sys.stdin.isatty():
-        raise click.UsageError(f"this would delete {doomed}; pass --yes to do so without a prompt")
+        raise click.UsageError(
+            f"this would delete {description}; pass --yes to do so without a prompt"
+        )
     for thread in threads[:PREVIEW]:
         output.note(output.Span(thread.fingerprint, "yellow"), "  ", words.title(thread))
     if len(threads) > PREVIEW:
         output.note(f"… and {len(threads) - PREVIEW:,} more")
-    if not click.confirm(f"Delete {doomed}?", err=True):
+    if not click.confirm(f"Delete {description}?", err=True):
         raise click.ClickException("nothing was deleted")
 
 

@@ -69,7 +69,7 @@ def show(
 
 
 def read(invocation: Invocation, request: v1.ReadRequest, events: bool) -> Iterator[v1.Turn]:
-    """The turns that a request chooses. Hidden events do not count towards its `last`."""
+    """Read the requested turns. Hidden events do not count towards `request.last`."""
     wanted = request.last
     while True:
         turns = (turn for page in invocation.db.stream(request) for turn in page.turns)

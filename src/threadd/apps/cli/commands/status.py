@@ -15,7 +15,7 @@ from threadd.apps.cli.output import Span
 from threadd.common.home import Home
 
 POLL_SECONDS = 0.02
-PATIENCE_SECONDS = 5.0
+TIMEOUT_SECONDS = 5.0
 
 
 @click.command()
@@ -28,7 +28,7 @@ def status(invocation: Invocation) -> None:
             f"the daemon is not running in {Home.find().path}; "
             "`threadd serve`, or any command that needs it, starts it"
         )
-    with threadd.connect(address, namespace=invocation.namespace, timeout=PATIENCE_SECONDS) as db:
+    with threadd.connect(address, namespace=invocation.namespace, timeout=TIMEOUT_SECONDS) as db:
         stats = db.call(v1.StatsRequest())
     if invocation.json:
         jsonlines.emit(stats)
@@ -45,7 +45,7 @@ def status(invocation: Invocation) -> None:
         "turns": words.number(stats.turns),
         "on disk": words.size(stats.disk_bytes) + freeing,
     }
-    # A token that is not for the whole store is told nothing of the machine.
+    # The daemon hides its pid and other host details from a token with limited access.
     for name in facts if stats.pid else ("address", "threads", "turns"):
         if facts[name]:
             output.say(Span(f"{name:9}", "dim"), facts[name])

@@ -1,4 +1,4 @@
-"""`token`: who may come over TCP, and what they may do."""
+"""`token`: manages the access tokens that callers need over TCP."""
 
 import secrets
 
@@ -10,7 +10,7 @@ from threadd.apps.cli.invocation import Invocation, pass_invocation, shared_opti
 from threadd.apps.cli.layout import Column
 from threadd.common.errors import quoted
 
-# Lets people, and scanners for leaked secrets, tell what it is.
+# The prefix lets people and secret scanners recognize a threadd token.
 _PREFIX = "threadd_"
 _ACCESS = {
     "read": v1.Access.ACCESS_READ,
@@ -66,7 +66,7 @@ def create(
     else:
         output.say(secret)
         output.note(
-            f"{quoted(name)} has {access} access to {_reach(made)}. Give its bearer the secret"
+            f"{quoted(name)} has {access} access to {_namespaces(made)}. Give its bearer the secret"
             " as THREADD_TOKEN; it cannot be shown again."
         )
 
@@ -86,7 +86,7 @@ def ls(invocation: Invocation) -> None:
     names = {level: name for name, level in _ACCESS.items()}
     layout.table(
         [Column("NAME", "yellow"), Column("ACCESS"), Column("CREATED"), Column("FOR", share=1)],
-        ((it.name, names[it.access], words.when(it.created_at), _reach(it)) for it in tokens),
+        ((it.name, names[it.access], words.when(it.created_at), _namespaces(it)) for it in tokens),
     )
 
 
@@ -106,5 +106,5 @@ def revoke(invocation: Invocation, name: str) -> None:
         output.note(f"Revoked {quoted(name)}.")
 
 
-def _reach(token: v1.Token) -> str:
+def _namespaces(token: v1.Token) -> str:
     return "all namespaces" if token.all_namespaces else ", ".join(map(repr, token.namespaces))

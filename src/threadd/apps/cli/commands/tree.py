@@ -13,8 +13,8 @@ from threadd.apps.cli.output import Line, Span
 from threadd.apps.cli.transcript import Transcript
 from threadd.common.errors import quoted
 
-# Past this depth a fork is not indented further, and says how deep it is.
-DEEPEST_INDENT = 8
+# A fork deeper than this is not indented further. Its depth is printed instead.
+MAX_INDENT_DEPTH = 8
 
 
 @click.command()
@@ -43,16 +43,16 @@ def _row(relative: v1.Relative) -> list[str]:
 
 
 def _drawn(family: list[v1.Relative], asked_uid: str) -> Iterator[Line]:
-    youngest = {relative.lineage.source_uid: relative.uid for relative in family}
-    # For each member: its depth, the lines that pass by its descendants, and its title.
+    last_child = {relative.lineage.source_uid: relative.uid for relative in family}
+    # By uid: a thread's depth, the prefix that its descendants are drawn with, and its title.
     placed: dict[str, tuple[int, str, str]] = {}
     for relative in family:
         title = words.title(relative.thread)
         depth, branch, trunk, source_title = 0, "", "", ""
         if source := placed.get(relative.lineage.source_uid):
             depth, trunk, source_title = source[0] + 1, source[1], source[2]
-            last = youngest[relative.lineage.source_uid] == relative.uid
-            if depth > DEEPEST_INDENT:
+            last = last_child[relative.lineage.source_uid] == relative.uid
+            if depth > MAX_INDENT_DEPTH:
                 branch = f"{trunk}[{depth}] "
             else:
                 branch = trunk + ("└─ " if last else "├─ ")
@@ -99,14 +99,17 @@ def diff(
     left, right = (
         (_source(invocation, left), left) if other is None else (left, invocation.thread(other))
     )
-    parted = invocation.db.call(v1.DiffRequest(left_id=left.id, right_id=right.id))
+    difference = invocation.db.call(v1.DiffRequest(left_id=left.id, right_id=right.id))
     if invocation.json:
-        jsonlines.emit(parted)
+        jsonlines.emit(difference)
         return
-    sides = [(left, parted.left, Span("- ", "red")), (right, parted.right, Span("+ ", "green"))]
+    sides = [
+        (left, difference.left, Span("- ", "red")),
+        (right, difference.right, Span("+ ", "green")),
+    ]
 
     def lines() -> Iterator[Line]:
-        yield [Span(f"{words.count(parted.shared, 'turn')} shared", "bold")]
+        yield [Span(f"{words.count(difference.shared, 'turn')} shared", "bold")]
         for side, span, margin in sides:
             own = words.turns(span) if span.last else "no turns of its own"
             yield [margin, Span(side.fingerprint, "yellow"), Span(f"  {side.id}: {own}")]

@@ -10,7 +10,7 @@ from threadd import v1
 from threadd.apps.cli import jsonlines, layout, output, values, words
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.layout import Column
-from threadd.apps.cli.options import timeless_filter_options
+from threadd.apps.cli.options import filter_options_without_times
 
 GROUPS: dict[str, Callable[[v1.Spending], str]] = {
     "day": lambda spending: words.local(spending.time, "%Y-%m-%d"),
@@ -42,7 +42,7 @@ Sums = dict[str, float]
 )
 @click.option("--since", type=values.moment, metavar="WHEN", help="Spent since: 7d, 2026-03-01.")
 @click.option("--before", type=values.moment, metavar="WHEN", help="Spent before.")
-@timeless_filter_options
+@filter_options_without_times
 @pass_invocation
 def usage(
     invocation: Invocation,
@@ -55,8 +55,8 @@ def usage(
 
     A turn that forks share counts once. Costs are those that were stored: threadd knows no prices.
     """
-    sums: defaultdict[tuple[str, ...], Sums] = defaultdict(_nothing)
-    total = _nothing()
+    sums: defaultdict[tuple[str, ...], Sums] = defaultdict(_zeros)
+    total = _zeros()
     request = v1.UsageRequest(filter=chosen)
     if since:
         request.spent_after.FromDatetime(since)
@@ -70,7 +70,7 @@ def usage(
                 total[field.name] += amount
 
     def order(labels: tuple[str, ...]) -> tuple[object, ...]:
-        """By date, and then the largest first."""
+        """Sort by date, and within a date put the largest spending first."""
         dates = [label for group, label in zip(groups, labels, strict=True) if group in CALENDAR]
         return dates, -_cost(sums[labels]), -sum(sums[labels][name] for name in TOKENS), labels
 
@@ -110,7 +110,7 @@ def _print(groups: tuple[str, ...], rows: list[tuple[tuple[str, ...], Sums]], to
     )
 
 
-def _nothing() -> Sums:
+def _zeros() -> Sums:
     return dict.fromkeys(TOKENS, 0) | dict.fromkeys(COSTS, 0.0)
 
 

@@ -68,9 +68,9 @@ class Follower:
 
     transcript: Transcript
     events: bool
-    # The prose of each draft that was seen from its start, so that its turn need not repeat it.
+    # The text of each draft so far, kept so that the finished turn is not printed a second time.
     _prose: dict[str, list[str]] = field(default_factory=dict)
-    # What the unfinished line belongs to: a draft, and a kind of delta or a tool call.
+    # The owner of the unfinished output line: a draft's id, and the delta's kind plus call id.
     _open: tuple[str, str] | None = None
 
     def show(self, event: v1.Event) -> None:
@@ -124,14 +124,14 @@ class Follower:
 
 
 def _write(text: str, style: output.Style) -> None:
-    """Go on with the unfinished line."""
+    """Append text to the unfinished output line."""
     colour = output.coloured(sys.stdout)
     lines = safetext.block(text).split("\n")
     sys.stdout.write("\n  ".join(output.painted([Span(line, style)], colour) for line in lines))
 
 
 def _log(event: v1.Event, events: bool) -> None:
-    """One line for each change, and for each turn."""
+    """Print one line for the event, or one for each turn that it appended."""
     changes = [
         f"#{turn.seq} {turn.role}: {gist(turn)}"
         for turn in event.appended.turns

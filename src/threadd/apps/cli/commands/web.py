@@ -59,7 +59,7 @@ def web(invocation: Invocation, port: int, opens: bool | None) -> None:
         sys.stdout.flush()
         output.note("Whoever has this link on this machine can read your threads. Ctrl-C stops.")
         if _on_desktop() if opens is None else opens:
-            # Some browsers do not return until they are closed.
+            # Use a thread, because some browsers block until they are closed.
             threading.Thread(target=webbrowser.open, args=[single_use_link], daemon=True).start()
 
     async def run() -> None:

@@ -1,4 +1,4 @@
-"""Brings threadd's own archive back, through Load."""
+"""Imports threadd's own archive format, using the Load call."""
 
 from threadd.apps.importer.archive.restore import Restorer
 

@@ -1,4 +1,4 @@
-"""Compares an archived thread with one that is here."""
+"""Compares an archived thread with one in the store."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def common_turns(
     db: "Client", held: v1.Thread, header: v1.ArchivedThread, own: list[v1.Entry]
 ) -> int:
-    """How many of their first turns are equal. `shared_with` is an id here, or empty if unsure."""
+    """Count the equal leading turns. `header.shared_with` is an id in the store, or empty."""
     start = min(header.shared, held.turn_count)
     inherited: Iterator[v1.Turn] = iter(())
     if start and header.shared_with:

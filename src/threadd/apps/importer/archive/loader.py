@@ -1,4 +1,4 @@
-"""Sends entries to Load, after the files that they need."""
+"""Sends an archive's entries to the Load call, first uploading the artifacts that they need."""
 
 import tempfile
 from contextlib import ExitStack
@@ -12,8 +12,8 @@ from threadd.formats import entries
 if TYPE_CHECKING:
     from threadd import Client
 
-# The namespace refers to a file by this name from its Put until the Load that needs it.
-_WAITING = "threadd.import"
+# The namespace holds each upload under this name until its Load, so that it is not collected.
+_PENDING_NAME = "threadd.import"
 _OPAQUE = "application/octet-stream"
 
 
@@ -37,7 +37,8 @@ class Loader:
             artifact, start, _ = known
         self._spool.seek(self._end)
         self._end += self._spool.write(piece.data)
-        # A copy, which does not keep the piece's bytes in memory.
+        # Copy the artifact, because a reference into `piece` would keep the piece's bytes in
+        # memory.
         copy = v1.Artifact.FromString(artifact.SerializeToString())
         self._files[artifact.id] = copy, start, self._end
 
@@ -50,7 +51,7 @@ class Loader:
             except NotFound as error:
                 if error.reason != Reason.ARTIFACT_NOT_FOUND or not attempts_left:
                     raise
-                # One was deleted since it was stored, perhaps by another import's release.
+                # An artifact was deleted after its upload, perhaps by another import. Upload again.
                 self._stored -= needed
         self._stored |= needed
         return reply
@@ -59,7 +60,7 @@ class Loader:
         with ExitStack() as waiting:
             for artifact_id in sorted(missing):
                 stored = self._put(artifact_id)
-                waiting.callback(self._db.release_artifact, stored, name=_WAITING)
+                waiting.callback(self._db.release_artifact, stored, name=_PENDING_NAME)
                 if stored != artifact_id:
                     raise InvalidInput(f"the archive's file {artifact_id} fails its checksum")
             reply: v1.LoadResponse = self._db.call(request)
@@ -72,7 +73,7 @@ class Loader:
         self._spool.seek(start)
         return self._db.put_artifact(
             self._spool.read(end - start),
-            name=_WAITING,
+            name=_PENDING_NAME,
             media_type=artifact.media_type,
             opaque=artifact.media_type == _OPAQUE,
             short_code=artifact.short_code,

@@ -1,4 +1,4 @@
-"""Finds each archived thread its place here, and loses nothing that is here already."""
+"""Merges archived threads into the store, without overwriting anything that the store has."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 _SUFFIX = 10
 
 
-class _Home(NamedTuple):
-    """The thread here whose history starts with an archived one's. A dry run has none."""
+class _Target(NamedTuple):
+    """The stored thread whose history starts with an archived thread's. Empty in a dry run."""
 
     id: str = ""
     uid: str = ""
@@ -44,8 +44,8 @@ class Restorer:
     def __init__(self, db: "Client", report: Report, file: str, dry_run: bool) -> None:
         self._db, self._report, self._file, self._dry_run = db, report, file, dry_run
         self._loader = Loader(db)
-        # By the archive's ids, and by its uids.
-        self._homes: dict[str, _Home] = {}
+        # Where each thread went, by its id in the archive; and its new uid, by its archived uid.
+        self._targets: dict[str, _Target] = {}
         self._uids: dict[str, str] = {}
         self._conflicts = 0
 
@@ -60,7 +60,7 @@ class Restorer:
             if header.HasField("file"):
                 self._loader.keep(header.file)
             elif header.HasField("scope"):
-                self._top_up(header.scope, archived.entries)
+                self._add_missing(header.scope, archived.entries)
             else:
                 self._restore(header.thread, archived.entries)
         except Unavailable:
@@ -73,28 +73,28 @@ class Restorer:
 
     def _restore(self, header: v1.ArchivedThread, own: list[v1.Entry]) -> None:
         info = header.thread
-        if header.shared and header.shared_with not in self._homes:
+        if header.shared and header.shared_with not in self._targets:
             raise InvalidInput(
                 f"it shares turns with {quoted(header.shared_with)}, which is missing"
             )
-        holder = self._homes[header.shared_with] if header.shared else _Home()
-        self._homes.pop(info.id, None)
+        holder = self._targets[header.shared_with] if header.shared else _Target()
+        self._targets.pop(info.id, None)
         header.shared_with = holder.id
         entries.rename(header, own, self._uids)
         for attempts_left in reversed(range(ATTEMPTS)):
             try:
-                home, outcome = self._place(header, own, holder.head)
+                target, outcome = self._place(header, own, holder.head)
                 break
             except Conflict:
-                # Often another import of the same archive got on.
+                # Another writer changed the thread, often an import of the same archive.
                 if not attempts_left:
                     raise
-        self._homes[info.id], self._uids[info.uid] = home, home.uid or info.uid
+        self._targets[info.id], self._uids[info.uid] = target, target.uid or info.uid
         self._report.count(outcome)
 
     def _place(
         self, header: v1.ArchivedThread, own: list[v1.Entry], shared_head: str
-    ) -> tuple[_Home, Outcome]:
+    ) -> tuple[_Target, Outcome]:
         info = header.thread
         request = v1.LoadRequest(thread=header, shared_head=shared_head)
         for thread_id in _candidates(info):
@@ -107,8 +107,8 @@ class Restorer:
             is_as_new = held.updated_at.ToNanoseconds() >= info.updated_at.ToNanoseconds()
             if common == info.turn_count and is_as_new:
                 kept = [e for e in own if e.HasField("reference") or e.HasField("record")]
-                added = self._top_up(v1.Scope(thread_id=held.id), kept)
-                return _Home(held.id, held.uid, held.head), "updated" if added else "unchanged"
+                added = self._add_missing(v1.Scope(thread_id=held.id), kept)
+                return _Target(held.id, held.uid, held.head), "updated" if added else "unchanged"
             if header.shared <= common == held.turn_count:
                 onward = copy_of(request)
                 onward.expected_head = held.head
@@ -124,19 +124,20 @@ class Restorer:
     def _find(self, thread_id: str) -> v1.Thread | None:
         with suppress(NotFound):
             found: v1.Thread = self._db.call(v1.GetRequest(thread_id=thread_id)).thread
-            # Otherwise the id was taken for a fingerprint.
+            # Get also matches fingerprints, and such a match is another thread.
             return found if found.id == thread_id else None
         return None
 
-    def _load(self, request: v1.LoadRequest, own: list[v1.Entry], length: int) -> _Home:
+    def _load(self, request: v1.LoadRequest, own: list[v1.Entry], length: int) -> _Target:
         """Load what follows the first `length` turns."""
         info = request.thread.thread
         if self._dry_run:
             self._report.turns_added += max(0, info.turn_count - length)
-            return _Home()
+            return _Target()
         updated = info.updated_at.ToNanoseconds()
         for batch, is_last in batches(entries.after(own, length)):
-            # Until it is whole it is older than the archive, so a later import goes on with it.
+            # Until the last batch, the thread is dated just before the archive's, so that a later
+            # import resumes an interrupted one.
             info.updated_at.seconds, info.updated_at.nanos = divmod(updated - (not is_last), 10**9)
             del request.entries[:]
             request.entries.extend(batch)
@@ -144,9 +145,9 @@ class Restorer:
             self._report.turns_added += thread.turn_count - length
             request.thread.ClearField("ancestors")
             request.expected_head, length = thread.head, thread.turn_count
-        return _Home(thread.id, thread.uid, thread.head)
+        return _Target(thread.id, thread.uid, thread.head)
 
-    def _top_up(self, scope: v1.Scope, own: Iterable[v1.Entry]) -> int:
+    def _add_missing(self, scope: v1.Scope, own: Iterable[v1.Entry]) -> int:
         """Give an owner what it lacks, and return how many things that was."""
         added = 0
         for batch, _ in () if self._dry_run else batches(own):
@@ -169,7 +170,7 @@ def _name(header: v1.Entry) -> str:
 
 
 def _candidates(info: v1.Thread) -> list[str]:
-    """Its id; one for the same thread in any archive; and one for this very version."""
+    """The ids to try: the thread's own, one from its uid, and one from its uid and version."""
     stem = info.id.encode()[: NAME_BYTES - _SUFFIX - 1].decode(errors="ignore")
     digests = values.digest(info.uid), values.digest(info.uid, info.version)
     return [info.id, *(f"{stem}~{digest[:_SUFFIX]}" for digest in digests)]
@@ -182,7 +183,7 @@ def _branch_from(
     header: v1.ArchivedThread,
     own: list[v1.Entry],
 ) -> None:
-    """Make the request one for a fork of the thread that is here, where the two part."""
+    """Change the request to create a fork of the stored thread, where the two diverge."""
     fork, above = request.thread, held.lineage
     fork.shared, fork.shared_with, request.shared_head = common, held.id, held.head
     fork.ClearField("ancestors")

@@ -1,4 +1,4 @@
-"""Turns to the fields of a provider's request: sift their content, pair calls, then write."""
+"""Builds a provider's request from turns: filters their content, pairs tool calls, then writes."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,7 @@ from threadd.formats.messages.request import (
     tool_pairs,
 )
 from threadd.formats.messages.request.attachments import LoadArtifact
-from threadd.formats.messages.request.content import Sieve
+from threadd.formats.messages.request.content import ContentFilter
 from threadd.formats.messages.request.model import Repairs
 
 _DIALECTS = {
@@ -33,9 +33,12 @@ def to_request(
     """
     parser.check_format(format)
     dialect, repairs = _DIALECTS[format], Repairs()
-    sieve = Sieve(format, dialect, load_artifact, repairs)
+    content_filter = ContentFilter(format, dialect, load_artifact, repairs)
     messages = (
-        message for turn in turns if turn.role != "event" for message in sieve.messages(turn)
+        message
+        for turn in turns
+        if turn.role != "event"
+        for message in content_filter.messages(turn)
     )
     steps = list(tool_pairs.answer_all(tool_pairs.pair(messages, repairs), repairs))
     tool_pairs.name_calls(steps, dialect, repairs)

@@ -16,7 +16,7 @@ from threadd.formats.messages.request.model import (
     pieces_of,
 )
 
-# The SDK's replies hold null for these, where its requests may not.
+# The SDK's replies can have null for these keys, but the API refuses null in a request.
 _NEVER_NULL = ("caller", "content", "is_error")
 
 
@@ -62,7 +62,7 @@ def _write(steps: list[Step], repairs: Repairs) -> Json:
 
 
 def _without_dangling_thinking(steps: Sequence[Step], repairs: Repairs) -> Iterator[Step]:
-    """A reply may not end in thinking."""
+    """Drop thinking from the end of each reply, because the API refuses it there."""
     for step in steps:
         while step.messages and _is_thinking(step.messages[-1].pieces[-1]):
             last = step.messages[-1]

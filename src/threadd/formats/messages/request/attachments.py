@@ -1,4 +1,4 @@
-"""Makes images and files ready to send, or puts words in their place."""
+"""Prepares images and files for a request, or replaces them with text."""
 
 import base64
 import mimetypes
@@ -11,7 +11,7 @@ from threadd.common.text import unless_binary
 from threadd.formats.messages import media as encoded
 from threadd.formats.messages.request.model import Fix, Repairs
 
-# An artifact's bytes, as `inline`, with its type and name; None if it is gone.
+# Loads an artifact by id, with its bytes in `inline`. It returns None if the artifact is gone.
 LoadArtifact = Callable[[str], v1.Media | None]
 
 PDF = "application/pdf"
@@ -26,7 +26,7 @@ _SIGNATURES = {
     "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
     PDF: re.compile(rb"%PDF-"),
 }
-# The built-in table alone, so that a request does not depend on the machine.
+# Only Python's built-in table is used, so that a request does not depend on the machine.
 _BY_EXTENSION = mimetypes.MimeTypes().types_map[True] | {
     ".gz": "application/gzip",
     ".md": "text/markdown",
@@ -64,7 +64,7 @@ def prepare(
 
 
 def type_of(media: v1.Media) -> str:
-    """Providers refuse a type that the bytes contradict, so those decide."""
+    """The media type. The bytes decide first, because providers refuse a mismatch."""
     content = media.inline
     for media_type, signature in _SIGNATURES.items():
         if signature.match(content):
@@ -113,7 +113,7 @@ def parts_of(result: v1.ToolResult) -> list[v1.Part]:
 
 
 def carried_after(seq: int, result: v1.ToolResult, repairs: Repairs) -> list[v1.Part]:
-    """A result's media as a user's content, for a format whose results hold only text."""
+    """A result's media as parts of a user message, for a format whose results hold only text."""
     if not result.media:
         return []
     repairs.add(seq, Fix.MOVED_MEDIA, "a result's images and files follow it in a user message")

@@ -20,8 +20,8 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 @dataclass(frozen=True)
-class Sieve:
-    """Lets through what one format takes, and reports the rest."""
+class ContentFilter:
+    """Keeps the content that one format accepts, and reports the rest as repairs."""
 
     format: str
     dialect: Dialect
@@ -54,7 +54,7 @@ class Sieve:
         return None if pieces is None else Message(turn.seq, read.role, pieces, native)
 
     def _keeps(self, piece: Piece, role: str) -> bool:
-        """Whether the piece is sent. Its media are made ready on the way."""
+        """Whether the piece is sent. As a side effect, its media are prepared for sending."""
         kind, part = piece.kind, piece.part
         if kind is None:
             return False
@@ -108,7 +108,7 @@ class Sieve:
 
 
 def foreign(turn: v1.Turn) -> Message:
-    """A turn by its parts, which are derived if it was read without them."""
+    """Build a message from a turn's parts, deriving them if the turn was read without them."""
     seq, role = turn.seq, turn.role
     if not turn.parts and turn.native.format in parser.FORMATS:
         try:
@@ -154,7 +154,7 @@ def arguments_object(call: Piece, repairs: Repairs) -> Json:
 
 
 def structured_object(result: Piece, repairs: Repairs) -> Json | None:
-    """The result as an object, if that is all that the model was to read."""
+    """The structured result, unless the result has other text that the model should read."""
     answer = result.part.tool_result
     is_whole = answer.structured and answer.text == answer.structured
     return _object(answer.structured, result.seq, repairs) if is_whole else None

@@ -1,11 +1,11 @@
-"""The shape that Anthropic and Gemini share: a prompt apart, then messages from two sides."""
+"""The layout that Anthropic and Gemini share: a separate system prompt, then the dialogue."""
 
 from collections.abc import Sequence
 
 from threadd import v1
 from threadd.formats.messages.request.model import Fix, Message, Piece, Repairs, Step
 
-# True whether the assistant spoke first or a budget cut the start off.
+# This text is put before a first reply. It holds whether or not a budget cut off the start.
 OPENING = "[Earlier turns, if any, are not shown.]"
 
 

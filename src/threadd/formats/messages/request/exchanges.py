@@ -8,24 +8,25 @@ from threadd import v1
 from threadd.formats.messages.request import content, tool_pairs
 from threadd.formats.messages.request.model import Fix, Repairs, Step
 
-# A reply that is stored block by block has its thinking and its text before its first call.
+# This many messages before a call stay with it, because a reply that is stored block by block has
+# its thinking and its text there.
 _LEAD_IN = 2
 
 
 class Cuts(NamedTuple):
-    # The seqs with which a request may start, rising.
+    # The seqs at which a request may start, in ascending order.
     starts: list[int]
     # The newest turn with a result whose call is not among the turns, or 0.
     newest_orphan: int
 
 
 def cuts(turns: Sequence[v1.Turn]) -> Cuts:
-    """For turns that are not events, in order of seq."""
+    """Find where a request may start. `turns` must be in order of seq, and have no events."""
     repairs = Repairs()
     wholes = (content.foreign(turn) for turn in turns)
     messages = (message for whole in wholes if whole.pieces for message in tool_pairs.split(whole))
     steps = tool_pairs.pair(messages, repairs)
-    bonds = sorted((bond for step in steps for bond in _bonds(step)), reverse=True)
+    bonds = sorted((bond for step in steps for bond in _unbreakable_ranges(step)), reverse=True)
     starts = []
     bound_until = 0
     for seq in sorted({message.seq for step in steps for message in step.messages}):
@@ -37,7 +38,7 @@ def cuts(turns: Sequence[v1.Turn]) -> Cuts:
     return Cuts(starts, max(orphans, default=0))
 
 
-def _bonds(step: Step) -> Iterator[tuple[int, int]]:
+def _unbreakable_ranges(step: Step) -> Iterator[tuple[int, int]]:
     """The first and last seq of each stretch that must stay together."""
     for message, following in pairwise(step.messages):
         if message.pieces[-1].kind == "reasoning":

@@ -45,7 +45,7 @@ def _write(steps: list[Step], repairs: Repairs) -> Json:
     for step in steps:
         _order_results(step)
     system, groups = dialogue.arrange(steps, repairs)
-    # Signatures are checked only since the user last spoke.
+    # Gemini checks signatures only after the last user message.
     spoke = max((at for at, group in enumerate(groups) if group[0].role == "user"), default=0)
     contents = [
         written
@@ -57,7 +57,7 @@ def _write(steps: list[Step], repairs: Repairs) -> Json:
 
 
 def _order_results(step: Step) -> None:
-    """Gemini may pair by place, so results from several turns go in the order of their calls."""
+    """Sort results into the order of their calls, because Gemini may pair them by position."""
     if len(step.results) > 1 or any(message.native is None for message in step.results):
         ordered = [call.partner for call in step.calls if call.partner]
         for message in step.results:
@@ -93,7 +93,7 @@ def _blocks(pieces: Iterable[Piece], repairs: Repairs) -> list[Json]:
         if piece.own is not None:
             blocks.append(_own(piece, piece.own))
         elif piece.kind == "reasoning" and not piece.part.reasoning.text:
-            # The reader put the next part's signature here.
+            # The Gemini reader stores the next part's signature in an empty reasoning part.
             signed = {"thought_signature": piece.part.reasoning.signature}
         else:
             blocks.append(_block(piece, repairs) | signed)

@@ -1,4 +1,4 @@
-"""A history on its way into a request, and the repairs made to it."""
+"""The intermediate form of a history while a request is built, and the repairs made to it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ class Repairs:
             self.add(seq, Fix.RESHAPED, "the message was not valid in a request as it stood")
 
     def checked(self, sources: Iterable["Message"], written: Json) -> Json:
-        """`written`, having noted each native message that it stands for and differs from."""
+        """Return `written`, and note a repair for each native source that differs from it."""
         for message in sources:
             if message.native is not None and message.native != written:
                 self.reshaped(message.seq)
@@ -83,7 +83,7 @@ class Piece:
 
 @dataclass(eq=False)
 class Message:
-    """A turn, or a stretch of one. A `tool` message holds results, and no other does."""
+    """A turn, or some of its parts. Only a `tool` message holds tool results."""
 
     seq: int
     role: str
@@ -128,7 +128,7 @@ def pieces_of(messages: Iterable[Message]) -> Iterator[Piece]:
 class Dialect:
     """What one format allows in a request, and how it is written."""
 
-    # For each part of a native message, the JSON that may be sent for it. None rejects them all.
+    # Pairs each part of a native message with the JSON to send, or returns None to rebuild it.
     adopt: Callable[[Json, v1.Turn], list[Piece] | None]
     # Whether it takes this image or file in a message with this role.
     takes_media: Callable[[v1.Media, str], bool]

@@ -10,7 +10,7 @@ from threadd.formats.messages.request.model import Dialect, Message, Piece, Repa
 
 _AUDIO_FORMATS = {media_type: name for name, media_type in openai_chat.AUDIO_TYPES.items()}
 _TEXT_BLOCKS = {"system": {"text"}, "tool": {"text"}, "assistant": {"text", "refusal"}}
-# Fields of a completion that callers keep with its message.
+# Callers often store these fields of a completion in its message, but a request has neither.
 _NOT_SENT = ("model", "usage")
 
 
@@ -21,7 +21,7 @@ def _adopt(native: Json, turn: v1.Turn) -> list[Piece] | None:
     has_content = blocks or isinstance(native.get("content"), str)
     calls = native.get("tool_calls") if turn.role == "assistant" else None
     if (
-        not (has_content or calls or (turn.role == "assistant" and _is_spoken(native)))
+        not (has_content or calls or (turn.role == "assistant" and _has_audio_or_refusal(native)))
         or native["role"].lower() == "function"
         or native.get("function_call")
         or any(allowed and block["type"] not in allowed for block in blocks)
@@ -35,7 +35,7 @@ def _adopt(native: Json, turn: v1.Turn) -> list[Piece] | None:
     ]
 
 
-def _is_spoken(native: Json) -> bool:
+def _has_audio_or_refusal(native: Json) -> bool:
     return bool(native.get("audio") or native.get("refusal"))
 
 

@@ -10,7 +10,7 @@ from threadd.formats.messages.request.model import Dialect, Fix, Message, Piece,
 
 # Calls that any text can answer. The others need an output of their own kind.
 _ANSWERED_BY_TEXT = {"function_call": "arguments", "custom_tool_call": "input"}
-# The SDK's replies hold null for these, where its requests may not.
+# The SDK's replies can have null for these keys, but the API refuses null in a request.
 _NEVER_NULL = ("id", "status", "content", "namespace", "type")
 
 
@@ -34,14 +34,14 @@ def _adopt(native: Json, turn: v1.Turn) -> list[Piece] | None:
 def _write(steps: list[Step], repairs: Repairs) -> Json:
     items: list[Json] = []
     for step in steps:
-        _disown_unmatched(step, repairs)
+        _rebuild_unmatched(step, repairs)
         for message in (*_without_dangling_reasoning(step.messages, repairs), *step.results):
             items += (repairs.checked([message], item) for item in _items(message))
     return {"input": items}
 
 
-def _disown_unmatched(step: Step, repairs: Repairs) -> None:
-    """A call and an output that are not of one kind are written afresh."""
+def _rebuild_unmatched(step: Step, repairs: Repairs) -> None:
+    """Drop the native JSON of a call and output of different kinds, so that they are rebuilt."""
     for message in step.messages:
         for call in message.of_kind("tool_call"):
             assert call.partner
@@ -58,7 +58,7 @@ def _output_kind(call: Piece) -> str:
 
 
 def _without_dangling_reasoning(messages: Sequence[Message], repairs: Repairs) -> list[Message]:
-    """A reasoning item is refused without the item that the model wrote after it."""
+    """Drop reasoning whose following item is missing, because the API refuses it."""
     kept: list[Message] = []
     is_followed = False
     for message in reversed(messages):

@@ -13,7 +13,7 @@ from threadd.formats.messages.request.model import Dialect, Fix, Message, Piece,
 
 NO_RESULT = "The tool call was interrupted, and no result was recorded."
 
-# What every provider takes as an id or a tool's name.
+# Every provider accepts ids and tool names within these rules.
 _FORBIDDEN = re.compile("[^A-Za-z0-9_-]")
 _LONGEST_ID = 40
 _LONGEST_NAME = 64
@@ -24,7 +24,7 @@ def is_plain(name: str) -> bool:
 
 
 def split(message: Message) -> Iterator[Message]:
-    """The turn as messages that hold either results alone, or none."""
+    """Split a turn into messages that hold either only tool results, or none."""
     kinds = {piece.kind for piece in message.pieces}
     if message.role == "tool" and kinds and kinds <= {"text", "image", "file"}:
         result = parts.tool_result("", "", (piece.part for piece in message.pieces))
@@ -158,7 +158,7 @@ def name_calls(steps: Sequence[Step], dialect: Dialect, repairs: Repairs) -> Non
 
 
 def _fresh_id(old: str, used: set[str], attempts: Counter[str]) -> str:
-    """It depends only on earlier calls, so a growing thread keeps the provider's cache."""
+    """Make an id from earlier calls only, so that it stays stable and the provider's cache hits."""
     stem = _FORBIDDEN.sub("_", old)[: _LONGEST_ID - 8] or "call"
     while True:
         attempts[stem] += 1
