@@ -43,6 +43,7 @@ def test_verify_and_backup_beside_writes_and_freeing_then_restore(daemon, db, tm
         assert copy.thread("leaf").append(said("it goes on")).seqs == [9]
 
 
+@pytest.mark.slow
 def test_a_backup_keeps_an_artifact_that_is_deleted_meanwhile(db, tmp_path):
     chat = db.create()
     for _ in range(4):

@@ -2,6 +2,7 @@
 
 import uuid
 
+import pytest
 from support.archives import archive_of, portrait, tangle
 from support.clients import refused, thread_of
 from support.importing import run_import, threads
@@ -11,6 +12,7 @@ from threadd import v1
 UID, OTHER = "1" * 32, "2" * 32
 
 
+@pytest.mark.slow
 def test_an_archive_loses_nothing(daemon, db, tmp_path, store_kind):
     tangle(db, f"{store_kind}0")
     archive = archive_of(db, tmp_path / "archive")

@@ -60,6 +60,7 @@ def test_every_airline_conversation_at_several_budgets_and_fork_points(airline, 
     assert sum(fix.kind == "unanswered_call" for sent in requests for fix in sent.repairs) > 200
 
 
+@pytest.mark.slow
 def test_imported_coding_sessions_in_every_format(db, daemon, namespace, shared_data):
     Cli(daemon.home, namespace)(
         "import", str(shared_data / "claude-code"), str(shared_data / "codex")
