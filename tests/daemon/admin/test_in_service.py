@@ -21,7 +21,7 @@ from support.turns import turn
 import threadd
 import threadd.aio
 from threadd import v1
-from threadd.daemon.server.logs import Discreet
+from threadd.daemon.server.logs import RedactingFormatter
 from threadd.testing import Daemon
 from threadd.v1.artifact_pb2_grpc import ArtifactServiceStub
 
@@ -154,7 +154,7 @@ def test_an_unforeseen_exception_is_logged_without_its_message():
             raise KeyError(text) from error
     except KeyError as error:
         fields = {"msg": "failed: %s", "args": (error,), "exc_info": (KeyError, error, None)}
-    line = Discreet().format(logging.makeLogRecord(fields))
+    line = RedactingFormatter().format(logging.makeLogRecord(fields))
     assert text not in line
     assert re.search(r"failed: KeyError\n.*int\(text\).*ValueError.*KeyError", line, re.DOTALL)
 

@@ -26,8 +26,6 @@ class Store:
         self.log_seconds = log_seconds
         self.drafts = Drafts(on_change=self._wake)
         self.pins = Pins()
-        # The calls in progress over TCP: the alarm that ends each, and its token's key.
-        self.bearers: dict[asyncio.Timeout, bytes] = {}
         # The collector holds this lock while it runs, so that a second run finds nothing half done.
         self.collecting = asyncio.Lock()
         # True once the daemon is stopping. It ends the watches, which never end by themselves.

@@ -1,1 +1,1 @@
-"""The daemon: gRPC in front of the rules, its background jobs, and its life cycle."""
+"""Takes calls and hands them to the rules. It also runs the background jobs and the life cycle."""

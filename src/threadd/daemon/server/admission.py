@@ -1,4 +1,4 @@
-"""Refusing work that could only wait: overload gets a retryable error, not a queue."""
+"""Admission control: a call past the daemon's capacity gets an error to retry, and no queue."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,11 +1,11 @@
-"""From `--store` to an open engine."""
+"""Opens the engine that `--store` names."""
 
 import os
 from pathlib import Path
 
+from threadd.common import atomic
 from threadd.common.errors import InvalidInput, quoted
 from threadd.common.home import Home
-from threadd.daemon.storage import disk
 from threadd.daemon.storage.engine import Engine
 from threadd.daemon.storage.json.engine import JsonEngine
 from threadd.daemon.storage.lmdb import LmdbEngine
@@ -27,14 +27,10 @@ def open_engine(home: Home, store: str | None) -> tuple[Engine, str]:
 
 
 def remember(home: Home, name: str) -> None:
-    """Note which store the home goes with."""
+    """Note the home's store, so that a later start cannot silently serve another."""
     if name not in (_last_store(home), MEMORY):
         note = home.path / _NOTE
-        draft = note.with_suffix(".new")
-        draft.write_bytes(os.fsencode(name) + b"\n")
-        disk.sync(draft)
-        draft.replace(note)
-        disk.sync(home.path)
+        atomic.write(note, os.fsencode(name) + b"\n", note.with_suffix(".new"))
 
 
 def _last_store(home: Home) -> str:
@@ -55,7 +51,7 @@ def _open(home: Home, store: str) -> tuple[Engine, str]:
         return JsonEngine(directory), f"json:{directory}"
     if kind in ("postgresql", "postgres"):
         return _open_postgres(home, store)
-    # What follows an = may be a password, in a connection string that is no URL.
+    # The message stops at the first "=", since a connection string may have a password after it.
     raise InvalidInput(
         f"--store {quoted(kind.partition('=')[0])} is no kind of store;"
         " give lmdb:DIR, memory, json:DIR or postgresql://…"
@@ -67,7 +63,8 @@ def _open_postgres(home: Home, url: str) -> tuple[Engine, str]:
         from threadd.daemon.storage.postgres import PostgresEngine
     except ImportError as error:
         raise InvalidInput(
-            f"a store in PostgreSQL needs `pip install 'threadd[postgres]'` ({error})"
+            f"a store in PostgreSQL needs an extra ({error}):"
+            " run `pip install '.[postgres]'` in threadd's source folder"
         ) from None
     engine = PostgresEngine(url, home.path / "incoming")
     return engine, engine.name

@@ -1,4 +1,4 @@
-"""Which rule serves each call of the API."""
+"""The API's services, and the handler of each of their calls."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -22,15 +22,26 @@ from threadd.daemon.core.usage import report
 from threadd.daemon.core.watch import watcher
 from threadd.daemon.search import SearchIndex
 from threadd.daemon.server.auth import tokens
+from threadd.daemon.server.auth.authenticator import Authenticator
 from threadd.daemon.server.stats import Stats
 from threadd.daemon.storage.engine import Reader
+from threadd.v1 import artifact_pb2, fork_pb2, store_pb2, thread_pb2
 
-# Takes the namespace and the request, or a stream of them; awaits a reply, or yields several.
+SERVICES = [
+    service
+    for module in (store_pb2, thread_pb2, artifact_pb2, fork_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+]
+
+# A handler takes the namespace and the request, or a stream of requests. It is a coroutine function
+# if the call has one reply, and an async generator if it has several.
 Handler = Callable[[str, Any], Any]
 
 
-def all_handlers(store: Store, index: SearchIndex, stats: Stats) -> dict[str, Handler]:
-    """By the call's name, which is unique across the services."""
+def all_handlers(
+    store: Store, index: SearchIndex, stats: Stats, authenticator: Authenticator
+) -> dict[str, Handler]:
+    """The handlers by the name of their call, which is unique across the services."""
 
     def reader(rule: Callable[[Reader, Call, Any], Message]) -> Handler:
         def handle(namespace: str, request: Message) -> Awaitable[Message]:
@@ -59,7 +70,7 @@ def all_handlers(store: Store, index: SearchIndex, stats: Stats) -> dict[str, Ha
         "Ping": stats.ping,
         "CreateToken": partial(tokens.create, store),
         "ListTokens": partial(tokens.list_tokens, store),
-        "RevokeToken": partial(tokens.revoke, store),
+        "RevokeToken": partial(tokens.revoke, store, authenticator),
         "Read": partial(read.read, store),
         "Context": partial(build.build, store),
         "Watch": partial(watcher.watch, store),

@@ -9,26 +9,28 @@ from typing import Any
 from threadd.common.errors import Error
 from threadd.daemon.core.gc import collector, expiry, sweeper
 from threadd.daemon.core.store import Store
-from threadd.daemon.server.auth import tokens
+from threadd.daemon.server.auth.authenticator import Authenticator
 from threadd.daemon.server.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# Does its work, and returns the seconds until it is due again.
+# A job does its work, and returns the seconds until it is due again.
 Job = Callable[[], Awaitable[float]]
 
 _MINUTE = 60
 _RETRY_SECONDS = 5
-# A job that commits wake runs at most this often, so that it costs busy writers nothing.
+# A job that is woken by commits runs at most this often, so that it does not slow busy writers.
 _PAUSE_SECONDS = 0.05
 
 
-def background(store: Store, settings: Settings) -> list[Coroutine[Any, Any, None]]:
+def background(
+    store: Store, authenticator: Authenticator, settings: Settings
+) -> list[Coroutine[Any, Any, None]]:
     async def collect() -> float:
         if not await store.read(collector.has_work):
             return _MINUTE
         await collector.collect(store)
-        # What is left may be pinned by a reader, whose end is no commit.
+        # A read may have pinned some turns. Its end is no commit, so look again soon.
         return 1
 
     async def fire_timers() -> float:
@@ -44,12 +46,12 @@ def background(store: Store, settings: Settings) -> list[Coroutine[Any, Any, Non
         return sweeper.DAY_SECONDS
 
     async def notice_revocations() -> float:
-        await tokens.interrupt_revoked(store)  # another daemon's
+        await authenticator.end_revoked_calls()  # Another daemon may have revoked a token.
         return 1
 
     async def expire() -> float:
         ttl = settings.default_ttl_seconds
-        # It reads every thread, so it lets a few come due together.
+        # Each run reads every thread, so it waits long enough for several to come due together.
         return max(await expiry.expire_by_default(store, ttl), min(ttl / 10, 10 * _MINUTE))
 
     jobs = [_after_commits(store, collect), _after_commits(store, fire_timers), _repeat(forget)]

@@ -1,4 +1,4 @@
-"""The daemon's life: claim the home, open the store, serve, drain."""
+"""The daemon's life cycle: claim the home, open the store, serve, and drain."""
 
 import asyncio
 import gc
@@ -18,6 +18,8 @@ from threadd.daemon.mirror import Mirror
 from threadd.daemon.search import SearchIndex
 from threadd.daemon.server import engines, jobs, systemd
 from threadd.daemon.server.admission import Admission
+from threadd.daemon.server.auth.authenticator import Authenticator
+from threadd.daemon.server.dispatch import Dispatcher
 from threadd.daemon.server.grpc import listeners
 from threadd.daemon.server.handlers import all_handlers
 from threadd.daemon.server.settings import Settings
@@ -66,24 +68,29 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         index_directory = home.path / "index"
         index = SearchIndex(store, None if store_name == engines.MEMORY else index_directory)
         stack.push_async_callback(index.close)
-        await stack.enter_async_context(_running([index.run(), *jobs.background(store, settings)]))
+        authenticator = Authenticator(store)
+        background = [index.run(), *jobs.background(store, authenticator, settings)]
+        await stack.enter_async_context(_running(background))
         stats = Stats(store, store_name, index_directory, mirror)
-        handlers = all_handlers(store, index, stats)
         admission = Admission(settings.max_calls, 4 * settings.limits.max_request_bytes)
+        measure = None
         if settings.metrics:
-            from threadd.daemon.server import metrics  # its library would slow every start
+            from threadd.daemon.server import metrics  # Its library would slow every start.
 
-            measuring = metrics.serving(settings.metrics, store, stats, admission, handlers)
-            handlers = await stack.enter_async_context(measuring)
+            serving = metrics.serving(settings.metrics, store, stats, admission)
+            measure = await stack.enter_async_context(serving)
+        handlers = all_handlers(store, index, stats, authenticator)
+        dispatcher = Dispatcher(handlers, authenticator, admission, measure)
         # TCP comes first, so that whoever finds the socket can ask for the port.
         if settings.network:
-            tcp = listeners.on_tcp(settings.network, store, handlers, admission)
+            tcp = listeners.on_tcp(settings.network, store, dispatcher)
             stats.note_listening(await stack.enter_async_context(tcp))
-        await stack.enter_async_context(listeners.on_socket(home, store, handlers, admission))
+        await stack.enter_async_context(listeners.on_socket(home, store, dispatcher))
         stack.callback(store.drain)
 
         log.info("threadd %s is serving the store %s on %s", __version__, store_name, home.socket)
-        gc.freeze()  # or each full collection would hold up calls to walk through all modules
+        # Without this, each full garbage collection would hold up calls to walk all the modules.
+        gc.freeze()
         systemd.notify_ready()
         on_ready()
         await stop.wait()

@@ -8,12 +8,12 @@ from typing import Any
 
 def start() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(Discreet("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(RedactingFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
 
 
-class Discreet(logging.Formatter):
-    """Of an unforeseen exception it tells the type and the place. The message may quote a turn."""
+class RedactingFormatter(logging.Formatter):
+    """Logs an unexpected exception's type and traceback. Its message might quote a turn."""
 
     def format(self, record: logging.LogRecord) -> str:
         if isinstance(record.args, tuple):

@@ -1,15 +1,14 @@
-"""Prometheus metrics. Unless they are asked for, no call passes through here.
+"""Prometheus metrics, which are kept only if `--metrics` asks for them.
 
-No label comes from a caller, so the series are few and tell nothing of any conversation.
+No label comes from a caller, so the series are few and reveal nothing of any conversation.
 """
 
 import asyncio
 import logging
 import math
-import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, contextmanager
-from functools import cache, partial
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from functools import cache
 from typing import Any
 
 import prometheus_client as prometheus
@@ -23,8 +22,7 @@ from threadd.common.errors import Error, Reason
 from threadd.daemon.core.gc import collector
 from threadd.daemon.core.store import Store
 from threadd.daemon.server.admission import Admission
-from threadd.daemon.server.grpc import methods
-from threadd.daemon.server.handlers import Handler
+from threadd.daemon.server.dispatch import Measure
 from threadd.daemon.server.stats import Stats
 from threadd.daemon.storage.engine import LogEntry
 
@@ -36,13 +34,9 @@ _SCRAPE_SECONDS = 5
 
 @asynccontextmanager
 async def serving(
-    endpoint: Endpoint,
-    store: Store,
-    stats: Stats,
-    admission: Admission,
-    handlers: Mapping[str, Handler],
-) -> AsyncIterator[dict[str, Handler]]:
-    """Answer scrapes, and give the handlers to use in place of `handlers`."""
+    endpoint: Endpoint, store: Store, stats: Stats, admission: Admission
+) -> AsyncIterator[Measure]:
+    """Answer scrapes. The block gets the function with which the dispatcher measures calls."""
     registry = prometheus.CollectorRegistry()
     prometheus.ProcessCollector(registry=registry)
     registry.register(_State(store, stats, admission))
@@ -52,9 +46,8 @@ async def serving(
     except OSError as error:
         raise Error(f"cannot serve metrics on {endpoint}: {error.strerror}") from None
     log.info("metrics are at http://%s/metrics", endpoint._replace(port=server.server_port))
-    described = (method for service in methods.SERVICES for method in service.methods)
     try:
-        yield {method.name: calls.measured(method, handlers[method.name]) for method in described}
+        yield calls.measure
     finally:
         await asyncio.to_thread(server.shutdown)
         server.server_close()
@@ -68,35 +61,19 @@ class _Calls:
             "call_seconds", "Time to answer, streams aside.", ["call"], buckets=_BUCKETS, **shared
         )
         streams = prometheus.Gauge("open_streams", "Streams in progress.", ["call"], **shared)
-        # Looking up a label costs more than counting.
+        # Labels are cached, because looking one up costs more than counting does.
         self._ended, self._seconds = cache(ended.labels), cache(seconds.labels)
         self._streams = cache(streams.labels)
 
-    def measured(self, method: MethodDescriptor, handler: Handler) -> Handler:
-        measure = self._stream if method.server_streaming else self._single
-        return partial(measure, method.name, handler)
-
-    async def _single(self, call: str, handler: Handler, namespace: str, request: Any) -> Any:
-        began = time.perf_counter()
-        try:
-            with self._counted(call):
-                return await handler(namespace, request)
-        finally:
-            self._seconds(call).observe(time.perf_counter() - began)
-
-    async def _stream(
-        self, call: str, handler: Handler, namespace: str, request: Any
-    ) -> AsyncIterator[Any]:
-        with self._counted(call), self._streams(call).track_inprogress():
-            async with aclosing(handler(namespace, request)) as pages:
-                async for page in pages:
-                    yield page
-
     @contextmanager
-    def _counted(self, call: str) -> Iterator[None]:
-        outcome = "CANCELLED"
+    def measure(self, method: MethodDescriptor) -> Iterator[None]:
+        call, outcome = method.name, "CANCELLED"
+        is_stream = method.server_streaming
         try:
-            yield
+            with (
+                self._streams(call).track_inprogress() if is_stream else self._seconds(call).time()
+            ):
+                yield
             outcome = "OK"
         except Exception as error:
             outcome = str(error.reason if isinstance(error, Error) else Reason.INTERNAL)
@@ -106,7 +83,7 @@ class _Calls:
 
 
 class _State(Collector):
-    """What is looked up at each scrape, which runs in the HTTP server's thread."""
+    """The metrics that are looked up at each scrape. A scrape runs in the HTTP server's thread."""
 
     def __init__(self, store: Store, stats: Stats, admission: Admission) -> None:
         self._store, self._stats, self._admission = store, stats, admission
@@ -121,7 +98,7 @@ class _State(Collector):
         yield release
         yield counter("threadd_changes", "Entries added to the change log.", self._changes)
         yield counter("threadd_overloaded", "Calls refused as overload.", admission.refused)
-        yield gauge("threadd_describedin_hand", "Calls that count for max_calls.", admission.calls)
+        yield gauge("threadd_calls_in_hand", "Calls that count for max_calls.", admission.calls)
         yield gauge("threadd_store_bytes", "The store's size.", self._ask(self._stats.disk_bytes))
         freeing = self._ask(lambda: self._store.read(collector.has_work))
         yield gauge("threadd_freeing", "1 while deleted data is being freed.", freeing)
@@ -130,7 +107,7 @@ class _State(Collector):
         self._changes += len(logged)
 
     def _ask(self, question: Callable[[], Coroutine[Any, Any, int]]) -> float:
-        """A store that cannot answer must not hide the other metrics."""
+        """NaN if the store cannot answer, so that the other metrics are still served."""
         try:
             return asyncio.run_coroutine_threadsafe(question(), self._loop).result(_SCRAPE_SECONDS)
         except (Error, TimeoutError):

@@ -1,4 +1,4 @@
-"""How the operator wants TCP served. Nothing unsafe or unusable gets past its making."""
+"""The settings for TCP and TLS. Unsafe or unusable ones are refused when the object is made."""
 
 import ssl
 from dataclasses import dataclass

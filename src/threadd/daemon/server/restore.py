@@ -1,4 +1,4 @@
-"""`threadd restore`: it takes the home's place as its daemon would, so that none can start."""
+"""Runs `threadd restore`. It claims the home as a daemon would, so that none starts meanwhile."""
 
 import asyncio
 import os

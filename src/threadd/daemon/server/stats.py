@@ -1,4 +1,4 @@
-"""Stats: the daemon and its store, described."""
+"""Stats and Ping, which describe the daemon and its store."""
 
 import asyncio
 import os

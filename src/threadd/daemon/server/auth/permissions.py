@@ -1,4 +1,7 @@
-"""What a token must allow for each call. A call that is not named here is refused to all."""
+"""What a token must allow for each call. A call that is not named here is refused to every token.
+
+A local caller has None for a token, and is allowed everything.
+"""
 
 from enum import IntEnum
 
@@ -12,7 +15,7 @@ class Need(IntEnum):
     READ = v1.Access.ACCESS_READ
     WRITE = v1.Access.ACCESS_WRITE
     ADMIN = v1.Access.ACCESS_ADMIN
-    # An admin token for all namespaces. None is wider, so none can make a wider one.
+    # An admin token for all namespaces. Only it can make tokens, so no token can make a wider one.
     WHOLE_STORE = ADMIN + 1
 
 
@@ -38,8 +41,10 @@ _WORDS = {
 }
 
 
-def check_call(token: v1.Token, namespace: str, call: str) -> None:
-    """All that can be decided before the request is read."""
+def check_call(token: v1.Token | None, namespace: str, call: str) -> None:
+    """Check what can be decided before the request is read."""
+    if token is None:
+        return
     if not (token.all_namespaces or namespace in token.namespaces):
         raise PermissionDenied(
             f"the token {quoted(token.name)} does not reach the namespace {quoted(namespace)};"
@@ -48,8 +53,10 @@ def check_call(token: v1.Token, namespace: str, call: str) -> None:
     _require(token, call, NEEDS.get(call))
 
 
-def check_request(token: v1.Token, request: object) -> None:
-    """Some requests ask for more than their call's name says."""
+def check_request(token: v1.Token | None, request: object) -> None:
+    """Check the requests that need more than their call's name says."""
+    if token is None:
+        return
     if isinstance(request, v1.GetByRequest) and request.create:
         _require(token, "GetBy with create", Need.WRITE)
     elif isinstance(request, v1.BatchRequest):
@@ -58,9 +65,13 @@ def check_request(token: v1.Token, request: object) -> None:
             _require(token, f"{call} in a Batch", NEEDS.get(call))
 
 
-def shown(token: v1.Token, reply: Message) -> Message:
-    """The reply, less what tells of other namespaces or of the machine."""
-    if not isinstance(reply, v1.StatsResponse) or _level(token) == Need.WHOLE_STORE:
+def visible_part(token: v1.Token | None, reply: Message) -> Message:
+    """The reply without what it says about other namespaces or the machine."""
+    if (
+        token is None
+        or not isinstance(reply, v1.StatsResponse)
+        or _level(token) == Need.WHOLE_STORE
+    ):
         return reply
     return v1.StatsResponse(
         version=reply.version,

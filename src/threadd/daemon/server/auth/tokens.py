@@ -1,36 +1,34 @@
-"""The tokens that let callers in over TCP. They are in the store, so all its daemons agree."""
+"""CreateToken, ListTokens and RevokeToken. Tokens are in the store, so all its daemons agree."""
 
-import asyncio
-import hashlib
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 from google.protobuf.message import Message
 
 from threadd import v1
-from threadd.common.errors import InvalidInput, Reason, Unauthenticated, failure, quoted
-from threadd.common.limits import PAGE_BYTES, check_name
-from threadd.daemon.core import times
+from threadd.common.errors import InvalidInput, Reason, failure, quoted
+from threadd.common.limits import check_name
+from threadd.daemon.core import paging, times
 from threadd.daemon.core.call import Call
 from threadd.daemon.core.idempotency import once
 from threadd.daemon.core.store import Store
+from threadd.daemon.server.auth.authenticator import Authenticator, key_of
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, Writer
 
 # The characters that RFC 6750 allows in a bearer token.
 _SECRET = re.compile(r"[A-Za-z0-9._~+/=-]{32,256}")
 _LEVELS = (v1.Access.ACCESS_READ, v1.Access.ACCESS_WRITE, v1.Access.ACCESS_ADMIN)
-# A token is read for each call that bears it.
+# This keeps a token's row small, as it is read for every call.
 _MOST_NAMESPACES = 256
 
 
 async def create(store: Store, namespace: str, request: v1.CreateTokenRequest) -> Message:
-    asked, key = request.token, _key(request.secret)
+    asked, key = request.token, key_of(request.secret)
     _check(asked, request.secret)
 
     def step(txn: Writer) -> v1.CreateTokenResponse:
-        if _key_of(txn, asked.name) is not None:
+        if _find_by_name(txn, asked.name) is not None:
             raise failure(
                 Reason.TOKEN_EXISTS,
                 f"a token is named {quoted(asked.name)} already; revoke it, or use another name",
@@ -53,56 +51,22 @@ async def create(store: Store, namespace: str, request: v1.CreateTokenRequest) -
 async def list_tokens(
     store: Store, namespace: str, request: v1.ListTokensRequest
 ) -> AsyncIterator[v1.ListTokensResponse]:
-    page, size = v1.ListTokensResponse(), 0
-    for token in sorted((await store.read(_all)).values(), key=lambda token: token.name):
-        if size > PAGE_BYTES:
-            yield page
-            page, size = v1.ListTokensResponse(), 0
-        page.tokens.append(token)
-        size += token.ByteSize()
-    yield page
+    tokens = sorted((await store.read(_all)).values(), key=lambda token: token.name)
+    for page in list(paging.split(tokens, v1.Token.ByteSize)) or [[]]:
+        yield v1.ListTokensResponse(tokens=page)
 
 
-async def revoke(store: Store, namespace: str, request: v1.RevokeTokenRequest) -> Message:
+async def revoke(
+    store: Store, authenticator: Authenticator, namespace: str, request: v1.RevokeTokenRequest
+) -> Message:
     def step(txn: Writer) -> v1.RevokeTokenResponse:
-        if (key := _key_of(txn, request.name)) is not None:
+        if (key := _find_by_name(txn, request.name)) is not None:
             txn.delete(key)
         return v1.RevokeTokenResponse(existed=key is not None)
 
     reply = await store.write(once(Call(namespace, store.limits), request, step))
-    await interrupt_revoked(store)
+    await authenticator.end_revoked_calls()
     return reply
-
-
-@asynccontextmanager
-async def bearing(store: Store, secret: str) -> AsyncIterator[v1.Token]:
-    """The token with this secret. Revoking it ends the block, wherever that waits."""
-    key = _key(secret)
-    try:
-        async with asyncio.timeout(None) as alarm:
-            # Noted before the look-up, so that no revocation slips between.
-            store.bearers[alarm] = key
-            if (row := await store.read(lambda txn: txn.get(key))) is None:
-                raise _unknown()
-            yield v1.Token.FromString(row)
-    except TimeoutError:
-        if alarm.expired():
-            raise _unknown() from None
-        raise
-    finally:
-        store.bearers.pop(alarm, None)
-
-
-async def interrupt_revoked(store: Store) -> None:
-    """End each `bearing` block whose token is gone, whichever daemon revoked it."""
-    if not (bearers := dict(store.bearers)):
-        return
-    in_use = set(bearers.values())
-    gone = await store.read(lambda txn: {key for key in in_use if txn.get(key) is None})
-    for alarm, key in bearers.items():
-        if key in gone and alarm in store.bearers:
-            del store.bearers[alarm]
-            alarm.reschedule(0)
 
 
 def _check(token: v1.Token, secret: str) -> None:
@@ -121,19 +85,10 @@ def _check(token: v1.Token, secret: str) -> None:
         raise InvalidInput("secret must be 32 to 256 random letters, digits and any of -._~+/=")
 
 
-def _key(secret: str) -> bytes:
-    # A long random secret needs no slow hash. Looking up its hash leaks nothing by timing.
-    return keys.access_token(hashlib.sha256(secret.encode()).digest())
-
-
 def _all(txn: Reader) -> dict[bytes, v1.Token]:
     rows = txn.scan(keys.ACCESS_TOKEN)
     return {keys.access_token(sha256): v1.Token.FromString(row) for sha256, row in rows}
 
 
-def _key_of(txn: Reader, name: str) -> bytes | None:
+def _find_by_name(txn: Reader, name: str) -> bytes | None:
     return next((key for key, token in _all(txn).items() if token.name == name), None)
-
-
-def _unknown() -> Unauthenticated:
-    return Unauthenticated("the token is unknown or revoked; `threadd token create` makes one")

@@ -1,23 +1,27 @@
-"""Callers that go away in the middle of a call."""
+"""Treats a caller that goes away in the middle of a call as a cancellation, not as a fault."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from typing import Any
 
 import grpc
+from google.protobuf.message import Message
+
+from threadd.daemon.server.grpc.status import Context
 
 
-async def unbroken(
-    pieces: AsyncIterator[bytes], context: "grpc.aio.ServicerContext[Any, Any]"
-) -> AsyncIterator[bytes]:
-    """The pieces of an upload. They end only if the caller ended them.
+async def send(context: Context, reply: Message) -> None:
+    try:
+        await context.write(reply.SerializeToString())
+    except grpc.aio.InternalError:
+        raise asyncio.CancelledError from None
 
-    gRPC gives a broken upload a plain end too, and cancels the call a moment later, by when the
-    part may be stored as if whole. Sending is what fails at once.
+
+async def check_upload_ended(context: Context) -> None:
+    """Cancel the call unless it was the caller that ended its stream of requests.
+
+    gRPC ends a broken upload like a whole one, and cancels the call only a moment later. By then
+    the part could be stored as if it were whole. Sending to the caller, though, fails at once.
     """
-    async for piece in pieces:
-        yield piece
     try:
         await context.send_initial_metadata(())
     except grpc.aio.InternalError:
@@ -25,7 +29,7 @@ async def unbroken(
 
 
 def keep_out_of_the_log() -> None:
-    """gRPC reports a reply that it could not deliver as a fault of the daemon."""
+    """gRPC would log a reply that it could not deliver as a fault of the daemon."""
     logging.getLogger("grpc._cython.cygrpc").addFilter(_is_no_hangup)
 
 

@@ -1,29 +1,32 @@
-"""The two ways in. Each is a gRPC server of its own, so no caller can pass for a local one."""
+"""Listens on the socket and on TCP. Each has its own server, so no caller can pass for local."""
 
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from threadd.common.endpoint import Endpoint
 from threadd.common.errors import Error
 from threadd.common.home import Home
 from threadd.common.limits import Limits
 from threadd.daemon.core.store import Store
-from threadd.daemon.server.admission import Admission
-from threadd.daemon.server.grpc import guard, methods
-from threadd.daemon.server.handlers import Handler
+from threadd.daemon.server.dispatch import Dispatcher
+from threadd.daemon.server.grpc import methods
+from threadd.daemon.server.grpc.status import Context, aborting_on_error
+from threadd.daemon.server.handlers import SERVICES
 from threadd.daemon.server.network import Network
 
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 10
+_SERVICE_NAMES = [service.full_name for service in SERVICES]
+_REFLECTED = [*_SERVICE_NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME]
 _TCP_OPTIONS = [
-    # Clients ping to notice a host that vanished, and so does the daemon, to end their streams.
+    # Both sides ping, to notice a host that has vanished and end its streams.
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.keepalive_time_ms", 60_000),
@@ -33,19 +36,17 @@ _TCP_OPTIONS = [
 
 
 @asynccontextmanager
-async def on_socket(
-    home: Home, store: Store, handlers: Mapping[str, Handler], admission: Admission
-) -> AsyncIterator[None]:
+async def on_socket(home: Home, store: Store, dispatcher: Dispatcher) -> AsyncIterator[None]:
     """Whoever can open the home may do anything."""
     server = grpc.aio.server(options=_options(store.limits, waiting_calls=1_000_000))
-    methods.add_services(server, handlers, partial(methods.Method, admission=admission))
+    methods.add_api(server, dispatcher, is_local=True)
     checker = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
-    reflection.enable_server_reflection(methods.ALL_SERVICE_NAMES, server)
-    for name in ("", *(service.full_name for service in methods.SERVICES)):
+    reflection.enable_server_reflection(_REFLECTED, server)
+    for name in ("", *_SERVICE_NAMES):
         await checker.set(name, health_pb2.HealthCheckResponse.SERVING)
     try:
-        # A socket left by a crash is replaced: the home's lock says that no one is behind it.
+        # This replaces a socket left by a crash. The home's lock proves that no daemon uses it.
         server.add_insecure_port(home.address())
     except RuntimeError:
         raise Error(f"cannot listen on {home.socket}; is something else in its place?") from None
@@ -59,15 +60,12 @@ async def on_socket(
 
 
 @asynccontextmanager
-async def on_tcp(
-    network: Network, store: Store, handlers: Mapping[str, Handler], admission: Admission
-) -> AsyncIterator[Endpoint]:
-    """Every call needs a token. Gives the endpoint with its real port."""
+async def on_tcp(network: Network, store: Store, dispatcher: Dispatcher) -> AsyncIterator[Endpoint]:
+    """Every call needs a token. The block gets the endpoint with the port that was bound."""
     server = grpc.aio.server(options=_options(store.limits, waiting_calls=10_000) + _TCP_OPTIONS)
-    guarded = partial(guard.GuardedMethod, admission=admission, store=store)
-    methods.add_services(server, handlers, guarded)
-    guard.add_health(server, store)
-    guard.add_reflection(server, store)
+    methods.add_api(server, dispatcher, is_local=False)
+    _add_open_health_check(server, store)
+    _add_guarded_reflection(server, dispatcher)
     place, credentials = str(network.endpoint), network.credentials()
     try:
         if credentials:
@@ -87,11 +85,38 @@ async def on_tcp(
         await server.stop(_DRAIN_SECONDS)
 
 
+def _add_open_health_check(server: grpc.aio.Server, store: Store) -> None:
+    """Load balancers have no token. The check reads no request, and says only if we serve."""
+
+    async def check(requests: AsyncIterator[bytes], context: Context) -> bytes:
+        status = "NOT_SERVING" if store.draining else "SERVING"
+        return health_pb2.HealthCheckResponse(status=status).SerializeToString()
+
+    handler: Any = grpc.stream_unary_rpc_method_handler(check)
+    methods.add_service(server, health.SERVICE_NAME, {"Check": handler})
+
+
+def _add_guarded_reflection(server: grpc.aio.Server, dispatcher: Dispatcher) -> None:
+    """Any token may ask what the calls are."""
+    # The type stubs take the servicer's method for a coroutine, but it is a generator.
+    servicer: Any = reflection.aio.ReflectionServicer(_REFLECTED)
+
+    async def describe(requests: AsyncIterator[Any], context: Context) -> None:
+        bearer = dispatcher.authenticator.bearer(methods.headers_of(context))
+        async with aborting_on_error(context, "reflection"), bearer:
+            async for reply in servicer.ServerReflectionInfo(requests, context):
+                await context.write(reply.SerializeToString())
+
+    decode = reflection_pb2.ServerReflectionRequest.FromString
+    handler: Any = grpc.stream_stream_rpc_method_handler(describe, decode)
+    methods.add_service(server, reflection.SERVICE_NAME, {"ServerReflectionInfo": handler})
+
+
 def _options(limits: Limits, waiting_calls: int) -> list[tuple[str, int]]:
     return [
         ("grpc.so_reuseport", 0),
         ("grpc.max_receive_message_length", limits.max_request_bytes),
-        # Past these gRPC cancels waiting calls, which clients cannot tell from a fault.
+        # Past these limits gRPC cancels waiting calls, which clients cannot tell from a fault.
         ("grpc.server.max_pending_requests", waiting_calls),
         ("grpc.server.max_pending_requests_hard_limit", waiting_calls),
     ]

@@ -1,103 +1,74 @@
-"""gRPC in front of the handlers: decode, call, encode. Every call passes through here."""
+"""Serves each method of the API over gRPC: decode, dispatch, encode."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
-from contextlib import aclosing
-from typing import Any, Protocol
-from urllib.parse import unquote
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Any
 
 import grpc
-from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError, Message
-from grpc_health.v1 import health
-from grpc_reflection.v1alpha import reflection
 
 from threadd import v1
 from threadd.common.errors import InvalidInput
-from threadd.common.limits import check_name
-from threadd.daemon.server.admission import Admission
+from threadd.daemon.server.dispatch import Dispatcher, Exchange
 from threadd.daemon.server.grpc import hangups
-from threadd.daemon.server.grpc.status import abort
-from threadd.daemon.server.handlers import Handler
-from threadd.v1 import artifact_pb2, fork_pb2, store_pb2, thread_pb2
+from threadd.daemon.server.grpc.status import Context, aborting_on_error
+from threadd.daemon.server.handlers import SERVICES
 
-SERVICES: list[ServiceDescriptor] = [
-    service
-    for module in (store_pb2, thread_pb2, artifact_pb2, fork_pb2)
-    for service in module.DESCRIPTOR.services_by_name.values()
-]
-ALL_SERVICE_NAMES = [
-    *(service.full_name for service in SERVICES),
-    health.SERVICE_NAME,
-    reflection.SERVICE_NAME,
-]
-NAMESPACE_HEADER = "threadd-namespace"
-
-Context = grpc.aio.ServicerContext[Any, Any]
+MethodHandlers = dict[str, "grpc.RpcMethodHandler[Any, Any]"]
 
 
-class Servable(Protocol):
-    def for_grpc(self) -> "grpc.RpcMethodHandler[Any, Any]": ...
-
-
-def add_services(
-    server: grpc.aio.Server,
-    handlers: Mapping[str, Handler],
-    wrap: Callable[[MethodDescriptor, Handler], Servable],
-) -> None:
-    """Serve every call in the descriptors, each wrapped alike."""
+def add_api(server: grpc.aio.Server, dispatcher: Dispatcher, *, is_local: bool) -> None:
     hangups.keep_out_of_the_log()
     for service in SERVICES:
-        methods = {
-            method.name: wrap(method, handlers[method.name]).for_grpc()
-            for method in service.methods
-        }
+        methods = {m.name: _Method(m, dispatcher, is_local).for_grpc() for m in service.methods}
         add_service(server, service.full_name, methods)
 
 
-def add_service(
-    server: grpc.aio.Server, name: str, methods: "dict[str, grpc.RpcMethodHandler[Any, Any]]"
-) -> None:
+def add_service(server: grpc.aio.Server, name: str, methods: MethodHandlers) -> None:
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, methods)])
 
 
-class Method:
-    """Requests arrive as bytes, so that a malformed one gets a proper error."""
+def headers_of(context: Context) -> dict[str, Any]:
+    """Of a header that is repeated, the first counts."""
+    return dict(reversed([*(context.invocation_metadata() or ())]))
 
-    def __init__(self, method: MethodDescriptor, handler: Handler, admission: Admission) -> None:
-        self._method, self._handler, self._admission = method, handler, admission
+
+class _Method:
+    """gRPC hands over the requests as bytes, so that a malformed one gets threadd's own error."""
+
+    def __init__(self, method: MethodDescriptor, dispatcher: Dispatcher, is_local: bool) -> None:
+        self._method, self._dispatcher, self._is_local = method, dispatcher, is_local
         self._request_type: type[Message] = getattr(v1, method.input_type.name)
 
     def for_grpc(self) -> "grpc.RpcMethodHandler[Any, Any]":
-        if self._method.client_streaming:
-            return grpc.stream_unary_rpc_method_handler(self.upload)
-        if self._method.server_streaming:
-            return grpc.unary_stream_rpc_method_handler(self.stream)
-        return grpc.unary_unary_rpc_method_handler(self.unary)
+        streams = self._method.server_streaming
+        if self._is_local and not self._method.client_streaming:
+            if streams:
+                return grpc.unary_stream_rpc_method_handler(self._serve)
+            return grpc.unary_unary_rpc_method_handler(self._serve)
+        # On TCP, gRPC is told that every call streams its requests. That is the same on the wire,
+        # but gRPC then hands over the call before it reads a request, so the token comes first.
+        if streams:
+            return grpc.stream_stream_rpc_method_handler(self._serve)
+        return grpc.stream_unary_rpc_method_handler(self._serve)
 
-    async def unary(self, data: bytes, context: Context) -> Any:
-        try:
-            with self._admission.admit(len(data)):
-                reply = await self._handler(namespace_of(context), self._decode(data))
-            return reply.SerializeToString()
-        except Exception as error:
-            await abort(context, self._method.name, error)
+    async def _serve(self, received: bytes | AsyncIterator[bytes], context: Context) -> Any:
+        async with aborting_on_error(context, self._method.name):
+            requests, send = self._decode_each(received, context), partial(hangups.send, context)
+            exchange = Exchange(self._method, headers_of(context), requests, send, self._is_local)
+            reply = await self._dispatcher.serve(exchange)
+            return None if reply is None else reply.SerializeToString()
 
-    async def stream(self, data: bytes, context: Context) -> AsyncGenerator[bytes, None]:
-        try:
-            async with aclosing(self._handler(namespace_of(context), self._decode(data))) as pages:
-                async for page in pages:
-                    yield page.SerializeToString()
-        except Exception as error:
-            await abort(context, self._method.name, error)
-
-    async def upload(self, pieces: AsyncIterator[bytes], context: Context) -> Any:
-        try:
-            with self._admission.admit(0):
-                requests = (self._decode(data) async for data in hangups.unbroken(pieces, context))
-                reply = await self._handler(namespace_of(context), requests)
-            return reply.SerializeToString()
-        except Exception as error:
-            await abort(context, self._method.name, error)
+    async def _decode_each(
+        self, received: bytes | AsyncIterator[bytes], context: Context
+    ) -> AsyncIterator[Message]:
+        if isinstance(received, bytes):
+            yield self._decode(received)
+            return
+        async for data in received:
+            yield self._decode(data)
+        await hangups.check_upload_ended(context)
 
     def _decode(self, data: bytes) -> Message:
         try:
@@ -105,15 +76,3 @@ class Method:
         except DecodeError:
             name = self._request_type.__name__
             raise InvalidInput(f"the request is no valid {name}; is its text UTF-8?") from None
-
-
-def namespace_of(context: Context) -> str:
-    for key, value in context.invocation_metadata() or ():
-        if key == NAMESPACE_HEADER and value:
-            try:
-                namespace = unquote(value, errors="strict")
-            except UnicodeDecodeError:
-                raise InvalidInput(f"{key} must be percent-encoded UTF-8") from None
-            check_name(namespace, "the namespace")
-            return namespace
-    return "default"

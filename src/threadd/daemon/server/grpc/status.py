@@ -1,6 +1,8 @@
-"""Ending a call with an error that clients in any language can branch on."""
+"""Ends a failed call with a status on which clients in any language can branch."""
 
 import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import grpc
@@ -11,11 +13,23 @@ from threadd.common.errors import TABLE, Error
 
 log = logging.getLogger(__name__)
 
-# Trailers hold the message twice, once escaped, and gRPC drops those over 8 KiB.
+Context = grpc.aio.ServicerContext[Any, Any]
+
+# The trailers hold the message twice, once escaped, and gRPC drops trailers over 8 KiB.
 _MESSAGE_BYTES = 900
 
 
-async def abort(context: "grpc.aio.ServicerContext[Any, Any]", call: str, error: Exception) -> None:
+@asynccontextmanager
+async def aborting_on_error(context: Context, call: str) -> AsyncIterator[None]:
+    try:
+        yield
+    except grpc.aio.BaseError:
+        raise  # The caller has gone, so there is no one to tell.
+    except Exception as error:
+        await _abort(context, call, error)
+
+
+async def _abort(context: Context, call: str, error: Exception) -> None:
     if not isinstance(error, Error):
         log.error("%s failed", call, exc_info=error)
         error = Error("the daemon failed; its log says more")

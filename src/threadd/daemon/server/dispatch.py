@@ -1,0 +1,100 @@
+"""The one chain that every call passes: authenticate, authorize, admit, measure, then handle.
+
+It knows no transport. A transport decodes the requests, and encodes the replies and the errors.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager, aclosing, nullcontext
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
+
+from threadd import v1
+from threadd.common.errors import InvalidInput
+from threadd.common.limits import check_name
+from threadd.daemon.server.admission import Admission
+from threadd.daemon.server.auth import permissions
+from threadd.daemon.server.auth.authenticator import Authenticator
+from threadd.daemon.server.handlers import Handler
+
+NAMESPACE_HEADER = "threadd-namespace"
+
+# Gives the block in which a call is counted and timed.
+Measure = Callable[[MethodDescriptor], AbstractContextManager[None]]
+
+
+class Exchange(NamedTuple):
+    """One call, as its transport presents it."""
+
+    method: MethodDescriptor
+    # The names are in lower case.
+    headers: Mapping[str, Any]
+    # Read only after the token is checked, so a stranger cannot make the daemon take one in.
+    requests: AsyncIterator[Message]
+    send: Callable[[Message], Awaitable[None]]
+    # A caller on the home's socket needs no token, and may do anything.
+    is_local: bool
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        handlers: Mapping[str, Handler],
+        authenticator: Authenticator,
+        admission: Admission,
+        measure: Measure | None = None,
+    ) -> None:
+        self._handlers, self.authenticator, self._admission = handlers, authenticator, admission
+        self._measure: Measure = measure or (lambda _: nullcontext())
+
+    async def serve(self, exchange: Exchange) -> Message | None:
+        """Return the reply or, if the method streams, `send` each one and return None."""
+        method, headers = exchange.method, exchange.headers
+        bearer = nullcontext() if exchange.is_local else self.authenticator.bearer(headers)
+        async with bearer as token:
+            namespace = _namespace(headers)
+            permissions.check_call(token, namespace, method.name)
+            if method.client_streaming:
+                return await self._answer(method, token, namespace, exchange.requests, 0)
+            if (request := await anext(exchange.requests, None)) is None:
+                raise InvalidInput("the call ended before its request came")
+            if method.server_streaming:
+                await self._stream(exchange, token, namespace, request)
+                return None
+        # Revoking the token no longer ends this call, since it may be the call that revokes it.
+        return await self._answer(method, token, namespace, request, request.ByteSize())
+
+    async def _answer(
+        self,
+        method: MethodDescriptor,
+        token: v1.Token | None,
+        namespace: str,
+        request: Message | AsyncIterator[Message],
+        size: int,
+    ) -> Message:
+        permissions.check_request(token, request)
+        with self._admission.admit(size), self._measure(method):
+            reply = await self._handlers[method.name](namespace, request)
+        return permissions.visible_part(token, reply)
+
+    async def _stream(
+        self, exchange: Exchange, token: v1.Token | None, namespace: str, request: Message
+    ) -> None:
+        """Streams skip admission, because a watch stays open for as long as its caller likes."""
+        permissions.check_request(token, request)
+        handler = self._handlers[exchange.method.name]
+        with self._measure(exchange.method):
+            async with aclosing(handler(namespace, request)) as pages:
+                async for page in pages:
+                    await exchange.send(page)
+
+
+def _namespace(headers: Mapping[str, Any]) -> str:
+    try:
+        namespace = unquote(headers.get(NAMESPACE_HEADER) or "default", errors="strict")
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{NAMESPACE_HEADER} must be percent-encoded UTF-8") from None
+    check_name(namespace, "the namespace")
+    return namespace
