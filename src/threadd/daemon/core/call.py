@@ -8,8 +8,8 @@ from threadd.daemon.storage.engine import Writer
 
 Reply = TypeVar("Reply")
 
-# A write comes in two stages. Its rule checks and prepares the request outside any
-# transaction, and returns the step that does the rest inside one.
+# A write has two stages. Its rule checks and prepares the request outside any transaction, and
+# returns a step, which does the rest inside one.
 Step = Callable[[Writer], Reply]
 
 

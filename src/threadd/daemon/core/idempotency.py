@@ -1,8 +1,7 @@
-"""ONCE: a retried write gets its first answer. This is the only place that knows how."""
+"""The guarantee ONCE: a write's reply is stored with it, and a retry gets that reply."""
 
 import hashlib
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from google.protobuf.message import Message
@@ -10,18 +9,17 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.common.errors import Reason, failure, quoted
 from threadd.common.limits import REQUEST_ID_BYTES, check_name
-from threadd.daemon.core import times
+from threadd.daemon.core import paging, times
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Reader, Writer
+from threadd.daemon.storage.engine import Engine, Writer
 from threadd.daemon.storage.rows_pb2 import ReplyRow
 
 REMEMBERED_FOR = 10 * 60 * times.SECOND
-_SLICE = 1000
 
 
 @dataclass(slots=True)
-class Once:
+class IdempotentStep:
     call: Call
     request_id: str
     digest: bytes
@@ -29,7 +27,7 @@ class Once:
 
     def __call__(self, txn: Writer) -> Message:
         key = keys.reply(self.call.namespace, self.request_id)
-        # Looked up first, or a retry would conflict with its own success.
+        # The reply is looked up first, or a retry would conflict with its own success.
         if self.request_id and (value := txn.get(key)) is not None:
             return self._recall(ReplyRow.FromString(value))
         reply = self.step(txn)
@@ -54,13 +52,15 @@ class Once:
         return reply_in(earlier)
 
 
-def once(call: Call, request: Any, step: Step[Message], content: bytes = b"") -> Once:
-    """Wrap the request's step. `content` stands for whatever else was sent with the request."""
+def idempotent(
+    call: Call, request: Any, step: Step[Message], content: bytes = b""
+) -> IdempotentStep:
+    """Wrap the request's step. `content` is a digest of any data sent beside the request."""
     check_name(request.request_id, "request_id", REQUEST_ID_BYTES)
     digest = hashlib.sha256(request.DESCRIPTOR.name.encode() + content)
     if request.request_id:
         digest.update(request.SerializeToString(deterministic=True))
-    return Once(call, request.request_id, digest.digest()[:16], step)
+    return IdempotentStep(call, request.request_id, digest.digest()[:16], step)
 
 
 def reply_in(row: ReplyRow) -> Message:
@@ -68,18 +68,14 @@ def reply_in(row: ReplyRow) -> Message:
     return reply
 
 
-def find_old(txn: Reader, low: bytes) -> tuple[list[bytes], bytes | None]:
-    """The keys of the expired replies in one slice, and where the next begins if there is one."""
-    entries = list(islice(txn.scan(keys.REPLY, low), _SLICE))
-    old = [keys.REPLY + rest for rest, value in entries if _is_old(value, txn.now)]
-    return old, keys.after(entries[-1][0]) if len(entries) == _SLICE else None
+async def forget_old_replies(engine: Engine) -> None:
+    """The scan is a separate read, since in a write it would conflict with every other one."""
 
+    def forget(txn: Writer, old: list[bytes]) -> None:
+        for rest in old:
+            txn.delete(keys.REPLY + rest)
 
-def forget(txn: Writer, old: list[bytes]) -> None:
-    """Apart from `find_old`, whose scan would conflict with every write."""
-    for key in old:
-        txn.delete(key)
-
-
-def _is_old(value: bytes, now: int) -> bool:
-    return ReplyRow.FromString(value).time + REMEMBERED_FOR < now
+    cutoff = await engine.read(lambda txn: txn.now) - REMEMBERED_FOR
+    async for page in paging.scan(engine, keys.REPLY):
+        if old := [rest for rest, value in page if ReplyRow.FromString(value).time < cutoff]:
+            await engine.write(forget, old)

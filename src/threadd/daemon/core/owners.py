@@ -19,7 +19,7 @@ class Owner(NamedTuple):
 
     @property
     def names(self) -> v1.Scope | None:
-        """The scope of a user or an app, for rows whose keys hold only digests of it."""
+        """The scope of a user or an app. Their rows store it, as a key holds only its digest."""
         return self.scope if self.scope.WhichOneof("owner") in ("user", "app") else None
 
 

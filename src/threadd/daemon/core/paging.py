@@ -16,6 +16,7 @@ from threadd.daemon.storage.engine import Engine, P, Pair, Reader, first
 
 T = TypeVar("T")
 R = TypeVar("R")
+Txn = TypeVar("Txn", bound=Reader)
 
 PAGE_ITEMS = 1024
 # How long one page of `read_each` may hold the event loop.
@@ -64,7 +65,7 @@ def split(items: Sequence[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
         yield page
 
 
-def load_each(txn: Reader, rule: Callable[[Reader, T], R], items: Iterable[T]) -> Iterator[R]:
+def load_each(txn: Txn, rule: Callable[[Txn, T], R], items: Iterable[T]) -> Iterator[R]:
     """The rule's answer for each item. PostgreSQL fetches the rows of many in one round trip."""
     return (rule(txn, item) for item in txn.ahead(items, rule))
 

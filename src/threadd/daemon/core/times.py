@@ -39,5 +39,5 @@ def checked_duration(duration: Duration, subject: str) -> int:
 
 
 def optional(request: Message, field: str, subject: str = "") -> int | None:
-    """A time that the request may leave out."""
+    """The checked time in a field that the request may leave out."""
     return checked(getattr(request, field), subject or field) if request.HasField(field) else None

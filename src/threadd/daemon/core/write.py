@@ -12,11 +12,12 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.common.errors import Error, InvalidInput, Reason, failure
 from threadd.common.limits import KIB
-from threadd.daemon.core import records, state
+from threadd.daemon.core import state
 from threadd.daemon.core.archive import load
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
-from threadd.daemon.core.idempotency import Once, once
+from threadd.daemon.core.idempotency import IdempotentStep, idempotent
+from threadd.daemon.core.records.write import write_records
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import create, delete, fork, leases, update
 from threadd.daemon.core.turns import append, truncate
@@ -39,16 +40,17 @@ RULES: Mapping[type[Message], Callable[[Call, Any], Step[Message]]] = {
     v1.SetStateRequest: state.set_state,
     v1.CreateForkRequest: fork.create_fork,
     v1.ReleaseArtifactRequest: references.release,
-    v1.WriteRecordsRequest: records.write_records,
+    v1.WriteRecordsRequest: write_records,
     v1.LoadRequest: load.load,
 }
 
 # A larger request is prepared off the event loop.
 _INLINE_BYTES = 128 * KIB
 _SLICE_SECONDS = 0.001
-# Of the event loop, from its arrival to its answer. With fewer, it would wait for several slices.
-_TURNS_OF_A_CALL = 8
-# Kept free in a Batch's reply for each write still to come, which may be an error.
+# A small call needs about eight iterations of the event loop. Yield that often, so that it can
+# finish while a large batch is prepared.
+_YIELDS_PER_PAUSE = 8
+# A Batch's reply keeps this much room for each write, in case that write fails.
 _ERROR_BYTES = KIB
 
 
@@ -70,7 +72,7 @@ async def batch(store: Store, namespace: str, request: v1.BatchRequest) -> v1.Ba
     if request.atomic:
         return await store.write(_all_or_none, call, steps)
 
-    # Each is a write of its own to the engine, which commits them in groups, in order.
+    # The engine gets each write by itself, and commits them in order, in groups.
     share = _ReplyRoom(call, len(steps))
     pending = [store.write(share.guard(index, step)) for index, step in enumerate(steps)]
     outcomes = await asyncio.gather(*pending, return_exceptions=True)
@@ -86,21 +88,21 @@ async def _prepared(request: Message, prepare: Callable[[], T]) -> T:
 
 
 async def _prepare_batch(call: Call, request: v1.BatchRequest) -> list[Step[v1.WriteResult]]:
-    """In slices on the event loop: from a thread, many small writes would fight it for the GIL."""
+    """Prepare in slices on the event loop. In a thread, small writes would fight it for the GIL."""
     if request.ByteSize() <= _INLINE_BYTES:
         return [_in_batch(call, item) for item in request.writes]
     steps, pause_at = [], time.monotonic() + _SLICE_SECONDS
     for item in request.writes:
         steps.append(await _prepared(item, partial(_in_batch, call, item)))
         if time.monotonic() > pause_at:
-            for _ in range(_TURNS_OF_A_CALL):
+            for _ in range(_YIELDS_PER_PAUSE):
                 await asyncio.sleep(0)
             pause_at = time.monotonic() + _SLICE_SECONDS
     return steps
 
 
-def _prepare(call: Call, request: Message) -> Once:
-    return once(call, request, RULES[type(request)](call, request))
+def _prepare(call: Call, request: Message) -> IdempotentStep:
+    return idempotent(call, request, RULES[type(request)](call, request))
 
 
 def _in_batch(call: Call, item: v1.Write) -> Step[v1.WriteResult]:
@@ -127,7 +129,7 @@ def _all_or_none(txn: Writer, call: Call, steps: list[Step[v1.WriteResult]]) -> 
     response, room = v1.BatchResponse(), _ReplyRoom(call, len(steps))
     for index, step in enumerate(txn.ahead(steps, lambda txn, step: step(txn))):
         try:
-            # For its own `now`: creation order and reference keys rely on it.
+            # The savepoint gives the write its own `now`, which sort orders and keys rely on.
             with txn.savepoint():
                 response.results.append(room.guard(index, step)(txn))
         except Error as error:
@@ -141,7 +143,7 @@ class _ReplyRoom:
 
     def __init__(self, call: Call, count: int) -> None:
         self._limits = call.limits
-        # By index, so that a write that is rerun counts once, in whatever order they run.
+        # Sizes are kept by index, so that a write that the engine reruns is counted once.
         self._sizes = [0] * count
         self._used = 0
         self._reserve = min(count * _ERROR_BYTES, call.limits.max_request_bytes // 4)

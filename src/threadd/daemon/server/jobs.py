@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from threadd.common.errors import Error
+from threadd.daemon.core import idempotency
 from threadd.daemon.core.gc import collector, expiry, sweeper
 from threadd.daemon.core.store import Store
 from threadd.daemon.server.auth.authenticator import Authenticator
@@ -37,7 +38,7 @@ def background(
         return min(await expiry.fire_due(store) or _MINUTE, _MINUTE)
 
     async def forget() -> float:
-        await expiry.forget_old_replies(store)
+        await idempotency.forget_old_replies(store.engine)
         await expiry.trim_log(store)
         return min(_MINUTE, store.log_seconds / 4)
 

@@ -51,7 +51,7 @@ def size_of(directory: Path) -> int:
 
 
 def can_grow(file: Path) -> bool:
-    """Whether a quota or a limit on file sizes would let it. Another file is written to see."""
+    """Whether quotas and limits on file sizes let the file grow. A temporary file is tried."""
     try:
         with tempfile.TemporaryFile(dir=file.parent) as probe:
             os.pwrite(probe.fileno(), b"\0", file.stat().st_size)

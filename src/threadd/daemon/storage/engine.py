@@ -37,10 +37,10 @@ class Reader(Protocol):
         """
 
     def ahead(self, items: Iterable[T], look: Callable[[Self, T], object]) -> Iterable[T]:
-        """The items, for a loop that reads about what `look` reads for each.
+        """The items, for a loop whose body reads about the same rows for each as `look` does.
 
-        An engine that pays for each round trip calls `look` on the next few side by side, in
-        transactions that it throws away.
+        An engine that pays for each round trip prefetches those rows: it calls `look` on the next
+        few items side by side, in transactions that it throws away.
         """
         return items
 
@@ -48,8 +48,9 @@ class Reader(Protocol):
         """The position of the newest entry that was ever logged, or 0. Positions may have gaps."""
 
     def log_end(self, topic: bytes | None = None) -> int:
-        """A position that all this view shows is logged by, and of the topic nothing else is.
+        """The position from which to follow the log after reading this view.
 
+        Every change in the view is logged at or before it, and no later change to the topic is.
         It may be past the head, since an engine may choose positions after the commit.
         """
         return self.log_head()
@@ -81,9 +82,9 @@ class Writer(Reader, Protocol):
         """Undo what the block did if it raises."""
 
 
-# Can be pickled. Called in another process, it opens one consistent view, for as long as needed.
+# A snapshot is pickled and called in another process, where it opens one long-lived view.
 Snapshot = Callable[[], AbstractContextManager[Reader]]
-# Is told how much of some long work is done, and the total, which is 0 if unknown.
+# Long work reports how much is done, and the total, which is 0 if it is unknown.
 Progress = Callable[[int, int], None]
 
 
@@ -106,7 +107,7 @@ class Blobs(Protocol):
 
 
 class Engine(Protocol):
-    """Decides where and when transactions run. It may rerun one, so they have no outside effect."""
+    """Runs transactions. It may rerun one, so a rule must have no effect outside the store."""
 
     id: bytes
     """Names this store's log: positions under another id mean nothing here."""
@@ -131,7 +132,7 @@ class Engine(Protocol):
         """Have `on_commit` called on the event loop after each commit, with what it logged."""
 
     def snapshot(self) -> AbstractAsyncContextManager[Snapshot]:
-        """For reading everything, with `apart.run`, while writes go on. It has all earlier ones."""
+        """A view with all earlier writes, for a worker process to read while writes go on."""
 
     async def compact(self, progress: Progress) -> None:
         """Give back unused space, and leave no trace of what is deleted, while writes go on.
@@ -146,7 +147,7 @@ class Engine(Protocol):
 
 @runtime_checkable
 class Fleet(Protocol):
-    """What an engine also is if several daemons can share its store."""
+    """What an engine implements too if several daemons can share its store."""
 
     def join(self, on_message: Callable[[bytes], None], on_join: Callable[[], None]) -> None:
         """`on_join` is called when another daemon may have missed this one's messages."""

@@ -39,7 +39,7 @@ class FileBlobs:
             raise _damaged(sha256, "is missing") from None
         with file:
             seen = hashlib.sha256()
-            # One piece behind, so that a damaged file is never delivered to its end.
+            # The last piece is held back until the checksum is known to be right.
             held = b""
             while piece := await asyncio.to_thread(file.read, PAGE_BYTES):
                 if held:

@@ -1,27 +1,22 @@
-"""The reads of a Dump, each one short transaction."""
+"""The reads of a Dump. Each is one short transaction."""
 
-import asyncio
-from itertools import islice
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 from threadd import v1
-from threadd.common.limits import PAGE_BYTES
-from threadd.daemon.core import codec, owners, state, threads, times
+from threadd.daemon.core import codec, owners, paging, records, state, threads, times
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.owners import Owner
-from threadd.daemon.core.records import expired, scan
 from threadd.daemon.core.state import trie
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import lineage
 from threadd.daemon.core.turns import history
 from threadd.daemon.core.turns.history import Span
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Reader, any_under, first
+from threadd.daemon.storage.engine import Reader, any_under
 from threadd.daemon.storage.rows_pb2 import RecordRow, ReferenceRow, SharedStateRow
 from threadd.formats import entries
-
-# With PAGE_BYTES, this bounds how long one transaction holds the event loop.
-STEP = 1024
 
 _SHARED_TABLES: dict[bytes, type[SharedStateRow | RecordRow | ReferenceRow]] = {
     keys.SHARED_STATE: SharedStateRow,
@@ -38,15 +33,15 @@ class Moment(NamedTuple):
     state: dict[str, str]
     references: list[v1.Entry]
     has_records: bool
-    # The turns that no earlier thread had, and the end of the history.
+    # The turns that the dump has not sent with an earlier thread, and the history's tip.
     spans: tuple[Span, ...] = ()
     tip: bytes = b""
 
 
 class Sent(NamedTuple):
-    """What the threads so far have brought."""
+    """The turns and threads that the dump has sent so far."""
 
-    # For each segment, the last seq, and the id of a thread that has it.
+    # For each segment, the last seq that was sent, and the id of the thread that it came with.
     turns: dict[bytes, tuple[int, str]]
     uids: set[str]
 
@@ -89,7 +84,7 @@ def thread(txn: Reader, uid: bytes, sent: Sent) -> Moment | None:
 
 
 def scope(txn: Reader, owner: Owner, whole: bool) -> Moment:
-    """A user, an app or the namespace; unless `whole`, with only its state."""
+    """A user, an app or the namespace. Unless `whole` is set, only its state is read."""
     header = v1.Entry(scope=owner.scope)
     own = {row.key: row.value for _, row in state.shared_rows(txn, owner.key)}
     return _moment(txn, owner, header, own) if whole else Moment(owner, header, own, [], False)
@@ -100,8 +95,8 @@ def turns(txn: Reader, owner: Owner, span: Span, mark: Mark) -> tuple[list[v1.En
     writer = history.load_segment(txn, span.segment).writer
     writer_uid = "" if keys.thread_owner(writer) == owner.key else writer.hex()
     found: list[v1.Entry] = []
-    size, seq = 0, span.last
-    for seq, row in islice(history.span_rows(txn, span), STEP):
+    budget, seq = paging.Budget(), span.last
+    for seq, row in history.page(txn, *span):
         if seq == span.first:
             root = state.marked(txn, span.segment, seq)
         elif (changed := txn.get(keys.state_mark(span.segment, seq))) is not None:
@@ -109,49 +104,40 @@ def turns(txn: Reader, owner: Owner, span: Span, mark: Mark) -> tuple[list[v1.En
         if root != mark.root:
             before, mark = mark, Mark(root, dict(trie.items(txn, root)))
             found += entries.state_changes(before.state, mark.state)
-            size += sum(len(key) + len(value) for key, value in mark.state.items())
+            budget.spend(sum(len(key) + len(value) for key, value in mark.state.items()))
         entry = v1.Entry(turn=v1.ArchivedTurn(writer_uid=writer_uid))
         codec.decode_turn(seq, row, into=entry.turn.turn)
         found.append(entry)
-        size += codec.size(row)
-        if size > PAGE_BYTES:
+        if budget.is_spent:
             break
     return found, span._replace(first=seq + 1), mark
 
 
-def records(txn: Reader, owner: Owner, low: bytes) -> list[v1.Entry]:
-    found, size = [], 0
-    for key, row in scan(txn, owner.key, low):
-        if expired(row, txn.now):
-            continue
-        record = v1.Record(key=key, value=codec.decode(row), version=row.version)
-        entry = v1.Entry(record=v1.ArchivedRecord(record=record))
+def some_records(txn: Reader, owner: Owner, low: bytes) -> list[v1.Entry]:
+    def archived(key: bytes, row: RecordRow) -> v1.Entry:
+        entry = v1.Entry(record=v1.ArchivedRecord(record=records.describe(key, row)))
         if row.expires:
-            times.assign(entry.record.record.expires_at, row.expires)
             times.assign(entry.record.ttl, row.ttl)
-        found.append(entry)
-        size += len(record.value)
-        if size > PAGE_BYTES or len(found) == STEP:
-            break
-    return found
+        return entry
+
+    rows = records.scan(txn, owner.key, low)
+    live = (archived(key, row) for key, row in rows if not records.expired(row, txn.now))
+    return paging.first_page(live, v1.Entry.ByteSize)[0]
 
 
 async def shared_owners(store: Store, namespace: str) -> list[Owner]:
-    """The namespace, and each user and app that owns something, some of them several times."""
+    """The namespace, and each user and app that owns something. An owner may be repeated."""
 
-    def next_owner(txn: Reader, table: bytes, kind: bytes, low: bytes) -> Owner | None:
-        pair = first(txn.scan(table + kind, low))
-        scope = pair and _SHARED_TABLES[table].FromString(pair[1]).scope
-        return None if scope is None else owners.resolve(txn, namespace, scope)
+    def owner_of(
+        table: bytes, kind: bytes, txn: Reader, _: bytes, row: bytes
+    ) -> tuple[bytes, Owner]:
+        owner = owners.resolve(txn, namespace, _SHARED_TABLES[table].FromString(row).scope)
+        return owner.key.removeprefix(kind), owner
 
     found = [Owner(namespace, keys.namespace_owner(namespace), v1.Scope(namespace=True))]
-    for table in _SHARED_TABLES:
-        for kind in keys.named_owners(namespace):
-            low: bytes | None = b""
-            while low is not None and (owner := await store.read(next_owner, table, kind, low)):
-                found.append(owner)
-                low = keys.past(owner.key.removeprefix(kind))
-                await asyncio.sleep(0)
+    for table, kind in product(_SHARED_TABLES, keys.named_owners(namespace)):
+        groups = paging.scan_groups(store.engine, table + kind, partial(owner_of, table, kind))
+        found += [owner async for owner in groups]
     return found
 
 

@@ -14,7 +14,7 @@ from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.owners import Owner
 from threadd.daemon.core.state import trie
 from threadd.daemon.core.turns import append, prepare, segments
-from threadd.daemon.core.turns.prepare import Packed
+from threadd.daemon.core.turns.prepare import PreparedTurn
 from threadd.daemon.storage.engine import Writer
 from threadd.daemon.storage.rows_pb2 import RecordRow, ReferenceRow
 from threadd.formats import entries
@@ -23,18 +23,18 @@ from threadd.formats import entries
 @dataclass
 class _Target:
     owner: Owner
-    # Whether only archives have written to it, so that replacing a value loses nothing.
+    # Whether only archives have written to the owner, so that replacing a value loses nothing.
     is_ours: bool
     response: v1.LoadResponse = field(default_factory=v1.LoadResponse)
 
 
 @dataclass
 class _Run:
-    """Turns by one writer, with no change to state between them."""
+    """Consecutive turns that one thread wrote, with no change to state between them."""
 
     writer_uid: str
     first: int
-    turns: list[Packed]
+    turns: list[PreparedTurn]
 
 
 _Action = Callable[[Writer, _Target], None]
@@ -77,8 +77,8 @@ def _prepare(given: Iterable[v1.Entry], limits: Limits) -> Iterator[_Action]:
             if not run or (run.writer_uid, run.first + len(run.turns)) != (writer, turn.seq):
                 run = _Run(writer, turn.seq, [])
                 yield partial(_add_turns, run)
-            packed = prepare.pack(turn, roomy, f"{at}.turn")
-            run.turns.append(replace(packed, state_delta={}, must_reach=False))
+            prepared = prepare.prepare_turn(turn, roomy, f"{at}.turn")
+            run.turns.append(replace(prepared, state_delta={}, must_reach=False))
             continue
         run = None
         if kind == "state":

@@ -1,6 +1,5 @@
 """The part of Load that makes a thread: its fields, its shared turns and its place in a family."""
 
-import hashlib
 import re
 
 from threadd import v1
@@ -17,8 +16,6 @@ from threadd.daemon.storage.engine import Reader, Writer
 from threadd.daemon.storage.rows_pb2 import AncestorRow, ThreadRow
 
 _UID = re.compile(f"[0-9a-f]{{{2 * keys.ID_BYTES}}}")
-# A uid begins with its time, which orders a family.
-_TIME_BYTES = 8
 
 
 def check(archived: v1.ArchivedThread, limits: Limits) -> None:
@@ -46,16 +43,15 @@ def check_uid(uid: str, subject: str) -> None:
 
 
 def local_uid(txn: Reader, namespace: str, uid: str) -> str:
-    """The uid if it is known here, or else a stand-in that is the same for all who name it."""
+    """The uid itself if this store knows it, or else a stand-in that is always the same for it."""
     given = bytes.fromhex(uid)
     if relative(txn, namespace, given) is not None:
         return uid
-    rest = hashlib.sha256(keys.space(namespace) + given).digest()
-    return (given[:_TIME_BYTES] + rest)[: keys.ID_BYTES].hex()
+    return keys.derived_id(given, namespace).hex()
 
 
 def begin(txn: Writer, call: Call, request: v1.LoadRequest) -> ThreadRow:
-    """The thread, with its fields. The caller must `finish` it."""
+    """Make or find the thread, and set its fields. The caller must `finish` it."""
     archived = request.thread
     if request.expected_head:
         thread = _untouched(txn, call.namespace, archived.thread.id, request.expected_head)
@@ -108,7 +104,8 @@ def _untouched(txn: Reader, namespace: str, thread_id: str, head: str) -> Thread
 
 def _new(txn: Writer, namespace: str, request: v1.LoadRequest) -> ThreadRow:
     archived, info = request.thread, request.thread.thread
-    born = min(int.from_bytes(bytes.fromhex(info.uid)[:_TIME_BYTES]), txn.now)
+    # The new uid keeps the old one's time, because that orders a source before its forks.
+    born = min(keys.parse_number(bytes.fromhex(info.uid)), txn.now)
     thread = create.new_row(txn, namespace, info.id, times.nanos(info.created_at), born)
     if archived.shared:
         holder = threads.load(txn, namespace, archived.shared_with, "shared_with")

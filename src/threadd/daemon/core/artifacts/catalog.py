@@ -1,4 +1,4 @@
-"""Which artifacts exist, and who can reach them. One lives while a reference or a turn uses it."""
+"""Which artifacts exist, and who can reach them. Each lives while a reference or a turn uses it."""
 
 import hashlib
 import re
@@ -52,7 +52,7 @@ def check_short_code(code: str) -> None:
 
 
 def register(txn: Writer, namespace: str, content: v1.Artifact) -> v1.Artifact:
-    """The artifact for `content`, which has no id yet. The caller must `use` it."""
+    """Find or add the artifact for `content`, which has no id yet. The caller must `use` it."""
     sha256 = bytes.fromhex(content.sha256)
     artifact = id_of(sha256, content.media_type)
     if (known := load(txn, namespace, artifact)) is not None:
@@ -135,10 +135,8 @@ def by_short_code(txn: Reader, namespace: str, code: str) -> v1.Artifact:
 
 
 def _has_owner(txn: Reader, namespace: str, artifact: bytes) -> bool:
-    """Deleted turns go on using an artifact until they are freed, but no longer count."""
+    """A deleted turn uses its artifacts until the collector frees it, but is no owner."""
     for user, _ in txn.scan(keys.artifact_use(namespace, artifact), reverse=True):
-        if not user.startswith(keys.USED_BY_TURN):
-            return True
-        if any(history.holders(txn, user[1:-8], int.from_bytes(user[-8:]))):
+        if (turn := keys.using_turn(user)) is None or any(history.holders(txn, *turn)):
             return True
     return False

@@ -4,14 +4,11 @@ from collections.abc import AsyncIterator
 
 from threadd import v1
 from threadd.common.errors import Error, InvalidInput, Reason, quoted
-from threadd.common.limits import PAGE_BYTES
 from threadd.daemon.core import artifacts, owners, paging
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
-
-_PAGE_REFERENCES = 1024
 
 
 async def get(
@@ -23,8 +20,8 @@ async def get(
         async for piece in store.engine.blobs.read(bytes.fromhex(artifact.sha256)):
             yield v1.GetArtifactResponse(data=piece)
     except Error as error:
-        # Bytes that went with their last reference meanwhile are no damage. Put again, the same
-        # bytes have another short code.
+        # A missing blob is no damage if its artifact was released meanwhile. The short code tells,
+        # since the same bytes get another one when they are put again.
         if error.reason == Reason.DAMAGED:
             await store.read(artifacts.by_short_code, namespace, artifact.short_code)
         raise
@@ -54,18 +51,17 @@ async def list_references(
             listed, low = paging.parse_token(token, "a", 2)
             if listed != owner or len(low) != 8 + keys.ID_BYTES:
                 raise paging.foreign_token()
-        page, size = v1.ListArtifactsResponse(), 0
-        for rest, row in references.of(txn, owner, low):
-            if size >= PAGE_BYTES or len(page.artifacts) >= _PAGE_REFERENCES:
-                page.resume_token = paging.make_token("a", owner, rest)
-                break
-            size += row.ByteSize()
-            page.artifacts.append(row.artifact)
-        return page
+        found, following = paging.first_page(
+            references.of(txn, owner, low), lambda reference: reference[1].ByteSize()
+        )
+        return v1.ListArtifactsResponse(
+            artifacts=[row.artifact for _, row in found],
+            resume_token=following and paging.make_token("a", owner, following[0]),
+        )
 
     token = request.resume_token
     while True:
-        page = await store.read(next_page, token)
+        page = await paging.read(store.engine, next_page, token)
         yield page
         if not (token := page.resume_token):
             return

@@ -1,4 +1,4 @@
-"""What kind of file an upload is. For an image the content decides; otherwise the caller."""
+"""Decides an upload's media type. For an image the content decides, and otherwise the caller."""
 
 import codecs
 import os
@@ -19,7 +19,7 @@ _WELL_FORMED = re.compile(r"([\w!#$&^.+-]{1,127}/[\w!#$&^.+-]{1,127}) *(;[ -~]{0
 
 
 def claimed(header: v1.PutArtifactRequest) -> str:
-    """What the caller or the name says that it is, if either does."""
+    """The media type that the caller gave or that the name implies, if there is one."""
     if not header.media_type.strip():
         return type_of(v1.Media(name=os.path.splitext(header.name)[1]))
     if match := _WELL_FORMED.fullmatch(header.media_type.strip()):

@@ -69,7 +69,7 @@ def inherit(txn: Writer, source: ThreadRow, fork: ThreadRow) -> None:
 
 
 def follow_truncation(txn: Writer, thread: ThreadRow) -> None:
-    """References outlast the turns after which they were made, so a fork at the end gets them."""
+    """Move references that were made after the cut to the new end, so a fork there gets them."""
     owner, length = keys.thread_owner(thread.uid), thread.info.turn_count
     for _, row in list(of(txn, owner)):
         if row.at > length:
@@ -80,7 +80,7 @@ def follow_truncation(txn: Writer, thread: ThreadRow) -> None:
 def drop_all(txn: Writer, namespace: str, owner_prefix: bytes) -> int:
     rows = list(of(txn, owner_prefix))
     for rest, row in rows:
-        _drop(txn, namespace, owner_prefix + rest[: -8 - keys.ID_BYTES], row)
+        _drop(txn, namespace, keys.split_owner(owner_prefix + rest)[0], row)
     return len(rows)
 
 

@@ -17,7 +17,7 @@ from threadd.daemon.core.artifacts import media_types, references
 from threadd.daemon.core.artifacts.images import ImageChecker
 from threadd.daemon.core.call import Call
 from threadd.daemon.core.gc import collector, sweeper
-from threadd.daemon.core.idempotency import Once, once
+from threadd.daemon.core.idempotency import IdempotentStep, idempotent
 from threadd.daemon.core.store import Store
 from threadd.daemon.crashpoints import crash_point
 from threadd.daemon.storage import disk, keys
@@ -63,7 +63,7 @@ async def put(
             artifact = references.add(txn, owner, content, header.name, header.tool_call_id)
             return v1.PutArtifactResponse(artifact=artifact)
 
-        step = once(Call(namespace, store.limits), header, refer, sha256)
+        step = idempotent(Call(namespace, store.limits), header, refer, sha256)
         committing = asyncio.create_task(_commit(store, sha256, upload.path, step))
         try:
             return await asyncio.shield(committing)
@@ -72,15 +72,15 @@ async def put(
             await asyncio.gather(committing, return_exceptions=True)
 
 
-async def _commit(store: Store, sha256: bytes, upload: Path, step: Once) -> Message:
+async def _commit(store: Store, sha256: bytes, upload: Path, step: IdempotentStep) -> Message:
     try:
         async with store.blob_lock(sha256):
             await store.engine.blobs.keep(sha256, upload)
             crash_point("before_reference")
             return await store.write(step)
     finally:
-        # The write failed, or was a retry whose first reference is gone. If this fails too, the
-        # sweep finds the blob.
+        # The blob is unused if the write failed, or was a retry whose reference has since gone.
+        # If discarding it fails too, the sweeper finds it later.
         with suppress(Error):
             if not await store.read(any_under, keys.blob_uses(sha256)):
                 await collector.discard_if_unused(store, sha256)

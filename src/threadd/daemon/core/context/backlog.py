@@ -1,15 +1,12 @@
 """The history as Context sees it: its system prompt, and the rest from the newest turn back."""
 
-import asyncio
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import AsyncIterator, Iterator
 
 from threadd import v1
-from threadd.common.limits import PAGE_BYTES
-from threadd.daemon.core import codec
+from threadd.daemon.core import codec, paging
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
-from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import ThreadRow, TurnRow
 
 # How many turns are searched for the end of the system prompt, or the other half of an exchange.
@@ -50,7 +47,7 @@ class Ranges:
 
 
 class Backlog:
-    """One moment in a thread's history, read in short transactions. Keep its tip pinned."""
+    """A thread's history as it was at one moment. The caller keeps its tip pinned."""
 
     def __init__(self, store: Store, thread: ThreadRow) -> None:
         self._store = store
@@ -62,7 +59,7 @@ class Backlog:
         self.summaries: dict[int, tuple[int, int]] = {}
 
     async def system_prompt(self) -> list[v1.Turn]:
-        """The system turns before any other message. Read it first."""
+        """The system turns before any other message. Call this first, since it sets `start`."""
         prompt = []
         async for turn in self._messages(1, self._length):
             if turn.role != "system":
@@ -72,7 +69,7 @@ class Backlog:
         return prompt
 
     async def newest_first(self) -> AsyncIterator[v1.Turn]:
-        """The other messages. A result that replaces turns comes in their place, with their seq."""
+        """The messages after the prompt. A tool result that replaces turns takes their place."""
         held: list[v1.Turn] = []
         async for turn in self._unreplaced():
             while held and held[-1].seq > turn.seq:
@@ -88,7 +85,7 @@ class Backlog:
             yield held.pop()
 
     async def _unreplaced(self) -> AsyncIterator[v1.Turn]:
-        """Turns that a summary replaces are jumped over, unread."""
+        """The messages, newest first. Those that a summary replaces are not even read."""
         hidden = Ranges()
         last = self._length
         while last >= self.start:
@@ -104,7 +101,7 @@ class Backlog:
                 return
 
     async def _note_summary(self, seq: int, row: TurnRow, hidden: Ranges) -> bool:
-        """Hide what it replaces. False if later summaries already stand for all of that."""
+        """Hide what the summary replaces. Return False if later summaries replace all of that."""
         first, last = max(row.replaces_first, self.start), row.replaces_last
         if first <= last:
             first, last = await self._whole_exchanges(first, last, seq)
@@ -114,7 +111,7 @@ class Backlog:
         return not is_superseded
 
     async def _whole_exchanges(self, first: int, last: int, summary: int) -> tuple[int, int]:
-        """The range, less a result at its start or a call at its end whose partner is outside."""
+        """Narrow the range so that it does not part a tool call from its result."""
         async for turn in self._messages(first, last):
             if not _has_result(turn):
                 first = turn.seq
@@ -143,7 +140,7 @@ class Backlog:
     async def _messages(
         self, first: int, last: int, *, reverse: bool = False
     ) -> AsyncIterator[v1.Turn]:
-        """The messages within reach of one end of the range."""
+        """The messages among the first REACH turns of the range, or among its last in reverse."""
         if reverse:
             first = max(first, last - REACH + 1)
         async for seq, row in self._rows(first, min(last, first + REACH - 1), reverse=reverse):
@@ -157,24 +154,13 @@ class Backlog:
         while first <= last:
             ends = (last - count + 1, last) if reverse else (first, first + count - 1)
             low, high = max(first, ends[0]), min(last, ends[1])
-            page = await self._store.read(_page, self._tip, low, high, reverse)
+            page = await paging.read(
+                self._store.engine, history.page, self._tip, low, high, reverse=reverse
+            )
             for entry in page:
                 yield entry
             first, last = (first, last - len(page)) if reverse else (first + len(page), last)
             count = min(2 * count, _PAGE_TURNS)
-            await asyncio.sleep(0)
-
-
-def _page(
-    txn: Reader, tip: bytes, first: int, last: int, reverse: bool
-) -> list[tuple[int, TurnRow]]:
-    page, size = [], 0
-    for seq, row in history.rows(txn, tip, first, last, reverse=reverse):
-        page.append((seq, row))
-        size += codec.size(row)
-        if size > PAGE_BYTES:
-            break
-    return page
 
 
 def _has_result(turn: v1.Turn) -> bool:

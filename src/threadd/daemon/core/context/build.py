@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import NotFound
-from threadd.common.limits import PAGE_BYTES, exceeded
+from threadd.common.limits import MIB, exceeded
 from threadd.daemon.core import artifacts, owners, threads
 from threadd.daemon.core.context.backlog import REACH, Backlog, Ranges
 from threadd.daemon.core.context.estimate import Weight, weigh
@@ -17,8 +17,8 @@ from threadd.daemon.storage.rows_pb2 import ThreadRow
 from threadd.formats import messages
 from threadd.formats.messages.media import media_in
 
-# Past this many turns, or PAGE_BYTES, the request is written off the event loop.
-_FEW_TURNS = 500
+# A request with more turns or bytes than these is written off the event loop.
+_INLINE_TURNS, _INLINE_BYTES = 500, MIB
 
 
 async def build(store: Store, namespace: str, request: v1.ContextRequest) -> v1.ContextResponse:
@@ -34,7 +34,7 @@ async def build(store: Store, namespace: str, request: v1.ContextRequest) -> v1.
         reply.request = jsontext.dumps(fields)
         reply.repairs.extend(repairs)
 
-    if len(turns) > _FEW_TURNS or window.weight_of(turns).bytes > PAGE_BYTES:
+    if len(turns) > _INLINE_TURNS or window.weight_of(turns).bytes > _INLINE_BYTES:
         await asyncio.to_thread(write)
     else:
         write()
@@ -54,7 +54,7 @@ class _Window:
         self._max_turns = request.max_turns or math.inf
         self._backlog = Backlog(store, thread)
         self._unread = self._backlog.newest_first()
-        # Newest first.
+        # The turns that were read so far, newest first.
         self._read: list[v1.Turn] = []
         self._weights: dict[int, Weight] = {}
         self._artifacts: dict[str, v1.Artifact | None] = {}
@@ -105,7 +105,7 @@ class _Window:
         while True:
             start, is_settled = self._cut_after(too_old)
             if is_settled or not has_more:
-                # With no cut anywhere, all that was read is one exchange.
+                # If the history can be cut nowhere, all that was read is one exchange.
                 return start or self._backlog.start
             if is_out_of_reach:
                 return start or min(too_old + 1, self._read[0].seq)
@@ -160,7 +160,7 @@ class _Window:
 
 
 def _is_moved(turn: v1.Turn) -> bool:
-    """Whether it is a summary that goes before other turns, and so is not the newest word."""
+    """Whether the turn is a summary that is sent before turns that are older than it."""
     return turn.HasField("replaces") and turn.replaces.last + 1 < turn.seq
 
 

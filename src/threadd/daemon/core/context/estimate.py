@@ -10,7 +10,7 @@ from threadd.formats.messages.media import media_in
 from threadd.formats.messages.request import attachments
 
 _BYTES_PER_TOKEN = 3.5
-# The provider's framing of a message, and of a call or a result.
+# The tokens that a provider adds around each message, and around each tool call or result.
 _TURN_TOKENS = 4
 _TOOL_TOKENS = 8
 # About the most that a provider charges for one picture, which it scales down.
@@ -21,14 +21,14 @@ _RECORDINGS = ("application/pdf", "audio/", "video/")
 
 class Weight(NamedTuple):
     tokens: int
-    # Of its content alone, so the request is larger.
+    # The size of the content alone. The request that carries it is larger.
     bytes: int
 
 
 def weigh(turn: v1.Turn, format: str, artifacts: Mapping[str, v1.Artifact | None]) -> Weight:
     tokens, size = _TURN_TOKENS, 0
     is_own = turn.native.format == format
-    # Responses takes reasoning back only as the item that it came in.
+    # OpenAI's Responses accepts reasoning only as its own native item, never by its signature.
     signer = None if format == openai_responses.NAME else format
     for part in turn.parts:
         text = ""

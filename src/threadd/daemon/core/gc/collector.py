@@ -1,4 +1,4 @@
-"""Freeing the turns, records and blobs that nothing holds any more, in bounded steps."""
+"""The collector frees the turns, records and blobs that nothing holds, in bounded steps."""
 
 import asyncio
 import time
@@ -23,7 +23,7 @@ T = TypeVar("T")
 _STEP = 250
 _BYTES_PER_UNIT = 4 * MIB // _STEP
 _SEGMENT_UNITS = 4
-_LOOSE_AT_ONCE = 4096
+_COLLECTABLE_AT_ONCE = 4096
 
 
 def has_work(txn: Reader) -> bool:
@@ -34,23 +34,25 @@ def has_work(txn: Reader) -> bool:
 async def collect(store: Store) -> None:
     """Free all that can be freed now. What a reader has pinned stays for a later call.
 
-    So may what comes loose meanwhile, or busy writers would keep this from ever returning.
+    What is deleted meanwhile may stay too, or busy writers could keep this from ever returning.
     """
     async with store.collecting:
         await _collect_segments(store)
         while await store.read(any_under, keys.UNREFERENCED_RECORDS):
             await _paced(store.write(_free_records))
-        while not store.pins.holds_blobs and (blobs := await _ripe(store, keys.UNREFERENCED_BLOB)):
+        while not store.pins.holds_blobs and (
+            blobs := await _collectable(store, keys.UNREFERENCED_BLOB)
+        ):
             for sha256 in blobs:
                 await discard_if_unused(store, sha256)
-            if len(blobs) < _LOOSE_AT_ONCE:
+            if len(blobs) < _COLLECTABLE_AT_ONCE:
                 break
 
 
 async def _collect_segments(store: Store) -> None:
     pinned = store.pins.segments
-    while segments := await _ripe(store, keys.UNREFERENCED_SEGMENT):
-        is_all = len(segments) < _LOOSE_AT_ONCE
+    while segments := await _collectable(store, keys.UNREFERENCED_SEGMENT):
+        is_all = len(segments) < _COLLECTABLE_AT_ONCE
         while segments:
             segments = await _paced(store.write(_step, segments, pinned))
             crash_point("while_freeing")
@@ -59,7 +61,7 @@ async def _collect_segments(store: Store) -> None:
 
 
 async def _paced(step: Awaitable[T]) -> T:
-    """Rest as long as the step worked. A call needs several turns of the loop, not just one."""
+    """Run the step, then pause as long as it took, so that waiting calls can run to their end."""
     began = time.thread_time()
     result = await step
     await asyncio.sleep(max(time.thread_time() - began, 0.001))
@@ -67,22 +69,22 @@ async def _paced(step: Awaitable[T]) -> T:
 
 
 async def discard_if_unused(store: Store, sha256: bytes) -> None:
-    """Commit first, unlink after: a crash in between leaves the note to try again."""
+    """The blob's UNREFERENCED_BLOB key goes last, so that after a crash this is tried again."""
     async with store.blob_lock(sha256):
         if unused := not await store.read(any_under, keys.blob_uses(sha256)):
             if store.pins.holds_blobs:
                 return
             crash_point("before_unlink")
             await store.engine.blobs.discard(sha256)
-        await store.write(_forget_loose_blob, sha256, unused)
+        await store.write(_forget_unreferenced_blob, sha256, unused)
 
 
-async def _ripe(store: Store, table: bytes) -> list[bytes]:
-    """Some that are loose, once other daemons have had the time to tell of their pins."""
+async def _collectable(store: Store, table: bytes) -> list[bytes]:
+    """Some unpinned entries of the table, after other daemons had time to announce their pins."""
 
     def unpinned(txn: Reader) -> list[bytes]:
-        loose = (rest for rest, _ in txn.scan(table) if rest not in store.pins.segments)
-        return list(islice(loose, _LOOSE_AT_ONCE))
+        unreferenced = (rest for rest, _ in txn.scan(table) if rest not in store.pins.segments)
+        return list(islice(unreferenced, _COLLECTABLE_AT_ONCE))
 
     found = await store.read(unpinned)
     if found and store.peers:
@@ -90,22 +92,26 @@ async def _ripe(store: Store, table: bytes) -> list[bytes]:
     return found
 
 
-def _forget_loose_blob(txn: Writer, sha256: bytes, discarded: bool) -> None:
-    # The use that spared it may have gone meanwhile.
+def _forget_unreferenced_blob(txn: Writer, sha256: bytes, discarded: bool) -> None:
+    # If the blob was spared, its last use may have gone since. The key then has to stay.
     if discarded or any_under(txn, keys.blob_uses(sha256)):
         txn.delete(keys.unreferenced_blob(sha256))
 
 
 def _free_records(txn: Writer) -> None:
     budget = _STEP
-    while budget > 0 and (loose := first(txn.scan(keys.UNREFERENCED_RECORDS))):
-        if (freed := records.drop(txn, loose[0], budget)) < budget:
-            txn.delete(keys.unreferenced_records(loose[0]))
+    while budget > 0 and (unreferenced := first(txn.scan(keys.UNREFERENCED_RECORDS))):
+        if (freed := records.drop(txn, unreferenced[0], budget)) < budget:
+            txn.delete(keys.unreferenced_records(unreferenced[0]))
         budget -= freed + 1
 
 
 def _step(txn: Writer, segments: list[bytes], pinned: Collection[bytes | None]) -> list[bytes]:
-    """Returns those that are left. It scans for none, or it would conflict with every Delete."""
+    """Free turns of some of the segments, and return the segments that are left.
+
+    The caller finds them in a separate read. On PostgreSQL, a scan here would conflict with every
+    Delete.
+    """
     budget, left = _STEP, segments.copy()
     while budget > 0 and left:
         segment = left.pop()
@@ -121,9 +127,9 @@ def _step(txn: Writer, segments: list[bytes], pinned: Collection[bytes | None]) 
 
 
 def _trim(txn: Writer, row: SegmentRow, segment: bytes, budget: int) -> int:
-    """Free the segment's turns from its end down to the last that is held; return what is left."""
+    """Free the segment's turns from its end down to the last held one. Return the budget left."""
     longest = first(txn.scan(keys.holds(segment), reverse=True))
-    needed = int.from_bytes(longest[0][:8]) if longest else row.base
+    needed = keys.parse_hold(longest[0])[0] if longest else row.base
     freed = v1.Range()
     doomed: list[tuple[int, TurnRow]] = []
     is_all = True
@@ -146,10 +152,10 @@ def _trim(txn: Writer, row: SegmentRow, segment: bytes, budget: int) -> int:
 
 
 def _turns_above(txn: Reader, segment: bytes, above: int) -> Iterator[tuple[int, bytes]]:
-    """Newest first."""
+    """The segment's turns after the seq `above`, newest first."""
     if above < keys.TO_THE_END:
         for seq, value in txn.scan(keys.turns(segment), keys.number(above + 1), reverse=True):
-            yield int.from_bytes(seq), value
+            yield keys.parse_number(seq), value
 
 
 def _free(txn: Writer, row: SegmentRow, segment: bytes, seq: int, turn: TurnRow) -> None:

@@ -1,9 +1,8 @@
-"""What happens with time: leases lapse, threads and records expire, and the log forgets."""
+"""Expiry of leases, threads, records, and old entries of the change log."""
 
-import asyncio
 from itertools import islice
 
-from threadd.daemon.core import idempotency, threads, times
+from threadd.daemon.core import paging, threads, times
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import delete, fields, leases
 from threadd.daemon.storage import keys
@@ -17,7 +16,7 @@ _LOG_SLICE = 2000
 async def fire_due(store: Store) -> float | None:
     """Fire the timers that are due, and return the seconds until the next, if one is set."""
     while (wait := await store.read(_seconds_to_next)) is not None and wait <= 0:
-        await store.write(_fire, await store.read(_due))
+        await store.write(_fire_timers, await store.read(_due))
     return wait
 
 
@@ -30,22 +29,18 @@ async def expire_by_default(store: Store, seconds: float) -> float:
             return ttl
         return max(thread.touched + ttl, thread.lease.expires) - now
 
-    def look(txn: Reader, low: bytes) -> list[tuple[bytes, int]]:
-        rows = islice(txn.scan(keys.THREAD, low), _SLICE)
-        return [(uid, left(ThreadRow.FromString(row), txn.now)) for uid, row in rows]
-
     def expire(txn: Writer, uids: list[bytes]) -> None:
         for uid in txn.ahead(uids, lambda txn, uid: expire(txn, [uid])):
             if (thread := threads.by_uid(txn, uid)) is not None and left(thread, txn.now) <= 0:
                 delete.remove(txn, thread, expired=True)
 
-    low, soonest = b"", ttl
-    while found := await store.read(look, low):
-        if due := [uid for uid, wait in found if wait <= 0]:
+    soonest = ttl
+    async for page in paging.scan(store.engine, keys.THREAD, most=_SLICE):
+        now = await store.read(lambda txn: txn.now)
+        waits = {uid: left(ThreadRow.FromString(row), now) for uid, row in page}
+        if due := [uid for uid, wait in waits.items() if wait <= 0]:
             await store.write(expire, due)
-        soonest = min(soonest, *(wait if wait > 0 else ttl for _, wait in found))
-        low = keys.after(found[-1][0])
-        await asyncio.sleep(0)
+        soonest = min(soonest, *(wait if wait > 0 else ttl for wait in waits.values()))
     return soonest / times.SECOND
 
 
@@ -73,33 +68,29 @@ async def trim_log_upto(store: Store, position: int) -> None:
         await store.write(_trim, upto)
 
 
-async def forget_old_replies(store: Store) -> None:
-    low: bytes | None = b""
-    while low is not None:
-        old, low = await store.read(idempotency.find_old, low)
-        await (store.write(idempotency.forget, old) if old else asyncio.sleep(0))
-
-
 def _trim(txn: Writer, upto: int) -> None:
     txn.trim_log(upto)
 
 
 def _seconds_to_next(txn: Reader) -> float | None:
     soonest = first(txn.scan(keys.TIMER))
-    return None if soonest is None else (int.from_bytes(soonest[0][:8]) - txn.now) / times.SECOND
+    return None if soonest is None else (keys.parse_number(soonest[0]) - txn.now) / times.SECOND
 
 
 def _due(txn: Reader) -> list[bytes]:
     return [rest for rest, _ in islice(txn.scan(keys.TIMER, high=keys.number(txn.now + 1)), _SLICE)]
 
 
-def _fire(txn: Writer, due: list[bytes]) -> None:
-    """It scans for none, or it would hold up every lease."""
+def _fire_timers(txn: Writer, due: list[bytes]) -> None:
+    """Fire timers that the caller found in a separate read.
+
+    A scan here would lock the table of timers on PostgreSQL, and block the renewal of leases.
+    """
     for rest in txn.ahead(due, lambda txn, rest: txn.get(keys.TIMER + rest)):
         if txn.get(keys.TIMER + rest) is None:
             continue
         txn.delete(keys.TIMER + rest)
-        subject, purpose = rest[8:-1], rest[-1:]
+        _, subject, purpose = keys.parse_timer(rest)
         if purpose == keys.RECORD_TIMER:
             txn.delete(keys.RECORD + subject)
             continue

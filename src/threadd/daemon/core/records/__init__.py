@@ -4,11 +4,12 @@ from threadd.daemon.core.records.rows import (
     KEY_BYTES,
     bounds,
     check_key,
+    clear,
     copy,
+    describe,
     drop,
     expired,
     live,
     replace,
     scan,
-    write_records,
 )

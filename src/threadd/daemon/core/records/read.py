@@ -1,8 +1,8 @@
-"""GetRecords and ScanRecords. They are no streams, which would double the cost of a small read."""
+"""GetRecords and ScanRecords. They are unary, as a stream would double a small read's cost."""
 
 from threadd import v1
-from threadd.common.limits import PAGE_BYTES, PAGE_RECORDS
-from threadd.daemon.core import codec, owners, paging, records, times
+from threadd.common.limits import PAGE_RECORDS
+from threadd.daemon.core import codec, owners, paging, records
 from threadd.daemon.core.call import Call
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
@@ -15,16 +15,17 @@ def get_records(txn: Reader, call: Call, request: v1.GetRecordsRequest) -> v1.Ge
     start = (
         min(int.from_bytes(paging.parse_token(token, "g", 1)[0]), len(request.keys)) if token else 0
     )
-    page, size = v1.GetRecordsResponse(), 0
-    wanted = request.keys[start : start + PAGE_RECORDS]
-    for key in txn.ahead(wanted, lambda txn, key: records.live(txn, owner, key)):
+    page, budget = v1.GetRecordsResponse(), paging.Budget()
+
+    def load(txn: Reader, key: bytes) -> tuple[bytes, RecordRow | None]:
         records.check_key(key, "a key in keys")
-        if (row := records.live(txn, owner, key)) is not None:
-            more = len(key) + codec.size(row)
-            if size and size + more > PAGE_BYTES:
+        return key, records.live(txn, owner, key)
+
+    for key, row in paging.load_each(txn, load, request.keys[start : start + PAGE_RECORDS]):
+        if row is not None:
+            if not budget.admit(len(key) + codec.size(row)):
                 break
-            size += more
-            _describe(key, row, page.records.add(value=codec.decode(row)))
+            page.records.append(records.describe(key, row))
         start += 1
     if start < len(request.keys):
         page.resume_token = paging.make_token("g", keys.number(start))
@@ -43,23 +44,14 @@ def scan_records(txn: Reader, call: Call, request: v1.ScanRecordsRequest) -> v1.
             high = min(high or seen, seen)
         else:
             low = max(low, keys.after(seen))
-    page, size, last = v1.ScanRecordsResponse(), 0, b""
-    rows = records.scan(txn, owner, low, high, reverse=request.descending)
-    for looked_at, (key, row) in enumerate(rows):
-        more = len(key) + (0 if request.keys_only else codec.size(row))
-        if last and (size + more > PAGE_BYTES or looked_at >= PAGE_RECORDS):
+    page, budget, last = v1.ScanRecordsResponse(), paging.Budget(PAGE_RECORDS), b""
+    for key, row in records.scan(txn, owner, low, high, reverse=request.descending):
+        if not budget.admit(len(key) + (0 if request.keys_only else codec.size(row))):
             page.resume_token = paging.make_token("s", last, keys.number(sent + len(page.records)))
             break
-        size, last = size + more, key
+        last = key
         if not records.expired(row, txn.now):
-            value = b"" if request.keys_only else codec.decode(row)
-            _describe(key, row, page.records.add(value=value))
+            page.records.append(records.describe(key, row, with_value=not request.keys_only))
             if 0 < request.limit <= sent + len(page.records):
                 break
     return page
-
-
-def _describe(key: bytes, row: RecordRow, record: v1.Record) -> None:
-    record.key, record.version = key, row.version
-    if row.expires:
-        times.assign(record.expires_at, row.expires)

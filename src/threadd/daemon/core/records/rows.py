@@ -1,12 +1,11 @@
-"""Writing records: an owner's opaque values under ordered keys."""
+"""Loads, stores and deletes the rows of records."""
 
 from collections.abc import Iterator
 from itertools import islice
 
 from threadd import v1
 from threadd.common.errors import InvalidInput, Reason, failure
-from threadd.daemon.core import codec, owners, threads, times
-from threadd.daemon.core.call import Call, Step
+from threadd.daemon.core import codec, times
 from threadd.daemon.core.owners import Owner
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, Writer
@@ -14,32 +13,6 @@ from threadd.daemon.storage.rows_pb2 import RecordRow
 
 # Keys keep their order, so they cannot be hashed, and must fit LMDB's 511 bytes with their owner.
 KEY_BYTES = 400
-
-
-def write_records(call: Call, request: v1.WriteRecordsRequest) -> Step[v1.WriteRecordsResponse]:
-    prepared = [_prepare(call, change, f"changes[{i}]") for i, change in enumerate(request.changes)]
-    for wanted in request.expected:
-        check_key(wanted.key, "a key in expected")
-
-    def step(txn: Writer) -> v1.WriteRecordsResponse:
-        owner = owners.resolve(txn, call.namespace, request.scope)
-        for wanted in request.expected:
-            row = live(txn, owner.key, wanted.key)
-            if (0 if row is None else row.version) != wanted.version:
-                raise failure(
-                    Reason.RECORD_MISMATCH,
-                    f"the record {wanted.key[:80]!r} is not at the expected version; get it again",
-                )
-        counts = [
-            _apply(txn, owner, change, frame)
-            for change, frame in zip(request.changes, prepared, strict=True)
-        ]
-        # It is activity for the thread's ttl, but none of its history, fields or state.
-        if owner.thread is not None and any(counts):
-            threads.keep_alive(txn, owner.thread)
-        return v1.WriteRecordsResponse(counts=counts, version=txn.now)
-
-    return step
 
 
 def live(txn: Reader, owner: bytes, key: bytes) -> RecordRow | None:
@@ -54,14 +27,22 @@ def expired(row: RecordRow, now: int) -> bool:
 def scan(
     txn: Reader, owner: bytes, low: bytes = b"", high: bytes | None = None, *, reverse: bool = False
 ) -> Iterator[tuple[bytes, RecordRow]]:
-    """Expired records too, until their timer fires."""
+    """The owner's records in order. An expired one is among them until its timer fires."""
     pairs = txn.scan(keys.record(owner), low, high, reverse=reverse)
     return ((key, RecordRow.FromString(value)) for key, value in pairs)
 
 
+def describe(key: bytes, row: RecordRow, *, with_value: bool = True) -> v1.Record:
+    """The record as callers see it."""
+    record = v1.Record(key=key, version=row.version, value=codec.decode(row) if with_value else b"")
+    if row.expires:
+        times.assign(record.expires_at, row.expires)
+    return record
+
+
 def bounds(wanted: v1.KeyRange) -> tuple[bytes, bytes | None]:
     for field, bound in wanted.ListFields():
-        # One byte more than a key, for the bound just above the longest.
+        # A bound may be one byte longer than a key, so that it can lie above the longest key.
         check_key(bound, f"range.{field.name}", KEY_BYTES + 1)
     ends = [end for end in (wanted.end, keys.past(wanted.prefix)) if end]
     return max(wanted.prefix, wanted.start), min(ends, default=None)
@@ -89,7 +70,7 @@ def replace(txn: Writer, owner: Owner, key: bytes, row: RecordRow) -> None:
 
 def copy(txn: Writer, source: bytes, target: bytes) -> None:
     for key, row in list(scan(txn, source)):
-        # Or a version that was read from an earlier thread with the target's id could match.
+        # The version is new, or one read from an earlier thread with the same id could match it.
         row.version = txn.now
         _put(txn, target, key, row)
 
@@ -107,46 +88,8 @@ def _stored(txn: Reader, owner: bytes, key: bytes) -> RecordRow | None:
     return None if value is None else RecordRow.FromString(value)
 
 
-def _prepare(call: Call, change: v1.RecordChange, at: str) -> bytes:
-    """Check the change, and compress the value if it has one."""
-    match change.WhichOneof("kind"):
-        case "put":
-            put = change.put
-            check_key(put.key, f"{at}.put.key")
-            call.limits.check("max_turn_bytes", len(value := put.value), f"{at}.put.value")
-            if put.HasField("ttl"):
-                times.checked_duration(put.ttl, f"{at}.put.ttl")
-            return codec.encode(value)
-        case "delete_range":
-            bounds(change.delete_range)
-        case None:
-            raise InvalidInput(f"{at} is empty; set put, delete, delete_range or refresh")
-        case kind:
-            check_key(getattr(change, kind), f"{at}.{kind}")
-    return b""
-
-
-def _apply(txn: Writer, owner: Owner, change: v1.RecordChange, frame: bytes) -> int:
-    if change.HasField("delete_range"):
-        return _clear(txn, owner.key, *bounds(change.delete_range))
-    if change.delete:
-        return _clear(txn, owner.key, change.delete, keys.after(change.delete))
-    row: RecordRow | None
-    if key := change.refresh:
-        if (row := live(txn, owner.key, key)) is None or not row.ttl:
-            return 0
-    else:
-        put = change.put
-        key = put.key
-        if put.if_absent and live(txn, owner.key, key) is not None:
-            return 0
-        row = RecordRow(frame=frame, version=txn.now, ttl=times.nanos(put.ttl))
-    row.expires = row.ttl and txn.now + row.ttl
-    replace(txn, owner, key, row)
-    return 1
-
-
-def _clear(txn: Writer, owner: bytes, low: bytes, high: bytes | None) -> int:
+def clear(txn: Writer, owner: bytes, low: bytes, high: bytes | None) -> int:
+    """Delete a range of records, and return how many of them had not expired."""
     doomed = [(key, row.expires) for key, row in scan(txn, owner, low, high)]
     for key, expires in doomed:
         _delete(txn, owner, key, expires)

@@ -5,6 +5,7 @@ import re
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
+from threadd.common.text import unless_binary
 from threadd.daemon.core import artifacts, owners, state
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage.engine import Reader
@@ -54,13 +55,9 @@ def _value(txn: Reader, owner: owners.Owner, name: str) -> str | v1.Artifact | N
 
 async def _read_text(store: Store, artifact: v1.Artifact) -> str:
     pieces = store.engine.blobs.read(bytes.fromhex(artifact.sha256))
-    try:
-        text = b"".join([piece async for piece in pieces]).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise InvalidInput(f"the artifact {quoted(artifact.name)} is not UTF-8 text")
-    return text
+    if (content := unless_binary(b"".join([piece async for piece in pieces]))) is None:
+        raise InvalidInput(f"the artifact {quoted(artifact.name)} is not UTF-8 or UTF-16 text")
+    return content
 
 
 def _missing(name: str) -> Exception:

@@ -1,7 +1,7 @@
 """A thread's own state, as a persistent hash trie.
 
-Nodes are named by their content and counted, so a version of the state is one 16-byte root:
-marking it at a turn, or handing it to a fork, copies nothing. The empty root is b"".
+Nodes are named by their content and reference-counted, so a version of the state is one 16-byte
+root. Marking it at a turn, or handing it to a fork, copies nothing. The empty root is b"".
 """
 
 import hashlib
@@ -41,12 +41,12 @@ def differing_keys(txn: Reader, left: bytes, right: bytes) -> list[str]:
 
 
 def changed(txn: Writer, root: bytes, changes: Mapping[str, str | None]) -> bytes:
-    """The root with keys set, or for None deleted. The caller must `retain` it, or `swap`."""
+    """A new root with the changes, where None deletes. The caller must `retain` or `swap` it."""
     return _changed(txn, root, changes, 0) if changes else root
 
 
 def swap(txn: Writer, old: bytes, new: bytes) -> bytes:
-    """Move one count from `old` to `new`, and return `new`."""
+    """Move one reference from `old` to `new`, and return `new`."""
     if old != new:
         retain(txn, new)
         release(txn, old)

@@ -19,7 +19,7 @@ USER, APP, TEMP = "user:", "app:", "temp:"
 
 
 def checked(values: Mapping[str, str], limits: Limits, field: str) -> dict[str, str]:
-    """The values that are to be stored."""
+    """Check the values, and return those that are stored: all but the `temp:` keys."""
     for key, value in values.items():
         subject = f"{field}[{quoted(key)}]"
         check_name(key, f"a key of {field}")
@@ -80,7 +80,10 @@ def get(txn: Reader, through: Owner, key: str) -> str | None:
 
 
 def apply(txn: Writer, through: Owner, wanted: Mapping[str, str | None]) -> list[str]:
-    """Set keys, or for None delete them, and name those that changed. The caller saves a thread."""
+    """Set the keys, deleting those with None, and return the ones that changed.
+
+    If the owner is a thread, the caller saves it.
+    """
     changed_keys, own = [], {}
     for key, value in sorted(wanted.items()):
         if get(txn, through, key) == value:
@@ -109,7 +112,7 @@ def report(txn: Writer, through: Owner, changed_keys: Iterable[str]) -> None:
 
 
 def mark(txn: Writer, thread: ThreadRow, seq: int) -> None:
-    """Remember the state just before turn `seq`, unless an earlier mark in the tip says it."""
+    """Record the state just before turn `seq`, unless it equals the tip's newest mark."""
     if thread.state != thread.marked_state:
         trie.retain(txn, thread.state)
         txn.put(keys.state_mark(thread.tip, seq), thread.state)
@@ -148,7 +151,7 @@ def _all(txn: Reader, owner: Owner) -> Iterator[tuple[str, str]]:
 
 
 def _route(through: Owner, key: str) -> tuple[Owner, str]:
-    """Whose key it is, and its name there."""
+    """The owner that the key's prefix points to, and the key without that prefix."""
     if not key.startswith((USER, APP)):
         return through, key
     kind, scope = through.scope.WhichOneof("owner"), through.scope

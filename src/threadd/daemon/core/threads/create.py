@@ -1,4 +1,4 @@
-"""Create and GetBy: bringing threads into being."""
+"""Create, Get and GetBy, which make a thread or find one."""
 
 import uuid
 
@@ -77,7 +77,7 @@ def new_row(
 ) -> ThreadRow:
     """Claim an id. The caller fills the row in, then must `announce` and `insert` it.
 
-    `born` is the time in its uid, for a thread that was first made in another store.
+    `born` is the time to put in the uid of a thread that was first made in another store.
     """
     thread_id = thread_id or str(uuid.uuid4())
     id_digest = keys.digest(thread_id)
@@ -110,7 +110,7 @@ def insert(txn: Writer, thread: ThreadRow, updated: int | None = None) -> None:
 
 def _oldest_with(txn: Reader, namespace: str, request: v1.GetByRequest) -> ThreadRow | None:
     oldest = first(txn.scan(keys.metadata_term(namespace, request.key, request.value)))
-    return None if oldest is None else threads.indexed(txn, oldest[0][keys.RANK_BYTES :])
+    return None if oldest is None else threads.indexed(txn, oldest[0])
 
 
 def _no_such_pair(request: v1.GetByRequest) -> Error:

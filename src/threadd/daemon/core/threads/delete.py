@@ -2,7 +2,7 @@
 
 from threadd import v1
 from threadd.common.errors import InvalidInput
-from threadd.daemon.core import changelog, owners, records, state, threads
+from threadd.daemon.core import changelog, owners, paging, records, state, threads
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.state import trie
@@ -39,17 +39,16 @@ def erase(call: Call, request: v1.EraseRequest) -> Step[v1.EraseResponse]:
         else keys.order(namespace, keys.BY_CREATED)
     )
 
-    def remove_if_theirs(txn: Writer, uid: bytes) -> bool:
-        thread = threads.indexed(txn, uid)
+    def remove_if_theirs(txn: Writer, place: bytes) -> bool:
+        thread = threads.indexed(txn, place)
         if theirs := thread.info.user == user and app in (None, thread.info.app):
             remove(txn, thread)
         return theirs
 
     def step(txn: Writer) -> v1.EraseResponse:
         response = v1.EraseResponse()
-        uids = [place[keys.RANK_BYTES :] for place, _ in txn.scan(index)]
-        for uid in txn.ahead(uids, remove_if_theirs):
-            response.threads += remove_if_theirs(txn, uid)
+        places = [place for place, _ in txn.scan(index)]
+        response.threads = sum(paging.load_each(txn, remove_if_theirs, places))
         owner_prefix = keys.user_owner(namespace, user, app)
         keys_by_app: dict[str, list[str]] = {}
         for key, row in list(state.shared_rows(txn, owner_prefix)):
@@ -69,7 +68,7 @@ def remove(txn: Writer, thread: ThreadRow, *, expired: bool = False) -> None:
     txn.delete(keys.thread(thread.uid))
     txn.delete(keys.thread_id(thread.namespace, keys.digest(thread.info.id)))
     threads.reindex(txn, threads.order_keys(thread) | threads.term_keys(thread), set())
-    segments.let_go(txn, thread)
+    segments.drop_hold(txn, thread)
     trie.release(txn, thread.state)
     owner = keys.thread_owner(thread.uid)
     references.drop_all(txn, thread.namespace, owner)

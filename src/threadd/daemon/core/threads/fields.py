@@ -1,4 +1,4 @@
-"""The fields of a thread that callers set, and the two that follow its first message."""
+"""Checks and sets a thread's fields, including the title that is made from its first message."""
 
 from collections.abc import Iterable, Mapping
 
@@ -71,7 +71,10 @@ def set_first_message(thread: ThreadRow, seq: int, text: str) -> None:
 
 
 def schedule_expiry(txn: Writer, thread: ThreadRow) -> None:
-    """Set the timer for the thread's own ttl. Writes leave it alone: when it fires, it looks."""
+    """Set the timer for the thread's own ttl.
+
+    Writes do not move the timer. When it fires, it is set again if the thread was used meanwhile.
+    """
     cancel_expiry(txn, thread)
     if ttl := times.nanos(thread.info.ttl):
         thread.expiry_timer = max(thread.touched + ttl, thread.lease.expires)

@@ -29,7 +29,7 @@ def compile_filter(wanted: v1.Filter) -> Test:
 
 
 def time_range(wanted: v1.Filter, name: str) -> tuple[int | None, int | None]:
-    """The bounds on `created` or `updated`: from the first, up to but not including the second."""
+    """The bounds on `created` or `updated`. The first is inclusive, and the second exclusive."""
     low, high = f"{name}_after", f"{name}_before"
     return (
         times.optional(wanted, low, f"filter.{low}"),

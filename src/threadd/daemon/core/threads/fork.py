@@ -14,7 +14,7 @@ from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Writer
 from threadd.daemon.storage.rows_pb2 import ThreadRow
 
-# They tie a thread to the process that runs it, and a fork is not running there.
+# A fork drops these keys, since they tie a thread to the process that runs it.
 RUNNER_KEYS = ("runner_id", "environment_profile", "codex_responses_window_generation")
 
 
@@ -28,7 +28,7 @@ def create_fork(call: Call, request: v1.CreateForkRequest) -> Step[v1.CreateFork
     for key in request.drop_keys:
         check_name(key, "a key in drop_keys")
     dropped = {*RUNNER_KEYS, *request.drop_keys}
-    unsaved = prepare.pack_all(request.turns, call.limits)
+    unsaved = prepare.prepare_turns(request.turns, call.limits)
     created = times.optional(request, "created_at")
     point = request.at if request.HasField("at") else None
 

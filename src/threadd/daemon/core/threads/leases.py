@@ -15,7 +15,7 @@ DEFAULT_TTL = 30 * times.SECOND
 
 
 def check_fence(thread: ThreadRow, token: str, now: int) -> None:
-    """FENCED: a held lease needs its token, and a token needs its lease."""
+    """The guarantee FENCED: refuse a write that lacks the lease's token, or has a lapsed one."""
     if token and not _holds(thread, token, now):
         raise failure(
             Reason.LEASE_LOST,

@@ -1,4 +1,7 @@
-"""Who was forked from whom. A deleted thread leaves a marker while it has descendants."""
+"""Records which thread was forked from which.
+
+A deleted thread leaves a marker, an AncestorRow, for as long as it has descendants.
+"""
 
 from threadd import v1
 from threadd.common.errors import InvalidInput, quoted
@@ -41,7 +44,7 @@ def join(txn: Writer, fork: ThreadRow, source: v1.Thread) -> None:
 
 
 def adopt(txn: Writer, thread: ThreadRow, imported: v1.Lineage) -> None:
-    """Give a new thread the lineage that an importer knows by ids."""
+    """Give a new thread the lineage that an importer sent, which has ids but no uids."""
     source = _known_or_stand_in(txn, thread.namespace, imported.source_id)
     if not source.version:
         marker = AncestorRow(id=source.id, namespace=thread.namespace)
@@ -56,7 +59,7 @@ def adopt(txn: Writer, thread: ThreadRow, imported: v1.Lineage) -> None:
 
 
 def leave(txn: Writer, thread: ThreadRow) -> None:
-    """Account for a deleted thread, and drop the markers that only it needed."""
+    """Leave a marker for a deleted thread that has forks, or else drop those that it needed."""
     uid, lineage = thread.uid, thread.info.lineage
     if any_under(txn, keys.fork(uid)):
         marker = AncestorRow(id=thread.info.id, namespace=thread.namespace)
@@ -94,5 +97,5 @@ def relative(txn: Reader, namespace: str, uid: bytes) -> v1.Relative | None:
 def _known_or_stand_in(txn: Reader, namespace: str, thread_id: str) -> v1.Thread:
     if (thread := threads.find(txn, namespace, thread_id)) is not None:
         return thread.info
-    # Derived from the id, so that forks of one absent source are siblings.
+    # The uid is derived from the id, so that the forks of one absent source are siblings.
     return v1.Thread(id=thread_id, uid=keys.digest(keys.space(namespace).hex() + thread_id).hex())

@@ -1,21 +1,19 @@
-"""List: threads by filter and order, read in short slices."""
+"""List: the threads that pass a filter, in a sort order."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterator
 from itertools import islice
 
 from threadd import v1
 from threadd.common.errors import InvalidInput
-from threadd.common.limits import PAGE_BYTES
 from threadd.daemon.core import paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import filters
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Reader, first
+from threadd.daemon.storage.engine import Pair, Reader
 from threadd.daemon.storage.rows_pb2 import ThreadRow
 
-# The threads looked at in one transaction. A term with no more than these is sorted in memory.
-_SLICE = 512
+# One page looks at this many threads. A term that has no more than these is sorted in memory.
+_PAGE_THREADS = 512
 _SORTS = {
     v1.Sort.SORT_UNSPECIFIED: keys.BY_UPDATED,
     v1.Sort.SORT_CREATED: keys.BY_CREATED,
@@ -46,22 +44,21 @@ class Walk:
         self.done = False
         self.place = place
 
-    def slice(self, txn: Reader, after: bytes, most: int) -> tuple[list[Placed], bytes | None]:
-        """Up to `most` threads past `after`, and the place to go on from unless there is none."""
+    def _page(self, txn: Reader, after: bytes, most: int) -> tuple[list[Placed], bytes | None]:
+        """Up to `most` threads past `after`, and the place to go on from, if more may follow."""
         found: list[Placed] = []
-        size = 0
-        for looked_at, (place, row) in enumerate(self._candidates(txn, after), 1):
-            if self._passes(row.info):
+        budget = paging.Budget(_PAGE_THREADS)
+        for place, row in self._candidates(txn, after):
+            if passes := self._passes(row.info):
                 found.append((place, row))
-                size += row.ByteSize()
-            if len(found) >= most or looked_at >= _SLICE or size >= PAGE_BYTES:
+            budget.spend(row.ByteSize() if passes else 0)
+            if len(found) >= most or budget.is_spent:
                 return found, place
         return found, None
 
-    async def next(self, store: Store, most: int = _SLICE) -> list[Placed]:
-        """The next threads; perhaps none, though more follow."""
-        await asyncio.sleep(0)
-        found, place = await store.read(self.slice, self.place, most)
+    async def next(self, store: Store, most: int = _PAGE_THREADS) -> list[Placed]:
+        """The next page of threads. It may be empty even though more follow."""
+        found, place = await paging.read(store.engine, self._page, self.place, most)
         self.done, self.place = place is None, place or self.place
         return found
 
@@ -73,11 +70,11 @@ class Walk:
             high = min(high or after, after)
         index = keys.order(self._namespace, self._sort)
         if self._terms:
-            sizes = {term: len(list(islice(txn.scan(term), _SLICE + 1))) for term in self._terms}
+            sizes = {t: len(list(islice(txn.scan(t), _PAGE_THREADS + 1))) for t in self._terms}
             rarest = min(sizes, key=sizes.__getitem__)
             if self._sort == keys.BY_CREATED:
                 index = rarest
-            elif sizes[rarest] <= _SLICE:
+            elif sizes[rarest] <= _PAGE_THREADS:
                 return self._sorted(txn, rarest, low, high)
         return _rows(txn, txn.scan(index, low, high, reverse=not self._ascending))
 
@@ -137,26 +134,13 @@ async def list_threads(
 
 
 async def _cwds(store: Store, namespace: str) -> list[str]:
-    """One step for each distinct directory, however many threads share it."""
+    def cwd_of(txn: Reader, rest: bytes, _: bytes) -> tuple[bytes, str]:
+        return keys.leading_id(rest), threads.indexed(txn, rest).info.cwd
 
-    def next_cwd(txn: Reader, low: bytes) -> tuple[str, bytes | None] | None:
-        if (entry := first(txn.scan(keys.term(namespace, keys.CWD), low))) is None:
-            return None
-        cwd = threads.indexed(txn, entry[0][-keys.ID_BYTES :]).info.cwd
-        return cwd, keys.past(entry[0][: keys.ID_BYTES])
-
-    cwds: list[str] = []
-    low: bytes | None = b""
-    while low is not None and (found := await store.read(next_cwd, low)):
-        cwds.append(found[0])
-        low = found[1]
-        await asyncio.sleep(0)
-    return cwds
+    terms = keys.term(namespace, keys.CWD)
+    return [cwd async for cwd in paging.scan_groups(store.engine, terms, cwd_of)]
 
 
-def _rows(txn: Reader, entries: Iterator[tuple[bytes, bytes]]) -> Iterator[Placed]:
-    return (_placed(txn, entry) for entry in txn.ahead(entries, _placed))
-
-
-def _placed(txn: Reader, entry: tuple[bytes, bytes]) -> Placed:
-    return entry[0], threads.indexed(txn, entry[0][keys.RANK_BYTES :])
+def _rows(txn: Reader, entries: Iterator[Pair]) -> Iterator[Placed]:
+    places = (place for place, _ in entries)
+    return paging.load_each(txn, lambda txn, place: (place, threads.indexed(txn, place)), places)

@@ -1,4 +1,4 @@
-"""Thread rows, and the indexes that follow them."""
+"""Loads and saves thread rows, and keeps their indexes in step."""
 
 import re
 from collections.abc import Callable
@@ -39,8 +39,9 @@ def load(txn: Reader, namespace: str, thread_id: str, field: str = "thread_id") 
     return row
 
 
-def indexed(txn: Reader, uid: bytes) -> ThreadRow:
-    """The thread that an index points to."""
+def indexed(txn: Reader, entry: bytes) -> ThreadRow:
+    """The thread that an index points to. `entry` ends with its uid."""
+    uid = keys.trailing_id(entry)
     if (row := by_uid(txn, uid)) is None:
         raise failure(
             Reason.DAMAGED, f"an index names the missing thread {uid.hex()}; run `threadd verify`"
@@ -94,12 +95,12 @@ def describe(row: ThreadRow, now: int, into: v1.Thread | None = None) -> v1.Thre
 
 
 def touch(txn: Writer, row: ThreadRow, updated: int | None = None) -> None:
-    """Count a write to the history, fields or state. Importers choose `updated`."""
+    """Count a write to the history, fields or state. An importer passes its own `updated`."""
     info = row.info
     info.version += 1
     row.touched = txn.now
     if updated is None:
-        # It rises even if the clock was set back, but not past the last time there is.
+        # updated_at rises even if the clock was set back, but not past the year 9999.
         updated = max(txn.now, min(times.nanos(info.updated_at) + 1, times.LAST))
     times.assign(info.updated_at, updated)
 
@@ -112,13 +113,12 @@ def save(txn: Writer, row: ThreadRow) -> None:
         return reindex(txn, set(), order_keys(row))
     for sort, value_of in _SORT_VALUES.items():
         if (before := value_of(old.info)) != (after := value_of(row.info)):
-            order = keys.order(row.namespace, sort)
-            txn.delete(order + keys.rank(before) + row.uid)
-            txn.put(order + keys.rank(after) + row.uid, b"")
+            txn.delete(keys.order(row.namespace, sort, keys.rank(before) + row.uid))
+            txn.put(keys.order(row.namespace, sort, keys.rank(after) + row.uid), b"")
 
 
 def keep_alive(txn: Writer, row: ThreadRow) -> None:
-    """Start the ttl again of a row that has no other change, and so keeps its places."""
+    """Restart the thread's ttl. Nothing else changes, so it keeps its places in the sort orders."""
     row.touched = txn.now
     txn.put(keys.thread(row.uid), row.SerializeToString())
 
@@ -131,7 +131,7 @@ def reindex(txn: Writer, before: set[bytes], after: set[bytes]) -> None:
 
 
 def place(row: ThreadRow, sort: bytes) -> bytes:
-    """Where the thread stands in a sort order."""
+    """The thread's place in a sort order: its rank, then its uid."""
     return keys.rank(_SORT_VALUES[sort](row.info)) + row.uid
 
 

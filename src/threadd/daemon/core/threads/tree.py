@@ -1,12 +1,10 @@
-"""Lineage, Tree and Diff: how threads are related."""
+"""Lineage, Tree and Diff, which report how threads are related."""
 
-import asyncio
 from bisect import bisect_left
 from collections.abc import AsyncIterator
 
 from threadd import v1
 from threadd.common.errors import Reason, failure
-from threadd.common.limits import PAGE_BYTES
 from threadd.daemon.core import paging, threads
 from threadd.daemon.core.call import Call
 from threadd.daemon.core.store import Store
@@ -25,11 +23,11 @@ def ancestors(txn: Reader, call: Call, request: v1.LineageRequest) -> v1.Lineage
         asked_for, uid = paging.parse_token(request.resume_token, "l", 2)
         if asked_for != thread.uid:
             raise paging.foreign_token()
-    response, size = v1.LineageResponse(), 0
-    while uid and size < PAGE_BYTES and len(response.ancestors) < _PAGE_RELATIVES:
+    response, budget = v1.LineageResponse(), paging.Budget(_PAGE_RELATIVES)
+    while uid and not budget.is_spent:
         ancestor = _relative(txn, call.namespace, uid)
         response.ancestors.append(ancestor)
-        size += ancestor.ByteSize()
+        budget.spend(ancestor.ByteSize())
         uid = bytes.fromhex(ancestor.lineage.source_uid)
     if uid:
         response.resume_token = paging.make_token("l", thread.uid, uid)
@@ -40,7 +38,7 @@ async def tree(
     store: Store, namespace: str, request: v1.TreeRequest
 ) -> AsyncIterator[v1.TreeResponse]:
     asked_for = keys.digest(request.thread_id)
-    # The walk needs no stack: its next step follows from a source and the last fork seen.
+    # The walk needs no stack: its next step follows from a source and the last of its forks seen.
     source = seen = b""
     if request.resume_token:
         token_for, source, seen = paging.parse_token(request.resume_token, "t", 3)
@@ -48,43 +46,41 @@ async def tree(
             raise paging.foreign_token()
 
     def next_page(txn: Reader, source: bytes, seen: bytes) -> tuple[v1.TreeResponse, bytes, bytes]:
-        page, size = v1.TreeResponse(), 0
+        page, budget = v1.TreeResponse(), paging.Budget(2 * _PAGE_RELATIVES)
         if not source:
             source = _root(txn, namespace, request.thread_id)
             page.relatives.append(_relative(txn, namespace, source))
         else:
             _relative(txn, namespace, source)
-        for _ in range(2 * _PAGE_RELATIVES):
+        while source and not budget.is_spent:
             if fork := first(txn.scan(keys.fork(source), keys.after(seen))):
                 source, seen = fork[0], b""
                 page.relatives.append(_relative(txn, namespace, source))
-                size += page.relatives[-1].ByteSize()
+                budget.spend(page.relatives[-1].ByteSize())
             else:
                 above = _relative(txn, namespace, source).lineage.source_uid
                 source, seen = bytes.fromhex(above), source
-            if not source or size >= PAGE_BYTES:
-                break
+                budget.spend(0)
         if source:
             page.resume_token = paging.make_token("t", asked_for, source, seen)
         return page, source, seen
 
     while True:
-        page, source, seen = await store.read(next_page, source, seen)
+        page, source, seen = await paging.read(store.engine, next_page, source, seen)
         yield page
         if not source:
             return
-        await asyncio.sleep(0)
 
 
 def diff(txn: Reader, call: Call, request: v1.DiffRequest) -> v1.DiffResponse:
     left = threads.load(txn, call.namespace, request.left_id, "left_id")
     right = threads.load(txn, call.namespace, request.right_id, "right_id")
 
-    def apart(seq: int) -> bool:
+    def differs(seq: int) -> bool:
         return history.segment_at(txn, left.tip, seq) != history.segment_at(txn, right.tip, seq)
 
     shorter = min(left.info.turn_count, right.info.turn_count)
-    response = v1.DiffResponse(shared=bisect_left(range(1, shorter + 1), True, key=apart))
+    response = v1.DiffResponse(shared=bisect_left(range(1, shorter + 1), True, key=differs))
     for own, thread in ((response.left, left), (response.right, right)):
         if thread.info.turn_count > response.shared:
             own.first, own.last = response.shared + 1, thread.info.turn_count
@@ -92,7 +88,7 @@ def diff(txn: Reader, call: Call, request: v1.DiffRequest) -> v1.DiffResponse:
 
 
 def _root(txn: Reader, namespace: str, thread_id: str) -> bytes:
-    """The farthest known ancestor: an imported lineage may name a root that it cannot reach."""
+    """The farthest known ancestor. An imported lineage may name a root that it is not linked to."""
     thread = threads.load(txn, namespace, thread_id)
     uid, above = thread.uid, thread.info.lineage.source_uid
     while above:

@@ -8,7 +8,7 @@ from threadd.daemon.core import artifacts, changelog, owners, state, threads, ti
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.threads import fields, leases
 from threadd.daemon.core.turns import history, prepare, read, segments, truncate
-from threadd.daemon.core.turns.prepare import Packed
+from threadd.daemon.core.turns.prepare import PreparedTurn
 from threadd.daemon.core.usage import totals
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Writer, any_under
@@ -16,7 +16,7 @@ from threadd.daemon.storage.rows_pb2 import ThreadRow, TurnRow
 
 
 def append(call: Call, request: v1.AppendRequest) -> Step[v1.AppendResponse]:
-    packed = prepare.pack_all(request.turns, call.limits)
+    prepared = prepare.prepare_turns(request.turns, call.limits)
     updated = times.optional(request, "updated_at")
     keep = request.keep if request.HasField("keep") else None
     if request.rewind_state and keep is None and not request.keep_id:
@@ -29,7 +29,7 @@ def append(call: Call, request: v1.AppendRequest) -> Step[v1.AppendResponse]:
         revision = thread.revision
         length = history.length_at(txn, thread, "keep", keep, request.keep_id)
         truncate.cut(txn, thread, length, request.rewind_state)
-        seqs = add_turns(txn, thread, packed, request.skip_reused_ids)
+        seqs = add_turns(txn, thread, prepared, request.skip_reused_ids)
         if thread.revision != revision:
             threads.touch(txn, thread, updated)
             threads.save(txn, thread)
@@ -46,16 +46,16 @@ def append(call: Call, request: v1.AppendRequest) -> Step[v1.AppendResponse]:
 
 
 def add_turns(
-    txn: Writer, thread: ThreadRow, turns: Sequence[Packed], skip_reused_ids: bool = False
+    txn: Writer, thread: ThreadRow, turns: Sequence[PreparedTurn], skip_reused_ids: bool = False
 ) -> list[int]:
-    """Add what is not yet in the history, and return each turn's seq. The caller saves."""
+    """Add the turns that are new, and return every turn's seq. The caller saves the thread."""
     info, seqs, changed_keys = thread.info, [], []
     change, before = changelog.about(thread), info.turn_count
 
-    def look(txn: Writer, turn: Packed) -> object:
+    def id_is_taken(txn: Writer, turn: PreparedTurn) -> object:
         return turn.id and any_under(txn, keys.turn_id(thread.root, keys.digest(turn.id)))
 
-    for turn in txn.ahead(turns, look):
+    for turn in txn.ahead(turns, id_is_taken):
         if turn.id and (earlier := _earlier(txn, thread, turn, skip_reused_ids)):
             seqs.append(earlier)
             continue
@@ -74,7 +74,7 @@ def add_turns(
     return seqs
 
 
-def _earlier(txn: Writer, thread: ThreadRow, turn: Packed, skip_reused_ids: bool) -> int:
+def _earlier(txn: Writer, thread: ThreadRow, turn: PreparedTurn, skip_reused_ids: bool) -> int:
     """The seq of the turn that has this id already, or 0."""
     found = history.find_indexed(txn, thread, keys.turn_id(thread.root, keys.digest(turn.id)))
     if found is None:
@@ -90,9 +90,9 @@ def _earlier(txn: Writer, thread: ThreadRow, turn: Packed, skip_reused_ids: bool
     return seq
 
 
-def _add(txn: Writer, thread: ThreadRow, turn: Packed) -> int:
+def _add(txn: Writer, thread: ThreadRow, turn: PreparedTurn) -> int:
     info, row = thread.info, TurnRow()
-    # A copy, because the transaction may be rerun.
+    # The prepared row is copied, because the engine may rerun this transaction.
     row.CopyFrom(turn.row)
     for artifact in row.artifacts if turn.must_reach else ():
         artifacts.reach(txn, owners.of_thread(thread), artifact.hex())

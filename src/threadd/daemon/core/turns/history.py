@@ -1,6 +1,6 @@
-"""Finding turns. A history is a chain of segments, named by its last one, the tip.
+"""Finds a thread's turns. A history is a chain of segments, and is named by its last one, the tip.
 
-A (segment, seq) is written once and never again, so it names a turn for good.
+Each pair of a segment and a seq is written only once, so it names one turn for good.
 """
 
 from bisect import bisect_left
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from threadd.common.errors import Error, Reason, failure, quoted
+from threadd.daemon.core import codec, paging
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, first
 from threadd.daemon.storage.rows_pb2 import SegmentRow, ThreadRow, TurnRow
@@ -67,9 +68,20 @@ def span_rows(txn: Reader, span: Span, *, reverse: bool = False) -> Iterator[tup
     pairs = txn.scan(keys.turns(span.segment), low, high, reverse=reverse)
     for seq in reversed(seqs) if reverse else seqs:
         pair = next(pairs, None)
-        if pair is None or int.from_bytes(pair[0]) != seq:
+        if pair is None or keys.parse_number(pair[0]) != seq:
             raise vanished()
         yield seq, TurnRow.FromString(pair[1])
+
+
+def page(
+    txn: Reader, tip: bytes, first: int, last: int, *, reverse: bool = False
+) -> list[tuple[int, TurnRow]]:
+    """As many of `rows` as fit in one page."""
+    return paging.first_page(rows(txn, tip, first, last, reverse=reverse), _size)[0]
+
+
+def _size(numbered: tuple[int, TurnRow]) -> int:
+    return codec.size(numbered[1])
 
 
 def load_turn(txn: Reader, segment: bytes, seq: int) -> TurnRow:
@@ -79,7 +91,7 @@ def load_turn(txn: Reader, segment: bytes, seq: int) -> TurnRow:
 
 
 def holds(txn: Reader, thread: ThreadRow, segment: bytes, seq: int) -> bool:
-    """Whether that very turn is in the thread's history."""
+    """Whether the turn at this segment and seq is in the thread's history."""
     return seq <= thread.info.turn_count and segment_at(txn, thread.tip, seq) == segment
 
 
@@ -99,22 +111,22 @@ def holders(txn: Reader, segment: bytes, seq: int = 0) -> Iterator[tuple[bytes, 
     while pending:
         segment, low, reach = pending.pop()
         for rest, kind in txn.scan(keys.holds(segment), low):
-            last = reach or int.from_bytes(rest[:8])
+            upto, holder = keys.parse_hold(rest)
             if kind == keys.HELD_BY_THREAD:
-                yield rest[8:], last
+                yield holder, reach or upto
             else:
-                pending.append((rest[8:], b"", last))
+                pending.append((holder, b"", reach or upto))
 
 
 def find_indexed(txn: Reader, thread: ThreadRow, prefix: bytes) -> tuple[int, bytes] | None:
     """The seq and value of the thread's first turn under a TURN_ID or TURN_ARTIFACT prefix.
 
-    The whole family shares the index. This takes one step for each seq in it, however many
-    forks have an entry there.
+    A thread and all its forks share the index. This takes one step for each seq in it, however
+    many forks have an entry at that seq.
     """
     seq, end = 0, keys.number(thread.info.turn_count + 1)
     while entry := first(txn.scan(prefix, keys.number(seq + 1), end)):
-        seq = int.from_bytes(entry[0][:8])
+        seq = keys.parse_number(entry[0])
         value = txn.get(prefix + keys.place(segment_at(txn, thread.tip, seq), seq))
         if value is not None:
             return seq, value
@@ -132,7 +144,7 @@ def seq_of(txn: Reader, thread: ThreadRow, turn_id: str) -> int:
 
 
 def length_at(txn: Reader, thread: ThreadRow, field: str, count: int | None, turn_id: str) -> int:
-    """The point that a request gives as `field` or as `field`_id; by default the end."""
+    """The length that a request gives in `field` or in `field`_id. By default it is the end."""
     length = thread.info.turn_count
     if turn_id:
         if count is not None:

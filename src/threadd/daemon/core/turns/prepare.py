@@ -1,6 +1,6 @@
-"""Checking a caller's turn, deriving what it leaves out, and compressing it.
+"""Prepares a caller's turn for storage: checks it, derives what it leaves out, and encodes it.
 
-All of it happens before the transaction, and for a large request off the event loop.
+All of this happens before the transaction, and for a large request off the event loop.
 """
 
 import math
@@ -20,29 +20,29 @@ from threadd.formats.messages.media import media_in
 
 ROLES = ("system", "user", "assistant", "tool", "event")
 
-# Room for the rest of a page around one turn.
+# A reply with one turn needs this much room besides the turn.
 _ENVELOPE_BYTES = 4 * KIB
 
 
 @dataclass(slots=True)
-class Packed:
+class PreparedTurn:
     """A turn ready to store, with what the transaction needs to know about it."""
 
     row: TurnRow
     id: str
-    # Equal for turns with equal content. Empty without an id.
+    # The digest of the content. It is empty for a turn without an id.
     digest: bytes
     role: str
     first_message: str
     usage: v1.Usage | None
     state_delta: dict[str, str]
     replaces: v1.Range | None
-    # Whether the thread must refer to its artifacts. That of an archived turn once did.
+    # Whether the thread must refer to the turn's artifacts. An archived turn may outlive that.
     must_reach: bool = True
 
 
-def pack_all(turns: Iterable[v1.Turn], limits: Limits) -> list[Packed]:
-    return [pack(turn, limits, f"turns[{index}]") for index, turn in enumerate(turns)]
+def prepare_turns(turns: Iterable[v1.Turn], limits: Limits) -> list[PreparedTurn]:
+    return [prepare_turn(turn, limits, f"turns[{index}]") for index, turn in enumerate(turns)]
 
 
 def artifacts_in(turn: v1.Turn) -> list[bytes]:
@@ -50,7 +50,7 @@ def artifacts_in(turn: v1.Turn) -> list[bytes]:
     return sorted({artifacts.parse_id(name) for name in named})
 
 
-def pack(given: v1.Turn, limits: Limits, at: str) -> Packed:
+def prepare_turn(given: v1.Turn, limits: Limits, at: str) -> PreparedTurn:
     limits.check("max_turn_bytes", given.ByteSize(), at)
     if given.parts:
         _check_parts(given, limits, at)
@@ -59,7 +59,7 @@ def pack(given: v1.Turn, limits: Limits, at: str) -> Packed:
     state_delta = _state_delta(turn, limits, at) if turn.state_delta else {}
 
     row = TurnRow(is_event=turn.role == "event")
-    if given.parts:  # native bytes name no artifact
+    if given.parts:  # Parts that are derived from native bytes never name an artifact.
         row.artifacts.extend(artifacts_in(turn))
     if turn.HasField("created_at"):
         times.checked(turn.created_at, f"{at}.created_at")
@@ -71,13 +71,13 @@ def pack(given: v1.Turn, limits: Limits, at: str) -> Packed:
     size = len(content) + _ENVELOPE_BYTES
     limits.check("max_request_bytes", size, f"a reply with {at}, its parts and its native bytes")
     row.frame = codec.encode(content, read_often=not row.is_event)
-    return Packed(
+    return PreparedTurn(
         row=row,
         id=turn.id,
         digest=codec.digest(content) if turn.id else b"",
         role=turn.role,
         first_message=_first_message(turn),
-        # A copy, so that the turn's content need not stay in memory.
+        # The usage is copied, so that the turn's content need not stay in memory.
         usage=v1.Usage.FromString(turn.usage.SerializeToString())
         if turn.HasField("usage")
         else None,
@@ -87,7 +87,7 @@ def pack(given: v1.Turn, limits: Limits, at: str) -> Packed:
 
 
 def _complete(given: v1.Turn, limits: Limits, at: str) -> v1.Turn:
-    """A copy of the turn, over whatever its native bytes say."""
+    """A copy of the turn, with what it leaves out derived from its native bytes."""
     turn = v1.Turn()
     if given.HasField("native"):
         native = given.native
@@ -106,7 +106,7 @@ def _complete(given: v1.Turn, limits: Limits, at: str) -> v1.Turn:
 
 
 def _state_delta(turn: v1.Turn, limits: Limits, at: str) -> dict[str, str]:
-    """What is to be stored. The rest is taken out of the turn."""
+    """The part of the turn's state_delta that is stored. `temp:` keys are removed from the turn."""
     kept = state.checked(turn.state_delta, limits, f"{at}.state_delta")
     for key in set(turn.state_delta).difference(kept):
         del turn.state_delta[key]

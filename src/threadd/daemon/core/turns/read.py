@@ -1,6 +1,5 @@
 """Read: a range of turns, in pages, all from one moment in the history."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
@@ -8,7 +7,6 @@ from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 
 from threadd import v1
 from threadd.common.errors import InvalidInput
-from threadd.common.limits import PAGE_BYTES
 from threadd.daemon.core import codec, paging, threads
 from threadd.daemon.core.changelog import Cursor
 from threadd.daemon.core.store import Store
@@ -17,13 +15,12 @@ from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import ThreadRow
 
-# With PAGE_BYTES, this bounds how long one page holds the event loop. It is small so that a
-# client can work on one page while the next is made.
+# A page is small, so that a client can work on one while the daemon makes the next.
 _PAGE_TURNS = 256
 
 
 class _Moment(NamedTuple):
-    """A history as it was, and what is left to read of it."""
+    """A history as it was when the read began, and the turns that are left to read."""
 
     uid: bytes
     tip: bytes
@@ -59,8 +56,7 @@ async def read(
     with store.pins.segment(moment.tip):
         yield page
         while moment.first <= moment.last:
-            await asyncio.sleep(0)
-            page, moment = await store.read(next_page, moment)
+            page, moment = await paging.read(store.engine, next_page, moment)
             yield page
 
 
@@ -71,16 +67,10 @@ def fill(
     last: int,
     view: int,
     turns: "RepeatedCompositeFieldContainer[v1.Turn]",
-) -> int:
-    """Add a page of the turns from `first` on, at least one, and return its size."""
-    size, add = 0, turns.add
-    for seq, row in history.rows(txn, tip, first, min(last, first + _PAGE_TURNS - 1)):
-        more = codec.size(row)
-        if size and size + more > PAGE_BYTES:
-            break
-        size += more
-        codec.decode_turn(seq, row, view, add())
-    return size
+) -> None:
+    """Add one page of the turns from `first` on to `turns`."""
+    for seq, row in history.page(txn, tip, first, min(last, first + _PAGE_TURNS - 1)):
+        codec.decode_turn(seq, row, view, turns.add())
 
 
 def check_view(view: int) -> None:

@@ -1,4 +1,4 @@
-"""Moving a thread's tip, and the holds that keep segments alive."""
+"""Moves a thread's tip, and keeps the holds that stop the collector from freeing segments."""
 
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage import keys
@@ -7,7 +7,10 @@ from threadd.daemon.storage.rows_pb2 import SegmentRow, ThreadRow
 
 
 def open_tip(txn: Writer, thread: ThreadRow, writer: bytes = b"") -> None:
-    """Give the thread a segment to add to, unless it has one. Close one with another `writer`."""
+    """Give the thread a segment to append to, unless it has one.
+
+    An archive may name another thread as `writer`. The caller must then `close_tip` afterwards.
+    """
     if thread.tip_open:
         return
     segment = keys.new_id(txn.now)
@@ -28,7 +31,7 @@ def close_tip(txn: Writer, thread: ThreadRow) -> None:
 
 def end_at(txn: Writer, thread: ThreadRow, tip: bytes, length: int) -> None:
     """Make the thread's history the first `length` turns of the one that ends in `tip`."""
-    let_go(txn, thread)
+    drop_hold(txn, thread)
     info = thread.info
     info.turn_count, thread.tip_open, thread.marked_state = length, False, b""
     if not length:
@@ -44,7 +47,7 @@ def end_at(txn: Writer, thread: ThreadRow, tip: bytes, length: int) -> None:
     txn.put(tip_hold(thread), keys.HELD_BY_THREAD)
 
 
-def let_go(txn: Writer, thread: ThreadRow) -> None:
+def drop_hold(txn: Writer, thread: ThreadRow) -> None:
     """Drop the thread's hold. The collector frees whatever nothing else holds."""
     if thread.tip:
         txn.delete(tip_hold(thread))

@@ -41,7 +41,7 @@ def truncate(call: Call, request: v1.TruncateRequest) -> Step[v1.TruncateRespons
 
 
 def cut(txn: Writer, thread: ThreadRow, length: int, rewind_state: bool) -> None:
-    """Shorten the history to `length`, if it is longer. The caller saves."""
+    """Shorten the history to `length`, if it is longer. The caller saves the thread."""
     if length >= thread.info.turn_count:
         return
     change = changelog.about(thread)
@@ -59,7 +59,7 @@ def cut(txn: Writer, thread: ThreadRow, length: int, rewind_state: bool) -> None
 
 
 def end_at(txn: Writer, thread: ThreadRow, tip: bytes, length: int) -> None:
-    """Give the thread the first `length` turns of a history, and forget what later ones told it."""
+    """Give the thread the first `length` turns of a history, and drop what came from later ones."""
     segments.end_at(txn, thread, tip, length)
     if thread.first_message_seq > length:
         fields.set_first_message(thread, 0, "")

@@ -1,14 +1,11 @@
 """Usage: what threads spent, with each stored turn counted once however many forks hold it."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 from threadd import v1
-from threadd.common.limits import PAGE_BYTES
-from threadd.daemon.core import codec, threads, times
+from threadd.daemon.core import codec, paging, threads, times
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads.filters import compile_filter
 from threadd.daemon.core.turns import history
@@ -19,10 +16,8 @@ from threadd.daemon.storage.engine import Reader, first
 from threadd.daemon.storage.rows_pb2 import ThreadRow
 
 _QUARTER_HOUR = 15 * 60 * times.SECOND
-# With PAGE_BYTES, this bounds how long one step holds the event loop.
-_STEP_TURNS = 1024
 _PAGE_SPENDINGS = 256
-# Sums of costs taken in another order differ by this share, which is not spending.
+# Costs that are summed in another order can differ by this share. That is rounding, not spending.
 _ROUNDING = 1e-9
 
 
@@ -37,15 +32,14 @@ async def usage(
 ) -> AsyncIterator[v1.UsageResponse]:
     ledger = _Ledger(request)
     place = b""
-    while found := await store.read(_next_thread, namespace, place):
+    while found := await paging.read(store.engine, _next_thread, namespace, place):
         place, thread = found
-        # Only a fork can hold turns that cost more than it spent.
+        # A fork may hold turns with usage even though its own total is zero.
         if ledger.passes(thread.info) and (thread.info.HasField("lineage") or _spent(thread.info)):
             with store.pins.segment(thread.tip):
                 await _count_thread(store, ledger, thread)
         while len(ledger.ready) >= _PAGE_SPENDINGS:
             yield ledger.page()
-        await asyncio.sleep(0)
     for uid in ledger.threads:
         ledger.settle(uid)
         if len(ledger.ready) >= _PAGE_SPENDINGS:
@@ -54,7 +48,7 @@ async def usage(
 
 
 class _Ledger:
-    """Books turns to threads, and in the end what is left of each thread's own total."""
+    """Books each turn's usage to a thread, and at last the usage that a thread has in no turn."""
 
     def __init__(self, request: v1.UsageRequest) -> None:
         self.passes = compile_filter(request.filter)
@@ -110,7 +104,7 @@ class _Ledger:
 async def _count_thread(store: Store, ledger: _Ledger, thread: ThreadRow) -> None:
     info = thread.info
     if _spent(info):
-        # Only what `settle` reads, since this is kept for every thread.
+        # A copy is kept for every thread, so it has only the fields that `settle` reads.
         ledger.threads[thread.uid] = v1.Thread(
             id=info.id,
             cwd=info.cwd,
@@ -124,15 +118,14 @@ async def _count_thread(store: Store, ledger: _Ledger, thread: ThreadRow) -> Non
         ledger.counted[span.segment] = span.last
         writer = await store.read(_writer, span.segment)
         while span.first <= span.last and (writer is None or ledger.passes(writer.info)):
-            amounts, span = await store.read(_amounts, span)
+            amounts, span = await paging.read(store.engine, _amounts, span)
             ledger.book(thread, writer, amounts)
-            await asyncio.sleep(0)
 
 
 def _next_thread(txn: Reader, namespace: str, place: bytes) -> tuple[bytes, ThreadRow] | None:
     """The oldest thread past a place in the order of creation."""
     entry = first(txn.scan(keys.order(namespace, keys.BY_CREATED), keys.after(place)))
-    return entry and (entry[0], threads.indexed(txn, entry[0][-keys.ID_BYTES :]))
+    return entry and (entry[0], threads.indexed(txn, entry[0]))
 
 
 def _uncounted(txn: Reader, thread: ThreadRow, counted: dict[bytes, int]) -> Iterator[Span]:
@@ -141,7 +134,7 @@ def _uncounted(txn: Reader, thread: ThreadRow, counted: dict[bytes, int]) -> Ite
         if done < span.last:
             yield span._replace(first=max(span.first, done + 1))
         if done:
-            return  # whoever counted in this segment also counted all before it
+            return  # The thread that counted this segment also counted all earlier ones.
 
 
 def _writer(txn: Reader, segment: bytes) -> ThreadRow | None:
@@ -150,15 +143,9 @@ def _writer(txn: Reader, segment: bytes) -> ThreadRow | None:
 
 def _amounts(txn: Reader, span: Span) -> tuple[list[_Amount], Span]:
     """What the span's first turns cost, and the rest of the span."""
-    amounts, size, seq = [], 0, span.last
-    for seq, row in islice(history.span_rows(txn, span), _STEP_TURNS):
-        turn = codec.decode_turn(seq, row)
-        if _spent(turn):
-            amounts.append(_Amount(times.nanos(turn.created_at), turn.model, turn.usage))
-        size += codec.size(row)
-        if size > PAGE_BYTES:
-            break
-    return amounts, span._replace(first=seq + 1)
+    turns = [codec.decode_turn(*each) for each in history.page(txn, *span)]
+    amounts = [_Amount(times.nanos(t.created_at), t.model, t.usage) for t in turns if _spent(t)]
+    return amounts, span._replace(first=span.first + len(turns))
 
 
 def _spent(spender: v1.Thread | v1.Turn) -> bool:

@@ -1,4 +1,4 @@
-"""Replies in the making. They live in memory, bounded, and never reach the disk."""
+"""Drafts: replies that are still being written. They are kept in bounded memory, never on disk."""
 
 import asyncio
 from collections import deque
@@ -25,11 +25,11 @@ class Draft:
     def __init__(self, request: v1.PublishRequest, began: int, start: int) -> None:
         self.id = request.draft_id
         self.author = request.author
-        # The log's head when it began, and the position of the change that ended it, if one did.
+        # Positions in the change log: its head when the draft began, and the entry that ended it.
         self.began = began
         self.ended_at = 0
         self.cause = ""
-        # Offsets: of its first delta, and of the next to come.
+        # The offset of the draft's first delta, and that of the next one to come.
         self.start = self.end = start
         self.kept: deque[bytes] = deque()
         self.size = 0
@@ -79,7 +79,7 @@ class Drafts:
             self._on_change(uid)
 
     def notice(self, entry: LogEntry) -> None:
-        """End the drafts that a committed change has overtaken."""
+        """End a thread's drafts when a reply is appended, its lease changes, or it is deleted."""
         if entry.topic not in self._live:
             return
         change = Change.FromString(entry.payload)

@@ -1,15 +1,14 @@
-"""Turning an entry of the log into the event that a watcher gets, by adding today's content."""
+"""Makes a watcher's event from an entry of the change log, by adding the current content."""
 
 from threadd import v1
-from threadd.common.limits import PAGE_BYTES
-from threadd.daemon.core import owners, state, threads, times
+from threadd.daemon.core import owners, paging, state, threads, times
 from threadd.daemon.core.turns import history, read
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import Change, ThreadRow
 
 
 def deliver(txn: Reader, change: Change, after_seq: int, view: int) -> tuple[v1.Event, int]:
-    """The event and, if it holds only the next page of an append, the last seq in it."""
+    """The event, and its last seq if more of the same append is still to come, or else 0."""
     event = v1.Event(thread_id=change.thread_id, thread_uid=change.uid.hex())
     event.MergeFrom(change.event)
     times.assign(event.time, change.time)
@@ -27,8 +26,8 @@ def deliver(txn: Reader, change: Change, after_seq: int, view: int) -> tuple[v1.
     return event, 0
 
 
-def look(txn: Reader, change: Change) -> None:
-    """Read most of what `deliver` will."""
+def prefetch(txn: Reader, change: Change) -> None:
+    """Read most of the rows that `deliver` will, but decode no turn."""
     if change.uid and threads.by_uid(txn, change.uid) and change.event.HasField("appended"):
         added = change.event.appended.range
         next(history.rows(txn, change.segment, added.first, added.last), None)
@@ -44,7 +43,7 @@ def _add_turns(
 ) -> int:
     first, last = max(appended.range.first, after_seq + 1), appended.range.last
     appended.range.first = first
-    # A truncation may have cut the append in two: what is left goes first, the rest as removed.
+    # If a truncation cut the append in two, this event has what is left, and the next the rest.
     held = 0 if thread is None else history.held_upto(txn, thread, segment, first)
     if not held:
         appended.removed = True
@@ -55,11 +54,11 @@ def _add_turns(
 
 
 def _add_values(txn: Reader, owner: owners.Owner, changed: v1.StateChanged) -> None:
-    size = 0
+    budget = paging.Budget(len(changed.keys))
     for key in changed.keys:
-        if size >= PAGE_BYTES:
+        if budget.is_spent:
             changed.incomplete = True
             return
         if (value := state.get(txn, owner, key)) is not None:
             changed.values[key] = value
-            size += len(value)
+            budget.spend(len(value))

@@ -1,4 +1,4 @@
-"""Watch and Publish. A watcher is one cursor into the log: replay and live are the same loop.
+"""Watch and Publish. A watcher is a cursor into the change log, so one loop replays and goes live.
 
 It holds no queue and no transaction, so one that stalls costs a page of memory and nothing else.
 """
@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from threadd import v1
 from threadd.common.errors import InvalidInput, Reason, Unavailable, failure
-from threadd.common.limits import PAGE_BYTES, REQUEST_ID_BYTES, check_name
-from threadd.daemon.core import threads, times
+from threadd.common.limits import REQUEST_ID_BYTES, check_name
+from threadd.daemon.core import paging, threads, times
 from threadd.daemon.core.changelog import Cursor
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import leases
@@ -28,7 +28,7 @@ _LONGEST_SILENCE_SECONDS = 60
 class _Page:
     cursor: Cursor
     now: int
-    # Each with its position in the log.
+    # Each event comes with its position in the change log.
     events: list[tuple[int, v1.Event]] = field(default_factory=list)
     caught_up: bool = False
     deleted: bool = False
@@ -39,9 +39,9 @@ async def watch(
 ) -> AsyncIterator[v1.WatchResponse]:
     cursor = await store.read(_thread_cursor, store, namespace, request)
     followed = _FollowedDrafts(store, request.thread_id, cursor.uid)
-    async for page, due in _follow(store, namespace, cursor, request.view, followed.look):
+    async for page, due in _follow(store, namespace, cursor, request.view, followed.note_new):
         if store.peers and page.events:
-            # The drafts that these events ended must know it.
+            # Wait until this daemon's drafts know of these events, which may have ended them.
             await store.peers.heard(page.events[-1][0])
         merged = followed.merge(page)
         if merged or due:
@@ -96,9 +96,9 @@ async def _follow(
     view: int,
     on_waking: Callable[[], None] = lambda: None,
 ) -> AsyncIterator[tuple[_Page, bool]]:
-    """Each page, and whether it is due even without events.
+    """Each page, and whether to send it even if it has no events.
 
-    A quiet watcher still gets fresh cursors, or its own would expire though it missed nothing.
+    A quiet watcher still gets new cursors, or its own would expire though it missed nothing.
     """
     read.check_view(view)
     silence = min(_LONGEST_SILENCE_SECONDS, store.log_seconds / 4)
@@ -129,22 +129,20 @@ async def _follow(
 
 def _read_page(txn: Reader, store: Store, namespace: str, cursor: Cursor, view: int) -> _Page:
     _check_reachable(txn, store, cursor)
-    page, size = _Page(cursor, txn.now), 0
+    page, budget = _Page(cursor, txn.now), paging.Budget()
     entries = txn.read_log(cursor.position, _PAGE_ENTRIES, cursor.uid or None)
 
-    def look(txn: Reader, entry: LogEntry) -> None:
+    def prefetch(txn: Reader, entry: LogEntry) -> None:
         change = Change.FromString(entry.payload)
         if change.namespace == namespace and change.HasField("event"):
-            events.look(txn, change)
+            events.prefetch(txn, change)
 
-    for entry in txn.ahead(entries, look):
+    for entry in txn.ahead(entries, prefetch):
         change, partly = Change.FromString(entry.payload), 0
         if change.namespace == namespace and change.HasField("event"):
             event, partly = events.deliver(txn, change, page.cursor.seq, view)
-            more = event.ByteSize()
-            if size and size + more > PAGE_BYTES:
+            if not budget.admit(event.ByteSize()):
                 return page
-            size += more
             page.cursor = cursor._replace(position=entry.position - bool(partly), seq=partly)
             event.cursor = page.cursor.token()
             page.events.append((entry.position, event))
@@ -174,7 +172,7 @@ def _thread_cursor(txn: Reader, store: Store, namespace: str, request: v1.WatchR
     _check_reachable(txn, store, cursor)
     if not cursor.uid:
         uid = threads.load(txn, namespace, request.thread_id).uid
-        # A half-delivered append may be another thread's.
+        # The cursor may be in the middle of an append to another thread. Its seq then goes.
         own = txn.read_log(cursor.position, 1, uid)
         seq = cursor.seq if own and own[0].position == cursor.position + 1 else 0
         return cursor._replace(uid=uid, seq=seq)
@@ -184,7 +182,7 @@ def _thread_cursor(txn: Reader, store: Store, namespace: str, request: v1.WatchR
         change = Change.FromString(entries[0].payload)
         belongs_to = (change.namespace, change.thread_id)
     elif txn.log_end(cursor.uid) > txn.log_head():
-        return cursor  # its deletion is about to be logged
+        return cursor  # The thread's deletion is committed, but has no position yet.
     else:
         raise threads.not_found(request.thread_id)
     if belongs_to != (namespace, request.thread_id):
@@ -199,14 +197,14 @@ class _FollowedDrafts:
         self._store, self._thread_id, self._uid = store, thread_id, uid
         self._offsets: dict[Draft, int] = {}
 
-    def look(self) -> None:
-        """Take up new drafts, before they can end while a page is read."""
+    def note_new(self) -> None:
+        """Start following new drafts. Call it before a page is read, as one may end meanwhile."""
         for draft in self._store.drafts.of(self._uid):
             self._offsets.setdefault(draft, draft.start)
 
     def merge(self, page: _Page) -> list[v1.Event]:
         """The page's events, with each draft after what it answers and before what ended it."""
-        self.look()
+        self.note_new()
         merged = []
         for position, event in page.events:
             merged += self._catch_up(page, position - 1, position)

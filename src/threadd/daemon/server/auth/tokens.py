@@ -10,7 +10,7 @@ from threadd.common.errors import InvalidInput, Reason, failure, quoted
 from threadd.common.limits import check_name
 from threadd.daemon.core import paging, times
 from threadd.daemon.core.call import Call
-from threadd.daemon.core.idempotency import once
+from threadd.daemon.core.idempotency import idempotent
 from threadd.daemon.core.store import Store
 from threadd.daemon.server.auth.authenticator import Authenticator, key_of
 from threadd.daemon.storage import keys
@@ -45,7 +45,7 @@ async def create(store: Store, namespace: str, request: v1.CreateTokenRequest) -
         txn.put(key, token.SerializeToString())
         return v1.CreateTokenResponse(token=token)
 
-    return await store.write(once(Call(namespace, store.limits), request, step))
+    return await store.write(idempotent(Call(namespace, store.limits), request, step))
 
 
 async def list_tokens(
@@ -64,7 +64,7 @@ async def revoke(
             txn.delete(key)
         return v1.RevokeTokenResponse(existed=key is not None)
 
-    reply = await store.write(once(Call(namespace, store.limits), request, step))
+    reply = await store.write(idempotent(Call(namespace, store.limits), request, step))
     await authenticator.end_revoked_calls()
     return reply
 

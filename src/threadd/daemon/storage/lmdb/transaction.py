@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -11,6 +10,7 @@ import lmdb
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import LogEntry, Reader
 from threadd.daemon.storage.lmdb.environment import FLOOR_KEY, Environment
+from threadd.daemon.storage.undo import UndoingWriter
 
 
 class LmdbReader(Reader):
@@ -45,65 +45,27 @@ class LmdbReader(Reader):
         return [_entry(position, value) for position, value in islice(pairs, limit)]
 
 
-class LmdbWriter(LmdbReader):
-    """Savepoints keep an undo list, which costs less than LMDB's nested transactions."""
-
+class LmdbWriter(LmdbReader, UndoingWriter):
     def __init__(self, tables: Environment, txn: Any, not_before: int) -> None:
-        super().__init__(tables, txn)
-        self.now = max(self.now, not_before)
-        self.logged: list[LogEntry] = []
-        self._head = self.log_head()
-        self._undo: list[tuple[bytes, bytes | None]] = []
-        self._trim_upto = 0
+        LmdbReader.__init__(self, tables, txn)
+        UndoingWriter.__init__(self, not_before)
 
-    @property
-    def changed(self) -> bool:
-        return bool(self._undo or self.logged or self._trim_upto)
+    def _swap(self, key: bytes, value: bytes | None) -> bytes | None:
+        old: bytes | None = self._txn.pop(key) if value is None else self._txn.replace(key, value)
+        return old
 
-    def written_keys(self) -> Iterator[bytes]:
-        return (key for key, _ in self._undo)
-
-    def put(self, key: bytes, value: bytes) -> None:
-        self._undo.append((key, self._txn.replace(key, value)))
-
-    def delete(self, key: bytes) -> None:
-        if (old := self._txn.pop(key)) is not None:
-            self._undo.append((key, old))
-
-    def log(self, topic: bytes, payload: bytes) -> None:
-        self.logged.append(LogEntry(self._head + len(self.logged) + 1, topic, payload))
-
-    def trim_log(self, upto: int) -> None:
-        self._trim_upto = max(self._trim_upto, upto)
-
-    @contextmanager
-    def savepoint(self) -> Iterator[None]:
-        self.now = max(self.now + 1, time.time_ns())
-        undone, logged, trim_upto = len(self._undo), len(self.logged), self._trim_upto
-        try:
-            yield
-        except lmdb.Error:
-            raise  # The whole transaction is lost.
-        except Exception:
-            while len(self._undo) > undone:
-                key, old = self._undo.pop()
-                if old is None:
-                    self._txn.delete(key)
-                else:
-                    self._txn.put(key, old)
-            del self.logged[logged:]
-            self._trim_upto = trim_upto
-            raise
+    def _ends_transaction(self, error: Exception) -> bool:
+        return isinstance(error, lmdb.Error)
 
     def write_log(self) -> None:
         """The last step before the commit."""
         txn, tables = self._txn, self._tables
-        floor = self.log_floor() if self._trim_upto else 0
-        if self._trim_upto > floor:
-            for position, topic, _ in self.read_log(floor, self._trim_upto - floor):
+        floor = self.log_floor() if self.trim_upto else 0
+        if self.trim_upto > floor:
+            for position, topic, _ in self.read_log(floor, self.trim_upto - floor):
                 txn.delete(keys.number(position), db=tables.log)
                 txn.delete(topic + keys.number(position), db=tables.topics)
-            txn.put(FLOOR_KEY, keys.number(self._trim_upto), db=tables.meta)
+            txn.put(FLOOR_KEY, keys.number(self.trim_upto), db=tables.meta)
         for position, topic, payload in self.logged:
             key = keys.number(position)
             txn.put(key, bytes([len(topic)]) + topic + payload, append=True, db=tables.log)
@@ -129,7 +91,7 @@ def _scan(
                 if not cursor.prev():
                     return
     elif cursor.set_range(start):
-        # Keys alone: the first value past the range may be huge, and is never copied.
+        # The cursor gives keys alone, so that a huge value just past the range is not copied.
         for key in cursor.iternext(values=False):
             if stop is not None and key >= stop:
                 return

@@ -33,13 +33,13 @@ class MemoryEngine:
     async def write(
         self, rule: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        await asyncio.sleep(0)  # so that a job that writes in a loop lets calls in
+        await asyncio.sleep(0)  # This lets calls in while a job writes in a loop.
         writer = MemoryWriter(self._tables, self._clock)
         with writer.savepoint():
             result = rule(writer, *args, **kwargs)
         self._clock = writer.now
         writer.commit()
-        if writer.changed or writer.logged:
+        if writer.changed:
             for listener in self._listeners:
                 listener(writer.logged)
         return result
@@ -54,7 +54,7 @@ class MemoryEngine:
         yield partial(_read_snapshot, copy)
 
     async def compact(self, progress: Progress) -> None:
-        """What is deleted is gone already."""
+        """There is nothing to do, since deleted data leaves memory at once."""
 
     async def disk_bytes(self) -> int:
         return 0

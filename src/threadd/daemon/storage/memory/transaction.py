@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -10,6 +9,7 @@ from sortedcontainers import SortedDict, SortedList
 
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import LogEntry, Reader
+from threadd.daemon.storage.undo import UndoingWriter
 
 
 @dataclass
@@ -34,7 +34,7 @@ class MemoryReader(Reader):
     ) -> Iterator[tuple[bytes, bytes]]:
         data = self._tables.data
         start, stop = prefix + low, keys.past(prefix) if high is None else prefix + high
-        # A fresh seek for each key: a write anywhere would derail one of SortedDict's iterators.
+        # Each key takes a new seek, because any write would break a SortedDict's iterator.
         while key := next(data.irange(start, stop, (True, False), reverse), None):
             yield key[len(prefix) :], data[key]
             start, stop = (start, key) if reverse else (keys.after(key), stop)
@@ -54,52 +54,23 @@ class MemoryReader(Reader):
         return [log[position - floor - 1] for _, position in islice(found, limit)]
 
 
-class MemoryWriter(MemoryReader):
-    """Writes in place, and undoes them if a savepoint fails."""
-
+class MemoryWriter(MemoryReader, UndoingWriter):
     def __init__(self, tables: Tables, not_before: int) -> None:
-        super().__init__(tables)
-        self.now = max(self.now, not_before)
-        self.logged: list[LogEntry] = []
-        self.changed: list[tuple[bytes, bytes | None]] = []
-        self._trim_upto = 0
+        MemoryReader.__init__(self, tables)
+        UndoingWriter.__init__(self, not_before)
 
-    def put(self, key: bytes, value: bytes) -> None:
-        self.changed.append((key, self.get(key)))
-        self._tables.data[key] = value
-
-    def delete(self, key: bytes) -> None:
-        if key in self._tables.data:
-            self.changed.append((key, self._tables.data.pop(key)))
-
-    def log(self, topic: bytes, payload: bytes) -> None:
-        self.logged.append(LogEntry(self.log_head() + len(self.logged) + 1, topic, payload))
-
-    def trim_log(self, upto: int) -> None:
-        self._trim_upto = max(self._trim_upto, upto)
-
-    @contextmanager
-    def savepoint(self) -> Iterator[None]:
-        self.now = max(self.now + 1, time.time_ns())
-        changed, logged, trim_upto = len(self.changed), len(self.logged), self._trim_upto
-        try:
-            yield
-        except BaseException:
-            for key, old in reversed(self.changed[changed:]):
-                if old is None:
-                    del self._tables.data[key]
-                else:
-                    self._tables.data[key] = old
-            del self.changed[changed:], self.logged[logged:]
-            self._trim_upto = trim_upto
-            raise
+    def _swap(self, key: bytes, value: bytes | None) -> bytes | None:
+        old = self._tables.data.pop(key, None)
+        if value is not None:
+            self._tables.data[key] = value
+        return old
 
     def commit(self) -> None:
         tables = self._tables
-        if (forgotten := self._trim_upto - tables.floor) > 0:
+        if (forgotten := self.trim_upto - tables.floor) > 0:
             for entry in tables.log[:forgotten]:
                 tables.topics.remove((entry.topic, entry.position))
             del tables.log[:forgotten]
-            tables.floor = self._trim_upto
+            tables.floor = self.trim_upto
         tables.log += self.logged
         tables.topics.update((entry.topic, entry.position) for entry in self.logged)

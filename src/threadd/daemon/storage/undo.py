@@ -1,0 +1,62 @@
+"""Savepoints for the engines that write in place, which are LMDB and memory."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from threadd.daemon.storage.engine import LogEntry, Writer
+
+
+class UndoingWriter(Writer):
+    """Keeps an undo log, which costs less than LMDB's nested transactions."""
+
+    def __init__(self, not_before: int) -> None:
+        self.now = max(time.time_ns(), not_before)
+        # The entries to add to the change log, and the position up to which to trim it.
+        self.logged: list[LogEntry] = []
+        self.trim_upto = 0
+        self._head = self.log_head()
+        self._undo: list[tuple[bytes, bytes | None]] = []
+
+    @abstractmethod
+    def _swap(self, key: bytes, value: bytes | None) -> bytes | None:
+        """Store the value, or for None delete the key, and return the value that it had."""
+
+    @property
+    def changed(self) -> bool:
+        return bool(self._undo or self.logged or self.trim_upto)
+
+    def written_keys(self) -> Iterator[bytes]:
+        return (key for key, _ in self._undo)
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self._undo.append((key, self._swap(key, value)))
+
+    def delete(self, key: bytes) -> None:
+        if (old := self._swap(key, None)) is not None:
+            self._undo.append((key, old))
+
+    def log(self, topic: bytes, payload: bytes) -> None:
+        self.logged.append(LogEntry(self._head + len(self.logged) + 1, topic, payload))
+
+    def trim_log(self, upto: int) -> None:
+        self.trim_upto = max(self.trim_upto, upto)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        self.now = max(self.now + 1, time.time_ns())
+        written, logged, trim_upto = len(self._undo), len(self.logged), self.trim_upto
+        try:
+            yield
+        except Exception as error:
+            if not self._ends_transaction(error):
+                while len(self._undo) > written:
+                    self._swap(*self._undo.pop())
+                del self.logged[logged:]
+                self.trim_upto = trim_upto
+            raise
+
+    def _ends_transaction(self, error: Exception) -> bool:
+        """Whether the engine has dropped the whole transaction, so that nothing can be undone."""
+        return False
