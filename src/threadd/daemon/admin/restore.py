@@ -45,7 +45,8 @@ async def restore(engine: Engine, file: BinaryIO, path: Path, progress: Progress
                 await engine.write(_put, list(backup_file.unpack(payload)))
                 crash_point("while_restoring")
             elif kind == PIECE:
-                _append(upload, payload)
+                with upload.open("ab") as pieces:
+                    pieces.write(payload)
             elif kind == BLOB:
                 upload.touch()  # An empty file may have no PIECE frame.
                 await engine.blobs.keep(payload, upload)
@@ -83,11 +84,6 @@ def _clear_some(txn: Writer) -> bool:
 def _put(txn: Writer, pairs: Iterable[tuple[bytes, bytes]]) -> None:
     for key, value in pairs:
         txn.put(key, value)
-
-
-def _append(upload: Path, piece: bytes) -> None:
-    with upload.open("ab") as file:
-        file.write(piece)
 
 
 def _end(txn: Writer, log_end: int) -> None:

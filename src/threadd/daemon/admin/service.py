@@ -16,6 +16,7 @@ from threadd.daemon.search import SearchIndex
 log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 0.25
+_Work = Callable[[ProgressStream[Page]], Awaitable[None]]
 
 
 class Operations:
@@ -37,12 +38,11 @@ class Operations:
     ) -> AsyncIterator[v1.CompactResponse]:
         return self._stream(v1.CompactResponse, self._compact)
 
-    async def _stream(
-        self, kind: type[Page], work: Callable[[ProgressStream[Page]], Awaitable[None]]
-    ) -> AsyncIterator[Page]:
+    async def _stream(self, kind: type[Page], work: _Work[Page]) -> AsyncIterator[Page]:
         """Run `work` as a task and yield its pages and progress. Ending the call cancels it."""
         stream: ProgressStream[Page] = ProgressStream()
-        task = asyncio.create_task(self._run_alone(kind, work, stream))
+        name = kind.__name__.removesuffix("Response")
+        task = asyncio.create_task(self._run_alone(name, work, stream))
         page = asyncio.create_task(stream.pages.get())
         try:
             while not task.done() or page.done() or not stream.pages.empty():
@@ -61,15 +61,9 @@ class Operations:
             page.cancel()
             await asyncio.gather(task, page, return_exceptions=True)
 
-    async def _run_alone(
-        self,
-        kind: type[Page],
-        work: Callable[[ProgressStream[Page]], Awaitable[None]],
-        stream: ProgressStream[Page],
-    ) -> None:
+    async def _run_alone(self, name: str, work: _Work[Page], stream: ProgressStream[Page]) -> None:
         stream.begin("waiting for another verify, backup or compact")
         async with self._lock:
             began = time.monotonic()
             await work(stream)
-        name = kind.__name__.removesuffix("Response")
         log.info("%s finished in %.1f s", name, time.monotonic() - began)

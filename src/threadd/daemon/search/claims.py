@@ -4,7 +4,7 @@ A turn is *claimed* by the oldest thread that holds it and is eligible. A fork's
 also held by older threads, so what a thread claims is always the end of its history.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from threadd.daemon.core import paging, threads
@@ -33,16 +33,9 @@ class Claims:
     """The claims for one tier of a search. They are cached, so each thread is examined once."""
 
     def __init__(
-        self,
-        store: Store,
-        worker: Worker[Index],
-        tier_query: TierQuery,
-        thread_filter: ThreadFilter,
+        self, store: Store, worker: Worker[Index], query: TierQuery, only: ThreadFilter
     ) -> None:
-        self._store = store
-        self._worker = worker
-        self._tier_query = tier_query
-        self._filter = thread_filter
+        self._store, self._worker, self._query, self._filter = store, worker, query, only
         self._eligible: dict[bytes, bool] = {}
         # Each segment's claimants, oldest first. A claim starts where the one before it ends.
         self._claimants: dict[bytes, list[_Holder]] = {}
@@ -61,10 +54,8 @@ class Claims:
         scopes = await paging.read_each(self._store.engine, self._selected, unknown)
         passing = {uid: s for uid, s in zip(unknown, scopes, strict=True) if s is not None}
         self._eligible.update((uid, uid in passing) for uid in unknown)
-        if passing and self._tier_query.needs_whole_thread:
-            verdicts = await self._worker.call(
-                matching.scopes_satisfying, self._tier_query, [*passing.values()]
-            )
+        if passing and self._query.needs_whole_thread:
+            verdicts = await self._worker.call(matching.satisfied, self._query, [*passing.values()])
             self._eligible.update(zip(passing, verdicts, strict=True))
         return {uid for uid in asked if self._eligible[uid]}
 
@@ -126,7 +117,7 @@ class Claims:
         row = threads.by_uid(txn, uid)
         if row is None or not self._filter.passes(row):
             return None
-        return _scope(txn, row) if self._tier_query.needs_whole_thread else {}
+        return _scope(txn, row) if self._query.needs_whole_thread else {}
 
 
 def whole_scope(txn: Reader, uid: bytes) -> Scope:
@@ -134,13 +125,10 @@ def whole_scope(txn: Reader, uid: bytes) -> Scope:
     return {} if row is None else _scope(txn, row)
 
 
-def _spans(txn: Reader, row: ThreadRow) -> Iterator[Span]:
-    return history.spans_back(txn, row.tip, 1, row.info.turn_count)
-
-
 def _scope(txn: Reader, row: ThreadRow) -> Scope:
     """The thread's title, summary and turns."""
-    return {row.uid: (0, 0)} | {span.segment: (span.first, span.last) for span in _spans(txn, row)}
+    spans = history.spans_back(txn, row.tip, 1, row.info.turn_count)
+    return {row.uid: (0, 0)} | {span.segment: (span.first, span.last) for span in spans}
 
 
 def _written(txn: Reader, uid: bytes) -> tuple[Scope, Span | None]:
@@ -148,7 +136,7 @@ def _written(txn: Reader, uid: bytes) -> tuple[Scope, Span | None]:
     if (row := threads.by_uid(txn, uid)) is None:
         return {}, None
     scope = {uid: (0, 0)}
-    for span in _spans(txn, row):
+    for span in history.spans_back(txn, row.tip, 1, row.info.turn_count):
         if history.load_segment(txn, span.segment).writer != uid:
             return scope, span
         scope[span.segment] = (span.first, span.last)

@@ -20,7 +20,6 @@ from threadd.daemon.core.store import Store
 from threadd.daemon.search import indexer
 from threadd.daemon.search.text.index import Index, open_index
 from threadd.daemon.storage import disk
-from threadd.daemon.storage.engine import Reader
 from threadd.daemon.workers.process import Worker, WorkerFailed
 
 log = logging.getLogger(__name__)
@@ -51,7 +50,8 @@ class Follower:
             while True:
                 changed.clear()
                 try:
-                    await self._shielded(self._advance(await self._store.read(_head)))
+                    head = await self._store.read(lambda txn: txn.log_head())
+                    await self._shielded(self._advance(head))
                     if time.monotonic() >= commit_at:
                         await self._shielded(self._advance(0, commit=True))
                         commit_at = time.monotonic() + _COMMIT_SECONDS
@@ -159,7 +159,3 @@ def unavailable(cause: Exception) -> Error:
         f"the search index cannot be brought up to date ({cause});"
         f" {'make room on the disk, and ' if full else ''}try again",
     )
-
-
-def _head(txn: Reader) -> int:
-    return txn.log_head()

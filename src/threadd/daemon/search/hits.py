@@ -12,7 +12,6 @@ from threadd.daemon.search.ranking import RankedThread
 from threadd.daemon.search.text import content
 from threadd.daemon.search.text.highlight import Highlighter
 from threadd.daemon.search.text.index import Index
-from threadd.daemon.search.text.matching import Match
 from threadd.daemon.search.text.query import Query
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import TurnRow
@@ -53,12 +52,9 @@ def _source(txn: Reader, one: RankedThread, turn_count: int) -> _Source | None:
     if (row := threads.by_uid(txn, one.uid)) is None:
         return None
     held = [m for m in one.matches if not m.seq or history.holds(txn, row, m.owner, m.seq)]
-    turns = _turns(txn, [match for match in held if match.seq][:turn_count])
+    shown = [match for match in held if match.seq][:turn_count]
+    turns = [(match.seq, history.load_turn(txn, match.owner, match.seq)) for match in shown]
     return _Source(one, threads.describe(row, txn.now), turns) if held else None
-
-
-def _turns(txn: Reader, matches: list[Match]) -> list[tuple[int, TurnRow]]:
-    return [(match.seq, history.load_turn(txn, match.owner, match.seq)) for match in matches]
 
 
 def _highlighted(_: Index, sources: Sequence[_Source], query: Query) -> list[v1.Hit]:

@@ -115,9 +115,7 @@ def _reindex_fields(batch: Batch, uid: bytes) -> None:
 async def apply(store: Store, worker: Worker[Index], batch: Batch) -> None:
     described = await paging.read_each(store.engine, _fields, list(batch.described))
     if batch.removed or described:
-        await worker.call(
-            _remove_and_add_fields, batch.removed, [fields for fields in described if fields]
-        )
+        await worker.call(_update, batch.removed, [fields for fields in described if fields])
     spans = batch.appended
     while spans:
         turns, spans = await store.read(_some_turns, spans)
@@ -166,9 +164,7 @@ def _some_turns(txn: Reader, spans: list[Span]) -> tuple[list[_StoredTurn], list
     return turns, []
 
 
-def _remove_and_add_fields(
-    index: Index, removed: Sequence[Span], described: Sequence[_Fields]
-) -> None:
+def _update(index: Index, removed: Sequence[Span], described: Sequence[_Fields]) -> None:
     index.remove(removed)
     for owner, title, summary in described:
         index.add(owner, 0, "", title, content.TITLE_WEIGHT)

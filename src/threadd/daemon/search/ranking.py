@@ -26,19 +26,11 @@ class Ranking:
     """Ranks the threads of one tier. `depth` is how many matches to find in each thread."""
 
     def __init__(
-        self,
-        store: Store,
-        worker: Worker[Index],
-        tier_query: TierQuery,
-        thread_filter: ThreadFilter,
-        depth: int,
+        self, store: Store, worker: Worker[Index], query: TierQuery, only: ThreadFilter, depth: int
     ) -> None:
-        self._store = store
-        self._worker = worker
-        self._tier_query = tier_query
-        self._filter = thread_filter
-        self._depth = depth
-        self._claims = Claims(store, worker, tier_query, thread_filter)
+        self._store, self._worker, self._query = store, worker, query
+        self._filter, self._depth = only, depth
+        self._claims = Claims(store, worker, query, only)
 
     async def within(self, uid: bytes) -> AsyncIterator[list[RankedThread]]:
         if await self._claims.eligible([uid]):
@@ -50,22 +42,18 @@ class Ranking:
         Each round takes the next best owners (segments and titles) from the index. A fork may claim
         only part of a segment and score lower, so it waits until no remaining owner can beat it.
         """
-        examined = set(skip)
+        call, examined = self._worker.call, set(skip)
         owners: list[bytes] = []
         waiting: list[RankedThread] = []
         spread = None
         while True:
             await self._filter.list_more(count * _LISTED_PER_OWNER)
             families = self._filter.families
-            if self._tier_query.tier is Tier.SPREAD:
+            if self._query.tier is Tier.SPREAD:
                 if spread is None:
-                    spread = await self._worker.call(
-                        matching.spread_families, self._tier_query, families
-                    )
+                    spread = await call(matching.spread_families, self._query, families)
                 families = spread if families is None else spread & families
-            best = await self._worker.call(
-                matching.best_owners, self._tier_query, count, owners, families
-            )
+            best = await call(matching.best_owners, self._query, count, owners, families)
             owners += (match.owner for match in best)
             uids = list(await self._claims.claimants(best) - examined)
             examined.update(uids)
@@ -82,7 +70,5 @@ class Ranking:
     async def _examine(self, uids: list[bytes], scopes: list[Scope]) -> list[RankedThread]:
         if not uids:
             return []
-        best = await self._worker.call(matching.best_matches, self._tier_query, scopes, self._depth)
-        return [
-            RankedThread(uid, matches) for uid, matches in zip(uids, best, strict=True) if matches
-        ]
+        best = await self._worker.call(matching.best_matches, self._query, scopes, self._depth)
+        return [RankedThread(uid, found) for uid, found in zip(uids, best, strict=True) if found]

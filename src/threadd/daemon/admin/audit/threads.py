@@ -99,25 +99,19 @@ def _turn(audit: Audit, rest: bytes, value: bytes) -> None:
     if (stored := audit.txn.get(keys.segment(segment))) is None:
         audit.report(ORPHAN, "it is in no run of turns")
         return
-    segment_row, place = SegmentRow.FromString(stored), keys.place(segment, seq)
-    audit.require(seq > segment_row.base, "it lies before the start of its run")
-    before = _messages_before(
-        audit, segment if seq > segment_row.base + 1 else segment_row.parent, seq
-    )
+    header, place = SegmentRow.FromString(stored), keys.place(segment, seq)
+    audit.require(seq > header.base, "it lies before the start of its run")
+    before = _messages_before(audit, segment if seq > header.base + 1 else header.parent, seq)
     audit.last_turn = keys.TURN + rest, row.messages
     if before is not None:
         audit.require(row.messages == before + (not row.is_event), "its count of messages is wrong")
     audit.require(row.replaces_first <= row.replaces_last < seq, "it replaces turns after itself")
     if row.id_hash:
-        audit.expect(keys.turn_id(segment_row.root, row.id_hash, place), digest)
+        audit.expect(keys.turn_id(header.root, row.id_hash, place), digest)
     for artifact in row.artifacts:
-        audit.needs(
-            keys.artifact(segment_row.namespace, artifact), f"its artifact {artifact.hex()}"
-        )
-        audit.expect(keys.turn_artifact(segment_row.root, artifact, place))
-        audit.expect(
-            keys.artifact_use(segment_row.namespace, artifact, keys.used_by_turn(segment, seq))
-        )
+        audit.needs(keys.artifact(header.namespace, artifact), f"its artifact {artifact.hex()}")
+        audit.expect(keys.turn_artifact(header.root, artifact, place))
+        audit.expect(keys.artifact_use(header.namespace, artifact, keys.used_by_turn(segment, seq)))
 
 
 def _messages_before(audit: Audit, segment: bytes, seq: int) -> int | None:

@@ -56,7 +56,7 @@ class TierQuery(NamedTuple):
 
     @property
     def needs_whole_thread(self) -> bool:
-        """Whether one matching document is not enough, so `scopes_satisfying` must check."""
+        """Whether one matching document is not enough, so `satisfied` must check."""
         return self.tier is Tier.SPREAD or (
             self.tier is Tier.TOGETHER and bool(self.query.excluded)
         )
@@ -119,7 +119,7 @@ def spread_families(index: Index, tier_query: TierQuery, among: Collection[int] 
     return families or set()
 
 
-def scopes_satisfying(index: Index, tier_query: TierQuery, scopes: Sequence[Scope]) -> list[bool]:
+def satisfied(index: Index, tier_query: TierQuery, scopes: Sequence[Scope]) -> list[bool]:
     """For each scope, whether it holds every clause and nothing that is excluded."""
     builder = _QueryBuilder(index.searcher, tier_query)
     checks = [(tier_query.query.excluded, False)] if tier_query.query.excluded else []
@@ -246,13 +246,11 @@ class _QueryBuilder:
 
     @cached_property
     def _is_only_namespace(self) -> bool:
-        searcher = self._searcher
+        searcher, namespace = self._searcher, self._tier_query.namespace
         # Count first, since listing many namespaces is slow. The bookmark has no namespace.
-        has_all = (
-            searcher.doc_freq("namespace", self._tier_query.namespace) >= searcher.num_docs - 1
-        )
+        has_all = searcher.doc_freq("namespace", namespace) >= searcher.num_docs - 1
         names = [name for name, _ in searcher.terms_with_prefix("namespace", "")] if has_all else []
-        return names == [self._tier_query.namespace]
+        return names == [namespace]
 
     def any_of(self, terms: Sequence[Term]) -> Query:
         queries = [self._spelled(term, spelling) for term in terms for spelling in term.spellings]

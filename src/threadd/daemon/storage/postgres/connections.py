@@ -102,7 +102,7 @@ class Pool:
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
-        with translating_errors():
+        with map_errors():
             connection = self._idle.pop() if self._idle else await self._open()
             self._busy.add(connection)
             try:
@@ -160,7 +160,7 @@ class Pool:
 
 
 @contextmanager
-def translating_errors() -> Iterator[None]:
+def map_errors() -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:

@@ -49,11 +49,8 @@ class PostgresEngine:
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
         self._listeners.append(on_commit)
         if not self._tasks:
-            work = (
-                self._listener.run(),
-                self._sequencer.run(),
-                heartbeat(self._pool, self._sequencer),
-            )
+            beat = heartbeat(self._pool, self._sequencer)
+            work = (self._listener.run(), self._sequencer.run(), beat)
             self._tasks = list(map(asyncio.create_task, work))
 
     def join(self, on_message: Callable[[bytes], None], on_join: Callable[[], None]) -> None:

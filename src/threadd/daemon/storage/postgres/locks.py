@@ -10,6 +10,7 @@ import hashlib
 from collections import Counter
 
 from threadd.daemon.storage import keys
+from threadd.daemon.storage.keys import scan_prefixes, table_of
 from threadd.daemon.storage.postgres.connections import BigintArray
 from threadd.daemon.storage.postgres.writer import Changes
 
@@ -38,18 +39,16 @@ def to_rerun(changes: Changes) -> BigintArray:
 
 def _reads(changes: Changes) -> list[_Access]:
     gets = [
-        (keys.scan_prefixes(key), True)
-        if key.startswith(_INDEXES)
-        else _key(key, key in changes.values)
+        (scan_prefixes(key), True) if key.startswith(_INDEXES) else _key(key, key in changes.values)
         for key in changes.stamps
     ]
-    return gets + [(keys.scan_prefixes(seen.prefix), True) for seen in changes.ranges]
+    return gets + [(scan_prefixes(seen.prefix), True) for seen in changes.ranges]
 
 
 def _key(key: bytes, writes: bool) -> _Access:
     if key.startswith(_INDEXES):
-        return keys.scan_prefixes(key), False
-    return [*keys.scan_prefixes(key), key], writes
+        return scan_prefixes(key), False
+    return [*scan_prefixes(key), key], writes
 
 
 def _numbered(accesses: list[_Access]) -> BigintArray:
@@ -59,10 +58,8 @@ def _numbered(accesses: list[_Access]) -> BigintArray:
         accesses = [(path[:3], exclusive or len(path) > 3) for path, exclusive in accesses]
         locks = _merged(accesses)
     while len(locks) > _MOST:
-        [(widest, _)] = Counter(keys.table_of(node) for node in locks).most_common(1)
-        locks = {
-            node: exclusive for node, exclusive in locks.items() if keys.table_of(node) != widest
-        }
+        [(widest, _)] = Counter(table_of(node) for node in locks).most_common(1)
+        locks = {node: exclusive for node, exclusive in locks.items() if table_of(node) != widest}
         locks[widest] = True
     return BigintArray(sorted(_lock_id(node) | exclusive for node, exclusive in locks.items()))
 

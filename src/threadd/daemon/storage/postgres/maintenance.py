@@ -14,12 +14,7 @@ from threadd.daemon.storage.engine import Progress, Reader
 from threadd.daemon.storage.postgres import fibers, reads
 from threadd.daemon.storage.postgres.address import Address
 from threadd.daemon.storage.postgres.cache import FetchCache
-from threadd.daemon.storage.postgres.connections import (
-    Connection,
-    Pool,
-    connect,
-    translating_errors,
-)
+from threadd.daemon.storage.postgres.connections import Connection, Pool, connect, map_errors
 from threadd.daemon.storage.postgres.reader import PostgresReader
 
 SIZE = """
@@ -67,7 +62,7 @@ class _BlockingCache(FetchCache):
 
 @contextmanager
 def read_snapshot(address: Address) -> Iterator[Reader]:
-    with translating_errors(), connect(address) as connection:
+    with map_errors(), connect(address) as connection:
         connection.execute("set idle_in_transaction_session_timeout = 0")
         connection.execute(reads.BEGIN)
         connection.execute("select from threadd.store")  # The first query fixes the snapshot.

@@ -8,7 +8,7 @@ from typing import Any
 from threadd.common.errors import Error
 from threadd.daemon.storage.engine import FORMAT_VERSION
 from threadd.daemon.storage.postgres.address import Address
-from threadd.daemon.storage.postgres.connections import connect, translating_errors
+from threadd.daemon.storage.postgres.connections import connect, map_errors
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ _SETUP_LOCK = "select pg_advisory_xact_lock(1953002084, 1)"
 
 def prepare(address: Address) -> tuple[bytes, int]:
     """Create or check the schema, and return the store's id and the log's head."""
-    with translating_errors(), connect(address) as connection, connection.transaction():
+    with map_errors(), connect(address) as connection, connection.transaction():
 
         def value(statement: str) -> Any:
             return connection.execute(statement).fetchall()[0][0]

@@ -101,9 +101,7 @@ class PostgresWriter(PostgresReader):
                 yield low, value
         elif start < stop:
             values, own = self.changes.values, self.changes.between(start, stop)
-            stored = (
-                p for p in self._recorded_scan(prefix, start, stop, reverse) if p[0] not in values
-            )
+            stored = (p for p in self._fetch(prefix, start, stop, reverse) if p[0] not in values)
             written = ((key, values[key]) for key in (own[::-1] if reverse else own))
             for key, value in heapq.merge(stored, written, key=itemgetter(0), reverse=reverse):
                 if value is not None:
@@ -150,7 +148,7 @@ class PostgresWriter(PostgresReader):
         self._undo.append((key, key in values, values.get(key)))
         self.changes.set(key, value)
 
-    def _recorded_scan(
+    def _fetch(
         self, prefix: bytes, start: bytes, stop: bytes, reverse: bool
     ) -> Iterator[tuple[bytes, bytes | None]]:
         edge = stop if reverse else start
