@@ -113,6 +113,13 @@ def test_render(db, template, expected):
     assert chat.render(template) == (expected or template)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_render_reads_an_artifact_as_windows_saves_it(db, encoding):
+    chat = db.create()
+    chat.put_artifact("Vær grei.".encode(encoding), name="policy.md")
+    assert chat.render("{artifact.policy.md}") == "Vær grei."
+
+
 def test_render_names_what_it_cannot_fill(db):
     chat = db.create()
     chat.put_artifact(b"\xff\0", name="blob")

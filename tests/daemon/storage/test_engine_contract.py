@@ -152,7 +152,7 @@ async def test_a_scan_survives_writes_under_another_prefix(engine):
 
 async def test_looking_ahead_gives_every_item_and_writes_nothing(engine):
     def count(txn):
-        return list(txn.ahead(range(50), lambda scratch, n: scratch.put(b"k%d" % n, b"")))
+        return list(txn.prefetch(range(50), lambda scratch, n: scratch.put(b"k%d" % n, b"")))
 
     assert await engine.write(count) == list(range(50))
     assert await engine.read(stored) == {}

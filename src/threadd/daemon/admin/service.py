@@ -19,7 +19,7 @@ _REPORT_SECONDS = 0.25
 _Work = Callable[[ProgressStream[Page]], Awaitable[None]]
 
 
-class Operations:
+class AdminService:
     def __init__(
         self, store: Store, index: SearchIndex, disk_bytes: Callable[[], Awaitable[int]]
     ) -> None:

@@ -67,7 +67,7 @@ def split(items: Sequence[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
 
 def load_each(txn: Txn, rule: Callable[[Txn, T], R], items: Iterable[T]) -> Iterator[R]:
     """The rule's answer for each item. PostgreSQL fetches the rows of many in one round trip."""
-    return (rule(txn, item) for item in txn.ahead(items, rule))
+    return (rule(txn, item) for item in txn.prefetch(items, rule))
 
 
 async def read(
@@ -84,7 +84,7 @@ async def read_each(engine: Engine, rule: Callable[[Reader, T], R], items: Seque
     def next_page(txn: Reader, start: int) -> list[R]:
         answers: list[R] = []
         spent = 0.0
-        for at in txn.ahead(range(start, len(items)), lambda txn, at: rule(txn, items[at])):
+        for at in txn.prefetch(range(start, len(items)), lambda txn, at: rule(txn, items[at])):
             began = time.monotonic()
             answers.append(rule(txn, items[at]))
             # The first item is not timed: it may wait for a database, which holds up no one.

@@ -127,7 +127,7 @@ def _failing(error: Error) -> Step[v1.WriteResult]:
 
 def _all_or_none(txn: Writer, call: Call, steps: list[Step[v1.WriteResult]]) -> v1.BatchResponse:
     response, room = v1.BatchResponse(), _ReplyRoom(call, len(steps))
-    for index, step in enumerate(txn.ahead(steps, lambda txn, step: step(txn))):
+    for index, step in enumerate(txn.prefetch(steps, lambda txn, step: step(txn))):
         try:
             # The savepoint gives the write its own `now`, which sort orders and keys rely on.
             with txn.savepoint():

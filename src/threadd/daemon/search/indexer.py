@@ -150,7 +150,7 @@ def _some_turns(txn: Reader, spans: list[Span]) -> tuple[list[_StoredTurn], list
         if txn.get(keys.segment(segment)) is not None:
             next(txn.scan(keys.turns(segment), keys.number(first), keys.number(last + 1)), None)
 
-    for at, (segment, first, last) in txn.ahead(enumerate(spans), look):
+    for at, (segment, first, last) in txn.prefetch(enumerate(spans), look):
         if (value := txn.get(keys.segment(segment))) is None:
             continue
         row = SegmentRow.FromString(value)

@@ -6,7 +6,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from threadd.daemon.admin.service import Operations
+from threadd.daemon.admin.service import AdminService
 from threadd.daemon.core import state, write
 from threadd.daemon.core.archive import dump
 from threadd.daemon.core.artifacts import download, upload
@@ -50,7 +50,7 @@ def all_handlers(
         return handle
 
     write_one = partial(write.write, store)
-    operations = Operations(store, index, stats.disk_bytes)
+    admin = AdminService(store, index, stats.disk_bytes)
     return {
         **{request.__name__.removesuffix("Request"): write_one for request in write.RULES},
         "Get": reader(create.get),
@@ -64,9 +64,9 @@ def all_handlers(
         "Usage": partial(report.usage, store),
         "Dump": partial(dump.dump, store),
         "Stats": stats.report,
-        "Verify": operations.verify,
-        "Backup": operations.backup,
-        "Compact": operations.compact,
+        "Verify": admin.verify,
+        "Backup": admin.backup,
+        "Compact": admin.compact,
         "Ping": stats.ping,
         "CreateToken": partial(tokens.create, store),
         "ListTokens": partial(tokens.list_tokens, store),

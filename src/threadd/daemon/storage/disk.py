@@ -8,18 +8,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from threadd.common import atomic
 from threadd.common.errors import Error, Reason, failure
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-def sync(path: Path) -> None:
-    """Make a file's content, or a directory's names, durable."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def make_directory(path: Path) -> None:
@@ -27,7 +19,7 @@ def make_directory(path: Path) -> None:
     if not path.is_dir():
         make_directory(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
-        sync(path.parent)
+        atomic.sync(path.parent)
 
 
 def lock_directory(path: Path) -> int:

@@ -36,7 +36,7 @@ class Reader(Protocol):
         Finish with the iterator before writing under the same prefix.
         """
 
-    def ahead(self, items: Iterable[T], look: Callable[[Self, T], object]) -> Iterable[T]:
+    def prefetch(self, items: Iterable[T], look: Callable[[Self, T], object]) -> Iterable[T]:
         """The items, for a loop whose body reads about the same rows for each as `look` does.
 
         An engine that pays for each round trip prefetches those rows: it calls `look` on the next

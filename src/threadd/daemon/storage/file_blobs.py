@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from threadd.common import atomic
 from threadd.common.errors import Error, Reason, failure
 from threadd.common.limits import PAGE_BYTES
 from threadd.daemon.storage import disk
@@ -23,11 +24,11 @@ class FileBlobs:
 
     async def keep(self, sha256: bytes, upload: Path) -> None:
         def place(target: Path) -> None:
-            disk.sync(upload)
+            atomic.sync(upload)
             disk.make_directory(target.parent)
             # Replacing a file that is already there mends it, should it be damaged.
             upload.replace(target)
-            disk.sync(target.parent)
+            atomic.sync(target.parent)
 
         with disk.naming_a_full_disk():
             await asyncio.to_thread(place, self.path(sha256))

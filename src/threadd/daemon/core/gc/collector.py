@@ -139,7 +139,7 @@ def _trim(txn: Writer, row: SegmentRow, segment: bytes, budget: int) -> int:
             break
         doomed.append((seq, TurnRow.FromString(value)))
         budget -= 1 + len(value) // _BYTES_PER_UNIT
-    for seq, turn in txn.ahead(doomed, lambda t, each: t.get(keys.state_mark(segment, each[0]))):
+    for seq, turn in txn.prefetch(doomed, lambda t, pair: t.get(keys.state_mark(segment, pair[0]))):
         _free(txn, row, segment, seq, turn)
         freed.first, freed.last = seq, freed.last or seq
     if is_all:

@@ -1,5 +1,6 @@
 """Expiry of leases, threads, records, and old entries of the change log."""
 
+from collections.abc import Callable
 from itertools import islice
 
 from threadd.daemon.core import paging, threads, times
@@ -16,7 +17,7 @@ _LOG_SLICE = 2000
 async def fire_due(store: Store) -> float | None:
     """Fire the timers that are due, and return the seconds until the next, if one is set."""
     while (wait := await store.read(_seconds_to_next)) is not None and wait <= 0:
-        await store.write(_fire_timers, await store.read(_due))
+        await store.write(_write_each, _fire_timer, await store.read(_due))
     return wait
 
 
@@ -29,17 +30,16 @@ async def expire_by_default(store: Store, seconds: float) -> float:
             return ttl
         return max(thread.touched + ttl, thread.lease.expires) - now
 
-    def expire(txn: Writer, uids: list[bytes]) -> None:
-        for uid in txn.ahead(uids, lambda txn, uid: expire(txn, [uid])):
-            if (thread := threads.by_uid(txn, uid)) is not None and left(thread, txn.now) <= 0:
-                delete.remove(txn, thread, expired=True)
+    def expire(txn: Writer, uid: bytes) -> None:
+        if (thread := threads.by_uid(txn, uid)) is not None and left(thread, txn.now) <= 0:
+            delete.remove(txn, thread, expired=True)
 
     soonest = ttl
     async for page in paging.scan(store.engine, keys.THREAD, most=_SLICE):
         now = await store.read(lambda txn: txn.now)
         waits = {uid: left(ThreadRow.FromString(row), now) for uid, row in page}
         if due := [uid for uid, wait in waits.items() if wait <= 0]:
-            await store.write(expire, due)
+            await store.write(_write_each, expire, due)
         soonest = min(soonest, *(wait if wait > 0 else ttl for wait in waits.values()))
     return soonest / times.SECOND
 
@@ -81,26 +81,26 @@ def _due(txn: Reader) -> list[bytes]:
     return [rest for rest, _ in islice(txn.scan(keys.TIMER, high=keys.number(txn.now + 1)), _SLICE)]
 
 
-def _fire_timers(txn: Writer, due: list[bytes]) -> None:
-    """Fire timers that the caller found in a separate read.
+def _write_each(txn: Writer, rule: Callable[[Writer, bytes], None], subjects: list[bytes]) -> None:
+    list(paging.load_each(txn, rule, subjects))
+
+
+def _fire_timer(txn: Writer, rest: bytes) -> None:
+    """Fire a timer that the caller found in a separate read.
 
     A scan here would lock the table of timers on PostgreSQL, and block the renewal of leases.
     """
-    for rest in txn.ahead(due, lambda txn, rest: txn.get(keys.TIMER + rest)):
-        if txn.get(keys.TIMER + rest) is None:
-            continue
-        txn.delete(keys.TIMER + rest)
-        _, subject, purpose = keys.parse_timer(rest)
-        if purpose == keys.RECORD_TIMER:
-            txn.delete(keys.RECORD + subject)
-            continue
-        if (thread := threads.by_uid(txn, subject)) is None:
-            continue
+    if txn.get(keys.TIMER + rest) is None:
+        return
+    txn.delete(keys.TIMER + rest)
+    _, subject, purpose = keys.parse_timer(rest)
+    if purpose == keys.RECORD_TIMER:
+        txn.delete(keys.RECORD + subject)
+    elif (thread := threads.by_uid(txn, subject)) is not None:
         if purpose == keys.LEASE_TIMER:
             leases.end(txn, thread, "lapsed")
         else:
             fields.schedule_expiry(txn, thread)
             if thread.expiry_timer <= txn.now:
-                delete.remove(txn, thread, expired=True)
-                continue
+                return delete.remove(txn, thread, expired=True)
         threads.save(txn, thread)

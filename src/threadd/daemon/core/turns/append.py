@@ -55,7 +55,7 @@ def add_turns(
     def id_is_taken(txn: Writer, turn: PreparedTurn) -> object:
         return turn.id and any_under(txn, keys.turn_id(thread.root, keys.digest(turn.id)))
 
-    for turn in txn.ahead(turns, id_is_taken):
+    for turn in txn.prefetch(turns, id_is_taken):
         if turn.id and (earlier := _earlier(txn, thread, turn, skip_reused_ids)):
             seqs.append(earlier)
             continue

@@ -137,7 +137,7 @@ def _read_page(txn: Reader, store: Store, namespace: str, cursor: Cursor, view: 
         if change.namespace == namespace and change.HasField("event"):
             events.prefetch(txn, change)
 
-    for entry in txn.ahead(entries, prefetch):
+    for entry in txn.prefetch(entries, prefetch):
         change, partly = Change.FromString(entry.payload), 0
         if change.namespace == namespace and change.HasField("event"):
             event, partly = events.deliver(txn, change, page.cursor.seq, view)

@@ -18,6 +18,7 @@ from typing import Any, Concatenate
 
 import lmdb
 
+from threadd.common import atomic
 from threadd.common.errors import Error, Reason, Unavailable, failure
 from threadd.common.limits import MIB
 from threadd.daemon.crashpoints import crash_point
@@ -139,7 +140,7 @@ class LmdbEngine:
         new = open_environment(copy, sync=False)
         with new.env:
             for _ in range(2):  # the second round leaves little to sync while writes wait
-                await asyncio.to_thread(disk.sync, copy / DATA_FILE)
+                await asyncio.to_thread(atomic.sync, copy / DATA_FILE)
                 arrived = 0
                 # Each step takes more than arrived since the last, so writers cannot outrun it.
                 while not snapshots.catch_up(self._tables, new, uncopied, 2 * arrived):

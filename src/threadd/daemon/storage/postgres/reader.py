@@ -103,7 +103,7 @@ class PostgresReader(Reader):
         rows = self._rows(prefix, *bounds(prefix, low, high), reverse)
         return ((key[cut:], value) for key, _, value in rows)
 
-    def ahead(self, items: Iterable[T], look: Callable[[Self, T], object]) -> Iterator[T]:
+    def prefetch(self, items: Iterable[T], look: Callable[[Self, T], object]) -> Iterator[T]:
         rest, count = iter(items), _FIRST_AHEAD
         yield from islice(rest, 1)
         while some := list(islice(rest, count)):

@@ -9,7 +9,7 @@ from threadd.formats.messages.fields import Json
 
 
 class Fix(StrEnum):
-    """The kinds of repair. docs/context.md describes each; none is ever renamed."""
+    """The kinds of repair. docs/guides/context.md describes each; none is renamed."""
 
     UNANSWERED_CALL = "unanswered_call"
     ORPHAN_RESULT = "orphan_result"
