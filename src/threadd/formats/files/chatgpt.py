@@ -21,15 +21,12 @@ _TEXT_KEYS = ("text", "result", "content", "summary")
 
 
 def recognizes(record: Any) -> bool:
-    return (
-        isinstance(record, dict)
-        and "mapping" in record
-        and (not {"conversation_id", "current_node", "title", "create_time"}.isdisjoint(record))
-    )
+    own_keys = {"conversation_id", "current_node", "title", "create_time"}
+    return isinstance(record, dict) and "mapping" in record and not own_keys.isdisjoint(record)
 
 
 def read(record: Any, origin: Origin) -> Conversation:
-    record = values.as_object(record)
+    record = fields.as_object(record)
     mapping = fields.child(record, "mapping")
     paths = _Tree(mapping, origin).paths(values.label(record, "current_node"))
     bare = {key: node for key, node in mapping.items() if not node.get("message")}
@@ -57,7 +54,7 @@ class _Tree:
         children: dict[str | None, list[str]] = {}
         self._parents: dict[str, str | None] = {}
         for key, node in mapping.items():
-            parent = values.label(values.as_object(node, f"node {quoted(key)}"), "parent")
+            parent = values.label(fields.as_object(node, f"node {quoted(key)}"), "parent")
             self._parents[key] = parent if parent in mapping else None
             children.setdefault(self._parents[key], []).append(key)
         self._leaves = [key for key in mapping if key not in children]
@@ -109,8 +106,8 @@ def _read_node(key: str, node: Json, before: v1.Turn | None, origin: Origin) -> 
         turn = v1.Turn(role=role, parts=[result])
     elif role == "assistant" and recipient not in ("", "all") and all(p.text for p in found):
         arguments = "\n".join(part.text for part in found)
-        call = v1.ToolCall(id=jsontext.well_formed(key), name=recipient, arguments=arguments)
-        turn = v1.Turn(role=role, parts=[v1.Part(tool_call=call)])
+        call = parts.tool_call(jsontext.well_formed(key), recipient, arguments)
+        turn = v1.Turn(role=role, parts=[call])
     else:
         turn = v1.Turn(role=role, parts=found)
     if turn.role == "assistant":
@@ -128,9 +125,9 @@ def _read_content(content: Json, origin: Origin) -> list[v1.Part]:
     if kind == "thoughts":
         thoughts = fields.children(content, "thoughts", "message.content.")
         text = "\n\n".join(values.label(thought, "content", "summary") for thought, _ in thoughts)
-        return [v1.Part(reasoning=v1.Reasoning(text=text))]
+        return [parts.reasoning(text)]
     if kind == "reasoning_recap":
-        return [v1.Part(reasoning=v1.Reasoning(text=values.label(content, "content")))]
+        return [parts.reasoning(values.label(content, "content"))]
     if (pieces := content.get("parts")) is not None:
         pieces = pieces if isinstance(pieces, list) else [pieces]
         return [_read_piece(piece, origin) for piece in pieces if piece not in ("", None)]

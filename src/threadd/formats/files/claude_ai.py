@@ -20,7 +20,7 @@ def recognizes(record: Any) -> bool:
 
 
 def read(record: Any, origin: Origin) -> Conversation:
-    record = values.as_object(record)
+    record = fields.as_object(record)
     return Conversation(
         NAME,
         values.chain(values.each(record, "chat_messages", _read_message)),

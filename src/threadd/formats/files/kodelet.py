@@ -39,7 +39,7 @@ def recognizes(record: Any) -> bool:
 
 
 def read(record: Any, origin: Origin) -> Conversation:
-    record = values.as_object(record)
+    record = fields.as_object(record)
     turns = _read_turns(record)
     metadata, others = values.split_pairs(record, "metadata")
     state = {key: value for key, value in others.items() if _fits_state(key, value)}

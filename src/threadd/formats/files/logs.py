@@ -8,6 +8,7 @@ from threadd.common import jsontext
 from threadd.common.errors import InvalidInput
 from threadd.formats.files import values
 from threadd.formats.files.model import Conversation, Item, Problem, Record
+from threadd.formats.messages import fields
 from threadd.formats.messages.fields import Json
 
 COUNTS = ("input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens")
@@ -23,7 +24,7 @@ def read(
             yield item
             continue
         try:
-            record = values.as_object(item.value)
+            record = fields.as_object(item.value)
         except InvalidInput as error:
             yield Problem(item.line, str(error))
             continue

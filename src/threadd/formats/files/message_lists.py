@@ -126,7 +126,7 @@ def _recognizes(format: str, record: Any) -> bool:
 
 
 def _read(format: str, record: Any, origin: Origin) -> Conversation:
-    record = {"messages": record} if isinstance(record, list) else values.as_object(record)
+    record = {"messages": record} if isinstance(record, list) else fields.as_object(record)
     keys = [_list_key(record) or "messages"]
     if keys == ["input"] and isinstance(record.get("output"), list):
         keys.append("output")

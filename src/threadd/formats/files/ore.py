@@ -25,7 +25,7 @@ def recognizes(record: Any) -> bool:
 
 
 def read(record: Any, origin: Origin) -> Conversation:
-    record = values.as_object(record)
+    record = fields.as_object(record)
     metadata, others = values.split_pairs(record, "metadata")
     return Conversation(
         NAME,
@@ -65,11 +65,10 @@ def _read_part(kind: str, data: Json, at: str) -> v1.Part | None:
         case "text":
             return v1.Part(text=text("content"))
         case "reasoning":
-            return v1.Part(reasoning=v1.Reasoning(text=text("content")))
+            return parts.reasoning(text("content"))
         case "tool_call":
             arguments = fields.json_text(data, "arguments")
-            call = v1.ToolCall(id=text("id"), name=text("name"), arguments=arguments)
-            return v1.Part(tool_call=call)
+            return parts.tool_call(text("id"), text("name"), arguments)
         case "tool_result":
             result = v1.ToolResult(
                 call_id=text("toolcallid"),

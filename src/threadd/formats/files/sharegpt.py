@@ -32,7 +32,7 @@ def recognizes(record: Any) -> bool:
 
 
 def read(record: Any, origin: Origin) -> Conversation:
-    record = {_KEY: record} if isinstance(record, list) else values.as_object(record)
+    record = {_KEY: record} if isinstance(record, list) else fields.as_object(record)
     turns = values.each(record, _KEY, _read_message)
     written = records.elements_as_written(origin.text, _KEY, record[_KEY])
     for (turn, _), data in zip(turns, written, strict=False):
@@ -62,7 +62,7 @@ def _read_calls(text: str) -> list[v1.ToolCall]:
     """One call or a list of them; none if the model wrote something else."""
     try:
         written = jsontext.loads(text, "value")
-        calls = map(values.as_object, written if isinstance(written, list) else [written])
+        calls = map(fields.as_object, written if isinstance(written, list) else [written])
         return [
             v1.ToolCall(name=fields.string(c, "name"), arguments=fields.json_text(c, "arguments"))
             for c in calls

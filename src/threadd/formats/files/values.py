@@ -67,12 +67,6 @@ def record_of(turn: v1.Turn) -> Any:
         raise InvalidInput(f"{error}; export it as threadd") from None
 
 
-def as_object(value: Any, subject: str = "the record") -> Json:
-    if not isinstance(value, dict):
-        raise fields.wrong(subject, value, "an object")
-    return value
-
-
 def array(holder: Json, key: str) -> list[Any]:
     """An array that must be there, though it may be null, as Go writes an empty one."""
     value = holder.get(key, False)
@@ -85,7 +79,7 @@ def each(holder: Json, key: str, read: Callable[[Json], T]) -> list[T]:
     """Read each object in an array, and name the one that is wrong."""
     results = []
     for index, value in enumerate(array(holder, key)):
-        value = as_object(value, f"{key}[{index}]")
+        value = fields.as_object(value, f"{key}[{index}]")
         try:
             results.append(read(value))
         except InvalidInput as error:

@@ -22,19 +22,11 @@ def _read_block(block: Json, at: str) -> v1.Part:
     match block.get("type"):
         case "thinking":
             signature = fields.optional_string(block, "signature", at)
-            reasoning = v1.Reasoning(
-                text=fields.string(block, "thinking", at),
-                signature=signature,
-                signature_format=NAME if signature else "",
-            )
-            return v1.Part(reasoning=reasoning)
+            return parts.reasoning(fields.string(block, "thinking", at), signature, NAME)
         case "tool_use":
-            call = v1.ToolCall(
-                id=fields.optional_string(block, "id", at),
-                name=fields.string(block, "name", at),
-                arguments=fields.json_text(block, "input"),
-            )
-            return v1.Part(tool_call=call)
+            call_id = fields.optional_string(block, "id", at)
+            name = fields.string(block, "name", at)
+            return parts.tool_call(call_id, name, fields.json_text(block, "input"))
         case "tool_result":
             call_id = fields.optional_string(block, "tool_use_id", at)
             content = [_read_content(*inner) for inner in fields.blocks(block, "content", at)]

@@ -50,11 +50,14 @@ def optional_string(holder: Json, key: str, at: str = "") -> str:
     return "" if holder.get(key) is None else string(holder, key, at)
 
 
-def child(holder: Json, key: str, at: str = "") -> Json:
-    value = holder.get(key)
+def as_object(value: Any, path: str = "the record") -> Json:
     if not isinstance(value, dict):
-        raise wrong(at + key, value, "an object")
+        raise wrong(path, value, "an object")
     return value
+
+
+def child(holder: Json, key: str, at: str = "") -> Json:
+    return as_object(holder.get(key), at + key)
 
 
 def optional_child(holder: Json, key: str, at: str = "") -> Json:
@@ -72,9 +75,7 @@ def children(
         raise wrong(at + key, values, wanted)
     for index, value in enumerate(values):
         path = f"{at}{key}[{index}]"
-        if not isinstance(value, dict):
-            raise wrong(path, value, "an object")
-        yield value, path + "."
+        yield as_object(value, path), path + "."
 
 
 def blocks(holder: Json, key: str, at: str = "") -> Iterator[tuple[Json, str]]:

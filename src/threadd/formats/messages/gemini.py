@@ -44,8 +44,7 @@ def read(message: Json) -> v1.Turn:
             part.reasoning.signature, part.reasoning.signature_format = signature, NAME
         elif signature:
             # Gemini can sign any part, but we sign only reasoning, so add an empty one before it.
-            reasoning = v1.Reasoning(signature=signature, signature_format=NAME)
-            content.append(v1.Part(reasoning=reasoning))
+            content.append(parts.reasoning("", signature, NAME))
         content.append(part)
     if role == "user" and content and all(part.HasField("tool_result") for part in content):
         role = "tool"
@@ -56,9 +55,7 @@ def read(message: Json) -> v1.Turn:
 def read_block(block: Json, at: str) -> v1.Part:
     if block.get("text") is not None:
         text = fields.string(block, "text", at)
-        if block.get("thought"):
-            return v1.Part(reasoning=v1.Reasoning(text=text))
-        return v1.Part(text=text)
+        return parts.reasoning(text) if block.get("thought") else v1.Part(text=text)
     if block.get(key := spelling(block, "function_call")) is not None:
         return _read_call(fields.child(block, key, at), f"{at}{key}.")
     if block.get(key := spelling(block, "function_response")) is not None:
@@ -73,13 +70,8 @@ def read_block(block: Json, at: str) -> v1.Part:
 
 
 def _read_call(call: Json, at: str) -> v1.Part:
-    return v1.Part(
-        tool_call=v1.ToolCall(
-            id=fields.optional_string(call, "id", at),
-            name=fields.string(call, "name", at),
-            arguments=jsontext.dumps(fields.optional_child(call, "args", at)),
-        )
-    )
+    call_id, name = fields.optional_string(call, "id", at), fields.string(call, "name", at)
+    return parts.tool_call(call_id, name, jsontext.dumps(fields.optional_child(call, "args", at)))
 
 
 def _read_response(answer: Json, at: str) -> v1.Part:

@@ -30,7 +30,7 @@ def read(message: Json) -> v1.Turn:
     # OpenAI has no such field, but compatible servers put the model's thinking there.
     thinking = "reasoning_content" if message.get("reasoning_content") else "reasoning"
     if message.get(thinking) and isinstance(message[thinking], str):
-        content.insert(0, v1.Part(reasoning=v1.Reasoning(text=fields.string(message, thinking))))
+        content.insert(0, parts.reasoning(fields.string(message, thinking)))
     if refusal := fields.optional_string(message, "refusal"):
         content.append(v1.Part(text=refusal))
     content += [_read_call(call, at) for call, at in fields.children(message, "tool_calls")]
@@ -69,7 +69,4 @@ def _read_call(call: Json, at: str) -> v1.Part:
 
 
 def _call(call_id: str, tool: Json, key: str, at: str) -> v1.Part:
-    name = fields.string(tool, "name", at)
-    return v1.Part(
-        tool_call=v1.ToolCall(id=call_id, name=name, arguments=fields.json_text(tool, key))
-    )
+    return parts.tool_call(call_id, fields.string(tool, "name", at), fields.json_text(tool, key))

@@ -62,22 +62,15 @@ def _read_block(block: Json, at: str) -> v1.Part:
 def _read_reasoning(item: Json) -> v1.Part:
     blocks = [*fields.children(item, "summary"), *fields.children(item, "content")]
     signature = fields.optional_string(item, "encrypted_content")
-    reasoning = v1.Reasoning(
-        text="\n\n".join(fields.string(block, "text", at) for block, at in blocks),
-        signature=signature,
-        signature_format=NAME if signature else "",
-    )
-    return v1.Part(reasoning=reasoning)
+    text = "\n\n".join(fields.string(block, "text", at) for block, at in blocks)
+    return parts.reasoning(text, signature, NAME)
 
 
 def _read_call(kind: str, item: Json) -> v1.Part:
     is_named = kind in ("function_call", "custom_tool_call")
-    call = v1.ToolCall(
-        id=fields.optional_string(item, "call_id"),
-        name=fields.string(item, "name") if is_named else kind.removesuffix("_call"),
-        arguments=fields.json_text(item, _CALLS[kind]),
-    )
-    return v1.Part(tool_call=call)
+    call_id = fields.optional_string(item, "call_id")
+    name = fields.string(item, "name") if is_named else kind.removesuffix("_call")
+    return parts.tool_call(call_id, name, fields.json_text(item, _CALLS[kind]))
 
 
 def _read_output(kind: str, item: Json) -> v1.Part:

@@ -1,7 +1,6 @@
 """One native message to a turn, whatever its format."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 from threadd import v1
 from threadd.common import jsontext
@@ -9,18 +8,12 @@ from threadd.common.errors import InvalidInput, quoted
 from threadd.common.limits import Limits
 from threadd.formats.messages import anthropic, fields, gemini, openai_chat, openai_responses
 
-
-class Format(Protocol):
-    """What each format's module provides."""
-
-    def read(self, message: dict[str, Any], /) -> v1.Turn: ...
-
-
-FORMATS: Mapping[str, Format] = {
-    openai_chat.NAME: openai_chat,
-    openai_responses.NAME: openai_responses,
-    anthropic.NAME: anthropic,
-    gemini.NAME: gemini,
+# The reader of each format.
+FORMATS = {
+    openai_chat.NAME: openai_chat.read,
+    openai_responses.NAME: openai_responses.read,
+    anthropic.NAME: anthropic.read,
+    gemini.NAME: gemini.read,
 }
 
 
@@ -40,6 +33,6 @@ def to_turn(format: str, message: dict[str, Any]) -> v1.Turn:
     if not isinstance(message, dict):
         raise fields.wrong(f"the {format} message", message, "one JSON object")
     try:
-        return FORMATS[format].read(message)
+        return FORMATS[format](message)
     except InvalidInput as error:
         raise InvalidInput(f"in the {format} message, {error}") from None

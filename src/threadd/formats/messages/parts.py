@@ -18,6 +18,18 @@ def data(kind: str, block: Json, at: str) -> v1.Part:
     return v1.Part(data=v1.Data(kind=jsontext.well_formed(kind), value=jsontext.dumps(block)))
 
 
+def reasoning(text: str, signature: str = "", format: str = "") -> v1.Part:
+    """A reasoning part. `format` is recorded only with a signature, as the format that signed."""
+    signed_by = format if signature else ""
+    return v1.Part(
+        reasoning=v1.Reasoning(text=text, signature=signature, signature_format=signed_by)
+    )
+
+
+def tool_call(id: str, name: str, arguments: str) -> v1.Part:
+    return v1.Part(tool_call=v1.ToolCall(id=id, name=name, arguments=arguments))
+
+
 def tool_result(
     call_id: str, name: str, content: Iterable[v1.Part], is_error: bool = False
 ) -> v1.Part:

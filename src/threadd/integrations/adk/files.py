@@ -5,7 +5,6 @@ import secrets
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from google.adk.artifacts import artifact_util
 from google.adk.artifacts.base_artifact_service import ArtifactVersion
@@ -14,10 +13,9 @@ from google.genai import types
 from threadd import v1
 from threadd.aio import Change, Client, Conflict, InvalidInput, NotFound
 from threadd.common import jsontext
+from threadd.formats.messages.fields import Json
 from threadd.integrations._history import json_bytes
 from threadd.integrations.adk.events import to_json
-
-Json = dict[str, Any]
 
 _VERSIONS_PER_DELETE = 1000
 # An artifact's name is limited to 1 KiB, and a character may take four bytes.

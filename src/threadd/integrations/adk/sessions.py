@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 from weakref import WeakValueDictionary
@@ -84,11 +85,10 @@ class ThreaddSessionService(BaseSessionService):
         db = await self._clients.aio()
         sessions = []
         for info in await db.list(app=app_name, user=user_id, sort="created").all():
-            if info.id == _thread_id(app_name, info.user, _session_id(info.proto)):
-                try:
+            session_id = unquote(info.id.rpartition("/")[2])
+            if info.id == _thread_id(app_name, info.user, session_id):
+                with suppress(NotFound):
                     sessions.append(await _session(db, info.proto))
-                except NotFound:
-                    continue
         sessions.sort(key=lambda session: (session.last_update_time, session.user_id, session.id))
         return ListSessionsResponse(sessions=sessions)
 
@@ -145,10 +145,6 @@ class ThreaddSessionService(BaseSessionService):
 
 def _thread_id(app_name: str, user_id: str, session_id: str) -> str:
     return composite(_TAG, app_name, user_id, session_id.strip())
-
-
-def _session_id(info: v1.Thread) -> str:
-    return unquote(info.id.rpartition("/")[2])
 
 
 async def _thread(db: Client, app_name: str, user_id: str, session_id: str) -> Thread:

@@ -10,15 +10,14 @@ from threadd.common import jsontext
 from threadd.common.errors import InvalidInput
 from threadd.common.limits import NAME_BYTES
 from threadd.formats.files import Conversation, claude_code, logs, values
-
-Json = dict[str, Any]
+from threadd.formats.messages.fields import Json, as_object
 
 
 def entries_in(turns: Iterable[v1.Turn]) -> list[Any]:
     """The entries among a thread's turns. An import also keeps lines that repeat a uuid."""
     entries, uuids = [], set()
     for turn in turns:
-        if turn.native.format == claude_code.NAME:
+        if _is_entry(turn):
             entry = jsontext.loads_plain(turn.native.data)
             if not (uuid := values.label(entry, "uuid")) or uuid not in uuids:
                 uuids.add(uuid)
@@ -113,7 +112,7 @@ def _time(record: Json) -> int:
 def _record(entry: bytes) -> Json:
     """Parse an entry as an import does. If it is not strict JSON, keep only its uuid."""
     try:
-        return values.as_object(jsontext.loads(entry, "the entry"))
+        return as_object(jsontext.loads(entry, "the entry"))
     except InvalidInput:
         uuid = values.label(jsontext.loads_plain(entry), "uuid")
         return {"uuid": uuid} if uuid else {}

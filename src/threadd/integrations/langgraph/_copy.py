@@ -17,55 +17,47 @@ from threadd import Conflict, Reason, v1
 from threadd.integrations.langgraph import _deltas as deltas
 from threadd.integrations.langgraph import _transcripts as transcripts
 from threadd.integrations.langgraph import _write as writing
-from threadd.integrations.langgraph._link import maybe_await
+from threadd.integrations.langgraph._link import Link
 from threadd.integrations.langgraph._read import config_of
 from threadd.integrations.langgraph._thread import Thread
 
-
-class Source:
-    """A saver, reached by its blocking methods or by its async ones."""
-
-    def __init__(self, saver: BaseCheckpointSaver[Any], *, blocking: bool) -> None:
-        self._saver = saver
-        self._blocking = blocking
-
-    async def places(self, thread_id: str | None) -> dict[str, list[tuple[str, str]]]:
-        """The id and namespace of each thread's checkpoints, without their large values."""
-        config: RunnableConfig | None = None
-        if thread_id is not None:
-            config = {"configurable": {"thread_id": thread_id}}
-        if self._blocking:
-            configs = [saved.config for saved in self._saver.list(config)]
-        else:
-            configs = [saved.config async for saved in self._saver.alist(config)]
-        places: dict[str, list[tuple[str, str]]] = {}
-        for found in configs:
-            place = found["configurable"]["checkpoint_id"], writing.namespace_of(found)
-            places.setdefault(found["configurable"]["thread_id"], []).append(place)
-        return places
-
-    async def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        name = method if self._blocking else f"a{method}"
-        return await maybe_await(getattr(self._saver, name)(*args, **kwargs))
+Saver = BaseCheckpointSaver[Any]
 
 
-async def copy_thread(saver: Source, source: Thread, target: Thread) -> None:
+async def places_in(
+    link: Link, saver: Saver, thread_id: str | None
+) -> dict[str, list[tuple[str, str]]]:
+    """The id and namespace of each thread's checkpoints, without their large values."""
+    config: RunnableConfig | None = None
+    if thread_id is not None:
+        config = {"configurable": {"thread_id": thread_id}}
+    if link.blocking:
+        configs = [saved.config for saved in saver.list(config)]
+    else:
+        configs = [saved.config async for saved in saver.alist(config)]
+    places: dict[str, list[tuple[str, str]]] = {}
+    for found in configs:
+        place = found["configurable"]["checkpoint_id"], writing.namespace_of(found)
+        places.setdefault(found["configurable"]["thread_id"], []).append(place)
+    return places
+
+
+async def copy_thread(saver: Saver, source: Thread, target: Thread) -> None:
     request = v1.CreateForkRequest(source_id=source.id, id=target.id, with_records=True)
     try:
         await source.attempt(lambda: source.link.call(request))
     except Conflict as error:
         if error.reason != Reason.THREAD_EXISTS:
             raise
-        for places in (await saver.places(source.id)).values():
+        for places in (await places_in(source.link, saver, source.id)).values():
             await copy(saver, source.id, places, target)
 
 
-async def copy(
-    source: Source, thread_id: str, places: list[tuple[str, str]], target: Thread
-) -> int:
+async def copy(source: Saver, thread_id: str, places: list[tuple[str, str]], target: Thread) -> int:
     copied: set[tuple[str, str]] = set()
     for id, namespace in sorted(places):
-        if saved := await source.call("get_tuple", config_of(thread_id, namespace, id)):
+        config = config_of(thread_id, namespace, id)
+        if saved := await target.link.invoke(source, "get_tuple", config):
             parent = saved.parent_config["configurable"] if saved.parent_config else {}
             orphaned = bool(parent) and (parent["checkpoint_id"], namespace) not in copied
             await _copy_checkpoint(source, saved, orphaned, target)
@@ -74,16 +66,20 @@ async def copy(
 
 
 async def _copy_checkpoint(
-    source: Source, saved: CheckpointTuple, orphaned: bool, target: Thread
+    source: Saver, saved: CheckpointTuple, orphaned: bool, target: Thread
 ) -> None:
     config, checkpoint, metadata, parent_config, pending = saved
     inherited = {}
     if orphaned and (channels := deltas.channels_in(metadata)):
-        inherited = await source.call("get_delta_channel_history", config=config, channels=channels)
+        inherited = await target.link.invoke(
+            source, "get_delta_channel_history", config=config, channels=channels
+        )
     seeds = [history.get("seed") for history in inherited.values()]
     for value in (*checkpoint["channel_values"].values(), *seeds):
         if isinstance(value, _TranscriptRef):
-            transcript = await source.call("get_transcript", config=config, ref=value)
+            transcript = await target.link.invoke(
+                source, "get_transcript", config=config, ref=value
+            )
             await _copy_transcript(transcript, writing.namespace_of(config), target)
     parent = parent_config or config_of(target.id, writing.namespace_of(config), "")
     await writing.put(target, parent, checkpoint, metadata, {}, inherited)

@@ -36,6 +36,11 @@ class Link:
     async def call(self, request: Message) -> Any:
         return await maybe_await(self._client.call(request))
 
+    async def invoke(self, other: object, method: str, *args: Any, **kwargs: Any) -> Any:
+        """Call a LangChain object's `method` or its async twin, whichever suits the client."""
+        name = method if self.blocking else f"a{method}"
+        return await maybe_await(getattr(other, name)(*args, **kwargs))
+
     async def commit(self, *requests: Message) -> list[Any]:
         """Make all the writes or none."""
         if len(requests) == 1:

@@ -67,7 +67,7 @@ def _part(block: Mapping[str, Any]) -> v1.Part | None:
     if kind in ("text", "text-plain") and "text" in block:
         return v1.Part(text=well_formed(block["text"])) if block["text"] else None
     if kind == "reasoning":
-        return v1.Part(reasoning=v1.Reasoning(text=well_formed(block.get("reasoning", ""))))
+        return parts.reasoning(well_formed(block.get("reasoning", "")))
     # these are read from the message's own lists, which are complete
     if kind in ("tool_call", "invalid_tool_call"):
         return None
@@ -82,8 +82,7 @@ def _part(block: Mapping[str, Any]) -> v1.Part | None:
 def _call(call: Mapping[str, Any]) -> v1.Part:
     arguments = call.get("args") or {}
     text = well_formed(arguments) if isinstance(arguments, str) else jsontext.dumps(arguments)
-    id, name = _name(call.get("id")), _name(call.get("name"))
-    return v1.Part(tool_call=v1.ToolCall(id=id, name=name, arguments=text))
+    return parts.tool_call(_name(call.get("id")), _name(call.get("name")), text)
 
 
 def _usage(usage: Mapping[str, Any]) -> v1.Usage:

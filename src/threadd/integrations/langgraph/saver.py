@@ -164,28 +164,26 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
         await self._delete_for_runs(await self._alink(), run_ids)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        link, saver = self._link(), copying.Source(self, blocking=True)
+        link = self._link()
         threads = self._thread(link, source_thread_id), self._thread(link, target_thread_id)
-        run_blocking(copying.copy_thread(saver, *threads))
+        run_blocking(copying.copy_thread(self, *threads))
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        link, saver = await self._alink(), copying.Source(self, blocking=False)
+        link = await self._alink()
         threads = self._thread(link, source_thread_id), self._thread(link, target_thread_id)
-        await copying.copy_thread(saver, *threads)
+        await copying.copy_thread(self, *threads)
 
     def copy_from(
         self, source: BaseCheckpointSaver[Any], thread_ids: Sequence[str] | None = None
     ) -> int:
         """Copy the checkpoints of another saver, by default of all its threads, and count them."""
-        saver = copying.Source(source, blocking=True)
-        return run_blocking(self._copy_from(self._link(), saver, thread_ids))
+        return run_blocking(self._copy_from(self._link(), source, thread_ids))
 
     async def acopy_from(
         self, source: BaseCheckpointSaver[Any], thread_ids: Sequence[str] | None = None
     ) -> int:
         """`copy_from`, through the source's async methods."""
-        saver = copying.Source(source, blocking=False)
-        return await self._copy_from(await self._alink(), saver, thread_ids)
+        return await self._copy_from(await self._alink(), source, thread_ids)
 
     async def _put_writes(
         self,
@@ -209,12 +207,10 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
             for id in await thread_ids(link):
                 await pruning.delete_runs(self._thread(link, id), runs)
 
-    async def _copy_from(
-        self, link: Link, source: copying.Source, ids: Sequence[str] | None
-    ) -> int:
+    async def _copy_from(self, link: Link, source: copying.Saver, ids: Sequence[str] | None) -> int:
         count = 0
         for wanted in (None,) if ids is None else _require_list("thread_ids", ids):
-            for id, places in (await source.places(wanted)).items():
+            for id, places in (await copying.places_in(link, source, wanted)).items():
                 count += await copying.copy(source, id, places, self._thread(link, id))
         return count
 

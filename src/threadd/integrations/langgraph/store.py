@@ -26,7 +26,7 @@ from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.langgraph import _filters as filters
 from threadd.integrations.langgraph import _vectors as vectors
 from threadd.integrations.langgraph._layout import digest
-from threadd.integrations.langgraph._link import Link, maybe_await, run_blocking
+from threadd.integrations.langgraph._link import Link, run_blocking
 
 # Each key continues with the start of the item's dotted namespace, \0, and a digest of its name.
 _ITEMS, _VECTORS = b"lg/i", b"lg/v"
@@ -102,7 +102,8 @@ class _Batch:
                 embedded.append((name, ttl, texts))
         if self._index and embedded:
             distinct = list({text: None for *_, texts in embedded for text in texts})
-            found = dict(zip(distinct, await self._embed("embed_documents", distinct), strict=True))
+            made = await self._link.invoke(self._index.embeddings, "embed_documents", distinct)
+            found = dict(zip(distinct, made, strict=True))
             for name, ttl, texts in embedded:
                 packed = self._index.pack([found[text] for text in texts])
                 self._changes.append(Change.put(_VECTORS + name, packed, ttl=ttl))
@@ -116,7 +117,8 @@ class _Batch:
                 found.append((item, record))
         found.sort(key=lambda pair: pair[0].updated_at, reverse=True)
         if self._index and op.query and found:
-            query = self._index.unit(await self._embed("embed_query", op.query))
+            embedded = await self._link.invoke(self._index.embeddings, "embed_query", op.query)
+            query = self._index.unit(embedded)
             packed = {r.key[len(_VECTORS) :]: r.value for r in await self._scan(_VECTORS, prefix)}
             for item, record in found:
                 if item_vectors := packed.get(record.key[len(_ITEMS) :]):
@@ -150,11 +152,6 @@ class _Batch:
 
     async def _scan(self, table: bytes, prefix: tuple[str, ...], **options: Any) -> list[v1.Record]:
         return await self._link.scan(None, table + _dotted(prefix), **options)
-
-    async def _embed(self, method: str, texts: str | list[str]) -> Any:
-        assert self._index
-        name = method if self._link.blocking else f"a{method}"
-        return await maybe_await(getattr(self._index.embeddings, name)(texts))
 
     def _refresh(self, op: GetOp | SearchOp, record: v1.Record) -> None:
         if op.refresh_ttl and record.HasField("expires_at"):

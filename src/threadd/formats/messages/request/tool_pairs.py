@@ -150,8 +150,7 @@ def name_calls(steps: Sequence[Step], dialect: Dialect, repairs: Repairs) -> Non
             if name != call.name:
                 repairs.add(piece.seq, Fix.TOOL_NAME, f"tool {quoted(call.name)} became {name}")
             if (call_id, name) != (call.id, call.name):
-                renamed = v1.ToolCall(id=call_id, name=name, arguments=call.arguments)
-                piece.part = v1.Part(tool_call=renamed)
+                piece.part = parts.tool_call(call_id, name, call.arguments)
             if call_id:
                 used.add(call_id)
                 in_reply.add(call_id)
