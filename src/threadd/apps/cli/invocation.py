@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 import click
 
 import threadd
+from threadd.apps.cli import output
 from threadd.common.home import Home
 
 if TYPE_CHECKING:
@@ -51,6 +52,17 @@ class Invocation:
                 f"{command} reaches only the daemon of THREADD_HOME, not {self.named_address}; "
                 "drop --address and THREADD_ADDR"
             )
+
+    def answer(self, value: Any, *, say: str = "", note: str = "") -> None:
+        """Print `value` under --json. Otherwise print the result `say`, or the message `note`."""
+        from threadd.apps.cli import jsonlines
+
+        if self.json:
+            jsonlines.emit(value)
+        elif say:
+            output.say(say)
+        elif note:
+            output.note(note)
 
     def thread(self, name: str) -> v1.Thread:
         """The thread with this id or fingerprint."""

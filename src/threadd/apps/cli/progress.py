@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from threadd.apps.cli import output, safetext
@@ -16,11 +16,9 @@ class Report(Protocol):
         """Report how much of the total is done. `detail` says it in words, such as `12 threads`."""
 
 
-@contextmanager
-def progress(label: str, total: float | None = None) -> Iterator[Report]:
+def progress(label: str, total: float | None = None) -> AbstractContextManager[Report]:
     """Show progress while the block runs. Messages may be printed meanwhile."""
-    with (_bar if sys.stderr.isatty() else _lines)(label, total) as report:
-        yield report
+    return (_bar if sys.stderr.isatty() else _lines)(label, total)
 
 
 @contextmanager

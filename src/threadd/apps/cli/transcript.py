@@ -57,8 +57,7 @@ class Transcript:
         self._minute, self._model = minute, turn.model or self._model
         if turn.HasField("replaces"):
             facts.append(f"stands for {words.turns(turn.replaces)}")
-        line = [Span(f"#{turn.seq} ", "dim"), Span(turn.role, ROLE_STYLES.get(turn.role, ""))]
-        return line + [Span(f" · {fact}", "dim") for fact in facts if fact]
+        return turn_label(turn) + [Span(f" · {fact}", "dim") for fact in facts if fact]
 
     def _part(self, part: v1.Part, quiet: bool, is_output: bool) -> Iterator[Line]:
         match part.WhichOneof("kind"):
@@ -82,10 +81,8 @@ class Transcript:
     def _call(self, call: v1.ToolCall) -> Iterator[Line]:
         heading = [Span(f"  → {call.name}", "cyan")]
         arguments = _arguments(call.arguments)
-        self._calls[call.id] = (
-            call.name,
-            safetext.flowed(arguments[:SHORT_ARGUMENTS].split("\n")[0]),
-        )
+        first_line = arguments[:SHORT_ARGUMENTS].split("\n")[0]
+        self._calls[call.id] = call.name, safetext.flowed(first_line)
         if len(call.name + arguments) <= SHORT_ARGUMENTS and "\n" not in arguments:
             yield [*heading, Span(f"  {safetext.block(arguments)}".rstrip())]
         else:
@@ -95,10 +92,10 @@ class Transcript:
     def _result(self, result: v1.ToolResult) -> Iterator[Line]:
         name, arguments = self._calls.pop(result.call_id, ("result", ""))
         heading = [Span(f"  ← {result.name or name}", "cyan")]
-        heading += [Span(" failed", "red")] if result.is_error else []
-        heading += (
-            [Span(f"  {layout.cut(arguments, RESULT_ARGUMENTS_WIDTH)}", "dim")] if arguments else []
-        )
+        if result.is_error:
+            heading.append(Span(" failed", "red"))
+        if arguments:
+            heading.append(Span(f"  {layout.cut(arguments, RESULT_ARGUMENTS_WIDTH)}", "dim"))
         yield heading
         yield from self._folded(result.text or result.structured, "dim", indent=4)
         for media in result.media:
@@ -125,6 +122,10 @@ class Transcript:
         for line in text.split("\n") if text else []:
             for piece in layout.wrapped(line, room) if room else [line]:
                 yield [Span(" " * indent + piece, style)] if piece else []
+
+
+def turn_label(turn: v1.Turn | v1.TurnHit, indent: str = "") -> Line:
+    return [Span(f"{indent}#{turn.seq} ", "dim"), Span(turn.role, ROLE_STYLES.get(turn.role, ""))]
 
 
 def gist(turn: v1.Turn) -> str:

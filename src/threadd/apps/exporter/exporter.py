@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+import threadd
 from threadd import v1
 from threadd.apps.exporter import kodelet, markdown, native, ore, requests
 from threadd.apps.exporter.source import Source
 from threadd.formats import messages
 from threadd.formats.files import archive
-
-if TYPE_CHECKING:
-    from threadd import Client
 
 ARCHIVE = archive.NAME
 
@@ -34,7 +32,7 @@ FORMATS = (ARCHIVE, *_FORMATS)
 class Exporter:
     """Exports threads. If a format loses something, `warn` gets the thread's id and the loss."""
 
-    def __init__(self, db: "Client", warn: Callable[[str, str], None]) -> None:
+    def __init__(self, db: "threadd.Client", warn: Callable[[str, str], None]) -> None:
         self._db, self._warn = db, warn
 
     def archive(

@@ -12,16 +12,11 @@ from threadd.common.atomic import AtomicFile
 from threadd.formats.files.names import file_stem
 
 
-class FileNames:
-    """Gives each thread id a safe file name, unique even on a case-insensitive file system."""
-
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
-
-    def stem(self, thread_id: str) -> str:
-        stem = file_stem(thread_id, distinct=file_stem(thread_id).lower() in self._taken)
-        self._taken.add(stem.lower())
-        return stem
+def unique_stem(thread_id: str, taken: set[str]) -> str:
+    """A safe file name that is unique even on a case-insensitive file system. It joins `taken`."""
+    stem = file_stem(thread_id, distinct=file_stem(thread_id).lower() in taken)
+    taken.add(stem.lower())
+    return stem
 
 
 @contextmanager

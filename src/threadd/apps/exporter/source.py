@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import threadd
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import NotFound
@@ -12,14 +13,13 @@ from threadd.formats.files import values
 from threadd.formats.files.settings import STATE_KEY
 from threadd.formats.messages.fields import Json
 
-if TYPE_CHECKING:
-    from threadd import Client
-
 _ID_KEYS = ("id", "uuid", "conversation_id", "thread_id")
 
 
 class Source:
-    def __init__(self, db: "Client", thread: v1.Thread, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, db: "threadd.Client", thread: v1.Thread, warn: Callable[[str], None]
+    ) -> None:
         self._db = db
         self.thread = thread
         self.warn = warn

@@ -59,14 +59,14 @@ class Batcher:
         jobs, self._jobs, self._turns, self._bytes = self._jobs, [], 0, 0
         creates = [job.create(thread_ids.candidates(job.conversation)[0]) for job, _ in jobs]
         opened = self._destination.send(creates)
-        new = {
-            index: History(reply.thread, created=True)
-            for index, ((_, is_simple), reply) in enumerate(zip(jobs, opened, strict=True))
-            if is_simple and not isinstance(reply, Error) and reply.created
-        }
-        appends = [self._whole(jobs[index][0], history) for index, history in new.items()]
-        replies = self._sender.submit(self._destination.send, appends)
-        self._sent = _Sent([job for job, _ in jobs], creates, opened, list(new), replies)
+        appends = {}
+        for index, ((job, is_simple), reply) in enumerate(zip(jobs, opened, strict=True)):
+            if is_simple and not isinstance(reply, Error) and reply.created:
+                history = History(reply.thread, created=True)
+                turns = job.with_usage(job.conversation.turns)
+                appends[index] = append(history, turns, job.conversation.updated)
+        replies = self._sender.submit(self._destination.send, list(appends.values()))
+        self._sent = _Sent([job for job, _ in jobs], creates, opened, list(appends), replies)
 
     def _finish(self) -> None:
         sent, self._sent = self._sent, None
@@ -84,9 +84,6 @@ class Batcher:
             else:
                 self._merge(job, None if thread_id in written else sent.opened[index])
             written.add(thread_id)
-
-    def _whole(self, job: Job, history: History) -> v1.AppendRequest:
-        return append(history, job.with_usage(job.conversation.turns), job.conversation.updated)
 
     def _merge(self, job: Job, opened: v1.CreateResponse | Error | None) -> None:
         try:

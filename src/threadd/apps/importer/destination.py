@@ -3,21 +3,19 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from google.protobuf.message import Message
 
+import threadd
 from threadd import v1
 from threadd.apps.importer.history import History
 from threadd.common.errors import Error, InvalidInput, NotFound, Reason
 from threadd.formats.messages.media import media_in
 
-if TYPE_CHECKING:
-    from threadd import Client
-
 
 class Destination:
-    def __init__(self, db: "Client") -> None:
+    def __init__(self, db: "threadd.Client") -> None:
         self._db = db
 
     def send(self, requests: Sequence[Message]) -> list[Any]:

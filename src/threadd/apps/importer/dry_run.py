@@ -2,17 +2,15 @@
 
 import sqlite3
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from google.protobuf.message import Message
 
+import threadd
 from threadd import v1
 from threadd.apps.importer.destination import Destination
 from threadd.apps.importer.history import History
 from threadd.common.errors import NotFound, Reason, failure
-
-if TYPE_CHECKING:
-    from threadd import Client
 
 # This table records the ids of the turns that would have been added, so that overlapping sources
 # are counted as in a real import. An empty id marks a thread that would have been made.
@@ -20,7 +18,7 @@ _SCHEMA = "CREATE TABLE would (thread TEXT, id TEXT, seq INT); CREATE INDEX of O
 
 
 class DryRun(Destination):
-    def __init__(self, db: "Client", scratch: sqlite3.Connection) -> None:
+    def __init__(self, db: "threadd.Client", scratch: sqlite3.Connection) -> None:
         super().__init__(db)
         self._scratch = scratch
         scratch.executescript(_SCHEMA)
@@ -37,15 +35,10 @@ class DryRun(Destination):
                     raise failure(Reason.THREAD_EXISTS, "the fork is there")
                 return v1.CreateForkResponse(thread=opened.thread)
             case v1.AppendRequest():
-                first = (
-                    self._get(request.thread_id).turn_count
-                    + len(self._added(request.thread_id))
-                    + 1
-                )
+                thread_id = request.thread_id
+                first = self._get(thread_id).turn_count + len(self._added(thread_id)) + 1
                 seqs = range(first, first + len(request.turns))
-                self._add(
-                    request.thread_id, [(t.id, n) for t, n in zip(request.turns, seqs, strict=True)]
-                )
+                self._add(thread_id, [(t.id, seq) for seq, t in enumerate(request.turns, first)])
                 return v1.AppendResponse(seqs=seqs, added=len(seqs), turn_count=seqs[-1])
         return None
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import threadd
 from threadd.apps.importer.archive import Restorer
 from threadd.apps.importer.batcher import Batcher
 from threadd.apps.importer.containers import File, unpack
@@ -24,16 +24,18 @@ from threadd.common.limits import KIB, Limits
 from threadd.formats import files
 from threadd.formats.files import Archived, Conversation, Problem, UnknownFormat, chatgpt
 
-if TYPE_CHECKING:
-    from threadd import Client
-
 # The margin leaves room for the digests that share a state value with `Conversation.rest`.
 _MAX_STATE_BYTES = Limits.max_state_value_bytes - 64 * KIB
 
 
 class Importer:
     def __init__(
-        self, db: "Client", report: Report, *, format: str | None = None, dry_run: bool = False
+        self,
+        db: "threadd.Client",
+        report: Report,
+        *,
+        format: str | None = None,
+        dry_run: bool = False,
     ) -> None:
         self._db = db
         self._report = report

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from threadd.aio import Client, Filter, Hit
+from threadd.aio import Client, Hit
 from threadd.apps.mcp import replies
 from threadd.apps.mcp.replies import Reply
 
@@ -48,17 +48,8 @@ async def search_threads(
         turns_per_hit=10 if thread else 3,
         **_filter(cwd, tag, since, before),
     )
-    again = replies.next_call(
-        "search_threads",
-        query=query,
-        thread=thread,
-        role=role,
-        cwd=cwd,
-        tag=tag,
-        since=since,
-        before=before,
-        limit=limit,
-    )
+    same = {"cwd": cwd, "tag": tag, "since": since, "before": before, "limit": limit}
+    again = replies.next_call("search_threads", query=query, thread=thread, role=role, **same)
     return _page([_hit(hit) async for hit in hits if hit.rank > offset], limit, offset, again)
 
 
@@ -75,9 +66,7 @@ async def list_threads(
     offset: Offset = 0,
 ) -> Reply:
     """List earlier conversations, the most recently changed first."""
-    wanted = _filter(cwd, tag, since, before)
-    if contains:
-        wanted["contains"] = contains
+    wanted = _filter(cwd, tag, since, before) | replies.without_blanks(contains=contains)
     threads = await db.list(limit=limit + 1, offset=offset, **wanted)
     again = replies.next_call(
         "list_threads", contains=contains, cwd=cwd, tag=tag, since=since, before=before, limit=limit
@@ -85,11 +74,9 @@ async def list_threads(
     return _page([replies.heading(info) async for info in threads], limit, offset, again)
 
 
-def _filter(cwd: str, tag: str, since: datetime | None, before: datetime | None) -> Filter:
-    wanted: Any = replies.without_blanks(
-        cwd=cwd, tags=[tag] if tag else [], updated_after=since, updated_before=before
-    )
-    return Filter(**wanted)  # type: ignore[typeddict-item]
+def _filter(cwd: str, tag: str, since: datetime | None, before: datetime | None) -> Reply:
+    tags = [tag] if tag else []
+    return replies.without_blanks(cwd=cwd, tags=tags, updated_after=since, updated_before=before)
 
 
 def _hit(hit: Hit) -> Reply:

@@ -1,5 +1,7 @@
 """The viewer's routes. All pages are in one directory, so relative links keep the secret key."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 
 import threadd.aio
 from threadd.apps.web import conversation, files, forks, front_page, live, usage
-from threadd.apps.web.visit import Visit, endpoint
+from threadd.apps.web.visit import Visit
 
 VIEWS = {
     "/": front_page.page,
@@ -44,16 +46,16 @@ class _Static(StaticFiles):
 
 
 def application(db: threadd.aio.Client) -> Starlette:
-    routes = [Route(path, endpoint(view, db)) for path, view in VIEWS.items()]
+    async def answer(view: Callable[[Visit], Awaitable[Response]], request: Request) -> Response:
+        return await view(Visit(request, db))
+
+    routes = [Route(path, partial(answer, view)) for path, view in VIEWS.items()]
     static = Mount("/static", _Static(directory=Path(__file__).with_name("static")))
 
     async def explain(request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):
-            status, heading, detail = (
-                error.status_code,
-                error.detail,
-                "The viewer has no such page.",
-            )
+            status, heading = error.status_code, error.detail
+            detail = "The viewer has no such page."
         else:
             status, heading = PROBLEMS.get(type(error), (500, "That failed"))
             detail = str(error)

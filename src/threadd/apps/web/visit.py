@@ -1,7 +1,7 @@
 """One request: its parameters, and the way to answer it with a page."""
 
 import re
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Any
@@ -66,12 +66,3 @@ class Visit:
 
     async def page(self, template: str, **values: Any) -> Response:
         return HTMLResponse(await self.html(template, **values))
-
-
-def endpoint(
-    view: Callable[[Visit], Awaitable[Response]], db: threadd.aio.Client
-) -> Callable[[Request], Awaitable[Response]]:
-    async def answer(request: Request) -> Response:
-        return await view(Visit(request, db))
-
-    return answer

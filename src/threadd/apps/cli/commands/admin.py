@@ -48,10 +48,8 @@ def backup(invocation: Invocation, file: Path) -> None:
         raise click.UsageError("a backup goes to a file, not to standard output; name one")
     with _stages() as report:
         summary = invocation.db.backup(file, on_progress=report)
-    if invocation.json:
-        jsonlines.emit(summary)
-    else:
-        output.note(f"Saved {_contents(summary)} in {file} ({words.size(summary.bytes)}).")
+    size = words.size(summary.bytes)
+    invocation.answer(summary, note=f"Saved {_contents(summary)} in {file} ({size}).")
 
 
 @click.command()
@@ -74,10 +72,7 @@ def restore(invocation: Invocation, file: Path, store: str | None) -> None:
     if summary.damaged_artifacts:
         lost = words.count(summary.damaged_artifacts, "artifact")
         output.warn(f"the backup lacks the content of {lost}, which `threadd verify` names")
-    if invocation.json:
-        jsonlines.emit(summary)
-    else:
-        output.note(f"Restored {_contents(summary)}.")
+    invocation.answer(summary, note=f"Restored {_contents(summary)}.")
 
 
 @click.command()
@@ -89,11 +84,8 @@ def compact(invocation: Invocation) -> None:
     """
     with _stages() as report:
         result = invocation.db.compact(on_progress=report)
-    if invocation.json:
-        jsonlines.emit(result)
-    else:
-        before, after = words.size(result.bytes_before), words.size(result.bytes_after)
-        output.note(f"Compacted the store from {before} to {after}.")
+    before, after = words.size(result.bytes_before), words.size(result.bytes_after)
+    invocation.answer(result, note=f"Compacted the store from {before} to {after}.")
 
 
 def _contents(summary: v1.Verified | v1.BackedUp) -> str:

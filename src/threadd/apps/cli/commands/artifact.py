@@ -49,10 +49,7 @@ def put(
     stored = _owner(invocation.db, scope).put_artifact(
         content, name=name, media_type=media_type, tool_call_id=tool_call_id, opaque=opaque
     )
-    if invocation.json:
-        jsonlines.emit(stored.proto)
-    else:
-        output.say(stored.id)
+    invocation.answer(stored.proto, say=stored.id)
 
 
 @artifact.command()
@@ -116,8 +113,7 @@ def release(invocation: Invocation, scope: v1.Scope, which: str) -> None:
     found, by_name = _find(_owner(invocation.db, scope), which)
     request = v1.ReleaseArtifactRequest(scope=scope, id=found.id, name=which if by_name else None)
     reply = invocation.db.call(request)
-    if invocation.json:
-        jsonlines.emit(reply)
+    invocation.answer(reply)
     output.note(f"Released {words.count(reply.released, 'reference')}.")
 
 
@@ -140,8 +136,7 @@ def _find(owner: "threadd.Scope", which: str) -> tuple[v1.Artifact, bool]:
     with suppress(NotFound, InvalidInput):
         return owner.artifact_info(which).proto, False
     raise NotFound(
-        f"that owner has no artifact with the name or id {quoted(which)}",
-        Reason.ARTIFACT_NOT_FOUND,
+        f"that owner has no artifact with the name or id {quoted(which)}", Reason.ARTIFACT_NOT_FOUND
     )
 
 

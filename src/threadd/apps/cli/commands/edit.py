@@ -3,7 +3,7 @@
 import click
 
 from threadd import v1
-from threadd.apps.cli import jsonlines, output, values, words
+from threadd.apps.cli import output, values, words
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.options import field_options, thread_argument
 
@@ -22,7 +22,8 @@ def new(
 ) -> None:
     """Make an empty thread, and print its id."""
     request = v1.CreateRequest(id=new_id, fields=fields, exist_ok=exist_ok)
-    _print(invocation, invocation.db.call(request).thread)
+    made = invocation.db.call(request).thread
+    invocation.answer(made, say=made.id)
 
 
 @click.command()
@@ -52,9 +53,7 @@ def edit(
         remove_metadata=remove_meta,
         clear_ttl=clear_ttl,
     )
-    changed = invocation.db.call(request).thread
-    if invocation.json:
-        jsonlines.emit(changed)
+    invocation.answer(invocation.db.call(request).thread)
 
 
 @click.command()
@@ -88,14 +87,7 @@ def fork(
         initiator=v1.Initiator(type="user"),
     )
     made = invocation.db.call(request).thread
-    _print(invocation, made)
+    invocation.answer(made, say=made.id)
     if output.on_terminal() and not invocation.json:
         shared = words.count(made.lineage.at, "turn")
         output.note(f"{made.fingerprint} shares {shared} with {source.fingerprint}.")
-
-
-def _print(invocation: Invocation, thread: v1.Thread) -> None:
-    if invocation.json:
-        jsonlines.emit(thread)
-    else:
-        output.say(thread.id)

@@ -13,7 +13,7 @@ from threadd.apps.cli import jsonlines, output, safetext, words
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.options import filter_options, thread_argument
 from threadd.apps.cli.progress import progress
-from threadd.apps.exporter import ARCHIVE, FORMATS, Exporter, FileNames, replacing
+from threadd.apps.exporter import ARCHIVE, FORMATS, Exporter, replacing, unique_stem
 from threadd.common.errors import Error, Reason, Unavailable, quoted
 
 Write = Callable[[bytes], object]
@@ -96,9 +96,9 @@ class _Run:
 
     def each(self, threads: list[v1.Thread]) -> None:
         if self._is_folder:
-            names = FileNames()
+            taken: set[str] = set()
             for thread_id, suffix, pieces in self._converted(threads):
-                with self._open(names.stem(thread_id) + suffix) as write:
+                with self._open(unique_stem(thread_id, taken) + suffix) as write:
                     write(b"".join(pieces))
             return
         with self._open("") as write:

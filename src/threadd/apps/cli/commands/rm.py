@@ -89,8 +89,7 @@ def _confirm(threads: list[v1.Thread], description: str) -> None:
 def _erase(invocation: Invocation, chosen: v1.Filter) -> None:
     app = chosen.app if chosen.HasField("app") else None
     erased = invocation.db.call(v1.EraseRequest(user=chosen.user, app=app))
-    if invocation.json:
-        jsonlines.emit(erased)
+    invocation.answer(erased)
     output.note(
         f"Erased {words.count(erased.threads, 'thread')}, "
         f"{words.count(erased.state_keys, 'state key')} and "
@@ -112,8 +111,7 @@ def _delete(invocation: Invocation, threads: list[v1.Thread], force: bool) -> No
                     output.error(_refusal(thread, result.error))
                     continue
                 deleted += result.delete.existed
-                if invocation.json:
-                    jsonlines.emit({"id": thread.id, "existed": result.delete.existed})
+                invocation.answer({"id": thread.id, "existed": result.delete.existed})
             report(start + len(batch), words.count(deleted, "thread"))
     output.note(f"Deleted {words.count(deleted, 'thread')}.")
     if refused:

@@ -10,7 +10,7 @@ from threadd.apps.cli.completion import complete_thread
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.options import FreeText, filter_options, limit_option
 from threadd.apps.cli.output import Line, Span, Style
-from threadd.apps.cli.transcript import ROLE_STYLES
+from threadd.apps.cli.transcript import turn_label
 
 
 @click.command(cls=FreeText)
@@ -72,13 +72,7 @@ def _lines(hit: v1.Hit) -> Iterator[Line]:
     heading = [Span(thread.fingerprint, "yellow"), Span("  "), *title]
     yield [*layout.cut_line(heading, max(room - len(facts), room // 2)), Span(facts, "dim")]
 
-    labels = [
-        (
-            [Span(f"  #{turn.seq} ", "dim"), Span(turn.role, ROLE_STYLES.get(turn.role, ""))],
-            turn.snippet,
-        )
-        for turn in hit.turns
-    ]
+    labels = [(turn_label(turn, indent="  "), turn.snippet) for turn in hit.turns]
     if _matches(hit.summary):
         labels.insert(0, ([Span("  summary", "dim")], hit.summary))
     lengths = [sum(len(span.text) for span in label) for label, _ in labels]

@@ -107,10 +107,7 @@ def _lines(
 
 def _fields(thread: v1.Thread) -> Iterator[Line]:
     lineage = thread.lineage
-    spent = [
-        f"{value:,}" + " " + field.name.replace("_", " ")
-        for field, value in thread.usage.ListFields()
-    ]
+    spent = thread.usage.ListFields()
     facts = [
         ("id", thread.id),
         ("fingerprint", thread.fingerprint),
@@ -125,7 +122,7 @@ def _fields(thread: v1.Thread) -> Iterator[Line]:
         ("updated", words.local(thread.updated_at)),
         ("ttl", str(thread.ttl.ToTimedelta() or "never") if thread.HasField("ttl") else ""),
         ("turns", f"{thread.turn_count:,} ({words.count(thread.message_count, 'message')})"),
-        *(("usage", figure) for figure in spent),
+        *(("usage", f"{value:,} {field.name.replace('_', ' ')}") for field, value in spent),
         ("head", thread.head),
     ]
     return ([Span(f"{name:13}", "dim"), Span(value)] for name, value in facts if value)

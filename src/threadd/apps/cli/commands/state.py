@@ -69,7 +69,7 @@ def set_(
     request = v1.SetStateRequest(scope=scope, values={key: value})
     if if_unset or expected is not None:
         request.expected[key] = expected or ""
-    _change(invocation, request)
+    invocation.answer(invocation.db.call(request))
     if key.startswith("temp:"):
         output.warn("a key that starts with temp: is never stored")
 
@@ -79,7 +79,7 @@ def set_(
 @scoped("KEY...", least=1, most=None)
 def rm(invocation: Invocation, scope: v1.Scope, *keys: str) -> None:
     """Delete keys."""
-    _change(invocation, v1.SetStateRequest(scope=scope, delete_keys=keys))
+    invocation.answer(invocation.db.call(v1.SetStateRequest(scope=scope, delete_keys=keys)))
 
 
 @state.command(cls=FreeText)
@@ -95,9 +95,3 @@ def render(invocation: Invocation, scope: v1.Scope, *template: str) -> None:
         jsonlines.emit(reply)
     else:
         sys.stdout.write(safetext.block(reply.text) + "\n")
-
-
-def _change(invocation: Invocation, request: v1.SetStateRequest) -> None:
-    reply = invocation.db.call(request)
-    if invocation.json:
-        jsonlines.emit(reply)

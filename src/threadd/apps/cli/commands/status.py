@@ -73,7 +73,5 @@ def stop(invocation: Invocation, timeout: int) -> None:
                     f"the daemon (pid {pid}) still runs after {timeout} s; see {home.log}"
                 )
             time.sleep(POLL_SECONDS)
-    if invocation.json:
-        jsonlines.emit({"stopped": pid is not None, "pid": pid or 0})
-    else:
-        output.note("The daemon is not running." if pid is None else f"Stopped (pid {pid}).")
+    outcome = "The daemon is not running." if pid is None else f"Stopped (pid {pid})."
+    invocation.answer({"stopped": pid is not None, "pid": pid or 0}, note=outcome)

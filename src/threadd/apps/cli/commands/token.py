@@ -100,10 +100,7 @@ def revoke(invocation: Invocation, name: str) -> None:
         raise click.ClickException(
             f"no token is named {quoted(name)}; `threadd token ls` lists them"
         )
-    if invocation.json:
-        jsonlines.emit(reply)
-    else:
-        output.note(f"Revoked {quoted(name)}.")
+    invocation.answer(reply, note=f"Revoked {quoted(name)}.")
 
 
 def _namespaces(token: v1.Token) -> str:

@@ -92,22 +92,16 @@ def _print(groups: tuple[str, ...], rows: list[tuple[tuple[str, ...], Sums]], to
             return f"{_cost(spent):.6f}"
         return f"{_cost(spent):,.{2 if total >= 1 else 4}f}" if total else ""
 
+    def row(labels: tuple[str, ...], spent: Sums) -> list[str]:
+        counts = (words.number(int(spent[name])) for name in TOKENS)
+        return [*(label or "-" for label in labels), *counts, cost(spent)]
+
     columns = [
         Column(group.upper(), "yellow", share=int(group not in CALENDAR), keep_end=group == "cwd")
         for group in groups
     ]
     columns += [Column(heading, right=True) for heading in (*TOKENS.values(), "COST")]
-    layout.table(
-        columns,
-        (
-            [
-                *(label or "-" for label in labels),
-                *(words.number(int(spent[name])) for name in TOKENS),
-                cost(spent),
-            ]
-            for labels, spent in rows
-        ),
-    )
+    layout.table(columns, (row(labels, spent) for labels, spent in rows))
 
 
 def _zeros() -> Sums:

@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
 
+import threadd
 from threadd import v1
-
-if TYPE_CHECKING:
-    from threadd import Client
 
 
 def common_turns(
-    db: "Client", held: v1.Thread, header: v1.ArchivedThread, own: list[v1.Entry]
+    db: "threadd.Client", held: v1.Thread, header: v1.ArchivedThread, own: list[v1.Entry]
 ) -> int:
     """Count the equal leading turns. `header.shared_with` is an id in the store, or empty."""
     start = min(header.shared, held.turn_count)
@@ -28,7 +25,7 @@ def common_turns(
     return start
 
 
-def _read(db: "Client", thread_id: str, after: int, last: int) -> Iterator[v1.Turn]:
+def _read(db: "threadd.Client", thread_id: str, after: int, last: int) -> Iterator[v1.Turn]:
     if after < last:
         request = v1.ReadRequest(thread_id=thread_id, range=v1.Range(first=after + 1, last=last))
         with db.stream(request) as pages:

@@ -2,15 +2,12 @@
 
 import tempfile
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
+import threadd
 from threadd import v1
 from threadd.apps.importer.job import ATTEMPTS, BATCH_BYTES
 from threadd.common.errors import InvalidInput, NotFound, Reason, quoted
 from threadd.formats import entries
-
-if TYPE_CHECKING:
-    from threadd import Client
 
 # The namespace holds each upload under this name until its Load, so that it is not collected.
 _PENDING_NAME = "threadd.import"
@@ -20,7 +17,7 @@ _OPAQUE = "application/octet-stream"
 class Loader:
     """Keeps an archive's files on disk, since any later thread may need one."""
 
-    def __init__(self, db: "Client") -> None:
+    def __init__(self, db: "threadd.Client") -> None:
         self._db = db
         self._spool = tempfile.SpooledTemporaryFile(BATCH_BYTES, prefix="threadd-")  # noqa: SIM115
         # By id: the artifact, and where its bytes start and end in the spool.

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+import threadd
 from threadd import v1
 from threadd.apps.importer.archive import compare
 from threadd.apps.importer.archive.loader import Loader
@@ -24,9 +25,6 @@ from threadd.formats import entries
 from threadd.formats.files import values
 from threadd.formats.files.model import Archived
 
-if TYPE_CHECKING:
-    from threadd import Client
-
 _SUFFIX = 10
 
 
@@ -41,7 +39,7 @@ class _Target(NamedTuple):
 class Restorer:
     """Takes the files and owners of one archive, in order."""
 
-    def __init__(self, db: "Client", report: Report, file: str, dry_run: bool) -> None:
+    def __init__(self, db: "threadd.Client", report: Report, file: str, dry_run: bool) -> None:
         self._db, self._report, self._file, self._dry_run = db, report, file, dry_run
         self._loader = Loader(db)
         # Where each thread went, by its id in the archive; and its new uid, by its archived uid.
