@@ -15,6 +15,7 @@ from threadd.client.methods import new_request_id
 from threadd.client.transport import Target
 from threadd.common import atomic
 from threadd.common.errors import Error
+from threadd.common.home import lock_directory
 
 
 class Spool:
@@ -53,7 +54,8 @@ class Spool:
     def orphaned(self) -> Generator[Path]:
         """Yield the writes of exited programs, oldest first, holding each directory's lock."""
         for directory in sorted(self._directory.parent.glob(f"{self._prefix}-*")):
-            with suppress(FileNotFoundError, BlockingIOError), _locked(directory):
+            lock = lock_directory(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with suppress(FileNotFoundError, NotADirectoryError, BlockingIOError), lock:
                 yield from _writes_in(directory)
                 _remove_if_done(directory)
 
@@ -92,13 +94,3 @@ def _remove_if_done(directory: Path) -> None:
         for partial in directory.glob("*.partial"):
             partial.unlink()
         directory.rmdir()
-
-
-@contextmanager
-def _locked(directory: Path) -> Iterator[None]:
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(descriptor)

@@ -69,7 +69,9 @@ class Home:
 
     def claim(self) -> BinaryIO | None:
         """Lock the home until the returned file is closed. None if another daemon holds it."""
-        with self._directory_lock(fcntl.LOCK_EX):
+        # The directory's lock keeps `running_pid` out. That briefly takes the lock file, which
+        # would look like another daemon here, and it could read the pid before it is written.
+        with lock_directory(self.path, fcntl.LOCK_EX):
             file = self.lock.open("ab", buffering=0)
             if not _try_lock(file, fcntl.LOCK_EX):
                 file.close()
@@ -81,7 +83,7 @@ class Home:
     def running_pid(self) -> int | None:
         """The process that has claimed the home, if any has."""
         try:
-            with self._directory_lock(fcntl.LOCK_SH), self.lock.open("rb") as file:
+            with lock_directory(self.path, fcntl.LOCK_SH), self.lock.open("rb") as file:
                 return None if _try_lock(file, fcntl.LOCK_SH) else int(file.read())
         except (FileNotFoundError, NotADirectoryError):
             return None
@@ -90,20 +92,6 @@ class Home:
         """Whether the last daemon crashed. A clean shutdown removes the socket."""
         return self.running_pid() is None and self.socket.exists()
 
-    @contextmanager
-    def _directory_lock(self, mode: int) -> Iterator[None]:
-        """Lock the directory, so that `running_pid` and `claim` never overlap.
-
-        `running_pid` briefly takes the lock file, which a starting daemon would mistake for
-        another daemon. It could also read the pid before `claim` has written it.
-        """
-        directory = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            fcntl.flock(directory, mode)
-            yield
-        finally:
-            os.close(directory)
-
 
 def socket_address(socket: Path) -> str:
     """A gRPC target for a unix socket, however long or odd its path."""
@@ -111,6 +99,16 @@ def socket_address(socket: Path) -> str:
     if len(os.fsencode(socket)) > SOCKET_PATH_BYTES or "," in str(socket.parent):
         socket = _short_link(socket.parent) / socket.name
     return "unix:" + quote(os.fsencode(socket))
+
+
+@contextmanager
+def lock_directory(path: Path, mode: int) -> Iterator[None]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _try_lock(file: BinaryIO, mode: int) -> bool:
