@@ -16,7 +16,7 @@ from threadd.common.limits import Limits
 from threadd.daemon.core.store import Store
 from threadd.daemon.server.dispatch import Dispatcher
 from threadd.daemon.server.grpc import methods
-from threadd.daemon.server.grpc.status import Context, aborting_on_error
+from threadd.daemon.server.grpc.status import Context, abort
 from threadd.daemon.server.handlers import SERVICES
 from threadd.daemon.server.network import Network
 
@@ -102,10 +102,12 @@ def _add_guarded_reflection(server: grpc.aio.Server, dispatcher: Dispatcher) -> 
     servicer: Any = reflection.aio.ReflectionServicer(_REFLECTED)
 
     async def describe(requests: AsyncIterator[Any], context: Context) -> None:
-        bearer = dispatcher.authenticator.bearer(methods.headers_of(context))
-        async with aborting_on_error(context, "reflection"), bearer:
-            async for reply in servicer.ServerReflectionInfo(requests, context):
-                await context.write(reply.SerializeToString())
+        try:
+            async with dispatcher.authenticator.bearer(methods.headers_of(context)):
+                async for reply in servicer.ServerReflectionInfo(requests, context):
+                    await context.write(reply.SerializeToString())
+        except Exception as error:
+            await abort(context, "reflection", error)
 
     decode = reflection_pb2.ServerReflectionRequest.FromString
     handler: Any = grpc.stream_stream_rpc_method_handler(describe, decode)

@@ -12,7 +12,7 @@ from threadd import v1
 from threadd.common.errors import InvalidInput
 from threadd.daemon.server.dispatch import Dispatcher, Exchange
 from threadd.daemon.server.grpc import hangups
-from threadd.daemon.server.grpc.status import Context, aborting_on_error
+from threadd.daemon.server.grpc.status import Context, abort
 from threadd.daemon.server.handlers import SERVICES
 
 MethodHandlers = dict[str, "grpc.RpcMethodHandler[Any, Any]"]
@@ -35,11 +35,8 @@ def headers_of(context: Context) -> dict[str, Any]:
 
 
 class _Method:
-    """gRPC hands over the requests as bytes, so that a malformed one gets threadd's own error."""
-
     def __init__(self, method: MethodDescriptor, dispatcher: Dispatcher, is_local: bool) -> None:
         self._method, self._dispatcher, self._is_local = method, dispatcher, is_local
-        self._request_type: type[Message] = getattr(v1, method.input_type.name)
 
     def for_grpc(self) -> "grpc.RpcMethodHandler[Any, Any]":
         streams = self._method.server_streaming
@@ -54,25 +51,38 @@ class _Method:
         return grpc.stream_unary_rpc_method_handler(self._serve)
 
     async def _serve(self, received: bytes | AsyncIterator[bytes], context: Context) -> Any:
-        async with aborting_on_error(context, self._method.name):
-            requests, send = self._decode_each(received, context), partial(hangups.send, context)
+        try:
+            requests = _Requests(self._method, received, context)
+            send = partial(hangups.send, context)
             exchange = Exchange(self._method, headers_of(context), requests, send, self._is_local)
             reply = await self._dispatcher.serve(exchange)
             return None if reply is None else reply.SerializeToString()
+        except Exception as error:
+            await abort(context, self._method.name, error)
 
-    async def _decode_each(
-        self, received: bytes | AsyncIterator[bytes], context: Context
-    ) -> AsyncIterator[Message]:
-        if isinstance(received, bytes):
-            yield self._decode(received)
-            return
-        async for data in received:
-            yield self._decode(data)
-        await hangups.check_upload_ended(context)
 
-    def _decode(self, data: bytes) -> Message:
+class _Requests(AsyncIterator[Message]):
+    """Decodes the requests here, not in gRPC, so that a malformed one gets threadd's own error.
+
+    An async generator would be left unfinished by most calls, and need a task to close it.
+    """
+
+    def __init__(
+        self, method: MethodDescriptor, received: bytes | AsyncIterator[bytes], context: Context
+    ) -> None:
+        self._method, self._received, self._context = method, received, context
+
+    async def __anext__(self) -> Message:
+        data = self._received
+        if not isinstance(data, bytes):
+            try:
+                data = await anext(data)
+            except StopAsyncIteration:
+                await hangups.check_upload_ended(self._context)
+                raise
+        name = self._method.input_type.name
         try:
-            return self._request_type.FromString(data)
+            request: Message = getattr(v1, name).FromString(data)
         except DecodeError:
-            name = self._request_type.__name__
             raise InvalidInput(f"the request is no valid {name}; is its text UTF-8?") from None
+        return request

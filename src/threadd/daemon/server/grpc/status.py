@@ -1,8 +1,6 @@
 """Ends a failed call with a status on which clients in any language can branch."""
 
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Any
 
 import grpc
@@ -19,17 +17,9 @@ Context = grpc.aio.ServicerContext[Any, Any]
 _MESSAGE_BYTES = 900
 
 
-@asynccontextmanager
-async def aborting_on_error(context: Context, call: str) -> AsyncIterator[None]:
-    try:
-        yield
-    except grpc.aio.BaseError:
-        raise  # The caller has gone, so there is no one to tell.
-    except Exception as error:
-        await _abort(context, call, error)
-
-
-async def _abort(context: Context, call: str, error: Exception) -> None:
+async def abort(context: Context, call: str, error: Exception) -> None:
+    if isinstance(error, grpc.aio.BaseError):
+        raise error  # The caller has gone, so there is no one to tell.
     if not isinstance(error, Error):
         log.error("%s failed", call, exc_info=error)
         error = Error("the daemon failed; its log says more")
