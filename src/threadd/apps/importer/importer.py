@@ -24,7 +24,7 @@ from threadd.common.limits import KIB, Limits
 from threadd.formats import files
 from threadd.formats.files import Archived, Conversation, Problem, UnknownFormat, chatgpt
 
-# The margin leaves room for the digests that share a state value with `Conversation.rest`.
+# A file's extra fields are kept in one state value, which needs room for the importer's digests.
 _MAX_STATE_BYTES = Limits.max_state_value_bytes - 64 * KIB
 
 

@@ -65,28 +65,28 @@ def split(items: Sequence[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
         yield page
 
 
-def load_each(txn: Txn, rule: Callable[[Txn, T], R], items: Iterable[T]) -> Iterator[R]:
-    """The rule's answer for each item. PostgreSQL fetches the rows of many in one round trip."""
-    return (rule(txn, item) for item in txn.prefetch(items, rule))
+def load_each(txn: Txn, work: Callable[[Txn, T], R], items: Iterable[T]) -> Iterator[R]:
+    """What `work` returns for each item. PostgreSQL fetches the rows of many in one round trip."""
+    return (work(txn, item) for item in txn.prefetch(items, work))
 
 
 async def read(
-    engine: Engine, rule: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
+    engine: Engine, work: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
 ) -> T:
     """Read one page of many. Other calls run first, since an engine's `read` may never yield."""
     await asyncio.sleep(0)
-    return await engine.read(rule, *args, **kwargs)
+    return await engine.read(work, *args, **kwargs)
 
 
-async def read_each(engine: Engine, rule: Callable[[Reader, T], R], items: Sequence[T]) -> list[R]:
-    """The rule's answer for each item. The store may change between one item and the next."""
+async def read_each(engine: Engine, work: Callable[[Reader, T], R], items: Sequence[T]) -> list[R]:
+    """What `work` returns for each item. The store may change between one item and the next."""
 
     def next_page(txn: Reader, start: int) -> list[R]:
         answers: list[R] = []
         spent = 0.0
-        for at in txn.prefetch(range(start, len(items)), lambda txn, at: rule(txn, items[at])):
+        for at in txn.prefetch(range(start, len(items)), lambda txn, at: work(txn, items[at])):
             began = time.monotonic()
-            answers.append(rule(txn, items[at]))
+            answers.append(work(txn, items[at]))
             # The first item is not timed: it may wait for a database, which holds up no one.
             if at > start and (spent := spent + time.monotonic() - began) > _PAGE_SECONDS:
                 break

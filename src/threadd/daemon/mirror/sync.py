@@ -90,7 +90,7 @@ class Mirror:
         if thread is None or (file and file.signature == thread.signature):
             return
         # If the thread changes meanwhile, that write triggers another round and waits for it.
-        if entries := await dump.standing_alone(self._store, uid):
+        if entries := await dump.whole_thread(self._store, uid):
             data = await asyncio.to_thread(document.render, thread.namespace, entries)
             await asyncio.to_thread(folder.write, uid, *thread, data)
 

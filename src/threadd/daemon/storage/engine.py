@@ -16,6 +16,7 @@ Pair = tuple[bytes, bytes]
 
 class LogEntry(NamedTuple):
     position: int
+    # The uid of the thread that the entry is about, or empty. The log can be read by topic.
     topic: bytes
     payload: bytes
 
@@ -37,10 +38,10 @@ class Reader(Protocol):
         """
 
     def prefetch(self, items: Iterable[T], look: Callable[[Self, T], object]) -> Iterable[T]:
-        """The items, for a loop whose body reads about the same rows for each as `look` does.
+        """Yield the items, and fetch in advance the rows that `look` reads for each.
 
-        An engine that pays for each round trip prefetches those rows: it calls `look` on the next
-        few items side by side, in transactions that it throws away.
+        This spares a loop one round trip an item on PostgreSQL, which calls `look` on the next few
+        items side by side, in transactions that it throws away. Other engines do nothing.
         """
         return items
 
@@ -50,7 +51,7 @@ class Reader(Protocol):
     def log_end(self, topic: bytes | None = None) -> int:
         """The position from which to follow the log after reading this view.
 
-        Every change in the view is logged at or before it, and no later change to the topic is.
+        The entries up to it are of changes that the view shows. The topic's later entries are not.
         It may be past the head, since an engine may choose positions after the commit.
         """
         return self.log_head()
@@ -107,7 +108,7 @@ class Blobs(Protocol):
 
 
 class Engine(Protocol):
-    """Runs transactions. It may rerun one, so a rule must have no effect outside the store."""
+    """Runs transactions. It may rerun one, so its function must have no effect outside the store."""
 
     id: bytes
     """Names this store's log: positions under another id mean nothing here."""
@@ -115,14 +116,14 @@ class Engine(Protocol):
     blobs: Blobs
 
     async def read(
-        self, rule: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
+        self, work: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Run `rule`, which must be short: it may hold the event loop."""
+        """Run `work`, which must be short: it may hold the event loop."""
 
     def write(
-        self, rule: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
+        self, work: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> Awaitable[T]:
-        """Run `rule`, and return once its writes are durable. If it raises, it wrote nothing.
+        """Run `work`, and return once its writes are durable. If it raises, it wrote nothing.
 
         Writes that begin in one turn of the event loop take effect in that order. After
         `Unavailable`, the write may or may not have happened.

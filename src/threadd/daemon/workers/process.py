@@ -75,7 +75,7 @@ class Worker(Generic[State]):
         return status
 
     async def _exchange(self, request: bytes) -> list[Any]:
-        """A list of the one result, or an empty list, since nobody may be left to see an error."""
+        """Return `[result]`, or `[]` on failure. It never raises, as its caller may be gone."""
         if not self.failure:
             try:
                 if not self.is_set_up:

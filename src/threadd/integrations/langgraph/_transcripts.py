@@ -1,4 +1,7 @@
-"""TranscriptChannel's lists, by the rules in the docstring of LangGraph's `_TranscriptWrite`."""
+"""Stores the message lists of LangGraph's TranscriptChannel, to which checkpoints only point.
+
+The docstring of LangGraph's `_TranscriptWrite` says how a saver must treat them.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

@@ -28,7 +28,8 @@ from threadd.integrations.langgraph import _vectors as vectors
 from threadd.integrations.langgraph._layout import digest
 from threadd.integrations.langgraph._link import Link, run_blocking
 
-# Each key continues with the start of the item's dotted namespace, \0, and a digest of its name.
+# A record's key is one of these prefixes, then the item's namespace joined by dots and cut to
+# _NAMESPACE_BYTES, then \0, then a digest that identifies the item.
 _ITEMS, _VECTORS = b"lg/i", b"lg/v"
 _NAMESPACE_BYTES = 320
 

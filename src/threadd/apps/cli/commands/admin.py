@@ -62,7 +62,7 @@ def restore(invocation: Invocation, file: Path, store: str | None) -> None:
     The backup may come from any kind of store.
     """
     from threadd.apps.cli.commands.serve import serve
-    from threadd.daemon.server.restore import run
+    from threadd.daemon.server.restore_command import run
 
     home = Home.find()
     invocation.refuse_another_daemon("restore")

@@ -31,8 +31,8 @@ async def dump(
     yield page
 
 
-async def standing_alone(store: Store, uid: bytes) -> list[v1.Entry]:
-    """All of one thread's entries, with the turns that it shares. There are none if it is gone."""
+async def whole_thread(store: Store, uid: bytes) -> list[v1.Entry]:
+    """Dump one thread, including the turns that it shares with others. Empty if it is gone."""
     if (moment := await store.read(dump_pages.thread, uid, Sent({}, set()))) is None:
         return []
     with store.pins.segment(moment.tip):

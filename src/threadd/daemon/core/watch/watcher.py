@@ -172,7 +172,7 @@ def _thread_cursor(txn: Reader, store: Store, namespace: str, request: v1.WatchR
     _check_reachable(txn, store, cursor)
     if not cursor.uid:
         uid = threads.load(txn, namespace, request.thread_id).uid
-        # The cursor may be in the middle of an append to another thread. Its seq then goes.
+        # A cursor may point into an append. Its seq counts only if that append is to this thread.
         own = txn.read_log(cursor.position, 1, uid)
         seq = cursor.seq if own and own[0].position == cursor.position + 1 else 0
         return cursor._replace(uid=uid, seq=seq)
@@ -203,7 +203,7 @@ class _FollowedDrafts:
             self._offsets.setdefault(draft, draft.start)
 
     def merge(self, page: _Page) -> list[v1.Event]:
-        """The page's events, with each draft after what it answers and before what ended it."""
+        """Put the drafts' events among the page's, by where in the log each began and ended."""
         self.note_new()
         merged = []
         for position, event in page.events:

@@ -27,9 +27,9 @@ class JsonEngine(LmdbEngine):
         self.after_write: Callable[[], Awaitable[None]] | None = None
 
     async def write(
-        self, rule: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
+        self, work: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        result = await super().write(rule, *args, **kwargs)
+        result = await super().write(work, *args, **kwargs)
         if self.after_write:
             await self.after_write()
         return result

@@ -37,7 +37,7 @@ _COPY = "compacting"
 
 @dataclass(slots=True)
 class _Write:
-    rule: Callable[[Writer], Any]
+    work: Callable[[Writer], Any]
     answer: asyncio.Future[Any]
     result: Any = None
     error: Exception | None = None
@@ -64,17 +64,17 @@ class LmdbEngine:
         shutil.rmtree(directory / _COPY, ignore_errors=True)  # left by a crash
 
     async def read(
-        self, rule: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
+        self, work: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         self._check_open()
         try:
             with self._tables.env.begin(self._tables.data) as txn:
-                return rule(LmdbReader(self._tables, txn), *args, **kwargs)
+                return work(LmdbReader(self._tables, txn), *args, **kwargs)
         except lmdb.Error as error:
             raise self._explain(error) from error
 
     def write(
-        self, rule: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
+        self, work: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> Awaitable[T]:
         """A future, so that a Batch can wait for its writes without a task for each."""
         self._check_open()
@@ -82,7 +82,7 @@ class LmdbEngine:
         answer: asyncio.Future[T] = loop.create_future()
         if not self._waiting:
             loop.call_soon(self._commit_waiting)
-        self._waiting.append(_Write(lambda txn: rule(txn, *args, **kwargs), answer))
+        self._waiting.append(_Write(lambda txn: work(txn, *args, **kwargs), answer))
         return answer
 
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
@@ -199,7 +199,7 @@ class LmdbEngine:
                 group.append(write)
                 try:
                     with writer.savepoint():
-                        write.result, write.error = write.rule(writer), None
+                        write.result, write.error = write.work(writer), None
                 except lmdb.Error:
                     raise
                 except Exception as error:

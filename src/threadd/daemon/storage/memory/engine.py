@@ -26,17 +26,17 @@ class MemoryEngine:
         self._clock = 0
 
     async def read(
-        self, rule: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
+        self, work: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return rule(MemoryReader(self._tables), *args, **kwargs)
+        return work(MemoryReader(self._tables), *args, **kwargs)
 
     async def write(
-        self, rule: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
+        self, work: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         await asyncio.sleep(0)  # This lets calls in while a job writes in a loop.
         writer = MemoryWriter(self._tables, self._clock)
         with writer.savepoint():
-            result = rule(writer, *args, **kwargs)
+            result = work(writer, *args, **kwargs)
         self._clock = writer.now
         writer.commit()
         if writer.changed:

@@ -1,4 +1,4 @@
-"""The PostgreSQL engine, built from this folder's parts. `reads.py` and `writes.py` come next."""
+"""The PostgreSQL engine, built from this folder's parts. `read_groups.py` and `write_groups.py` come next."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Concatenate, cast
 
 from threadd.daemon.storage.engine import Blobs, LogEntry, P, Progress, Reader, Snapshot, T, Writer
-from threadd.daemon.storage.postgres import maintenance, reads, schema, writes
+from threadd.daemon.storage.postgres import maintenance, read_groups, schema, write_groups
 from threadd.daemon.storage.postgres.address import Address
 from threadd.daemon.storage.postgres.batcher import Batcher
 from threadd.daemon.storage.postgres.blobs import PostgresBlobs
@@ -31,20 +31,20 @@ class PostgresEngine:
         self.blobs: Blobs = PostgresBlobs(pool, spool)
         self._sequencer, self._bus = Sequencer(pool), Bus(pool)
         self._listener = Listener(pool, self._bus, self._announce, log_head)
-        self._reads = Batcher(_CONCURRENT_READS, partial(reads.run, pool, self._sequencer))
-        self._writes = Batcher(_CONCURRENT_WRITES, partial(writes.run, pool, self._committed))
+        self._reads = Batcher(_CONCURRENT_READS, partial(read_groups.run, pool, self._sequencer))
+        self._writes = Batcher(_CONCURRENT_WRITES, partial(write_groups.run, pool, self._committed))
         self._listeners: list[Callable[[Sequence[LogEntry]], None]] = []
         self._tasks: list[asyncio.Task[None]] = []
 
     async def read(
-        self, rule: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
+        self, work: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return cast(T, await self._reads.submit(lambda txn: rule(txn, *args, **kwargs)))
+        return cast(T, await self._reads.submit(lambda txn: work(txn, *args, **kwargs)))
 
     async def write(
-        self, rule: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
+        self, work: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return cast(T, await self._writes.submit(lambda txn: rule(txn, *args, **kwargs)))
+        return cast(T, await self._writes.submit(lambda txn: work(txn, *args, **kwargs)))
 
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
         self._listeners.append(on_commit)

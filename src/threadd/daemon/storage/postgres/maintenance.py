@@ -11,7 +11,7 @@ from psycopg import errors
 from threadd.common.errors import Error, Unavailable
 from threadd.common.limits import MIB
 from threadd.daemon.storage.engine import Progress, Reader
-from threadd.daemon.storage.postgres import fibers, reads
+from threadd.daemon.storage.postgres import fibers, read_groups
 from threadd.daemon.storage.postgres.address import Address
 from threadd.daemon.storage.postgres.cache import FetchCache
 from threadd.daemon.storage.postgres.connections import Connection, Pool, connect, map_errors
@@ -64,7 +64,7 @@ class _BlockingCache(FetchCache):
 def read_snapshot(address: Address) -> Iterator[Reader]:
     with map_errors(), connect(address) as connection:
         connection.execute("set idle_in_transaction_session_timeout = 0")
-        connection.execute(reads.BEGIN)
+        connection.execute(read_groups.BEGIN)
         connection.execute("select from threadd.store")  # The first query fixes the snapshot.
         yield PostgresReader(_BlockingCache(connection))
 

@@ -42,7 +42,7 @@ def split(message: Message) -> Iterator[Message]:
 
 
 class _Waiting:
-    """The calls that have no result yet. Ids repeat, so a result answers the newest reply."""
+    """The calls that have no result yet. If several share an id, a result goes to the newest."""
 
     def __init__(self) -> None:
         self._by_id: dict[str, list[tuple[Step, list[Piece]]]] = {}
