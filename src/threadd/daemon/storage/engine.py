@@ -108,7 +108,7 @@ class Blobs(Protocol):
 
 
 class Engine(Protocol):
-    """Runs transactions. It may rerun one, so its function must have no effect outside the store."""
+    """Runs transactions. It may rerun one, so none may have an effect outside the store."""
 
     id: bytes
     """Names this store's log: positions under another id mean nothing here."""

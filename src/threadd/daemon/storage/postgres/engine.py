@@ -1,4 +1,4 @@
-"""The PostgreSQL engine, built from this folder's parts. `read_groups.py` and `write_groups.py` come next."""
+"""The PostgreSQL engine, assembled from its parts. docs/internals/postgres.md explains them."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
