@@ -1,6 +1,8 @@
 """Atomic file writes: the data goes to a draft file, which is then renamed over the target."""
 
+import fcntl
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,9 +21,20 @@ def sync(path: Path) -> None:
     """Make a file's content, or a directory's names, durable."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_descriptor(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_descriptor(descriptor: int, *, data_only: bool = False) -> None:
+    """`data_only` leaves out the file's times, which would cost a second write to the disk."""
+    if sys.platform == "darwin":
+        # On macOS, fsync leaves the data in the drive's cache.
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    elif data_only:
+        os.fdatasync(descriptor)
+    else:
+        os.fsync(descriptor)
 
 
 def write(path: Path, data: bytes, draft: Path, *, durable: bool = True) -> None:
@@ -59,7 +72,7 @@ class AtomicFile:
     ) -> None:
         self.file.flush()
         if durable:
-            os.fsync(self.file)
+            sync_descriptor(self.file.fileno())
         before_rename()
         self._draft.replace(self.path)
         if durable:
@@ -81,7 +94,7 @@ class NewFile(AtomicFile):
         with self._translate_errors():
             self._unsynced += self.file.write(data)
             if self._unsynced >= _SYNC_BYTES:
-                os.fsync(self.file)
+                sync_descriptor(self.file.fileno())
                 self._unsynced = 0
 
     def keep(self, path: Path) -> None:

@@ -5,8 +5,9 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Concatenate, NamedTuple, ParamSpec, Protocol, Self, TypeVar, runtime_checkable
 
-# Rises with any change to keys.py or rows.proto that an older release would misread.
-FORMAT_VERSION = 1
+# Rises with any change to stored data that an older release would misread. Format 2 has the
+# write-ahead log, which a release that knows only format 1 would ignore.
+FORMAT_VERSION = 2
 
 P = ParamSpec("P")
 T = TypeVar("T")

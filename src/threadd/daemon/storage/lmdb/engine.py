@@ -1,7 +1,7 @@
 """Runs transactions on the event loop, and commits waiting writes together.
 
 py-lmdb drops the GIL at every call, so from another thread it would crawl beside a busy loop.
-Staying on the loop also means that no transaction is alive while any other code runs.
+Staying on the loop also means that no other code ever sees a write that is not yet durable.
 """
 
 import asyncio
@@ -9,8 +9,8 @@ import os
 import shutil
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,19 +19,21 @@ from typing import Any, Concatenate
 import lmdb
 
 from threadd.common import atomic
-from threadd.common.errors import Error, Reason, Unavailable, failure
-from threadd.common.limits import MIB
+from threadd.common.errors import Unavailable
 from threadd.daemon.crashpoints import crash_point
 from threadd.daemon.storage import disk
 from threadd.daemon.storage.engine import Blobs, LogEntry, P, Progress, Reader, Snapshot, T, Writer
 from threadd.daemon.storage.file_blobs import FileBlobs
 from threadd.daemon.storage.lmdb import snapshots
+from threadd.daemon.storage.lmdb.database import Database
 from threadd.daemon.storage.lmdb.environment import DATA_FILE, LOCK_FILE, open_environment
-from threadd.daemon.storage.lmdb.transaction import LmdbReader, LmdbWriter
+from threadd.daemon.storage.lmdb.transaction import LmdbWriter
 from threadd.daemon.workers import process
 
-# A group takes no more writes after this long, so that the loop gets its turn.
+# A group takes no more writes after this long, so that other calls get the event loop.
 _GROUP_SECONDS = 0.01
+# A write stays in the write-ahead log alone for at most this long.
+_CHECKPOINT_SECONDS = 1.0
 _COPY = "compacting"
 
 
@@ -49,34 +51,34 @@ class LmdbEngine:
         self._directory = directory
         self._lock = disk.lock_directory(directory)
         try:
-            self._tables = open_environment(directory)
+            shutil.rmtree(directory / _COPY, ignore_errors=True)  # A crash may have left it.
+            self._database = Database(directory)
         except BaseException:
             os.close(self._lock)
             raise
-        self.id = self._tables.id
+        self.id = self._database.id
         self.blobs: Blobs = FileBlobs(directory / "artifacts")
         self._waiting: deque[_Write] = deque()
         self._listeners: list[Callable[[Sequence[LogEntry]], None]] = []
-        self._clock = 0
+        self._checkpoint_timer: asyncio.TimerHandle | None = None
         self._closed = False
-        # While compacting: the keys that were written since the copy took them.
+        # During a compaction, the keys that were written since the copy took them.
         self._uncopied: set[bytes] | None = None
-        shutil.rmtree(directory / _COPY, ignore_errors=True)  # left by a crash
 
     async def read(
         self, work: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         self._check_open()
         try:
-            with self._tables.env.begin(self._tables.data) as txn:
-                return work(LmdbReader(self._tables, txn), *args, **kwargs)
+            return work(self._database.reader(), *args, **kwargs)
         except lmdb.Error as error:
-            raise self._explain(error) from error
+            self._database.abort(error)
+            raise self._database.explain(error) from error
 
     def write(
         self, work: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> Awaitable[T]:
-        """A future, so that a Batch can wait for its writes without a task for each."""
+        """Returns a future, so that a Batch can wait for its writes without a task for each."""
         self._check_open()
         loop = asyncio.get_running_loop()
         answer: asyncio.Future[T] = loop.create_future()
@@ -90,17 +92,19 @@ class LmdbEngine:
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Snapshot]:
+        self._publish()
         try:
             yield partial(snapshots.read_snapshot, self._directory)
         finally:
             self._forget_dead_readers()
 
     async def compact(self, progress: Progress) -> None:
-        """Write the live pairs into a new file, bring that level, and rename it into place."""
+        """Copy the live pairs to a new file, catch up with new writes, and rename it into place."""
+        self._publish()
         copy = self._directory / _COPY
         self._uncopied = set()
         try:
-            with disk.naming_a_full_disk():
+            with disk.naming_a_full_disk(), self._explaining():
                 disk.make_directory(copy)
                 await process.run(progress, snapshots.copy_live_pairs, self._directory, copy)
                 crash_point("after_copy")
@@ -110,8 +114,6 @@ class LmdbEngine:
                     await self._move_to(copy, self._uncopied)
                 finally:
                     await asyncio.to_thread(os.close, old_file)
-        except lmdb.Error as error:
-            raise self._explain(error) from error
         finally:
             self._uncopied = None
             self._forget_dead_readers()
@@ -124,26 +126,43 @@ class LmdbEngine:
         self._closed = True
         while self._waiting:
             self._commit_group(self._waiting)
-        self._tables.env.close()
+        if self._checkpoint_timer:
+            self._checkpoint_timer.cancel()
+        self._database.close()
         os.close(self._lock)
 
     def _check_open(self) -> None:
         if self._closed:
             raise Unavailable("the daemon is stopping")
 
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except lmdb.Error as error:
+            self._database.abort(error)
+            raise self._database.explain(error) from error
+
+    def _publish(self) -> None:
+        """Let other processes see every write. They read LMDB's file, and not the log."""
+        self._check_open()
+        if self._database.needs_checkpoint:
+            with self._explaining():
+                self._database.checkpoint()
+
     def _forget_dead_readers(self) -> None:
         """The reader of a process that was killed would stop the reuse of pages for good."""
         if not self._closed:
-            self._tables.env.reader_check()
+            self._database.tables.env.reader_check()
 
     async def _move_to(self, copy: Path, uncopied: set[bytes]) -> None:
         new = open_environment(copy, sync=False)
         with new.env:
-            for _ in range(2):  # the second round leaves little to sync while writes wait
+            for _ in range(2):  # The second round leaves little to sync while writes wait.
                 await asyncio.to_thread(atomic.sync, copy / DATA_FILE)
                 arrived = 0
                 # Each step takes more than arrived since the last, so writers cannot outrun it.
-                while not snapshots.catch_up(self._tables, new, uncopied, 2 * arrived):
+                while not snapshots.catch_up(self._database.reader(), new, uncopied, 2 * arrived):
                     left = len(uncopied)
                     await asyncio.sleep(0)
                     arrived = len(uncopied) - left
@@ -153,35 +172,44 @@ class LmdbEngine:
         crash_point("before_swap")
         (copy / DATA_FILE).replace(self._directory / DATA_FILE)
         crash_point("after_swap")
-        self._tables.env.close()
-        (self._directory / LOCK_FILE).unlink(missing_ok=True)  # it describes the old file
-        self._tables = open_environment(self._directory)
+        self._database.abandon()
+        (self._directory / LOCK_FILE).unlink(missing_ok=True)  # It describes the old file.
+        # Opening the copy also replaces the write-ahead log, and the deleted content in it.
+        self._database = Database(self._directory)
 
     def _commit_waiting(self) -> None:
+        loop = asyncio.get_running_loop()
         try:
             if self._waiting:
                 self._commit_group(self._waiting)
         finally:
             if self._waiting:
-                asyncio.get_running_loop().call_soon(self._commit_waiting)
+                loop.call_soon(self._commit_waiting)
+        if self._checkpoint_timer is None and not self._closed:
+            self._checkpoint_timer = loop.call_later(_CHECKPOINT_SECONDS, self._checkpoint)
+
+    def _checkpoint(self) -> None:
+        self._checkpoint_timer = None
+        if self._database.needs_checkpoint:
+            self._database.try_checkpoint()
 
     def _commit_group(self, queue: deque[_Write]) -> None:
         group: list[_Write] = []
         try:
             logged = self._transact(queue, group)
-        except lmdb.Error as error:
-            if isinstance(error, lmdb.MapFullError) and self._grow_map():
+        except Exception as error:
+            if self._database.abort(error):
                 queue.extendleft(reversed(group))
-            elif len(group) > 1:
+            elif not isinstance(error, lmdb.Error):
+                _fail(group or [queue.popleft()], error)
+            elif len(group) <= 1:
+                _fail(group or [queue.popleft()], self._database.explain(error))
+            else:
                 # One write may be to blame, such as the only one too large for the disk.
                 for write in group:
                     alone = deque([write])
                     while alone:
                         self._commit_group(alone)
-            else:
-                write = group[0] if group else queue.popleft()
-                write.error = self._explain(error)
-                _answer(write)
             return
         for write in group:
             _answer(write)
@@ -190,27 +218,22 @@ class LmdbEngine:
                 listener(logged)
 
     def _transact(self, queue: deque[_Write], group: list[_Write]) -> list[LogEntry] | None:
-        """Move writes from `queue` to `group` and commit them. None if nothing changed."""
+        """Move writes from `queue` to `group` and commit them. Return None if nothing changed."""
         deadline = time.monotonic() + _GROUP_SECONDS
-        with self._tables.env.begin(self._tables.data, write=True) as txn:
-            writer = LmdbWriter(self._tables, txn, self._clock)
-            while queue and not (group and time.monotonic() > deadline):
-                write = queue.popleft()
-                group.append(write)
-                try:
-                    with writer.savepoint():
-                        write.result, write.error = write.work(writer), None
-                except lmdb.Error:
-                    raise
-                except Exception as error:
-                    write.error = error
-            self._clock = writer.now
-            if not writer.changed:
-                txn.abort()
-                return None
-            writer.write_log()
-            crash_point("before_commit")
-        crash_point("after_commit")
+        writer = self._database.writer()
+        while queue and not (group and time.monotonic() > deadline):
+            write = queue.popleft()
+            group.append(write)
+            try:
+                with writer.savepoint():
+                    write.result, write.error = write.work(writer), None
+            except lmdb.Error:
+                raise
+            except Exception as error:
+                write.error = error
+        if not writer.changed:
+            return None
+        self._database.commit(writer)
         self._note_commit(writer)
         return writer.logged
 
@@ -218,26 +241,11 @@ class LmdbEngine:
         if self._uncopied is not None:
             self._uncopied.update(writer.written_keys())
 
-    def _grow_map(self) -> bool:
-        env = self._tables.env
-        try:
-            env.set_mapsize(2 * env.info()["map_size"])
-        except lmdb.Error:
-            return False
-        return True
 
-    def _explain(self, error: lmdb.Error) -> Error:
-        if isinstance(error, lmdb.CorruptedError | lmdb.PageNotFoundError):
-            return failure(Reason.DAMAGED, f"the store is damaged ({error}); restore a backup")
-        # LMDB reports a write that the disk cut short as an I/O error.
-        if (
-            isinstance(error, lmdb.DiskError | lmdb.MapFullError)
-            or any(os.strerror(code) in str(error) for code in disk.NO_ROOM)
-            or shutil.disk_usage(self._directory).free < 64 * MIB
-            or not disk.can_grow(self._directory / DATA_FILE)
-        ):
-            return disk.disk_full()
-        return Error(f"the store failed: {error}")
+def _fail(group: list[_Write], error: Exception) -> None:
+    for write in group:
+        write.error = error
+        _answer(write)
 
 
 def _answer(write: _Write) -> None:

@@ -12,7 +12,10 @@ from threadd.daemon.storage.engine import FORMAT_VERSION
 from threadd.daemon.workers import process
 
 DATA_FILE, LOCK_FILE = "data.mdb", "lock.mdb"
-FORMAT_KEY, ID_KEY, FLOOR_KEY = b"format", b"id", b"floor"
+# The keys of the table `meta`.
+FORMAT_KEY, ID_KEY = b"format", b"id"
+FLOOR_KEY = b"floor"  # The change log holds every entry after this position.
+GENERATION_KEY = b"wal"  # The write-ahead log's records of this generation are not in LMDB yet.
 
 _TABLES = (b"meta", b"data", b"log", b"topics")
 # The map reserves address space, not disk. The file grows only as it fills.
@@ -23,11 +26,13 @@ _SMALLEST_MAP_BYTES = 2**26
 @dataclass(frozen=True)
 class Environment:
     env: lmdb.Environment
-    meta: lmdb._Database  # the format version, the store's id and the log's floor
+    meta: lmdb._Database
     data: lmdb._Database  # everything in keys.py
     log: lmdb._Database  # position: the topic's length, the topic, the payload
     topics: lmdb._Database  # topic, position
-    id: bytes
+    id: bytes = b""
+    # The write-ahead log's generation when the file was opened.
+    generation: bytes = b""
 
     @property
     def all(self) -> list[lmdb._Database]:
@@ -42,19 +47,18 @@ def open_environment(directory: Path, *, sync: bool = True) -> Environment:
             meta, data, log, topics = (env.open_db(name, txn) for name in _TABLES)
             txn.put(FORMAT_KEY, b"%d" % FORMAT_VERSION, overwrite=False, db=meta)
             txn.put(ID_KEY, os.urandom(8), overwrite=False, db=meta)
-            store_id = bytes(txn.get(ID_KEY, b"", db=meta))
+            store_id, generation = (txn.get(key, b"", db=meta) for key in (ID_KEY, GENERATION_KEY))
     except lmdb.Error as error:
         raise failure(Reason.DAMAGED, f"cannot open the store in {directory}: {error}") from None
     atomic.sync(directory)
-    return Environment(env, meta, data, log, topics, store_id)
+    return Environment(env, meta, data, log, topics, bytes(store_id), bytes(generation))
 
 
 def open_to_read(directory: Path) -> Environment:
-    """Open the store read-only, in a process other than the one that writes to it."""
+    """Open the store as of its last checkpoint, in a process other than the one that writes."""
     env = _map(directory, readonly=True)
     meta, data, log, topics = (env.open_db(name, create=False) for name in _TABLES)
-    with env.begin(meta) as txn:
-        return Environment(env, meta, data, log, topics, bytes(txn.get(ID_KEY, b"")))
+    return Environment(env, meta, data, log, topics)
 
 
 def _map(directory: Path, *, sync: bool = True, readonly: bool = False) -> lmdb.Environment:

@@ -1,4 +1,4 @@
-"""Reading the whole file from another process: snapshots, and the copy that compaction makes.
+"""Reads the whole file from another process, for a snapshot or for the copy that compaction makes.
 
 `env.copy` would not do, even with `compact=True`: it carries over the bytes of deleted values.
 """
@@ -12,7 +12,12 @@ import lmdb
 from threadd.common.errors import Reason, failure
 from threadd.common.limits import MIB
 from threadd.daemon.storage.engine import Progress, Reader
-from threadd.daemon.storage.lmdb.environment import Environment, open_environment, open_to_read
+from threadd.daemon.storage.lmdb.environment import (
+    GENERATION_KEY,
+    Environment,
+    open_environment,
+    open_to_read,
+)
 from threadd.daemon.storage.lmdb.transaction import LmdbReader, LmdbWriter
 
 _COMMIT_BYTES = 32 * MIB
@@ -49,13 +54,15 @@ def copy_live_pairs(progress: Progress, directory: Path, new_directory: Path) ->
                         done, size = done + 1, size + len(value) + _PAIR_BYTES
                         more = cursor.next()
                         progress(done, total)
+        with new.env.begin(new.meta, write=True) as target:
+            target.delete(GENERATION_KEY)  # The copy must never replay the old file's log.
         new.env.sync(True)
 
 
-def catch_up(old: Environment, new: Environment, changed: set[bytes], at_least: int) -> bool:
+def catch_up(source: Reader, new: Environment, changed: set[bytes], at_least: int) -> bool:
     """Move some of the `changed` keys, and some of the log, to the copy. True once it is level."""
-    with old.env.begin(old.data) as old_txn, new.env.begin(new.data, write=True) as new_txn:
-        source, target = LmdbReader(old, old_txn), LmdbWriter(new, new_txn, 0)
+    with new.env.begin(new.data, write=True) as new_txn:
+        target = LmdbWriter(new, new_txn, 0)
         count = size = 0
         while changed and (count < at_least or size < _STEP_BYTES):
             key = changed.pop()

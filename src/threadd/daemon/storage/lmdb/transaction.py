@@ -10,6 +10,7 @@ import lmdb
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import LogEntry, Reader
 from threadd.daemon.storage.lmdb.environment import FLOOR_KEY, Environment
+from threadd.daemon.storage.rows_pb2 import WalRecord
 from threadd.daemon.storage.undo import UndoingWriter
 
 
@@ -49,16 +50,44 @@ class LmdbWriter(LmdbReader, UndoingWriter):
     def __init__(self, tables: Environment, txn: Any, not_before: int) -> None:
         LmdbReader.__init__(self, tables, txn)
         UndoingWriter.__init__(self, not_before)
+        # The newest value of each key that was written. None means that it was deleted.
+        self._redo: dict[bytes, bytes | None] = {}
 
     def _swap(self, key: bytes, value: bytes | None) -> bytes | None:
+        self._redo[key] = value
         old: bytes | None = self._txn.pop(key) if value is None else self._txn.replace(key, value)
         return old
 
     def _ends_transaction(self, error: Exception) -> bool:
         return isinstance(error, lmdb.Error)
 
+    def record(self, most_bytes: int) -> bytes | None:
+        """All the changes as a record for the write-ahead log, or None if they are too large."""
+        puts = {key: value for key, value in self._redo.items() if value is not None}
+        if sum(map(len, puts.values())) > most_bytes:
+            return None
+        return WalRecord(
+            keys=puts,
+            values=puts.values(),
+            deleted_keys=self._redo.keys() - puts.keys(),
+            topics=[entry.topic for entry in self.logged],
+            payloads=[entry.payload for entry in self.logged],
+            trim_upto=self.trim_upto,
+        ).SerializeToString()
+
+    def replay(self, serialized: bytes) -> None:
+        """Make the changes of a `record` again."""
+        record = WalRecord.FromString(serialized)
+        self._txn.cursor().putmulti(zip(record.keys, record.values, strict=True))
+        for key in record.deleted_keys:
+            self._txn.delete(key)
+        for topic, payload in zip(record.topics, record.payloads, strict=True):
+            self.log(topic, payload)
+        self.trim_log(record.trim_upto)
+        self.write_log()
+
     def write_log(self) -> None:
-        """The last step before the commit."""
+        """Trim the change log and add its new entries, as the last step before the commit."""
         txn, tables = self._txn, self._tables
         floor = self.log_floor() if self.trim_upto else 0
         if self.trim_upto > floor:

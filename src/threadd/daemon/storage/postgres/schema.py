@@ -46,4 +46,6 @@ def prepare(address: Address) -> tuple[bytes, int]:
                 f"the store in {address.name} has format {version}, and this threadd reads up to"
                 f" {FORMAT_VERSION}; upgrade threadd. The store was not changed"
             )
+        if version < FORMAT_VERSION:
+            connection.execute("update threadd.store set format = $1", [FORMAT_VERSION])
         return store_id, value("select head from threadd.log_ends")
