@@ -379,7 +379,9 @@ type ReadResponse struct {
 	// Watching from here gives every change after that moment.
 	Cursor string `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Continues after this page. Empty on the last.
-	ResumeToken   string `protobuf:"bytes,5,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	ResumeToken string `protobuf:"bytes,5,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	// Stands for the whole history at that moment, in ReadNew. Only a page that ends it has one.
+	Validator     string `protobuf:"bytes,6,opt,name=validator,proto3" json:"validator,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -449,6 +451,124 @@ func (x *ReadResponse) GetResumeToken() string {
 	return ""
 }
 
+func (x *ReadResponse) GetValidator() string {
+	if x != nil {
+		return x.Validator
+	}
+	return ""
+}
+
+// The request of ReadNew.
+type ReadNewRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The thread.
+	ThreadId string `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	// From the last page of an earlier Read or ReadNew of the thread.
+	Validator string `protobuf:"bytes,2,opt,name=validator,proto3" json:"validator,omitempty"`
+	// Which forms of the content to send.
+	View          View `protobuf:"varint,3,opt,name=view,proto3,enum=threadd.v1.View" json:"view,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadNewRequest) Reset() {
+	*x = ReadNewRequest{}
+	mi := &file_threadd_v1_thread_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadNewRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadNewRequest) ProtoMessage() {}
+
+func (x *ReadNewRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_thread_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadNewRequest.ProtoReflect.Descriptor instead.
+func (*ReadNewRequest) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ReadNewRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *ReadNewRequest) GetValidator() string {
+	if x != nil {
+		return x.Validator
+	}
+	return ""
+}
+
+func (x *ReadNewRequest) GetView() View {
+	if x != nil {
+		return x.View
+	}
+	return View_VIEW_UNSPECIFIED
+}
+
+// The reply of ReadNew.
+type ReadNewResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All the later turns, which may be none. It is absent if the earlier turns may have changed, or
+	// if the later ones would take several pages. Then discard the earlier ones, and use Read.
+	Page          *ReadResponse `protobuf:"bytes,1,opt,name=page,proto3" json:"page,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadNewResponse) Reset() {
+	*x = ReadNewResponse{}
+	mi := &file_threadd_v1_thread_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadNewResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadNewResponse) ProtoMessage() {}
+
+func (x *ReadNewResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_thread_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadNewResponse.ProtoReflect.Descriptor instead.
+func (*ReadNewResponse) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ReadNewResponse) GetPage() *ReadResponse {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
 // The request of Truncate. It needs one of `keep`, `keep_id` and `pop`.
 type TruncateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -476,7 +596,7 @@ type TruncateRequest struct {
 
 func (x *TruncateRequest) Reset() {
 	*x = TruncateRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[4]
+	mi := &file_threadd_v1_thread_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -488,7 +608,7 @@ func (x *TruncateRequest) String() string {
 func (*TruncateRequest) ProtoMessage() {}
 
 func (x *TruncateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[4]
+	mi := &file_threadd_v1_thread_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -501,7 +621,7 @@ func (x *TruncateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncateRequest.ProtoReflect.Descriptor instead.
 func (*TruncateRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{4}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TruncateRequest) GetRequestId() string {
@@ -586,7 +706,7 @@ type TruncateResponse struct {
 
 func (x *TruncateResponse) Reset() {
 	*x = TruncateResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[5]
+	mi := &file_threadd_v1_thread_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -598,7 +718,7 @@ func (x *TruncateResponse) String() string {
 func (*TruncateResponse) ProtoMessage() {}
 
 func (x *TruncateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[5]
+	mi := &file_threadd_v1_thread_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -611,7 +731,7 @@ func (x *TruncateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncateResponse.ProtoReflect.Descriptor instead.
 func (*TruncateResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{5}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TruncateResponse) GetRemovedCount() uint64 {
@@ -666,7 +786,7 @@ type ContextRequest struct {
 
 func (x *ContextRequest) Reset() {
 	*x = ContextRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[6]
+	mi := &file_threadd_v1_thread_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -678,7 +798,7 @@ func (x *ContextRequest) String() string {
 func (*ContextRequest) ProtoMessage() {}
 
 func (x *ContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[6]
+	mi := &file_threadd_v1_thread_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -691,7 +811,7 @@ func (x *ContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextRequest.ProtoReflect.Descriptor instead.
 func (*ContextRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{6}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ContextRequest) GetThreadId() string {
@@ -745,7 +865,7 @@ type ContextResponse struct {
 
 func (x *ContextResponse) Reset() {
 	*x = ContextResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[7]
+	mi := &file_threadd_v1_thread_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -757,7 +877,7 @@ func (x *ContextResponse) String() string {
 func (*ContextResponse) ProtoMessage() {}
 
 func (x *ContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[7]
+	mi := &file_threadd_v1_thread_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -770,7 +890,7 @@ func (x *ContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextResponse.ProtoReflect.Descriptor instead.
 func (*ContextResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{7}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ContextResponse) GetRequest() string {
@@ -837,7 +957,7 @@ type Repair struct {
 
 func (x *Repair) Reset() {
 	*x = Repair{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[8]
+	mi := &file_threadd_v1_thread_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -849,7 +969,7 @@ func (x *Repair) String() string {
 func (*Repair) ProtoMessage() {}
 
 func (x *Repair) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[8]
+	mi := &file_threadd_v1_thread_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -862,7 +982,7 @@ func (x *Repair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repair.ProtoReflect.Descriptor instead.
 func (*Repair) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{8}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Repair) GetSeq() uint64 {
@@ -905,7 +1025,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[9]
+	mi := &file_threadd_v1_thread_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +1037,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[9]
+	mi := &file_threadd_v1_thread_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +1050,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{9}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Lease) GetToken() string {
@@ -987,7 +1107,7 @@ type LockRequest struct {
 
 func (x *LockRequest) Reset() {
 	*x = LockRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[10]
+	mi := &file_threadd_v1_thread_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1119,7 @@ func (x *LockRequest) String() string {
 func (*LockRequest) ProtoMessage() {}
 
 func (x *LockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[10]
+	mi := &file_threadd_v1_thread_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1132,7 @@ func (x *LockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockRequest.ProtoReflect.Descriptor instead.
 func (*LockRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{10}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LockRequest) GetRequestId() string {
@@ -1061,7 +1181,7 @@ type LockResponse struct {
 
 func (x *LockResponse) Reset() {
 	*x = LockResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[11]
+	mi := &file_threadd_v1_thread_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1073,7 +1193,7 @@ func (x *LockResponse) String() string {
 func (*LockResponse) ProtoMessage() {}
 
 func (x *LockResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[11]
+	mi := &file_threadd_v1_thread_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1086,7 +1206,7 @@ func (x *LockResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockResponse.ProtoReflect.Descriptor instead.
 func (*LockResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{11}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LockResponse) GetLease() *Lease {
@@ -1111,7 +1231,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[12]
+	mi := &file_threadd_v1_thread_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1243,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[12]
+	mi := &file_threadd_v1_thread_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1256,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{12}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RenewRequest) GetRequestId() string {
@@ -1171,7 +1291,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[13]
+	mi := &file_threadd_v1_thread_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1303,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[13]
+	mi := &file_threadd_v1_thread_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1316,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{13}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RenewResponse) GetLease() *Lease {
@@ -1221,7 +1341,7 @@ type UnlockRequest struct {
 
 func (x *UnlockRequest) Reset() {
 	*x = UnlockRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[14]
+	mi := &file_threadd_v1_thread_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1353,7 @@ func (x *UnlockRequest) String() string {
 func (*UnlockRequest) ProtoMessage() {}
 
 func (x *UnlockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[14]
+	mi := &file_threadd_v1_thread_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1366,7 @@ func (x *UnlockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnlockRequest.ProtoReflect.Descriptor instead.
 func (*UnlockRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{14}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UnlockRequest) GetRequestId() string {
@@ -1281,7 +1401,7 @@ type UnlockResponse struct {
 
 func (x *UnlockResponse) Reset() {
 	*x = UnlockResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[15]
+	mi := &file_threadd_v1_thread_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1413,7 @@ func (x *UnlockResponse) String() string {
 func (*UnlockResponse) ProtoMessage() {}
 
 func (x *UnlockResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[15]
+	mi := &file_threadd_v1_thread_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1426,7 @@ func (x *UnlockResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnlockResponse.ProtoReflect.Descriptor instead.
 func (*UnlockResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{15}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *UnlockResponse) GetReleased() bool {
@@ -1331,7 +1451,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[16]
+	mi := &file_threadd_v1_thread_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1343,7 +1463,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[16]
+	mi := &file_threadd_v1_thread_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1356,7 +1476,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{16}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WatchRequest) GetThreadId() string {
@@ -1393,7 +1513,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[17]
+	mi := &file_threadd_v1_thread_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1525,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[17]
+	mi := &file_threadd_v1_thread_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1538,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{17}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WatchResponse) GetEvents() []*Event {
@@ -1458,7 +1578,7 @@ type PublishRequest struct {
 
 func (x *PublishRequest) Reset() {
 	*x = PublishRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[18]
+	mi := &file_threadd_v1_thread_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1470,7 +1590,7 @@ func (x *PublishRequest) String() string {
 func (*PublishRequest) ProtoMessage() {}
 
 func (x *PublishRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[18]
+	mi := &file_threadd_v1_thread_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1483,7 +1603,7 @@ func (x *PublishRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PublishRequest.ProtoReflect.Descriptor instead.
 func (*PublishRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{18}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PublishRequest) GetThreadId() string {
@@ -1546,7 +1666,7 @@ type PublishResponse struct {
 
 func (x *PublishResponse) Reset() {
 	*x = PublishResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[19]
+	mi := &file_threadd_v1_thread_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1558,7 +1678,7 @@ func (x *PublishResponse) String() string {
 func (*PublishResponse) ProtoMessage() {}
 
 func (x *PublishResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[19]
+	mi := &file_threadd_v1_thread_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1571,7 +1691,7 @@ func (x *PublishResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PublishResponse.ProtoReflect.Descriptor instead.
 func (*PublishResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{19}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PublishResponse) GetTimeout() *durationpb.Duration {
@@ -1594,7 +1714,7 @@ type GetStateRequest struct {
 
 func (x *GetStateRequest) Reset() {
 	*x = GetStateRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[20]
+	mi := &file_threadd_v1_thread_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1606,7 +1726,7 @@ func (x *GetStateRequest) String() string {
 func (*GetStateRequest) ProtoMessage() {}
 
 func (x *GetStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[20]
+	mi := &file_threadd_v1_thread_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1619,7 +1739,7 @@ func (x *GetStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStateRequest.ProtoReflect.Descriptor instead.
 func (*GetStateRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{20}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetStateRequest) GetScope() *Scope {
@@ -1647,7 +1767,7 @@ type GetStateResponse struct {
 
 func (x *GetStateResponse) Reset() {
 	*x = GetStateResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[21]
+	mi := &file_threadd_v1_thread_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1659,7 +1779,7 @@ func (x *GetStateResponse) String() string {
 func (*GetStateResponse) ProtoMessage() {}
 
 func (x *GetStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[21]
+	mi := &file_threadd_v1_thread_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1672,7 +1792,7 @@ func (x *GetStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStateResponse.ProtoReflect.Descriptor instead.
 func (*GetStateResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{21}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetStateResponse) GetValues() map[string]string {
@@ -1702,7 +1822,7 @@ type SetStateRequest struct {
 
 func (x *SetStateRequest) Reset() {
 	*x = SetStateRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[22]
+	mi := &file_threadd_v1_thread_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1714,7 +1834,7 @@ func (x *SetStateRequest) String() string {
 func (*SetStateRequest) ProtoMessage() {}
 
 func (x *SetStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[22]
+	mi := &file_threadd_v1_thread_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1727,7 +1847,7 @@ func (x *SetStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStateRequest.ProtoReflect.Descriptor instead.
 func (*SetStateRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{22}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SetStateRequest) GetRequestId() string {
@@ -1776,7 +1896,7 @@ type SetStateResponse struct {
 
 func (x *SetStateResponse) Reset() {
 	*x = SetStateResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[23]
+	mi := &file_threadd_v1_thread_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1788,7 +1908,7 @@ func (x *SetStateResponse) String() string {
 func (*SetStateResponse) ProtoMessage() {}
 
 func (x *SetStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[23]
+	mi := &file_threadd_v1_thread_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1801,7 +1921,7 @@ func (x *SetStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStateResponse.ProtoReflect.Descriptor instead.
 func (*SetStateResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{23}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SetStateResponse) GetChangedKeys() []string {
@@ -1825,7 +1945,7 @@ type RenderRequest struct {
 
 func (x *RenderRequest) Reset() {
 	*x = RenderRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[24]
+	mi := &file_threadd_v1_thread_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1837,7 +1957,7 @@ func (x *RenderRequest) String() string {
 func (*RenderRequest) ProtoMessage() {}
 
 func (x *RenderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[24]
+	mi := &file_threadd_v1_thread_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1850,7 +1970,7 @@ func (x *RenderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenderRequest.ProtoReflect.Descriptor instead.
 func (*RenderRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{24}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RenderRequest) GetScope() *Scope {
@@ -1878,7 +1998,7 @@ type RenderResponse struct {
 
 func (x *RenderResponse) Reset() {
 	*x = RenderResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[25]
+	mi := &file_threadd_v1_thread_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1890,7 +2010,7 @@ func (x *RenderResponse) String() string {
 func (*RenderResponse) ProtoMessage() {}
 
 func (x *RenderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[25]
+	mi := &file_threadd_v1_thread_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1903,7 +2023,7 @@ func (x *RenderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenderResponse.ProtoReflect.Descriptor instead.
 func (*RenderResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{25}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RenderResponse) GetText() string {
@@ -1948,14 +2068,21 @@ const file_threadd_v1_thread_proto_rawDesc = "" +
 	"\x04last\x18\x03 \x01(\x04H\x00R\x04last\x88\x01\x01\x12$\n" +
 	"\x04view\x18\x04 \x01(\x0e2\x10.threadd.v1.ViewR\x04view\x12!\n" +
 	"\fresume_token\x18\x05 \x01(\tR\vresumeTokenB\a\n" +
-	"\x05_last\"\xa4\x01\n" +
+	"\x05_last\"\xc2\x01\n" +
 	"\fReadResponse\x12&\n" +
 	"\x05turns\x18\x01 \x03(\v2\x10.threadd.v1.TurnR\x05turns\x12\x12\n" +
 	"\x04head\x18\x02 \x01(\tR\x04head\x12\x1d\n" +
 	"\n" +
 	"turn_count\x18\x03 \x01(\x04R\tturnCount\x12\x16\n" +
 	"\x06cursor\x18\x04 \x01(\tR\x06cursor\x12!\n" +
-	"\fresume_token\x18\x05 \x01(\tR\vresumeToken\"\xb7\x02\n" +
+	"\fresume_token\x18\x05 \x01(\tR\vresumeToken\x12\x1c\n" +
+	"\tvalidator\x18\x06 \x01(\tR\tvalidator\"q\n" +
+	"\x0eReadNewRequest\x12\x1b\n" +
+	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x1c\n" +
+	"\tvalidator\x18\x02 \x01(\tR\tvalidator\x12$\n" +
+	"\x04view\x18\x03 \x01(\x0e2\x10.threadd.v1.ViewR\x04view\"?\n" +
+	"\x0fReadNewResponse\x12,\n" +
+	"\x04page\x18\x01 \x01(\v2\x18.threadd.v1.ReadResponseR\x04page\"\xb7\x02\n" +
 	"\x0fTruncateRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1b\n" +
@@ -2079,10 +2206,11 @@ const file_threadd_v1_thread_proto_rawDesc = "" +
 	"\x10VIEW_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
 	"VIEW_PARTS\x10\x01\x12\x0f\n" +
-	"\vVIEW_NATIVE\x10\x022\xa5\x06\n" +
+	"\vVIEW_NATIVE\x10\x022\xe9\x06\n" +
 	"\rThreadService\x12?\n" +
 	"\x06Append\x12\x19.threadd.v1.AppendRequest\x1a\x1a.threadd.v1.AppendResponse\x12;\n" +
-	"\x04Read\x12\x17.threadd.v1.ReadRequest\x1a\x18.threadd.v1.ReadResponse0\x01\x12E\n" +
+	"\x04Read\x12\x17.threadd.v1.ReadRequest\x1a\x18.threadd.v1.ReadResponse0\x01\x12B\n" +
+	"\aReadNew\x12\x1a.threadd.v1.ReadNewRequest\x1a\x1b.threadd.v1.ReadNewResponse\x12E\n" +
 	"\bTruncate\x12\x1b.threadd.v1.TruncateRequest\x1a\x1c.threadd.v1.TruncateResponse\x12B\n" +
 	"\aContext\x12\x1a.threadd.v1.ContextRequest\x1a\x1b.threadd.v1.ContextResponse\x129\n" +
 	"\x04Lock\x12\x17.threadd.v1.LockRequest\x1a\x18.threadd.v1.LockResponse\x12<\n" +
@@ -2107,100 +2235,106 @@ func file_threadd_v1_thread_proto_rawDescGZIP() []byte {
 }
 
 var file_threadd_v1_thread_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_threadd_v1_thread_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_threadd_v1_thread_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_threadd_v1_thread_proto_goTypes = []any{
 	(View)(0),                     // 0: threadd.v1.View
 	(*AppendRequest)(nil),         // 1: threadd.v1.AppendRequest
 	(*AppendResponse)(nil),        // 2: threadd.v1.AppendResponse
 	(*ReadRequest)(nil),           // 3: threadd.v1.ReadRequest
 	(*ReadResponse)(nil),          // 4: threadd.v1.ReadResponse
-	(*TruncateRequest)(nil),       // 5: threadd.v1.TruncateRequest
-	(*TruncateResponse)(nil),      // 6: threadd.v1.TruncateResponse
-	(*ContextRequest)(nil),        // 7: threadd.v1.ContextRequest
-	(*ContextResponse)(nil),       // 8: threadd.v1.ContextResponse
-	(*Repair)(nil),                // 9: threadd.v1.Repair
-	(*Lease)(nil),                 // 10: threadd.v1.Lease
-	(*LockRequest)(nil),           // 11: threadd.v1.LockRequest
-	(*LockResponse)(nil),          // 12: threadd.v1.LockResponse
-	(*RenewRequest)(nil),          // 13: threadd.v1.RenewRequest
-	(*RenewResponse)(nil),         // 14: threadd.v1.RenewResponse
-	(*UnlockRequest)(nil),         // 15: threadd.v1.UnlockRequest
-	(*UnlockResponse)(nil),        // 16: threadd.v1.UnlockResponse
-	(*WatchRequest)(nil),          // 17: threadd.v1.WatchRequest
-	(*WatchResponse)(nil),         // 18: threadd.v1.WatchResponse
-	(*PublishRequest)(nil),        // 19: threadd.v1.PublishRequest
-	(*PublishResponse)(nil),       // 20: threadd.v1.PublishResponse
-	(*GetStateRequest)(nil),       // 21: threadd.v1.GetStateRequest
-	(*GetStateResponse)(nil),      // 22: threadd.v1.GetStateResponse
-	(*SetStateRequest)(nil),       // 23: threadd.v1.SetStateRequest
-	(*SetStateResponse)(nil),      // 24: threadd.v1.SetStateResponse
-	(*RenderRequest)(nil),         // 25: threadd.v1.RenderRequest
-	(*RenderResponse)(nil),        // 26: threadd.v1.RenderResponse
-	nil,                           // 27: threadd.v1.GetStateResponse.ValuesEntry
-	nil,                           // 28: threadd.v1.SetStateRequest.ValuesEntry
-	nil,                           // 29: threadd.v1.SetStateRequest.ExpectedEntry
-	(*Turn)(nil),                  // 30: threadd.v1.Turn
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
-	(*Range)(nil),                 // 32: threadd.v1.Range
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*Event)(nil),                 // 34: threadd.v1.Event
-	(*Delta)(nil),                 // 35: threadd.v1.Delta
-	(*Scope)(nil),                 // 36: threadd.v1.Scope
+	(*ReadNewRequest)(nil),        // 5: threadd.v1.ReadNewRequest
+	(*ReadNewResponse)(nil),       // 6: threadd.v1.ReadNewResponse
+	(*TruncateRequest)(nil),       // 7: threadd.v1.TruncateRequest
+	(*TruncateResponse)(nil),      // 8: threadd.v1.TruncateResponse
+	(*ContextRequest)(nil),        // 9: threadd.v1.ContextRequest
+	(*ContextResponse)(nil),       // 10: threadd.v1.ContextResponse
+	(*Repair)(nil),                // 11: threadd.v1.Repair
+	(*Lease)(nil),                 // 12: threadd.v1.Lease
+	(*LockRequest)(nil),           // 13: threadd.v1.LockRequest
+	(*LockResponse)(nil),          // 14: threadd.v1.LockResponse
+	(*RenewRequest)(nil),          // 15: threadd.v1.RenewRequest
+	(*RenewResponse)(nil),         // 16: threadd.v1.RenewResponse
+	(*UnlockRequest)(nil),         // 17: threadd.v1.UnlockRequest
+	(*UnlockResponse)(nil),        // 18: threadd.v1.UnlockResponse
+	(*WatchRequest)(nil),          // 19: threadd.v1.WatchRequest
+	(*WatchResponse)(nil),         // 20: threadd.v1.WatchResponse
+	(*PublishRequest)(nil),        // 21: threadd.v1.PublishRequest
+	(*PublishResponse)(nil),       // 22: threadd.v1.PublishResponse
+	(*GetStateRequest)(nil),       // 23: threadd.v1.GetStateRequest
+	(*GetStateResponse)(nil),      // 24: threadd.v1.GetStateResponse
+	(*SetStateRequest)(nil),       // 25: threadd.v1.SetStateRequest
+	(*SetStateResponse)(nil),      // 26: threadd.v1.SetStateResponse
+	(*RenderRequest)(nil),         // 27: threadd.v1.RenderRequest
+	(*RenderResponse)(nil),        // 28: threadd.v1.RenderResponse
+	nil,                           // 29: threadd.v1.GetStateResponse.ValuesEntry
+	nil,                           // 30: threadd.v1.SetStateRequest.ValuesEntry
+	nil,                           // 31: threadd.v1.SetStateRequest.ExpectedEntry
+	(*Turn)(nil),                  // 32: threadd.v1.Turn
+	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
+	(*Range)(nil),                 // 34: threadd.v1.Range
+	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
+	(*Event)(nil),                 // 36: threadd.v1.Event
+	(*Delta)(nil),                 // 37: threadd.v1.Delta
+	(*Scope)(nil),                 // 38: threadd.v1.Scope
 }
 var file_threadd_v1_thread_proto_depIdxs = []int32{
-	30, // 0: threadd.v1.AppendRequest.turns:type_name -> threadd.v1.Turn
-	31, // 1: threadd.v1.AppendRequest.updated_at:type_name -> google.protobuf.Timestamp
-	32, // 2: threadd.v1.ReadRequest.range:type_name -> threadd.v1.Range
+	32, // 0: threadd.v1.AppendRequest.turns:type_name -> threadd.v1.Turn
+	33, // 1: threadd.v1.AppendRequest.updated_at:type_name -> google.protobuf.Timestamp
+	34, // 2: threadd.v1.ReadRequest.range:type_name -> threadd.v1.Range
 	0,  // 3: threadd.v1.ReadRequest.view:type_name -> threadd.v1.View
-	30, // 4: threadd.v1.ReadResponse.turns:type_name -> threadd.v1.Turn
-	30, // 5: threadd.v1.TruncateResponse.removed:type_name -> threadd.v1.Turn
-	32, // 6: threadd.v1.ContextResponse.omitted:type_name -> threadd.v1.Range
-	32, // 7: threadd.v1.ContextResponse.replaced:type_name -> threadd.v1.Range
-	9,  // 8: threadd.v1.ContextResponse.repairs:type_name -> threadd.v1.Repair
-	31, // 9: threadd.v1.Lease.expires_at:type_name -> google.protobuf.Timestamp
-	33, // 10: threadd.v1.Lease.ttl:type_name -> google.protobuf.Duration
-	33, // 11: threadd.v1.LockRequest.ttl:type_name -> google.protobuf.Duration
-	10, // 12: threadd.v1.LockResponse.lease:type_name -> threadd.v1.Lease
-	10, // 13: threadd.v1.RenewResponse.lease:type_name -> threadd.v1.Lease
-	0,  // 14: threadd.v1.WatchRequest.view:type_name -> threadd.v1.View
-	34, // 15: threadd.v1.WatchResponse.events:type_name -> threadd.v1.Event
-	35, // 16: threadd.v1.PublishRequest.deltas:type_name -> threadd.v1.Delta
-	33, // 17: threadd.v1.PublishResponse.timeout:type_name -> google.protobuf.Duration
-	36, // 18: threadd.v1.GetStateRequest.scope:type_name -> threadd.v1.Scope
-	27, // 19: threadd.v1.GetStateResponse.values:type_name -> threadd.v1.GetStateResponse.ValuesEntry
-	36, // 20: threadd.v1.SetStateRequest.scope:type_name -> threadd.v1.Scope
-	28, // 21: threadd.v1.SetStateRequest.values:type_name -> threadd.v1.SetStateRequest.ValuesEntry
-	29, // 22: threadd.v1.SetStateRequest.expected:type_name -> threadd.v1.SetStateRequest.ExpectedEntry
-	36, // 23: threadd.v1.RenderRequest.scope:type_name -> threadd.v1.Scope
-	1,  // 24: threadd.v1.ThreadService.Append:input_type -> threadd.v1.AppendRequest
-	3,  // 25: threadd.v1.ThreadService.Read:input_type -> threadd.v1.ReadRequest
-	5,  // 26: threadd.v1.ThreadService.Truncate:input_type -> threadd.v1.TruncateRequest
-	7,  // 27: threadd.v1.ThreadService.Context:input_type -> threadd.v1.ContextRequest
-	11, // 28: threadd.v1.ThreadService.Lock:input_type -> threadd.v1.LockRequest
-	13, // 29: threadd.v1.ThreadService.Renew:input_type -> threadd.v1.RenewRequest
-	15, // 30: threadd.v1.ThreadService.Unlock:input_type -> threadd.v1.UnlockRequest
-	17, // 31: threadd.v1.ThreadService.Watch:input_type -> threadd.v1.WatchRequest
-	19, // 32: threadd.v1.ThreadService.Publish:input_type -> threadd.v1.PublishRequest
-	21, // 33: threadd.v1.ThreadService.GetState:input_type -> threadd.v1.GetStateRequest
-	23, // 34: threadd.v1.ThreadService.SetState:input_type -> threadd.v1.SetStateRequest
-	25, // 35: threadd.v1.ThreadService.Render:input_type -> threadd.v1.RenderRequest
-	2,  // 36: threadd.v1.ThreadService.Append:output_type -> threadd.v1.AppendResponse
-	4,  // 37: threadd.v1.ThreadService.Read:output_type -> threadd.v1.ReadResponse
-	6,  // 38: threadd.v1.ThreadService.Truncate:output_type -> threadd.v1.TruncateResponse
-	8,  // 39: threadd.v1.ThreadService.Context:output_type -> threadd.v1.ContextResponse
-	12, // 40: threadd.v1.ThreadService.Lock:output_type -> threadd.v1.LockResponse
-	14, // 41: threadd.v1.ThreadService.Renew:output_type -> threadd.v1.RenewResponse
-	16, // 42: threadd.v1.ThreadService.Unlock:output_type -> threadd.v1.UnlockResponse
-	18, // 43: threadd.v1.ThreadService.Watch:output_type -> threadd.v1.WatchResponse
-	20, // 44: threadd.v1.ThreadService.Publish:output_type -> threadd.v1.PublishResponse
-	22, // 45: threadd.v1.ThreadService.GetState:output_type -> threadd.v1.GetStateResponse
-	24, // 46: threadd.v1.ThreadService.SetState:output_type -> threadd.v1.SetStateResponse
-	26, // 47: threadd.v1.ThreadService.Render:output_type -> threadd.v1.RenderResponse
-	36, // [36:48] is the sub-list for method output_type
-	24, // [24:36] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	32, // 4: threadd.v1.ReadResponse.turns:type_name -> threadd.v1.Turn
+	0,  // 5: threadd.v1.ReadNewRequest.view:type_name -> threadd.v1.View
+	4,  // 6: threadd.v1.ReadNewResponse.page:type_name -> threadd.v1.ReadResponse
+	32, // 7: threadd.v1.TruncateResponse.removed:type_name -> threadd.v1.Turn
+	34, // 8: threadd.v1.ContextResponse.omitted:type_name -> threadd.v1.Range
+	34, // 9: threadd.v1.ContextResponse.replaced:type_name -> threadd.v1.Range
+	11, // 10: threadd.v1.ContextResponse.repairs:type_name -> threadd.v1.Repair
+	33, // 11: threadd.v1.Lease.expires_at:type_name -> google.protobuf.Timestamp
+	35, // 12: threadd.v1.Lease.ttl:type_name -> google.protobuf.Duration
+	35, // 13: threadd.v1.LockRequest.ttl:type_name -> google.protobuf.Duration
+	12, // 14: threadd.v1.LockResponse.lease:type_name -> threadd.v1.Lease
+	12, // 15: threadd.v1.RenewResponse.lease:type_name -> threadd.v1.Lease
+	0,  // 16: threadd.v1.WatchRequest.view:type_name -> threadd.v1.View
+	36, // 17: threadd.v1.WatchResponse.events:type_name -> threadd.v1.Event
+	37, // 18: threadd.v1.PublishRequest.deltas:type_name -> threadd.v1.Delta
+	35, // 19: threadd.v1.PublishResponse.timeout:type_name -> google.protobuf.Duration
+	38, // 20: threadd.v1.GetStateRequest.scope:type_name -> threadd.v1.Scope
+	29, // 21: threadd.v1.GetStateResponse.values:type_name -> threadd.v1.GetStateResponse.ValuesEntry
+	38, // 22: threadd.v1.SetStateRequest.scope:type_name -> threadd.v1.Scope
+	30, // 23: threadd.v1.SetStateRequest.values:type_name -> threadd.v1.SetStateRequest.ValuesEntry
+	31, // 24: threadd.v1.SetStateRequest.expected:type_name -> threadd.v1.SetStateRequest.ExpectedEntry
+	38, // 25: threadd.v1.RenderRequest.scope:type_name -> threadd.v1.Scope
+	1,  // 26: threadd.v1.ThreadService.Append:input_type -> threadd.v1.AppendRequest
+	3,  // 27: threadd.v1.ThreadService.Read:input_type -> threadd.v1.ReadRequest
+	5,  // 28: threadd.v1.ThreadService.ReadNew:input_type -> threadd.v1.ReadNewRequest
+	7,  // 29: threadd.v1.ThreadService.Truncate:input_type -> threadd.v1.TruncateRequest
+	9,  // 30: threadd.v1.ThreadService.Context:input_type -> threadd.v1.ContextRequest
+	13, // 31: threadd.v1.ThreadService.Lock:input_type -> threadd.v1.LockRequest
+	15, // 32: threadd.v1.ThreadService.Renew:input_type -> threadd.v1.RenewRequest
+	17, // 33: threadd.v1.ThreadService.Unlock:input_type -> threadd.v1.UnlockRequest
+	19, // 34: threadd.v1.ThreadService.Watch:input_type -> threadd.v1.WatchRequest
+	21, // 35: threadd.v1.ThreadService.Publish:input_type -> threadd.v1.PublishRequest
+	23, // 36: threadd.v1.ThreadService.GetState:input_type -> threadd.v1.GetStateRequest
+	25, // 37: threadd.v1.ThreadService.SetState:input_type -> threadd.v1.SetStateRequest
+	27, // 38: threadd.v1.ThreadService.Render:input_type -> threadd.v1.RenderRequest
+	2,  // 39: threadd.v1.ThreadService.Append:output_type -> threadd.v1.AppendResponse
+	4,  // 40: threadd.v1.ThreadService.Read:output_type -> threadd.v1.ReadResponse
+	6,  // 41: threadd.v1.ThreadService.ReadNew:output_type -> threadd.v1.ReadNewResponse
+	8,  // 42: threadd.v1.ThreadService.Truncate:output_type -> threadd.v1.TruncateResponse
+	10, // 43: threadd.v1.ThreadService.Context:output_type -> threadd.v1.ContextResponse
+	14, // 44: threadd.v1.ThreadService.Lock:output_type -> threadd.v1.LockResponse
+	16, // 45: threadd.v1.ThreadService.Renew:output_type -> threadd.v1.RenewResponse
+	18, // 46: threadd.v1.ThreadService.Unlock:output_type -> threadd.v1.UnlockResponse
+	20, // 47: threadd.v1.ThreadService.Watch:output_type -> threadd.v1.WatchResponse
+	22, // 48: threadd.v1.ThreadService.Publish:output_type -> threadd.v1.PublishResponse
+	24, // 49: threadd.v1.ThreadService.GetState:output_type -> threadd.v1.GetStateResponse
+	26, // 50: threadd.v1.ThreadService.SetState:output_type -> threadd.v1.SetStateResponse
+	28, // 51: threadd.v1.ThreadService.Render:output_type -> threadd.v1.RenderResponse
+	39, // [39:52] is the sub-list for method output_type
+	26, // [26:39] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_thread_proto_init() }
@@ -2212,14 +2346,14 @@ func file_threadd_v1_thread_proto_init() {
 	file_threadd_v1_model_proto_init()
 	file_threadd_v1_thread_proto_msgTypes[0].OneofWrappers = []any{}
 	file_threadd_v1_thread_proto_msgTypes[2].OneofWrappers = []any{}
-	file_threadd_v1_thread_proto_msgTypes[4].OneofWrappers = []any{}
+	file_threadd_v1_thread_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadd_v1_thread_proto_rawDesc), len(file_threadd_v1_thread_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   29,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	ThreadService_Append_FullMethodName   = "/threadd.v1.ThreadService/Append"
 	ThreadService_Read_FullMethodName     = "/threadd.v1.ThreadService/Read"
+	ThreadService_ReadNew_FullMethodName  = "/threadd.v1.ThreadService/ReadNew"
 	ThreadService_Truncate_FullMethodName = "/threadd.v1.ThreadService/Truncate"
 	ThreadService_Context_FullMethodName  = "/threadd.v1.ThreadService/Context"
 	ThreadService_Lock_FullMethodName     = "/threadd.v1.ThreadService/Lock"
@@ -43,6 +44,8 @@ type ThreadServiceClient interface {
 	Append(ctx context.Context, in *AppendRequest, opts ...grpc.CallOption) (*AppendResponse, error)
 	// Streams turns, all from one moment in the history.
 	Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadResponse], error)
+	// Returns the turns that were appended since an earlier Read, for a client that keeps a cache.
+	ReadNew(ctx context.Context, in *ReadNewRequest, opts ...grpc.CallOption) (*ReadNewResponse, error)
 	// Takes turns off the end of the history.
 	Truncate(ctx context.Context, in *TruncateRequest, opts ...grpc.CallOption) (*TruncateResponse, error)
 	// Turns the history into a valid request for a model, within a budget.
@@ -101,6 +104,16 @@ func (c *threadServiceClient) Read(ctx context.Context, in *ReadRequest, opts ..
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ThreadService_ReadClient = grpc.ServerStreamingClient[ReadResponse]
+
+func (c *threadServiceClient) ReadNew(ctx context.Context, in *ReadNewRequest, opts ...grpc.CallOption) (*ReadNewResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadNewResponse)
+	err := c.cc.Invoke(ctx, ThreadService_ReadNew_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *threadServiceClient) Truncate(ctx context.Context, in *TruncateRequest, opts ...grpc.CallOption) (*TruncateResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -221,6 +234,8 @@ type ThreadServiceServer interface {
 	Append(context.Context, *AppendRequest) (*AppendResponse, error)
 	// Streams turns, all from one moment in the history.
 	Read(*ReadRequest, grpc.ServerStreamingServer[ReadResponse]) error
+	// Returns the turns that were appended since an earlier Read, for a client that keeps a cache.
+	ReadNew(context.Context, *ReadNewRequest) (*ReadNewResponse, error)
 	// Takes turns off the end of the history.
 	Truncate(context.Context, *TruncateRequest) (*TruncateResponse, error)
 	// Turns the history into a valid request for a model, within a budget.
@@ -256,6 +271,9 @@ func (UnimplementedThreadServiceServer) Append(context.Context, *AppendRequest) 
 }
 func (UnimplementedThreadServiceServer) Read(*ReadRequest, grpc.ServerStreamingServer[ReadResponse]) error {
 	return status.Error(codes.Unimplemented, "method Read not implemented")
+}
+func (UnimplementedThreadServiceServer) ReadNew(context.Context, *ReadNewRequest) (*ReadNewResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadNew not implemented")
 }
 func (UnimplementedThreadServiceServer) Truncate(context.Context, *TruncateRequest) (*TruncateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Truncate not implemented")
@@ -336,6 +354,24 @@ func _ThreadService_Read_Handler(srv interface{}, stream grpc.ServerStream) erro
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ThreadService_ReadServer = grpc.ServerStreamingServer[ReadResponse]
+
+func _ThreadService_ReadNew_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadNewRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).ReadNew(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_ReadNew_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).ReadNew(ctx, req.(*ReadNewRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _ThreadService_Truncate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(TruncateRequest)
@@ -520,6 +556,10 @@ var ThreadService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Append",
 			Handler:    _ThreadService_Append_Handler,
+		},
+		{
+			MethodName: "ReadNew",
+			Handler:    _ThreadService_ReadNew_Handler,
 		},
 		{
 			MethodName: "Truncate",

@@ -1,7 +1,5 @@
 """Finds a request's gRPC method, gives writes their request ids, and builds batches."""
 
-import os
-import time
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar
@@ -11,6 +9,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from threadd import v1
 from threadd.common.errors import Error, InvalidInput, failure
+from threadd.common.request_ids import new_request_id
 
 M = TypeVar("M", bound=Message)
 
@@ -36,6 +35,11 @@ def _method_taking(descriptor: Any) -> Any:
     raise InvalidInput(f"{descriptor.name} is not the request of any call")
 
 
+def reply_class(request: Any) -> type[Message]:
+    reply: type[Message] = GetMessageClass(method_for(request).output_type)
+    return reply
+
+
 class Stubs(dict[type[Message], Any]):
     """A channel's callables, by the class of their request."""
 
@@ -47,14 +51,10 @@ class Stubs(dict[type[Message], Any]):
         sides = (method.client_streaming, method.server_streaming)
         make = getattr(self._channel, "_".join("stream" if many else "unary" for many in sides))
         path = f"/{method.containing_service.full_name}/{method.name}"
-        reply = GetMessageClass(method.output_type)
-        stub = self[request] = make(path, request.SerializeToString, reply.FromString)
+        stub = self[request] = make(
+            path, request.SerializeToString, reply_class(request).FromString
+        )
         return stub
-
-
-def new_request_id() -> str:
-    """Ids sort by time, so that the daemon stores the replies to recent writes together."""
-    return f"{time.time_ns() // 1_000_000:011x}{os.urandom(10).hex()}"
 
 
 def copy_of(message: M) -> M:
@@ -65,7 +65,7 @@ def copy_of(message: M) -> M:
 
 def with_request_ids(request: M) -> M:
     """Return a copy with an id on each write, so that the caller can reuse the original."""
-    if not _writes_without_id(request):
+    if getattr(request, "request_id", "") or not _writes_without_id(request):
         return request
     request = copy_of(request)
     for write in _writes_without_id(request):

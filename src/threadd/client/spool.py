@@ -11,11 +11,11 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from threadd import v1
-from threadd.client.methods import new_request_id
 from threadd.client.transport import Target
 from threadd.common import atomic
 from threadd.common.errors import Error
 from threadd.common.home import lock_directory
+from threadd.common.request_ids import new_request_id
 
 
 class Spool:

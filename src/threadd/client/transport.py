@@ -11,16 +11,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote_to_bytes
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
+from threadd import v1
 from threadd._version import __version__
 from threadd.client import tls
+from threadd.common import pipe
 from threadd.common.endpoint import Endpoint
 from threadd.common.errors import Error, InvalidInput, Reason, Unavailable, failure, quoted
-from threadd.common.home import Home, socket_address
+from threadd.common.home import SOCKET_NAME, Home, socket_address
 
 log = logging.getLogger("threadd")
 
@@ -101,6 +103,14 @@ class Target:
         endpoint = None if self.address.startswith("unix:") else Endpoint.parse(self.address)
         return self.credentials or (tls.credentials_for(endpoint) if endpoint else None)
 
+    @cached_property
+    def pipe_path(self) -> bytes | None:
+        """Where a daemon on this machine has its pipe: beside its socket."""
+        folder, _, name = self.address.rpartition("/")
+        if not folder.startswith("unix:") or name != SOCKET_NAME or self.credentials:
+            return None
+        return unquote_to_bytes(f"{folder.removeprefix('unix:')}/{pipe.SOCKET_NAME}")
+
     @property
     def channel_options(self) -> list[tuple[str, int]]:
         return _OPTIONS if self.address.startswith("unix:") else _OPTIONS + _TCP_OPTIONS
@@ -111,7 +121,19 @@ class Target:
 
     def error(self, failed: Any) -> Error:
         """The typed error for a failed gRPC call."""
-        error = self._typed(failed)
+        return self._located(self._typed(failed))
+
+    def reported(self, error: v1.Error) -> Error:
+        """The typed error for a call that failed on the pipe."""
+        if error.reason == "UNIMPLEMENTED":
+            return Error(self._outdated("does not know this call"), error.reason)
+        return self._located(failure(error.reason, error.message, **error.metadata))
+
+    def broken(self) -> Error:
+        message = f"cannot reach the daemon at {self.address} (the connection broke)"
+        return self._located(Unavailable(message))
+
+    def _located(self, error: Error) -> Error:
         if isinstance(error, Unavailable):
             error.metadata["address"] = self.address
         return error

@@ -17,6 +17,7 @@ from threadd.common.errors import Unavailable
 
 # The longest unix socket path on macOS. Linux allows 107 bytes.
 SOCKET_PATH_BYTES = 103
+SOCKET_NAME = "threadd.sock"
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Home:
 
     @property
     def socket(self) -> Path:
-        return self.path / "threadd.sock"
+        return self.path / SOCKET_NAME
 
     @property
     def lock(self) -> Path:

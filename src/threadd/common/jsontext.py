@@ -31,6 +31,7 @@ _ENCODER = simplejson.JSONEncoder(
     allow_nan=False,
     encoding=None,  # type: ignore[arg-type]  # None makes it refuse bytes, which are not JSON.
 )
+_PLAIN_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=COMPACT)
 # Parses the value that starts at an index of a text, and returns it with the index of its end.
 decode_at = _DECODER.raw_decode
 
@@ -40,7 +41,7 @@ def loads(text: str | bytes, subject: str, max_depth: int = Limits.max_json_dept
     try:
         if isinstance(text, bytes):
             text = text.decode()
-        value = _DECODER.decode(text)
+        value = _parse(text)
     except RecursionError:
         too_deep = True
     except (ValueError, ArithmeticError) as error:
@@ -50,6 +51,15 @@ def loads(text: str | bytes, subject: str, max_depth: int = Limits.max_json_dept
     if too_deep:
         raise exceeded("max_json_depth", max_depth, f"{subject} is nested too deeply")
     return value
+
+
+def _parse(text: str) -> Any:
+    """The scanner alone is quicker. The decoder also takes white space, and explains an error."""
+    try:
+        value, end = _DECODER.scan_once(text, 0)
+    except DecodeError:
+        end = -1
+    return value if end == len(text) else _DECODER.decode(text)
 
 
 def dumps(value: Any, subject: str = "the value") -> str:
@@ -77,6 +87,8 @@ def reformatted(text: str, **style: Any) -> str:
 
 def dumps_plain(value: Any, *, ensure_ascii: bool = False, **options: Any) -> str:
     """Compact JSON from the standard library. The options are those of `json.dumps`."""
+    if not (ensure_ascii or options):
+        return _PLAIN_ENCODER.encode(value)
     return json.dumps(value, ensure_ascii=ensure_ascii, **{"separators": COMPACT, **options})
 
 

@@ -5,9 +5,10 @@ from threadd.integrations._shared import AnyClient, Clients, require
 
 require("agents", "openai-agents")
 
+import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from agents import TResponseInputItem
 from agents.memory import (
@@ -18,10 +19,12 @@ from agents.memory import (
     resolve_session_limit,
 )
 from agents.memory.session import _CompactionSnapshot
+from pydantic_core import from_json
 
 from threadd import v1
-from threadd.aio import Conflict, Fields, InvalidInput, NotFound
+from threadd.aio import Conflict, Error, Fields, InvalidInput, NotFound
 from threadd.common import jsontext
+from threadd.common.request_ids import new_request_id
 from threadd.formats import messages
 from threadd.integrations._history import Tail, json_bytes, prose, read_shown
 
@@ -69,8 +72,17 @@ class ThreaddSession(SessionABC):
     _windowed_get_items = get_items
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
-        if items:
-            await await_session_mutation(self._append(items))
+        if not items:
+            return
+        request = self._request(items)
+        try:
+            await self._append(request)
+        except asyncio.CancelledError:
+            # The SDK wants a cancelled write to settle first. Its helper does that in a task,
+            # which is too slow for every write. The request id makes sending it again harmless.
+            with suppress(Error):
+                await await_session_mutation(self._append(request))
+            raise
 
     async def pop_item(self) -> TResponseInputItem | None:
         return await await_session_mutation(self._pop())
@@ -94,7 +106,7 @@ class ThreaddSession(SessionABC):
             if start >= len(tail.turns):
                 return False
             try:
-                await self._append(output, keep=tail.turns[start].seq - 1, head=tail.head)
+                await self._append(self._request(output, tail.turns[start].seq - 1, tail.head))
             except (Conflict, NotFound):
                 return False
             return True
@@ -105,7 +117,7 @@ class ThreaddSession(SessionABC):
         """The SDK's hook for manual compaction, which would otherwise clear and then add."""
         if self._is_overridden():
             return False
-        await self._append(items, keep=0)
+        await self._append(self._request(items, keep=0))
         return True
 
     def _is_overridden(self) -> bool:
@@ -131,18 +143,25 @@ class ThreaddSession(SessionABC):
         except NotFound:
             return Tail([], "", is_whole=True)
 
-    async def _append(
+    def _request(
         self, items: list[TResponseInputItem], keep: int | None = None, head: str = ""
-    ) -> None:
-        request = v1.AppendRequest(thread_id=self.session_id, keep=keep, expected_head=head)
+    ) -> v1.AppendRequest:
+        request = v1.AppendRequest(
+            request_id=new_request_id(), thread_id=self.session_id, keep=keep, expected_head=head
+        )
         for item in items:
             native = request.turns.add().native
-            native.format, native.data = _ITEM, json_bytes(item)
+            is_item = isinstance(item, dict) and ("role" in item or "type" in item)
+            native.format, native.data = _ITEM if is_item else _OTHER, json_bytes(item)
+        return request
+
+    async def _append(self, request: v1.AppendRequest) -> None:
         try:
             await self._send(request)
         except InvalidInput:
-            # The daemon parses every item anyway, so parse them here only after it refuses one.
-            others = [turn.native for turn in request.turns if not _is_item(turn.native.data)]
+            # Something that looked like an item is none. Only now is it worth parsing them here.
+            natives = [turn.native for turn in request.turns if turn.native.format == _ITEM]
+            others = [native for native in natives if not _is_item(native.data)]
             if not others:
                 raise
             for native in others:
@@ -190,9 +209,12 @@ def _items(turns: list[v1.Turn]) -> list[TResponseInputItem]:
 
 
 def _parsed(texts: Iterable[bytes]) -> list[TResponseInputItem]:
-    # Parsing one array is several times faster than parsing each item.
-    items: list[TResponseInputItem] = jsontext.loads_plain(b"[%b]" % b",".join(texts))
-    return items
+    """Parsing one array, with the SDK's own dependency, takes a third of the time of each item."""
+    array = b"[%b]" % b",".join(texts)
+    try:
+        return cast(list[TResponseInputItem], from_json(array, cache_strings="keys"))
+    except ValueError:  # It refuses lone surrogates and deep nesting, which an item may have.
+        return cast(list[TResponseInputItem], jsontext.loads_plain(array))
 
 
 def _item_json(turn: v1.Turn) -> bytes:

@@ -126,6 +126,8 @@ from threadd.v1.thread_pb2 import LockRequest as LockRequest
 from threadd.v1.thread_pb2 import LockResponse as LockResponse
 from threadd.v1.thread_pb2 import PublishRequest as PublishRequest
 from threadd.v1.thread_pb2 import PublishResponse as PublishResponse
+from threadd.v1.thread_pb2 import ReadNewRequest as ReadNewRequest
+from threadd.v1.thread_pb2 import ReadNewResponse as ReadNewResponse
 from threadd.v1.thread_pb2 import ReadRequest as ReadRequest
 from threadd.v1.thread_pb2 import ReadResponse as ReadResponse
 from threadd.v1.thread_pb2 import RenderRequest as RenderRequest

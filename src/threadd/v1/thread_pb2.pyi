@@ -72,18 +72,36 @@ class ReadRequest(_message.Message):
     def __init__(self, thread_id: _Optional[str] = ..., range: _Optional[_Union[_model_pb2.Range, _Mapping]] = ..., last: _Optional[int] = ..., view: _Optional[_Union[View, str]] = ..., resume_token: _Optional[str] = ...) -> None: ...
 
 class ReadResponse(_message.Message):
-    __slots__ = ("turns", "head", "turn_count", "cursor", "resume_token")
+    __slots__ = ("turns", "head", "turn_count", "cursor", "resume_token", "validator")
     TURNS_FIELD_NUMBER: _ClassVar[int]
     HEAD_FIELD_NUMBER: _ClassVar[int]
     TURN_COUNT_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     RESUME_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    VALIDATOR_FIELD_NUMBER: _ClassVar[int]
     turns: _containers.RepeatedCompositeFieldContainer[_model_pb2.Turn]
     head: str
     turn_count: int
     cursor: str
     resume_token: str
-    def __init__(self, turns: _Optional[_Iterable[_Union[_model_pb2.Turn, _Mapping]]] = ..., head: _Optional[str] = ..., turn_count: _Optional[int] = ..., cursor: _Optional[str] = ..., resume_token: _Optional[str] = ...) -> None: ...
+    validator: str
+    def __init__(self, turns: _Optional[_Iterable[_Union[_model_pb2.Turn, _Mapping]]] = ..., head: _Optional[str] = ..., turn_count: _Optional[int] = ..., cursor: _Optional[str] = ..., resume_token: _Optional[str] = ..., validator: _Optional[str] = ...) -> None: ...
+
+class ReadNewRequest(_message.Message):
+    __slots__ = ("thread_id", "validator", "view")
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    VALIDATOR_FIELD_NUMBER: _ClassVar[int]
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    validator: str
+    view: View
+    def __init__(self, thread_id: _Optional[str] = ..., validator: _Optional[str] = ..., view: _Optional[_Union[View, str]] = ...) -> None: ...
+
+class ReadNewResponse(_message.Message):
+    __slots__ = ("page",)
+    PAGE_FIELD_NUMBER: _ClassVar[int]
+    page: ReadResponse
+    def __init__(self, page: _Optional[_Union[ReadResponse, _Mapping]] = ...) -> None: ...
 
 class TruncateRequest(_message.Message):
     __slots__ = ("request_id", "thread_id", "keep", "keep_id", "pop", "rewind_state", "return_removed", "expected_head", "lease_token")

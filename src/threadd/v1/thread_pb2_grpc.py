@@ -45,6 +45,11 @@ class ThreadServiceStub(object):
                 request_serializer=threadd_dot_v1_dot_thread__pb2.ReadRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_thread__pb2.ReadResponse.FromString,
                 _registered_method=True)
+        self.ReadNew = channel.unary_unary(
+                '/threadd.v1.ThreadService/ReadNew',
+                request_serializer=threadd_dot_v1_dot_thread__pb2.ReadNewRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_thread__pb2.ReadNewResponse.FromString,
+                _registered_method=True)
         self.Truncate = channel.unary_unary(
                 '/threadd.v1.ThreadService/Truncate',
                 request_serializer=threadd_dot_v1_dot_thread__pb2.TruncateRequest.SerializeToString,
@@ -110,6 +115,13 @@ class ThreadServiceServicer(object):
 
     def Read(self, request, context):
         """Streams turns, all from one moment in the history.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadNew(self, request, context):
+        """Returns the turns that were appended since an earlier Read, for a client that keeps a cache.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -197,6 +209,11 @@ def add_ThreadServiceServicer_to_server(servicer, server):
                     servicer.Read,
                     request_deserializer=threadd_dot_v1_dot_thread__pb2.ReadRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_thread__pb2.ReadResponse.SerializeToString,
+            ),
+            'ReadNew': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadNew,
+                    request_deserializer=threadd_dot_v1_dot_thread__pb2.ReadNewRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_thread__pb2.ReadNewResponse.SerializeToString,
             ),
             'Truncate': grpc.unary_unary_rpc_method_handler(
                     servicer.Truncate,
@@ -304,6 +321,33 @@ class ThreadService(object):
             '/threadd.v1.ThreadService/Read',
             threadd_dot_v1_dot_thread__pb2.ReadRequest.SerializeToString,
             threadd_dot_v1_dot_thread__pb2.ReadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadNew(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadd.v1.ThreadService/ReadNew',
+            threadd_dot_v1_dot_thread__pb2.ReadNewRequest.SerializeToString,
+            threadd_dot_v1_dot_thread__pb2.ReadNewResponse.FromString,
             options,
             channel_credentials,
             insecure,

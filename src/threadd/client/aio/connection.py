@@ -7,6 +7,7 @@ from google.protobuf.message import Message
 
 from threadd import v1
 from threadd.client.aio import runtime
+from threadd.client.cache import TurnCache
 from threadd.client.launch import Starter
 from threadd.client.methods import note_request_id, with_request_ids
 from threadd.client.transport import Deadline, Target
@@ -44,6 +45,7 @@ class Connection:
         self.closed = False
         # The open leases and drafts, whose background work must end with the connection.
         self.dependents: set[Closing] = set()
+        self.cache = TurnCache()
         self._channels = [runtime.Channel(target) for target in targets]
         self._current = 0
 

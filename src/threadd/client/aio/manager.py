@@ -19,13 +19,14 @@ from threadd.client.aio.connection import Closing, Connection
 from threadd.client.aio.delivery import deliver
 from threadd.client.aio.thread import Thread
 from threadd.client.arguments import Fields, Filter, Seconds, build, seconds
-from threadd.client.methods import copy_of, new_request_id
+from threadd.client.methods import copy_of
 from threadd.client.results import ThreadInfo
 from threadd.client.spool import Spool, load_write
 from threadd.client.transport import DEFAULT_TIMEOUT, Target
 from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turn_of
 from threadd.common.errors import Error, InvalidInput, Locked, Unavailable
 from threadd.common.jsontext import well_formed
+from threadd.common.request_ids import new_request_id
 from threadd.formats import messages
 
 # Unsaved messages are safe in the spool, so a call need not retry for long.

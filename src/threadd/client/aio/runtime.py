@@ -22,8 +22,10 @@ from weakref import WeakSet
 import grpc
 from google.protobuf.message import Message
 
+from threadd.client.aio import piped
 from threadd.client.aio.batcher import Batcher
 from threadd.client.methods import Stubs
+from threadd.client.pipes import Pipes
 from threadd.client.sync.runtime import Channel as BlockingChannel
 from threadd.client.transport import Target, closed
 from threadd.common.errors import Error, Reason, Unavailable
@@ -60,7 +62,8 @@ class Channel:
             else grpc.aio.insecure_channel(target.address, target.channel_options)
         )
         self._stubs = Stubs(self._channel)
-        self._batcher = Batcher(self._call_alone)
+        self._pipes = Pipes(target)
+        self._batcher = Batcher(self._pipes, self._call_alone)
         self._streams: WeakSet[Any] = WeakSet()
         # Streams that have given their last page, and whose status is still on its way.
         self._ending: set[Any] = set()
@@ -86,13 +89,16 @@ class Channel:
         with closing(BlockingChannel(self._target)) as channel:
             return await asyncio.to_thread(channel.upload, kind, requests, timeout)
 
-    def stream(self, request: Message) -> "Replies":
+    def stream(self, request: Message) -> "Replies | piped.Replies":
+        if pipe := self._pipes.acquire_for(request):
+            return piped.Replies(self._pipes, pipe, request)
         with _typed_errors(self._target):
             call = self._stubs[type(request)](request, metadata=self._target.headers)
         self._streams.add(call)
         return Replies(call, self._target, self._ending)
 
     async def close(self) -> None:
+        self._pipes.close()
         # gRPC logs a traceback for a status that arrives after its event loop has closed.
         with suppress(TimeoutError):
             async with asyncio.timeout(_STATUS_SECONDS):
@@ -104,6 +110,8 @@ class Channel:
         await self._channel.close(None)
 
     async def _call_alone(self, request: Message, timeout: float | None) -> Any:
+        if pipe := self._pipes.acquire_for(request):
+            return await piped.call(self._pipes, pipe, request, timeout)
         with _typed_errors(self._target):
             stub = self._stubs[type(request)]
             return await stub(request, timeout=timeout, metadata=self._target.headers)

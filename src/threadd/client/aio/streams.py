@@ -7,13 +7,14 @@ from typing import Any, Generic, Self, TypeVar
 from google.protobuf.message import Message
 
 from threadd import v1
-from threadd.client.aio import runtime
+from threadd.client.aio import piped, runtime
 from threadd.client.aio.connection import Closing, Connection
+from threadd.client.cache import CACHE_BYTES, Cached
 from threadd.client.methods import copy_of, method_for
 from threadd.client.results import ThreadInfo
 from threadd.client.transport import Deadline
 from threadd.client.turns import Turn
-from threadd.common.errors import Unavailable
+from threadd.common.errors import Error, Unavailable
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ class Pages:
         # The daemon to which the latest attempt went.
         self.target = connection.target
         self._request: Any = copy_of(request)
-        self._replies: runtime.Replies | None = None
+        self._replies: runtime.Replies | piped.Replies | None = None
         self._resumable = True
         self._ended = False
 
@@ -92,6 +93,57 @@ class UnaryPages(Pages):
         return page
 
 
+class CachedPages(Pages):
+    """The pages of a Read of a whole thread. If it was read before, only new turns are fetched."""
+
+    def __init__(self, connection: Connection, request: v1.ReadRequest) -> None:
+        super().__init__(connection, request)
+        self._key = request.thread_id, request.view
+        self._received = bytearray()
+
+    async def next(self, deadline: Deadline) -> Any:
+        cache = self.connection.cache
+        if not (self._ended or self.attempts) and (cached := cache.get(self._key)):
+            if page := await self._refresh(cached, deadline):
+                self._ended = True
+                return page
+            cache.put(self._key, None)
+        page = await super().next(deadline)
+        if page is not None and len(self._received) <= CACHE_BYTES:
+            self._received += page.SerializeToString()
+            if page.validator:
+                cache.put(self._key, Cached(page.validator, bytes(self._received)))
+        return page
+
+    async def _refresh(self, cached: Cached, deadline: Deadline) -> v1.ReadResponse | None:
+        """The whole thread as one page, or None if it must be read anew."""
+        thread_id, view = self._request.thread_id, self._request.view
+        request = v1.ReadNewRequest(thread_id=thread_id, view=view, validator=cached.validator)
+        try:
+            reply = await self.connection.call(request, deadline)
+        except Unavailable:
+            raise
+        except Error:
+            return None  # The Read gives the error, or works on a daemon that lacks ReadNew.
+        if not reply.HasField("page"):
+            return None
+        pages = cached.pages + reply.page.SerializeToString()
+        self.connection.cache.put(
+            self._key, Cached(reply.page.validator, pages) if reply.page.turns else cached
+        )
+        page = v1.ReadResponse.FromString(pages)
+        page.resume_token = ""
+        return page
+
+
+def _pages_of(connection: Connection, request: Message) -> Pages:
+    if isinstance(request, v1.ReadRequest) and not (
+        request.range.ByteSize() or request.HasField("last") or request.resume_token
+    ):
+        return CachedPages(connection, request)
+    return (Pages if method_for(request).server_streaming else UnaryPages)(connection, request)
+
+
 class Stream(Closing, Generic[T]):
     """An iterator over what a call streams. Close it to stop early."""
 
@@ -102,8 +154,7 @@ class Stream(Closing, Generic[T]):
         unpack: Callable[[Any], Iterable[T]],
         timeout: float | None = None,
     ) -> None:
-        pages = Pages if method_for(request).server_streaming else UnaryPages
-        self._pages = pages(connection, request)
+        self._pages = _pages_of(connection, request)
         self._unpack = unpack
         self._timeout = timeout
         self._items: deque[T] = deque()

@@ -11,6 +11,8 @@ import grpc
 from google.protobuf.message import Message
 
 from threadd.client.methods import Stubs
+from threadd.client.pipes import Pipes
+from threadd.client.sync import piped
 from threadd.client.transport import Target, closed
 
 __all__ = ["Background", "Channel", "Mutex", "Replies", "StateBase", "in_thread", "invoke", "sleep"]
@@ -28,21 +30,30 @@ class Channel:
             else grpc.insecure_channel(target.address, target.channel_options)
         )
         self._stubs = Stubs(self._channel)
+        self._pipes = Pipes(target)
         self._closed = False
 
     def call(self, request: Message, timeout: float | None) -> Any:
-        return self._send(type(request), request, timeout)
+        if (pipe := self._pipes.acquire_for(request)) is None:
+            return self._send(type(request), request, timeout)
+        try:
+            return piped.call(self._pipes, pipe, request, timeout)
+        except TimeoutError:
+            raise self._target.timeout_error() from None
 
     def upload(
         self, kind: type[Message], requests: Callable[[], Iterator[Message]], timeout: float | None
     ) -> Any:
         return self._send(kind, requests(), timeout)
 
-    def stream(self, request: Message) -> "Replies":
+    def stream(self, request: Message) -> "Replies | piped.Replies":
+        if pipe := self._pipes.acquire_for(request):
+            return piped.Replies(self._pipes, pipe, request)
         return Replies(self._send(type(request), request, None), self._target)
 
     def close(self) -> None:
         self._closed = True
+        self._pipes.close()
         self._channel.close()
 
     def _send(self, kind: type[Message], payload: object, timeout: float | None) -> Any:

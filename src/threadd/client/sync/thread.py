@@ -21,7 +21,6 @@ from threadd.client.arguments import (
     seconds,
     span,
 )
-from threadd.client.methods import new_request_id
 from threadd.client.results import Appended, Context, Diff, Relative, ThreadInfo, Truncated
 from threadd.client.sync.connection import Connection
 from threadd.client.sync.draft import Draft
@@ -31,10 +30,11 @@ from threadd.client.sync.streams import Stream, Turns
 from threadd.client.sync.watch import Watch
 from threadd.client.transport import Deadline
 from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turn_of
+from threadd.common.request_ids import new_request_id
 
 
 class Thread(Scope):
-    """A thread, by id. It caches nothing, and sends the lease that it holds with its writes."""
+    """A thread, by id. It sends the lease that it holds with its writes."""
 
     def __init__(self, connection: Connection, id: str, created: bool = False) -> None:
         super().__init__(connection, build(v1.Scope, thread_id=id))

@@ -2,15 +2,18 @@
 
 import hashlib
 import threading
+from itertools import count
 from typing import Literal
 
 import zstandard
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from google.protobuf.message import DecodeError
 
 from threadd import v1
 from threadd.common.errors import Error, Reason, failure
 from threadd.common.limits import KIB
-from threadd.daemon.storage.rows_pb2 import RecordRow, TurnRow
+from threadd.daemon.core import paging
+from threadd.daemon.storage.rows_pb2 import RecordRow, TurnColumns, TurnRow
 
 _SHORT_BYTES = 2 * KIB
 _OMITTED_BY_VIEW: dict[int, Literal["native", "parts"]] = {
@@ -47,6 +50,38 @@ def decode(row: TurnRow | RecordRow) -> bytes:
         raise _damaged(error) from None
 
 
+def decode_page(
+    first: int, rows: list[bytes], view: int, turns: "RepeatedCompositeFieldContainer[v1.Turn]"
+) -> None:
+    """Add to `turns` as many of the serialized rows as fit in a page. `first` is the first's seq.
+
+    It gives what `decode_turn` does in half the time, by parsing all the rows in one call.
+    """
+    add, omitted = turns.add, _OMITTED_BY_VIEW.get(view)
+    try:
+        columns = TurnColumns.FromString(b"".join(rows))
+        frames, _ = paging.first_page(columns.frames, zstandard.frame_content_size)
+        if not len(rows) == len(columns.frames) == len(columns.created_at):
+            raise DecodeError("a turn's row lacks a field")
+        contents = map(_zstd.decompress, frames)
+        for seq, content, time in zip(count(first), contents, columns.created_at):
+            turn = add()
+            turn.MergeFromString(b"%b%c%c%b" % (content, _CREATED_AT_TAG, len(time), time))
+            turn.seq = seq
+            if omitted:
+                turn.ClearField(omitted)
+    except (zstandard.ZstdError, MemoryError, DecodeError, OverflowError) as error:
+        raise _damaged(error) from None
+    if columns.replaces_last:
+        for turn, row in zip(turns[-len(frames) :], rows, strict=False):
+            _copy_replaces(TurnRow.FromString(row), turn)
+
+
+def _copy_replaces(row: TurnRow, turn: v1.Turn) -> None:
+    if row.replaces_last:
+        turn.replaces.first, turn.replaces.last = row.replaces_first, row.replaces_last
+
+
 def size(row: TurnRow | RecordRow) -> int:
     """The size of the decoded content, which is known without decoding it."""
     try:
@@ -66,8 +101,7 @@ def decode_turn(
     except (DecodeError, OverflowError) as error:
         raise _damaged(error) from None
     turn.seq = seq
-    if row.replaces_last:
-        turn.replaces.first, turn.replaces.last = row.replaces_first, row.replaces_last
+    _copy_replaces(row, turn)
     if view:
         turn.ClearField(_OMITTED_BY_VIEW[view])
     return turn

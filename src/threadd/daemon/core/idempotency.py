@@ -26,21 +26,23 @@ class IdempotentStep:
     step: Step[Message]
 
     def __call__(self, txn: Writer) -> Message:
+        return self.run(txn)[0]
+
+    def run(self, txn: Writer) -> tuple[Message, int]:
+        """The reply, and its size."""
         key = keys.reply(self.call.namespace, self.request_id)
         # The reply is looked up first, or a retry would conflict with its own success.
         if self.request_id and (value := txn.get(key)) is not None:
-            return self._recall(ReplyRow.FromString(value))
+            earlier = ReplyRow.FromString(value)
+            return self._recall(earlier), len(earlier.reply)
         reply = self.step(txn)
-        self.call.limits.check("max_request_bytes", reply.ByteSize(), "the reply")
+        serialized = reply.SerializeToString()
+        self.call.limits.check("max_request_bytes", len(serialized), "the reply")
         if self.request_id:
-            row = ReplyRow(
-                time=txn.now,
-                request_digest=self.digest,
-                type=reply.DESCRIPTOR.name,
-                reply=reply.SerializeToString(),
-            )
+            kind = type(reply).__name__
+            row = ReplyRow(time=txn.now, request_digest=self.digest, type=kind, reply=serialized)
             txn.put(key, row.SerializeToString())
-        return reply
+        return reply, len(serialized)
 
     def _recall(self, earlier: ReplyRow) -> Message:
         if earlier.request_digest != self.digest:
@@ -56,11 +58,12 @@ def idempotent(
     call: Call, request: Any, step: Step[Message], content: bytes = b""
 ) -> IdempotentStep:
     """Wrap the request's step. `content` is a digest of any data sent beside the request."""
-    check_name(request.request_id, "request_id", REQUEST_ID_BYTES)
-    digest = hashlib.sha256(request.DESCRIPTOR.name.encode() + content)
-    if request.request_id:
-        digest.update(request.SerializeToString(deterministic=True))
-    return IdempotentStep(call, request.request_id, digest.digest()[:16], step)
+    if not (request_id := request.request_id):
+        return IdempotentStep(call, "", b"", step)
+    check_name(request_id, "request_id", REQUEST_ID_BYTES)
+    sent = request.SerializeToString(deterministic=True)
+    digest = hashlib.sha256(type(request).__name__.encode() + content + sent).digest()
+    return IdempotentStep(call, request_id, digest[:16], step)
 
 
 def reply_in(row: ReplyRow) -> Message:

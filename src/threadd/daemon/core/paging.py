@@ -48,9 +48,10 @@ def first_page(
 ) -> tuple[list[T], T | None]:
     """The items that fit in one page, and the first that does not, if there is one."""
     page: list[T] = []
-    budget = Budget(most)
+    room = PAGE_BYTES
     for item in items:
-        if not budget.admit(size_of(item)):
+        room -= size_of(item)
+        if page and (room < 0 or len(page) >= most):
             return page, item
         page.append(item)
     return page, None

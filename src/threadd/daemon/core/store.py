@@ -1,6 +1,7 @@
 """An open store: its engine, and what the daemon keeps about it in memory."""
 
 import asyncio
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -30,6 +31,8 @@ class Store:
         self.collecting = asyncio.Lock()
         # True once the daemon is stopping. It ends the watches, which never end by themselves.
         self.draining = False
+        # Differs for each start of the daemon, between which the store's files may be replaced.
+        self.run_id = os.urandom(8)
         self._sleepers: dict[bytes | None, set[asyncio.Event]] = {}
         self._blob_locks = [asyncio.Lock() for _ in range(256)]
         # `peers` is None unless other daemons can serve the same store.

@@ -8,7 +8,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -20,12 +20,17 @@ from threadd.daemon.core.store import Store
 from threadd.daemon.search import indexer
 from threadd.daemon.search.text.index import Index, open_index
 from threadd.daemon.storage import disk
+from threadd.daemon.storage.engine import LogEntry
 from threadd.daemon.workers.process import Worker, WorkerFailed
 
 log = logging.getLogger(__name__)
 
 _START_SECONDS = 1.0  # Indexing starts late, so that it does not slow the daemon's first calls.
 _GATHER_SECONDS = 0.1  # Changes collect for this long, to be indexed together.
+# With more changes than this in one gathering, indexing leaves the CPU to the writers. It goes on
+# when they pause, when a search needs it, or when the backlog is full.
+_BURST_ENTRIES = 200
+_BACKLOG_ENTRIES = 16_000
 _COMMIT_SECONDS = 5.0  # A waiting search makes the index commit sooner.
 _RETRY_SECONDS = 10.0
 
@@ -42,6 +47,9 @@ class Follower:
         self._lock = asyncio.Lock()
         self._tasks: set[asyncio.Task[Worker[Index]]] = set()
         self._closed = False
+        # How many entries were logged since indexing last caught up.
+        self._backlog = 0
+        store.engine.listen(self._count)
 
     async def run(self) -> NoReturn:
         await asyncio.sleep(_START_SECONDS)
@@ -51,6 +59,7 @@ class Follower:
                 changed.clear()
                 try:
                     head = await self._store.read(lambda txn: txn.log_head())
+                    self._backlog = 0
                     await self._shielded(self._advance(head))
                     if time.monotonic() >= commit_at:
                         await self._shielded(self._advance(0, commit=True))
@@ -64,7 +73,17 @@ class Follower:
                     idle = self._position == self._committed
                     async with asyncio.timeout(None if idle else _COMMIT_SECONDS):
                         await changed.wait()
-                await asyncio.sleep(_GATHER_SECONDS)
+                await self._gather()
+
+    def _count(self, logged: Sequence[LogEntry]) -> None:
+        self._backlog += len(logged)
+
+    async def _gather(self) -> None:
+        while self._backlog < _BACKLOG_ENTRIES:
+            before = self._backlog
+            await asyncio.sleep(_GATHER_SECONDS)
+            if self._backlog - before < _BURST_ENTRIES:
+                return
 
     async def fresh(self) -> Worker[Index]:
         """A worker whose index shows every write that was acknowledged before this call."""

@@ -38,6 +38,18 @@ class Exchange(NamedTuple):
     is_local: bool
 
 
+class OneRequest(AsyncIterator[Message]):
+    """The `requests` of a call whose transport has already read its only one."""
+
+    def __init__(self, request: Message) -> None:
+        self._unread = [request]
+
+    async def __anext__(self) -> Message:
+        if not self._unread:
+            raise StopAsyncIteration
+        return self._unread.pop()
+
+
 class Dispatcher:
     def __init__(
         self,

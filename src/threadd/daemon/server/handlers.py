@@ -4,13 +4,17 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from google.protobuf.message import Message
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import DecodeError, Message
 
+from threadd import v1
+from threadd.common.errors import InvalidInput
 from threadd.daemon.admin.service import AdminService
 from threadd.daemon.core import state, write
 from threadd.daemon.core.archive import dump
 from threadd.daemon.core.artifacts import download, upload
 from threadd.daemon.core.artifacts.images import ImageChecker
+from threadd.daemon.core.batch import batch
 from threadd.daemon.core.call import Call
 from threadd.daemon.core.context import build
 from threadd.daemon.core.records.read import get_records, scan_records
@@ -33,9 +37,21 @@ SERVICES = [
     for service in module.DESCRIPTOR.services_by_name.values()
 ]
 
+METHODS = {method.name: method for service in SERVICES for method in service.methods}
+
 # A handler takes the namespace and the request, or a stream of requests. It is a coroutine function
 # if the call has one reply, and an async generator if it has several.
 Handler = Callable[[str, Any], Any]
+
+
+def decode(method: MethodDescriptor, data: bytes) -> Message:
+    """The method's request, from protobuf's binary form."""
+    name = method.input_type.name
+    try:
+        request: Message = getattr(v1, name).FromString(data)
+    except DecodeError:
+        raise InvalidInput(f"the request is no valid {name}; is its text UTF-8?") from None
+    return request
 
 
 def all_handlers(
@@ -58,7 +74,7 @@ def all_handlers(
         "List": partial(list.list_threads, store),
         "Search": index.search,
         "WatchAll": partial(watcher.watch_all, store),
-        "Batch": partial(write.batch, store),
+        "Batch": partial(batch, store),
         "GetRecords": reader(get_records),
         "ScanRecords": reader(scan_records),
         "Usage": partial(report.usage, store),
@@ -72,6 +88,7 @@ def all_handlers(
         "ListTokens": partial(tokens.list_tokens, store),
         "RevokeToken": partial(tokens.revoke, store, authenticator),
         "Read": partial(read.read, store),
+        "ReadNew": partial(read.read_new, store),
         "Context": partial(build.build, store),
         "Watch": partial(watcher.watch, store),
         "Publish": partial(watcher.publish, store),

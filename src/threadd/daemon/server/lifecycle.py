@@ -16,7 +16,7 @@ from threadd.daemon.admin import restore
 from threadd.daemon.core.store import Store
 from threadd.daemon.mirror import Mirror
 from threadd.daemon.search import SearchIndex
-from threadd.daemon.server import engines, jobs, systemd
+from threadd.daemon.server import engines, jobs, pipe, systemd
 from threadd.daemon.server.admission import Admission
 from threadd.daemon.server.auth.authenticator import Authenticator
 from threadd.daemon.server.dispatch import Dispatcher
@@ -81,10 +81,11 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
             measure = await stack.enter_async_context(serving)
         handlers = all_handlers(store, index, stats, authenticator)
         dispatcher = Dispatcher(handlers, authenticator, admission, measure)
-        # TCP comes first, so that whoever finds the socket can ask for the port.
+        # gRPC's socket comes last, so that whoever finds it can use the pipe and ask for the port.
         if settings.network:
             tcp = listeners.on_tcp(settings.network, store, dispatcher)
             stats.note_listening(await stack.enter_async_context(tcp))
+        await stack.enter_async_context(pipe.serving(home, settings.limits, dispatcher))
         await stack.enter_async_context(listeners.on_socket(home, store, dispatcher))
         stack.callback(store.drain)
 

@@ -1,5 +1,6 @@
 """What the rules ask of an engine: ordered key-value transactions, a change log, and blobs."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
@@ -129,6 +130,10 @@ class Engine(Protocol):
         Writes that begin in one turn of the event loop take effect in that order. After
         `Unavailable`, the write may or may not have happened.
         """
+
+    async def write_each(self, works: Sequence[Callable[[Writer], T]]) -> list[T | BaseException]:
+        """Run each as a `write` of its own, in order, and return what each returned or raised."""
+        return await asyncio.gather(*map(self.write, works), return_exceptions=True)
 
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
         """Have `on_commit` called on the event loop after each commit, with what it logged."""

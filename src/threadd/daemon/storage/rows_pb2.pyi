@@ -105,6 +105,16 @@ class TurnRow(_message.Message):
     artifacts: _containers.RepeatedScalarFieldContainer[bytes]
     def __init__(self, frame: _Optional[bytes] = ..., created_at: _Optional[bytes] = ..., messages: _Optional[int] = ..., is_event: bool = ..., replaces_first: _Optional[int] = ..., replaces_last: _Optional[int] = ..., id_hash: _Optional[bytes] = ..., artifacts: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
+class TurnColumns(_message.Message):
+    __slots__ = ("frames", "created_at", "replaces_last")
+    FRAMES_FIELD_NUMBER: _ClassVar[int]
+    CREATED_AT_FIELD_NUMBER: _ClassVar[int]
+    REPLACES_LAST_FIELD_NUMBER: _ClassVar[int]
+    frames: _containers.RepeatedScalarFieldContainer[bytes]
+    created_at: _containers.RepeatedScalarFieldContainer[bytes]
+    replaces_last: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, frames: _Optional[_Iterable[bytes]] = ..., created_at: _Optional[_Iterable[bytes]] = ..., replaces_last: _Optional[_Iterable[int]] = ...) -> None: ...
+
 class StateNode(_message.Message):
     __slots__ = ("children", "entries", "value")
     CHILDREN_FIELD_NUMBER: _ClassVar[int]

@@ -2,10 +2,10 @@
 
 import time
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from threadd.daemon.storage.engine import LogEntry, Writer
+from threadd.daemon.storage.engine import LogEntry, T, Writer
 
 
 class UndoingWriter(Writer):
@@ -45,17 +45,32 @@ class UndoingWriter(Writer):
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
-        self.now = max(self.now + 1, time.time_ns())
-        written, logged, trim_upto = len(self._undo), len(self.logged), self.trim_upto
+        mark = self._mark()
         try:
             yield
         except Exception as error:
-            if not self._ends_transaction(error):
-                while len(self._undo) > written:
-                    self._swap(*self._undo.pop())
-                del self.logged[logged:]
-                self.trim_upto = trim_upto
+            self._roll_back(mark, error)
             raise
+
+    def attempt(self, work: Callable[[Writer], T]) -> T:
+        """Run `work` under a savepoint, without the cost of a context manager."""
+        mark = self._mark()
+        try:
+            return work(self)
+        except Exception as error:
+            self._roll_back(mark, error)
+            raise
+
+    def _mark(self) -> tuple[int, int, int]:
+        self.now = max(self.now + 1, time.time_ns())
+        return len(self._undo), len(self.logged), self.trim_upto
+
+    def _roll_back(self, mark: tuple[int, int, int], cause: Exception) -> None:
+        if not self._ends_transaction(cause):
+            written, logged, self.trim_upto = mark
+            while len(self._undo) > written:
+                self._swap(*self._undo.pop())
+            del self.logged[logged:]
 
     def _ends_transaction(self, error: Exception) -> bool:
         """Whether the engine has dropped the whole transaction, so that nothing can be undone."""

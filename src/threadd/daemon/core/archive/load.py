@@ -78,7 +78,7 @@ def _prepare(given: Iterable[v1.Entry], limits: Limits) -> Iterator[_Action]:
                 run = _Run(writer, turn.seq, [])
                 yield partial(_add_turns, run)
             prepared = prepare.prepare_turn(turn, roomy, f"{at}.turn")
-            run.turns.append(replace(prepared, state_delta={}, must_reach=False))
+            run.turns.append(replace(prepared, state_delta=None, must_reach=False))
             continue
         run = None
         if kind == "state":

@@ -16,6 +16,7 @@ from threadd.daemon.core.threads.rows import (
     not_found,
     order_keys,
     place,
+    ranks,
     reindex,
     save,
     term_keys,

@@ -1,7 +1,7 @@
 """Loads and saves thread rows, and keeps their indexes in step."""
 
 import re
-from collections.abc import Callable
+from functools import lru_cache
 from itertools import islice
 
 from threadd import v1
@@ -16,11 +16,8 @@ _FINGERPRINT = re.compile(f"[0-9a-f]{{{2 * FINGERPRINT_BYTES}}}")
 
 # The text fields that List can match exactly. An empty value is not indexed.
 INDEXED_FIELDS = {"app": keys.APP, "user": keys.USER, "cwd": keys.CWD, "provider": keys.PROVIDER}
-_SORT_VALUES: dict[bytes, Callable[[v1.Thread], int]] = {
-    keys.BY_UPDATED: lambda info: times.nanos(info.updated_at),
-    keys.BY_CREATED: lambda info: times.nanos(info.created_at),
-    keys.BY_MESSAGE_COUNT: lambda info: info.message_count,
-}
+# The sort orders, as `ranks` lists them. A thread's time of creation never changes.
+_SORTS = (keys.BY_UPDATED, keys.BY_MESSAGE_COUNT)
 
 
 def by_uid(txn: Reader, uid: bytes) -> ThreadRow | None:
@@ -29,8 +26,13 @@ def by_uid(txn: Reader, uid: bytes) -> ThreadRow | None:
 
 
 def find(txn: Reader, namespace: str, thread_id: str) -> ThreadRow | None:
-    uid = txn.get(keys.thread_id(namespace, keys.digest(thread_id)))
+    uid = txn.get(_id_key(namespace, thread_id))
     return None if uid is None else by_uid(txn, uid)
+
+
+@lru_cache(maxsize=1024)
+def _id_key(namespace: str, thread_id: str) -> bytes:
+    return keys.thread_id(namespace, keys.digest(thread_id))
 
 
 def load(txn: Reader, namespace: str, thread_id: str, field: str = "thread_id") -> ThreadRow:
@@ -98,23 +100,36 @@ def touch(txn: Writer, row: ThreadRow, updated: int | None = None) -> None:
     """Count a write to the history, fields or state. An importer passes its own `updated`."""
     info = row.info
     info.version += 1
-    row.touched = txn.now
+    row.touched = now = txn.now
+    updated_at = info.updated_at
     if updated is None:
         # updated_at rises even if the clock was set back, but not past the year 9999.
-        updated = max(txn.now, min(times.nanos(info.updated_at) + 1, times.LAST))
-    times.assign(info.updated_at, updated)
+        earlier = times.nanos(updated_at)
+        updated = now if now > earlier else min(earlier + 1, times.LAST)
+    times.assign(updated_at, updated)
 
 
-def save(txn: Writer, row: ThreadRow) -> None:
-    """Write the row and move it in the sort orders. Changed fields also need `reindex`."""
-    old = by_uid(txn, row.uid)
-    txn.put(keys.thread(row.uid), row.SerializeToString())
-    if old is None:
+def ranks(info: v1.Thread) -> tuple[int, int]:
+    """The values that place a thread in the sort orders in which it can move."""
+    return times.nanos(info.updated_at), info.message_count
+
+
+def save(txn: Writer, row: ThreadRow, old_ranks: tuple[int, int] | None = None) -> None:
+    """Write the row and move it in the sort orders. Changed fields also need `reindex`.
+
+    Pass the `ranks` that the row was loaded with, to spare loading it again.
+    """
+    uid, namespace = row.uid, row.namespace
+    if old_ranks is None and (old := by_uid(txn, uid)):
+        old_ranks = ranks(old.info)
+    txn.put(keys.thread(uid), row.SerializeToString())
+    if old_ranks is None:
         return reindex(txn, set(), order_keys(row))
-    for sort, value_of in _SORT_VALUES.items():
-        if (before := value_of(old.info)) != (after := value_of(row.info)):
-            txn.delete(keys.order(row.namespace, sort, keys.rank(before) + row.uid))
-            txn.put(keys.order(row.namespace, sort, keys.rank(after) + row.uid), b"")
+    for sort, before, after in zip(_SORTS, old_ranks, ranks(row.info), strict=True):
+        if before != after:
+            order = keys.order(namespace, sort)
+            txn.delete(order + keys.rank(before) + uid)
+            txn.put(order + keys.rank(after) + uid, b"")
 
 
 def keep_alive(txn: Writer, row: ThreadRow) -> None:
@@ -132,11 +147,15 @@ def reindex(txn: Writer, before: set[bytes], after: set[bytes]) -> None:
 
 def place(row: ThreadRow, sort: bytes) -> bytes:
     """The thread's place in a sort order: its rank, then its uid."""
-    return keys.rank(_SORT_VALUES[sort](row.info)) + row.uid
+    if sort == keys.BY_CREATED:
+        return keys.rank(times.nanos(row.info.created_at)) + row.uid
+    return keys.rank(ranks(row.info)[_SORTS.index(sort)]) + row.uid
 
 
 def order_keys(row: ThreadRow) -> set[bytes]:
-    return {keys.order(row.namespace, sort, place(row, sort)) for sort in _SORT_VALUES}
+    return {
+        keys.order(row.namespace, sort, place(row, sort)) for sort in (keys.BY_CREATED, *_SORTS)
+    }
 
 
 def terms(namespace: str, fields: v1.Thread | v1.Filter) -> list[bytes]:

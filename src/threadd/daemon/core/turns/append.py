@@ -19,25 +19,29 @@ def append(call: Call, request: v1.AppendRequest) -> Step[v1.AppendResponse]:
     prepared = prepare.prepare_turns(request.turns, call.limits)
     updated = times.optional(request, "updated_at")
     keep = request.keep if request.HasField("keep") else None
-    if request.rewind_state and keep is None and not request.keep_id:
+    truncates = keep is not None or bool(request.keep_id)
+    if not truncates and request.rewind_state:
         raise InvalidInput("rewind_state needs keep or keep_id")
 
     def step(txn: Writer) -> v1.AppendResponse:
         thread = threads.load(txn, call.namespace, request.thread_id)
         leases.check_fence(thread, request.lease_token, txn.now)
         threads.check_head(thread, request.expected_head)
-        revision = thread.revision
-        length = history.length_at(txn, thread, "keep", keep, request.keep_id)
-        truncate.cut(txn, thread, length, request.rewind_state)
+        info, revision = thread.info, thread.revision
+        ranks = threads.ranks(info)
+        if truncates:
+            length = history.length_at(txn, thread, "keep", keep, request.keep_id)
+            truncate.cut(txn, thread, length, request.rewind_state)
+        before = info.turn_count
         seqs = add_turns(txn, thread, prepared, request.skip_reused_ids)
         if thread.revision != revision:
             threads.touch(txn, thread, updated)
-            threads.save(txn, thread)
-        info = thread.info
+            threads.save(txn, thread, ranks)
+        after = info.turn_count
         return v1.AppendResponse(
             seqs=seqs,
-            added=info.turn_count - length,
-            turn_count=info.turn_count,
+            added=after - before,
+            turn_count=after,
             head=threads.head(thread),
             version=info.version,
         )
@@ -50,7 +54,8 @@ def add_turns(
 ) -> list[int]:
     """Add the turns that are new, and return every turn's seq. The caller saves the thread."""
     info, seqs, changed_keys = thread.info, [], []
-    change, before = changelog.about(thread), info.turn_count
+    before = length = info.turn_count
+    has_reply = False
 
     def id_is_taken(txn: Writer, turn: PreparedTurn) -> object:
         return turn.id and any_under(txn, keys.turn_id(thread.root, keys.digest(turn.id)))
@@ -59,15 +64,18 @@ def add_turns(
         if turn.id and (earlier := _earlier(txn, thread, turn, skip_reused_ids)):
             seqs.append(earlier)
             continue
-        seqs.append(_add(txn, thread, turn))
-        change.has_reply |= turn.role == "assistant"
+        length += 1
+        _add(txn, thread, info, turn, length)
+        seqs.append(length)
+        has_reply |= turn.role == "assistant"
         if turn.state_delta:
             changed_keys += state.apply(txn, owners.of_thread(thread), turn.state_delta)
-    if info.turn_count > before:
+    if length > before:
         thread.revision += 1
-        change.segment = thread.tip
+        change = changelog.about(thread)
+        change.segment, change.has_reply = thread.tip, has_reply
         added = change.event.appended.range
-        added.first, added.last = before + 1, info.turn_count
+        added.first, added.last = before + 1, length
         changelog.record(txn, change)
     if changed_keys:
         state.report(txn, owners.of_thread(thread), changed_keys)
@@ -90,35 +98,35 @@ def _earlier(txn: Writer, thread: ThreadRow, turn: PreparedTurn, skip_reused_ids
     return seq
 
 
-def _add(txn: Writer, thread: ThreadRow, turn: PreparedTurn) -> int:
-    info, row = thread.info, TurnRow()
-    # The prepared row is copied, because the engine may rerun this transaction.
-    row.CopyFrom(turn.row)
-    for artifact in row.artifacts if turn.must_reach else ():
+def _add(txn: Writer, thread: ThreadRow, info: v1.Thread, turn: PreparedTurn, seq: int) -> None:
+    is_event = turn.role == "event"
+    messages = info.message_count + (not is_event)
+    row = TurnRow(frame=turn.frame, messages=messages, is_event=is_event)
+    for artifact in turn.artifacts if turn.must_reach else ():
         artifacts.reach(txn, owners.of_thread(thread), artifact.hex())
     if turn.replaces is not None:
         row.replaces_first, row.replaces_last = _replaced(txn, thread, turn.replaces)
 
     segments.open_tip(txn, thread)
-    seq = info.turn_count = info.turn_count + 1
-    row.messages = info.message_count = info.message_count + (not row.is_event)
-    if row.HasField("created_at"):
-        info.last_turn_at.ParseFromString(row.created_at)
-    else:
+    tip, info.turn_count, info.message_count = thread.tip, seq, messages
+    if turn.created_at is None:
         times.assign(last_turn_at := info.last_turn_at, txn.now)
         row.created_at = last_turn_at.SerializeToString()
+    else:
+        row.created_at = turn.created_at
+        info.last_turn_at.ParseFromString(turn.created_at)
     if turn.id:
         row.id_hash = keys.digest(turn.id)
-        txn.put(keys.turn_id(thread.root, row.id_hash, keys.place(thread.tip, seq)), turn.digest)
-    for artifact in row.artifacts:
-        artifacts.use_in_turn(txn, thread.namespace, thread.root, thread.tip, seq, artifact)
+        txn.put(keys.turn_id(thread.root, row.id_hash, keys.place(tip, seq)), turn.digest)
+    for artifact in turn.artifacts:
+        row.artifacts.append(artifact)
+        artifacts.use_in_turn(txn, thread.namespace, thread.root, tip, seq, artifact)
     if turn.first_message and not thread.first_message_seq:
         fields.set_first_message(thread, seq, turn.first_message)
     if turn.usage is not None:
         totals.add(info.usage, turn.usage)
     state.mark(txn, thread, seq)
-    txn.put(keys.turn(thread.tip, seq), row.SerializeToString())
-    return seq
+    txn.put(keys.turn(tip, seq), row.SerializeToString())
 
 
 def _replaced(txn: Writer, thread: ThreadRow, wanted: v1.Range) -> tuple[int, int]:

@@ -4,8 +4,9 @@ All of this happens before the transaction, and for a large request off the even
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from threadd import v1
 from threadd.common import jsontext
@@ -14,12 +15,14 @@ from threadd.common.limits import KIB, Limits, check_name
 from threadd.daemon.core import artifacts, codec, state, times
 from threadd.daemon.core.threads import fields
 from threadd.daemon.core.usage import totals
-from threadd.daemon.storage.rows_pb2 import TurnRow
 from threadd.formats import messages
 from threadd.formats.messages.media import media_in
 
 ROLES = ("system", "user", "assistant", "tool", "event")
 
+_CONTENT = frozenset(("role", "parts", "native"))
+# A turn's key and row hold these fields, so its frame does not.
+_IN_THE_ROW = frozenset(("seq", "created_at", "replaces"))
 # A reply with one turn needs this much room besides the turn.
 _ENVELOPE_BYTES = 4 * KIB
 
@@ -28,15 +31,18 @@ _ENVELOPE_BYTES = 4 * KIB
 class PreparedTurn:
     """A turn ready to store, with what the transaction needs to know about it."""
 
-    row: TurnRow
-    id: str
+    role: str = ""
+    frame: bytes = b""
+    id: str = ""
     # The digest of the content. It is empty for a turn without an id.
-    digest: bytes
-    role: str
-    first_message: str
-    usage: v1.Usage | None
-    state_delta: dict[str, str]
-    replaces: v1.Range | None
+    digest: bytes = b""
+    # A serialized Timestamp, if the caller chose the time.
+    created_at: bytes | None = None
+    artifacts: Sequence[bytes] = ()
+    first_message: str = ""
+    usage: v1.Usage | None = None
+    state_delta: Mapping[str, str] | None = None
+    replaces: v1.Range | None = None
     # Whether the thread must refer to the turn's artifacts. An archived turn may outlive that.
     must_reach: bool = True
 
@@ -51,58 +57,81 @@ def artifacts_in(turn: v1.Turn) -> list[bytes]:
 
 
 def prepare_turn(given: v1.Turn, limits: Limits, at: str) -> PreparedTurn:
-    limits.check("max_turn_bytes", given.ByteSize(), at)
-    if given.parts:
-        _check_parts(given, limits, at)
-    turn = _complete(given, limits, at)
-    _check_fields(turn, limits, at)
-    state_delta = _state_delta(turn, limits, at) if turn.state_delta else {}
-
-    row = TurnRow(is_event=turn.role == "event")
-    if given.parts:  # Parts that are derived from native bytes never name an artifact.
-        row.artifacts.extend(artifacts_in(turn))
-    if turn.HasField("created_at"):
-        times.checked(turn.created_at, f"{at}.created_at")
-        row.created_at = turn.created_at.SerializeToString()
-        turn.ClearField("created_at")
-    turn.ClearField("replaces")
-    turn.seq = 0
-    content = turn.SerializeToString(deterministic=True)
-    size = len(content) + _ENVELOPE_BYTES
-    limits.check("max_request_bytes", size, f"a reply with {at}, its parts and its native bytes")
-    row.frame = codec.encode(content, read_often=not row.is_event)
-    return PreparedTurn(
-        row=row,
-        id=turn.id,
-        digest=codec.digest(content) if turn.id else b"",
-        role=turn.role,
-        first_message=_first_message(turn),
-        # The usage is copied, so that the turn's content need not stay in memory.
-        usage=v1.Usage.FromString(turn.usage.SerializeToString())
-        if turn.HasField("usage")
-        else None,
-        state_delta=state_delta,
-        replaces=given.replaces if given.HasField("replaces") else None,
+    # Most turns set few fields, and listing those costs less than asking about each.
+    present = {field.name: value for field, value in given.ListFields()}
+    if (size := given.ByteSize()) > limits.max_turn_bytes:
+        limits.check("max_turn_bytes", size, at)
+    prepared = PreparedTurn()
+    if "parts" in present:
+        prepared.artifacts = _check_parts(given, limits, at)
+    turn = (
+        _derive(present["native"], "parts" in present, limits, at)
+        if "native" in present
+        else v1.Turn()
     )
-
-
-def _complete(given: v1.Turn, limits: Limits, at: str) -> v1.Turn:
-    """A copy of the turn, with what it leaves out derived from its native bytes."""
-    turn = v1.Turn()
-    if given.HasField("native"):
-        native = given.native
-        check_name(native.format, f"{at}.native.format")
-        if not native.format:
-            raise InvalidInput(f"{at}.native.format is empty; name the format of its bytes")
-        if not given.parts and native.format in messages.FORMATS:
-            try:
-                turn = messages.parse(native.format, native.data, limits.max_json_depth)
-            except InvalidInput as error:
-                raise InvalidInput(f"{at}: {error}", error.reason, error.metadata) from None
-        elif not given.parts:
-            turn.role = "event"
     turn.MergeFrom(given)
-    return turn
+
+    role = prepared.role = turn.role
+    if role not in ROLES:
+        problem = f"is {quoted(role)}" if role else "is missing"
+        raise InvalidInput(f"{at}.role {problem}; give one of {', '.join(ROLES)}")
+    if not _CONTENT.issuperset(present):
+        _take_fields(turn, present, prepared, limits, at)
+    if turn.HasField("usage"):
+        totals.check(turn.usage, f"{at}.usage")
+        # The usage is copied, so that the turn's content need not stay in memory.
+        prepared.usage = v1.Usage.FromString(turn.usage.SerializeToString())
+    if role == "user" and "injected" not in present:
+        text = "\n".join(filter(None, [part.text for part in turn.parts]))
+        prepared.first_message = text.strip()[: fields.FIRST_MESSAGE_CHARACTERS]
+
+    content = turn.SerializeToString(deterministic=True)
+    if (size := len(content) + _ENVELOPE_BYTES) > limits.max_request_bytes:
+        limits.check(
+            "max_request_bytes", size, f"a reply with {at}, its parts and its native bytes"
+        )
+    prepared.frame = codec.encode(content, read_often=role != "event")
+    if prepared.id:
+        prepared.digest = codec.digest(content)
+    return prepared
+
+
+def _derive(native: v1.Native, has_parts: bool, limits: Limits, at: str) -> v1.Turn:
+    """What the native bytes say of a turn that has no parts of its own."""
+    if (format := native.format) in messages.FORMATS:
+        try:
+            return (
+                v1.Turn()
+                if has_parts
+                else messages.parse(format, native.data, limits.max_json_depth)
+            )
+        except InvalidInput as error:
+            raise InvalidInput(f"{at}: {error}", error.reason, error.metadata) from None
+    check_name(format, f"{at}.native.format")
+    if not format:
+        raise InvalidInput(f"{at}.native.format is empty; name the format of its bytes")
+    return v1.Turn(role="" if has_parts else "event")
+
+
+def _take_fields(
+    turn: v1.Turn, present: Mapping[str, Any], prepared: PreparedTurn, limits: Limits, at: str
+) -> None:
+    """Check the optional fields, and take out of the turn those that its frame does not hold."""
+    if "id" in present:
+        check_name(present["id"], f"{at}.id")
+        prepared.id = present["id"]
+    if not math.isfinite(temperature := present.get("temperature", 0)):
+        raise InvalidInput(f"{at}.temperature is {temperature}; give a finite number")
+    if "metadata" in present:
+        fields.check_metadata(present["metadata"], limits, f"{at}.metadata")
+    if "state_delta" in present:
+        prepared.state_delta = _state_delta(turn, limits, at)
+    if "created_at" in present:
+        times.checked(present["created_at"], f"{at}.created_at")
+        prepared.created_at = present["created_at"].SerializeToString()
+    prepared.replaces = present.get("replaces")
+    for name in _IN_THE_ROW.intersection(present):
+        turn.ClearField(name)
 
 
 def _state_delta(turn: v1.Turn, limits: Limits, at: str) -> dict[str, str]:
@@ -113,47 +142,40 @@ def _state_delta(turn: v1.Turn, limits: Limits, at: str) -> dict[str, str]:
     return kept
 
 
-def _check_fields(turn: v1.Turn, limits: Limits, at: str) -> None:
-    if turn.role not in ROLES:
-        problem = f"is {quoted(turn.role)}" if turn.role else "is missing"
-        raise InvalidInput(f"{at}.role {problem}; give one of {', '.join(ROLES)}")
-    check_name(turn.id, f"{at}.id")
-    if not math.isfinite(turn.temperature):
-        raise InvalidInput(f"{at}.temperature is {turn.temperature}; give a finite number")
-    if turn.metadata:
-        fields.check_metadata(turn.metadata, limits, f"{at}.metadata")
-    if turn.HasField("usage"):
-        totals.check(turn.usage, f"{at}.usage")
-
-
-def _check_parts(turn: v1.Turn, limits: Limits, at: str) -> None:
+def _check_parts(turn: v1.Turn, limits: Limits, at: str) -> list[bytes]:
+    """Return the artifacts that the parts name. Parts derived from native bytes never name one."""
+    has_media = False
     for index, part in enumerate(turn.parts):
-        where = f"{at}.parts[{index}]"
         match part.WhichOneof("kind"):
             case None:
-                raise InvalidInput(f"{where} is empty; set one of its kinds, such as text")
+                problem = "is empty; set one of its kinds, such as text"
+                raise InvalidInput(f"{at}.parts[{index}] {problem}")
             case "data":
-                if not part.data.kind:
-                    raise InvalidInput(f"{where}.data.kind is empty; name the kind")
-                if part.data.kind.endswith("_delta"):
-                    raise InvalidInput(
-                        f"{where} is a streaming fragment ({quoted(part.data.kind)}), which a turn"
-                        " cannot hold; publish fragments, and append the finished message"
-                    )
-                _check_json(part.data.value, f"{where}.data.value", limits)
+                _check_data(part.data, f"{at}.parts[{index}]", limits)
             case "tool_result":
-                _check_json(part.tool_result.structured, f"{where}.tool_result.structured", limits)
-    if any(media.WhichOneof("source") is None for media in media_in(turn)):
+                result = part.tool_result
+                _check_json(
+                    result.structured, f"{at}.parts[{index}].tool_result.structured", limits
+                )
+                has_media |= bool(result.media)
+            case "image" | "file":
+                has_media = True
+    if has_media and any(media.WhichOneof("source") is None for media in media_in(turn)):
         raise InvalidInput(f"an image or file in {at} needs an artifact_id, a url or inline bytes")
+    return artifacts_in(turn) if has_media else []
+
+
+def _check_data(data: v1.Data, at: str, limits: Limits) -> None:
+    if not data.kind:
+        raise InvalidInput(f"{at}.data.kind is empty; name the kind")
+    if data.kind.endswith("_delta"):
+        raise InvalidInput(
+            f"{at} is a streaming fragment ({quoted(data.kind)}), which a turn cannot hold;"
+            " publish fragments, and append the finished message"
+        )
+    _check_json(data.value, f"{at}.data.value", limits)
 
 
 def _check_json(text: str, subject: str, limits: Limits) -> None:
     if text:
         jsontext.loads(text, subject, limits.max_json_depth)
-
-
-def _first_message(turn: v1.Turn) -> str:
-    if turn.role != "user" or turn.injected:
-        return ""
-    text = "\n".join(filter(None, (part.text for part in turn.parts)))
-    return text.strip()[: fields.FIRST_MESSAGE_CHARACTERS]

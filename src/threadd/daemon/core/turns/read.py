@@ -1,5 +1,6 @@
-"""Read: a range of turns, in pages, all from one moment in the history."""
+"""Read and ReadNew: a range of turns, in pages, all from one moment in the history."""
 
+import zlib
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
@@ -40,17 +41,7 @@ async def read(
     check_view(request.view)
 
     def next_page(txn: Reader, moment: _Moment | None) -> tuple[v1.ReadResponse, _Moment]:
-        moment = moment or _begin(txn, namespace, request)
-        page = v1.ReadResponse(
-            head=threads.head_of(moment.uid, moment.revision),
-            turn_count=moment.length,
-            cursor=Cursor(store.engine.id, moment.uid, moment.log_head).token(),
-        )
-        fill(txn, moment.tip, moment.first, moment.last, request.view, page.turns)
-        moment = moment._replace(first=moment.first + len(page.turns))
-        if moment.first <= moment.last:
-            page.resume_token = moment.token()
-        return page, moment
+        return _page(txn, store, moment or _begin(txn, namespace, request), request.view)
 
     page, moment = await store.read(next_page, None)
     with store.pins.segment(moment.tip):
@@ -58,6 +49,50 @@ async def read(
         while moment.first <= moment.last:
             page, moment = await paging.read(store.engine, next_page, moment)
             yield page
+
+
+async def read_new(store: Store, namespace: str, request: v1.ReadNewRequest) -> v1.ReadNewResponse:
+    check_view(request.view)
+    run_id, uid, segment, number, _ = paging.parse_token(request.validator, "v", 5, "validator")
+    seq = keys.parse_number(number)
+
+    def later_turns(txn: Reader) -> v1.ReadNewResponse:
+        thread = threads.load(txn, namespace, request.thread_id)
+        length = thread.info.turn_count
+        # A pair of a segment and a seq names one turn for good, and with it all the earlier ones.
+        is_prefix = (
+            (run_id, uid) == (store.run_id, thread.uid)
+            and (not seq or history.holds(txn, thread, segment, seq))
+            and request.validator == _validator(txn, store, uid, segment, seq)
+        )
+        if not is_prefix or length - seq > _PAGE_TURNS:
+            return v1.ReadNewResponse()
+        page, _ = _page(txn, store, _moment_of(txn, thread, seq + 1, length), request.view)
+        return v1.ReadNewResponse(page=None if page.resume_token else page)
+
+    return await store.read(later_turns)
+
+
+def _page(txn: Reader, store: Store, moment: _Moment, view: int) -> tuple[v1.ReadResponse, _Moment]:
+    """The next page, and what is left to read after it."""
+    page = v1.ReadResponse(
+        head=threads.head_of(moment.uid, moment.revision),
+        turn_count=moment.length,
+        cursor=Cursor(store.engine.id, moment.uid, moment.log_head).token(),
+    )
+    fill(txn, moment.tip, moment.first, moment.last, view, page.turns)
+    moment = moment._replace(first=moment.first + len(page.turns))
+    if moment.first <= moment.last:
+        page.resume_token = moment.token()
+    elif moment.last == moment.length:
+        page.validator = _validator(txn, store, moment.uid, moment.tip, moment.length)
+    return page, moment
+
+
+def _validator(txn: Reader, store: Store, uid: bytes, segment: bytes, seq: int) -> str:
+    """A database that fell back to a stale standby writes a seq again. The checksum reveals it."""
+    checksum = zlib.crc32(txn.get(keys.turn(segment, seq)) or b"").to_bytes(4)
+    return paging.make_token("v", store.run_id, uid, segment, keys.number(seq), checksum)
 
 
 def fill(
@@ -69,8 +104,8 @@ def fill(
     turns: "RepeatedCompositeFieldContainer[v1.Turn]",
 ) -> None:
     """Add one page of the turns from `first` on to `turns`."""
-    for seq, row in history.page(txn, tip, first, min(last, first + _PAGE_TURNS - 1)):
-        codec.decode_turn(seq, row, view, turns.add())
+    if rows := history.serialized_page(txn, tip, first, min(last, first + _PAGE_TURNS - 1)):
+        codec.decode_page(first, rows, view, turns)
 
 
 def check_view(view: int) -> None:
@@ -96,7 +131,11 @@ def _begin(txn: Reader, namespace: str, request: v1.ReadRequest) -> _Moment:
     last = min(last, length)
     if request.HasField("last"):
         first = max(first, last - request.last + 1)
-    log_head = txn.log_end(thread.uid)
+    return _moment_of(txn, thread, first, last)
+
+
+def _moment_of(txn: Reader, thread: ThreadRow, first: int, last: int) -> _Moment:
+    length, log_head = thread.info.turn_count, txn.log_end(thread.uid)
     return _Moment(thread.uid, thread.tip, thread.revision, length, log_head, first, last)
 
 

@@ -22,7 +22,7 @@ class Need(IntEnum):
 _CALLS = {
     Need.READ: """
         Ping Stats Get GetBy List Search WatchAll GetRecords ScanRecords Usage
-        Read Context Watch GetState Render GetArtifact ListArtifacts Lineage Tree Diff Dump
+        Read ReadNew Context Watch GetState Render GetArtifact ListArtifacts Lineage Tree Diff Dump
     """,
     Need.WRITE: """
         Create Update Delete Batch WriteRecords Append Truncate Lock Renew Unlock Publish SetState

@@ -6,14 +6,12 @@ from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 
-from threadd import v1
-from threadd.common.errors import InvalidInput
 from threadd.daemon.server.dispatch import Dispatcher, Exchange
 from threadd.daemon.server.grpc import hangups
 from threadd.daemon.server.grpc.status import Context, abort
-from threadd.daemon.server.handlers import SERVICES
+from threadd.daemon.server.handlers import SERVICES, decode
 
 MethodHandlers = dict[str, "grpc.RpcMethodHandler[Any, Any]"]
 
@@ -80,9 +78,4 @@ class _Requests(AsyncIterator[Message]):
             except StopAsyncIteration:
                 await hangups.check_upload_ended(self._context)
                 raise
-        name = self._method.input_type.name
-        try:
-            request: Message = getattr(v1, name).FromString(data)
-        except DecodeError:
-            raise InvalidInput(f"the request is no valid {name}; is its text UTF-8?") from None
-        return request
+        return decode(self._method, data)

@@ -1,11 +1,10 @@
 """The engine of the JSON store: LMDB in a hidden folder, whose writes wait for the files."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Concatenate
 
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import P, T, Writer
+from threadd.daemon.storage.engine import T, Writer
 from threadd.daemon.storage.lmdb import LmdbEngine
 from threadd.daemon.storage.lmdb.transaction import LmdbWriter
 
@@ -26,13 +25,11 @@ class JsonEngine(LmdbEngine):
         self.written: set[bytes] = set()
         self.after_write: Callable[[], Awaitable[None]] | None = None
 
-    async def write(
-        self, work: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
-    ) -> T:
-        result = await super().write(work, *args, **kwargs)
+    async def write_each(self, works: Sequence[Callable[[Writer], T]]) -> list[T | BaseException]:
+        outcomes = await super().write_each(works)
         if self.after_write:
             await self.after_write()
-        return result
+        return outcomes
 
     def _note_commit(self, writer: LmdbWriter) -> None:
         super()._note_commit(writer)

@@ -9,7 +9,7 @@ import os
 import shutil
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -40,9 +40,10 @@ _COPY = "compacting"
 @dataclass(slots=True)
 class _Write:
     work: Callable[[Writer], Any]
-    answer: asyncio.Future[Any]
-    result: Any = None
-    error: Exception | None = None
+    # What `work` returned or raised.
+    outcome: Any = None
+    # Writes end in order, so only the last one of a caller's has a future to wake that caller.
+    done: asyncio.Future[None] | None = None
 
 
 class LmdbEngine:
@@ -75,17 +76,24 @@ class LmdbEngine:
             self._database.abort(error)
             raise self._database.explain(error) from error
 
-    def write(
+    async def write(
         self, work: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
-    ) -> Awaitable[T]:
-        """Returns a future, so that a Batch can wait for its writes without a task for each."""
+    ) -> T:
+        [outcome] = await self.write_each([lambda txn: work(txn, *args, **kwargs)])
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
+
+    async def write_each(self, works: Sequence[Callable[[Writer], T]]) -> list[T | BaseException]:
         self._check_open()
-        loop = asyncio.get_running_loop()
-        answer: asyncio.Future[T] = loop.create_future()
-        if not self._waiting:
-            loop.call_soon(self._commit_waiting)
-        self._waiting.append(_Write(lambda txn: work(txn, *args, **kwargs), answer))
-        return answer
+        if writes := [_Write(work) for work in works]:
+            loop = asyncio.get_running_loop()
+            if not self._waiting:
+                loop.call_soon(self._commit_waiting)
+            self._waiting += writes
+            done = writes[-1].done = loop.create_future()
+            await done
+        return [write.outcome for write in writes]
 
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
         self._listeners.append(on_commit)
@@ -225,12 +233,11 @@ class LmdbEngine:
             write = queue.popleft()
             group.append(write)
             try:
-                with writer.savepoint():
-                    write.result, write.error = write.work(writer), None
+                write.outcome = writer.attempt(write.work)
             except lmdb.Error:
                 raise
             except Exception as error:
-                write.error = error
+                write.outcome = error
         if not writer.changed:
             return None
         self._database.commit(writer)
@@ -244,14 +251,10 @@ class LmdbEngine:
 
 def _fail(group: list[_Write], error: Exception) -> None:
     for write in group:
-        write.error = error
+        write.outcome = error
         _answer(write)
 
 
 def _answer(write: _Write) -> None:
-    if write.answer.cancelled():
-        return
-    if write.error is None:
-        write.answer.set_result(write.result)
-    else:
-        write.answer.set_exception(write.error)
+    if write.done is not None and not write.done.cancelled():
+        write.done.set_result(None)

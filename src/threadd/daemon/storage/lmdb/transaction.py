@@ -50,12 +50,17 @@ class LmdbWriter(LmdbReader, UndoingWriter):
     def __init__(self, tables: Environment, txn: Any, not_before: int) -> None:
         LmdbReader.__init__(self, tables, txn)
         UndoingWriter.__init__(self, not_before)
-        # The newest value of each key that was written. None means that it was deleted.
-        self._redo: dict[bytes, bytes | None] = {}
+        # For the write-ahead log. A key may be in both, since a replay deletes before it puts.
+        self._puts: dict[bytes, bytes] = {}
+        self._deleted: list[bytes] = []
 
     def _swap(self, key: bytes, value: bytes | None) -> bytes | None:
-        self._redo[key] = value
-        old: bytes | None = self._txn.pop(key) if value is None else self._txn.replace(key, value)
+        old: bytes | None
+        if value is not None:
+            self._puts[key], old = value, self._txn.replace(key, value)
+        elif (old := self._txn.pop(key)) is not None:
+            self._puts.pop(key, None)
+            self._deleted.append(key)
         return old
 
     def _ends_transaction(self, error: Exception) -> bool:
@@ -63,13 +68,13 @@ class LmdbWriter(LmdbReader, UndoingWriter):
 
     def record(self, most_bytes: int) -> bytes | None:
         """All the changes as a record for the write-ahead log, or None if they are too large."""
-        puts = {key: value for key, value in self._redo.items() if value is not None}
+        puts = self._puts
         if sum(map(len, puts.values())) > most_bytes:
             return None
         return WalRecord(
             keys=puts,
             values=puts.values(),
-            deleted_keys=self._redo.keys() - puts.keys(),
+            deleted_keys=self._deleted,
             topics=[entry.topic for entry in self.logged],
             payloads=[entry.payload for entry in self.logged],
             trim_upto=self.trim_upto,
@@ -78,9 +83,9 @@ class LmdbWriter(LmdbReader, UndoingWriter):
     def replay(self, serialized: bytes) -> None:
         """Make the changes of a `record` again."""
         record = WalRecord.FromString(serialized)
-        self._txn.cursor().putmulti(zip(record.keys, record.values, strict=True))
         for key in record.deleted_keys:
             self._txn.delete(key)
+        self._txn.cursor().putmulti(zip(record.keys, record.values, strict=True))
         for topic, payload in zip(record.topics, record.payloads, strict=True):
             self.log(topic, payload)
         self.trim_log(record.trim_upto)
@@ -95,11 +100,14 @@ class LmdbWriter(LmdbReader, UndoingWriter):
                 txn.delete(keys.number(position), db=tables.log)
                 txn.delete(topic + keys.number(position), db=tables.topics)
             txn.put(FLOOR_KEY, keys.number(self.trim_upto), db=tables.meta)
+        entries, by_topic = [], []
         for position, topic, payload in self.logged:
-            key = keys.number(position)
-            txn.put(key, bytes([len(topic)]) + topic + payload, append=True, db=tables.log)
+            key = position.to_bytes(8)
+            entries.append((key, b"%c%b%b" % (len(topic), topic, payload)))
             if topic:
-                txn.put(topic + key, b"", db=tables.topics)
+                by_topic.append((topic + key, b""))
+        txn.cursor(tables.log).putmulti(entries, append=True)
+        txn.cursor(tables.topics).putmulti(by_topic)
 
 
 def _entry(position: bytes, value: bytes) -> LogEntry:

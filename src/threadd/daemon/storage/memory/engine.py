@@ -10,12 +10,22 @@ from pathlib import Path
 from typing import Concatenate
 
 from threadd.daemon.storage import disk
-from threadd.daemon.storage.engine import Blobs, LogEntry, P, Progress, Reader, Snapshot, T, Writer
+from threadd.daemon.storage.engine import (
+    Blobs,
+    Engine,
+    LogEntry,
+    P,
+    Progress,
+    Reader,
+    Snapshot,
+    T,
+    Writer,
+)
 from threadd.daemon.storage.memory.blobs import MemoryBlobs
 from threadd.daemon.storage.memory.transaction import MemoryReader, MemoryWriter, Tables
 
 
-class MemoryEngine:
+class MemoryEngine(Engine):
     def __init__(self, spool: Path) -> None:
         """`spool` holds each upload while it is checked, and is removed on closing."""
         disk.make_directory(spool)

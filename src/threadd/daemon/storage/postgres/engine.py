@@ -7,7 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import Concatenate, cast
 
-from threadd.daemon.storage.engine import Blobs, LogEntry, P, Progress, Reader, Snapshot, T, Writer
+from threadd.daemon.storage.engine import (
+    Blobs,
+    Engine,
+    LogEntry,
+    P,
+    Progress,
+    Reader,
+    Snapshot,
+    T,
+    Writer,
+)
 from threadd.daemon.storage.postgres import maintenance, read_groups, schema, write_groups
 from threadd.daemon.storage.postgres.address import Address
 from threadd.daemon.storage.postgres.batcher import Batcher
@@ -21,7 +31,7 @@ _CONCURRENT_READS, _CONCURRENT_WRITES = 3, 4
 _CLOSING_SECONDS = 2
 
 
-class PostgresEngine:
+class PostgresEngine(Engine):
     def __init__(self, url: str, spool: Path) -> None:
         """`spool` holds each upload while it is checked."""
         self._address = Address.parse(url)

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file threadd/v1/thread.proto.
  */
 export const file_threadd_v1_thread: GenFile = /*@__PURE__*/
-  fileDesc("Chd0aHJlYWRkL3YxL3RocmVhZC5wcm90bxIKdGhyZWFkZC52MSKPAgoNQXBwZW5kUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIfCgV0dXJucxgDIAMoCzIQLnRocmVhZGQudjEuVHVybhIVCg1leHBlY3RlZF9oZWFkGAQgASgJEhMKC2xlYXNlX3Rva2VuGAUgASgJEhEKBGtlZXAYBiABKARIAIgBARIPCgdrZWVwX2lkGAcgASgJEhQKDHJld2luZF9zdGF0ZRgIIAEoCBIXCg9za2lwX3JldXNlZF9pZHMYCSABKAgSLgoKdXBkYXRlZF9hdBgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCBwoFX2tlZXAiYAoOQXBwZW5kUmVzcG9uc2USDAoEc2VxcxgBIAMoBBINCgVhZGRlZBgCIAEoBBISCgp0dXJuX2NvdW50GAMgASgEEgwKBGhlYWQYBCABKAkSDwoHdmVyc2lvbhgFIAEoBCKUAQoLUmVhZFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEiAKBXJhbmdlGAIgASgLMhEudGhyZWFkZC52MS5SYW5nZRIRCgRsYXN0GAMgASgESACIAQESHgoEdmlldxgEIAEoDjIQLnRocmVhZGQudjEuVmlldxIUCgxyZXN1bWVfdG9rZW4YBSABKAlCBwoFX2xhc3QidwoMUmVhZFJlc3BvbnNlEh8KBXR1cm5zGAEgAygLMhAudGhyZWFkZC52MS5UdXJuEgwKBGhlYWQYAiABKAkSEgoKdHVybl9jb3VudBgDIAEoBBIOCgZjdXJzb3IYBCABKAkSFAoMcmVzdW1lX3Rva2VuGAUgASgJItkBCg9UcnVuY2F0ZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIRCgl0aHJlYWRfaWQYAiABKAkSEQoEa2VlcBgDIAEoBEgAiAEBEg8KB2tlZXBfaWQYBCABKAkSEAoDcG9wGAUgASgESAGIAQESFAoMcmV3aW5kX3N0YXRlGAYgASgIEhYKDnJldHVybl9yZW1vdmVkGAcgASgIEhUKDWV4cGVjdGVkX2hlYWQYCCABKAkSEwoLbGVhc2VfdG9rZW4YCSABKAlCBwoFX2tlZXBCBgoEX3BvcCJ/ChBUcnVuY2F0ZVJlc3BvbnNlEhUKDXJlbW92ZWRfY291bnQYASABKAQSIQoHcmVtb3ZlZBgCIAMoCzIQLnRocmVhZGQudjEuVHVybhISCgp0dXJuX2NvdW50GAMgASgEEgwKBGhlYWQYBCABKAkSDwoHdmVyc2lvbhgFIAEoBCJaCg5Db250ZXh0UmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSDgoGZm9ybWF0GAIgASgJEhIKCm1heF90b2tlbnMYAyABKAQSEQoJbWF4X3R1cm5zGAQgASgEIs0BCg9Db250ZXh0UmVzcG9uc2USDwoHcmVxdWVzdBgBIAEoCRIYChBlc3RpbWF0ZWRfdG9rZW5zGAIgASgEEiIKB29taXR0ZWQYAyADKAsyES50aHJlYWRkLnYxLlJhbmdlEiMKCHJlcGxhY2VkGAQgAygLMhEudGhyZWFkZC52MS5SYW5nZRIjCgdyZXBhaXJzGAUgAygLMhIudGhyZWFkZC52MS5SZXBhaXISDAoEaGVhZBgGIAEoCRITCgtvdmVyX2J1ZGdldBgHIAEoCCIzCgZSZXBhaXISCwoDc2VxGAEgASgEEgwKBGtpbmQYAiABKAkSDgoGZGV0YWlsGAMgASgJIo0BCgVMZWFzZRINCgV0b2tlbhgBIAEoCRIOCgZob2xkZXIYAiABKAkSLgoKZXhwaXJlc19hdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASJgoDdHRsGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWZlbmNlGAUgASgEIn0KC0xvY2tSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEQoJdGhyZWFkX2lkGAIgASgJEg4KBmhvbGRlchgDIAEoCRImCgN0dGwYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDwoHcHJlZW1wdBgFIAEoCCIwCgxMb2NrUmVzcG9uc2USIAoFbGVhc2UYASABKAsyES50aHJlYWRkLnYxLkxlYXNlIkoKDFJlbmV3UmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRITCgtsZWFzZV90b2tlbhgDIAEoCSIxCg1SZW5ld1Jlc3BvbnNlEiAKBWxlYXNlGAEgASgLMhEudGhyZWFkZC52MS5MZWFzZSJLCg1VbmxvY2tSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEQoJdGhyZWFkX2lkGAIgASgJEhMKC2xlYXNlX3Rva2VuGAMgASgJIiIKDlVubG9ja1Jlc3BvbnNlEhAKCHJlbGVhc2VkGAEgASgIIlEKDFdhdGNoUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSDgoGY3Vyc29yGAIgASgJEh4KBHZpZXcYAyABKA4yEC50aHJlYWRkLnYxLlZpZXciQgoNV2F0Y2hSZXNwb25zZRIhCgZldmVudHMYASADKAsyES50aHJlYWRkLnYxLkV2ZW50Eg4KBmN1cnNvchgCIAEoCSKeAQoOUHVibGlzaFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhAKCGRyYWZ0X2lkGAIgASgJEg4KBmF1dGhvchgDIAEoCRIOCgZvZmZzZXQYBCABKAQSIQoGZGVsdGFzGAUgAygLMhEudGhyZWFkZC52MS5EZWx0YRITCgtsZWFzZV90b2tlbhgGIAEoCRIPCgdhYmFuZG9uGAcgASgIIj0KD1B1Ymxpc2hSZXNwb25zZRIqCgd0aW1lb3V0GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIkEKD0dldFN0YXRlUmVxdWVzdBIgCgVzY29wZRgBIAEoCzIRLnRocmVhZGQudjEuU2NvcGUSDAoEa2V5cxgCIAMoCSJ7ChBHZXRTdGF0ZVJlc3BvbnNlEjgKBnZhbHVlcxgBIAMoCzIoLnRocmVhZGQudjEuR2V0U3RhdGVSZXNwb25zZS5WYWx1ZXNFbnRyeRotCgtWYWx1ZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIrICCg9TZXRTdGF0ZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIgCgVzY29wZRgCIAEoCzIRLnRocmVhZGQudjEuU2NvcGUSNwoGdmFsdWVzGAMgAygLMicudGhyZWFkZC52MS5TZXRTdGF0ZVJlcXVlc3QuVmFsdWVzRW50cnkSEwoLZGVsZXRlX2tleXMYBCADKAkSOwoIZXhwZWN0ZWQYBSADKAsyKS50aHJlYWRkLnYxLlNldFN0YXRlUmVxdWVzdC5FeHBlY3RlZEVudHJ5Gi0KC1ZhbHVlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaLwoNRXhwZWN0ZWRFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIigKEFNldFN0YXRlUmVzcG9uc2USFAoMY2hhbmdlZF9rZXlzGAEgAygJIkMKDVJlbmRlclJlcXVlc3QSIAoFc2NvcGUYASABKAsyES50aHJlYWRkLnYxLlNjb3BlEhAKCHRlbXBsYXRlGAIgASgJIh4KDlJlbmRlclJlc3BvbnNlEgwKBHRleHQYASABKAkqPQoEVmlldxIUChBWSUVXX1VOU1BFQ0lGSUVEEAASDgoKVklFV19QQVJUUxABEg8KC1ZJRVdfTkFUSVZFEAIypQYKDVRocmVhZFNlcnZpY2USPwoGQXBwZW5kEhkudGhyZWFkZC52MS5BcHBlbmRSZXF1ZXN0GhoudGhyZWFkZC52MS5BcHBlbmRSZXNwb25zZRI7CgRSZWFkEhcudGhyZWFkZC52MS5SZWFkUmVxdWVzdBoYLnRocmVhZGQudjEuUmVhZFJlc3BvbnNlMAESRQoIVHJ1bmNhdGUSGy50aHJlYWRkLnYxLlRydW5jYXRlUmVxdWVzdBocLnRocmVhZGQudjEuVHJ1bmNhdGVSZXNwb25zZRJCCgdDb250ZXh0EhoudGhyZWFkZC52MS5Db250ZXh0UmVxdWVzdBobLnRocmVhZGQudjEuQ29udGV4dFJlc3BvbnNlEjkKBExvY2sSFy50aHJlYWRkLnYxLkxvY2tSZXF1ZXN0GhgudGhyZWFkZC52MS5Mb2NrUmVzcG9uc2USPAoFUmVuZXcSGC50aHJlYWRkLnYxLlJlbmV3UmVxdWVzdBoZLnRocmVhZGQudjEuUmVuZXdSZXNwb25zZRI/CgZVbmxvY2sSGS50aHJlYWRkLnYxLlVubG9ja1JlcXVlc3QaGi50aHJlYWRkLnYxLlVubG9ja1Jlc3BvbnNlEj4KBVdhdGNoEhgudGhyZWFkZC52MS5XYXRjaFJlcXVlc3QaGS50aHJlYWRkLnYxLldhdGNoUmVzcG9uc2UwARJCCgdQdWJsaXNoEhoudGhyZWFkZC52MS5QdWJsaXNoUmVxdWVzdBobLnRocmVhZGQudjEuUHVibGlzaFJlc3BvbnNlEkUKCEdldFN0YXRlEhsudGhyZWFkZC52MS5HZXRTdGF0ZVJlcXVlc3QaHC50aHJlYWRkLnYxLkdldFN0YXRlUmVzcG9uc2USRQoIU2V0U3RhdGUSGy50aHJlYWRkLnYxLlNldFN0YXRlUmVxdWVzdBocLnRocmVhZGQudjEuU2V0U3RhdGVSZXNwb25zZRI/CgZSZW5kZXISGS50aHJlYWRkLnYxLlJlbmRlclJlcXVlc3QaGi50aHJlYWRkLnYxLlJlbmRlclJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_threadd_v1_event, file_threadd_v1_model]);
+  fileDesc("Chd0aHJlYWRkL3YxL3RocmVhZC5wcm90bxIKdGhyZWFkZC52MSKPAgoNQXBwZW5kUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIfCgV0dXJucxgDIAMoCzIQLnRocmVhZGQudjEuVHVybhIVCg1leHBlY3RlZF9oZWFkGAQgASgJEhMKC2xlYXNlX3Rva2VuGAUgASgJEhEKBGtlZXAYBiABKARIAIgBARIPCgdrZWVwX2lkGAcgASgJEhQKDHJld2luZF9zdGF0ZRgIIAEoCBIXCg9za2lwX3JldXNlZF9pZHMYCSABKAgSLgoKdXBkYXRlZF9hdBgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCBwoFX2tlZXAiYAoOQXBwZW5kUmVzcG9uc2USDAoEc2VxcxgBIAMoBBINCgVhZGRlZBgCIAEoBBISCgp0dXJuX2NvdW50GAMgASgEEgwKBGhlYWQYBCABKAkSDwoHdmVyc2lvbhgFIAEoBCKUAQoLUmVhZFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEiAKBXJhbmdlGAIgASgLMhEudGhyZWFkZC52MS5SYW5nZRIRCgRsYXN0GAMgASgESACIAQESHgoEdmlldxgEIAEoDjIQLnRocmVhZGQudjEuVmlldxIUCgxyZXN1bWVfdG9rZW4YBSABKAlCBwoFX2xhc3QiigEKDFJlYWRSZXNwb25zZRIfCgV0dXJucxgBIAMoCzIQLnRocmVhZGQudjEuVHVybhIMCgRoZWFkGAIgASgJEhIKCnR1cm5fY291bnQYAyABKAQSDgoGY3Vyc29yGAQgASgJEhQKDHJlc3VtZV90b2tlbhgFIAEoCRIRCgl2YWxpZGF0b3IYBiABKAkiVgoOUmVhZE5ld1JlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhEKCXZhbGlkYXRvchgCIAEoCRIeCgR2aWV3GAMgASgOMhAudGhyZWFkZC52MS5WaWV3IjkKD1JlYWROZXdSZXNwb25zZRImCgRwYWdlGAEgASgLMhgudGhyZWFkZC52MS5SZWFkUmVzcG9uc2Ui2QEKD1RydW5jYXRlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIRCgRrZWVwGAMgASgESACIAQESDwoHa2VlcF9pZBgEIAEoCRIQCgNwb3AYBSABKARIAYgBARIUCgxyZXdpbmRfc3RhdGUYBiABKAgSFgoOcmV0dXJuX3JlbW92ZWQYByABKAgSFQoNZXhwZWN0ZWRfaGVhZBgIIAEoCRITCgtsZWFzZV90b2tlbhgJIAEoCUIHCgVfa2VlcEIGCgRfcG9wIn8KEFRydW5jYXRlUmVzcG9uc2USFQoNcmVtb3ZlZF9jb3VudBgBIAEoBBIhCgdyZW1vdmVkGAIgAygLMhAudGhyZWFkZC52MS5UdXJuEhIKCnR1cm5fY291bnQYAyABKAQSDAoEaGVhZBgEIAEoCRIPCgd2ZXJzaW9uGAUgASgEIloKDkNvbnRleHRSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIOCgZmb3JtYXQYAiABKAkSEgoKbWF4X3Rva2VucxgDIAEoBBIRCgltYXhfdHVybnMYBCABKAQizQEKD0NvbnRleHRSZXNwb25zZRIPCgdyZXF1ZXN0GAEgASgJEhgKEGVzdGltYXRlZF90b2tlbnMYAiABKAQSIgoHb21pdHRlZBgDIAMoCzIRLnRocmVhZGQudjEuUmFuZ2USIwoIcmVwbGFjZWQYBCADKAsyES50aHJlYWRkLnYxLlJhbmdlEiMKB3JlcGFpcnMYBSADKAsyEi50aHJlYWRkLnYxLlJlcGFpchIMCgRoZWFkGAYgASgJEhMKC292ZXJfYnVkZ2V0GAcgASgIIjMKBlJlcGFpchILCgNzZXEYASABKAQSDAoEa2luZBgCIAEoCRIOCgZkZXRhaWwYAyABKAkijQEKBUxlYXNlEg0KBXRva2VuGAEgASgJEg4KBmhvbGRlchgCIAEoCRIuCgpleHBpcmVzX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBImCgN0dGwYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFZmVuY2UYBSABKAQifQoLTG9ja1JlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIRCgl0aHJlYWRfaWQYAiABKAkSDgoGaG9sZGVyGAMgASgJEiYKA3R0bBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIPCgdwcmVlbXB0GAUgASgIIjAKDExvY2tSZXNwb25zZRIgCgVsZWFzZRgBIAEoCzIRLnRocmVhZGQudjEuTGVhc2UiSgoMUmVuZXdSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEQoJdGhyZWFkX2lkGAIgASgJEhMKC2xlYXNlX3Rva2VuGAMgASgJIjEKDVJlbmV3UmVzcG9uc2USIAoFbGVhc2UYASABKAsyES50aHJlYWRkLnYxLkxlYXNlIksKDVVubG9ja1JlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIRCgl0aHJlYWRfaWQYAiABKAkSEwoLbGVhc2VfdG9rZW4YAyABKAkiIgoOVW5sb2NrUmVzcG9uc2USEAoIcmVsZWFzZWQYASABKAgiUQoMV2F0Y2hSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIOCgZjdXJzb3IYAiABKAkSHgoEdmlldxgDIAEoDjIQLnRocmVhZGQudjEuVmlldyJCCg1XYXRjaFJlc3BvbnNlEiEKBmV2ZW50cxgBIAMoCzIRLnRocmVhZGQudjEuRXZlbnQSDgoGY3Vyc29yGAIgASgJIp4BCg5QdWJsaXNoUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEAoIZHJhZnRfaWQYAiABKAkSDgoGYXV0aG9yGAMgASgJEg4KBm9mZnNldBgEIAEoBBIhCgZkZWx0YXMYBSADKAsyES50aHJlYWRkLnYxLkRlbHRhEhMKC2xlYXNlX3Rva2VuGAYgASgJEg8KB2FiYW5kb24YByABKAgiPQoPUHVibGlzaFJlc3BvbnNlEioKB3RpbWVvdXQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iQQoPR2V0U3RhdGVSZXF1ZXN0EiAKBXNjb3BlGAEgASgLMhEudGhyZWFkZC52MS5TY29wZRIMCgRrZXlzGAIgAygJInsKEEdldFN0YXRlUmVzcG9uc2USOAoGdmFsdWVzGAEgAygLMigudGhyZWFkZC52MS5HZXRTdGF0ZVJlc3BvbnNlLlZhbHVlc0VudHJ5Gi0KC1ZhbHVlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEisgIKD1NldFN0YXRlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEiAKBXNjb3BlGAIgASgLMhEudGhyZWFkZC52MS5TY29wZRI3CgZ2YWx1ZXMYAyADKAsyJy50aHJlYWRkLnYxLlNldFN0YXRlUmVxdWVzdC5WYWx1ZXNFbnRyeRITCgtkZWxldGVfa2V5cxgEIAMoCRI7CghleHBlY3RlZBgFIAMoCzIpLnRocmVhZGQudjEuU2V0U3RhdGVSZXF1ZXN0LkV4cGVjdGVkRW50cnkaLQoLVmFsdWVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARovCg1FeHBlY3RlZEVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiKAoQU2V0U3RhdGVSZXNwb25zZRIUCgxjaGFuZ2VkX2tleXMYASADKAkiQwoNUmVuZGVyUmVxdWVzdBIgCgVzY29wZRgBIAEoCzIRLnRocmVhZGQudjEuU2NvcGUSEAoIdGVtcGxhdGUYAiABKAkiHgoOUmVuZGVyUmVzcG9uc2USDAoEdGV4dBgBIAEoCSo9CgRWaWV3EhQKEFZJRVdfVU5TUEVDSUZJRUQQABIOCgpWSUVXX1BBUlRTEAESDwoLVklFV19OQVRJVkUQAjLpBgoNVGhyZWFkU2VydmljZRI/CgZBcHBlbmQSGS50aHJlYWRkLnYxLkFwcGVuZFJlcXVlc3QaGi50aHJlYWRkLnYxLkFwcGVuZFJlc3BvbnNlEjsKBFJlYWQSFy50aHJlYWRkLnYxLlJlYWRSZXF1ZXN0GhgudGhyZWFkZC52MS5SZWFkUmVzcG9uc2UwARJCCgdSZWFkTmV3EhoudGhyZWFkZC52MS5SZWFkTmV3UmVxdWVzdBobLnRocmVhZGQudjEuUmVhZE5ld1Jlc3BvbnNlEkUKCFRydW5jYXRlEhsudGhyZWFkZC52MS5UcnVuY2F0ZVJlcXVlc3QaHC50aHJlYWRkLnYxLlRydW5jYXRlUmVzcG9uc2USQgoHQ29udGV4dBIaLnRocmVhZGQudjEuQ29udGV4dFJlcXVlc3QaGy50aHJlYWRkLnYxLkNvbnRleHRSZXNwb25zZRI5CgRMb2NrEhcudGhyZWFkZC52MS5Mb2NrUmVxdWVzdBoYLnRocmVhZGQudjEuTG9ja1Jlc3BvbnNlEjwKBVJlbmV3EhgudGhyZWFkZC52MS5SZW5ld1JlcXVlc3QaGS50aHJlYWRkLnYxLlJlbmV3UmVzcG9uc2USPwoGVW5sb2NrEhkudGhyZWFkZC52MS5VbmxvY2tSZXF1ZXN0GhoudGhyZWFkZC52MS5VbmxvY2tSZXNwb25zZRI+CgVXYXRjaBIYLnRocmVhZGQudjEuV2F0Y2hSZXF1ZXN0GhkudGhyZWFkZC52MS5XYXRjaFJlc3BvbnNlMAESQgoHUHVibGlzaBIaLnRocmVhZGQudjEuUHVibGlzaFJlcXVlc3QaGy50aHJlYWRkLnYxLlB1Ymxpc2hSZXNwb25zZRJFCghHZXRTdGF0ZRIbLnRocmVhZGQudjEuR2V0U3RhdGVSZXF1ZXN0GhwudGhyZWFkZC52MS5HZXRTdGF0ZVJlc3BvbnNlEkUKCFNldFN0YXRlEhsudGhyZWFkZC52MS5TZXRTdGF0ZVJlcXVlc3QaHC50aHJlYWRkLnYxLlNldFN0YXRlUmVzcG9uc2USPwoGUmVuZGVyEhkudGhyZWFkZC52MS5SZW5kZXJSZXF1ZXN0GhoudGhyZWFkZC52MS5SZW5kZXJSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_threadd_v1_event, file_threadd_v1_model]);
 
 /**
  * The request of Append.
@@ -240,6 +240,13 @@ export type ReadResponse = Message<"threadd.v1.ReadResponse"> & {
    * @generated from field: string resume_token = 5;
    */
   resumeToken: string;
+
+  /**
+   * Stands for the whole history at that moment, in ReadNew. Only a page that ends it has one.
+   *
+   * @generated from field: string validator = 6;
+   */
+  validator: string;
 };
 
 /**
@@ -248,6 +255,63 @@ export type ReadResponse = Message<"threadd.v1.ReadResponse"> & {
  */
 export const ReadResponseSchema: GenMessage<ReadResponse> = /*@__PURE__*/
   messageDesc(file_threadd_v1_thread, 3);
+
+/**
+ * The request of ReadNew.
+ *
+ * @generated from message threadd.v1.ReadNewRequest
+ */
+export type ReadNewRequest = Message<"threadd.v1.ReadNewRequest"> & {
+  /**
+   * The thread.
+   *
+   * @generated from field: string thread_id = 1;
+   */
+  threadId: string;
+
+  /**
+   * From the last page of an earlier Read or ReadNew of the thread.
+   *
+   * @generated from field: string validator = 2;
+   */
+  validator: string;
+
+  /**
+   * Which forms of the content to send.
+   *
+   * @generated from field: threadd.v1.View view = 3;
+   */
+  view: View;
+};
+
+/**
+ * Describes the message threadd.v1.ReadNewRequest.
+ * Use `create(ReadNewRequestSchema)` to create a new message.
+ */
+export const ReadNewRequestSchema: GenMessage<ReadNewRequest> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_thread, 4);
+
+/**
+ * The reply of ReadNew.
+ *
+ * @generated from message threadd.v1.ReadNewResponse
+ */
+export type ReadNewResponse = Message<"threadd.v1.ReadNewResponse"> & {
+  /**
+   * All the later turns, which may be none. It is absent if the earlier turns may have changed, or
+   * if the later ones would take several pages. Then discard the earlier ones, and use Read.
+   *
+   * @generated from field: threadd.v1.ReadResponse page = 1;
+   */
+  page?: ReadResponse | undefined;
+};
+
+/**
+ * Describes the message threadd.v1.ReadNewResponse.
+ * Use `create(ReadNewResponseSchema)` to create a new message.
+ */
+export const ReadNewResponseSchema: GenMessage<ReadNewResponse> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_thread, 5);
 
 /**
  * The request of Truncate. It needs one of `keep`, `keep_id` and `pop`.
@@ -324,7 +388,7 @@ export type TruncateRequest = Message<"threadd.v1.TruncateRequest"> & {
  * Use `create(TruncateRequestSchema)` to create a new message.
  */
 export const TruncateRequestSchema: GenMessage<TruncateRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 4);
+  messageDesc(file_threadd_v1_thread, 6);
 
 /**
  * The reply of Truncate.
@@ -373,7 +437,7 @@ export type TruncateResponse = Message<"threadd.v1.TruncateResponse"> & {
  * Use `create(TruncateResponseSchema)` to create a new message.
  */
 export const TruncateResponseSchema: GenMessage<TruncateResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 5);
+  messageDesc(file_threadd_v1_thread, 7);
 
 /**
  * The request of Context.
@@ -415,7 +479,7 @@ export type ContextRequest = Message<"threadd.v1.ContextRequest"> & {
  * Use `create(ContextRequestSchema)` to create a new message.
  */
 export const ContextRequestSchema: GenMessage<ContextRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 6);
+  messageDesc(file_threadd_v1_thread, 8);
 
 /**
  * The reply of Context.
@@ -478,7 +542,7 @@ export type ContextResponse = Message<"threadd.v1.ContextResponse"> & {
  * Use `create(ContextResponseSchema)` to create a new message.
  */
 export const ContextResponseSchema: GenMessage<ContextResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 7);
+  messageDesc(file_threadd_v1_thread, 9);
 
 /**
  * One change that Context made to keep a request valid.
@@ -513,7 +577,7 @@ export type Repair = Message<"threadd.v1.Repair"> & {
  * Use `create(RepairSchema)` to create a new message.
  */
 export const RepairSchema: GenMessage<Repair> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 8);
+  messageDesc(file_threadd_v1_thread, 10);
 
 /**
  * The right to change a thread's history, for a time.
@@ -562,7 +626,7 @@ export type Lease = Message<"threadd.v1.Lease"> & {
  * Use `create(LeaseSchema)` to create a new message.
  */
 export const LeaseSchema: GenMessage<Lease> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 9);
+  messageDesc(file_threadd_v1_thread, 11);
 
 /**
  * The request of Lock.
@@ -611,7 +675,7 @@ export type LockRequest = Message<"threadd.v1.LockRequest"> & {
  * Use `create(LockRequestSchema)` to create a new message.
  */
 export const LockRequestSchema: GenMessage<LockRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 10);
+  messageDesc(file_threadd_v1_thread, 12);
 
 /**
  * The reply of Lock.
@@ -632,7 +696,7 @@ export type LockResponse = Message<"threadd.v1.LockResponse"> & {
  * Use `create(LockResponseSchema)` to create a new message.
  */
 export const LockResponseSchema: GenMessage<LockResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 11);
+  messageDesc(file_threadd_v1_thread, 13);
 
 /**
  * The request of Renew.
@@ -667,7 +731,7 @@ export type RenewRequest = Message<"threadd.v1.RenewRequest"> & {
  * Use `create(RenewRequestSchema)` to create a new message.
  */
 export const RenewRequestSchema: GenMessage<RenewRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 12);
+  messageDesc(file_threadd_v1_thread, 14);
 
 /**
  * The reply of Renew.
@@ -688,7 +752,7 @@ export type RenewResponse = Message<"threadd.v1.RenewResponse"> & {
  * Use `create(RenewResponseSchema)` to create a new message.
  */
 export const RenewResponseSchema: GenMessage<RenewResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 13);
+  messageDesc(file_threadd_v1_thread, 15);
 
 /**
  * The request of Unlock.
@@ -723,7 +787,7 @@ export type UnlockRequest = Message<"threadd.v1.UnlockRequest"> & {
  * Use `create(UnlockRequestSchema)` to create a new message.
  */
 export const UnlockRequestSchema: GenMessage<UnlockRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 14);
+  messageDesc(file_threadd_v1_thread, 16);
 
 /**
  * The reply of Unlock.
@@ -744,7 +808,7 @@ export type UnlockResponse = Message<"threadd.v1.UnlockResponse"> & {
  * Use `create(UnlockResponseSchema)` to create a new message.
  */
 export const UnlockResponseSchema: GenMessage<UnlockResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 15);
+  messageDesc(file_threadd_v1_thread, 17);
 
 /**
  * The request of Watch.
@@ -779,7 +843,7 @@ export type WatchRequest = Message<"threadd.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 16);
+  messageDesc(file_threadd_v1_thread, 18);
 
 /**
  * One page of a Watch. The first comes at once, and may hold no events.
@@ -807,7 +871,7 @@ export type WatchResponse = Message<"threadd.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 17);
+  messageDesc(file_threadd_v1_thread, 19);
 
 /**
  * The request of Publish.
@@ -870,7 +934,7 @@ export type PublishRequest = Message<"threadd.v1.PublishRequest"> & {
  * Use `create(PublishRequestSchema)` to create a new message.
  */
 export const PublishRequestSchema: GenMessage<PublishRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 18);
+  messageDesc(file_threadd_v1_thread, 20);
 
 /**
  * The reply of Publish.
@@ -891,7 +955,7 @@ export type PublishResponse = Message<"threadd.v1.PublishResponse"> & {
  * Use `create(PublishResponseSchema)` to create a new message.
  */
 export const PublishResponseSchema: GenMessage<PublishResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 19);
+  messageDesc(file_threadd_v1_thread, 21);
 
 /**
  * The request of GetState.
@@ -919,7 +983,7 @@ export type GetStateRequest = Message<"threadd.v1.GetStateRequest"> & {
  * Use `create(GetStateRequestSchema)` to create a new message.
  */
 export const GetStateRequestSchema: GenMessage<GetStateRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 20);
+  messageDesc(file_threadd_v1_thread, 22);
 
 /**
  * The reply of GetState.
@@ -940,7 +1004,7 @@ export type GetStateResponse = Message<"threadd.v1.GetStateResponse"> & {
  * Use `create(GetStateResponseSchema)` to create a new message.
  */
 export const GetStateResponseSchema: GenMessage<GetStateResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 21);
+  messageDesc(file_threadd_v1_thread, 23);
 
 /**
  * The request of SetState. All its changes are made, or none.
@@ -990,7 +1054,7 @@ export type SetStateRequest = Message<"threadd.v1.SetStateRequest"> & {
  * Use `create(SetStateRequestSchema)` to create a new message.
  */
 export const SetStateRequestSchema: GenMessage<SetStateRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 22);
+  messageDesc(file_threadd_v1_thread, 24);
 
 /**
  * The reply of SetState.
@@ -1011,7 +1075,7 @@ export type SetStateResponse = Message<"threadd.v1.SetStateResponse"> & {
  * Use `create(SetStateResponseSchema)` to create a new message.
  */
 export const SetStateResponseSchema: GenMessage<SetStateResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 23);
+  messageDesc(file_threadd_v1_thread, 25);
 
 /**
  * The request of Render.
@@ -1040,7 +1104,7 @@ export type RenderRequest = Message<"threadd.v1.RenderRequest"> & {
  * Use `create(RenderRequestSchema)` to create a new message.
  */
 export const RenderRequestSchema: GenMessage<RenderRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 24);
+  messageDesc(file_threadd_v1_thread, 26);
 
 /**
  * The reply of Render.
@@ -1061,7 +1125,7 @@ export type RenderResponse = Message<"threadd.v1.RenderResponse"> & {
  * Use `create(RenderResponseSchema)` to create a new message.
  */
 export const RenderResponseSchema: GenMessage<RenderResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 25);
+  messageDesc(file_threadd_v1_thread, 27);
 
 /**
  * Which forms of a turn's content to send. Its other fields always come.
@@ -1122,6 +1186,16 @@ export const ThreadService: GenService<{
     methodKind: "server_streaming";
     input: typeof ReadRequestSchema;
     output: typeof ReadResponseSchema;
+  },
+  /**
+   * Returns the turns that were appended since an earlier Read, for a client that keeps a cache.
+   *
+   * @generated from rpc threadd.v1.ThreadService.ReadNew
+   */
+  readNew: {
+    methodKind: "unary";
+    input: typeof ReadNewRequestSchema;
+    output: typeof ReadNewResponseSchema;
   },
   /**
    * Takes turns off the end of the history.
