@@ -6,14 +6,16 @@ import sys
 import time
 from pathlib import Path
 
-from bench import checkpoints, growth, live, report, scaling, searching, sessions
+from bench import checkpoints, growth, live, report, scaling, searching, sessions, writers
 from bench.lab import FULL, QUICK, Lab
 
 ROWS = {
-    "writers": sessions.many_writers,
+    "writers": writers.async_writers,
+    "processes": writers.processes,
     "append": sessions.one_writer,
     "read": sessions.read,
-    "postgres": sessions.postgres_store,
+    "loop": sessions.agent_loop,
+    "postgres": writers.postgres_store,
     "langgraph": checkpoints.compare,
     "watch": live.watchers,
     "disk": growth.disk,

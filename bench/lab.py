@@ -28,13 +28,14 @@ class Sizes(NamedTuple):
     threads: int
     transcript_bytes: int
     exchanges: int
+    processes: int
     rounds: int
     # How long each of the compared stores is driven in one round.
     seconds: float
 
 
-FULL = Sizes(1_000_000, 100_000, 100_000_000, exchanges=200, rounds=5, seconds=1)
-QUICK = Sizes(10_000, 2_000, 3_000_000, exchanges=10, rounds=2, seconds=0.1)
+FULL = Sizes(1_000_000, 100_000, 100_000_000, exchanges=200, processes=32, rounds=5, seconds=1)
+QUICK = Sizes(10_000, 2_000, 3_000_000, exchanges=10, processes=2, rounds=2, seconds=0.1)
 
 
 class Imported(NamedTuple):

@@ -20,11 +20,13 @@ class Result(NamedTuple):
     beside: str
     ratio: str
     target: str
-    held: bool
+    # None for a row that has no target.
+    held: bool | None
 
 
 def line(result: Result) -> str:
-    return f"| {' | '.join(result[:-1])} | {'yes' if result.held else '**no**'} |"
+    verdict = {True: "yes", False: "**no**", None: ""}[result.held]
+    return f"| {' | '.join(result[:-1])} | {verdict} |"
 
 
 def table(results: Iterable[Result]) -> str:

@@ -3,8 +3,16 @@
 import json
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+)
+from functools import partial
 from itertools import count
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import grpc
@@ -26,43 +34,87 @@ WRITERS = 32
 Append = Callable[[list[Any]], Awaitable[object]]
 
 
+Sessions = Callable[[str], Session]
+# Opens a new connection to a store. It can be pickled, for use in another process.
+Connect = Callable[[], AbstractAsyncContextManager[Sessions]]
+
+
 class Store(NamedTuple):
-    session: Callable[[str], Session]
+    session: Sessions
+    connect: Connect
     # Waits for background work, such as indexing, so that it cannot slow the next store's round.
     settle: Callable[[], None] = lambda: None
 
 
 @asynccontextmanager
+async def all_stores(lab: Lab) -> AsyncIterator[dict[str, Store]]:
+    async with AsyncExitStack() as stack:
+        sides = {"threadd": await stack.enter_async_context(in_threadd(lab))}
+        yield sides | {name: await stack.enter_async_context(PEERS[name](lab)) for name in PEERS}
+
+
+@asynccontextmanager
 async def in_threadd(lab: Lab, *flags: str) -> AsyncIterator[Store]:
     with Daemon(lab.folder(), flags) as daemon:
-        async with threadd.aio.connect(daemon.address) as db:
-            yield Store(lambda name: ThreaddSession(name, client=db), lambda: settle(daemon))
+        connect = partial(_threadd_sessions, daemon.address)
+        async with connect() as session:
+            yield Store(session, connect, lambda: settle(daemon))
 
 
 @asynccontextmanager
 async def in_sqlite(lab: Lab) -> AsyncIterator[Store]:
     """The SDK turns on the write-ahead log, and leaves `synchronous` at FULL."""
-    file = lab.folder() / "sessions.db"
-    with ExitStack() as sessions:
-        yield Store(lambda name: sessions.enter_context(closing(SQLiteSession(name, file))))
+    connect = partial(_sqlite_sessions, lab.folder() / "sessions.db")
+    async with connect() as session:
+        yield Store(session, connect)
 
 
 @asynccontextmanager
 async def in_postgres(lab: Lab) -> AsyncIterator[Store]:
     url = lab.postgres.fresh_database().replace("postgresql:", "postgresql+asyncpg:")
-    engine = create_async_engine(url, pool_size=WRITERS)
-    try:
-        await SQLAlchemySession("setup", engine=engine, create_tables=True).get_items()
-        yield Store(lambda name: SQLAlchemySession(name, engine=engine))
-    finally:
-        await engine.dispose()
+    connect = partial(_postgres_sessions, url)
+    async with connect() as session:
+        yield Store(session, connect)
 
 
 @asynccontextmanager
 async def in_redis(lab: Lab) -> AsyncIterator[Store]:
     async with Redis(unix_socket_path=lab.redis_socket) as client:
         await client.flushall()
-        yield Store(lambda name: RedisSession(name, redis_client=client))
+    connect = partial(_redis_sessions, lab.redis_socket)
+    async with connect() as session:
+        yield Store(session, connect)
+
+
+PEERS = {"SQLite": in_sqlite, "PostgreSQL": in_postgres, "Redis": in_redis}
+
+
+@asynccontextmanager
+async def _threadd_sessions(address: str) -> AsyncIterator[Sessions]:
+    async with threadd.aio.connect(address) as db:
+        yield lambda name: ThreaddSession(name, client=db)
+
+
+@asynccontextmanager
+async def _sqlite_sessions(file: Path) -> AsyncIterator[Sessions]:
+    with ExitStack() as sessions:
+        yield lambda name: sessions.enter_context(closing(SQLiteSession(name, file)))
+
+
+@asynccontextmanager
+async def _postgres_sessions(url: str) -> AsyncIterator[Sessions]:
+    engine = create_async_engine(url, pool_size=WRITERS)
+    try:
+        await SQLAlchemySession("setup", engine=engine, create_tables=True).get_items()
+        yield lambda name: SQLAlchemySession(name, engine=engine)
+    finally:
+        await engine.dispose()
+
+
+@asynccontextmanager
+async def _redis_sessions(socket: str) -> AsyncIterator[Sessions]:
+    async with Redis(unix_socket_path=socket) as client:
+        yield lambda name: RedisSession(name, redis_client=client)
 
 
 @asynccontextmanager
