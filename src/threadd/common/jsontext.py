@@ -31,6 +31,9 @@ _ENCODER = simplejson.JSONEncoder(
     allow_nan=False,
     encoding=None,  # type: ignore[arg-type]  # None makes it refuse bytes, which are not JSON.
 )
+_CANONICAL_ENCODER = simplejson.JSONEncoder(
+    separators=COMPACT, sort_keys=True, namedtuple_as_object=False
+)
 _PLAIN_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=COMPACT)
 # Parses the value that starts at an index of a text, and returns it with the index of its end.
 decode_at = _DECODER.raw_decode
@@ -78,6 +81,11 @@ def encoded(value: Any, subject: str = "the value") -> bytes:
 def formatted(value: Any, *, ensure_ascii: bool = False, **style: Any) -> str:
     """JSON with every digit, in a chosen style: `indent`, `separators` or `sort_keys`."""
     return simplejson.dumps(value, ensure_ascii=ensure_ascii, **style)
+
+
+def canonical(value: Any) -> str:
+    """JSON in ASCII that is the same however the value was spaced, escaped or ordered."""
+    return _CANONICAL_ENCODER.encode(value)
 
 
 def reformatted(text: str, **style: Any) -> str:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from threadd import v1
 from threadd.daemon.search.text import content, matching
-from threadd.daemon.search.text.index import Index, Owner
+from threadd.daemon.search.text.index import Index, Owner, Passage
 from threadd.daemon.search.text.query import parse
 
 
@@ -21,7 +21,7 @@ def finds():
     @cache
     def namespace_with(text):
         namespace = next(namespaces)
-        index.add(Owner(bytes(16), namespace, 0), 1, "user", text, 1.0)
+        index.add([Passage(Owner(bytes(16), namespace, 0), 1, "user", text, 1.0)])
         index.commit(b"")
         return namespace
 

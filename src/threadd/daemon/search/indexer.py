@@ -6,7 +6,7 @@ is never indexed, and one that is deleted afterwards is removed by a later log e
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,9 +17,9 @@ from threadd.daemon.core import changelog, codec, paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns.history import Span
 from threadd.daemon.search.text import content
-from threadd.daemon.search.text.index import Index, Owner, family_of
+from threadd.daemon.search.text.index import Index, Owner, Passage, family_of
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Reader
+from threadd.daemon.storage.engine import Pair, Reader
 from threadd.daemon.storage.rows_pb2 import Change, SegmentRow, TurnRow
 from threadd.daemon.workers.process import Worker
 
@@ -37,10 +37,8 @@ class _Fields(NamedTuple):
     summary: str
 
 
-class _StoredTurn(NamedTuple):
-    owner: Owner
-    seq: int
-    row: bytes
+# A segment's turns, as pairs of a seq's key and a serialized row. Plain tuples pickle fastest.
+_StoredTurns = tuple[Owner, list[Pair]]
 
 
 @dataclass
@@ -116,10 +114,21 @@ async def apply(store: Store, worker: Worker[Index], batch: Batch) -> None:
     described = await paging.read_each(store.engine, _fields, list(batch.described))
     if batch.removed or described:
         await worker.call(_update, batch.removed, [fields for fields in described if fields])
-    spans = batch.appended
+    spans = _joined(batch.appended)
     while spans:
         turns, spans = await store.read(_some_turns, spans)
         await worker.call(_add_turns, turns)
+
+
+def _joined(spans: list[Span]) -> list[Span]:
+    """Join the spans that follow one another, since each costs a lookup and a seek."""
+    joined: list[Span] = []
+    for span in sorted(spans):
+        if joined and (last := joined[-1]).segment == span.segment and last.last + 1 == span.first:
+            joined[-1] = Span(span.segment, last.first, span.last)
+        else:
+            joined.append(span)
+    return joined
 
 
 async def index_all(store: Store, worker: Worker[Index]) -> None:
@@ -140,10 +149,10 @@ def _fields(txn: Reader, uid: bytes) -> _Fields | None:
     return _Fields(Owner(uid, row.namespace, family_of(row.root or uid)), title, row.info.summary)
 
 
-def _some_turns(txn: Reader, spans: list[Span]) -> tuple[list[_StoredTurn], list[Span]]:
+def _some_turns(txn: Reader, spans: list[Span]) -> tuple[list[_StoredTurns], list[Span]]:
     """The first turns of the spans, and the spans that are left."""
-    turns: list[_StoredTurn] = []
-    size = 0
+    turns: list[_StoredTurns] = []
+    count = size = 0
 
     def look(txn: Reader, numbered: tuple[int, Span]) -> None:
         segment, first, last = numbered[1]
@@ -154,25 +163,30 @@ def _some_turns(txn: Reader, spans: list[Span]) -> tuple[list[_StoredTurn], list
         if (value := txn.get(keys.segment(segment))) is None:
             continue
         row = SegmentRow.FromString(value)
-        owner = Owner(segment, row.namespace, family_of(row.root))
-        for key, turn in txn.scan(keys.turns(segment), keys.number(first), keys.number(last + 1)):
-            seq = keys.parse_number(key)
-            if len(turns) >= _TURNS or size >= _BYTES:
-                return turns, [Span(segment, seq, last), *spans[at + 1 :]]
-            turns.append(_StoredTurn(owner, seq, turn))
-            size += len(turn)
+        pairs: list[Pair] = []
+        turns.append((Owner(segment, row.namespace, family_of(row.root)), pairs))
+        for pair in txn.scan(keys.turns(segment), keys.number(first), keys.number(last + 1)):
+            if count >= _TURNS or size >= _BYTES:
+                return turns, [Span(segment, keys.parse_number(pair[0]), last), *spans[at + 1 :]]
+            pairs.append(pair)
+            count, size = count + 1, size + len(pair[1])
     return turns, []
 
 
 def _update(index: Index, removed: Sequence[Span], described: Sequence[_Fields]) -> None:
     index.remove(removed)
     for owner, title, summary in described:
-        index.add(owner, 0, "", title, content.TITLE_WEIGHT)
-        index.add(owner, 0, "", summary, content.SUMMARY_WEIGHT)
+        index.add([Passage(owner, 0, "", title, content.TITLE_WEIGHT)])
+        index.add([Passage(owner, 0, "", summary, content.SUMMARY_WEIGHT)])
 
 
-def _add_turns(index: Index, turns: Sequence[_StoredTurn]) -> None:
-    for owner, seq, value in turns:
+def _add_turns(index: Index, turns: Sequence[_StoredTurns]) -> None:
+    index.add(passage for owner, pairs in turns for passage in _passages(owner, pairs))
+
+
+def _passages(owner: Owner, pairs: list[Pair]) -> Iterator[Passage]:
+    for key, value in pairs:
+        seq = keys.parse_number(key)
         try:
             row = TurnRow.FromString(value)
             turn = None if row.is_event else codec.decode_turn(seq, row)
@@ -180,4 +194,4 @@ def _add_turns(index: Index, turns: Sequence[_StoredTurn]) -> None:
             log.error("turn %d of segment %s is damaged, and is not searched", seq, owner.id.hex())
         else:
             if turn is not None:
-                index.add(owner, seq, turn.role, *content.searchable(turn))
+                yield Passage(owner, seq, turn.role, *content.searchable(turn))

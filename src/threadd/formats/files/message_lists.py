@@ -1,6 +1,7 @@
 """Lists of messages in a vendor's format: bare, or in a request such as `{"messages": …}`."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -52,23 +53,26 @@ def format_of(listed: list[Any]) -> str | None:
     return found
 
 
-def read_message(format: str, message: Json) -> v1.Turn:
+def read_message(format: str, message: Json, written: bytes | None = None) -> v1.Turn:
     """A message's turn, with the message as its native form. An unknown role makes an event."""
     role = _role(format, message)
     if role and role not in _ROLES:
         turn = v1.Turn(role="event")
         turn.parts.add(data=v1.Data(kind="message", value=jsontext.dumps(message)))
-        return values.keep(turn, format, message)
-    if is_respelled(format, message):
+        return values.keep(turn, format, message, written)
+    if _differs(role, message):
         # Normalize the spelling, because Context sends native messages back to the provider.
-        message = values.with_plain_types(message) | ({"role": role} if role else {})
-    return values.keep(messages.to_turn(format, message), format, message)
+        message, written = values.with_plain_types(message) | ({"role": role} if role else {}), None
+    return values.keep(messages.to_turn(format, message), format, message, written)
 
 
 def is_respelled(format: str, message: Json) -> bool:
     """Whether the message's role or types need their spelling normalized for the provider."""
-    if (role := _role(format, message)) and role not in _ROLES:
-        return False
+    role = _role(format, message)
+    return (not role or role in _ROLES) and _differs(role, message)
+
+
+def _differs(role: str, message: Json) -> bool:
     has_other_role = bool(role) and role != message.get("role")
     return has_other_role or values.with_plain_types(message) is not message
 
@@ -130,15 +134,11 @@ def _read(format: str, record: Any, origin: Origin) -> Conversation:
     keys = [_list_key(record) or "messages"]
     if keys == ["input"] and isinstance(record.get("output"), list):
         keys.append("output")
-    read_one = partial(_read_timed, format)
-    turns = [read_one(_system(format, record[key])) for key in SYSTEM_KEYS if record.get(key)]
+    prompts = (_system(format, record[key]) for key in SYSTEM_KEYS if record.get(key))
+    turns = [_read_timed(format, iter(()), prompt) for prompt in prompts]
     for key in keys:
-        listed = values.each(record, key, read_one)
-        written = records.elements_as_written(origin.text, key, record[key])
-        for (turn, _), message, data in zip(listed, record[key] or (), written, strict=False):
-            if not is_respelled(format, message):
-                turn.native.data = data
-        turns += listed
+        written = records.elements_as_written(origin.text, key, values.array(record, key))
+        turns += values.each(record, key, partial(_read_timed, format, written))
     # The keys stay, so that an export can put the messages back.
     left = {keys[0]: [], **{key: len(record[key]) for key in keys[1:]}}
     rest = values.emptied(record, **left, **dict.fromkeys(SYSTEM_KEYS, True))
@@ -148,11 +148,13 @@ def _read(format: str, record: Any, origin: Origin) -> Conversation:
     return conversation
 
 
-def _read_timed(format: str, message: Json) -> tuple[v1.Turn, Any]:
-    turn = read_message(format, message)
+def _read_timed(format: str, written: Iterator[bytes], message: Json) -> tuple[v1.Turn, Any]:
+    """`written` gives each message's text in the file, for as long as that is known."""
+    turn = read_message(format, message, next(written, None))
     values.stamp(turn, values.time(message, *_TIME_KEYS))
     said = {key: value for key, value in message.items() if value is not None}
-    return turn, said | {"role": turn.role}
+    said["role"] = turn.role
+    return turn, said
 
 
 def _system(format: str, prompt: Any) -> Json:

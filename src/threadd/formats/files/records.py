@@ -53,7 +53,7 @@ def elements_as_written(line: bytes, key: str, elements: list[Any] | None) -> It
         except ValueError:
             return
         # A mismatch means that the search found a nested array with the same key.
-        if not jsontext.equal(value, element):
+        if not (text.startswith("[") or jsontext.equal(value, element)):
             return
         yield text[start:at].encode()
 

@@ -35,8 +35,7 @@ _MAX_SECONDS = 10**11
 
 def digest(*values: Any) -> str:
     """Hash JSON values, ignoring their spacing, escapes and key order."""
-    text = jsontext.formatted(values, ensure_ascii=True, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
+    return hashlib.sha256(jsontext.canonical(values).encode()).hexdigest()[:24]
 
 
 def follow(turn: v1.Turn, before: v1.Turn | None, identity: Any) -> v1.Turn:
@@ -53,9 +52,10 @@ def chain(turns: Iterable[tuple[v1.Turn, Any]]) -> list[v1.Turn]:
     return chained
 
 
-def keep(turn: v1.Turn, format: str, record: Any) -> v1.Turn:
-    """Keep a parsed record as the turn's native form."""
-    turn.native.format, turn.native.data = format, jsontext.encoded(record)
+def keep(turn: v1.Turn, format: str, record: Any, written: bytes | None = None) -> v1.Turn:
+    """Keep a parsed record as the turn's native form, in the file's own text if that is given."""
+    native = turn.native
+    native.format, native.data = format, written or jsontext.encoded(record)
     return turn
 
 
@@ -79,7 +79,8 @@ def each(holder: Json, key: str, read: Callable[[Json], T]) -> list[T]:
     """Read each object in an array, and name the one that is wrong."""
     results = []
     for index, value in enumerate(array(holder, key)):
-        value = fields.as_object(value, f"{key}[{index}]")
+        if not isinstance(value, dict):
+            raise fields.wrong(f"{key}[{index}]", value, "an object")
         try:
             results.append(read(value))
         except InvalidInput as error:
@@ -119,6 +120,8 @@ def label(holder: Any, *keys: str) -> str:
 
 def kind(holder: Any, key: str) -> str:
     """A role or a type, which may be in any letter case."""
+    if isinstance(holder, dict) and key not in holder:
+        return ""
     return label(holder, key).strip().lower()
 
 
@@ -142,7 +145,8 @@ def thread_fields(**given: Any) -> v1.ThreadFields:
 def time(holder: Json, *keys: str) -> int:
     """Nanoseconds since 1970 from the first key that has a time, else 0. No zone means UTC."""
     for key in keys:
-        value = holder.get(key)
+        if (value := holder.get(key)) is None:
+            continue
         try:
             nanos = _nanos(value.strip().upper() if isinstance(value, str) else value)
         except (ValueError, ArithmeticError):
@@ -161,7 +165,7 @@ def stamp(turn: v1.Turn, nanos: int) -> None:
 
 
 def _nanos(value: Any) -> int:
-    if value is None or value == "":
+    if value == "":
         return 0
     if isinstance(value, str) and _NUMBER.fullmatch(value):
         value = Decimal(value)

@@ -57,6 +57,16 @@ class Owner(NamedTuple):
     family: int
 
 
+class Passage(NamedTuple):
+    """The content of one document."""
+
+    owner: Owner
+    seq: int
+    role: str
+    text: str
+    weight: float
+
+
 def family_of(root: bytes) -> int:
     """The number of the family whose threads begin with the segment `root`.
 
@@ -116,22 +126,10 @@ class Index:
         """The log position saved by the last commit, or None for a new index."""
         return self._bookmark
 
-    def add(self, owner: Owner, seq: int, role: str, text: str, weight: float) -> None:
-        if not (terms := words.indexed(text)):
-            return
-        document = tantivy.Document()
-        document.add_text("words", terms)
-        document.add_text("stems", terms)
-        document.add_float("weight", 2**weight - 2)  # tantivy multiplies by log2(2 + value)
-        document.add_text("namespace", owner.namespace)
-        document.add_text("role", role)
-        document.add_text("owner", owner.id.hex())
-        high, low = OWNER_HALVES.unpack(owner.id)
-        document.add_unsigned("owner_high", high)
-        document.add_unsigned("owner_low", low)
-        document.add_unsigned("seq", seq)
-        document.add_unsigned("family", owner.family)
-        self._writer.add_document(document)
+    def add(self, passages: Iterable[Passage]) -> None:
+        # All are made first. If they trickled in, tantivy's thread would be woken for each.
+        for document in list(filter(None, map(_document, passages))):
+            self._writer.add_document(document)
 
     def remove(self, spans: Iterable[tuple[bytes, int, int]]) -> None:
         """Remove documents, given as an owner and a first and last seq."""
@@ -152,6 +150,25 @@ class Index:
         self._index.reload()
         self.searcher = self._index.searcher()
         self._bookmark = position
+
+
+def _document(passage: Passage) -> tantivy.Document | None:
+    owner, seq, role, text, weight = passage
+    if not (terms := words.indexed(text)):
+        return None
+    document = tantivy.Document()
+    document.add_text("words", terms)
+    document.add_text("stems", terms)
+    document.add_float("weight", 2**weight - 2)  # tantivy multiplies by log2(2 + value)
+    document.add_text("namespace", owner.namespace)
+    document.add_text("role", role)
+    document.add_text("owner", owner.id.hex())
+    high, low = OWNER_HALVES.unpack(owner.id)
+    document.add_unsigned("owner_high", high)
+    document.add_unsigned("owner_low", low)
+    document.add_unsigned("seq", seq)
+    document.add_unsigned("family", owner.family)
+    return document
 
 
 def open_index(directory: Path | None, store_id: str, *, discard: bool) -> Index:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import compress, filterfalse, islice
+from string import ascii_lowercase, ascii_uppercase, digits
 
 import tantivy
 
@@ -39,6 +40,12 @@ _WORD = re.compile(
 )
 _SHARP_NAME = re.compile(r"[CcFf](?:\+\+|#)")
 _ONLY_WORDS = "".join(c if c.isalnum() else " " for c in map(chr, range(128)))
+_LOWERED_WORDS = _ONLY_WORDS.lower().encode().ljust(256)
+# Replaces each character by its kind, so that a shape of word can be found as a substring.
+_KINDS = bytes.maketrans(
+    (ascii_lowercase + ascii_uppercase + digits).encode(), b"a" * 26 + b"A" * 26 + b"0" * 10
+)
+_RUNS = re.sub(rb"\S", b"w", _LOWERED_WORDS)
 _FLAG = re.compile(r'-(?<!\S-)(?:[^\W\d_][^\W_]{0,30}|["“])')
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _ACCENT = re.compile(rf"[{_ACCENTS}\s]")
@@ -101,13 +108,16 @@ def split(text: str) -> list[str]:
 
 def _split_ascii(text: str) -> list[str]:
     """Split as `_ASCII_WORD` does, but several times faster if no word is long or like `C++`."""
-    runs = text.translate(_ONLY_WORDS).split()
-    is_plain = max(map(len, runs), default=0) <= _LONGEST_WORD and not _has_sharp(text)
-    return runs if is_plain else _ASCII_WORD.findall(text)
+    return text.translate(_ONLY_WORDS).split() if _is_plain(text) else _ASCII_WORD.findall(text)
 
 
-def _has_sharp(text: str) -> bool:
-    return ("#" in text or "++" in text) and _SHARP_NAME.search(text) is not None
+def _is_plain(text: str) -> bool:
+    """Whether the words are simply the runs of ASCII letters and digits."""
+    return (
+        text.isascii()
+        and b"w" * (_LONGEST_WORD + 1) not in text.encode().translate(_RUNS)
+        and not (("#" in text or "++" in text) and _SHARP_NAME.search(text))
+    )
 
 
 def locate(text: str) -> Iterator[re.Match[str]]:
@@ -125,20 +135,30 @@ def without_terminal_codes(text: str) -> str:
 
 
 def indexed(text: str) -> str:
-    """The terms to index, joined by spaces: the words, then the pieces of names, then the flags.
+    """The terms to index, between spaces: the words, then the pieces of names, then the flags.
 
     The pieces come separately so that both "github actions" and "git hub" match `GitHub Actions`.
     """
     terms = []
     found: set[str] = set()
     for chunk in _chunks(text):
-        written = split(chunk)
-        joined = " ".join(written)
-        terms.append(joined.lower() if joined.isascii() else " ".join(map(fold, written)))
-        found |= names(written)
+        if _is_plain(chunk):
+            terms.append(chunk.encode().translate(_LOWERED_WORDS).decode())
+            if _may_have_names(chunk):
+                found |= names(split(chunk))
+        else:
+            written = split(chunk)
+            joined = " ".join(written)
+            terms.append(joined.lower() if joined.isascii() else " ".join(map(fold, written)))
+            found |= names(written)
     terms += (" ".join((BREAK, *map(fold, pieces(name)))) for name in found)
     terms += set(flags(text))
-    return " ".join(terms)
+    return " ".join(terms).strip()
+
+
+def _may_have_names(ascii_text: str) -> bool:
+    kinds = ascii_text.encode().translate(_KINDS)
+    return b"aA" in kinds or b"AAa" in kinds or b"0Aa" in kinds
 
 
 def names(written: list[str]) -> set[str]:
