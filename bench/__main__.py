@@ -23,6 +23,7 @@ ROWS = {
     "long": scaling.long_thread,
     "import": growth.importing,
     "search": searching.search,
+    "fresh": searching.after_append,
     "busy": live.busy,
     "footprint": growth.footprint,
 }

@@ -1,32 +1,47 @@
 """The time, disk and memory that it takes to import and keep a large history."""
 
 import compileall
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import psutil
 
 import threadd
 from bench.lab import Lab, command, import_until_searchable, run, settle
 from bench.report import Result
-from bench.timing import Times, ms, timed
+from bench.timing import Times, interleaved, ms, timed
+from tests.support.releases import check_out_first_release
 from threadd.daemon.storage.disk import size_of
 from threadd.testing import Daemon
 
 
 def importing(lab: Lab) -> Iterator[Result]:
-    with Daemon(lab.folder()) as daemon:
-        small = lab.import_chats(daemon, lab.sizes.turns // 10)
-    large = lab.large
-    rate, ratio = large.turns / large.seconds, large.seconds / small.seconds
-    work = f"Import {large.turns:,} turns, until searchable"
-    yield Result(work, f"{rate:,.0f} turns/s", "", "", "at least 5,000/s", rate >= 5000)
+    source, turns = lab.chats(lab.sizes.turns // 10)
+    sides = {"threadd": {}, "first": check_out_first_release(lab.folder()).env}
+    times = defaultdict[str, Times](Times)
+    for name, env in interleaved(sides, min(lab.sizes.rounds, 3)):
+        with Daemon(lab.folder(), env=env) as daemon:
+            settle(daemon)
+            times[name].append(timed(partial(import_until_searchable, daemon, source)))
+    small, first = times["threadd"].median, times["first"].median
     yield Result(
-        "Import, 10× the input",
-        f"{large.seconds:.0f} s",
-        f"{small.turns:,} turns: {small.seconds:.1f} s",
-        f"{ratio:.1f}× the time",
-        "at most 12×",
-        ratio <= 12,
+        f"Import {turns:,} turns, until searchable",
+        f"{turns / small:,.0f} turns/s",
+        f"the first release {turns / first:,.0f} turns/s",
+        f"{first / small:.2f}× the rate",
+        "at least 1.5×",
+        first / small >= 1.5,
+    )
+    large = lab.large
+    rate, ratio = large.turns / large.seconds, large.seconds / small
+    yield Result(
+        f"Import {large.turns:,} turns, until searchable",
+        f"{rate:,.0f} turns/s",
+        "",
+        f"{ratio:.1f}× the time of a tenth",
+        "at least 5,000/s; at most 12×",
+        rate >= 5000 and ratio <= 12,
     )
 
 

@@ -50,6 +50,39 @@ def search(lab: Lab) -> Iterator[Result]:
         )
 
 
+def after_append(lab: Lab) -> Iterator[Result]:
+    """Each word is searched for in all three ways, since words differ much in their cost."""
+    words = _queries(lab.corpus.originals, 4 * lab.sizes.rounds)[_COMMON]
+    messages, times = lab.corpus.messages(), defaultdict[str, Times](Times)
+    with lab.large.daemon.connect() as db:
+        thread = db.create()
+        thread.append(next(messages))
+        before: dict[str, Callable[[str], object]] = {
+            "idle": lambda _: None,
+            "an append": lambda _: thread.append(next(messages)),
+            "an append, for a word in it": lambda word: thread.append(
+                {"role": "user", "content": f"What about the {word}?"}
+            ),
+        }
+        for name, prepare in interleaved(before, len(words)):
+            word = words[len(times[name])]
+            db.search(word, limit=_TOP).all()  # This leaves nothing for the index to catch up on.
+            prepare(word)
+            times[name].append(timed(db.search(word, limit=_TOP).all))
+        thread.delete()
+
+    idle = times.pop("idle").median
+    for name, after in times.items():
+        yield Result(
+            f"Search just after {name}",
+            ms(after.median),
+            f"idle {ms(idle)}",
+            f"{after.median / idle:.2f}× the time",
+            "under 2×",
+            after.median < 2 * idle,
+        )
+
+
 def _queries(chats: list[list[Message]], count: int) -> dict[str, list[str]]:
     """`count` queries of each kind, which mean the same to threadd and to FTS5."""
     said = (m["content"] for chat in chats for m in chat if m["role"] == "user")

@@ -34,12 +34,16 @@ class Release:
 
 @pytest.fixture(scope="session")
 def first_release(tmp_path_factory):
-    command = ["git", "archive", FIRST_RELEASE, "src", "README.md"]
     try:
-        archive = subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout
+        return check_out_first_release(tmp_path_factory.mktemp("first-release"))
     except (FileNotFoundError, subprocess.CalledProcessError):
         pytest.skip(f"this needs git, and a clone whose history has commit {FIRST_RELEASE}")
-    release = Release(tmp_path_factory.mktemp("first-release"))
+
+
+def check_out_first_release(root: Path) -> Release:
+    command = ["git", "archive", FIRST_RELEASE, "src", "README.md"]
+    archive = subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout
+    release = Release(root)
     with tarfile.open(fileobj=io.BytesIO(archive)) as members:
         members.extractall(release.root, filter="data")
     imported = release.python("-c", "import threadd; print(threadd.__file__)")

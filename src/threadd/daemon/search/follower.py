@@ -18,7 +18,9 @@ from threadd.common.errors import Error, Reason, failure
 from threadd.daemon.core import paging
 from threadd.daemon.core.store import Store
 from threadd.daemon.search import indexer
+from threadd.daemon.search.text import matching
 from threadd.daemon.search.text.index import Index, open_index
+from threadd.daemon.search.text.query import Query
 from threadd.daemon.storage import disk
 from threadd.daemon.storage.engine import LogEntry
 from threadd.daemon.workers.process import Worker, WorkerFailed
@@ -85,8 +87,8 @@ class Follower:
             if self._backlog - before < _BURST_ENTRIES:
                 return
 
-    async def fresh(self) -> Worker[Index]:
-        """A worker whose index shows every write that was acknowledged before this call."""
+    async def fresh(self, query: Query) -> Worker[Index]:
+        """A worker whose index shows the query every write that was acknowledged before now."""
         indexed = self._position
         head = await self._store.read(lambda txn: txn.log_end())
         if head < indexed:  # The database restarted, and lost its last commits.
@@ -94,7 +96,7 @@ class Follower:
         worker = self._worker
         if worker and not worker.failure and self._position >= head and not self._uncommitted:
             return worker
-        return await self._shielded(self._advance(head, for_search=True))
+        return await self._shielded(self._advance(head, query=query))
 
     async def rebuild(self) -> None:
         await self._shielded(self._advance(0, discard=True))
@@ -114,9 +116,9 @@ class Follower:
         return await asyncio.shield(task)
 
     async def _advance(
-        self, head: int, *, for_search: bool = False, commit: bool = False, discard: bool = False
+        self, head: int, *, query: Query | None = None, commit: bool = False, discard: bool = False
     ) -> Worker[Index]:
-        """Index the log up to `head`. `for_search` commits only if that would change results."""
+        """Index the log up to `head`. With a `query`, commit if that could change its hits."""
         async with self._lock:
             try:
                 worker = self._worker
@@ -132,8 +134,9 @@ class Follower:
                     self._uncommitted |= bool(batch)
                     await indexer.apply(self._store, worker, batch)
                     self._position = batch.position
-                stale = self._uncommitted and self._committed < head
-                if (for_search and stale) or (commit and self._position != self._committed):
+                if query and self._uncommitted and self._committed < head:
+                    commit = await worker.call(matching.needs_commit, query)
+                if commit and self._position != self._committed:
                     await self._commit(worker)
                 return worker
             except BaseException:

@@ -44,7 +44,8 @@ class SearchIndex:
         search = _Search(self._store, namespace, request)
         for attempt in range(1, _ATTEMPTS + 1):
             try:
-                async with aclosing(search.pages(await self._follower.fresh())) as pages:
+                worker = await self._follower.fresh(search.query)
+                async with aclosing(search.pages(worker)) as pages:
                     async for page in pages:
                         yield page
                 return
@@ -74,7 +75,7 @@ class _Search:
         self._store = store
         self._namespace = namespace
         self._request = request
-        self._query = parse(request.query)
+        self.query = parse(request.query)
         self._filter = ThreadFilter(store, namespace, request.filter)
         asked = request.turns_per_hit if request.HasField("turns_per_hit") else _DEFAULT_TURNS
         self._turns = min(asked, _MOST_TURNS)
@@ -87,8 +88,8 @@ class _Search:
         only = None
         if request.thread_id:
             only = await store.read(threads.load, self._namespace, request.thread_id)
-        for tier in matching.tiers(self._query):
-            tier_query = matching.TierQuery(self._namespace, request.role, self._query, tier)
+        for tier in matching.tiers(self.query):
+            tier_query = matching.TierQuery(self._namespace, request.role, self.query, tier)
             ranking = Ranking(store, worker, tier_query, self._filter, self._turns + _FIELDS)
             count = min(self._remaining, _FIRST_ROUND)
             rounds = (
@@ -97,7 +98,7 @@ class _Search:
             async for found in rounds:
                 while found and self._remaining:
                     made, taken = await hits.make(
-                        store, worker, found[: self._remaining], self._query, self._turns
+                        store, worker, found[: self._remaining], self.query, self._turns
                     )
                     del found[:taken]
                     for page in paging.split(self._scored(made, tier), v1.Hit.ByteSize):

@@ -21,10 +21,13 @@ from tantivy import FieldType, Query
 
 from threadd.common.jsontext import loads_plain
 from threadd.daemon.search.text import words
+from threadd.daemon.search.text.pending import Pending
 
 # Raise the version when the schema, the weights or the splitting of words changes.
 _VERSION = f"1/unicode {unicodedata.unidata_version}"
 _WRITER_BYTES = 48_000_000
+# Each commit adds a bookmark. Deleting one makes a commit open every segment, so they may pile up.
+MOST_BOOKMARKS = 64
 
 # An owner is also stored as two integers, because tantivy reads back only numbers quickly.
 OWNER_HALVES = struct.Struct(">QQ")
@@ -91,6 +94,7 @@ class Index:
         """Without a directory, the index is kept in memory."""
         self._identity = [_VERSION, store_id]
         self._bookmark: bytes | None = None
+        self.pending = Pending()
         if directory is None:
             self._open(None)
         else:
@@ -118,8 +122,8 @@ class Index:
         self.searcher = self._index.searcher()
 
     def _stored_bookmark(self) -> bytes | None:
-        [(_, address)] = self.searcher.search(_BOOKMARK, 2).hits
-        _, *identity, position = self.searcher.doc(address)["bookmark"]
+        hits = self.searcher.search(_BOOKMARK, MOST_BOOKMARKS).hits
+        _, *identity, position = max(self.searcher.doc(at)["bookmark"] for _, at in hits)
         return bytes.fromhex(position) if identity == self._identity else None
 
     def bookmark(self) -> bytes | None:
@@ -128,12 +132,18 @@ class Index:
 
     def add(self, passages: Iterable[Passage]) -> None:
         # All are made first. If they trickled in, tantivy's thread would be woken for each.
-        for document in list(filter(None, map(_document, passages))):
+        documents = []
+        for passage in passages:
+            if terms := words.indexed(passage.text):
+                self.pending.note_added(terms)
+                documents.append(_document(passage, terms))
+        for document in documents:
             self._writer.add_document(document)
 
     def remove(self, spans: Iterable[tuple[bytes, int, int]]) -> None:
         """Remove documents, given as an owner and a first and last seq."""
         for owner, first, last in spans:
+            self.pending.note_removed()
             if last:
                 self._writer.delete_documents_by_query(turns_of(owner, first, last))
             else:
@@ -144,18 +154,17 @@ class Index:
         bookmark = tantivy.Document()
         for value in ("bookmark", *self._identity, position.hex()):
             bookmark.add_text("bookmark", value)
-        self._writer.delete_documents_by_query(_BOOKMARK)
+        if len(self.searcher.search(_BOOKMARK, MOST_BOOKMARKS).hits) == MOST_BOOKMARKS:
+            self._writer.delete_documents_by_query(_BOOKMARK)
         self._writer.add_document(bookmark)
         self._writer.commit()
         self._index.reload()
         self.searcher = self._index.searcher()
-        self._bookmark = position
+        self._bookmark, self.pending = position, Pending()
 
 
-def _document(passage: Passage) -> tantivy.Document | None:
-    owner, seq, role, text, weight = passage
-    if not (terms := words.indexed(text)):
-        return None
+def _document(passage: Passage, terms: str) -> tantivy.Document:
+    owner, seq, role, _, weight = passage
     document = tantivy.Document()
     document.add_text("words", terms)
     document.add_text("stems", terms)

@@ -14,7 +14,14 @@ from typing import NamedTuple
 from tantivy import Occur, Query, Searcher
 
 from threadd.daemon.search.text import words
-from threadd.daemon.search.text.index import OWNER_HALVES, SCHEMA, Index, labelled, turns_of
+from threadd.daemon.search.text.index import (
+    MOST_BOOKMARKS,
+    OWNER_HALVES,
+    SCHEMA,
+    Index,
+    labelled,
+    turns_of,
+)
 from threadd.daemon.search.text.query import Query as Parsed
 from threadd.daemon.search.text.query import Term
 
@@ -70,6 +77,10 @@ class Match(NamedTuple):
     score: float
     owner: bytes
     seq: int
+
+
+def needs_commit(index: Index, query: Parsed) -> bool:
+    return index.pending.may_affect(query)
 
 
 def best_owners(
@@ -247,8 +258,8 @@ class _QueryBuilder:
     @cached_property
     def _is_only_namespace(self) -> bool:
         searcher, namespace = self._searcher, self._tier_query.namespace
-        # Count first, since listing many namespaces is slow. The bookmark has no namespace.
-        has_all = searcher.doc_freq("namespace", namespace) >= searcher.num_docs - 1
+        # Count first, since listing many namespaces is slow. A bookmark has no namespace.
+        has_all = searcher.doc_freq("namespace", namespace) >= searcher.num_docs - MOST_BOOKMARKS
         names = [name for name, _ in searcher.terms_with_prefix("namespace", "")] if has_all else []
         return names == [namespace]
 
