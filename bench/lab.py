@@ -113,9 +113,10 @@ class Lab(ExitStack):
 
 
 def command(daemon: Daemon, *arguments: str | Path) -> list[str]:
-    """The `threadd` command as it is installed, aimed at the daemon."""
+    """The `threadd` command as it is installed, aimed at the daemon and in its environment."""
     program = Path(sys.executable).with_name("threadd")
-    return ["env", f"THREADD_ADDR={daemon.address}", str(program), *map(str, arguments)]
+    env = map("=".join, {**daemon.env, "THREADD_ADDR": daemon.address}.items())
+    return ["env", *env, str(program), *map(str, arguments)]
 
 
 def run(command: list[str]) -> None:

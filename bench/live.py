@@ -61,14 +61,21 @@ def busy(lab: Lab) -> Iterator[Result]:
         f"an import of {turns:,} turns": (large, lambda: run(command(large, "import", source))),
         f"the deletion of {lab.sizes.turns:,} turns": (lab.long, delete),
     }
+    idle = lab.run(_appends_during(lab, large, lambda: time.sleep(2 * seconds)))
+    yield Result("Append, with no other work", str(idle), "", "", "", None)
     for name, (daemon, load) in loads.items():
+        settle(large)
         times = lab.run(_appends_during(lab, daemon, load))
-        settle(daemon)
-        worst, held = (
+        ratio = times.percentile(99) / idle.percentile(99)
+        yield Result(
+            f"Append during {name}",
+            str(times),
             f"the slowest of {len(times):,}: {ms(max(times))}",
-            times.percentile(99) < 0.05,
+            f"{ratio:.1f}× the idle p99",
+            "under 1.5×",
+            ratio < 1.5,
         )
-        yield Result(f"Append during {name}", str(times), worst, "", "p99 under 50 ms", held)
+    settle(lab.long)
 
 
 async def _steadily(

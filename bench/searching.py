@@ -55,6 +55,10 @@ def after_append(lab: Lab) -> Iterator[Result]:
     words = _queries(lab.corpus.originals, 4 * lab.sizes.rounds)[_COMMON]
     messages, times = lab.corpus.messages(), defaultdict[str, Times](Times)
     with lab.large.daemon.connect() as db:
+
+        def find(word: str) -> None:
+            db.search(word, limit=_TOP).all()
+
         thread = db.create()
         thread.append(next(messages))
         before: dict[str, Callable[[str], object]] = {
@@ -66,9 +70,9 @@ def after_append(lab: Lab) -> Iterator[Result]:
         }
         for name, prepare in interleaved(before, len(words)):
             word = words[len(times[name])]
-            db.search(word, limit=_TOP).all()  # This leaves nothing for the index to catch up on.
+            find(word)  # This leaves nothing for the index to catch up on.
             prepare(word)
-            times[name].append(timed(db.search(word, limit=_TOP).all))
+            times[name].append(timed(partial(find, word)))
         thread.delete()
 
     idle = times.pop("idle").median
