@@ -2,18 +2,16 @@
 
 import hashlib
 import threading
-from itertools import count
 from typing import Literal
 
 import zstandard
-from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from google.protobuf.message import DecodeError
 
 from threadd import v1
 from threadd.common.errors import Error, Reason, failure
-from threadd.common.limits import KIB
+from threadd.common.limits import KIB, PAGE_BYTES
 from threadd.daemon.core import paging
-from threadd.daemon.storage.rows_pb2 import RecordRow, TurnColumns, TurnRow
+from threadd.daemon.storage.rows_pb2 import RecordRow, SerializedTurns, TurnColumns, TurnRow
 
 _SHORT_BYTES = 2 * KIB
 _OMITTED_BY_VIEW: dict[int, Literal["native", "parts"]] = {
@@ -50,31 +48,34 @@ def decode(row: TurnRow | RecordRow) -> bytes:
         raise _damaged(error) from None
 
 
-def decode_page(
-    first: int, rows: list[bytes], view: int, turns: "RepeatedCompositeFieldContainer[v1.Turn]"
-) -> None:
-    """Add to `turns` as many of the serialized rows as fit in a page. `first` is the first's seq.
+def decode_page(first: int, rows: list[bytes], view: int) -> v1.ReadResponse:
+    """As many of the serialized rows as fit in a page. `first` is the seq of the first.
 
-    It gives what `decode_turn` does in half the time, by parsing all the rows in one call.
+    It gives what `decode_turn` does in a third of the time, by parsing all the rows in one call.
     """
-    add, omitted = turns.add, _OMITTED_BY_VIEW.get(view)
     try:
         columns = TurnColumns.FromString(b"".join(rows))
-        frames, _ = paging.first_page(columns.frames, zstandard.frame_content_size)
-        if not len(rows) == len(columns.frames) == len(columns.created_at):
+        frames, times = columns.frames[:], columns.created_at[:]
+        if not len(rows) == len(frames) == len(times):
             raise DecodeError("a turn's row lacks a field")
-        contents = map(_zstd.decompress, frames)
-        for seq, content, time in zip(count(first), contents, columns.created_at):
-            turn = add()
-            turn.MergeFromString(b"%b%c%c%b" % (content, _CREATED_AT_TAG, len(time), time))
-            turn.seq = seq
-            if omitted:
-                turn.ClearField(omitted)
+        if sum(map(zstandard.frame_content_size, frames)) > PAGE_BYTES:
+            frames, _ = paging.first_page(frames, zstandard.frame_content_size)
+        contents = zip(map(_zstd.decompress, frames), times, strict=False)
+        turns = [
+            b"%b%c%c%b" % (content, _CREATED_AT_TAG, len(time), time) for content, time in contents
+        ]
+        page = v1.ReadResponse.FromString(SerializedTurns(turns=turns).SerializeToString())
     except (zstandard.ZstdError, MemoryError, DecodeError, OverflowError) as error:
         raise _damaged(error) from None
+    omitted = _OMITTED_BY_VIEW.get(view)
+    for seq, turn in enumerate(page.turns, first):
+        turn.seq = seq
+        if omitted:
+            turn.ClearField(omitted)
     if columns.replaces_last:
-        for turn, row in zip(turns[-len(frames) :], rows, strict=False):
+        for turn, row in zip(page.turns, rows, strict=False):
             _copy_replaces(TurnRow.FromString(row), turn)
+    return page
 
 
 def _copy_replaces(row: TurnRow, turn: v1.Turn) -> None:

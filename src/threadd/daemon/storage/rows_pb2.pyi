@@ -115,6 +115,12 @@ class TurnColumns(_message.Message):
     replaces_last: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, frames: _Optional[_Iterable[bytes]] = ..., created_at: _Optional[_Iterable[bytes]] = ..., replaces_last: _Optional[_Iterable[int]] = ...) -> None: ...
 
+class SerializedTurns(_message.Message):
+    __slots__ = ("turns",)
+    TURNS_FIELD_NUMBER: _ClassVar[int]
+    turns: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, turns: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
 class StateNode(_message.Message):
     __slots__ = ("children", "entries", "value")
     CHILDREN_FIELD_NUMBER: _ClassVar[int]

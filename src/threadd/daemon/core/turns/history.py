@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from threadd.common.errors import Error, Reason, failure, quoted
+from threadd.common.limits import PAGE_BYTES
 from threadd.daemon.core import codec, paging
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Pair, Reader, first
+from threadd.daemon.storage.engine import Reader, first
 from threadd.daemon.storage.rows_pb2 import SegmentRow, ThreadRow, TurnRow
 
 
@@ -81,24 +82,22 @@ def page(
 
 
 def serialized_page(txn: Reader, tip: bytes, first: int, last: int) -> list[bytes]:
-    """The rows from `first` on, unparsed, as many as fit in one page as they are stored."""
+    """The rows from `first` on, unparsed, until they fill a page as they are stored."""
     found: list[bytes] = []
-    budget = paging.Budget()
+    room = PAGE_BYTES
     for span in reversed(list(spans_back(txn, tip, first, last))):
         low, high = keys.number(span.first), keys.number(span.last + 1)
-        pairs, following = paging.first_page(txn.scan(keys.turns(span.segment), low, high), _stored)
-        end = keys.parse_number(following[0]) if following else span.last + 1
-        if len(pairs) != end - span.first:
+        reached = span.last
+        for key, row in txn.scan(keys.turns(span.segment), low, high):
+            found.append(row)
+            if (room := room - len(row)) < 0:
+                reached = keys.parse_number(key)
+                break
+        if first + len(found) - 1 != reached:
             raise vanished()
-        found += [row for _, row in pairs]
-        budget.spend(sum(map(_stored, pairs)) if span.last < last else 0)
-        if following or budget.is_spent:
+        if room < 0:
             break
     return found
-
-
-def _stored(pair: Pair) -> int:
-    return len(pair[1])
 
 
 def _size(numbered: tuple[int, TurnRow]) -> int:

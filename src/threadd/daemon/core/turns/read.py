@@ -4,8 +4,6 @@ import zlib
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
-
 from threadd import v1
 from threadd.common.errors import InvalidInput
 from threadd.daemon.core import codec, paging, threads
@@ -75,12 +73,9 @@ async def read_new(store: Store, namespace: str, request: v1.ReadNewRequest) -> 
 
 def _page(txn: Reader, store: Store, moment: _Moment, view: int) -> tuple[v1.ReadResponse, _Moment]:
     """The next page, and what is left to read after it."""
-    page = v1.ReadResponse(
-        head=threads.head_of(moment.uid, moment.revision),
-        turn_count=moment.length,
-        cursor=Cursor(store.engine.id, moment.uid, moment.log_head).token(),
-    )
-    fill(txn, moment.tip, moment.first, moment.last, view, page.turns)
+    page = turns_from(txn, moment.tip, moment.first, moment.last, view)
+    page.head, page.turn_count = threads.head_of(moment.uid, moment.revision), moment.length
+    page.cursor = Cursor(store.engine.id, moment.uid, moment.log_head).token()
     moment = moment._replace(first=moment.first + len(page.turns))
     if moment.first <= moment.last:
         page.resume_token = moment.token()
@@ -95,17 +90,10 @@ def _validator(txn: Reader, store: Store, uid: bytes, segment: bytes, seq: int) 
     return paging.make_token("v", store.run_id, uid, segment, keys.number(seq), checksum)
 
 
-def fill(
-    txn: Reader,
-    tip: bytes,
-    first: int,
-    last: int,
-    view: int,
-    turns: "RepeatedCompositeFieldContainer[v1.Turn]",
-) -> None:
-    """Add one page of the turns from `first` on to `turns`."""
-    if rows := history.serialized_page(txn, tip, first, min(last, first + _PAGE_TURNS - 1)):
-        codec.decode_page(first, rows, view, turns)
+def turns_from(txn: Reader, tip: bytes, first: int, last: int, view: int) -> v1.ReadResponse:
+    """One page of the turns from `first` on."""
+    rows = history.serialized_page(txn, tip, first, min(last, first + _PAGE_TURNS - 1))
+    return codec.decode_page(first, rows, view) if rows else v1.ReadResponse()
 
 
 def check_view(view: int) -> None:

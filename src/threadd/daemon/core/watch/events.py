@@ -48,7 +48,7 @@ def _add_turns(
     if not held:
         appended.removed = True
         return 0
-    read.fill(txn, segment, first, min(held, last), view, appended.turns)
+    appended.turns.extend(read.turns_from(txn, segment, first, min(held, last), view).turns)
     appended.range.last = first + len(appended.turns) - 1
     return appended.range.last if appended.range.last < last else 0
 
