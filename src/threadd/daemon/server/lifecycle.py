@@ -85,8 +85,10 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         if settings.network:
             tcp = listeners.on_tcp(settings.network, store, dispatcher)
             stats.note_listening(await stack.enter_async_context(tcp))
-        await stack.enter_async_context(pipe.serving(home, settings.limits, dispatcher))
+        pipe_server = await stack.enter_async_context(pipe.serving(home, store.limits, dispatcher))
         await stack.enter_async_context(listeners.on_socket(home, store, dispatcher))
+        # The pipe drains while gRPC does, or it would take new calls for all that time.
+        stack.callback(pipe_server.drain)
         stack.callback(store.drain)
 
         log.info("threadd %s is serving the store %s on %s", __version__, store_name, home.socket)
