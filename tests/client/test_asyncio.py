@@ -7,21 +7,7 @@ from support.clients import said, texts
 
 import threadd.aio
 from threadd import v1
-from threadd.client.aio.runtime import Channel
 from threadd.testing import Daemon
-
-
-@pytest.fixture
-def sent(monkeypatch):
-    """The unary requests that go over the wire, from clients made after this."""
-    requests, send = [], Channel._call_alone
-
-    def record(channel, request, timeout):
-        requests.append(request)
-        return send(channel, request, timeout)
-
-    monkeypatch.setattr(Channel, "_call_alone", record)
-    return requests
 
 
 async def test_what_opens_is_awaited_entered_or_iterated(db):
@@ -52,13 +38,13 @@ async def test_state_and_artifacts(adb):
         await adb.put_artifact(data, media_type="image/png")
 
 
-async def test_concurrent_writes_merge_and_keep_their_order(sent, adb):
+async def test_concurrent_writes_merge_and_keep_their_order(piped, adb):
     chat = await adb.create()
-    assert isinstance(sent[-1], v1.CreateRequest)
-    sent.clear()
+    assert isinstance(piped[-1], v1.CreateRequest)
+    piped.clear()
     replies = await asyncio.gather(*(chat.append(said(str(n))) for n in range(50)))
     assert [reply.seqs for reply in replies] == [[n] for n in range(1, 51)]
-    assert [type(request) for request in sent] == [v1.AppendRequest, v1.BatchRequest]
+    assert [type(request) for request in piped] == [v1.AppendRequest, *[v1.BatchRequest] * 2]
 
 
 async def test_a_bad_huge_or_cancelled_write_fails_alone(adb):

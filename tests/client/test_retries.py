@@ -6,7 +6,7 @@ import pytest
 from support.clients import said, texts
 
 import threadd
-from threadd.client.sync import runtime
+from threadd.client.sync import piped, runtime
 
 
 @pytest.mark.parametrize("point", ["before_commit", "after_commit"])
@@ -42,7 +42,7 @@ def test_a_timeout_gives_the_id_to_retry_with(own_daemon):
 @pytest.fixture
 def breaks(monkeypatch):
     """Has every stream break after its first page, and lists the attempts that did."""
-    read, served = runtime.Replies.read, []
+    read, read_pipe, served = runtime.Replies.read, piped.Replies.read, []
 
     def read_once(replies, timeout):
         if replies in served:
@@ -51,7 +51,15 @@ def breaks(monkeypatch):
             served.append(replies)
         return read(replies, timeout)
 
+    def read_pipe_once(replies, timeout):
+        if replies in served:
+            replies._pipe.interrupt()
+        else:
+            served.append(replies)
+        return read_pipe(replies, timeout)
+
     monkeypatch.setattr(runtime.Replies, "read", read_once)
+    monkeypatch.setattr(piped.Replies, "read", read_pipe_once)
     return served
 
 

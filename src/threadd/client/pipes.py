@@ -14,7 +14,6 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.client.methods import WRITE_NAMES, method_for, reply_class
 from threadd.client.transport import Target
-from threadd.common.errors import Error
 from threadd.common.limits import KIB
 from threadd.common.pipe import ANSWER, CALL, LARGEST_REQUEST, Kind
 
@@ -48,7 +47,9 @@ class Pipe:
         self.unsent, self._received = bytearray(), bytearray()
         # How many calls were sent whose last answer has not been taken.
         self.open_calls = 0
-        self._is_interrupted = False
+        # Once this is set, every open call fails, and no other may begin.
+        self.is_broken = False
+        self._pid = os.getpid()
 
     def begin(self, request: Message) -> None:
         """Send a call, or as much of it as the socket takes at once. `transfer` sends the rest."""
@@ -56,8 +57,7 @@ class Pipe:
         self.open_calls += 1
         self.unsent += CALL.pack(len(name), len(self._namespace), len(data))
         self.unsent += name + self._namespace + data
-        with suppress(Error):  # The next `transfer` fails too, when the caller awaits the reply.
-            self.transfer()
+        self.transfer()
 
     def transfer(self) -> None:
         """Send what is unsent or, if nothing is, receive what has come."""
@@ -67,15 +67,15 @@ class Pipe:
             elif received := self.socket.recv(_RECEIVE_BYTES):
                 self._received += received
             else:
-                raise self._target.broken()
+                self.is_broken = True
         except BlockingIOError:
             pass
         except OSError:
-            raise self._target.broken() from None
+            self.is_broken = True
 
     def take(self, request: Message) -> Any:
         """The oldest open call's next reply, None at the end of its stream, or INCOMPLETE."""
-        if self._is_interrupted:
+        if self.is_broken:
             raise self._target.broken()
         received = self._received
         if len(received) < ANSWER.size:
@@ -92,9 +92,10 @@ class Pipe:
 
     def interrupt(self) -> None:
         """Fail every open call, whichever thread or task waits for it."""
-        self._is_interrupted = True
-        with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
+        self.is_broken = True
+        if self._pid == os.getpid():  # In a forked child, a shutdown would end the parent's call.
+            with suppress(OSError):
+                self.socket.shutdown(socket.SHUT_RDWR)
 
     def is_sound(self) -> bool:
         """An idle connection has nothing to read, unless the daemon has closed it."""
@@ -129,12 +130,14 @@ class Pipes:
             while not (pipe := self._idle.pop()).is_sound():
                 self._all.discard(pipe)
             return pipe
-        if self._path is None or len(self._all) >= _MOST_CONNECTIONS:
+        if (path := self._path) is None or len(self._all) >= _MOST_CONNECTIONS:
             return None
-        pipe = Pipe(socket.socket(socket.AF_UNIX), self._target)
-        pipe.socket.setblocking(False)
-        # A daemon that is down, or of the first release, has no pipe. gRPC tells which it is.
-        if pipe.socket.connect_ex(self._path):
+        try:
+            pipe = Pipe(socket.socket(socket.AF_UNIX), self._target)
+            pipe.socket.setblocking(False)
+            pipe.socket.connect(path)
+        except OSError:
+            # The daemon is down or has no pipe, or no descriptor is free. gRPC may still work.
             return None
         self._all.add(pipe)
         return pipe
@@ -142,16 +145,21 @@ class Pipes:
     def release(self, pipe: Pipe) -> None:
         if pipe.open_calls or self._path is None:
             self.discard(pipe)
+            pipe.socket.close()  # A traceback may keep the object for long.
         else:
             self._idle.append(pipe)
 
     def discard(self, pipe: Pipe) -> None:
+        """The socket stays open, because another thread or task may be waiting for it."""
         pipe.interrupt()
         self._all.discard(pipe)
 
     def close(self) -> None:
         self._path = None
-        if self._pid == os.getpid():
-            for pipe in list(self._all):
-                pipe.interrupt()
-        self._idle.clear()
+        # Iterating would fail if another thread changed the container meanwhile.
+        with suppress(KeyError):
+            while True:
+                self._all.pop().interrupt()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().socket.close()

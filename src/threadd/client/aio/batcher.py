@@ -124,7 +124,8 @@ class Batcher:
         """Put queued writes in flight."""
         if self._queue and not self._in_flight:
             self._pipe = self._pipes.acquire()
-        lanes = 2 if self._pipe else 1
+        # Behind a batch on a broken pipe, writes wait for the next connection.
+        lanes = 2 if self._pipe and not self._pipe.is_broken else 1
         while len(self._in_flight) < lanes and (writes := self._take(lanes)):
             batch = _Batch(writes, batch_of([write.request for write in writes]))
             self._in_flight.append(batch)
@@ -178,7 +179,9 @@ class Batcher:
 
     def _expire(self) -> None:
         """Fail the writes whose time is up."""
-        now, outstanding = self._timer_due, self._outstanding()
+        # A timer may fire a little early. If it is late, one pass takes all that are overdue.
+        now = max(self._timer_due, asyncio.get_running_loop().time())
+        outstanding = self._outstanding()
         for write in outstanding:
             if write.deadline <= now:
                 write.answer(TimeoutError())

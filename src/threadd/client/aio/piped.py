@@ -46,13 +46,18 @@ class Replies:
             if not getattr(reply, "resume_token", False) and pipe.open_calls:
                 # Callers stop at the last page, so its end mark is taken here to free the pipe.
                 await next_reply(pipe, self._request, timeout)
-        finally:
-            if not pipe.open_calls:
-                self._pipe = None
-                self._pipes.release(pipe)
+        except BaseException:
+            self._release(pipe)
+            raise
+        if not pipe.open_calls:
+            self._release(pipe)
         return reply
 
     def cancel(self) -> None:
         pipe, self._pipe = self._pipe, None
         if pipe is not None:
             self._pipes.discard(pipe)
+
+    def _release(self, pipe: Pipe) -> None:
+        self._pipe = None
+        self._pipes.release(pipe)
