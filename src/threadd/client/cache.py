@@ -48,3 +48,8 @@ class TurnCache:
                 self.size += entry.size
             while self.size > CACHE_BYTES:
                 self.size -= self._entries.popitem(last=False)[1].size
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self.size = 0

@@ -74,6 +74,7 @@ class Connection:
         for dependent in list(self.dependents):
             await dependent.close()
         self.closed = True
+        self.cache.clear()
         for channel in self._channels:
             await channel.close()
 

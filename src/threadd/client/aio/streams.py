@@ -99,7 +99,8 @@ class CachedPages(Pages):
     def __init__(self, connection: Connection, request: v1.ReadRequest) -> None:
         super().__init__(connection, request)
         self._key = request.thread_id, request.view
-        self._received = bytearray()
+        # The pages so far, or None once it is clear that they will not be cached.
+        self._received: bytearray | None = bytearray()
 
     async def next(self, deadline: Deadline) -> Any:
         cache = self.connection.cache
@@ -109,10 +110,14 @@ class CachedPages(Pages):
                 return page
             cache.put(self._key, None)
         page = await super().next(deadline)
-        if page is not None and len(self._received) <= CACHE_BYTES:
-            self._received += page.SerializeToString()
-            if page.validator:
-                cache.put(self._key, Cached(page.validator, bytes(self._received)))
+        if page is not None and (received := self._received) is not None:
+            received += page.SerializeToString()
+            # A resumed read may span a restore, and the validator vouches only for its last part.
+            if self.attempts > 1 or len(received) > CACHE_BYTES:
+                self._received = None
+            elif page.validator:
+                cache.put(self._key, Cached(page.validator, bytes(received)))
+                self._received = None
         return page
 
     async def _refresh(self, cached: Cached, deadline: Deadline) -> v1.ReadResponse | None:

@@ -75,6 +75,7 @@ class Connection:
         for dependent in list(self.dependents):
             dependent.close()
         self.closed = True
+        self.cache.clear()
         for channel in self._channels:
             channel.close()
 
