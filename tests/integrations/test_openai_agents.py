@@ -9,8 +9,10 @@ from agents import Agent, RunConfig, Runner, SQLiteSession, function_tool
 from agents.extensions.memory import EncryptedSession
 from agents.memory import OpenAIResponsesCompactionSession, Session
 from agents.testing import ScriptedModel, assistant_message, function_call
+from support.daemons import paused
 
 import threadd
+import threadd.aio
 from threadd.integrations.openai_agents import ThreaddSession
 
 QUIET = RunConfig(tracing_disabled=True)
@@ -218,3 +220,32 @@ async def test_an_encrypted_session_is_kept_and_compacted_unread(adb):
     assert await session.get_items() == [SUMMARY]
     [turn] = await (await adb.thread("s")).turns().all()
     assert (turn.role, turn.format, turn.text) == ("event", "openai-agents", "")
+
+
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize("item", [said("once"), {"role": "narrator", "content": 7}])
+async def test_a_write_that_is_cancelled_at_any_point_settles_first_and_once(adb, exists, item):
+    for steps in range(30):
+        session, before = ThreaddSession(f"s{steps}", client=adb), [said("old")] * exists
+        await session.add_items(before)
+        adding = asyncio.create_task(session.add_items([item]))
+        await asyncio.sleep(0)
+        for _ in range(steps):
+            await asyncio.sleep(0.0001)
+        was_running = adding.cancel()
+        await asyncio.wait([adding])
+        assert adding.cancelled() == was_running
+        assert await session.get_items() == [*before, item], "ONCE"
+
+
+async def test_writes_that_are_cancelled_again_and_again_wait_for_the_daemon(own_daemon):
+    async with threadd.aio.connect(own_daemon.address) as db:
+        sessions = [ThreaddSession(str(number), client=db) for number in range(20)]
+        with paused(own_daemon):
+            tasks = [asyncio.create_task(each.add_items([said("once")])) for each in sessions]
+            for _ in range(3):
+                await asyncio.sleep(0.01)
+                assert all(task.cancel() for task in tasks)
+        await asyncio.wait(tasks)
+        assert all(task.cancelled() for task in tasks)
+        assert [await each.get_items() for each in sessions] == [[said("once")]] * 20

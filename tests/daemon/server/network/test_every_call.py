@@ -24,7 +24,7 @@ METHODS = {
 READS = {
     *("Ping", "Stats", "Get", "GetBy", "List", "Search", "WatchAll", "Usage"),
     *("GetRecords", "ScanRecords", "GetArtifact", "ListArtifacts", "Lineage", "Tree", "Diff"),
-    *("Read", "Context", "Watch", "GetState", "Render", "Dump"),
+    *("Read", "ReadNew", "Context", "Watch", "GetState", "Render", "Dump"),
 }
 WRITES = {field.message_type.name.removesuffix("Request") for field in v1.Write.DESCRIPTOR.fields}
 WRITES = WRITES - {"Erase"} | {"Batch", "Publish", "PutArtifact", "Load"}
