@@ -163,7 +163,7 @@ def test_another_store_at_the_same_address_is_read_anew():
 @pytest.mark.parametrize("is_read_across", [False, True])
 def test_turns_that_a_restore_undid_are_not_served(own_daemon, tmp_path, is_read_across):
     def long(letter):
-        return [said(letter * 600_000)] * 5
+        return [said(letter), *[said(letter * 600_000)] * 4]  # The first page has the short one.
 
     with own_daemon.connect() as db:
         chat = thread_of(db, "kept")

@@ -1,12 +1,14 @@
 """The daemon's end of the pipe, frame by frame."""
 
 import os
+import queue
 import signal
 import socket
 import stat
 from contextlib import contextmanager
 from urllib.parse import unquote
 
+import grpc
 import pytest
 from support.clients import refused, texts, thread_of, wait_until
 from support.daemons import scrape
@@ -15,6 +17,7 @@ from threadd import v1
 from threadd.common.home import socket_address
 from threadd.common.pipe import ANSWER, CALL, LARGEST_REQUEST, SOCKET_NAME, Kind
 from threadd.testing import Daemon
+from threadd.v1.artifact_pb2_grpc import ArtifactServiceStub
 
 # Too much for a socket's buffer, so a read of it stays open until the caller takes the pages.
 LONG = [letter * 600_000 for letter in "abcde"]
@@ -132,17 +135,28 @@ def test_a_reader_that_hangs_up_counts_as_cancelled(daemon, db):
 
 
 def test_a_stop_finishes_the_call_in_hand_and_takes_no_other(own_daemon):
-    with own_daemon.connect(retry_for=0) as db, connected(own_daemon) as idle:
-        chat = thread_of(db, *LONG)
-        for number in range(8):
-            db.create(summary="x" * 900_000, id=str(number))
-        reading, listing = chat.turns(), db.list()  # The listing keeps gRPC draining.
-        send(idle, frame("Ping"))
-        assert answer(idle)[0] == Kind.REPLY
-        os.kill(own_daemon.pid, signal.SIGTERM)
-        assert idle.read() == b""
-        assert not (own_daemon.home / SOCKET_NAME).exists()
-        assert len(listing.all()) == 9
+    pieces = queue.Queue()
+    pieces.put(v1.PutArtifactRequest(scope={"namespace": True}, data=b"start"))
+    own_daemon.flags = ["--metrics", "0"]
+    own_daemon.restart()
+    with (
+        own_daemon.connect(retry_for=0) as db,
+        connected(own_daemon) as idle,
+        grpc.insecure_channel(own_daemon.address) as channel,
+    ):
+        reading = thread_of(db, *LONG).turns()
+        # The upload keeps gRPC draining, which the pipe must not wait for.
+        upload = ArtifactServiceStub(channel).PutArtifact.future(iter(pieces.get, None))
+        try:
+            wait_until(lambda: scrape(own_daemon)["threadd_calls_in_hand",])
+            send(idle, frame("Ping"))
+            assert answer(idle)[0] == Kind.REPLY
+            os.kill(own_daemon.pid, signal.SIGTERM)
+            assert idle.read() == b""
+            assert not (own_daemon.home / SOCKET_NAME).exists()
+        finally:
+            pieces.put(None)
+        assert upload.code() == grpc.StatusCode.OK
         assert texts(reading) == LONG
     assert own_daemon.wait() == 0
     assert "Traceback" not in own_daemon.log
