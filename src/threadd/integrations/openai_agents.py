@@ -146,26 +146,21 @@ class ThreaddSession(SessionABC):
     def _request(
         self, items: list[TResponseInputItem], keep: int | None = None, head: str = ""
     ) -> v1.AppendRequest:
-        request = v1.AppendRequest(
-            request_id=new_request_id(), thread_id=self.session_id, keep=keep, expected_head=head
+        return v1.AppendRequest(
+            request_id=new_request_id(),
+            thread_id=self.session_id,
+            turns=map(_turn, items),
+            keep=keep,
+            expected_head=head,
         )
-        for item in items:
-            native = request.turns.add().native
-            is_item = isinstance(item, dict) and ("role" in item or "type" in item)
-            native.format, native.data = _ITEM if is_item else _OTHER, json_bytes(item)
-        return request
 
     async def _append(self, request: v1.AppendRequest) -> None:
         try:
             await self._send(request)
         except InvalidInput:
-            # Something that looked like an item is none. Only now is it worth parsing them here.
-            natives = [turn.native for turn in request.turns if turn.native.format == _ITEM]
-            others = [native for native in natives if not _is_item(native.data)]
-            if not others:
-                raise
-            for native in others:
-                native.format = _OTHER
+            # The parts may have taken it past a limit. The daemon can derive them itself.
+            for turn in request.turns:
+                turn.ClearField("parts")
             await self._send(request)
 
     async def _send(self, request: v1.AppendRequest) -> None:
@@ -196,12 +191,16 @@ class ThreaddSession(SessionABC):
         return True
 
 
-def _is_item(data: bytes) -> bool:
+def _turn(item: TResponseInputItem) -> v1.Turn:
+    """Parsing shows the item's format. Its parts go too, so the daemon need not parse again."""
+    data = json_bytes(item)
     try:
-        messages.parse(_ITEM, data)
+        turn, format = messages.parse(_ITEM, data), _ITEM
     except InvalidInput:
-        return False
-    return True
+        turn, format = v1.Turn(), _OTHER
+    native = turn.native
+    native.format, native.data = format, data
+    return turn
 
 
 def _items(turns: list[v1.Turn]) -> list[TResponseInputItem]:

@@ -30,9 +30,9 @@ log = logging.getLogger(__name__)
 _START_SECONDS = 1.0  # Indexing starts late, so that it does not slow the daemon's first calls.
 _GATHER_SECONDS = 0.1  # Changes collect for this long, to be indexed together.
 # With more changes than this in one gathering, indexing leaves the CPU to the writers. It goes on
-# when they pause, when a search needs it, or when the backlog is full.
+# when they pause or a search needs it, and keeps up with a burst that lasts longer than this.
 _BURST_ENTRIES = 200
-_BACKLOG_ENTRIES = 16_000
+_BURST_SECONDS = 1.0
 _COMMIT_SECONDS = 5.0  # A waiting search makes the index commit sooner.
 _RETRY_SECONDS = 10.0
 
@@ -49,8 +49,8 @@ class Follower:
         self._lock = asyncio.Lock()
         self._tasks: set[asyncio.Task[Worker[Index]]] = set()
         self._closed = False
-        # How many entries were logged since indexing last caught up.
-        self._backlog = 0
+        # How many entries were logged since the daemon started, and when it was last calm.
+        self._logged, self._calm_at = 0, 0.0
         store.engine.listen(self._count)
 
     async def run(self) -> NoReturn:
@@ -61,7 +61,6 @@ class Follower:
                 changed.clear()
                 try:
                     head = await self._store.read(lambda txn: txn.log_head())
-                    self._backlog = 0
                     await self._shielded(self._advance(head))
                     if time.monotonic() >= commit_at:
                         await self._shielded(self._advance(0, commit=True))
@@ -71,20 +70,26 @@ class Follower:
                     log.error("the search index failed: %s", error, exc_info=not expected)
                     await asyncio.sleep(_RETRY_SECONDS)
                     continue
+                is_calm = not changed.is_set()
                 with suppress(TimeoutError):
                     idle = self._position == self._committed
                     async with asyncio.timeout(None if idle else _COMMIT_SECONDS):
                         await changed.wait()
+                if is_calm:
+                    self._calm_at = time.monotonic()
                 await self._gather()
 
     def _count(self, logged: Sequence[LogEntry]) -> None:
-        self._backlog += len(logged)
+        self._logged += len(logged)
 
     async def _gather(self) -> None:
-        while self._backlog < _BACKLOG_ENTRIES:
-            before = self._backlog
+        while True:
+            before = self._logged
             await asyncio.sleep(_GATHER_SECONDS)
-            if self._backlog - before < _BURST_ENTRIES:
+            if self._logged - before < _BURST_ENTRIES:
+                self._calm_at = time.monotonic()
+                return
+            if time.monotonic() > self._calm_at + _BURST_SECONDS:
                 return
 
     async def fresh(self, query: Query) -> Worker[Index]:

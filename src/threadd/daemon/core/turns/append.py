@@ -55,15 +55,18 @@ def add_turns(
     """Add the turns that are new, and return every turn's seq. The caller saves the thread."""
     info, seqs, changed_keys = thread.info, [], []
     before = length = info.turn_count
-    has_reply = False
+    has_reply, ids = False, set()
 
     def id_is_taken(txn: Writer, turn: PreparedTurn) -> object:
         return turn.id and any_under(txn, keys.turn_id(thread.root, keys.digest(turn.id)))
 
     for turn in txn.prefetch(turns, id_is_taken):
-        if turn.id and (earlier := _earlier(txn, thread, turn, skip_reused_ids)):
-            seqs.append(earlier)
-            continue
+        if turn.id:
+            may_be_taken = before or turn.id in ids
+            if may_be_taken and (earlier := _earlier(txn, thread, turn, skip_reused_ids)):
+                seqs.append(earlier)
+                continue
+            ids.add(turn.id)
         length += 1
         _add(txn, thread, info, turn, length)
         seqs.append(length)

@@ -4,7 +4,7 @@ All of this happens before the transaction, and for a large request off the even
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ ROLES = ("system", "user", "assistant", "tool", "event")
 _CONTENT = frozenset(("role", "parts", "native"))
 # A turn's key and row hold these fields, so its frame does not.
 _IN_THE_ROW = frozenset(("seq", "created_at", "replaces"))
+_TAKEN_OUT = _IN_THE_ROW | {"state_delta"}
 # A reply with one turn needs this much room besides the turn.
 _ENVELOPE_BYTES = 4 * KIB
 
@@ -47,7 +48,7 @@ class PreparedTurn:
     must_reach: bool = True
 
 
-def prepare_turns(turns: Iterable[v1.Turn], limits: Limits) -> list[PreparedTurn]:
+def prepare_turns(turns: Sequence[v1.Turn], limits: Limits) -> list[PreparedTurn]:
     return [prepare_turn(turn, limits, f"turns[{index}]") for index, turn in enumerate(turns)]
 
 
@@ -59,17 +60,19 @@ def artifacts_in(turn: v1.Turn) -> list[bytes]:
 def prepare_turn(given: v1.Turn, limits: Limits, at: str) -> PreparedTurn:
     # Most turns set few fields, and listing those costs less than asking about each.
     present = {field.name: value for field, value in given.ListFields()}
-    if (size := given.ByteSize()) > limits.max_turn_bytes:
-        limits.check("max_turn_bytes", size, at)
-    prepared = PreparedTurn()
-    if "parts" in present:
+    content = given.SerializeToString(deterministic=True)
+    if len(content) > limits.max_turn_bytes:
+        limits.check("max_turn_bytes", len(content), at)
+    prepared, turn = PreparedTurn(), given
+    if has_parts := "parts" in present:
         prepared.artifacts = _check_parts(given, limits, at)
-    turn = (
-        _derive(present["native"], "parts" in present, limits, at)
-        if "native" in present
-        else v1.Turn()
-    )
-    turn.MergeFrom(given)
+    if "native" in present:
+        _check_format(present["native"].format, at)
+        if not has_parts:
+            turn = _derive(present["native"], limits, at)
+            turn.MergeFrom(given)
+    if turn is given and not _TAKEN_OUT.isdisjoint(present):
+        turn = v1.Turn.FromString(content)  # The request stays whole, for its digest.
 
     role = prepared.role = turn.role
     if role not in ROLES:
@@ -85,7 +88,8 @@ def prepare_turn(given: v1.Turn, limits: Limits, at: str) -> PreparedTurn:
         text = "\n".join(filter(None, [part.text for part in turn.parts]))
         prepared.first_message = text.strip()[: fields.FIRST_MESSAGE_CHARACTERS]
 
-    content = turn.SerializeToString(deterministic=True)
+    if turn is not given:
+        content = turn.SerializeToString(deterministic=True)
     if (size := len(content) + _ENVELOPE_BYTES) > limits.max_request_bytes:
         limits.check(
             "max_request_bytes", size, f"a reply with {at}, its parts and its native bytes"
@@ -96,21 +100,21 @@ def prepare_turn(given: v1.Turn, limits: Limits, at: str) -> PreparedTurn:
     return prepared
 
 
-def _derive(native: v1.Native, has_parts: bool, limits: Limits, at: str) -> v1.Turn:
+def _check_format(format: str, at: str) -> None:
+    if format not in messages.FORMATS:
+        check_name(format, f"{at}.native.format")
+        if not format:
+            raise InvalidInput(f"{at}.native.format is empty; name the format of its bytes")
+
+
+def _derive(native: v1.Native, limits: Limits, at: str) -> v1.Turn:
     """What the native bytes say of a turn that has no parts of its own."""
-    if (format := native.format) in messages.FORMATS:
-        try:
-            return (
-                v1.Turn()
-                if has_parts
-                else messages.parse(format, native.data, limits.max_json_depth)
-            )
-        except InvalidInput as error:
-            raise InvalidInput(f"{at}: {error}", error.reason, error.metadata) from None
-    check_name(format, f"{at}.native.format")
-    if not format:
-        raise InvalidInput(f"{at}.native.format is empty; name the format of its bytes")
-    return v1.Turn(role="" if has_parts else "event")
+    if (format := native.format) not in messages.FORMATS:
+        return v1.Turn(role="event")
+    try:
+        return messages.parse(format, native.data, limits.max_json_depth)
+    except InvalidInput as error:
+        raise InvalidInput(f"{at}: {error}", error.reason, error.metadata) from None
 
 
 def _take_fields(
