@@ -14,6 +14,7 @@ from support.daemons import paused
 import threadd
 import threadd.aio
 from threadd.integrations.openai_agents import ThreaddSession
+from threadd.testing import Daemon
 
 QUIET = RunConfig(tracing_disabled=True)
 SUMMARY = {"type": "compaction", "id": "c1", "encrypted_content": "so far"}
@@ -249,3 +250,14 @@ async def test_writes_that_are_cancelled_again_and_again_wait_for_the_daemon(own
         await asyncio.wait(tasks)
         assert all(task.cancelled() for task in tasks)
         assert [await each.get_items() for each in sessions] == [[said("once")]] * 20
+
+
+async def test_an_item_may_fill_the_limit_on_turns():
+    item = said("x" * 90_000)
+    with Daemon(flags=["--max-turn-bytes", "100000"]) as daemon, daemon.connect() as db:
+        session = ThreaddSession("s", client=db)
+        await session.add_items([item])
+        assert await session.get_items() == [item]
+        assert [turn.text for turn in db.thread("s").turns()] == [item["content"]]
+        with pytest.raises(threadd.InvalidInput, match="max_turn_bytes"):
+            await session.add_items([said("x" * 110_000)])

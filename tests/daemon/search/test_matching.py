@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from threadd import v1
-from threadd.daemon.search.text import content, matching
+from threadd.daemon.search.text import content, matching, words
 from threadd.daemon.search.text.index import Index, Owner, Passage
 from threadd.daemon.search.text.query import parse
 
@@ -127,3 +127,10 @@ def test_what_is_searched_of_a_turn():
     )
     text, _ = content.searchable(turn)
     assert text == 'C:\\new\nwrite {"a":"x\ny 发\ufffd"}\n[log] C:\\temp\n{"ok":1}'
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([*"aAcC0_#+ \n", "x" * 32]), max_size=12).map("".join))
+def test_ascii_is_indexed_as_other_text_is(text):
+    # The dash is no word, but takes the text off the path for ASCII.
+    assert sorted(words.indexed(text).split()) == sorted(words.indexed(text + " —").split())
