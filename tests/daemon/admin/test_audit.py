@@ -14,6 +14,7 @@ from threadd import v1
 from threadd.daemon.admin import audit
 from threadd.daemon.admin.audit.auditor import INDEXES
 from threadd.daemon.storage import keys
+from threadd.daemon.storage.lmdb.database import Database
 from threadd.daemon.storage.lmdb.snapshots import read_snapshot
 from threadd.daemon.storage.memory.transaction import MemoryReader, MemoryWriter, Tables
 from threadd.daemon.storage.rows_pb2 import (
@@ -47,6 +48,7 @@ def stored(tmp_path_factory):
         with daemon.connect(retry_for=0) as again, suppress(threadd.Unavailable):
             again.thread(doomed.id).delete()
         daemon.wait()
+        Database(daemon.home / "store").close()  # It moves the log's writes into LMDB.
         with read_snapshot(daemon.home / "store") as txn:
             return dict(txn.scan(b"")), txn.read_log(0, 10_000)
 
@@ -157,6 +159,13 @@ def test_the_log_is_checked(stored):
     assert garbled.message == "entry 1 of the change log: it cannot be read"
     [unlisted] = problems_in(rows, log, lambda tables: tables.topics.pop())
     assert unlisted.kind == "missing"
+
+
+def test_a_log_that_leads_back_to_its_start_is_read_once(stored, monkeypatch):
+    rows, log = stored
+    circle = [log[0]._replace(topic=b""), log[1]._replace(position=0)]
+    monkeypatch.setattr(MemoryReader, "read_log", lambda *_: circle)
+    assert problems_in(rows)[-1].message == "entry 0 of the change log: it is out of order"
 
 
 def test_only_so_many_problems_are_listed():

@@ -15,11 +15,15 @@ def check(audit: Audit) -> None:
     position = txn.log_floor()
     while entries := txn.read_log(position, _SLICE):
         for entry in entries:
+            if entry.position <= position:
+                # Reading on from this position would go round in circles.
+                _report(audit, entry, CORRUPT, "it is out of order")
+                return
+            position = entry.position
             if not _is_whole(entry):
                 _report(audit, entry, CORRUPT, "it cannot be read")
             elif entry.topic and txn.read_log(entry.position - 1, 1, entry.topic) != [entry]:
                 _report(audit, entry, MISSING, "its thread's watchers would not find it")
-        position = entries[-1].position
 
 
 def _is_whole(entry: LogEntry) -> bool:
