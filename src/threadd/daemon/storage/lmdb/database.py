@@ -14,6 +14,7 @@ from typing import Any
 
 import lmdb
 
+from threadd.common import atomic
 from threadd.common.errors import Error, Reason, Unavailable, failure
 from threadd.common.limits import MIB
 from threadd.daemon.crashpoints import crash_point
@@ -56,6 +57,10 @@ class Database:
     @property
     def needs_checkpoint(self) -> bool:
         return bool(self._wal.records)
+
+    def pending(self) -> tuple[bytes, list[bytes]]:
+        """The log's generation, and its records. LMDB's file does not have them yet."""
+        return self._wal.generation, self._wal.records.copy()
 
     def reader(self) -> LmdbReader:
         return LmdbReader(self.tables, self._txn or self._begin())
@@ -148,16 +153,20 @@ class Database:
 
     def _recover(self) -> None:
         discard = self._directory / DISCARD_FILE
+        is_discarding = discard.exists()
         if not self.tables.generation:
             self._wal.remove()  # It may hold deleted content, left by a crash during a compaction.
         elif problem := self._wal.load(self.tables.generation):
-            if not discard.exists():
+            if not is_discarding:
                 raise self._wal.damaged(problem)
             log.warning("the write-ahead log %s; starting without its lost writes", problem)
-            # The lost positions of the change log will be used again. A new id expires all cursors.
+        # The lost positions of the change log will be used again. A new id expires all cursors.
+        # The log may look sound by now, if an earlier start refilled it and then crashed.
+        if is_discarding and self.tables.generation:
             self.id = os.urandom(8)
-        if self.try_checkpoint():
+        if self.try_checkpoint() and is_discarding:
             discard.unlink(missing_ok=True)
+            atomic.sync(self._directory)  # If it came back, it would hide the next damage.
 
     def _begin(self) -> Any:
         self._txn = txn = self.tables.env.begin(self.tables.data, write=True)

@@ -100,9 +100,11 @@ class LmdbEngine:
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Snapshot]:
-        self._publish()
+        self._check_open()
+        if self._database.needs_checkpoint:
+            self._database.try_checkpoint()
         try:
-            yield partial(snapshots.read_snapshot, self._directory)
+            yield partial(snapshots.read_snapshot, self._directory, *self._database.pending())
         finally:
             self._forget_dead_readers()
 

@@ -3,7 +3,7 @@
 `env.copy` would not do, even with `compact=True`: it carries over the bytes of deleted values.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from threadd.daemon.storage.lmdb.environment import (
     open_environment,
     open_to_read,
 )
+from threadd.daemon.storage.lmdb.overlay import Overlay
 from threadd.daemon.storage.lmdb.transaction import LmdbReader, LmdbWriter
 
 _COMMIT_BYTES = 32 * MIB
@@ -27,11 +28,17 @@ _STEP_BYTES = MIB // 4
 
 
 @contextmanager
-def read_snapshot(directory: Path) -> Iterator[Reader]:
+def read_snapshot(
+    directory: Path, generation: bytes = b"", records: Sequence[bytes] = ()
+) -> Iterator[Reader]:
+    """`records` are those of the write-ahead log, if a checkpoint found no room for them."""
     try:
         tables = open_to_read(directory)
         with tables.env, tables.env.begin(tables.data) as txn:
-            yield LmdbReader(tables, txn)
+            reader = LmdbReader(tables, txn)
+            # Another generation means that a checkpoint has succeeded since.
+            is_behind = records and txn.get(GENERATION_KEY, db=tables.meta) == generation
+            yield Overlay(reader, records) if is_behind else reader
     except lmdb.Error as error:
         raise failure(Reason.DAMAGED, f"the store's file cannot be read: {error}") from None
 
