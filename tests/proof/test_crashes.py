@@ -16,7 +16,17 @@ from threadd.testing import Daemon
 KILLS_IN_A_ROUND = 25
 SOAK_KILLS = 1000
 # None is a kill from outside, at a random moment.
-POINTS = [None, "before_commit", None, "after_commit", None, "while_freeing", "before_unlink"]
+POINTS = [
+    *(None, "before_commit", None, "after_commit"),
+    *("before_checkpoint", "after_checkpoint", None, "while_freeing", "before_unlink"),
+]
+# The point is passed up to so many times. A start's first checkpoint is that of its recovery.
+MOST_PASSES = {
+    "before_commit": 40,
+    "after_commit": 40,
+    "before_checkpoint": 2,
+    "after_checkpoint": 2,
+}
 
 
 def pytest_generate_tests(metafunc):
@@ -37,7 +47,7 @@ def crash(daemon, workload, point, chance):
         time.sleep(chance.random() / 10)
         daemon.kill()
     else:
-        passes = chance.randint(1, 40) if point.endswith("commit") else 1
+        passes = chance.randint(1, MOST_PASSES.get(point, 1))
         daemon.env["THREADD_DIE_AT"] = f"{point}:{passes}"
         # It may reach the point before it is seen to serve.
         with contextlib.suppress(threadd.Unavailable):

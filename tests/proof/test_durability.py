@@ -1,7 +1,6 @@
 """DURABLE, ONCE and ORDERED, shown with real processes and real system calls."""
 
 import json
-import os
 import re
 import shutil
 import signal
@@ -11,7 +10,8 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 from support.cli import Cli
-from support.clients import program, said
+from support.clients import program, refused, said, texts
+from support.wal import daemon_without_timer, turns_in_lmdb
 
 from threadd import v1
 
@@ -69,12 +69,13 @@ def test_eight_processes_append_to_one_thread(db):
 
 
 @contextmanager
-def traced(pid, path):
+def traced(pid, path, *options):
     """Gives a list that, after the block, holds the process's writes and syncs as they began."""
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")
     names = "write,writev,pwrite64,pwritev,sendmsg,sendto,fsync,fdatasync,rename,renameat,renameat2"
     command = ["strace", "-f", "-y", "-s9999", f"-etrace={names}", f"-o{path}", f"-p{pid}"]
+    command += options
     calls = []
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
         try:
@@ -94,8 +95,10 @@ def in_order(calls, *patterns):
     return all(any(re.search(pattern, call) for call in earlier) for pattern in patterns[:-1])
 
 
-# LMDB writes the pages, syncs them, and then writes the page that points to them with O_DSYNC.
-COMMIT = [r"write\w*\(\d+<.*data\.mdb", r"fdatasync\(\d+<.*data\.mdb", r"pwrite64\(\d+<.*data\.mdb"]
+# test_power_loss.py covers the checkpoints that move the log's records into LMDB.
+COMMIT = [r"pwrite64\(\d+<.*/wal>", r"fdatasync\(\d+<.*/wal>"]
+# A reply goes out on the pipe or through gRPC.
+SEND = r"(write|send)\w*\(\d+<socket:.*"
 
 
 @pytest.mark.external
@@ -104,13 +107,9 @@ def test_the_sync_precedes_the_acknowledgement(own_daemon, tmp_path):
         chat = db.create()
         with traced(own_daemon.pid, tmp_path / "append") as calls:
             head = chat.append(said("hello")).head
-        acknowledgement = rf"sendmsg\(.*{head}"
+        acknowledgement = SEND + head
         assert in_order(calls, *COMMIT, acknowledgement), "DURABLE"
         assert not in_order([c for c in calls if "sync" not in c], *COMMIT, acknowledgement)
-        last_write = [call for call in calls if re.search(COMMIT[-1], call)][-1]
-        descriptor = re.search(r"\((\d+)<", last_write)[1]
-        with open(f"/proc/{own_daemon.pid}/fdinfo/{descriptor}") as info:
-            assert int(re.search(r"flags:\s+(\d+)", info.read())[1], 8) & os.O_DSYNC, "DURABLE"
 
         with traced(own_daemon.pid, tmp_path / "put") as calls:
             artifact = chat.put_artifact(b"a file")
@@ -119,4 +118,23 @@ def test_the_sync_precedes_the_acknowledgement(own_daemon, tmp_path):
             rf"rename\w*\(.*{artifact.sha256}",
             rf"fsync\(\d+<.*/{artifact.sha256[:2]}>",
         ]
-        assert in_order(calls, *file, *COMMIT, rf"sendmsg\(.*{artifact.short_code}"), "DURABLE"
+        assert in_order(calls, *file, *COMMIT, SEND + artifact.short_code), "DURABLE"
+
+
+@pytest.mark.external
+def test_a_write_is_not_acknowledged_on_a_failed_sync(tmp_path):
+    failing = "-einject=fdatasync:error=EIO"
+    with daemon_without_timer(tmp_path) as daemon, daemon.connect(retry_for=0) as db:
+        chat = db.create()
+        with traced(daemon.pid, tmp_path / "once", f"{failing}:when=1"):
+            chat.append(said("saved by a checkpoint"))
+        assert turns_in_lmdb(daemon) == 1, "DURABLE"
+        chat.append(said("logged"))
+        with traced(daemon.pid, tmp_path / "always", failing):
+            with refused("UNAVAILABLE", "failed to sync"):
+                chat.append(said("refused"))
+            assert texts(chat.turns()) == ["saved by a checkpoint", "logged"]
+        chat.append(said("later"))
+        daemon.kill()
+        daemon.start()
+        assert texts(chat.turns()) == ["saved by a checkpoint", "logged", "later"], "DURABLE"

@@ -60,6 +60,7 @@ def test_a_file_that_is_cut_short_is_named(own_daemon):
 def test_a_damaged_page_is_reported_and_the_daemon_lives(own_daemon):
     with own_daemon.connect() as db:
         db.app("app").state.update({f"key{number}": "value" * 20 for number in range(500)})
+        assert db.verify() == []  # It makes a checkpoint, which puts the page in the file.
         data = own_daemon.home / "store/data.mdb"
         content, page = data.read_bytes(), os.sysconf("SC_PAGE_SIZE")
         with data.open("r+b") as file:

@@ -13,6 +13,7 @@ from support.clients import refused, said, texts, thread_of, wait_until
 
 import threadd
 from threadd import v1
+from threadd.daemon.storage.engine import FORMAT_VERSION
 from threadd.testing import Daemon
 
 
@@ -40,9 +41,9 @@ def test_a_newer_format_is_refused_untouched(own_daemon):
     own_daemon.stop()
     store = own_daemon.home / "store"
     with lmdb.open(str(store), max_dbs=4) as env, env.begin(write=True) as txn:
-        txn.put(b"format", b"2", db=env.open_db(b"meta", txn))
+        txn.put(b"format", b"%d" % (FORMAT_VERSION + 1), db=env.open_db(b"meta", txn))
     before = fingerprint(store)
-    with refused("UNAVAILABLE", "has format 2"):
+    with refused("UNAVAILABLE", f"has format {FORMAT_VERSION + 1}"):
         own_daemon.start()
     assert fingerprint(store) == before
 
@@ -119,6 +120,7 @@ def test_the_memory_store_leaves_nothing(end):
 def test_deltas_never_reach_the_disk(own_daemon):
     with own_daemon.connect() as db:
         chat = db.create()
+        assert db.verify() == []  # It makes a checkpoint, which would otherwise come later.
         with chat.watch(timeout=60) as events:
             before = fingerprint(own_daemon.home / "store")
             db.call(v1.PublishRequest(thread_id=chat.id, deltas=[v1.Delta(text="fleeting")]))
