@@ -15,6 +15,7 @@ from google.protobuf.json_format import MessageToDict
 from support import postgres
 from support.clients import said
 from support.conversations import PNG
+from support.wal import daemon_without_timer
 
 from threadd import Turn, v1
 from threadd.daemon.storage.engine import FORMAT_VERSION
@@ -101,14 +102,19 @@ def _json(view):
 
 
 def _make(kind, store, scratch, out):
-    expected = {}
-    with Daemon(scratch / f"{kind} home", ["--store", store, *KEEP_THE_LOG]) as daemon:
+    expected, home = {}, scratch / f"{kind} home"
+    home.mkdir()
+    daemon = daemon_without_timer(home) if kind == "killed" else Daemon(home)
+    daemon.flags = ["--store", store, *KEEP_THE_LOG]
+    with daemon:
         for namespace in NAMESPACES:
             with daemon.connect(namespace=namespace) as db, db.watch() as watch:
                 cursor = watch.cursor
                 fill(db)
                 seen = {"cursor": cursor, "log": logged(db, cursor), "contents": contents(db)}
                 expected[namespace] = seen
+        if kind == "killed":  # This leaves all the writes in the write-ahead log.
+            daemon.kill()
         if kind == "lmdb":
             command = [sys.executable, "-m", "threadd", "--address", daemon.address]
             for arguments in (["backup", "backup"], ["export", "--all", "-o", "archive.jsonl"]):
@@ -125,8 +131,8 @@ def main():
     out.mkdir()
     with tempfile.TemporaryDirectory() as directory, postgres.Server() as server:
         scratch = Path(directory)
-        for kind in ("lmdb", "json"):
-            _make(kind, f"{kind}:{scratch / kind}", scratch, out)
+        for kind, engine in (("lmdb", "lmdb"), ("killed", "lmdb"), ("json", "json")):
+            _make(kind, f"{engine}:{scratch / kind}", scratch, out)
             with tarfile.open(out / f"{kind}.tar.xz", "w:xz") as archive:
                 archive.add(scratch / kind, ".", filter=_anonymous)
         _make("postgres", url := server.fresh_database(), scratch, out)

@@ -1,4 +1,4 @@
-"""A program that uses the first release's client works with today's daemon."""
+"""The first release's client works with today's daemon, and today's client with its daemon."""
 
 import os
 import signal
@@ -6,11 +6,13 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.clients import texts, wait_until
+from support.clients import refused, said, texts, wait_until
 from support.languages import blocks_in
 
 import threadd
+import threadd.aio
 from threadd.common.home import Home
+from threadd.testing import Daemon
 
 TODAYS_SOURCE = str(Path(threadd.__file__).parents[1])
 
@@ -76,3 +78,56 @@ def test_the_old_client_starts_todays_daemon(first_release, example, home):
         assert psutil.Process(db.stats().pid).environ()["PYTHONPATH"] == TODAYS_SOURCE
         check_example(output, db)
     assert "Traceback" not in home.log.read_text()
+
+
+@pytest.fixture
+def old_daemon(first_release, tmp_path):
+    with Daemon(tmp_path / "home", env=first_release.env) as daemon:
+        assert not (daemon.home / "threadd.pipe").exists()
+        yield daemon
+        assert "Traceback" not in daemon.log
+
+
+def test_todays_client_reaches_the_old_daemon(old_daemon):
+    with old_daemon.connect() as db, old_daemon.connect() as other:
+        assert db.stats().format_version == 1
+        chat = db.create("chat")
+        chat.append(said("one"), said("two"))
+        assert texts(chat.turns()) == texts(chat.turns()) == ["one", "two"]
+        other.thread("chat").append(said("other"), keep=1)
+        assert texts(chat.turns()) == ["one", "other"]
+        chat.delete()
+        with refused("THREAD_NOT_FOUND"):
+            chat.turns().all()
+
+
+async def test_todays_async_client_reaches_the_old_daemon(old_daemon):
+    async with threadd.aio.connect(old_daemon.address) as db:
+        chat, written = await db.create("chat"), []
+        for text in ("one", "two"):
+            await chat.append(said(text))
+            written.append(text)
+            assert [turn.text async for turn in chat.turns()] == written
+
+
+def test_todays_client_follows_an_upgrade_of_its_daemon(old_daemon):
+    with old_daemon.connect() as db:
+        chat = db.create()
+        chat.append(said("before"))
+        assert texts(chat.turns()) == ["before"]
+        old_daemon.env.clear()
+        old_daemon.restart()
+        chat.append(said("after"))
+        assert texts(chat.turns()) == ["before", "after"]
+
+
+def test_todays_client_ignores_the_pipe_that_a_killed_daemon_left(first_release):
+    with Daemon() as daemon, daemon.connect() as db:
+        db.create().append(said("before"))
+        daemon.kill()
+        assert (daemon.home / "threadd.pipe").exists()
+        daemon.env = first_release.env
+        daemon.start()
+        chat = db.create()
+        chat.append(said("after"))
+        assert (texts(chat.turns()), db.stats().format_version) == (["after"], 1)

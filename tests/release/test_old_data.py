@@ -69,6 +69,18 @@ def test_a_store(old, kind, tmp_path, request):
                 assert (list(db.verify()), db.stats().warnings) == ([], [])
 
 
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+def test_the_write_ahead_log_of_a_killed_daemon(version, tmp_path):
+    old = specimens.folder(version)
+    unpacked(old / "killed.tar.xz", tmp_path / "store")
+    with Daemon(tmp_path, specimens.KEEP_THE_LOG) as daemon:
+        for namespace, expected in expected_of(old, "killed").items():
+            with daemon.connect(namespace=namespace) as db:
+                assert_holds(specimens.contents(db), expected["contents"])
+                assert specimens.logged(db, expected["cursor"]) == expected["log"]
+                assert db.verify() == []
+
+
 def test_a_backup(old, tmp_path):
     Cli(tmp_path).piped("restore", old / "backup")
     with Daemon(tmp_path) as daemon:
