@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from threadd import v1
 from threadd.common.errors import Error, Reason
-from threadd.common.limits import PAGE_BYTES
+from threadd.common.limits import MIB, PAGE_BYTES
 from threadd.daemon.admin import backup_file
 from threadd.daemon.admin.backup_file import BLOB, END, LOST, PAIRS, PIECE, Framer
 from threadd.daemon.admin.progress import ProgressStream
@@ -22,6 +22,8 @@ from threadd.daemon.core.store import Store
 from threadd.daemon.storage import disk, keys
 from threadd.daemon.storage.engine import Progress, Snapshot
 from threadd.daemon.workers import process
+
+_FREED_AT_ONCE = 4 * MIB
 
 
 @dataclass
@@ -42,7 +44,7 @@ async def back_up(store: Store, stream: ProgressStream[v1.BackupResponse]) -> No
                 while data := await asyncio.to_thread(file.read, PAGE_BYTES):
                     await sender.send(data)
             # Removing a large file would block the event loop, so a thread empties it first.
-            await asyncio.to_thread(os.truncate, path, 0)
+            await asyncio.to_thread(_empty, path)
         framer, summary = spooled.framer, spooled.summary
         for sha256 in spooled.blobs:
             whole = await _send_blob(store, sha256, framer, sender)
@@ -90,6 +92,14 @@ async def _send_blob(store: Store, sha256: bytes, framer: Framer, sender: _Sende
             raise
         return False
     return True
+
+
+def _empty(path: Path) -> None:
+    """Free the blocks a few at a time, or a commit on the same disk would wait for them all."""
+    with path.open("r+b") as file:
+        for size in reversed(range(0, path.stat().st_size, _FREED_AT_ONCE)):
+            file.truncate(size)
+            os.fsync(file.fileno())
 
 
 def _spool(progress: Progress, snapshot: Snapshot, path: Path) -> _Spooled:

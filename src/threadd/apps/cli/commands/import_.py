@@ -48,6 +48,8 @@ def import_(
         raise click.UsageError("--follow works neither with --dry-run nor on standard input")
     if not (paths := paths or _discover(invocation, take=yes or dry_run)):
         return
+    # The thread that sends batches would wait 5 ms for the GIL at each step, idling the daemon.
+    sys.setswitchinterval(0.0005)
     run = _Run(invocation, paths, format, dry_run)
     try:
         run.first_pass(follow)
