@@ -198,20 +198,22 @@ class ReplyRow(_message.Message):
     def __init__(self, time: _Optional[int] = ..., request_digest: _Optional[bytes] = ..., type: _Optional[str] = ..., reply: _Optional[bytes] = ...) -> None: ...
 
 class WalRecord(_message.Message):
-    __slots__ = ("keys", "values", "deleted_keys", "topics", "payloads", "trim_upto")
+    __slots__ = ("keys", "values", "deleted_keys", "topics", "payloads", "trim_upto", "time")
     KEYS_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
     DELETED_KEYS_FIELD_NUMBER: _ClassVar[int]
     TOPICS_FIELD_NUMBER: _ClassVar[int]
     PAYLOADS_FIELD_NUMBER: _ClassVar[int]
     TRIM_UPTO_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
     keys: _containers.RepeatedScalarFieldContainer[bytes]
     values: _containers.RepeatedScalarFieldContainer[bytes]
     deleted_keys: _containers.RepeatedScalarFieldContainer[bytes]
     topics: _containers.RepeatedScalarFieldContainer[bytes]
     payloads: _containers.RepeatedScalarFieldContainer[bytes]
     trim_upto: int
-    def __init__(self, keys: _Optional[_Iterable[bytes]] = ..., values: _Optional[_Iterable[bytes]] = ..., deleted_keys: _Optional[_Iterable[bytes]] = ..., topics: _Optional[_Iterable[bytes]] = ..., payloads: _Optional[_Iterable[bytes]] = ..., trim_upto: _Optional[int] = ...) -> None: ...
+    time: int
+    def __init__(self, keys: _Optional[_Iterable[bytes]] = ..., values: _Optional[_Iterable[bytes]] = ..., deleted_keys: _Optional[_Iterable[bytes]] = ..., topics: _Optional[_Iterable[bytes]] = ..., payloads: _Optional[_Iterable[bytes]] = ..., trim_upto: _Optional[int] = ..., time: _Optional[int] = ...) -> None: ...
 
 class Change(_message.Message):
     __slots__ = ("namespace", "time", "uid", "thread_id", "event", "segment", "freed", "has_reply")
