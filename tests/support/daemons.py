@@ -28,3 +28,11 @@ def scrape(daemon):
     with direct.open(url) as reply:
         families = text_string_to_metric_families(reply.read().decode())
     return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+
+def patched(daemon, directory, source):
+    """Have the daemon, which is yet to be started, run this Python first."""
+    (site := directory / "site").mkdir()
+    (site / "sitecustomize.py").write_text(source)
+    daemon.env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), os.getenv("PYTHONPATH")]))
+    return daemon

@@ -1,6 +1,6 @@
 """Daemons whose writes stay in the write-ahead log, so that no test races the checkpoint timer."""
 
-import os
+from support.daemons import patched
 
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.lmdb.snapshots import read_snapshot
@@ -8,8 +8,8 @@ from threadd.testing import Daemon
 
 _NO_TIMER = """
 import os, resource
-from threadd.daemon.storage.lmdb import database, engine
-engine._CHECKPOINT_SECONDS = 3600
+from threadd.daemon.storage.lmdb import database, writes
+writes._CHECKPOINT_SECONDS = 3600
 if size := os.environ.get("LARGEST_FILE"):
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(size), resource.RLIM_INFINITY))
 """
@@ -21,10 +21,7 @@ def daemon_without_timer(directory, setting=""):
 
     LARGEST_FILE in its `env` makes it start on a full disk. `setting` is Python that it runs first.
     """
-    (site := directory / "site").mkdir()
-    (site / "sitecustomize.py").write_text(_NO_TIMER + setting)
-    path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
-    return Daemon(directory / "home", env={"PYTHONPATH": path})
+    return patched(Daemon(directory / "home"), directory, _NO_TIMER + setting)
 
 
 def turns_in_lmdb(daemon):

@@ -14,6 +14,8 @@ from threadd import v1
 from threadd.daemon.admin import audit
 from threadd.daemon.admin.audit.auditor import INDEXES
 from threadd.daemon.storage import keys
+from threadd.daemon.storage.clock import Clock
+from threadd.daemon.storage.lane import Lane
 from threadd.daemon.storage.lmdb.database import Database
 from threadd.daemon.storage.lmdb.snapshots import read_snapshot
 from threadd.daemon.storage.memory.transaction import MemoryReader, MemoryWriter, Tables
@@ -48,7 +50,7 @@ def stored(tmp_path_factory):
         with daemon.connect(retry_for=0) as again, suppress(threadd.Unavailable):
             again.thread(doomed.id).delete()
         daemon.wait()
-        Database(daemon.home / "store").close()  # It moves the log's writes into LMDB.
+        Database(daemon.home / "store", Lane()).close()  # It moves the log's writes into LMDB.
         with read_snapshot(daemon.home / "store") as txn:
             return dict(txn.scan(b"")), txn.read_log(0, 10_000)
 
@@ -56,12 +58,12 @@ def stored(tmp_path_factory):
 def problems_in(rows, log=(), spoil=None):
     tables = Tables()
     tables.data.update(rows)
-    writer = MemoryWriter(tables, 0)
+    writer = MemoryWriter(tables, Clock())
     writer.logged = list(log)
     writer.commit()
     if spoil:
         spoil(tables)
-    return audit.check(lambda *_: None, partial(nullcontext, MemoryReader(tables))).listed
+    return audit.check(lambda *_: None, partial(nullcontext, MemoryReader(tables, 0))).listed
 
 
 def kinds(rows):

@@ -3,72 +3,19 @@
 import asyncio
 import hashlib
 import pickle
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from functools import partial
 
 import pytest
 from support.clients import program, refused
-from support.stores import DURABLE_STORES, STORES
+from support.engines import A, B, closing, log, logged, payloads, put, stored
+from support.stores import DURABLE_STORES
 
 import threadd
 from threadd.common.limits import PAGE_BYTES
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.json.engine import JsonEngine
-from threadd.daemon.storage.lmdb import LmdbEngine
-from threadd.daemon.storage.memory import MemoryEngine
 
-A, B = b"a" * 16, b"b" * 16
 SUFFIXES = [b"", b"\0", b"a", b"ab", b"b", b"c", b"\xff", b"\xff\xff"]
-
-
-@pytest.fixture(params=STORES)
-def open_engine(request, tmp_path):
-    """Opens the same store at each call. It is empty at first."""
-    if request.param == "postgres":
-        from threadd.daemon.storage.postgres import PostgresEngine
-
-        url = request.getfixturevalue("postgres_server").fresh_database()
-        return partial(PostgresEngine, url, tmp_path / "store")
-    kind = {"memory": MemoryEngine, "lmdb": LmdbEngine, "json": JsonEngine}[request.param]
-    return partial(kind, tmp_path / "store")
-
-
-@pytest.fixture
-async def engine(open_engine):
-    async with closing(open_engine()) as opened:
-        yield opened
-
-
-@asynccontextmanager
-async def closing(engine):
-    try:
-        yield engine
-    finally:
-        await engine.close()
-
-
-def put(txn, pairs):
-    for key, value in pairs.items():
-        txn.put(key, value)
-
-
-def log(txn, *payloads, topic=A):
-    for payload in payloads:
-        txn.log(topic, payload)
-
-
-def stored(txn):
-    return dict(txn.scan(b"k"))
-
-
-def payloads(entries):
-    return [entry.payload for entry in entries]
-
-
-async def logged(engine, after=0, limit=100, topic=None):
-    """It asks for the log's end first, since an engine may choose positions after the commit."""
-    await engine.read(lambda txn: txn.log_end())
-    return await engine.read(lambda txn: txn.read_log(after, limit, topic))
 
 
 async def keep(engine, content):
@@ -192,8 +139,8 @@ async def test_a_failed_write_leaves_nothing_and_spares_its_neighbours(engine, e
             raise error
         return name
 
-    writes = [engine.write(change, name) for name in (b"first", b"bad", b"last")]
-    assert await asyncio.gather(*writes, return_exceptions=True) == [b"first", error, b"last"]
+    writes = [partial(change, name=name) for name in (b"first", b"bad", b"last")]
+    assert await engine.write_each(writes) == [b"first", error, b"last"]
     assert await engine.read(stored) == {b"first": b"", b"last": b""}
     assert payloads(await logged(engine)) == [b"first", b"last"]
 
@@ -213,8 +160,7 @@ async def test_a_group_runs_as_if_in_order(engine):
             raise threadd.Conflict("undone")
         return before, txn.now
 
-    writes = [engine.write(step, number) for number in range(6)]
-    outcomes = await asyncio.gather(*writes, return_exceptions=True)
+    outcomes = await engine.write_each([partial(step, number=number) for number in range(6)])
     assert isinstance(outcomes.pop(3), threadd.Conflict)
     seen, times = zip(*outcomes, strict=True)
     assert seen == ([], [0], [1, 0], [2, 1], [4, 2])

@@ -54,7 +54,8 @@ def can_grow(file: Path) -> bool:
 
 def disk_full() -> Error:
     return failure(
-        Reason.DISK_FULL, "the store's disk is full, so nothing was written; free some space"
+        Reason.DISK_FULL,
+        "the store's disk is full, so this write was refused; free some space, or delete threads",
     )
 
 

@@ -1,6 +1,5 @@
 """What the rules ask of an engine: ordered key-value transactions, a change log, and blobs."""
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
@@ -46,6 +45,13 @@ class Reader(Protocol):
         items side by side, in transactions that it throws away. Other engines do nothing.
         """
         return items
+
+    def pace(self) -> None:
+        """Call this at each step of a long loop that does not touch the store.
+
+        An engine may let other calls run here, as it may at any `get`, `scan`, `put` or `delete`.
+        """
+        return
 
     def log_head(self) -> int:
         """The position of the newest entry that was ever logged, or 0. Positions may have gaps."""
@@ -120,20 +126,19 @@ class Engine(Protocol):
     async def read(
         self, work: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Run `work`, which must be short: it may hold the event loop."""
+        """Run `work`. If it is long, it runs in slices, and only calls that need its keys wait."""
 
     def write(
         self, work: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> Awaitable[T]:
         """Run `work`, and return once its writes are durable. If it raises, it wrote nothing.
 
-        Writes that begin in one turn of the event loop take effect in that order. After
-        `Unavailable`, the write may or may not have happened.
+        A long write runs in slices, as a long read does. After `Unavailable`, the write may or may
+        not have happened.
         """
 
     async def write_each(self, works: Sequence[Callable[[Writer], T]]) -> list[T | BaseException]:
         """Run each as a `write` of its own, in order, and return what each returned or raised."""
-        return await asyncio.gather(*map(self.write, works), return_exceptions=True)
 
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
         """Have `on_commit` called on the event loop after each commit, with what it logged."""

@@ -1,22 +1,22 @@
 """Savepoints for the engines that write in place, which are LMDB and memory."""
 
-import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.engine import LogEntry, T, Writer
+from threadd.daemon.storage.lane import Guard, Postponed
 
 
 class UndoingWriter(Writer):
     """Keeps an undo log, which costs less than LMDB's nested transactions."""
 
-    def __init__(self, not_before: int) -> None:
-        self.now = max(time.time_ns(), not_before)
-        # The entries to add to the change log, and the position up to which to trim it.
-        self.logged: list[LogEntry] = []
+    def __init__(self, clock: Clock, guard: Guard) -> None:
+        self._clock, self._guard = clock, guard
+        # The topics and payloads to add to the change log, and the position up to which to trim it.
+        self.logged: list[tuple[bytes, bytes]] = []
         self.trim_upto = 0
-        self._head = self.log_head()
         self._undo: list[tuple[bytes, bytes | None]] = []
 
     @abstractmethod
@@ -31,14 +31,16 @@ class UndoingWriter(Writer):
         return (key for key, _ in self._undo)
 
     def put(self, key: bytes, value: bytes) -> None:
+        self._guard.write(key)
         self._undo.append((key, self._swap(key, value)))
 
     def delete(self, key: bytes) -> None:
+        self._guard.write(key)
         if (old := self._swap(key, None)) is not None:
             self._undo.append((key, old))
 
     def log(self, topic: bytes, payload: bytes) -> None:
-        self.logged.append(LogEntry(self._head + len(self.logged) + 1, topic, payload))
+        self.logged.append((topic, payload))
 
     def trim_log(self, upto: int) -> None:
         self.trim_upto = max(self.trim_upto, upto)
@@ -54,24 +56,30 @@ class UndoingWriter(Writer):
 
     def attempt(self, work: Callable[[Writer], T]) -> T:
         """Run `work` under a savepoint, without the cost of a context manager."""
+        self._guard.start()
         mark = self._mark()
         try:
             return work(self)
-        except Exception as error:
+        except (Exception, Postponed) as error:
             self._roll_back(mark, error)
             raise
 
+    def _entries_after(self, head: int) -> list[LogEntry]:
+        """Positions are chosen at the commit, since others may commit while a long write runs."""
+        return [LogEntry(at, *entry) for at, entry in enumerate(self.logged, head + 1)]
+
     def _mark(self) -> tuple[int, int, int]:
-        self.now = max(self.now + 1, time.time_ns())
+        self.now = self._clock.now()
         return len(self._undo), len(self.logged), self.trim_upto
 
-    def _roll_back(self, mark: tuple[int, int, int], cause: Exception) -> None:
+    def _roll_back(self, mark: tuple[int, int, int], cause: BaseException) -> None:
         if not self._ends_transaction(cause):
             written, logged, self.trim_upto = mark
             while len(self._undo) > written:
+                self._guard.rest()
                 self._swap(*self._undo.pop())
             del self.logged[logged:]
 
-    def _ends_transaction(self, error: Exception) -> bool:
+    def _ends_transaction(self, error: BaseException) -> bool:
         """Whether the engine has dropped the whole transaction, so that nothing can be undone."""
         return False

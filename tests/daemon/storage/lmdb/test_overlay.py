@@ -5,6 +5,7 @@ from itertools import product
 
 import pytest
 
+from threadd.daemon.storage.lane import Lane
 from threadd.daemon.storage.lmdb.database import Database
 from threadd.daemon.storage.lmdb.overlay import Overlay
 from threadd.daemon.storage.lmdb.transaction import LmdbReader
@@ -36,13 +37,13 @@ def view(txn):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_it_equals_a_replay(tmp_path, seed):
-    database, chance = Database(tmp_path), random.Random(seed)
+    database, chance = Database(tmp_path, Lane()), random.Random(seed)
     try:
         write_at_random(database, chance)
         database.checkpoint()
         write_at_random(database, chance)
         with database.tables.env.begin(database.tables.data) as txn:
-            base = LmdbReader(database.tables, txn)
+            base = LmdbReader(database.tables, txn, 0)
             assert view(base) != view(database.reader())
             assert view(Overlay(base, database.pending()[1])) == view(database.reader())
     finally:

@@ -8,7 +8,8 @@ drops the transaction, through an error or a crash, the log's records are replay
 import logging
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,10 @@ from threadd.common import atomic
 from threadd.common.errors import Error, Reason, Unavailable, failure
 from threadd.common.limits import MIB
 from threadd.daemon.crashpoints import crash_point
-from threadd.daemon.storage import disk
-from threadd.daemon.storage.engine import FORMAT_VERSION
+from threadd.daemon.storage import disk, keys
+from threadd.daemon.storage.clock import Clock
+from threadd.daemon.storage.engine import FORMAT_VERSION, LogEntry
+from threadd.daemon.storage.lane import UNGUARDED, Guard, Lane
 from threadd.daemon.storage.lmdb.environment import (
     DATA_FILE,
     FORMAT_KEY,
@@ -27,32 +30,58 @@ from threadd.daemon.storage.lmdb.environment import (
     ID_KEY,
     open_environment,
 )
+from threadd.daemon.storage.lmdb.reserve import Reserve
 from threadd.daemon.storage.lmdb.transaction import LmdbReader, LmdbWriter
 from threadd.daemon.storage.lmdb.wal import DISCARD_FILE, SyncFailed, WriteAheadLog
 
 log = logging.getLogger(__name__)
 
+# In the table `meta`, the store's time at the last checkpoint.
+_CLOCK_KEY = b"clock"
 # A larger group goes straight to LMDB, so that its bytes are not written twice.
 _LARGEST_RECORD = MIB
 # With less free space the log is not used, since a checkpoint might then find no room.
 _LOW_DISK_BYTES = 64 * MIB
 
 
+class _RunAgain(lmdb.Error):
+    """LMDB's transaction was dropped, through no fault of the work that was using it."""
+
+    def __init__(self) -> None:
+        super().__init__("the transaction was dropped")
+
+
 class Database:
     """After a method raises `lmdb.Error`, the caller must call `abort`."""
 
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
-        self.tables = open_environment(directory)
-        self.id = self.tables.id
-        self._wal = WriteAheadLog(directory)
+    def __init__(self, directory: Path, lane: Lane) -> None:
+        self._directory, self._lane = directory, lane
+        self.reserve = Reserve(directory)
+        self._clock = Clock()
         self._txn: Any = None
-        self._clock = 0
+        self.is_open = False
+        self.open()
+
+    def open(self) -> None:
+        self.tables = open_environment(self._directory)
+        self.id = self.tables.id
+        self._wal = WriteAheadLog(self._directory)
+        self.is_open = True
         try:
             self._recover()
         except BaseException:
             self.abandon()
             raise
+
+    def check_open(self) -> None:
+        if not self.is_open:
+            raise Unavailable("the daemon is stopping")
+
+    @property
+    def takes_writes(self) -> bool:
+        """Beside a paused transaction a write needs the log, as there can be no checkpoint."""
+        lane = self._lane
+        return not lane.is_paused or (self._wal.takes_records and not lane.blocks_writes)
 
     @property
     def needs_checkpoint(self) -> bool:
@@ -62,32 +91,37 @@ class Database:
         """The log's generation, and its records. LMDB's file does not have them yet."""
         return self._wal.generation, self._wal.records.copy()
 
-    def reader(self) -> LmdbReader:
-        return LmdbReader(self.tables, self._txn or self._begin())
+    def reader(self, guard: Guard = UNGUARDED) -> LmdbReader:
+        return LmdbReader(self.tables, self._txn or self._begin(), self._clock.now(), guard)
 
-    def writer(self) -> LmdbWriter:
-        """The caller must `commit` or `abort` before any other code uses the database."""
-        return LmdbWriter(self.tables, self._txn or self._begin(), self._clock)
+    def writer(self, guard: Guard = UNGUARDED) -> LmdbWriter:
+        """The caller must `commit` or `abort` before any code without a guard uses the database."""
+        return LmdbWriter(self.tables, self._txn or self._begin(), self._clock, guard)
 
-    def commit(self, writer: LmdbWriter) -> None:
-        """Make the writer's changes durable."""
-        self._clock = writer.now
-        writer.write_log()
+    def commit(self, writer: LmdbWriter) -> list[LogEntry]:
+        """Make the writer's changes durable, and return its entries in the change log."""
+        if self.reserve.is_spent and writer.takes_room():
+            self.reserve.fill()
+            if self.reserve.is_spent:
+                raise lmdb.DiskError("the reserve is spent")
+        logged = writer.write_log()
         crash_point("before_commit")
-        record = writer.record(_LARGEST_RECORD)
         try:
-            if record is not None and self._wal.has_room(len(record)):
-                self._wal.append(record)
-            else:
-                self.checkpoint()
-        except OSError:
-            self.checkpoint()
-        except SyncFailed as cause:
-            try:
-                self.checkpoint()
-            except lmdb.Error:
-                raise Unavailable(f"the store's disk failed to sync a write: {cause}") from None
+            self._make_durable(writer)
+        except lmdb.Error as error:
+            if self._lacked_room(error) and not writer.takes_room() and self.reserve.release():
+                raise _RunAgain from error
+            raise
         crash_point("after_commit")
+        return logged
+
+    @contextmanager
+    def lending_reserve(self) -> Iterator[None]:
+        """Let the block use the reserve's space, if a copy of the store may not fit otherwise."""
+        size = (self._directory / DATA_FILE).stat().st_size
+        is_needed = shutil.disk_usage(self._directory).free < min(size, _LOW_DISK_BYTES)
+        with self.reserve.lent() if is_needed else nullcontext():
+            yield
 
     def checkpoint(self, *, is_last: bool = False) -> None:
         """Commit to LMDB. This also upgrades a store of format 1, in the same atomic step."""
@@ -99,9 +133,12 @@ class Database:
             txn.put(FORMAT_KEY, b"%d" % FORMAT_VERSION, db=self.tables.meta)
             txn.put(ID_KEY, self.id, db=self.tables.meta)
             txn.put(GENERATION_KEY, generation, db=self.tables.meta)
+            txn.put(_CLOCK_KEY, keys.number(self._clock.now()), db=self.tables.meta)
             crash_point("before_checkpoint")
         crash_point("after_checkpoint")
         self._wal.restart(generation)
+        if not self.reserve.is_spent:
+            self.reserve.fill()
 
     def try_checkpoint(self, *, is_last: bool = False) -> bool:
         """A failure loses nothing: reads go on, and each write tries the checkpoint again."""
@@ -116,15 +153,16 @@ class Database:
                 return True
 
     def abort(self, error: Exception | None = None) -> bool:
-        """Drop what is not durable. Return whether `error` was a full map, which has now grown."""
+        """Drop what is not durable. Return whether to rerun the work that raised `error`."""
         txn, self._txn = self._txn, None
         if txn is not None:
             txn.abort()
+            self._lane.interrupt(_RunAgain())
         if isinstance(error, lmdb.MapFullError):
             with suppress(lmdb.Error):
                 self.tables.env.set_mapsize(2 * self.tables.env.info()["map_size"])
                 return True
-        return False
+        return isinstance(error, _RunAgain)
 
     def close(self) -> None:
         """Leave everything in LMDB's file if that can be done, and else in the log."""
@@ -134,6 +172,7 @@ class Database:
 
     def abandon(self) -> None:
         """Close the files as they are."""
+        self.is_open = False
         self.abort()
         self._wal.close()
         self.tables.env.close()
@@ -141,15 +180,36 @@ class Database:
     def explain(self, error: lmdb.Error) -> Error:
         if isinstance(error, lmdb.CorruptedError | lmdb.PageNotFoundError):
             return failure(Reason.DAMAGED, f"the store is damaged ({error}); restore a backup")
+        return disk.disk_full() if self._lacked_room(error) else Error(f"the store failed: {error}")
+
+    def _make_durable(self, writer: LmdbWriter) -> None:
+        is_alone = not self._lane.is_paused
+        if is_alone and (not self._wal.takes_records or writer.is_larger_than(_LARGEST_RECORD)):
+            return self.checkpoint()
+        record = writer.record()
+        if is_alone and not self._wal.has_room(len(record)):
+            return self.checkpoint()
+        try:
+            self._wal.append(record)
+        except (OSError, SyncFailed) as cause:
+            try:
+                if not is_alone:  # The paused transaction's unfinished work must stay out.
+                    self.abort()
+                    self.writer().replay(record)
+                self.checkpoint()
+            except lmdb.Error:
+                if isinstance(cause, OSError):
+                    raise
+                raise Unavailable(f"the store's disk failed to sync a write: {cause}") from None
+
+    def _lacked_room(self, error: lmdb.Error) -> bool:
         # LMDB reports a write that the disk cut short as an I/O error.
-        if (
+        return (
             isinstance(error, lmdb.DiskError | lmdb.MapFullError)
             or any(os.strerror(code) in str(error) for code in disk.NO_ROOM)
             or self._is_disk_low()
             or not disk.can_grow(self._directory / DATA_FILE)
-        ):
-            return disk.disk_full()
-        return Error(f"the store failed: {error}")
+        )
 
     def _recover(self) -> None:
         discard = self._directory / DISCARD_FILE
@@ -169,11 +229,13 @@ class Database:
             atomic.sync(self._directory)  # If it came back, it would hide the next damage.
 
     def _begin(self) -> Any:
+        self.check_open()
         self._txn = txn = self.tables.env.begin(self.tables.data, write=True)
+        self._clock.reach(keys.parse_number(txn.get(_CLOCK_KEY, b"", db=self.tables.meta)))
         # A checkpoint that reported an error may still have happened.
         if txn.get(GENERATION_KEY, db=self.tables.meta) == self._wal.generation:
             for record in self._wal.records:
-                LmdbWriter(self.tables, txn, 0).replay(record)
+                LmdbWriter(self.tables, txn, self._clock).replay(record)
         return txn
 
     def _can_log(self) -> bool:

@@ -3,6 +3,7 @@
 `env.copy` would not do, even with `compact=True`: it carries over the bytes of deleted values.
 """
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ import lmdb
 
 from threadd.common.errors import Reason, failure
 from threadd.common.limits import MIB
+from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.engine import Progress, Reader
 from threadd.daemon.storage.lmdb.environment import (
     GENERATION_KEY,
@@ -35,7 +37,7 @@ def read_snapshot(
     try:
         tables = open_to_read(directory)
         with tables.env, tables.env.begin(tables.data) as txn:
-            reader = LmdbReader(tables, txn)
+            reader = LmdbReader(tables, txn, time.time_ns())
             # Another generation means that a checkpoint has succeeded since.
             is_behind = records and txn.get(GENERATION_KEY, db=tables.meta) == generation
             yield Overlay(reader, records) if is_behind else reader
@@ -69,7 +71,7 @@ def copy_live_pairs(progress: Progress, directory: Path, new_directory: Path) ->
 def catch_up(source: Reader, new: Environment, changed: set[bytes], at_least: int) -> bool:
     """Move some of the `changed` keys, and some of the log, to the copy. True once it is level."""
     with new.env.begin(new.data, write=True) as new_txn:
-        target = LmdbWriter(new, new_txn, 0)
+        target = LmdbWriter(new, new_txn, Clock())
         count = size = 0
         while changed and (count < at_least or size < _STEP_BYTES):
             key = changed.pop()
@@ -78,7 +80,8 @@ def catch_up(source: Reader, new: Environment, changed: set[bytes], at_least: in
             else:
                 new_txn.put(key, value)
             count, size = count + 1, size + len(value or b"") + _PAIR_BYTES
-        target.logged = source.read_log(target.log_head(), at_least + _STEP_BYTES // _PAIR_BYTES)
+        entries = source.read_log(target.log_head(), at_least + _STEP_BYTES // _PAIR_BYTES)
+        target.logged = [(topic, payload) for _, topic, payload in entries]
         target.trim_log(source.log_floor())
         target.write_log()
         return not changed and target.log_head() == source.log_head()

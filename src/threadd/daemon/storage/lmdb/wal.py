@@ -76,16 +76,22 @@ class WriteAheadLog:
     def restart(self, generation: bytes) -> None:
         """Call this after a checkpoint. With an empty generation, the log takes no records."""
         self.generation, self.records, self._end = generation, [], 0 if generation else None
+        if self._descriptor is not None and os.fstat(self._descriptor).st_size > WAL_BYTES:
+            os.ftruncate(self._descriptor, WAL_BYTES)
 
     def suspend(self) -> None:
         """Take no more records until the next checkpoint."""
         self._end = None
 
+    @property
+    def takes_records(self) -> bool:
+        return self._end is not None
+
     def has_room(self, size: int) -> bool:
         return self._end is not None and self._end + _HEADER.size + size <= WAL_BYTES
 
     def append(self, payload: bytes) -> None:
-        """Make the payload durable. The caller checks `has_room` first."""
+        """Make the payload durable. If it lacks room, the file grows until the next checkpoint."""
         descriptor, offset, self._end = self._descriptor, self._end, None
         assert descriptor is not None
         assert offset is not None

@@ -1,6 +1,5 @@
 """The transaction interface over sorted dictionaries."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -8,7 +7,9 @@ from itertools import islice
 from sortedcontainers import SortedDict, SortedList
 
 from threadd.daemon.storage import keys
+from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.engine import LogEntry, Reader
+from threadd.daemon.storage.lane import UNGUARDED, Guard
 from threadd.daemon.storage.undo import UndoingWriter
 
 
@@ -22,11 +23,11 @@ class Tables:
 
 
 class MemoryReader(Reader):
-    def __init__(self, tables: Tables) -> None:
-        self._tables = tables
-        self.now = time.time_ns()
+    def __init__(self, tables: Tables, now: int, guard: Guard = UNGUARDED) -> None:
+        self._tables, self.now, self._guard = tables, now, guard
 
     def get(self, key: bytes) -> bytes | None:
+        self._guard.read(key)
         return self._tables.data.get(key)
 
     def scan(
@@ -34,19 +35,26 @@ class MemoryReader(Reader):
     ) -> Iterator[tuple[bytes, bytes]]:
         data = self._tables.data
         start, stop = prefix + low, keys.past(prefix) if high is None else prefix + high
+        self._guard.scan(prefix, start, stop)
         # Each key takes a new seek, because any write would break a SortedDict's iterator.
         while key := next(data.irange(start, stop, (True, False), reverse), None):
             yield key[len(prefix) :], data[key]
             start, stop = (start, key) if reverse else (keys.after(key), stop)
+            self._guard.step()
+
+    def pace(self) -> None:
+        self._guard.step()
 
     def log_head(self) -> int:
+        self._guard.read_log()
         return self._tables.floor + len(self._tables.log)
 
     def log_floor(self) -> int:
+        self._guard.read_log()
         return self._tables.floor
 
     def read_log(self, after: int, limit: int, topic: bytes | None = None) -> list[LogEntry]:
-        log, floor = self._tables.log, self._tables.floor
+        log, floor = self._tables.log, self.log_floor()
         if topic is None:
             start = max(after - floor, 0)
             return log[start : start + limit]
@@ -55,9 +63,9 @@ class MemoryReader(Reader):
 
 
 class MemoryWriter(MemoryReader, UndoingWriter):
-    def __init__(self, tables: Tables, not_before: int) -> None:
-        MemoryReader.__init__(self, tables)
-        UndoingWriter.__init__(self, not_before)
+    def __init__(self, tables: Tables, clock: Clock, guard: Guard = UNGUARDED) -> None:
+        MemoryReader.__init__(self, tables, clock.now(), guard)
+        UndoingWriter.__init__(self, clock, guard)
 
     def _swap(self, key: bytes, value: bytes | None) -> bytes | None:
         old = self._tables.data.pop(key, None)
@@ -65,12 +73,14 @@ class MemoryWriter(MemoryReader, UndoingWriter):
             self._tables.data[key] = value
         return old
 
-    def commit(self) -> None:
-        tables = self._tables
+    def commit(self) -> list[LogEntry]:
+        """Trim the change log and add its new entries, which are returned."""
+        tables, entries = self._tables, self._entries_after(self.log_head())
         if (forgotten := self.trim_upto - tables.floor) > 0:
             for entry in tables.log[:forgotten]:
                 tables.topics.remove((entry.topic, entry.position))
             del tables.log[:forgotten]
             tables.floor = self.trim_upto
-        tables.log += self.logged
-        tables.topics.update((entry.topic, entry.position) for entry in self.logged)
+        tables.log += entries
+        tables.topics.update((entry.topic, entry.position) for entry in entries)
+        return entries

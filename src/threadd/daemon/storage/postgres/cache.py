@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from threadd.common.limits import MIB
-from threadd.daemon.storage.postgres import fibers
+from threadd.daemon.storage import fibers
+from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.postgres.connections import BigintArray, ByteaArray, Connection, Rows
 
 # Fetches keys and the time. A key in the index of thread ids (I) also fetches the thread's row (T),
@@ -47,20 +48,22 @@ class Fetch(NamedTuple):
 
 
 class FetchCache:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
         # Each key's stamp (the time of its last write) and value. An absent key has 0 and None.
         self.pairs: dict[bytes, tuple[int, bytes | None]] = {}
         # The prefixes under which all rows are known.
         self.complete_scans: dict[bytes, Rows] = {}
-        # The database's time at the first fetch of pairs.
+        # The store's time at the first fetch of pairs. It follows the database's.
         self.clock = 0
         self.fetched_bytes = 0
         self.wanted_keys: set[bytes] = set()
-        self._wants_clock = False
+        self._steady_clock, self._wants_clock = clock, False
+        self._pacer, self._wants_rest = fibers.Pacer(), False
         self._requests: defaultdict[Statement, set[tuple[Any, ...]]] = defaultdict(set)
         self._answers: dict[tuple[Statement, tuple[Any, ...]], Rows] = {}
 
     def pair(self, key: bytes) -> tuple[int, bytes | None]:
+        self.pace()
         while (found := self.pairs.get(key)) is None:
             self.wanted_keys.add(key)
             self.wait()
@@ -77,6 +80,11 @@ class FetchCache:
             self._requests[statement].add(request)
             self.wait()
         return rows
+
+    def pace(self) -> None:
+        if self._pacer.is_due():
+            self._wants_rest = True
+            self.wait()
 
     def wait(self) -> None:
         fibers.pause()
@@ -101,17 +109,20 @@ class FetchCache:
 
     async def fetch(self, connection: Connection) -> bool:
         """Answer the waiting requests, and return whether there were any."""
-        fetches = list(self.fetches())
+        fetches, rests, self._wants_rest = list(self.fetches()), self._wants_rest, False
+        if rests and not fetches:
+            await self._pacer.rest()
         for statement, values, take in fetches:
             take(await connection.query(statement, *values))
-        return bool(fetches)
+        self._pacer.restart()
+        return bool(fetches) or rests
 
     def _take_pairs(self, wanted: list[bytes], rows: Rows) -> None:
         absent = set(wanted)
         for key, stamp, value in rows:
             absent.discard(key)
             if key is None:
-                self.clock = self.clock or stamp
+                self.clock = self.clock or self._steady_clock.follow(stamp)
             elif value is not None:
                 # A cached pair is never replaced, because the commit must check the first stamp.
                 self.pairs.setdefault(key, (stamp, value))

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Concatenate, cast
 
+from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.engine import (
     Blobs,
     Engine,
@@ -28,6 +29,8 @@ from threadd.daemon.storage.postgres.listener import Listener, heartbeat
 from threadd.daemon.storage.postgres.sequencer import Sequencer
 
 _CONCURRENT_READS, _CONCURRENT_WRITES = 3, 4
+# Starting more of one caller's writes at once would hold the event loop.
+_WRITES_AT_ONCE = 512
 _CLOSING_SECONDS = 2
 
 
@@ -41,8 +44,11 @@ class PostgresEngine(Engine):
         self.blobs: Blobs = PostgresBlobs(pool, spool)
         self._sequencer, self._bus = Sequencer(pool), Bus(pool)
         self._listener = Listener(pool, self._bus, self._announce, log_head)
-        self._reads = Batcher(_CONCURRENT_READS, partial(read_groups.run, pool, self._sequencer))
-        self._writes = Batcher(_CONCURRENT_WRITES, partial(write_groups.run, pool, self._committed))
+        clock = Clock()
+        read = partial(read_groups.run, pool, self._sequencer, clock)
+        write = partial(write_groups.run, pool, clock, self._committed)
+        self._reads = Batcher(_CONCURRENT_READS, read)
+        self._writes = Batcher(_CONCURRENT_WRITES, write)
         self._listeners: list[Callable[[Sequence[LogEntry]], None]] = []
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -55,6 +61,13 @@ class PostgresEngine(Engine):
         self, work: Callable[Concatenate[Writer, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         return cast(T, await self._writes.submit(lambda txn: work(txn, *args, **kwargs)))
+
+    async def write_each(self, works: Sequence[Callable[[Writer], T]]) -> list[T | BaseException]:
+        outcomes: list[T | BaseException] = []
+        for start in range(0, len(works), _WRITES_AT_ONCE):
+            some = works[start : start + _WRITES_AT_ONCE]
+            outcomes += await asyncio.gather(*map(self.write, some), return_exceptions=True)
+        return outcomes
 
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
         self._listeners.append(on_commit)

@@ -10,8 +10,10 @@ from psycopg import errors
 
 from threadd.common.errors import Error, Unavailable
 from threadd.common.limits import MIB
+from threadd.daemon.storage import fibers
+from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.engine import Progress, Reader
-from threadd.daemon.storage.postgres import fibers, read_groups
+from threadd.daemon.storage.postgres import read_groups
 from threadd.daemon.storage.postgres.address import Address
 from threadd.daemon.storage.postgres.cache import FetchCache
 from threadd.daemon.storage.postgres.connections import Connection, Pool, connect, map_errors
@@ -44,9 +46,12 @@ class _BlockingCache(FetchCache):
     _KEPT_BYTES, _KEPT_FETCHES = 64 * MIB, 256
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
-        super().__init__()
+        super().__init__(Clock())
         self._connection = connection
         self._fetches = self._forgotten_bytes = 0
+
+    def pace(self) -> None:
+        """No other call shares this process."""
 
     def wait(self) -> None:
         if fibers.in_fiber():

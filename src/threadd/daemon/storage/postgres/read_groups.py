@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
+from threadd.daemon.storage import fibers
+from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.engine import Reader
-from threadd.daemon.storage.postgres import fibers
 from threadd.daemon.storage.postgres.batcher import Job
 from threadd.daemon.storage.postgres.cache import FetchCache
 from threadd.daemon.storage.postgres.connections import Pool
@@ -21,15 +22,15 @@ _NTH_ENTRY = """
 """
 
 
-async def run(pool: Pool, sequencer: Sequencer, jobs: list[Read]) -> None:
+async def run(pool: Pool, sequencer: Sequencer, clock: Clock, jobs: list[Read]) -> None:
     for start in range(0, len(jobs), _GROUP):
-        await _Snapshot(pool, sequencer).run(jobs[start : start + _GROUP])
+        await _Snapshot(pool, sequencer, clock).run(jobs[start : start + _GROUP])
 
 
 class _Snapshot:
-    def __init__(self, pool: Pool, sequencer: Sequencer) -> None:
+    def __init__(self, pool: Pool, sequencer: Sequencer, clock: Clock) -> None:
         self._pool, self._sequencer = pool, sequencer
-        self._cache = FetchCache()
+        self._cache = FetchCache(clock)
         self._positions: dict[tuple[bytes, int, int], int | None] = {}
 
     async def run(self, jobs: list[Read]) -> None:

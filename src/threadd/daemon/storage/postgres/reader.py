@@ -6,9 +6,8 @@ from itertools import islice
 from typing import Any, Self
 
 from threadd.common.limits import MIB
-from threadd.daemon.storage import keys
+from threadd.daemon.storage import fibers, keys
 from threadd.daemon.storage.engine import LogEntry, Reader, T
-from threadd.daemon.storage.postgres import fibers
 from threadd.daemon.storage.postgres.cache import FetchCache, Statement
 from threadd.daemon.storage.postgres.connections import BigintArray, ByteaArray
 
@@ -116,6 +115,9 @@ class PostgresReader(Reader):
                 fibers.abandon(paused)
             yield from some
             count = min(4 * count, _MOST_AHEAD)
+
+    def pace(self) -> None:
+        self._cache.pace()
 
     def log_head(self) -> int:
         return int(self._cache.ask(_ENDS, 0)[0][1])

@@ -16,19 +16,22 @@ from psycopg.errors import DeadlockDetected
 
 from threadd.common.errors import Error, Reason, Unavailable
 from threadd.daemon.crashpoints import crash_point
-from threadd.daemon.storage import keys
+from threadd.daemon.storage import fibers, keys
+from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.engine import Writer
-from threadd.daemon.storage.postgres import fibers, locks
+from threadd.daemon.storage.fibers import Fiber
+from threadd.daemon.storage.postgres import locks
 from threadd.daemon.storage.postgres.batcher import Job
 from threadd.daemon.storage.postgres.cache import FetchCache
 from threadd.daemon.storage.postgres.connections import BigintArray, ByteaArray, Connection, Pool
-from threadd.daemon.storage.postgres.fibers import Fiber
 from threadd.daemon.storage.postgres.writer import Changes, PostgresWriter, Range
 
 Write = Job[Callable[[Writer], object]]
 
 _GROUP = 64
 _OPTIMISTIC_ATTEMPTS = 2
+# The statement for a commit with more keys is prepared in another thread.
+_MOST_KEYS_ON_LOOP = 4096
 # The writes of a group are timed this many nanoseconds apart, which is one tick of the database.
 _TICK = 1000
 _APPLY = f"select threadd.apply({', '.join(f'${n}' for n in range(1, 17))})"
@@ -38,12 +41,14 @@ class _Discarded(Unavailable):
     """A write refers to a blob that another daemon found unused, and removed."""
 
 
-async def run(pool: Pool, on_commit: Callable[[bool], None], jobs: list[Write]) -> None:
+async def run(
+    pool: Pool, clock: Clock, on_commit: Callable[[bool], None], jobs: list[Write]
+) -> None:
     """`on_commit` is told whether the commit logged anything."""
     for start in range(0, len(jobs), _GROUP):
         group = jobs[start : start + _GROUP]
         try:
-            attempt = await _commit(pool, group)
+            attempt = await _commit(pool, clock, group)
         except Error as error:
             if error.reason == Reason.UNAVAILABLE and not isinstance(error, _Discarded):
                 raise  # The outcome is unknown, so only a retry with the request id is safe.
@@ -52,7 +57,7 @@ async def run(pool: Pool, on_commit: Callable[[bool], None], jobs: list[Write]) 
                 continue
             # One write may have caused the error, so each is retried alone.
             for job in group:
-                await run(pool, on_commit, [job])
+                await run(pool, clock, on_commit, [job])
         else:
             for job, outcome in zip(group, attempt.outcomes, strict=True):
                 job.finish(outcome.result, outcome.raised)
@@ -60,11 +65,11 @@ async def run(pool: Pool, on_commit: Callable[[bool], None], jobs: list[Write]) 
                 on_commit(bool(attempt.changes.logged))
 
 
-async def _commit(pool: Pool, jobs: list[Write]) -> "_Attempt":
+async def _commit(pool: Pool, clock: Clock, jobs: list[Write]) -> "_Attempt":
     async with pool.connection() as connection:
         earlier, verdict = Changes(), ""
         for number in count():
-            attempt = _Attempt(connection, jobs, earlier)
+            attempt = _Attempt(connection, clock, jobs, earlier)
             if verdict == "busy" or number >= _OPTIMISTIC_ATTEMPTS:
                 verdict = await _under_locks(connection, attempt, earlier)
             else:
@@ -91,9 +96,11 @@ async def _under_locks(connection: Connection, attempt: "_Attempt", earlier: Cha
 
 
 class _Attempt:
-    def __init__(self, connection: Connection, jobs: list[Write], earlier: Changes) -> None:
-        self._connection, self._jobs = connection, jobs
-        self._cache = FetchCache()
+    def __init__(
+        self, connection: Connection, clock: Clock, jobs: list[Write], earlier: Changes
+    ) -> None:
+        self._connection, self._clock, self._jobs = connection, clock, jobs
+        self._cache = FetchCache(clock)
         self._cache.wanted_keys.update(earlier.stamps)
         self.changes = Changes()
         self.outcomes: list[Fiber] = []
@@ -104,6 +111,7 @@ class _Attempt:
         # A write's time must be later than each stamp that it read, even if the clock was set back.
         while (newest := self.changes.newest_stamp()) >= cache.clock:
             cache.clock = newest + 1
+            self._clock.reach(cache.clock)
             delay = await self._run_rules()
         if self.changes:
             crash_point("before_commit")
@@ -143,11 +151,18 @@ class _Attempt:
 
     async def _apply(self, stamp: int, wait_for_locks: bool) -> str:
         changes = self.changes
+        arguments = partial(self._arguments, stamp, wait_for_locks)
+        is_large = len(changes.stamps) + len(changes.values) > _MOST_KEYS_ON_LOOP
+        values = await asyncio.to_thread(arguments) if is_large else arguments()
+        verdict: str = await self._connection.value(_APPLY, *values)
+        return verdict
+
+    def _arguments(self, stamp: int, wait_for_locks: bool) -> list[object]:
+        changes = self.changes
         ranges = {(seen.start, seen.stop, _digest(seen)) for seen in changes.ranges}
         puts = {key: value for key, value in changes.values.items() if value is not None}
         uses = (key.removeprefix(keys.BLOB_USE) for key in puts if key.startswith(keys.BLOB_USE))
-        verdict: str = await self._connection.value(
-            _APPLY,
+        return [
             locks.to_commit(changes),
             wait_for_locks,
             ByteaArray(changes.stamps),
@@ -161,8 +176,7 @@ class _Attempt:
             *(ByteaArray(entry[column] for entry in changes.logged) for column in range(2)),
             changes.trim_upto,
             not changes and any(outcome.raised is None for outcome in self.outcomes),
-        )
-        return verdict
+        ]
 
 
 def _run_or_undo(job: Write, writer: PostgresWriter) -> object:

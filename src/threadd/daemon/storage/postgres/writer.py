@@ -144,6 +144,7 @@ class PostgresWriter(PostgresReader):
         return type(self)(self._cache, Changes(), self._delay)
 
     def _set(self, key: bytes, value: bytes | None) -> None:
+        self.pace()
         values = self.changes.values
         self._undo.append((key, key in values, values.get(key)))
         self.changes.set(key, value)

@@ -1,13 +1,21 @@
-"""Greenlets that let a transaction, which is a plain function, pause for the database.
+"""Greenlets that let a transaction, which is a plain function, pause on the event loop's thread.
 
-They run on the event loop's thread. Many advance side by side, so that one statement can fetch what
-they are all waiting for.
+A long transaction pauses so that other calls can run. On PostgreSQL, transactions also pause for
+the database, and advance side by side, so that one statement fetches what they are all waiting for.
 """
 
+import asyncio
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from greenlet import getcurrent, greenlet
+
+# A step is one access to the store, or as much other work. The clock is not read at each.
+STEPS_PER_CHECK = 16
+SLICE_SECONDS = 0.004
+# This is long enough for a small call, which needs several iterations of the event loop.
+_REST_SECONDS = 0.001
 
 
 class Fiber(greenlet):
@@ -22,6 +30,26 @@ class Fiber(greenlet):
             self.result = self._work()
         except Exception as error:
             self.raised = error
+
+
+class Pacer:
+    """Divides work into slices."""
+
+    def __init__(self) -> None:
+        self._steps = 0
+        self.restart()
+
+    def is_due(self) -> bool:
+        """Count a step, and return whether the slice is over."""
+        self._steps += 1
+        return not self._steps % STEPS_PER_CHECK and time.monotonic() > self._deadline
+
+    def restart(self) -> None:
+        self._deadline = time.monotonic() + SLICE_SECONDS
+
+    async def rest(self) -> None:
+        await asyncio.sleep(_REST_SECONDS)
+        self.restart()
 
 
 def advance(fibers: Iterable[Fiber]) -> list[Fiber]:
