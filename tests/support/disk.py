@@ -1,12 +1,55 @@
-"""A model of a disk that keeps only what was synced, and any part of the rest.
+"""Disks that fail: a small real one that fills up, and a model of one that loses power.
 
-A sector is written whole or not at all. A file's sync does not make its name durable, and each
-change to a directory may be lost on its own, even one half of a rename between two directories.
+The model keeps only what was synced, and any part of the rest. A sector is written whole or not at
+all. A file's sync does not make its name durable, and each change to a directory may be lost on its
+own, even one half of a rename between two directories.
 """
 
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 SECTOR = 512
+
+
+class SmallDisk:
+    """A mounted tmpfs. Stop any daemon on it before it is unmounted."""
+
+    def __init__(self, path):
+        self.path, self._ballast = path, path / "ballast"
+
+    @property
+    def free(self):
+        return shutil.disk_usage(self.path).free
+
+    def fill(self, leaving=0):
+        """Grow or shrink a file of ballast, so that this many bytes are free."""
+        with self._ballast.open("ab") as file:
+            if (change := self.free - leaving) > 0:
+                os.posix_fallocate(file.fileno(), file.tell(), change)
+            else:
+                file.truncate(file.tell() + change)
+
+    def make_room(self):
+        self._ballast.unlink(missing_ok=True)
+
+
+@contextmanager
+def small_disk(path, megabytes=128):
+    """Mounts a tmpfs on a new directory, or skips the test. Mark the test `external`."""
+    path.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m,mode=700", "tmpfs", path]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("a tmpfs cannot be mounted")
+    try:
+        yield SmallDisk(path)
+    finally:
+        # The workers of a daemon that has just ended may still have files open.
+        subprocess.run(["umount", "--lazy", path], check=True)
 
 
 class Disk:
