@@ -19,7 +19,7 @@ from threadd.daemon.storage.engine import Writer
 
 log = logging.getLogger(__name__)
 
-_SLICE_SECONDS = 0.001
+_SLICE_SECONDS = 0.004
 # A small call needs about eight iterations of the event loop. Yield that often, so that it can
 # finish while a large batch is prepared.
 _YIELDS_PER_PAUSE = 8
@@ -95,11 +95,12 @@ async def _prepare_all(
     call: Call, request: v1.BatchRequest
 ) -> list[tuple[str, IdempotentStep | Error]]:
     """Prepare in slices on the event loop. In a thread, small writes would fight it for the GIL."""
-    if request.ByteSize() <= write.INLINE_BYTES:
-        return [_prepare(call, item) for item in request.writes]
     prepared, pause_at = [], time.monotonic() + _SLICE_SECONDS
     for item in request.writes:
-        prepared.append(await write.off_loop_if_large(item, _prepare, call))
+        if write.is_small(item):
+            prepared.append(_prepare(call, item))
+        else:
+            prepared.append(await asyncio.to_thread(_prepare, call, item))
         if time.monotonic() > pause_at:
             for _ in range(_YIELDS_PER_PAUSE):
                 await asyncio.sleep(0)

@@ -1,8 +1,8 @@
 """The one way in for every write: it finds the rule, and makes the rule's step idempotent."""
 
-import asyncio
+from asyncio import to_thread
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf.message import Message
 
@@ -17,9 +17,6 @@ from threadd.daemon.core.records.write import write_records
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import create, delete, fork, leases, update
 from threadd.daemon.core.turns import append, truncate
-
-T = TypeVar("T")
-M = TypeVar("M", bound=Message)
 
 RULES: Mapping[type[Message], Callable[[Call, Any], Step[Message]]] = {
     v1.CreateRequest: create.create,
@@ -39,13 +36,14 @@ RULES: Mapping[type[Message], Callable[[Call, Any], Step[Message]]] = {
     v1.LoadRequest: load.load,
 }
 
-# A larger request is prepared off the event loop.
-INLINE_BYTES = 128 * KIB
+# A larger request is prepared off the event loop. It could hold thousands of tiny turns.
+_INLINE_BYTES = 32 * KIB
 
 
 async def write(store: Store, namespace: str, request: Message) -> Message:
     call = Call(namespace, store.limits)
-    return await store.write(await off_loop_if_large(request, prepare, call))
+    step = prepare(call, request) if is_small(request) else await to_thread(prepare, call, request)
+    return await store.write(step)
 
 
 async def get_by(store: Store, namespace: str, request: v1.GetByRequest) -> Message:
@@ -58,7 +56,5 @@ def prepare(call: Call, request: Message) -> IdempotentStep:
     return idempotent(call, request, RULES[type(request)](call, request))
 
 
-async def off_loop_if_large(request: M, work: Callable[[Call, M], T], call: Call) -> T:
-    if request.ByteSize() <= INLINE_BYTES:
-        return work(call, request)
-    return await asyncio.to_thread(work, call, request)
+def is_small(request: Message) -> bool:
+    return request.ByteSize() <= _INLINE_BYTES

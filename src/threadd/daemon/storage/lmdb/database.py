@@ -56,7 +56,7 @@ class Database:
 
     def __init__(self, directory: Path, lane: Lane) -> None:
         self._directory, self._lane = directory, lane
-        self.reserve = Reserve(directory)
+        self._reserve = Reserve(directory)
         self._clock = Clock()
         self._txn: Any = None
         self.is_open = False
@@ -100,16 +100,16 @@ class Database:
 
     def commit(self, writer: LmdbWriter) -> list[LogEntry]:
         """Make the writer's changes durable, and return its entries in the change log."""
-        if self.reserve.is_spent and writer.takes_room():
-            self.reserve.fill()
-            if self.reserve.is_spent:
+        if self._reserve.is_spent and writer.takes_room():
+            self._reserve.fill()
+            if self._reserve.is_spent:
                 raise lmdb.DiskError("the reserve is spent")
         logged = writer.write_log()
         crash_point("before_commit")
         try:
             self._make_durable(writer)
         except lmdb.Error as error:
-            if self._lacked_room(error) and not writer.takes_room() and self.reserve.release():
+            if self._lacked_room(error) and not writer.takes_room() and self._reserve.release():
                 raise _RunAgain from error
             raise
         crash_point("after_commit")
@@ -120,7 +120,7 @@ class Database:
         """Let the block use the reserve's space, if a copy of the store may not fit otherwise."""
         size = (self._directory / DATA_FILE).stat().st_size
         is_needed = shutil.disk_usage(self._directory).free < min(size, _LOW_DISK_BYTES)
-        with self.reserve.lent() if is_needed else nullcontext():
+        with self._reserve.lent() if is_needed else nullcontext():
             yield
 
     def checkpoint(self, *, is_last: bool = False) -> None:
@@ -137,8 +137,7 @@ class Database:
             crash_point("before_checkpoint")
         crash_point("after_checkpoint")
         self._wal.restart(generation)
-        if not self.reserve.is_spent:
-            self.reserve.fill()
+        self._reserve.fill()
 
     def try_checkpoint(self, *, is_last: bool = False) -> bool:
         """A failure loses nothing: reads go on, and each write tries the checkpoint again."""
@@ -184,7 +183,9 @@ class Database:
 
     def _make_durable(self, writer: LmdbWriter) -> None:
         is_alone = not self._lane.is_paused
-        if is_alone and (not self._wal.takes_records or writer.is_larger_than(_LARGEST_RECORD)):
+        # The disk is asked each time, since another program may fill it between two checkpoints.
+        can_log = self._wal.takes_records and not self._is_disk_low()
+        if is_alone and (not can_log or writer.is_larger_than(_LARGEST_RECORD)):
             return self.checkpoint()
         record = writer.record()
         if is_alone and not self._wal.has_room(len(record)):

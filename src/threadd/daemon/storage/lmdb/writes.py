@@ -17,6 +17,8 @@ from threadd.daemon.storage.lmdb.transaction import LmdbWriter
 
 # A group takes no more writes after this long, so that other calls get the event loop.
 _GROUP_SECONDS = 0.01
+# After this many of one caller's writes, those of others go first.
+_WRITES_PER_TURN = 128
 # A write stays in the write-ahead log alone for at most this long, unless the lane is in use.
 _CHECKPOINT_SECONDS = 1.0
 
@@ -48,7 +50,8 @@ class WriteQueue:
     async def write_each(self, works: Sequence[Callable[[Writer], T]]) -> list[T | BaseException]:
         outcomes: list[T | BaseException] = []
         while len(outcomes) < len(works):
-            for write in await self._run_straight(works[len(outcomes) :]):
+            some = works[len(outcomes) : len(outcomes) + _WRITES_PER_TURN]
+            for write in await self._run_straight(some):
                 if write.is_postponed:
                     outcomes.append(await self.in_lane(partial(self._commit_alone, write.work)))
                     break
@@ -156,7 +159,6 @@ class WriteQueue:
         self._is_checkpoint_due = False
         if self._database.needs_checkpoint:
             self._database.try_checkpoint()
-        self._database.reserve.fill()
 
 
 def _fail(group: list[_Write], error: Exception) -> None:
