@@ -59,7 +59,7 @@ def problems_in(rows, log=(), spoil=None):
     tables = Tables()
     tables.data.update(rows)
     writer = MemoryWriter(tables, Clock())
-    writer.logged = list(log)
+    writer.logged = [(topic, payload) for _, topic, payload in log]
     writer.commit()
     if spoil:
         spoil(tables)
