@@ -4,7 +4,7 @@ import asyncio
 from contextlib import nullcontext
 
 from threadd.daemon.admin import audit
-from threadd.daemon.core import codec
+from threadd.daemon.core import codec, integrity
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.lmdb import LmdbEngine
@@ -30,8 +30,8 @@ async def _reopen(store):
 
 def _inspect(txn):
     threads = {}
-    for _, value in txn.scan(keys.THREAD):
-        row = ThreadRow.FromString(value)
+    for uid, value in txn.scan(keys.THREAD):
+        row = integrity.unseal(ThreadRow, keys.thread(uid), value)
         turns = history.rows(txn, row.tip, 1, row.info.turn_count)
         threads[row.info.id] = [codec.decode_turn(*turn).parts[0].text for turn in turns]
     findings = audit.check(lambda *_: None, lambda: nullcontext(txn))

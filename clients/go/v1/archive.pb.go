@@ -638,7 +638,10 @@ func (x *DumpRequest) GetAll() bool {
 type DumpResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The next entries. Threads come oldest first, each with its history from one moment.
-	Entries       []*Entry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	Entries []*Entry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	// How many threads and keys of shared state were left out because they are damaged, so that the
+	// archive is incomplete. In the last page only. A damaged thread in `thread_ids` fails the call.
+	Damaged       uint64 `protobuf:"varint,2,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -678,6 +681,13 @@ func (x *DumpResponse) GetEntries() []*Entry {
 		return x.Entries
 	}
 	return nil
+}
+
+func (x *DumpResponse) GetDamaged() uint64 {
+	if x != nil {
+		return x.Damaged
+	}
+	return 0
 }
 
 // The request of Load.
@@ -919,9 +929,10 @@ const file_threadd_v1_archive_proto_rawDesc = "" +
 	"\vDumpRequest\x12\x1d\n" +
 	"\n" +
 	"thread_ids\x18\x01 \x03(\tR\tthreadIds\x12\x10\n" +
-	"\x03all\x18\x02 \x01(\bR\x03all\";\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all\"U\n" +
 	"\fDumpResponse\x12+\n" +
-	"\aentries\x18\x01 \x03(\v2\x11.threadd.v1.EntryR\aentries\"\x89\x02\n" +
+	"\aentries\x18\x01 \x03(\v2\x11.threadd.v1.EntryR\aentries\x12\x18\n" +
+	"\adamaged\x18\x02 \x01(\x04R\adamaged\"\x89\x02\n" +
 	"\vLoadRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x124\n" +

@@ -650,7 +650,8 @@ type DeleteRequest struct {
 	ThreadId string `protobuf:"bytes,2,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
 	// Needed while a lease is held, unless `force` is set.
 	LeaseToken string `protobuf:"bytes,3,opt,name=lease_token,json=leaseToken,proto3" json:"lease_token,omitempty"`
-	// Delete it even though someone holds its lease.
+	// Delete it even though someone holds its lease, or it is damaged. A damaged thread may also be
+	// named by its fingerprint.
 	Force         bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1017,7 +1018,9 @@ type ListResponse struct {
 	// The number of matches, if asked for. In the first page only.
 	Total *uint64 `protobuf:"varint,3,opt,name=total,proto3,oneof" json:"total,omitempty"`
 	// The distinct directories, sorted, if asked for. In the first page only.
-	Cwds          []string `protobuf:"bytes,4,rep,name=cwds,proto3" json:"cwds,omitempty"`
+	Cwds []string `protobuf:"bytes,4,rep,name=cwds,proto3" json:"cwds,omitempty"`
+	// How many more damaged threads were left out, any of which might have matched. Add up the pages.
+	Damaged       uint64 `protobuf:"varint,5,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1078,6 +1081,13 @@ func (x *ListResponse) GetCwds() []string {
 		return x.Cwds
 	}
 	return nil
+}
+
+func (x *ListResponse) GetDamaged() uint64 {
+	if x != nil {
+		return x.Damaged
+	}
+	return 0
 }
 
 // The request of Search.
@@ -2305,7 +2315,9 @@ func (x *UsageRequest) GetSpentBefore() *timestamppb.Timestamp {
 type UsageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The next amounts, in no order. Add them up: several may have the same labels.
-	Spendings     []*Spending `protobuf:"bytes,1,rep,name=spendings,proto3" json:"spendings,omitempty"`
+	Spendings []*Spending `protobuf:"bytes,1,rep,name=spendings,proto3" json:"spendings,omitempty"`
+	// How many damaged threads were left out. In the last page only.
+	Damaged       uint64 `protobuf:"varint,2,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2345,6 +2357,13 @@ func (x *UsageResponse) GetSpendings() []*Spending {
 		return x.Spendings
 	}
 	return nil
+}
+
+func (x *UsageResponse) GetDamaged() uint64 {
+	if x != nil {
+		return x.Damaged
+	}
+	return 0
 }
 
 // An amount that one thread spent on one model in one quarter of an hour.
@@ -2484,7 +2503,7 @@ type StatsResponse struct {
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	// Its store, as `serve --store` takes it.
 	Store string `protobuf:"bytes,5,opt,name=store,proto3" json:"store,omitempty"`
-	// The threads in the namespace.
+	// The threads in the namespace, without the damaged ones.
 	Threads uint64 `protobuf:"varint,6,opt,name=threads,proto3" json:"threads,omitempty"`
 	// The sum of their lengths. A turn that forks share counts once for each.
 	Turns uint64 `protobuf:"varint,7,opt,name=turns,proto3" json:"turns,omitempty"`
@@ -2494,7 +2513,7 @@ type StatsResponse struct {
 	Freeing bool `protobuf:"varint,9,opt,name=freeing,proto3" json:"freeing,omitempty"`
 	// The HOST:PORT on which it listens, if it does.
 	Listen string `protobuf:"bytes,10,opt,name=listen,proto3" json:"listen,omitempty"`
-	// What needs a person's attention, such as an edited file of a JSON store. At most 1,000.
+	// What needs a person's attention, such as a damaged thread, or an edited file of a JSON store. At most 1,000.
 	Warnings      []string `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2777,12 +2796,13 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\fresume_token\x18\x06 \x01(\tR\vresumeToken\x12\x1d\n" +
 	"\n" +
 	"with_total\x18\a \x01(\bR\twithTotal\x12\x1b\n" +
-	"\twith_cwds\x18\b \x01(\bR\bwithCwds\"\x98\x01\n" +
+	"\twith_cwds\x18\b \x01(\bR\bwithCwds\"\xb2\x01\n" +
 	"\fListResponse\x12,\n" +
 	"\athreads\x18\x01 \x03(\v2\x12.threadd.v1.ThreadR\athreads\x12!\n" +
 	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\x12\x19\n" +
 	"\x05total\x18\x03 \x01(\x04H\x00R\x05total\x88\x01\x01\x12\x12\n" +
-	"\x04cwds\x18\x04 \x03(\tR\x04cwdsB\b\n" +
+	"\x04cwds\x18\x04 \x03(\tR\x04cwds\x12\x18\n" +
+	"\adamaged\x18\x05 \x01(\x04R\adamagedB\b\n" +
 	"\x06_total\"\xd3\x01\n" +
 	"\rSearchRequest\x12\x14\n" +
 	"\x05query\x18\x01 \x01(\tR\x05query\x12*\n" +
@@ -2860,9 +2880,10 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x06filter\x18\x01 \x01(\v2\x12.threadd.v1.FilterR\x06filter\x12;\n" +
 	"\vspent_after\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"spentAfter\x12=\n" +
-	"\fspent_before\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vspentBefore\"C\n" +
+	"\fspent_before\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vspentBefore\"]\n" +
 	"\rUsageResponse\x122\n" +
-	"\tspendings\x18\x01 \x03(\v2\x14.threadd.v1.SpendingR\tspendings\"\xa8\x01\n" +
+	"\tspendings\x18\x01 \x03(\v2\x14.threadd.v1.SpendingR\tspendings\x12\x18\n" +
+	"\adamaged\x18\x02 \x01(\x04R\adamaged\"\xa8\x01\n" +
 	"\bSpending\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03cwd\x18\x02 \x01(\tR\x03cwd\x12\x14\n" +

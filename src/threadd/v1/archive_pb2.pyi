@@ -109,10 +109,12 @@ class DumpRequest(_message.Message):
     def __init__(self, thread_ids: _Optional[_Iterable[str]] = ..., all: bool = ...) -> None: ...
 
 class DumpResponse(_message.Message):
-    __slots__ = ("entries",)
+    __slots__ = ("entries", "damaged")
     ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    DAMAGED_FIELD_NUMBER: _ClassVar[int]
     entries: _containers.RepeatedCompositeFieldContainer[Entry]
-    def __init__(self, entries: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ...) -> None: ...
+    damaged: int
+    def __init__(self, entries: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., damaged: _Optional[int] = ...) -> None: ...
 
 class LoadRequest(_message.Message):
     __slots__ = ("request_id", "thread", "scope", "expected_head", "shared_head", "entries")

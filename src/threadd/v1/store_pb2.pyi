@@ -186,16 +186,18 @@ class ListRequest(_message.Message):
     def __init__(self, filter: _Optional[_Union[_model_pb2.Filter, _Mapping]] = ..., sort: _Optional[_Union[Sort, str]] = ..., ascending: bool = ..., limit: _Optional[int] = ..., offset: _Optional[int] = ..., resume_token: _Optional[str] = ..., with_total: bool = ..., with_cwds: bool = ...) -> None: ...
 
 class ListResponse(_message.Message):
-    __slots__ = ("threads", "resume_token", "total", "cwds")
+    __slots__ = ("threads", "resume_token", "total", "cwds", "damaged")
     THREADS_FIELD_NUMBER: _ClassVar[int]
     RESUME_TOKEN_FIELD_NUMBER: _ClassVar[int]
     TOTAL_FIELD_NUMBER: _ClassVar[int]
     CWDS_FIELD_NUMBER: _ClassVar[int]
+    DAMAGED_FIELD_NUMBER: _ClassVar[int]
     threads: _containers.RepeatedCompositeFieldContainer[_model_pb2.Thread]
     resume_token: str
     total: int
     cwds: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, threads: _Optional[_Iterable[_Union[_model_pb2.Thread, _Mapping]]] = ..., resume_token: _Optional[str] = ..., total: _Optional[int] = ..., cwds: _Optional[_Iterable[str]] = ...) -> None: ...
+    damaged: int
+    def __init__(self, threads: _Optional[_Iterable[_Union[_model_pb2.Thread, _Mapping]]] = ..., resume_token: _Optional[str] = ..., total: _Optional[int] = ..., cwds: _Optional[_Iterable[str]] = ..., damaged: _Optional[int] = ...) -> None: ...
 
 class SearchRequest(_message.Message):
     __slots__ = ("query", "filter", "role", "thread_id", "limit", "turns_per_hit")
@@ -360,10 +362,12 @@ class UsageRequest(_message.Message):
     def __init__(self, filter: _Optional[_Union[_model_pb2.Filter, _Mapping]] = ..., spent_after: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., spent_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class UsageResponse(_message.Message):
-    __slots__ = ("spendings",)
+    __slots__ = ("spendings", "damaged")
     SPENDINGS_FIELD_NUMBER: _ClassVar[int]
+    DAMAGED_FIELD_NUMBER: _ClassVar[int]
     spendings: _containers.RepeatedCompositeFieldContainer[Spending]
-    def __init__(self, spendings: _Optional[_Iterable[_Union[Spending, _Mapping]]] = ...) -> None: ...
+    damaged: int
+    def __init__(self, spendings: _Optional[_Iterable[_Union[Spending, _Mapping]]] = ..., damaged: _Optional[int] = ...) -> None: ...
 
 class Spending(_message.Message):
     __slots__ = ("thread_id", "cwd", "model", "time", "usage")

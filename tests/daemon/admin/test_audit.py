@@ -13,6 +13,7 @@ import threadd
 from threadd import v1
 from threadd.daemon.admin import audit
 from threadd.daemon.admin.audit.auditor import INDEXES
+from threadd.daemon.core import integrity
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.lane import Lane
@@ -143,8 +144,11 @@ def add_one(name):
 def test_a_wrong_field_is_noticed_in_any_row(stored, table, kind, spoil, complaint):
     rows, _ = stored
     for key in (key for key in rows if key[:1] == table):
-        spoil(row := kind.FromString(rows[key]))
-        found = problems_in(rows | {key: row.SerializeToString()})
+        is_sealed = table in (keys.THREAD, keys.SHARED_STATE)
+        row = integrity.unseal(kind, key, rows[key]) if is_sealed else kind.FromString(rows[key])
+        spoil(row)
+        value = row.SerializeToString()
+        found = problems_in(rows | {key: integrity.seal(key, value) if is_sealed else value})
         assert any(complaint in problem.message for problem in found), (key, found)
 
 

@@ -1,5 +1,6 @@
 """Expiry and Erase."""
 
+import pytest
 from support.clients import refused, said, texts, thread_of, wait_until
 
 from threadd import v1
@@ -26,6 +27,14 @@ def test_a_held_lease_keeps_a_thread_past_its_ttl(db):
         wait_until(lambda: "idle" not in ids(db))
         assert ids(db) == {"running"}
     wait_until(lambda: not ids(db))
+
+
+@pytest.mark.slow
+def test_putting_artifacts_keeps_a_thread_past_its_ttl(db):
+    busy = db.create("busy", ttl=3)
+    db.create("idle", ttl=3)
+    wait_until(lambda: busy.put_artifact(b"again") and "idle" not in ids(db))
+    assert ids(db) == {"busy"}
 
 
 def test_a_ttl_that_was_cleared_or_set_to_zero_does_not_fire(db):

@@ -4,7 +4,8 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from threadd import v1
-from threadd.daemon.core import idempotency, owners, paging, state, threads
+from threadd.common.errors import Error, Reason
+from threadd.daemon.core import idempotency, integrity, owners, paging, state, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, Writer
@@ -46,20 +47,29 @@ def _blank_some(txn: Writer, low: bytes, before: int) -> bytes | None:
     replies = txn.scan(keys.REPLY, low)
     entries, following = paging.first_page(replies, lambda pair: len(pair[1]), _SLICE)
     for rest, value in entries:
-        row = ReplyRow.FromString(value)
-        if row.time <= before:
-            reply = idempotency.reply_in(row)
-            _blank(txn, reply, type(reply)())
-            if reply.ByteSize() != len(row.reply):
-                row.reply = reply.SerializeToString()
-                txn.put(keys.REPLY + rest, row.SerializeToString())
+        try:
+            _blank_reply(txn, keys.REPLY + rest, integrity.parse(ReplyRow, value), before)
+        except (Error, ValueError) as error:
+            if isinstance(error, Error) and error.reason != Reason.DAMAGED:
+                raise
+            txn.delete(keys.REPLY + rest)
     return following[0] if following else None
+
+
+def _blank_reply(txn: Writer, key: bytes, row: ReplyRow, before: int) -> None:
+    # A time in the future is from before the clock was set back.
+    if not before < row.time <= txn.now:
+        reply = idempotency.reply_in(row)
+        _blank(txn, reply, type(reply)())
+        if reply.ByteSize() != len(row.reply):
+            row.reply = reply.SerializeToString()
+            txn.put(key, row.SerializeToString())
 
 
 def _blank(txn: Reader, message: Message, stored: Message) -> None:
     """Clear the text that differs from `stored`, the version that the store still holds."""
     if isinstance(message, v1.Thread):
-        thread = threads.by_uid(txn, bytes.fromhex(message.uid))
+        thread = threads.if_sound(txn, bytes.fromhex(message.uid))
         stored = stored if thread is None else thread.info
     for field, value in message.ListFields():
         kept = getattr(stored, field.name)
@@ -74,9 +84,20 @@ def _blank(txn: Reader, message: Message, stored: Message) -> None:
 
 def _look_in_log(txn: Reader, after: int, head: int) -> tuple[int, int]:
     entries = txn.read_log(after, _SLICE)
-    changes = ((entry.position, Change.FromString(entry.payload)) for entry in reversed(entries))
-    found = next((position for position, change in changes if _is_trace(txn, change)), 0)
+    found = next(
+        (each.position for each in reversed(entries) if _may_be_trace(txn, each.payload)), 0
+    )
     return entries[-1].position if entries else head, found
+
+
+def _may_be_trace(txn: Reader, payload: bytes) -> bool:
+    """An entry counts as a trace if damage, to it or to what it names, keeps us from knowing."""
+    try:
+        return _is_trace(txn, integrity.parse(Change, payload))
+    except Error as error:
+        if error.reason not in (Reason.DAMAGED, Reason.INVALID_INPUT):
+            raise
+        return True
 
 
 def _is_trace(txn: Reader, change: Change) -> bool:

@@ -8,9 +8,8 @@ import zstandard
 from google.protobuf.message import DecodeError
 
 from threadd import v1
-from threadd.common.errors import Error, Reason, failure
 from threadd.common.limits import KIB, PAGE_BYTES
-from threadd.daemon.core import paging
+from threadd.daemon.core import integrity, paging
 from threadd.daemon.storage.rows_pb2 import RecordRow, SerializedTurns, TurnColumns, TurnRow
 
 _SHORT_BYTES = 2 * KIB
@@ -45,7 +44,7 @@ def decode(row: TurnRow | RecordRow) -> bytes:
     try:
         return _zstd.decompress(row.frame)
     except (zstandard.ZstdError, MemoryError) as error:
-        raise _damaged(error) from None
+        raise integrity.damaged(error) from None
 
 
 def decode_page(first: int, rows: list[bytes], view: int) -> v1.ReadResponse:
@@ -66,7 +65,7 @@ def decode_page(first: int, rows: list[bytes], view: int) -> v1.ReadResponse:
         ]
         page = v1.ReadResponse.FromString(SerializedTurns(turns=turns).SerializeToString())
     except (zstandard.ZstdError, MemoryError, DecodeError, OverflowError) as error:
-        raise _damaged(error) from None
+        raise integrity.damaged(error) from None
     omitted = _OMITTED_BY_VIEW.get(view)
     for seq, turn in enumerate(page.turns, first):
         turn.seq = seq
@@ -88,7 +87,7 @@ def size(row: TurnRow | RecordRow) -> int:
     try:
         return zstandard.frame_content_size(row.frame)
     except zstandard.ZstdError as error:
-        raise _damaged(error) from None
+        raise integrity.damaged(error) from None
 
 
 def decode_turn(
@@ -100,7 +99,7 @@ def decode_turn(
     try:
         turn.MergeFromString(b"%b%c%c%b" % (decode(row), _CREATED_AT_TAG, len(time), time))
     except (DecodeError, OverflowError) as error:
-        raise _damaged(error) from None
+        raise integrity.damaged(error) from None
     turn.seq = seq
     _copy_replaces(row, turn)
     if view:
@@ -111,7 +110,3 @@ def decode_turn(
 def digest(content: bytes) -> bytes:
     """Tells a turn that is sent again from another turn with the same id."""
     return hashlib.sha256(content).digest()[:16]
-
-
-def _damaged(cause: Exception) -> Error:
-    return failure(Reason.DAMAGED, f"stored content is damaged ({cause}); run `threadd verify`")

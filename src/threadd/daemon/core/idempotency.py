@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.common.errors import Reason, failure, quoted
 from threadd.common.limits import REQUEST_ID_BYTES, check_name
-from threadd.daemon.core import paging, times
+from threadd.daemon.core import integrity, paging, times
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Engine, Writer
@@ -33,7 +33,7 @@ class IdempotentStep:
         key = keys.reply(self.call.namespace, self.request_id)
         # The reply is looked up first, or a retry would conflict with its own success.
         if self.request_id and (value := txn.get(key)) is not None:
-            earlier = ReplyRow.FromString(value)
+            earlier = integrity.parse(ReplyRow, value)
             return self._recall(earlier), len(earlier.reply)
         reply = self.step(txn)
         serialized = reply.SerializeToString()
@@ -67,7 +67,9 @@ def idempotent(
 
 
 def reply_in(row: ReplyRow) -> Message:
-    reply: Message = getattr(v1, row.type).FromString(row.reply)
+    if not (row.type.endswith("Response") and hasattr(v1, row.type)):
+        raise integrity.damaged("a remembered reply has no type")
+    reply: Message = integrity.parse(getattr(v1, row.type), row.reply)
     return reply
 
 
@@ -80,5 +82,11 @@ async def forget_old_replies(engine: Engine) -> None:
 
     cutoff = await engine.read(lambda txn: txn.now) - REMEMBERED_FOR
     async for page in paging.scan(engine, keys.REPLY):
-        if old := [rest for rest, value in page if ReplyRow.FromString(value).time < cutoff]:
+        if old := [rest for rest, value in page if _time_of(value) < cutoff]:
             await engine.write(forget, old)
+
+
+def _time_of(value: bytes) -> int:
+    """A damaged reply counts as old, since it can answer no retry."""
+    row = integrity.unless_damaged(integrity.parse, ReplyRow, value)
+    return 0 if row is None else row.time

@@ -21,6 +21,8 @@ Txn = TypeVar("Txn", bound=Reader)
 PAGE_ITEMS = 1024
 # How long one page of `read_each` may hold the event loop.
 _PAGE_SECONDS = 0.002
+# A small call needs about eight iterations of the event loop, and should fit between two pages.
+_YIELDS_PER_PAUSE = 8
 
 
 class Budget:
@@ -95,6 +97,8 @@ async def read_each(engine: Engine, work: Callable[[Reader, T], R], items: Seque
 
     results: list[R] = []
     while len(results) < len(items):
+        for _ in range(_YIELDS_PER_PAUSE if results else 0):
+            await asyncio.sleep(0)
         results += await read(engine, next_page, len(results))
     return results
 

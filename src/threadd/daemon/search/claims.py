@@ -7,7 +7,7 @@ also held by older threads, so what a thread claims is always the end of its his
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from threadd.daemon.core import paging, threads
+from threadd.daemon.core import integrity, paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
 from threadd.daemon.core.turns.history import Span
@@ -20,7 +20,7 @@ from threadd.daemon.storage.engine import Reader, first
 from threadd.daemon.storage.rows_pb2 import SegmentRow, ThreadRow
 from threadd.daemon.workers.process import Worker
 
-_HOLDERS_AT_ONCE = 64
+_FIRST_HOLDERS = 64
 
 
 class _Holder(NamedTuple):
@@ -92,15 +92,17 @@ class Claims:
         waiting = dict(
             zip(rest, await paging.read_each(self._store.engine, _holders, rest), strict=True)
         )
+        count = _FIRST_HOLDERS
         while waiting:
             eligible = await self.eligible(
-                holder.uid for queue in waiting.values() for holder in queue[:_HOLDERS_AT_ONCE]
+                holder.uid for queue in waiting.values() for holder in queue[:count]
             )
             for segment, queue in list(waiting.items()):
-                claimed = self._add_claimants(segment, queue[:_HOLDERS_AT_ONCE], eligible)
-                waiting[segment] = [h for h in queue[_HOLDERS_AT_ONCE:] if h.last > claimed]
+                claimed = self._add_claimants(segment, queue[:count], eligible)
+                waiting[segment] = [h for h in queue[count:] if h.last > claimed]
                 if not waiting[segment]:
                     del waiting[segment]
+            count *= 2  # Each round filters all that wait, so there must be few rounds.
 
     def _add_claimants(self, segment: bytes, holders: list[_Holder], eligible: set[bytes]) -> int:
         """Let the holders claim what older ones have not. Returns the last seq that is claimed."""
@@ -114,14 +116,14 @@ class Claims:
 
     def _selected(self, txn: Reader, uid: bytes) -> Scope | None:
         """None if the thread fails the filter. Otherwise its scope, or {} if none is needed."""
-        row = threads.by_uid(txn, uid)
+        row = threads.if_sound(txn, uid)
         if row is None or not self._filter.passes(row):
             return None
         return _scope(txn, row) if self._query.needs_whole_thread else {}
 
 
 def whole_scope(txn: Reader, uid: bytes) -> Scope:
-    row = threads.by_uid(txn, uid)
+    row = threads.if_sound(txn, uid)
     return {} if row is None else _scope(txn, row)
 
 
@@ -133,7 +135,7 @@ def _scope(txn: Reader, row: ThreadRow) -> Scope:
 
 def _written(txn: Reader, uid: bytes) -> tuple[Scope, Span | None]:
     """What the thread wrote itself, and the last span that it inherited from another thread."""
-    if (row := threads.by_uid(txn, uid)) is None:
+    if (row := threads.if_sound(txn, uid)) is None:
         return {}, None
     scope = {uid: (0, 0)}
     for span in history.spans_back(txn, row.tip, 1, row.info.turn_count):
@@ -145,7 +147,7 @@ def _written(txn: Reader, uid: bytes) -> tuple[Scope, Span | None]:
 
 def _segment(txn: Reader, segment: bytes) -> SegmentRow | None:
     value = txn.get(keys.segment(segment))
-    return None if value is None else SegmentRow.FromString(value)
+    return None if value is None else integrity.unless_damaged(integrity.parse, SegmentRow, value)
 
 
 def _span_before(txn: Reader, segment: bytes) -> Span | None:
@@ -161,7 +163,7 @@ def _writer_holding_all(txn: Reader, segment: bytes) -> bytes | None:
     last, _ = keys.parse_hold(longest_hold[0])
     if last == keys.TO_THE_END:
         return row.writer
-    writer = threads.by_uid(txn, row.writer)
+    writer = threads.if_sound(txn, row.writer)
     return row.writer if writer and history.holds(txn, writer, segment, last) else None
 
 

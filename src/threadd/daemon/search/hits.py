@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from threadd import v1
 from threadd.common.errors import Error
-from threadd.daemon.core import codec, paging, threads
+from threadd.daemon.core import codec, integrity, paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
 from threadd.daemon.search.ranking import RankedThread
@@ -38,7 +38,11 @@ async def make(
 def _sources(txn: Reader, found: list[RankedThread], turn_count: int) -> tuple[list[_Source], int]:
     sources: list[_Source] = []
     budget = paging.Budget()
-    loaded = paging.load_each(txn, lambda txn, one: _source(txn, one, turn_count), found)
+
+    def source_of(txn: Reader, one: RankedThread) -> _Source | None:
+        return integrity.unless_damaged(_source, txn, one, turn_count)
+
+    loaded = paging.load_each(txn, source_of, found)
     for taken, source in enumerate(loaded, 1):
         if source:
             sources.append(source)
@@ -49,7 +53,7 @@ def _sources(txn: Reader, found: list[RankedThread], turn_count: int) -> tuple[l
 
 
 def _source(txn: Reader, one: RankedThread, turn_count: int) -> _Source | None:
-    if (row := threads.by_uid(txn, one.uid)) is None:
+    if (row := threads.if_sound(txn, one.uid)) is None:
         return None
     held = [m for m in one.matches if not m.seq or history.holds(txn, row, m.owner, m.seq)]
     shown = [match for match in held if match.seq][:turn_count]

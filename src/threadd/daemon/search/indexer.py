@@ -13,7 +13,7 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from threadd.common.errors import Error
-from threadd.daemon.core import changelog, codec, paging, threads
+from threadd.daemon.core import changelog, codec, integrity, paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns.history import Span
 from threadd.daemon.search.text import content
@@ -79,8 +79,8 @@ def batch_after(txn: Reader, position: int) -> Batch | None:
     entries = txn.read_log(position, _ENTRIES)
     batch = Batch(entries[-1].position if entries else txn.log_head())
     for entry in entries:
-        change = Change.FromString(entry.payload)
-        if changelog.asks_for_reindex(change):
+        change = integrity.unless_damaged(integrity.parse, Change, entry.payload)
+        if change is None or changelog.asks_for_reindex(change):
             return None
         _add_change(batch, change)
     return batch
@@ -141,7 +141,7 @@ async def index_all(store: Store, worker: Worker[Index]) -> None:
 
 
 def _fields(txn: Reader, uid: bytes) -> _Fields | None:
-    if (row := threads.by_uid(txn, uid)) is None:
+    if (row := threads.if_sound(txn, uid)) is None:
         return None
     title = "" if row.info.title_generated else row.info.title
     if not (title or row.info.summary):
@@ -162,7 +162,9 @@ def _some_turns(txn: Reader, spans: list[Span]) -> tuple[list[_StoredTurns], lis
     for at, (segment, first, last) in txn.prefetch(enumerate(spans), look):
         if (value := txn.get(keys.segment(segment))) is None:
             continue
-        row = SegmentRow.FromString(value)
+        if (row := integrity.unless_damaged(integrity.parse, SegmentRow, value)) is None:
+            log.error("segment %s is damaged, and is not searched", segment.hex())
+            continue
         pairs: list[Pair] = []
         turns.append((Owner(segment, row.namespace, family_of(row.root)), pairs))
         for pair in txn.scan(keys.turns(segment), keys.number(first), keys.number(last + 1)):

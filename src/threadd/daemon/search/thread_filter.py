@@ -11,6 +11,9 @@ from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import ThreadRow
 
+# A filter with more terms than this divides that many scans' steps among them.
+_FULL_SCANS = 4
+
 
 @dataclass
 class _Scan:
@@ -31,7 +34,7 @@ class ThreadFilter:
     def __init__(self, store: Store, namespace: str, wanted: v1.Filter) -> None:
         self._store = store
         self._namespace = namespace
-        self._test = filters.compile_filter(wanted)
+        self._test = filters.compile_filter(wanted, store.limits)
         self._scans = _scans(namespace, wanted)
         # The families of all threads that pass, once they are known.
         self.families: set[int] | None = None
@@ -41,6 +44,7 @@ class ThreadFilter:
 
     async def list_more(self, steps: int) -> None:
         """Advance each scan. Each covers all threads that pass, so one that finishes is enough."""
+        steps = min(steps, 1 + steps * _FULL_SCANS // max(len(self._scans), 1))
         engine, most = self._store.engine, min(steps, paging.PAGE_ITEMS)
         for scan in self._scans:
             enough = len(scan.uids) + steps
@@ -55,7 +59,7 @@ class ThreadFilter:
                 return
 
     def _families(self, txn: Reader, uid: bytes) -> set[int]:
-        row = threads.by_uid(txn, uid)
+        row = threads.if_sound(txn, uid)
         if row is None or not self.passes(row):
             return set()
         # Until its first turn, a thread's family is its uid, and its title may still be indexed so.

@@ -9,12 +9,13 @@ from threadd._version import __version__
 from threadd.common import jsontext
 from threadd.common.endpoint import Endpoint
 from threadd.common.errors import Unavailable
+from threadd.daemon.core import paging, threads
 from threadd.daemon.core.gc import collector
 from threadd.daemon.core.store import Store
-from threadd.daemon.core.threads import list
+from threadd.daemon.core.threads import damaged
 from threadd.daemon.mirror import Mirror
-from threadd.daemon.storage import disk
-from threadd.daemon.storage.engine import FORMAT_VERSION
+from threadd.daemon.storage import disk, keys
+from threadd.daemon.storage.engine import FORMAT_VERSION, Pair, Reader
 
 _MOST_WARNINGS = 1000
 
@@ -44,15 +45,30 @@ class Stats:
     async def report(self, namespace: str, request: v1.StatsRequest) -> v1.StatsResponse:
         response = v1.StatsResponse()
         response.CopyFrom(self._fixed)
-        async for thread in list.every(self._store, namespace, v1.Filter()):
-            response.threads += 1
-            response.turns += thread.info.turn_count
+        prefix, warnings = keys.thread_id(namespace), []
+        async for page in paging.scan(self._store.engine, prefix):
+            entries = [(prefix + rest, uid) for rest, uid in page]
+            for found in await paging.read_each(self._store.engine, _length_or_warning, entries):
+                if isinstance(found, str):
+                    warnings.append(found)
+                elif found is not None:
+                    response.threads += 1
+                    response.turns += found
         response.freeing = await self._store.read(collector.has_work)
         response.disk_bytes = await self.disk_bytes()
         if self._mirror:
-            response.warnings.extend((await self._mirror.warnings())[:_MOST_WARNINGS])
+            warnings += await self._mirror.warnings()
+        response.warnings.extend(warnings[:_MOST_WARNINGS])
         return response
 
     async def disk_bytes(self) -> int:
         index_bytes = await asyncio.to_thread(disk.size_of, self._index_directory)
         return index_bytes + await self._store.engine.disk_bytes()
+
+
+def _length_or_warning(txn: Reader, entry: Pair) -> int | str | None:
+    """None means that the thread was deleted after its THREAD_ID entry was read."""
+    id_key, uid = entry
+    if (thread := threads.if_sound(txn, uid)) is not None:
+        return thread.info.turn_count
+    return damaged.names(txn, uid, id_key).warning() if txn.get(id_key) == uid else None

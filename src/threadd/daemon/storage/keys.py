@@ -2,7 +2,8 @@
 
 A key's first byte names its table. Text of any length enters a key as its 16-byte `digest`, and
 numbers are big-endian so that they sort. Uids and segment ids are 16 bytes that begin with the time
-at which they were made. Leave out a builder's last arguments to get the prefix for a scan.
+at which they were made. Leave out a builder's last arguments to get the prefix for a scan. A sealed
+row has a checksum, as core/integrity.py describes.
 """
 
 import hashlib
@@ -10,7 +11,7 @@ import os
 from functools import lru_cache
 
 # Each table's comment lists the parts of its keys and, after a colon, its value.
-THREAD = b"T"  # uid: ThreadRow
+THREAD = b"T"  # uid: ThreadRow, sealed
 THREAD_ID = b"I"  # namespace, digest(id): uid
 ORDER = b"O"  # namespace, sort, rank, uid
 TERM = b"X"  # namespace, field, digest(value), rank of creation, uid
@@ -31,7 +32,7 @@ TURN_ARTIFACT = b"H"  # root segment, artifact, seq, segment
 STATE_MARK = b"M"  # segment, seq: the root node of the state just before that turn
 STATE_NODE = b"V"  # node: StateNode
 STATE_COUNT = b"C"  # node: how many rows, marks and nodes point to it
-SHARED_STATE = b"U"  # owner, digest(key): SharedStateRow
+SHARED_STATE = b"U"  # owner, digest(key): SharedStateRow, sealed
 
 RECORD = b"K"  # owner, key: RecordRow
 UNREFERENCED_RECORDS = b"L"  # owner that was deleted, and has records to free
@@ -98,15 +99,19 @@ def thread(uid: bytes) -> bytes:
     return THREAD + uid
 
 
-def thread_id(namespace: str, id_digest: bytes) -> bytes:
+def thread_id(namespace: str, id_digest: bytes = b"") -> bytes:
     return THREAD_ID + space(namespace) + id_digest
+
+
+def orders(namespace: str) -> bytes:
+    return ORDER + space(namespace)
 
 
 def order(namespace: str, sort: bytes, place: bytes = b"") -> bytes:
     return ORDER + space(namespace) + sort + place
 
 
-def term(namespace: str, field: bytes, value_digest: bytes = b"") -> bytes:
+def term(namespace: str, field: bytes = b"", value_digest: bytes = b"") -> bytes:
     return TERM + space(namespace) + field + value_digest
 
 
@@ -234,6 +239,10 @@ def used_by_turn(segment: bytes, seq: int) -> bytes:
     return USED_BY_TURN + segment + number(seq)
 
 
+def short_codes(namespace: str) -> bytes:
+    return SHORT_CODE + space(namespace)
+
+
 def short_code(namespace: str, code: str) -> bytes:
     return SHORT_CODE + space(namespace) + digest(code)
 
@@ -316,6 +325,24 @@ def owning_thread(rest: bytes) -> bytes | None:
 def using_turn(user: bytes) -> tuple[bytes, int] | None:
     """The segment and seq in an artifact's use, if the user is a turn."""
     return parse_turn(user[1:]) if user.startswith(USED_BY_TURN) else None
+
+
+def indexed_thread(key: bytes, value: bytes) -> bytes | None:
+    """The uid of the thread whose row calls for this index entry, if a thread's row does."""
+    table, rest = split_table(key)
+    if table == THREAD_ID:
+        return value
+    if table == TIMER:
+        _, subject, purpose = parse_timer(rest)
+        return None if purpose == RECORD_TIMER else subject
+    is_threads = table in (ORDER, TERM, FORK) or (table, value) == (HOLD, HELD_BY_THREAD)
+    return trailing_id(rest) if is_threads else None
+
+
+def parse_reference(rest: bytes) -> tuple[bytes, bytes, bytes]:
+    """The owner, time and artifact of a REFERENCE key."""
+    owner, following = split_owner(rest)
+    return owner, following[:8], following[8:]
 
 
 def table_of(key: bytes) -> bytes:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 from google.protobuf.message import DecodeError
@@ -11,6 +12,7 @@ from google.protobuf.message import DecodeError
 from threadd import v1
 from threadd.common.errors import Error, quoted
 from threadd.daemon.core import threads
+from threadd.daemon.core.threads import damaged
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Progress, Reader
@@ -81,6 +83,8 @@ class Audit:
         self.pointers: Counter[bytes] = Counter()
         # The key of the turn that was checked last, and its count of messages.
         self.last_turn = (b"", 0)
+        # The uids of the threads whose rows are damaged. What points to them is not reported too.
+        self.damaged: set[bytes] = set()
         self._progress = progress
         self._visited = 0
         self._key = b""
@@ -135,10 +139,31 @@ class Audit:
 
     def report_orphans(self) -> None:
         for table, expected in self._expected.items():
-            for rest, _ in self.txn.scan(table):
-                if table + rest not in expected:
-                    with self.checking(table + rest):
+            for rest, value in self.txn.scan(table):
+                key = table + rest
+                if key in expected or keys.indexed_thread(key, value) in self.damaged:
+                    continue
+                with self.checking(key):
+                    if table == keys.THREAD_ID and self.txn.get(keys.thread(value)) is None:
+                        advice = damaged.names(self.txn, value, key).advice()
+                        self.report(ORPHAN, f"its thread is missing; {advice}")
+                    else:
                         self.report(ORPHAN, "nothing accounts for it")
+
+    def report_damaged_thread(self, uid: bytes) -> None:
+        self.damaged.add(uid)
+        problem = v1.Problem(kind=CORRUPT, key=self._key.hex())
+        problem.message = "a thread that no index names: its row fails its checksum"
+        if id_key := self.id_keys.get(uid):
+            names = damaged.names(self.txn, uid, id_key)
+            name, problem.namespace = names.id or names.fingerprint, names.namespace
+            problem.thread_ids.append(name)
+            problem.message = f"thread {quoted(name)}: its row fails its checksum; {names.advice()}"
+        self.findings.add(problem)
+
+    @cached_property
+    def id_keys(self) -> dict[bytes, bytes]:
+        return damaged.id_keys(self.txn, keys.THREAD_ID)
 
     def report(self, kind: str, text: str) -> None:
         table = keys.table_of(self._key)
@@ -171,6 +196,6 @@ class Audit:
 
 def name_threads(txn: Reader, uids: Iterable[bytes], problem: v1.Problem) -> None:
     for uid in dict.fromkeys(islice(uids, _MOST_THREADS)):
-        if (thread := threads.by_uid(txn, uid)) is not None:
+        if (thread := threads.if_sound(txn, uid)) is not None:
             problem.namespace = thread.namespace
             problem.thread_ids.append(thread.info.id)

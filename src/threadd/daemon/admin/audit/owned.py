@@ -2,17 +2,16 @@
 
 from threadd import v1
 from threadd.common import jsontext
-from threadd.common.errors import Error
+from threadd.common.errors import Error, quoted
 from threadd.daemon.admin.audit.auditor import CORRUPT, MISSING, ORPHAN, Audit, Check
 from threadd.daemon.core import artifacts, codec, idempotency, owners, threads, times
-from threadd.daemon.core.state import trie
+from threadd.daemon.core.state import shared, trie
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import any_under
 from threadd.daemon.storage.rows_pb2 import (
     RecordRow,
     ReferenceRow,
     ReplyRow,
-    SharedStateRow,
     StateNode,
 )
 
@@ -21,8 +20,11 @@ def check_state_counts(audit: Audit) -> None:
     """Check each state node's reference count. Call this after the walk has counted pointers."""
     for node, _ in audit.txn.scan(keys.STATE_NODE):
         with audit.checking(keys.state_node(node)):
-            audit.require(audit.pointers[node], "nothing points to it", ORPHAN)
-            audit.expect(keys.state_count(node), keys.number(audit.pointers[node]))
+            count = audit.pointers[node]
+            if 0 < (excess := trie.count(audit.txn, node) - count) <= len(audit.damaged):
+                count += excess  # A damaged thread may point to it.
+            audit.require(count, "nothing points to it", ORPHAN)
+            audit.expect(keys.state_count(node), keys.number(count))
 
 
 def _state_mark(audit: Audit, rest: bytes, root: bytes) -> None:
@@ -40,7 +42,10 @@ def _state_node(audit: Audit, node: bytes, value: bytes) -> None:
 
 
 def _shared_state(audit: Audit, rest: bytes, value: bytes) -> None:
-    row = SharedStateRow.FromString(value)
+    if (row := shared.if_sound(keys.SHARED_STATE + rest, value)) is None:
+        name = quoted(shared.name_of_damaged(keys.SHARED_STATE + rest, value))
+        audit.report(CORRUPT, f"it fails its checksum; delete the key {name}")
+        return
     # The row does not name its namespace, so that part of the key is left out.
     right = keys.shared_state(owners.resolve(audit.txn, "", row.scope).key, row.key)
     _, expected = keys.split_space(right.removeprefix(keys.SHARED_STATE))
@@ -87,7 +92,9 @@ def _reference(audit: Audit, rest: bytes, value: bytes) -> None:
     if row.artifact.name:
         audit.expect(keys.reference_name(owner, row.artifact.name, time, artifact))
     space, _ = keys.split_space(owner)
-    if (uid := keys.owning_thread(owner)) is not None:
+    if (uid := keys.owning_thread(owner)) in audit.damaged and uid in audit.id_keys:
+        space = keys.leading_id(keys.split_table(audit.id_keys[uid])[1])
+    elif uid is not None:
         if (thread := threads.by_uid(audit.txn, uid)) is None:
             audit.report(ORPHAN, "its thread is gone")
             return
@@ -113,9 +120,7 @@ def _access_token(audit: Audit, sha256: bytes, value: bytes) -> None:
 
 
 def _reply(audit: Audit, rest: bytes, value: bytes) -> None:
-    row = ReplyRow.FromString(value)
-    if audit.require(row.type.endswith("Response") and hasattr(v1, row.type), "it has no type"):
-        idempotency.reply_in(row)
+    idempotency.reply_in(ReplyRow.FromString(value))
 
 
 CHECKS: dict[bytes, Check] = {

@@ -11,7 +11,9 @@ from threadd.daemon.storage.rows_pb2 import AncestorRow, SegmentRow, ThreadRow, 
 
 
 def _thread(audit: Audit, uid: bytes, value: bytes) -> None:
-    row = ThreadRow.FromString(value)
+    if (row := threads.unsealed(uid, value)) is None:
+        audit.report_damaged_thread(uid)
+        return
     info, id_digest = row.info, keys.digest(row.info.id)
     audit.require(row.uid == uid and info.uid == uid.hex(), "its uid is not that in its key")
     fingerprint = id_digest[: threads.FINGERPRINT_BYTES].hex()

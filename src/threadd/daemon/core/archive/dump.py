@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
 from threadd import v1
-from threadd.common.errors import InvalidInput
+from threadd.common.errors import Error, InvalidInput, Reason
 from threadd.daemon.core import artifacts, owners, paging, threads
 from threadd.daemon.core.archive import dump_pages
 from threadd.daemon.core.archive.dump_pages import Moment, Sent
@@ -21,13 +21,15 @@ async def dump(
     if request.all and request.thread_ids:
         raise InvalidInput("give thread_ids or all, not both")
     page, budget = v1.DumpResponse(), paging.Budget()
-    async with aclosing(_Dump(store, namespace, request).everything()) as everything:
+    dumping = _Dump(store, namespace, request)
+    async with aclosing(dumping.everything()) as everything:
         async for entry in everything:
             if not budget.admit(size := entry.ByteSize()):
                 yield page
                 page, budget = v1.DumpResponse(), paging.Budget()
                 budget.spend(size)
             page.entries.append(entry)
+    page.damaged = len(dumping.damaged)
     yield page
 
 
@@ -46,11 +48,13 @@ class _Dump:
         self._sent = Sent({}, set())
         self._files: set[str] = set()
         self._engine = store.engine
+        # The keys of the threads and of the shared state that were left out.
+        self.damaged: set[bytes] = set()
 
     async def everything(self) -> AsyncGenerator[v1.Entry]:
         apps_and_users = set()
-        for uid in await self._uids():
-            if moment := await paging.read(self._engine, dump_pages.thread, uid, self._sent):
+        for place in await self._places():
+            if moment := await self._thread(place):
                 self._sent.add(moment)
                 apps_and_users.add(
                     (moment.header.thread.thread.app, moment.header.thread.thread.user)
@@ -60,28 +64,39 @@ class _Dump:
                         yield entry
         for owner in await self._shared_owners(apps_and_users):
             moment = await paging.read(self._engine, dump_pages.scope, owner, self._request.all)
+            self.damaged.update(moment.damaged)
             if moment.state or self._request.all:
                 async for entry in self.whole(moment):
                     yield entry
 
-    async def _uids(self) -> list[bytes]:
-        """The threads by uid, which is the order they were made in: a source before its forks."""
+    async def _places(self) -> list[bytes]:
+        """The threads' keys in the order of creation, sorted by uid: a source before its forks."""
+        order = keys.order(self._namespace, keys.BY_CREATED)
 
-        def uid_of(txn: Reader, thread_id: str) -> bytes:
-            return threads.load(txn, self._namespace, thread_id).uid
+        def place_of(txn: Reader, thread_id: str) -> bytes:
+            return threads.place(threads.load(txn, self._namespace, thread_id), keys.BY_CREATED)
 
-        found = set(await paging.read_each(self._engine, uid_of, self._request.thread_ids))
+        ids = list(dict.fromkeys(self._request.thread_ids))
+        places = await paging.read_each(self._engine, place_of, ids)
         if self._request.all:
-            async for page in paging.scan(
-                self._engine, keys.order(self._namespace, keys.BY_CREATED)
-            ):
-                found.update(keys.trailing_id(place) for place, _ in page)
-        return sorted(found)
+            async for page in paging.scan(self._engine, order):
+                places += (place for place, _ in page)
+        return [order + place for place in sorted(places, key=keys.trailing_id)]
+
+    async def _thread(self, place: bytes) -> Moment | None:
+        try:
+            return await paging.read(self._engine, dump_pages.listed_thread, place, self._sent)
+        except Error as error:
+            if error.reason != Reason.DAMAGED or not self._request.all:
+                raise
+        self.damaged.add(place)
+        return None
 
     async def _shared_owners(self, apps_and_users: set[tuple[str, str]]) -> list[Owner]:
         namespace = self._namespace
         if self._request.all:
-            found = await dump_pages.shared_owners(self._store, namespace)
+            found, damaged = await dump_pages.shared_owners(self._store, namespace)
+            self.damaged.update(damaged)
         else:
             found = [owners.of_user(namespace, app, user) for app, user in apps_and_users]
             found += [owners.of_app(namespace, app) for app, _ in apps_and_users]
@@ -103,13 +118,16 @@ class _Dump:
         yield v1.Entry(end=count)
 
     async def _owned(self, moment: Moment) -> AsyncIterator[v1.Entry]:
-        engine, owner, mark = self._engine, moment.owner, dump_pages.Mark(b"", {})
+        engine, owner, mark = self._engine, moment.owner, b""
+        marked: dict[str, str] = {}
         for span in moment.spans:
             while span.first <= span.last:
                 found, span, mark = await paging.read(engine, dump_pages.turns, owner, span, mark)
                 for entry in found:
+                    if entry.HasField("state"):
+                        _apply(marked, entry.state)
                     yield entry
-        for entry in (*entries.state_changes(mark.state, moment.state), *moment.references):
+        for entry in (*entries.state_changes(marked, moment.state), *moment.references):
             yield entry
         low = b""
         while moment.has_records and (
@@ -127,3 +145,9 @@ class _Dump:
             self._files.add(artifact_id)
             async for piece in self._store.engine.blobs.read(bytes.fromhex(artifact.sha256)):
                 yield v1.Entry(file=v1.ArchivedFile(artifact=artifact, data=piece))
+
+
+def _apply(state: dict[str, str], change: v1.ArchivedState) -> None:
+    state.update(change.values)
+    for key in change.delete_keys:
+        del state[key]

@@ -1,14 +1,15 @@
 """The reads of a Dump. Each is one short transaction."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 from threadd import v1
-from threadd.daemon.core import codec, owners, paging, records, state, threads, times
+from threadd.daemon.core import codec, integrity, owners, paging, records, state, threads, times
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.owners import Owner
-from threadd.daemon.core.state import trie
+from threadd.daemon.core.state import shared, trie
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import lineage
 from threadd.daemon.core.turns import history
@@ -36,6 +37,8 @@ class Moment(NamedTuple):
     # The turns that the dump has not sent with an earlier thread, and the history's tip.
     spans: tuple[Span, ...] = ()
     tip: bytes = b""
+    # The keys of the rows of shared state that were left out, because they are damaged.
+    damaged: tuple[bytes, ...] = ()
 
 
 class Sent(NamedTuple):
@@ -49,13 +52,6 @@ class Sent(NamedTuple):
         header = moment.header.thread
         self.turns.update((span.segment, (span.last, header.thread.id)) for span in moment.spans)
         self.uids.update([header.thread.uid, *(each.uid for each in header.ancestors)])
-
-
-class Mark(NamedTuple):
-    """The state before the last turn that was read."""
-
-    root: bytes
-    state: dict[str, str]
 
 
 def thread(txn: Reader, uid: bytes, sent: Sent) -> Moment | None:
@@ -83,15 +79,29 @@ def thread(txn: Reader, uid: bytes, sent: Sent) -> Moment | None:
     return moment._replace(spans=tuple(reversed(spans)), tip=row.tip)
 
 
+def listed_thread(txn: Reader, place: bytes, sent: Sent) -> Moment | None:
+    """As `thread`, but it is damage if the row is missing while its place in the order remains."""
+    if (moment := thread(txn, keys.trailing_id(place), sent)) is None and txn.get(
+        place
+    ) is not None:
+        raise integrity.damaged("an index names a missing thread")
+    return moment
+
+
 def scope(txn: Reader, owner: Owner, whole: bool) -> Moment:
     """A user, an app or the namespace. Unless `whole` is set, only its state is read."""
     header = v1.Entry(scope=owner.scope)
-    own = {row.key: row.value for _, row in state.shared_rows(txn, owner.key)}
-    return _moment(txn, owner, header, own) if whole else Moment(owner, header, own, [], False)
+    rows = list(shared.rows(txn, owner.key))
+    own = {row.key: row.value for _, row in rows if row is not None}
+    moment = _moment(txn, owner, header, own) if whole else Moment(owner, header, own, [], False)
+    return moment._replace(damaged=tuple(key for key, row in rows if row is None))
 
 
-def turns(txn: Reader, owner: Owner, span: Span, mark: Mark) -> tuple[list[v1.Entry], Span, Mark]:
-    """The span's first turns, each after the changes to state before it, and the rest of it."""
+def turns(txn: Reader, owner: Owner, span: Span, mark: bytes) -> tuple[list[v1.Entry], Span, bytes]:
+    """The span's first turns, each after the changes to state before it, and the rest of it.
+
+    `mark` is the root of the state before the last turn that was read. The new one is returned.
+    """
     writer = history.load_segment(txn, span.segment).writer
     writer_uid = "" if keys.thread_owner(writer) == owner.key else writer.hex()
     found: list[v1.Entry] = []
@@ -101,16 +111,23 @@ def turns(txn: Reader, owner: Owner, span: Span, mark: Mark) -> tuple[list[v1.En
             root = state.marked(txn, span.segment, seq)
         elif (changed := txn.get(keys.state_mark(span.segment, seq))) is not None:
             root = changed
-        if root != mark.root:
-            before, mark = mark, Mark(root, dict(trie.items(txn, root)))
-            found += entries.state_changes(before.state, mark.state)
-            budget.spend(sum(len(key) + len(value) for key, value in mark.state.items()))
+        for change in _state_changes(txn, mark, root):
+            found.append(change)
+            budget.spend(change.ByteSize())
+        mark = root
         entry = v1.Entry(turn=v1.ArchivedTurn(writer_uid=writer_uid))
         codec.decode_turn(seq, row, into=entry.turn.turn)
         found.append(entry)
         if budget.is_spent:
             break
     return found, span._replace(first=seq + 1), mark
+
+
+def _state_changes(txn: Reader, before: bytes, after: bytes) -> Iterator[v1.Entry]:
+    changed = {key: trie.get(txn, after, key) for key in trie.differing_keys(txn, before, after)}
+    deleted = {key: "" for key, value in changed.items() if value is None}
+    values = {key: value for key, value in changed.items() if value is not None}
+    return entries.state_changes(deleted, values)
 
 
 def some_records(txn: Reader, owner: Owner, low: bytes) -> list[v1.Entry]:
@@ -125,20 +142,34 @@ def some_records(txn: Reader, owner: Owner, low: bytes) -> list[v1.Entry]:
     return paging.first_page(live, v1.Entry.ByteSize)[0]
 
 
-async def shared_owners(store: Store, namespace: str) -> list[Owner]:
-    """The namespace, and each user and app that owns something. An owner may be repeated."""
+async def shared_owners(store: Store, namespace: str) -> tuple[list[Owner], list[bytes]]:
+    """The namespace, and each user and app that owns something. An owner may be repeated.
+
+    It also returns the keys of the damaged rows that it passed over, whose owners may be missing.
+    """
 
     def owner_of(
-        table: bytes, kind: bytes, txn: Reader, _: bytes, row: bytes
-    ) -> tuple[bytes, Owner]:
-        owner = owners.resolve(txn, namespace, _SHARED_TABLES[table].FromString(row).scope)
+        table: bytes, kind: bytes, txn: Reader, rest: bytes, value: bytes
+    ) -> tuple[bytes, Owner | bytes]:
+        row: SharedStateRow | RecordRow | ReferenceRow | None
+        if table != keys.SHARED_STATE:
+            row = integrity.parse(_SHARED_TABLES[table], value)
+        elif (row := shared.if_sound(table + kind + rest, value)) is None:
+            return rest, table + kind + rest
+        owner = owners.resolve(txn, namespace, row.scope)
         return owner.key.removeprefix(kind), owner
 
     found = [Owner(namespace, keys.namespace_owner(namespace), v1.Scope(namespace=True))]
+    damaged = []
     for table, kind in product(_SHARED_TABLES, keys.named_owners(namespace)):
-        groups = paging.scan_groups(store.engine, table + kind, partial(owner_of, table, kind))
-        found += [owner async for owner in groups]
-    return found
+        async for each in paging.scan_groups(
+            store.engine, table + kind, partial(owner_of, table, kind)
+        ):
+            if isinstance(each, Owner):
+                found.append(each)
+            else:
+                damaged.append(each)
+    return found, damaged
 
 
 def _moment(txn: Reader, owner: Owner, header: v1.Entry, own: dict[str, str]) -> Moment:

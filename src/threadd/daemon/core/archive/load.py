@@ -7,7 +7,7 @@ from functools import partial
 from threadd import v1
 from threadd.common.errors import InvalidInput, quoted
 from threadd.common.limits import Limits, check_name
-from threadd.daemon.core import artifacts, codec, owners, records, state, threads, times
+from threadd.daemon.core import artifacts, codec, integrity, owners, records, state, threads, times
 from threadd.daemon.core.archive import load_thread
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
@@ -26,6 +26,9 @@ class _Target:
     # Whether only archives have written to the owner, so that replacing a value loses nothing.
     is_ours: bool
     response: v1.LoadResponse = field(default_factory=v1.LoadResponse)
+    # These spare reading a large row again for each entry that names it.
+    writers: dict[str, str] = field(default_factory=dict)
+    held_state: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -60,6 +63,8 @@ def load(call: Call, request: v1.LoadRequest) -> Step[v1.LoadResponse]:
         if has_thread and owner.thread is not None:
             load_thread.finish(txn, owner.thread, request.thread)
             threads.describe(owner.thread, txn.now, target.response.thread)
+        else:
+            threads.keep_alive(txn, owner.thread)
         return target.response
 
     return step
@@ -69,6 +74,7 @@ def _prepare(given: Iterable[v1.Entry], limits: Limits) -> Iterator[_Action]:
     # A stored turn has both parts and native bytes, so it may be larger than it was sent.
     roomy = replace(limits, max_turn_bytes=limits.max_request_bytes)
     run = None
+    newest: dict[bytes, RecordRow] = {}
     for index, entry in enumerate(given):
         at, kind = f"entries[{index}]", entry.WhichOneof("kind")
         if kind == "turn":
@@ -87,9 +93,14 @@ def _prepare(given: Iterable[v1.Entry], limits: Limits) -> Iterator[_Action]:
             yield partial(_refer, _checked_reference(entry.reference, at))
         elif kind == "record":
             row = _checked_record(entry.record, limits, at)
-            yield partial(_put_record, entry.record.record.key, row)
+            # Only a key's newest version counts, so the stored record is read once.
+            key = entry.record.record.key
+            if key not in newest or row.version > newest[key].version:
+                newest[key] = row
         else:
             raise InvalidInput(f"{at} is no turn, state, reference or record")
+    for key, row in newest.items():
+        yield partial(_put_record, key, row)
 
 
 def _checked_state(change: v1.ArchivedState, limits: Limits, at: str) -> dict[str, str | None]:
@@ -134,7 +145,9 @@ def _add_turns(run: _Run, txn: Writer, target: _Target) -> None:
         raise InvalidInput(f"turn {run.first} cannot follow turn {thread.info.turn_count}")
     if run.writer_uid:
         segments.close_tip(txn, thread)
-        writer = load_thread.local_uid(txn, thread.namespace, run.writer_uid)
+        if (writer := target.writers.get(run.writer_uid)) is None:
+            writer = load_thread.local_uid(txn, thread.namespace, run.writer_uid)
+            target.writers[run.writer_uid] = writer
         segments.open_tip(txn, thread, bytes.fromhex(writer))
     append.add_turns(txn, thread, run.turns)
     if thread.info.turn_count != run.first + len(run.turns) - 1:
@@ -148,9 +161,13 @@ def _set_state(reset: bool, values: dict[str, str | None], txn: Writer, target: 
     if owner.thread is not None and not target.is_ours:
         raise InvalidInput("a thread's state needs `thread`, not `scope`")
     if owner.thread is None:
-        held = {key: state.get(txn, owner, key) for key in values}
-        wanted = {key: value for key, value in values.items() if held[key] is None}
-        target.response.conflicts += sum(held[key] not in (None, values[key]) for key in values)
+        held = target.held_state
+        for key in values:
+            # A damaged value counts as absent, so the archive's replaces it.
+            if key not in held and (text := integrity.unless_damaged(state.get, txn, owner, key)):
+                held[key] = text
+        wanted = {key: value for key, value in values.items() if key not in held}
+        target.response.conflicts += sum(key in held and held[key] != values[key] for key in values)
     elif reset:
         wanted = {key: None for key, _ in trie.items(txn, owner.thread.state)} | values
     changed_keys = state.apply(txn, owner, wanted)

@@ -1,6 +1,7 @@
 """The part of Load that makes a thread: its fields, its shared turns and its place in a family."""
 
 import re
+from functools import cache, partial
 
 from threadd import v1
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
@@ -123,9 +124,9 @@ def _join(txn: Writer, thread: ThreadRow, ancestors: dict[str, v1.Relative]) -> 
     """List the thread among its source's forks, with a marker for each ancestor that is absent."""
     namespace, markers = thread.namespace, {}
     uid, lineage = thread.uid, thread.info.lineage
+    local = cache(partial(local_uid, txn, namespace))
     while archived_uid := lineage.source_uid:
-        lineage.source_uid = local_uid(txn, namespace, archived_uid)
-        lineage.root_uid = local_uid(txn, namespace, lineage.root_uid)
+        lineage.source_uid, lineage.root_uid = local(archived_uid), local(lineage.root_uid)
         source = bytes.fromhex(lineage.source_uid)
         if source in markers:
             raise InvalidInput("the thread's ancestors form a circle")

@@ -5,8 +5,11 @@ import re
 import secrets
 from collections.abc import Iterator
 
+from google.protobuf.message import DecodeError
+
 from threadd import v1
 from threadd.common.errors import Error, InvalidInput, Reason, failure, quoted
+from threadd.daemon.core import integrity
 from threadd.daemon.core.owners import Owner
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage import keys
@@ -37,7 +40,7 @@ def not_found(description: str) -> Error:
 
 def load(txn: Reader, namespace: str, artifact: bytes) -> v1.Artifact | None:
     value = txn.get(keys.artifact(namespace, artifact))
-    return None if value is None else v1.Artifact.FromString(value)
+    return None if value is None else integrity.parse(v1.Artifact, value)
 
 
 def existing(txn: Reader, namespace: str, artifact_id: str) -> v1.Artifact:
@@ -75,12 +78,36 @@ def stop_using(txn: Writer, namespace: str, artifact: bytes, user: bytes) -> Non
     txn.delete(keys.artifact_use(namespace, artifact, user))
     if any_under(txn, keys.artifact_use(namespace, artifact)):
         return
-    if (unused := load(txn, namespace, artifact)) is not None:
-        sha256 = bytes.fromhex(unused.sha256)
+    if (value := txn.get(keys.artifact(namespace, artifact))) is not None:
         txn.delete(keys.artifact(namespace, artifact))
-        txn.delete(keys.short_code(namespace, unused.short_code))
-        txn.delete(keys.blob_use(sha256, namespace, artifact))
-        txn.put(keys.unreferenced_blob(sha256), b"")
+        code, sha256 = _entries_in(txn, namespace, artifact, value) or _scan_for_entries(
+            txn, namespace, artifact
+        )
+        if code:
+            txn.delete(code)
+        if sha256:
+            txn.delete(keys.blob_use(sha256, namespace, artifact))
+            txn.put(keys.unreferenced_blob(sha256), b"")
+
+
+def _entries_in(
+    txn: Reader, namespace: str, artifact: bytes, value: bytes
+) -> tuple[bytes, bytes] | None:
+    """The key of the artifact's short code, and its blob, unless its row is damaged."""
+    try:
+        row = v1.Artifact.FromString(value)
+        code, sha256 = keys.short_code(namespace, row.short_code), bytes.fromhex(row.sha256)
+    except (DecodeError, ValueError):
+        return None
+    is_sound = id_of(sha256, row.media_type) == artifact == txn.get(code)
+    return (code, sha256) if is_sound else None
+
+
+def _scan_for_entries(txn: Reader, namespace: str, artifact: bytes) -> tuple[bytes, bytes]:
+    prefix = keys.short_codes(namespace)
+    codes = (prefix + rest for rest, value in txn.scan(prefix) if value == artifact)
+    uses = (rest for rest, _ in txn.scan(keys.BLOB_USE) if keys.trailing_id(rest) == artifact)
+    return next(codes, b""), keys.leading_sha256(next(uses, b""))
 
 
 def use_in_turn(
@@ -100,7 +127,9 @@ def stop_using_in_turn(
 def references_to(txn: Reader, owner: Owner, artifact: bytes) -> Iterator[ReferenceRow]:
     """The owner's references to one artifact, newest first."""
     for time, _ in txn.scan(keys.artifact_use(owner.namespace, artifact, owner.key), reverse=True):
-        yield ReferenceRow.FromString(txn.get(keys.reference(owner.key, time, artifact)) or b"")
+        yield integrity.parse(
+            ReferenceRow, txn.get(keys.reference(owner.key, time, artifact)) or b""
+        )
 
 
 def reach(txn: Reader, owner: Owner, artifact_id: str) -> v1.Artifact:
@@ -122,7 +151,9 @@ def find_by_name(txn: Reader, owner: Owner, name: str) -> v1.Artifact | None:
     newest = first(txn.scan(keys.reference_name(owner.key, name), reverse=True))
     if newest is None:
         return None
-    return ReferenceRow.FromString(txn.get(keys.reference(owner.key) + newest[0]) or b"").artifact
+    return integrity.parse(
+        ReferenceRow, txn.get(keys.reference(owner.key) + newest[0]) or b""
+    ).artifact
 
 
 def by_short_code(txn: Reader, namespace: str, code: str) -> v1.Artifact:

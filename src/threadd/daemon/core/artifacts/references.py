@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from threadd import v1
-from threadd.daemon.core import artifacts, owners, times
+from threadd.daemon.core import artifacts, integrity, owners, threads, times
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.owners import Owner
 from threadd.daemon.storage import keys
@@ -51,6 +51,7 @@ def release(call: Call, request: v1.ReleaseArtifactRequest) -> Step[v1.ReleaseAr
         ]
         for row in rows:
             _drop(txn, call.namespace, owner.key, row)
+        threads.keep_alive(txn, owner.thread)
         return v1.ReleaseArtifactResponse(released=len(rows))
 
     return step
@@ -59,7 +60,7 @@ def release(call: Call, request: v1.ReleaseArtifactRequest) -> Step[v1.ReleaseAr
 def of(txn: Reader, owner_prefix: bytes, low: bytes = b"") -> Iterator[tuple[bytes, ReferenceRow]]:
     """References, oldest first, each with the rest of its key."""
     pairs = txn.scan(keys.reference(owner_prefix), low)
-    return ((rest, ReferenceRow.FromString(value)) for rest, value in pairs)
+    return ((rest, integrity.parse(ReferenceRow, value)) for rest, value in pairs)
 
 
 def inherit(txn: Writer, source: ThreadRow, fork: ThreadRow) -> None:
@@ -78,10 +79,18 @@ def follow_truncation(txn: Writer, thread: ThreadRow) -> None:
 
 
 def drop_all(txn: Writer, namespace: str, owner_prefix: bytes) -> int:
-    rows = list(of(txn, owner_prefix))
-    for rest, row in rows:
-        _drop(txn, namespace, keys.split_owner(owner_prefix + rest)[0], row)
-    return len(rows)
+    """It reads only keys, so that a damaged reference cannot keep its owner from being deleted."""
+    found = [owner_prefix + rest for rest, _ in txn.scan(keys.reference(owner_prefix))]
+    if not found:
+        return 0
+    for rest in found:
+        owner, time, artifact = keys.parse_reference(rest)
+        txn.delete(keys.reference(owner, time, artifact))
+        artifacts.stop_using(txn, namespace, artifact, owner + time)
+    names = keys.REFERENCE_NAME + owner_prefix
+    for rest, _ in list(txn.scan(names)):
+        txn.delete(names + rest)
+    return len(found)
 
 
 def _put(txn: Writer, namespace: str, owner: bytes, row: ReferenceRow) -> None:

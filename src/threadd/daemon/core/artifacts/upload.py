@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.common.errors import Error, InvalidInput
 from threadd.common.limits import Limits, check_name
-from threadd.daemon.core import artifacts, owners
+from threadd.daemon.core import artifacts, owners, threads
 from threadd.daemon.core.artifacts import media_types, references
 from threadd.daemon.core.artifacts.images import ImageChecker
 from threadd.daemon.core.call import Call
@@ -61,6 +61,7 @@ async def put(
         def refer(txn: Writer) -> v1.PutArtifactResponse:
             owner = owners.resolve(txn, namespace, header.scope)
             artifact = references.add(txn, owner, content, header.name, header.tool_call_id)
+            threads.keep_alive(txn, owner.thread)
             return v1.PutArtifactResponse(artifact=artifact)
 
         step = idempotent(Call(namespace, store.limits), header, refer, sha256)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import islice
 
-from threadd.daemon.core import paging, threads, times
+from threadd.daemon.core import integrity, paging, records, threads, times
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import delete, fields, leases
 from threadd.daemon.storage import keys
@@ -25,19 +25,19 @@ async def expire_by_default(store: Store, seconds: float) -> float:
     """Delete the idle threads that have no ttl of their own; return the seconds until the next."""
     ttl = int(seconds * times.SECOND)
 
-    def left(thread: ThreadRow, now: int) -> int:
-        if thread.info.HasField("ttl"):
+    def left(thread: ThreadRow | None, now: int) -> int:
+        if thread is None or thread.info.HasField("ttl"):
             return ttl
         return max(thread.touched + ttl, thread.lease.expires) - now
 
     def expire(txn: Writer, uid: bytes) -> None:
-        if (thread := threads.by_uid(txn, uid)) is not None and left(thread, txn.now) <= 0:
+        if (thread := threads.if_sound(txn, uid)) is not None and left(thread, txn.now) <= 0:
             delete.remove(txn, thread, expired=True)
 
     soonest = ttl
     async for page in paging.scan(store.engine, keys.THREAD, most=_SLICE):
         now = await store.read(lambda txn: txn.now)
-        waits = {uid: left(ThreadRow.FromString(row), now) for uid, row in page}
+        waits = {uid: left(threads.unsealed(uid, value), now) for uid, value in page}
         if due := [uid for uid, wait in waits.items() if wait <= 0]:
             await store.write(_write_each, expire, due)
         soonest = min(soonest, *(wait if wait > 0 else ttl for wait in waits.values()))
@@ -50,7 +50,8 @@ async def trim_log(store: Store) -> None:
         floor = txn.log_floor()
         for limit in (1, _LOG_SLICE):
             for entry in txn.read_log(floor, limit):
-                if Change.FromString(entry.payload).time > cutoff:
+                change = integrity.unless_damaged(integrity.parse, Change, entry.payload)
+                if change is not None and change.time > cutoff:
                     return upto
                 upto = entry.position
         return upto
@@ -93,10 +94,10 @@ def _fire_timer(txn: Writer, rest: bytes) -> None:
     if txn.get(keys.TIMER + rest) is None:
         return
     txn.delete(keys.TIMER + rest)
-    _, subject, purpose = keys.parse_timer(rest)
+    time, subject, purpose = keys.parse_timer(rest)
     if purpose == keys.RECORD_TIMER:
-        txn.delete(keys.RECORD + subject)
-    elif (thread := threads.by_uid(txn, subject)) is not None:
+        records.expire(txn, subject, time)
+    elif (thread := threads.if_sound(txn, subject)) is not None:
         if purpose == keys.LEASE_TIMER:
             leases.end(txn, thread, "lapsed")
         else:

@@ -5,10 +5,10 @@ from itertools import islice
 
 from threadd import v1
 from threadd.common.errors import InvalidInput, Reason, failure
-from threadd.daemon.core import codec, times
+from threadd.daemon.core import codec, integrity, times
 from threadd.daemon.core.owners import Owner
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Reader, Writer
+from threadd.daemon.storage.engine import Reader, Writer, any_under
 from threadd.daemon.storage.rows_pb2 import RecordRow
 
 # Keys keep their order, so they cannot be hashed, and must fit LMDB's 511 bytes with their owner.
@@ -29,7 +29,7 @@ def scan(
 ) -> Iterator[tuple[bytes, RecordRow]]:
     """The owner's records in order. An expired one is among them until its timer fires."""
     pairs = txn.scan(keys.record(owner), low, high, reverse=reverse)
-    return ((key, RecordRow.FromString(value)) for key, value in pairs)
+    return ((key, integrity.parse(RecordRow, value)) for key, value in pairs)
 
 
 def describe(key: bytes, row: RecordRow, *, with_value: bool = True) -> v1.Record:
@@ -63,8 +63,8 @@ def check_key(key: bytes, subject: str, allowed: int = KEY_BYTES) -> None:
 def replace(txn: Writer, owner: Owner, key: bytes, row: RecordRow) -> None:
     if owner.names is not None:
         row.scope.CopyFrom(owner.names)
-    if (old := _stored(txn, owner.key, key)) is not None and old.expires:
-        _delete(txn, owner.key, key, old.expires)
+    if (old := txn.get(keys.record(owner.key, key))) is not None and (expires := _expiry(old)) != 0:
+        _delete(txn, owner.key, key, expires)
     _put(txn, owner.key, key, row)
 
 
@@ -77,23 +77,42 @@ def copy(txn: Writer, source: bytes, target: bytes) -> None:
 
 def drop(txn: Writer, owner_prefix: bytes, most: int | None = None) -> int:
     """Delete the records of every owner under the prefix, or only the first `most`."""
-    doomed = [(rest, row.expires) for rest, row in islice(scan(txn, owner_prefix), most)]
+    pairs = islice(txn.scan(keys.record(owner_prefix)), most)
+    doomed = [(rest, _expiry(value)) for rest, value in pairs]
     for rest, expires in doomed:
         _delete(txn, owner_prefix, rest, expires)
     return len(doomed)
 
 
+def abandon(txn: Writer, owner: bytes) -> None:
+    """Leave a deleted owner's records to the collector."""
+    if any_under(txn, keys.record(owner)):
+        txn.put(keys.unreferenced_records(owner), b"")
+
+
+def expire(txn: Writer, subject: bytes, time: int) -> None:
+    """Delete the record whose timer fired. A timer that damage left behind deletes no other."""
+    if (value := txn.get(keys.record(subject))) is not None and _expiry(value) in (time, None):
+        txn.delete(keys.record(subject))
+
+
+def _expiry(value: bytes) -> int | None:
+    """When the record expires: 0 for never, and None if its row is too damaged to say."""
+    row = integrity.unless_damaged(integrity.parse, RecordRow, value)
+    return None if row is None or row.expires < 0 else row.expires
+
+
 def _stored(txn: Reader, owner: bytes, key: bytes) -> RecordRow | None:
     value = txn.get(keys.record(owner, key))
-    return None if value is None else RecordRow.FromString(value)
+    return None if value is None else integrity.parse(RecordRow, value)
 
 
-def clear(txn: Writer, owner: bytes, low: bytes, high: bytes | None) -> int:
-    """Delete a range of records, and return how many of them had not expired."""
-    doomed = [(key, row.expires) for key, row in scan(txn, owner, low, high)]
+def clear(txn: Writer, owner: bytes, low: bytes, high: bytes | None) -> list[bytes]:
+    """Delete a range of records, and return the keys of those that had not expired."""
+    doomed = [(key, _expiry(value)) for key, value in txn.scan(keys.record(owner), low, high)]
     for key, expires in doomed:
         _delete(txn, owner, key, expires)
-    return sum(not 0 < expires <= txn.now for _, expires in doomed)
+    return [key for key, expires in doomed if not expires or expires > txn.now]
 
 
 def _put(txn: Writer, owner: bytes, key: bytes, row: RecordRow) -> None:
@@ -102,7 +121,10 @@ def _put(txn: Writer, owner: bytes, key: bytes, row: RecordRow) -> None:
         txn.put(keys.timer(row.expires, owner + key, keys.RECORD_TIMER), b"")
 
 
-def _delete(txn: Writer, owner: bytes, key: bytes, expires: int) -> None:
+def _delete(txn: Writer, owner: bytes, key: bytes, expires: int | None) -> None:
     txn.delete(keys.record(owner, key))
+    if expires is None:
+        timers = (keys.parse_timer(rest) for rest, _ in txn.scan(keys.TIMER))
+        expires = next((time for time, subject, _ in timers if subject == owner + key), 0)
     if expires:
         txn.delete(keys.timer(expires, owner + key, keys.RECORD_TIMER))

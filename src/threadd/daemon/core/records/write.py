@@ -17,20 +17,18 @@ def write_records(call: Call, request: v1.WriteRecordsRequest) -> Step[v1.WriteR
 
     def step(txn: Writer) -> v1.WriteRecordsResponse:
         owner = owners.resolve(txn, call.namespace, request.scope)
+        changes = _Changes(txn, owner)
         for wanted in request.expected:
-            row = records.live(txn, owner.key, wanted.key)
-            if (0 if row is None else row.version) != wanted.version:
+            if changes.version(wanted.key) != wanted.version:
                 raise failure(
                     Reason.RECORD_MISMATCH,
                     f"the record {wanted.key[:80]!r} is not at the expected version; get it again",
                 )
-        counts = [
-            _apply(txn, owner, change, frame)
-            for change, frame in zip(request.changes, prepared, strict=True)
-        ]
-        # Writing records restarts the thread's ttl, but does not raise its version.
+        counts = [changes.apply(*each) for each in zip(request.changes, prepared, strict=True)]
         if owner.thread is not None and any(counts):
-            threads.keep_alive(txn, owner.thread)
+            # Records do not raise the thread's version, but a Load could now replace them.
+            owner.thread.loaded = 0
+        threads.keep_alive(txn, owner.thread)
         return v1.WriteRecordsResponse(counts=counts, version=txn.now)
 
     return step
@@ -55,22 +53,49 @@ def _prepare(call: Call, change: v1.RecordChange, at: str) -> bytes:
     return b""
 
 
-def _apply(txn: Writer, owner: Owner, change: v1.RecordChange, frame: bytes) -> int:
-    """Return how many records the change affected."""
-    if change.HasField("delete_range"):
-        return records.clear(txn, owner.key, *records.bounds(change.delete_range))
-    if change.delete:
-        return records.clear(txn, owner.key, change.delete, keys.after(change.delete))
-    row: RecordRow | None
-    if key := change.refresh:
-        if (row := records.live(txn, owner.key, key)) is None or not row.ttl:
-            return 0
-    else:
+class _Changes:
+    """Applies one request's changes. A large record is read once, however often it is named."""
+
+    def __init__(self, txn: Writer, owner: Owner) -> None:
+        self._txn, self._owner = txn, owner
+        # Each live record's version, or 0 for none; and what refreshing it again would count.
+        self._versions: dict[bytes, int] = {}
+        self._refreshed: dict[bytes, int] = {}
+
+    def version(self, key: bytes) -> int:
+        if key not in self._versions:
+            row = records.live(self._txn, self._owner.key, key)
+            self._versions[key] = 0 if row is None else row.version
+        return self._versions[key]
+
+    def apply(self, change: v1.RecordChange, frame: bytes) -> int:
+        """Return how many records the change affected."""
+        if change.HasField("delete_range"):
+            return self._clear(*records.bounds(change.delete_range))
+        if change.delete:
+            return self._clear(change.delete, keys.after(change.delete))
+        if change.refresh:
+            return self._refresh(change.refresh)
         put = change.put
-        key = put.key
-        if put.if_absent and records.live(txn, owner.key, key) is not None:
+        if put.if_absent and self.version(put.key):
             return 0
-        row = RecordRow(frame=frame, version=txn.now, ttl=times.nanos(put.ttl))
-    row.expires = row.ttl and txn.now + row.ttl
-    records.replace(txn, owner, key, row)
-    return 1
+        self._put(put.key, RecordRow(frame=frame, version=self._txn.now, ttl=times.nanos(put.ttl)))
+        return 1
+
+    def _clear(self, low: bytes, high: bytes | None) -> int:
+        deleted = records.clear(self._txn, self._owner.key, low, high)
+        for key in deleted:
+            self._versions[key] = self._refreshed[key] = 0
+        return len(deleted)
+
+    def _refresh(self, key: bytes) -> int:
+        if key not in self._refreshed:
+            self._refreshed[key] = 0
+            if (row := records.live(self._txn, self._owner.key, key)) is not None and row.ttl:
+                self._put(key, row)
+        return self._refreshed[key]
+
+    def _put(self, key: bytes, row: RecordRow) -> None:
+        row.expires = row.ttl and self._txn.now + row.ttl
+        records.replace(self._txn, self._owner, key, row)
+        self._versions[key], self._refreshed[key] = row.version, int(bool(row.ttl))

@@ -13,5 +13,4 @@ from threadd.daemon.core.state.values import (
     marked,
     report,
     set_state,
-    shared_rows,
 )

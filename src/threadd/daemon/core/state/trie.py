@@ -7,7 +7,7 @@ root. Marking it at a turn, or handing it to a fork, copies nothing. The empty r
 import hashlib
 from collections.abc import Iterator, Mapping
 
-from threadd.common.errors import Reason, failure
+from threadd.daemon.core import integrity
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, Writer
 from threadd.daemon.storage.rows_pb2 import StateEntry, StateNode
@@ -34,8 +34,13 @@ def items(txn: Reader, root: bytes) -> Iterator[tuple[str, str]]:
 
 
 def differing_keys(txn: Reader, left: bytes, right: bytes) -> list[str]:
+    """It skips the subtrees that the two share, so it costs about as much as the changes did."""
     if left == right:
         return []
+    nodes = [load(txn, root) if root else StateNode() for root in (left, right)]
+    if all(node.children for node in nodes):
+        pairs = zip(nodes[0].children, nodes[1].children, strict=True)
+        return sorted(key for pair in pairs for key in differing_keys(txn, *pair))
     one, other = ({(e.key, e.value, e.node) for e in _entries(txn, r)} for r in (left, right))
     return sorted({key for key, _, _ in one ^ other})
 
@@ -61,10 +66,13 @@ def retain(txn: Writer, node: bytes) -> None:
 def release(txn: Writer, node: bytes) -> None:
     if not node:
         return
-    if left := count(txn, node) - 1:
+    if (left := count(txn, node) - 1) > 0:
         txn.put(keys.state_count(node), keys.number(left))
         return
-    for child in pointers(load(txn, node)):
+    # The hash is not checked, so that a damaged node can be freed with what it still points to.
+    value = txn.get(keys.state_node(node)) or b""
+    stored = integrity.unless_damaged(integrity.parse, StateNode, value)
+    for child in pointers(stored) if stored else ():
         release(txn, child)
     txn.delete(keys.state_count(node))
     txn.delete(keys.state_node(node))
@@ -75,8 +83,8 @@ def count(txn: Reader, node: bytes) -> int:
 
 
 def load(txn: Reader, node: bytes) -> StateNode:
-    if (value := txn.get(keys.state_node(node))) is None:
-        raise failure(Reason.DAMAGED, "part of a thread's state is missing; run `threadd verify`")
+    if (value := txn.get(keys.state_node(node))) is None or name_of(value) != node:
+        raise integrity.damaged("part of a thread's state is missing, or fails its checksum")
     return StateNode.FromString(value)
 
 

@@ -9,11 +9,11 @@ from threadd.common.limits import Limits, check_name
 from threadd.daemon.core import changelog, owners, threads
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.owners import Owner
-from threadd.daemon.core.state import trie
+from threadd.daemon.core.state import shared, trie
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, Writer, first
-from threadd.daemon.storage.rows_pb2 import Change, SharedStateRow, ThreadRow
+from threadd.daemon.storage.rows_pb2 import Change, ThreadRow
 
 USER, APP, TEMP = "user:", "app:", "temp:"
 
@@ -66,6 +66,8 @@ def set_state(call: Call, request: v1.SetStateRequest) -> Step[v1.SetStateRespon
         if changed_keys and owner.thread is not None:
             threads.touch(txn, owner.thread)
             threads.save(txn, owner.thread)
+        else:
+            threads.keep_alive(txn, owner.thread)
         return v1.SetStateResponse(changed_keys=changed_keys)
 
     return step
@@ -75,8 +77,7 @@ def get(txn: Reader, through: Owner, key: str) -> str | None:
     owner, key = _route(through, key)
     if owner.thread is not None:
         return trie.get(txn, owner.thread.state, key)
-    row = txn.get(keys.shared_state(owner.key, key))
-    return None if row is None else SharedStateRow.FromString(row).value
+    return shared.get(txn, owner, key)
 
 
 def apply(txn: Writer, through: Owner, wanted: Mapping[str, str | None]) -> list[str]:
@@ -86,17 +87,13 @@ def apply(txn: Writer, through: Owner, wanted: Mapping[str, str | None]) -> list
     """
     changed_keys, own = [], {}
     for key, value in sorted(wanted.items()):
-        if get(txn, through, key) == value:
-            continue
-        changed_keys.append(key)
         owner, bare = _route(through, key)
-        if owner.thread is not None:
+        if owner.thread is None:
+            if shared.assign(txn, owner, bare, value):
+                changed_keys.append(key)
+        elif trie.get(txn, owner.thread.state, key) != value:
             own[key] = value
-        elif value is None:
-            txn.delete(keys.shared_state(owner.key, bare))
-        else:
-            row = SharedStateRow(scope=owner.scope, key=bare, value=value)
-            txn.put(keys.shared_state(owner.key, bare), row.SerializeToString())
+            changed_keys.append(key)
     if (thread := through.thread) is not None:
         thread.state = trie.swap(txn, thread.state, trie.changed(txn, thread.state, own))
     return changed_keys
@@ -135,19 +132,14 @@ def at(txn: Writer, thread: ThreadRow, length: int, without: Iterable[str] = ())
     return trie.changed(txn, root, dict.fromkeys(present))
 
 
-def shared_rows(txn: Reader, owner_prefix: bytes) -> Iterator[tuple[bytes, SharedStateRow]]:
-    prefix = keys.shared_state(owner_prefix)
-    return ((prefix + rest, SharedStateRow.FromString(row)) for rest, row in txn.scan(prefix))
-
-
 def _all(txn: Reader, owner: Owner) -> Iterator[tuple[str, str]]:
     if owner.thread is None:
-        yield from ((row.key, row.value) for _, row in shared_rows(txn, owner.key))
+        yield from shared.items(txn, owner)
         return
     yield from trie.items(txn, owner.thread.state)
     for prefix in (USER, APP):
-        shared, _ = _route(owner, prefix)
-        yield from ((prefix + key, value) for key, value in _all(txn, shared))
+        above, _ = _route(owner, prefix)
+        yield from ((prefix + key, value) for key, value in _all(txn, above))
 
 
 def _route(through: Owner, key: str) -> tuple[Owner, str]:

@@ -1,6 +1,7 @@
 """Threads: their rows and indexes, and the calls that create, list, fork and delete them."""
 
 from threadd.daemon.core.threads.rows import (
+    FINGERPRINT,
     FINGERPRINT_BYTES,
     INDEXED_FIELDS,
     by_uid,
@@ -9,6 +10,8 @@ from threadd.daemon.core.threads.rows import (
     find,
     head,
     head_of,
+    id_entry,
+    if_sound,
     indexed,
     keep_alive,
     load,
@@ -22,4 +25,5 @@ from threadd.daemon.core.threads.rows import (
     term_keys,
     terms,
     touch,
+    unsealed,
 )

@@ -75,7 +75,7 @@ def get_by(call: Call, request: v1.GetByRequest) -> Step[v1.GetByResponse]:
 def new_row(
     txn: Writer, namespace: str, thread_id: str, created: int | None = None, born: int = 0
 ) -> ThreadRow:
-    """Claim an id. The caller fills the row in, then must `announce` and `insert` it.
+    """A row for a free id. The caller fills it in, then must `announce` and `insert` it.
 
     `born` is the time to put in the uid of a thread that was first made in another store.
     """
@@ -91,7 +91,6 @@ def new_row(
     info.fingerprint = id_digest[: threads.FINGERPRINT_BYTES].hex()
     info.usage.SetInParent()
     times.assign(info.created_at, txn.now if created is None else created)
-    txn.put(keys.thread_id(namespace, id_digest), thread.uid)
     return thread
 
 

@@ -5,11 +5,11 @@ from threadd.common.errors import InvalidInput
 from threadd.daemon.core import changelog, owners, paging, records, state, threads
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
-from threadd.daemon.core.state import trie
-from threadd.daemon.core.threads import fields, leases, lineage
+from threadd.daemon.core.state import shared, trie
+from threadd.daemon.core.threads import damaged, fields, leases, lineage, purge
 from threadd.daemon.core.turns import segments
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Writer, any_under
+from threadd.daemon.storage.engine import Writer
 from threadd.daemon.storage.rows_pb2 import ThreadRow
 
 
@@ -18,6 +18,8 @@ def delete(call: Call, request: v1.DeleteRequest) -> Step[v1.DeleteResponse]:
         raise threads.not_found(request.thread_id)
 
     def step(txn: Writer) -> v1.DeleteResponse:
+        if request.force and purge.purge_named(txn, call.namespace, request.thread_id):
+            return v1.DeleteResponse(existed=True)
         thread = threads.find(txn, call.namespace, request.thread_id)
         if thread is not None:
             if not request.force:
@@ -39,22 +41,35 @@ def erase(call: Call, request: v1.EraseRequest) -> Step[v1.EraseResponse]:
         else keys.order(namespace, keys.BY_CREATED)
     )
 
-    def remove_if_theirs(txn: Writer, place: bytes) -> bool:
-        thread = threads.indexed(txn, place)
+    def remove_if_theirs(txn: Writer, uid: bytes) -> bool | None:
+        """None means that the thread is damaged, so its row cannot say whose it is."""
+        if (thread := threads.if_sound(txn, uid)) is None:
+            return None
         if theirs := thread.info.user == user and app in (None, thread.info.app):
             remove(txn, thread)
         return theirs
 
+    def purge_theirs(txn: Writer, uids: set[bytes]) -> int:
+        uids = damaged.having(txn, namespace, uids, keys.USER, user)
+        if app is not None:
+            uids = damaged.having(txn, namespace, uids, keys.APP, app)
+        if uids:
+            purge.purge(txn, namespace, uids)
+        return len(uids)
+
     def step(txn: Writer) -> v1.EraseResponse:
-        response = v1.EraseResponse()
-        places = [place for place, _ in txn.scan(index)]
-        response.threads = sum(paging.load_each(txn, remove_if_theirs, places))
+        uids = [keys.trailing_id(place) for place, _ in txn.scan(index)]
+        outcomes = dict(zip(uids, paging.load_each(txn, remove_if_theirs, uids), strict=True))
+        response = v1.EraseResponse(threads=sum(map(bool, outcomes.values())))
+        if unreadable := {uid for uid, outcome in outcomes.items() if outcome is None}:
+            response.threads += purge_theirs(txn, unreadable)
         owner_prefix = keys.user_owner(namespace, user, app)
         keys_by_app: dict[str, list[str]] = {}
-        for key, row in list(state.shared_rows(txn, owner_prefix)):
+        for key, row in list(shared.rows(txn, owner_prefix)):
             txn.delete(key)
-            keys_by_app.setdefault(row.scope.user.app, []).append(row.key)
             response.state_keys += 1
+            if row is not None:
+                keys_by_app.setdefault(row.scope.user.app, []).append(row.key)
         for name, state_keys in keys_by_app.items():
             state.report(txn, owners.of_user(namespace, name, user), state_keys)
         response.artifacts = references.drop_all(txn, namespace, owner_prefix)
@@ -72,11 +87,10 @@ def remove(txn: Writer, thread: ThreadRow, *, expired: bool = False) -> None:
     trie.release(txn, thread.state)
     owner = keys.thread_owner(thread.uid)
     references.drop_all(txn, thread.namespace, owner)
-    if any_under(txn, keys.record(owner)):
-        txn.put(keys.unreferenced_records(owner), b"")
+    records.abandon(txn, owner)
     leases.cancel_timer(txn, thread)
     fields.cancel_expiry(txn, thread)
-    lineage.leave(txn, thread)
+    lineage.leave(txn, thread.uid, lineage.marker_of(thread))
     change = changelog.about(thread)
     change.event.deleted.expired = expired
     changelog.record(txn, change)

@@ -43,7 +43,7 @@ def apply(info: v1.Thread, fields: v1.ThreadFields, limits: Limits) -> None:
     for field, value in fields.ListFields():
         match field.name:
             case "tags":
-                info.tags.extend(tag for tag in dict.fromkeys(value) if tag not in info.tags)
+                info.tags[:] = dict.fromkeys([*info.tags, *value])
             case "metadata":
                 info.metadata.update(value)
             case "ttl":

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from threadd import v1
+from threadd.common.limits import Limits
 from threadd.daemon.core import times
 
 Test = Callable[[v1.Thread], bool]
@@ -10,8 +11,12 @@ Test = Callable[[v1.Thread], bool]
 _EXACT_FIELDS = ("provider", "cwd", "app", "user", "archived")
 
 
-def compile_filter(wanted: v1.Filter) -> Test:
+def compile_filter(wanted: v1.Filter, limits: Limits) -> Test:
     """A function that says whether a thread passes. `threads.terms` gives the filter's indexes."""
+    limits.check("max_metadata_pairs", len(wanted.tags), "the filter's number of tags")
+    limits.check(
+        "max_metadata_pairs", len(wanted.metadata), "the filter's number of metadata pairs"
+    )
     tests = [
         _equals(name, getattr(wanted, name)) for name in _EXACT_FIELDS if wanted.HasField(name)
     ]

@@ -65,9 +65,10 @@ def unlock(call: Call, request: v1.UnlockRequest) -> Step[v1.UnlockResponse]:
     def step(txn: Writer) -> v1.UnlockResponse:
         thread = threads.find(txn, call.namespace, request.thread_id)
         if thread is None or not _holds(thread, request.lease_token, txn.now):
+            threads.keep_alive(txn, thread)
             return v1.UnlockResponse(released=False)
         end(txn, thread, "released")
-        threads.save(txn, thread)
+        threads.keep_alive(txn, thread)
         return v1.UnlockResponse(released=True)
 
     return step
@@ -88,7 +89,7 @@ def _extend(txn: Writer, thread: ThreadRow) -> v1.Lease:
     row = thread.lease
     row.expires = txn.now + row.ttl
     txn.put(keys.timer(row.expires, thread.uid, keys.LEASE_TIMER), b"")
-    threads.save(txn, thread)
+    threads.keep_alive(txn, thread)
     lease = v1.Lease(token=row.token, holder=row.holder, fence=thread.fence)
     times.assign(lease.expires_at, row.expires)
     times.assign(lease.ttl, row.ttl)

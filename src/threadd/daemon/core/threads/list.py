@@ -9,7 +9,7 @@ from threadd.daemon.core import paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import filters
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Pair, Reader
+from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import ThreadRow
 
 # One page looks at this many threads. A term that has no more than these is sorted in memory.
@@ -21,6 +21,8 @@ _SORTS = {
 }
 
 Placed = tuple[bytes, ThreadRow]
+# The index to scan or, if the candidates are few, their places in the sort order.
+_Plan = bytes | list[bytes]
 
 
 class Walk:
@@ -28,14 +30,16 @@ class Walk:
 
     def __init__(
         self,
+        store: Store,
         namespace: str,
         wanted: v1.Filter,
         sort: bytes = keys.BY_CREATED,
         ascending: bool = True,
         place: bytes = b"",
     ) -> None:
-        self._namespace, self._sort, self._ascending = namespace, sort, ascending
-        self._passes = filters.compile_filter(wanted)
+        self._engine, self._sort, self._ascending = store.engine, sort, ascending
+        self._order = keys.order(namespace, sort)
+        self._passes = filters.compile_filter(wanted, store.limits)
         self._terms = threads.terms(namespace, wanted)
         name = {keys.BY_CREATED: "created", keys.BY_UPDATED: "updated"}.get(sort)
         low, high = filters.time_range(wanted, name) if name else (None, None)
@@ -43,53 +47,71 @@ class Walk:
         self._high = None if high is None else keys.rank(high)
         self.done = False
         self.place = place
+        # The uids of the damaged threads that it passed over. Any of them might pass the filter.
+        self.damaged: set[bytes] = set()
+        self._plan: _Plan | None = None
 
     def _page(self, txn: Reader, after: bytes, most: int) -> tuple[list[Placed], bytes | None]:
         """Up to `most` threads past `after`, and the place to go on from, if more may follow."""
         found: list[Placed] = []
         budget = paging.Budget(_PAGE_THREADS)
         for place, row in self._candidates(txn, after):
-            if passes := self._passes(row.info):
+            if row is not None and self._passes(row.info):
                 found.append((place, row))
-            budget.spend(row.ByteSize() if passes else 0)
+                budget.spend(row.ByteSize())
+            else:
+                budget.spend(0)
             if len(found) >= most or budget.is_spent:
                 return found, place
         return found, None
 
-    async def next(self, store: Store, most: int = _PAGE_THREADS) -> list[Placed]:
+    async def next(self, most: int = _PAGE_THREADS) -> list[Placed]:
         """The next page of threads. It may be empty even though more follow."""
-        found, place = await paging.read(store.engine, self._page, self.place, most)
+        found, place = await paging.read(self._engine, self._page, self.place, most)
         self.done, self.place = place is None, place or self.place
         return found
 
-    def _candidates(self, txn: Reader, after: bytes) -> Iterator[Placed]:
+    def _candidates(self, txn: Reader, after: bytes) -> Iterator[tuple[bytes, ThreadRow | None]]:
         low, high = self._low, self._high
         if after and self._ascending:
             low = max(low, keys.after(after))
         elif after:
             high = min(high or after, after)
-        index = keys.order(self._namespace, self._sort)
-        if self._terms:
-            sizes = {t: len(list(islice(txn.scan(t), _PAGE_THREADS + 1))) for t in self._terms}
-            rarest = min(sizes, key=sizes.__getitem__)
-            if self._sort == keys.BY_CREATED:
-                index = rarest
-            elif sizes[rarest] <= _PAGE_THREADS:
-                return self._sorted(txn, rarest, low, high)
-        return _rows(txn, txn.scan(index, low, high, reverse=not self._ascending))
+        if self._plan is None:
+            self._plan = self._make_plan(txn)
+        if isinstance(self._plan, bytes):
+            entries = txn.scan(self._plan, low, high, reverse=not self._ascending)
+            return self._rows(txn, (place for place, _ in entries))
+        left = [place for place in self._plan if low <= place and (high is None or place < high)]
+        # A thread may have moved, or gone, since the plan was made.
+        stays = paging.load_each(txn, lambda txn, place: txn.get(self._order + place), left)
+        return self._rows(
+            txn, (p for p, entry in zip(left, stays, strict=True) if entry is not None)
+        )
 
-    def _sorted(self, txn: Reader, term: bytes, low: bytes, high: bytes | None) -> Iterator[Placed]:
-        places = (threads.place(row, self._sort) for _, row in _rows(txn, txn.scan(term)))
-        left = [(p, b"") for p in places if low <= p and (high is None or p < high)]
-        return _rows(txn, iter(sorted(left, reverse=not self._ascending)))
+    def _make_plan(self, txn: Reader) -> _Plan:
+        rarest, size = b"", _PAGE_THREADS + 1
+        for term in self._terms:
+            if (found := len(list(islice(txn.scan(term), size)))) < size or not rarest:
+                rarest, size = term, found
+        if rarest and self._sort == keys.BY_CREATED:
+            return rarest
+        if size > _PAGE_THREADS:
+            return self._order
+        rows = self._rows(txn, (place for place, _ in txn.scan(rarest)))
+        places = (threads.place(row, self._sort) for _, row in rows if row is not None)
+        return sorted(places, reverse=not self._ascending)
 
+    def _rows(
+        self, txn: Reader, places: Iterator[bytes]
+    ) -> Iterator[tuple[bytes, ThreadRow | None]]:
+        def load(txn: Reader, place: bytes) -> tuple[bytes, ThreadRow | None]:
+            return place, threads.if_sound(txn, keys.trailing_id(place))
 
-async def every(store: Store, namespace: str, wanted: v1.Filter) -> AsyncIterator[ThreadRow]:
-    """Each thread that passes the filter, oldest first."""
-    walk = Walk(namespace, wanted)
-    while not walk.done:
-        for _, row in await walk.next(store):
-            yield row
+        for place, row in paging.load_each(txn, load, places):
+            if row is None:
+                self.damaged.add(keys.trailing_id(place))
+            yield place, row
 
 
 async def list_threads(
@@ -105,20 +127,21 @@ async def list_threads(
         (token_for, place), skip = paging.parse_token(request.resume_token, "o", 2), 0
         if token_for != asked or len(place) != keys.RANK_BYTES + keys.ID_BYTES:
             raise paging.foreign_token()
-    walk = Walk(namespace, request.filter, _SORTS[request.sort], request.ascending, place)
+    walk = Walk(store, namespace, request.filter, _SORTS[request.sort], request.ascending, place)
 
     page = v1.ListResponse()
     if request.with_total:
-        page.total = 0
-        async for _ in every(store, namespace, request.filter):
-            page.total += 1
+        page.total, everything = 0, Walk(store, namespace, request.filter)
+        while not everything.done:
+            page.total += len(await everything.next())
+        walk.damaged |= everything.damaged
     if request.with_cwds:
         page.cwds.extend(sorted(await _cwds(store, namespace)))
     while skip and not walk.done:
-        skip -= len(await walk.next(store, skip))
-    left = request.limit or keys.TO_THE_END
+        skip -= len(await walk.next(skip))
+    left, reported = request.limit or keys.TO_THE_END, 0
     while True:
-        found = [] if walk.done else await walk.next(store, left)
+        found = [] if walk.done else await walk.next(left)
         if not found and not walk.done:
             continue
         now = await store.read(lambda txn: txn.now)
@@ -126,6 +149,7 @@ async def list_threads(
             threads.describe(row, now, page.threads.add())
         if not walk.done:
             page.resume_token = paging.make_token("o", asked, walk.place)
+        page.damaged, reported = len(walk.damaged) - reported, len(walk.damaged)
         yield page
         left -= len(found)
         if walk.done or not left:
@@ -135,12 +159,8 @@ async def list_threads(
 
 async def _cwds(store: Store, namespace: str) -> list[str]:
     def cwd_of(txn: Reader, rest: bytes, _: bytes) -> tuple[bytes, str]:
-        return keys.leading_id(rest), threads.indexed(txn, rest).info.cwd
+        thread = threads.if_sound(txn, keys.trailing_id(rest))
+        return (rest, "") if thread is None else (keys.leading_id(rest), thread.info.cwd)
 
     terms = keys.term(namespace, keys.CWD)
-    return [cwd async for cwd in paging.scan_groups(store.engine, terms, cwd_of)]
-
-
-def _rows(txn: Reader, entries: Iterator[Pair]) -> Iterator[Placed]:
-    places = (place for place, _ in entries)
-    return paging.load_each(txn, lambda txn, place: (place, threads.indexed(txn, place)), places)
+    return [cwd async for cwd in paging.scan_groups(store.engine, terms, cwd_of) if cwd]

@@ -6,13 +6,13 @@ from itertools import islice
 
 from threadd import v1
 from threadd.common.errors import Error, InvalidInput, Reason, failure, quoted
-from threadd.daemon.core import times
+from threadd.daemon.core import integrity, times
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Reader, Writer
+from threadd.daemon.storage.engine import Pair, Reader, Writer
 from threadd.daemon.storage.rows_pb2 import ThreadRow
 
 FINGERPRINT_BYTES = 5
-_FINGERPRINT = re.compile(f"[0-9a-f]{{{2 * FINGERPRINT_BYTES}}}")
+FINGERPRINT = re.compile(f"[0-9a-f]{{{2 * FINGERPRINT_BYTES}}}")
 
 # The text fields that List can match exactly. An empty value is not indexed.
 INDEXED_FIELDS = {"app": keys.APP, "user": keys.USER, "cwd": keys.CWD, "provider": keys.PROVIDER}
@@ -21,13 +21,29 @@ _SORTS = (keys.BY_UPDATED, keys.BY_MESSAGE_COUNT)
 
 
 def by_uid(txn: Reader, uid: bytes) -> ThreadRow | None:
-    value = txn.get(keys.thread(uid))
-    return None if value is None else ThreadRow.FromString(value)
+    """The thread, or None if it was deleted. Raises DAMAGED if its row fails its checksum."""
+    key = keys.thread(uid)
+    value = txn.get(key)
+    return None if value is None else integrity.unseal(ThreadRow, key, value)
+
+
+def if_sound(txn: Reader, uid: bytes) -> ThreadRow | None:
+    """As `by_uid`, but a damaged thread counts as absent. This is for work over many threads."""
+    return integrity.unless_damaged(by_uid, txn, uid)
+
+
+def unsealed(uid: bytes, value: bytes) -> ThreadRow | None:
+    """The thread in a pair from a scan of THREAD, or None if it is damaged."""
+    return integrity.unless_damaged(integrity.unseal, ThreadRow, keys.thread(uid), value)
 
 
 def find(txn: Reader, namespace: str, thread_id: str) -> ThreadRow | None:
-    uid = txn.get(_id_key(namespace, thread_id))
-    return None if uid is None else by_uid(txn, uid)
+    if (uid := txn.get(_id_key(namespace, thread_id))) is None:
+        return None
+    try:
+        return _present(txn, uid)
+    except Error as error:
+        raise (_damaged(thread_id) if error.reason == Reason.DAMAGED else error) from None
 
 
 @lru_cache(maxsize=1024)
@@ -43,24 +59,44 @@ def load(txn: Reader, namespace: str, thread_id: str, field: str = "thread_id") 
 
 def indexed(txn: Reader, entry: bytes) -> ThreadRow:
     """The thread that an index points to. `entry` ends with its uid."""
-    uid = keys.trailing_id(entry)
-    if (row := by_uid(txn, uid)) is None:
-        raise failure(
-            Reason.DAMAGED, f"an index names the missing thread {uid.hex()}; run `threadd verify`"
-        )
-    return row
+    return _present(txn, keys.trailing_id(entry))
+
+
+def _present(txn: Reader, uid: bytes) -> ThreadRow:
+    key = keys.thread(uid)
+    if (value := txn.get(key)) is None:
+        raise integrity.damaged(f"an index names the missing thread {uid.hex()}")
+    return integrity.unseal(ThreadRow, key, value)
 
 
 def load_by_id_or_fingerprint(txn: Reader, namespace: str, name: str) -> ThreadRow:
     if (row := find(txn, namespace, name)) is not None:
         return row
-    if _FINGERPRINT.fullmatch(name):
-        pairs = list(islice(txn.scan(keys.thread_id(namespace, bytes.fromhex(name))), 2))
-        if len(pairs) > 1:
-            raise InvalidInput(f"several threads have the fingerprint {name}; give the id")
-        if pairs:
-            return indexed(txn, pairs[0][1])
-    raise not_found(name)
+    if (entry := id_entry(txn, namespace, name)) is None:
+        raise not_found(name)
+    if (row := if_sound(txn, entry[1])) is None:
+        raise _damaged(name)
+    return row
+
+
+def id_entry(txn: Reader, namespace: str, name: str) -> Pair | None:
+    """The THREAD_ID key and the uid of the thread with this id or, failing that, fingerprint."""
+    if (uid := txn.get(key := _id_key(namespace, name))) is not None:
+        return key, uid
+    if not FINGERPRINT.fullmatch(name):
+        return None
+    prefix = keys.thread_id(namespace, bytes.fromhex(name))
+    found = [(prefix + rest, uid) for rest, uid in islice(txn.scan(prefix), 2)]
+    if len(found) > 1:
+        raise InvalidInput(f"several threads have the fingerprint {name}; give the id")
+    return found[0] if found else None
+
+
+def _damaged(name: str) -> Error:
+    return failure(
+        Reason.DAMAGED,
+        f"thread {quoted(name)} is damaged; restore a backup, or delete it with force",
+    )
 
 
 def not_found(thread_id: str, field: str = "thread_id") -> Error:
@@ -122,8 +158,10 @@ def save(txn: Writer, row: ThreadRow, old_ranks: tuple[int, int] | None = None) 
     uid, namespace = row.uid, row.namespace
     if old_ranks is None and (old := by_uid(txn, uid)):
         old_ranks = ranks(old.info)
-    txn.put(keys.thread(uid), row.SerializeToString())
+    key = keys.thread(uid)
+    txn.put(key, integrity.seal(key, row.SerializeToString()))
     if old_ranks is None:
+        txn.put(_id_key(namespace, row.info.id), uid)
         return reindex(txn, set(), order_keys(row))
     for sort, before, after in zip(_SORTS, old_ranks, ranks(row.info), strict=True):
         if before != after:
@@ -132,10 +170,17 @@ def save(txn: Writer, row: ThreadRow, old_ranks: tuple[int, int] | None = None) 
             txn.put(order + keys.rank(after) + uid, b"")
 
 
-def keep_alive(txn: Writer, row: ThreadRow) -> None:
-    """Restart the thread's ttl. Nothing else changes, so it keeps its places in the sort orders."""
-    row.touched = txn.now
-    txn.put(keys.thread(row.uid), row.SerializeToString())
+def keep_alive(txn: Writer, row: ThreadRow | None) -> None:
+    """Restart the thread's ttl, if there is a thread, for a write that does not `touch` it.
+
+    It keeps its places in the sort orders, and an archive that could update it still can.
+    """
+    if row is not None:
+        if row.loaded == row.touched:
+            row.loaded = txn.now
+        row.touched = txn.now
+        key = keys.thread(row.uid)
+        txn.put(key, integrity.seal(key, row.SerializeToString()))
 
 
 def reindex(txn: Writer, before: set[bytes], after: set[bytes]) -> None:

@@ -43,6 +43,8 @@ def update(call: Call, request: v1.UpdateRequest) -> Step[v1.UpdateResponse]:
             change = changelog.about(thread)
             change.event.updated.fields.extend(names)
             changelog.record(txn, change)
+        else:
+            threads.keep_alive(txn, thread)
         return v1.UpdateResponse(thread=threads.describe(thread, txn.now))
 
     return step

@@ -37,6 +37,8 @@ def append(call: Call, request: v1.AppendRequest) -> Step[v1.AppendResponse]:
         if thread.revision != revision:
             threads.touch(txn, thread, updated)
             threads.save(txn, thread, ranks)
+        else:
+            threads.keep_alive(txn, thread)
         after = info.turn_count
         return v1.AppendResponse(
             seqs=seqs,

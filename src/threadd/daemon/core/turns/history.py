@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from threadd.common.errors import Error, Reason, failure, quoted
 from threadd.common.limits import PAGE_BYTES
-from threadd.daemon.core import codec, paging
+from threadd.daemon.core import codec, integrity, paging
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, first
 from threadd.daemon.storage.rows_pb2 import SegmentRow, ThreadRow, TurnRow
@@ -26,7 +26,7 @@ class Span(NamedTuple):
 def load_segment(txn: Reader, segment: bytes) -> SegmentRow:
     if (value := txn.get(keys.segment(segment))) is None:
         raise vanished()
-    return SegmentRow.FromString(value)
+    return integrity.parse(SegmentRow, value)
 
 
 def seek(txn: Reader, tip: bytes, seq: int) -> tuple[bytes, SegmentRow]:
@@ -71,7 +71,7 @@ def span_rows(txn: Reader, span: Span, *, reverse: bool = False) -> Iterator[tup
         pair = next(pairs, None)
         if pair is None or keys.parse_number(pair[0]) != seq:
             raise vanished()
-        yield seq, TurnRow.FromString(pair[1])
+        yield seq, integrity.parse(TurnRow, pair[1])
 
 
 def page(
@@ -107,7 +107,7 @@ def _size(numbered: tuple[int, TurnRow]) -> int:
 def load_turn(txn: Reader, segment: bytes, seq: int) -> TurnRow:
     if (value := txn.get(keys.turn(segment, seq))) is None:
         raise vanished()
-    return TurnRow.FromString(value)
+    return integrity.parse(TurnRow, value)
 
 
 def holds(txn: Reader, thread: ThreadRow, segment: bytes, seq: int) -> bool:

@@ -1,5 +1,8 @@
 """Moves a thread's tip, and keeps the holds that stop the collector from freeing segments."""
 
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from threadd.daemon.core import integrity
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, Writer
@@ -43,7 +46,7 @@ def end_at(txn: Writer, thread: ThreadRow, tip: bytes, length: int) -> None:
     thread.root = segment.root
     last = history.load_turn(txn, thread.tip, length)
     info.message_count = last.messages
-    info.last_turn_at.ParseFromString(last.created_at)
+    info.last_turn_at.CopyFrom(integrity.parse(Timestamp, last.created_at))
     txn.put(tip_hold(thread), keys.HELD_BY_THREAD)
 
 

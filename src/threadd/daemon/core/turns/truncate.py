@@ -34,6 +34,8 @@ def truncate(call: Call, request: v1.TruncateRequest) -> Step[v1.TruncateRespons
             cut(txn, thread, length, request.rewind_state)
             threads.touch(txn, thread)
             threads.save(txn, thread)
+        else:
+            threads.keep_alive(txn, thread)
         response.head, response.version = threads.head(thread), thread.info.version
         return response
 

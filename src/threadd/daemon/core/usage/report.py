@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import NamedTuple
 
 from threadd import v1
+from threadd.common.limits import Limits
 from threadd.daemon.core import codec, paging, threads, times
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads.filters import compile_filter
@@ -30,10 +31,13 @@ class _Amount(NamedTuple):
 async def usage(
     store: Store, namespace: str, request: v1.UsageRequest
 ) -> AsyncIterator[v1.UsageResponse]:
-    ledger = _Ledger(request)
-    place = b""
+    ledger = _Ledger(request, store.limits)
+    place, damaged = b"", 0
     while found := await paging.read(store.engine, _next_thread, namespace, place):
         place, thread = found
+        if thread is None:
+            damaged += 1
+            continue
         # A fork may hold turns with usage even though its own total is zero.
         if ledger.passes(thread.info) and (thread.info.HasField("lineage") or _spent(thread.info)):
             with store.pins.segment(thread.tip):
@@ -44,14 +48,16 @@ async def usage(
         ledger.settle(uid)
         if len(ledger.ready) >= _PAGE_SPENDINGS:
             yield ledger.page()
-    yield ledger.page()
+    last = ledger.page()
+    last.damaged = damaged
+    yield last
 
 
 class _Ledger:
     """Books each turn's usage to a thread, and at last the usage that a thread has in no turn."""
 
-    def __init__(self, request: v1.UsageRequest) -> None:
-        self.passes = compile_filter(request.filter)
+    def __init__(self, request: v1.UsageRequest, limits: Limits) -> None:
+        self.passes = compile_filter(request.filter, limits)
         self._after = times.checked(request.spent_after, "spent_after")
         self._before = times.checked(request.spent_before, "spent_before")
         self._request = request
@@ -122,10 +128,12 @@ async def _count_thread(store: Store, ledger: _Ledger, thread: ThreadRow) -> Non
             ledger.book(thread, writer, amounts)
 
 
-def _next_thread(txn: Reader, namespace: str, place: bytes) -> tuple[bytes, ThreadRow] | None:
-    """The oldest thread past a place in the order of creation."""
+def _next_thread(
+    txn: Reader, namespace: str, place: bytes
+) -> tuple[bytes, ThreadRow | None] | None:
+    """The oldest thread past a place in the order of creation. A damaged one has no row."""
     entry = first(txn.scan(keys.order(namespace, keys.BY_CREATED), keys.after(place)))
-    return entry and (entry[0], threads.indexed(txn, entry[0]))
+    return entry and (entry[0], threads.if_sound(txn, keys.trailing_id(entry[0])))
 
 
 def _uncounted(txn: Reader, thread: ThreadRow, counted: dict[bytes, int]) -> Iterator[Span]:
@@ -138,7 +146,7 @@ def _uncounted(txn: Reader, thread: ThreadRow, counted: dict[bytes, int]) -> Ite
 
 
 def _writer(txn: Reader, segment: bytes) -> ThreadRow | None:
-    return threads.by_uid(txn, history.load_segment(txn, segment).writer)
+    return threads.if_sound(txn, history.load_segment(txn, segment).writer)
 
 
 def _amounts(txn: Reader, span: Span) -> tuple[list[_Amount], Span]:
