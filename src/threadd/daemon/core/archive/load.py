@@ -59,6 +59,7 @@ def load(call: Call, request: v1.LoadRequest) -> Step[v1.LoadResponse]:
             owner = owners.resolve(txn, call.namespace, request.scope)
         target = _Target(owner, has_thread)
         for action in actions:
+            txn.pace()
             action(txn, target)
         if has_thread and owner.thread is not None:
             load_thread.finish(txn, owner.thread, request.thread)
@@ -163,6 +164,7 @@ def _set_state(reset: bool, values: dict[str, str | None], txn: Writer, target: 
     if owner.thread is None:
         held = target.held_state
         for key in values:
+            txn.pace()
             # A damaged value counts as absent, so the archive's replaces it.
             if key not in held and (text := integrity.unless_damaged(state.get, txn, owner, key)):
                 held[key] = text

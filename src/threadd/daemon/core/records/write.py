@@ -63,6 +63,7 @@ class _Changes:
         self._refreshed: dict[bytes, int] = {}
 
     def version(self, key: bytes) -> int:
+        self._txn.pace()
         if key not in self._versions:
             row = records.live(self._txn, self._owner.key, key)
             self._versions[key] = 0 if row is None else row.version
@@ -89,6 +90,7 @@ class _Changes:
         return len(deleted)
 
     def _refresh(self, key: bytes) -> int:
+        self._txn.pace()
         if key not in self._refreshed:
             self._refreshed[key] = 0
             if (row := records.live(self._txn, self._owner.key, key)) is not None and row.ttl:

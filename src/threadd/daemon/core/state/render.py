@@ -28,6 +28,7 @@ async def render(store: Store, namespace: str, request: v1.RenderRequest) -> v1.
         found: dict[str, str | v1.Artifact | None] = {}
         size = 0
         for placeholder in placeholders:
+            txn.pace()
             if (name := placeholder["name"]) not in found:
                 found[name] = _value(txn, owner, name)
             if (value := found[name]) is not None:

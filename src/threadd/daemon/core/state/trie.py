@@ -19,6 +19,7 @@ _INLINE_CHARACTERS = 128
 
 
 def get(txn: Reader, root: bytes, key: str) -> str | None:
+    txn.pace()  # A loop over many keys reads no row while the state is empty.
     depth = 0
     while root:
         node = load(txn, root)
@@ -117,6 +118,7 @@ def _changed(txn: Writer, root: bytes, changes: Mapping[str, str | None], depth:
     if node.children:
         ways: dict[int, dict[str, str | None]] = {}
         for key, value in changes.items():
+            txn.pace()
             ways.setdefault(_way(key, depth), {})[key] = value
         for way, below in ways.items():
             node.children[way] = _changed(txn, node.children[way], below, depth + 1)
@@ -133,11 +135,13 @@ def _build(txn: Writer, entries: list[StateEntry], depth: int) -> bytes:
         return _intern(txn, StateNode(entries=sorted(entries, key=lambda entry: entry.key)))
     ways: list[list[StateEntry]] = [[] for _ in range(_WAYS)]
     for entry in entries:
+        txn.pace()
         ways[_way(entry.key, depth)].append(entry)
     return _intern(txn, StateNode(children=[_build(txn, way, depth + 1) for way in ways]))
 
 
 def _entry(txn: Writer, key: str, value: str) -> StateEntry:
+    txn.pace()
     if len(value) <= _INLINE_CHARACTERS:
         return StateEntry(key=key, value=value)
     return StateEntry(key=key, node=_intern(txn, StateNode(value=value)))
