@@ -3,6 +3,7 @@
 What it reads is counted, in this process, over a real store.
 """
 
+import math
 import random
 from collections import Counter
 
@@ -17,6 +18,7 @@ from threadd.daemon.core.archive import dump
 from threadd.daemon.core.batch import batch
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads.list import list_threads
+from threadd.daemon.storage import lane
 from threadd.daemon.storage.lmdb import LmdbEngine
 from threadd.daemon.storage.lmdb.transaction import LmdbReader
 
@@ -47,6 +49,8 @@ def read(monkeypatch):
             counts.update(rows=1, bytes=len(pair[1]))
             yield pair
 
+    # A transaction that is postponed runs again, which would make the counts depend on timing.
+    monkeypatch.setattr(lane, "STRAIGHT_SECONDS", math.inf)
     monkeypatch.setattr(LmdbReader, "get", counting_get)
     monkeypatch.setattr(LmdbReader, "scan", counting_scan)
     return counts
