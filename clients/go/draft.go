@@ -7,10 +7,17 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	v1 "threadd/v1"
 )
 
-const heartbeatsPerTimeout = 3
+const (
+	heartbeatsPerTimeout = 3
+	// The daemon takes at most 1 MiB in one Publish.
+	pieceBytes  = 256 << 10
+	pieceDeltas = 1000
+)
 
 // Draft shows a reply to a thread's watchers while it is being made. Appending an assistant turn
 // ends it; closing it before that abandons it.
@@ -50,13 +57,11 @@ func (d *Draft) Publish(ctx context.Context, deltas ...*v1.Delta) error {
 	if outages := d.thread.client.connection.outages.Load(); outages != d.outages {
 		d.published, d.outages = 0, outages // a new or restarted daemon has none of the deltas
 	}
-	request := copyOf(d.header)
-	request.Offset, request.Deltas = uint64(d.published), slices.Concat(d.deltas[d.published:], deltas)
-	switch reply, err := d.send(ctx, request); {
-	case err == nil:
-		d.published = len(d.deltas) + len(deltas)
-		d.interval = reply.Timeout.AsDuration() / heartbeatsPerTimeout
-	case !errors.Is(err, ErrUnavailable) || d.thread.client.connection.life.Err() != nil:
+	err := d.catchUp(ctx)
+	if err == nil {
+		err = d.extend(ctx, deltas)
+	}
+	if err != nil && (!errors.Is(err, ErrUnavailable) || d.thread.client.connection.life.Err() != nil) {
 		return err
 	}
 	d.deltas = append(d.deltas, deltas...)
@@ -80,6 +85,42 @@ func (d *Draft) Close() {
 		d.send(context.Background(), request) // the daemon drops a silent draft anyway
 	}
 	d.closed = true
+}
+
+// catchUp sends the deltas that the daemon lacks, in pieces that each fit in one call.
+func (d *Draft) catchUp(ctx context.Context) error {
+	for d.published < len(d.deltas) {
+		piece := pieceOf(d.deltas[d.published:])
+		if err := d.extend(ctx, piece); errors.Is(err, ErrInvalidInput) {
+			// It was given while the daemon was down, and would block every later delta.
+			d.deltas = slices.Delete(d.deltas, d.published, d.published+len(piece))
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pieceOf returns as many of the first deltas as fit in a piece, and at least one.
+func pieceOf(deltas []*v1.Delta) []*v1.Delta {
+	size := 0
+	for index, delta := range deltas {
+		if size += proto.Size(delta); index > 0 && size > pieceBytes || index == pieceDeltas {
+			return deltas[:index]
+		}
+	}
+	return deltas
+}
+
+func (d *Draft) extend(ctx context.Context, deltas []*v1.Delta) error {
+	request := copyOf(d.header)
+	request.Offset, request.Deltas = uint64(d.published), deltas
+	reply, err := d.send(ctx, request)
+	if err == nil {
+		d.published += len(deltas)
+		d.interval = reply.Timeout.AsDuration() / heartbeatsPerTimeout
+	}
+	return err
 }
 
 func (d *Draft) send(ctx context.Context, request *v1.PublishRequest) (*v1.PublishResponse, error) {

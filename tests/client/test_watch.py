@@ -130,3 +130,20 @@ def test_a_draft_is_sent_again_after_a_crash(own_daemon):
             while not text.endswith("three"):
                 text += next(events).text
             assert text == "one two three"
+
+
+def test_a_long_draft_goes_on_after_a_restart(own_daemon):
+    with own_daemon.connect(retry_for=60) as db:
+        chat = db.create()
+        with chat.draft() as reply:
+            for _ in range(3):
+                reply.text("x" * 600_000)
+            own_daemon.stop()
+            reply.text("y" * 2_000_000)  # This would be refused if the daemon were up.
+            own_daemon.start()
+            with chat.watch(timeout=60) as events:
+                reply.text("end")
+                seen = ""
+                while not seen.endswith("end"):
+                    seen += next(events).text
+    assert seen.endswith("x" * 600_000 + "end")

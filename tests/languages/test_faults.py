@@ -115,3 +115,20 @@ def test_calls_leases_watches_and_drafts_carry_on_at_the_next_daemon(driver, tmp
         assert seen == "Hello"
         driver.release()
         assert not db.thread("chat").info().is_running
+
+
+def test_a_long_draft_goes_on_after_a_restart(driver, own_daemon):
+    driver.connect({"THREADD_ADDR": own_daemon.address})
+    driver.create(request={"id": "chat"})
+    for _ in range(3):
+        driver.draft("chat", text="x" * 600_000)
+    own_daemon.stop()
+    driver.draft("chat", text="y" * 2 * MB)  # This would be refused if the daemon were up.
+    own_daemon.start()
+    with own_daemon.connect() as db, db.thread("chat").watch(timeout=60) as events:
+        driver.texts("chat")  # A draft does not wait for the connection, but a read does.
+        driver.draft("chat", text="end")
+        seen = ""
+        while not seen.endswith("end"):
+            seen += next(events).text
+    assert seen.endswith("x" * 600_000 + "end")

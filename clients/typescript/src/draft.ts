@@ -1,11 +1,15 @@
+import { create, toBinary } from "@bufbuild/protobuf";
 import { durationMs } from "@bufbuild/protobuf/wkt";
 
 import type { Connection } from "./connection.js";
-import { ignoring, invalid, ThreaddError, Unavailable } from "./errors.js";
-import type { DeltaSchema, PublishRequestSchema, PublishResponse } from "./generated/v1.js";
+import { ignoring, invalid, InvalidInput, ThreaddError, Unavailable } from "./errors.js";
+import { DeltaSchema, type PublishRequestSchema, type PublishResponse } from "./generated/v1.js";
 import type { Init, Rest } from "./requests.js";
 
 const HEARTBEATS_PER_TIMEOUT = 3;
+// The daemon takes at most 1 MiB in one Publish.
+const PIECE_BYTES = 256 * 1024;
+const PIECE_DELTAS = 1_000;
 
 type Publish = (request: Rest<typeof PublishRequestSchema>) => Promise<PublishResponse>;
 
@@ -42,12 +46,10 @@ export class Draft implements AsyncDisposable {
       // A new or restarted daemon has none of the deltas, so resend them all.
       if (this.#outages !== this.#connection.outages) this.#published = 0;
       this.#outages = this.#connection.outages;
-      const unsent = [...this.#deltas.slice(this.#published), ...deltas];
-      const request = { offset: BigInt(this.#published), deltas: unsent };
-      const reply = await this.#send(request).catch(ignoring(Unavailable));
+      await this.#catchUp()
+        .then(() => this.#extend(deltas))
+        .catch(ignoring(Unavailable));
       this.#deltas.push(...deltas);
-      if (reply) this.#published = this.#deltas.length;
-      if (reply?.timeout) this.#interval = durationMs(reply.timeout) / HEARTBEATS_PER_TIMEOUT;
       clearTimeout(this.#heartbeat);
       // A heartbeat's error is dropped, since the caller's next fragment will meet it too.
       this.#heartbeat = setTimeout(() => this.publish().catch(() => {}), this.#interval).unref();
@@ -69,9 +71,38 @@ export class Draft implements AsyncDisposable {
     return this.close();
   }
 
+  /** Sends the deltas that the daemon lacks, in pieces that each fit in one call. */
+  async #catchUp(): Promise<void> {
+    while (this.#published < this.#deltas.length) {
+      const piece = pieceOf(this.#deltas.slice(this.#published, this.#published + PIECE_DELTAS));
+      try {
+        await this.#extend(piece);
+      } catch (error) {
+        if (!(error instanceof InvalidInput)) throw error;
+        // It was given while the daemon was down, and would block every later delta.
+        this.#deltas.splice(this.#published, piece.length);
+      }
+    }
+  }
+
+  async #extend(deltas: Init<typeof DeltaSchema>[]): Promise<void> {
+    const reply = await this.#send({ offset: BigInt(this.#published), deltas });
+    this.#published += deltas.length;
+    if (reply.timeout) this.#interval = durationMs(reply.timeout) / HEARTBEATS_PER_TIMEOUT;
+  }
+
   #inOrder(work: () => Promise<void>): Promise<void> {
     const done = this.#earlier.then(work);
     this.#earlier = done.catch(() => {});
     return done;
   }
+}
+
+/** As many of the first deltas as fit in a piece, and at least one. */
+function pieceOf(deltas: Init<typeof DeltaSchema>[]): Init<typeof DeltaSchema>[] {
+  let size = 0;
+  return deltas.filter((delta, index) => {
+    size += toBinary(DeltaSchema, create(DeltaSchema, delta)).length;
+    return index === 0 || size <= PIECE_BYTES;
+  });
 }

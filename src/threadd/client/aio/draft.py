@@ -1,7 +1,8 @@
 """Shows a reply to a thread's watchers while it is being made."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 from threadd import v1
@@ -11,8 +12,12 @@ from threadd.client.methods import copy_of
 from threadd.client.transport import Deadline
 from threadd.common.errors import Error, InvalidInput, Unavailable
 from threadd.common.jsontext import well_formed
+from threadd.common.limits import KIB
 
 _HEARTBEATS_PER_TIMEOUT = 3
+# The daemon takes at most 1 MiB in one Publish.
+_PIECE_BYTES = 256 * KIB
+_PIECE_DELTAS = 1000
 
 
 class Draft(Closing):
@@ -57,14 +62,9 @@ class Draft(Closing):
                 raise InvalidInput("the draft is closed; begin another")
             if self._published_to is not self._connection.target:
                 self._published, self._published_to = 0, self._connection.target
-            request = copy_of(self._header)
-            request.offset = self._published
-            request.deltas.extend([*self._deltas[self._published :], *deltas])
             try:
-                reply = await self._send(request, self._connection.deadline(retry_for=0))
-                self._published = len(self._deltas) + len(deltas)
-                timeout = reply.timeout.ToTimedelta().total_seconds()
-                self._interval = timeout / _HEARTBEATS_PER_TIMEOUT
+                await self._catch_up()
+                await self._extend(deltas)
             except Unavailable:
                 self._published = 0  # resend every delta, since a restarted daemon has lost them
             self._deltas += deltas
@@ -81,9 +81,33 @@ class Draft(Closing):
             with suppress(Error):  # the daemon drops a silent draft anyway
                 await self._send(request, self._connection.deadline(retry_for=0))
 
+    async def _catch_up(self) -> None:
+        """Send the deltas that the daemon lacks, in pieces that each fit in one call."""
+        while (start := self._published) < len(self._deltas):
+            piece = _piece_of(self._deltas[start : start + _PIECE_DELTAS])
+            try:
+                await self._extend(piece)
+            except InvalidInput:
+                # It was given while the daemon was down, and would block every later delta.
+                del self._deltas[start : start + len(piece)]
+
+    async def _extend(self, deltas: Sequence[v1.Delta]) -> None:
+        request = copy_of(self._header)
+        request.offset = self._published
+        request.deltas.extend(deltas)
+        reply = await self._send(request, self._connection.deadline(retry_for=0))
+        self._published += len(deltas)
+        self._interval = reply.timeout.ToTimedelta().total_seconds() / _HEARTBEATS_PER_TIMEOUT
+
     async def _beat(self) -> float | None:
         try:
             await self.publish()
         except Error:
             return None  # stop quietly, since the caller's next fragment will raise this error
         return self._interval
+
+
+def _piece_of(deltas: list[v1.Delta]) -> list[v1.Delta]:
+    """As many of the first deltas as fit in a piece, and at least one."""
+    sizes = accumulate(delta.ByteSize() for delta in deltas)
+    return deltas[: max(1, sum(size <= _PIECE_BYTES for size in sizes))]
