@@ -15,7 +15,7 @@ from grpc_tools import protoc
 ROOT = Path(__file__).resolve().parent.parent
 SOURCE = ROOT / "src"
 # The modules of the async client from which no blocking version is generated.
-ASYNC_ONLY = {"__init__.py", "runtime.py", "batcher.py", "sockets.py"}
+ASYNC_ONLY = {"__init__.py", "runtime.py", "batcher.py", "forks.py", "sockets.py"}
 
 
 def compile_protos(out: Path) -> FileDescriptorSet:

@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from support.clients import said, texts
+from support.clients import program, said, texts
 
 import threadd.aio
 from threadd import v1
@@ -152,3 +152,46 @@ def test_a_stream_that_was_read_leaves_nothing_for_the_next_event_loop(db, caplo
     for _ in range(20):
         asyncio.run(read())
     assert caplog.messages == []
+
+
+def test_a_client_works_in_one_event_loop_after_another(db):
+    async def use(adb):
+        await asyncio.gather(*(adb.create() for _ in range(3)))
+        await adb.put_artifact(b"data")
+        return len(await adb.list().all())
+
+    adb = asyncio.run(threadd.aio.connect(**db.options))
+    assert [asyncio.run(use(adb)) for _ in range(2)] == [3, 6]
+    events = asyncio.run(adb.watch(timeout=60))
+    db.create("later")
+
+    async def next_event():
+        return await anext(events)
+
+    assert asyncio.run(next_event()).thread_id == "later"
+    asyncio.run(adb.close())
+    with pytest.raises(threadd.Unavailable, match="closed"):
+        asyncio.run(use(adb))
+
+
+@pytest.mark.parametrize(
+    ("in_parent", "in_child"), [("", "`spawn`"), ("asyncio.run(db.close())", "connected")]
+)
+def test_a_forked_child_connects_or_is_told_what_to_do(daemon, in_parent, in_child):
+    source = f"""
+        import asyncio, os, signal, threadd.aio
+
+        db = asyncio.run(threadd.aio.connect(sys.argv[1]))
+        {in_parent}
+        if not os.fork():
+            signal.alarm(60)
+            try:
+                asyncio.run(threadd.aio.connect(sys.argv[1]))
+                print("connected")
+            except threadd.InvalidInput as error:
+                print(error)
+            os._exit(0)
+        os.wait()
+    """
+    with program(source, daemon.address) as process:
+        assert in_child in process.stdout.read()

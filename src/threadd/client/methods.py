@@ -43,13 +43,13 @@ def reply_class(request: Any) -> type[Message]:
 class Stubs(dict[type[Message], Any]):
     """A channel's callables, by the class of their request."""
 
-    def __init__(self, channel: object) -> None:
-        self._channel = channel
+    def __init__(self, channel: Any) -> None:
+        self.channel = channel
 
     def __missing__(self, request: type[Message]) -> Any:
         method = method_for(request)
         sides = (method.client_streaming, method.server_streaming)
-        make = getattr(self._channel, "_".join("stream" if many else "unary" for many in sides))
+        make = getattr(self.channel, "_".join("stream" if many else "unary" for many in sides))
         path = f"/{method.containing_service.full_name}/{method.name}"
         stub = self[request] = make(
             path, request.SerializeToString, reply_class(request).FromString

@@ -22,7 +22,7 @@ from weakref import WeakSet
 import grpc
 from google.protobuf.message import Message
 
-from threadd.client.aio import piped
+from threadd.client.aio import forks, piped
 from threadd.client.aio.batcher import Batcher
 from threadd.client.methods import Stubs
 from threadd.client.pipes import Pipes
@@ -51,26 +51,18 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class Channel:
-    """Makes single attempts at calls, and raises typed errors."""
+    """Makes single attempts at calls, and raises typed errors. Any event loop may use it."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        credentials = target.channel_credentials
-        self._channel = (
-            grpc.aio.secure_channel(target.address, credentials, target.channel_options)
-            if credentials
-            else grpc.aio.insecure_channel(target.address, target.channel_options)
-        )
-        self._stubs = Stubs(self._channel)
         self._pipes = Pipes(target)
-        self._batcher = Batcher(self._pipes, self._call_alone)
-        self._streams: WeakSet[Any] = WeakSet()
-        # Streams that have given their last page, and whose status is still on its way.
-        self._ending: set[Any] = set()
+        self._links: dict[asyncio.AbstractEventLoop, _Link] = {}
+        self._closing: set[asyncio.Task[None]] = set()
+        self._closed = False
 
     async def call(self, request: Message, timeout: float | None) -> Any:
         try:
-            return await self._batcher.call(request, timeout)
+            return await self._link().batcher.call(request, timeout)
         except TimeoutError:
             raise self._target.timeout_error() from None
 
@@ -79,7 +71,7 @@ class Channel:
     ) -> Any:
         try:
             with _typed_errors(self._target):
-                stub = self._stubs[kind]
+                stub = self._link().stub(kind)
                 return await stub(requests(), timeout=timeout, metadata=self._target.headers)
         except Error as error:
             if error.reason != Reason.INTERNAL:
@@ -92,28 +84,81 @@ class Channel:
     def stream(self, request: Message) -> "Replies | piped.Replies":
         if pipe := self._pipes.acquire_for(request):
             return piped.Replies(self._pipes, pipe, request)
+        return self._link().stream(request)
+
+    async def close(self) -> None:
+        self._closed = True
+        self._pipes.close()
+        while self._links:
+            await self._links.popitem()[1].close()
+
+    def _link(self) -> "_Link":
+        loop = asyncio.get_running_loop()
+        if link := self._links.get(loop):
+            return link
+        if self._closed:
+            raise closed()
+        for other in list(self._links):
+            if other.is_closed() and (stale := self._links.pop(other, None)):
+                self._closing.add(task := loop.create_task(stale.close()))
+                task.add_done_callback(self._closing.discard)
+        link = self._links[loop] = _Link(self._target, self._pipes)
+        return link
+
+
+class _Link:
+    """The part of a Channel that belongs to one event loop: gRPC's channel, and queued writes."""
+
+    def __init__(self, target: Target, pipes: Pipes) -> None:
+        self._target, self._pipes = target, pipes
+        self._loop = asyncio.get_running_loop()
+        self.batcher = Batcher(pipes, self._call_alone)
+        self._stubs: Stubs | None = None
+        self._closed = False
+        self._streams: WeakSet[Any] = WeakSet()
+        # Streams that have given their last page, and whose status is still on its way.
+        self._ending: set[Any] = set()
+
+    def stub(self, kind: type[Message]) -> Any:
+        forks.check_grpc_works()
+        if self._closed:
+            raise closed()
+        if self._stubs is None:
+            target = self._target
+            self._stubs = Stubs(
+                grpc.aio.secure_channel(target.address, credentials, target.channel_options)
+                if (credentials := target.channel_credentials)
+                else grpc.aio.insecure_channel(target.address, target.channel_options)
+            )
+        return self._stubs[kind]
+
+    def stream(self, request: Message) -> "Replies":
         with _typed_errors(self._target):
-            call = self._stubs[type(request)](request, metadata=self._target.headers)
+            call = self.stub(type(request))(request, metadata=self._target.headers)
         self._streams.add(call)
         return Replies(call, self._target, self._ending)
 
     async def close(self) -> None:
-        self._pipes.close()
+        self._closed = True
+        if self._stubs is None or forks.broke_grpc():
+            return
+        # gRPC's thread ends once no channel is referenced, and a fork is then safe.
+        channel, self._stubs = self._stubs.channel, None
         # gRPC logs a traceback for a status that arrives after its event loop has closed.
         with suppress(TimeoutError):
             async with asyncio.timeout(_STATUS_SECONDS):
-                while self._ending:
+                while self._ending and self._loop is asyncio.get_running_loop():
                     await self._ending.pop().code()
         # Older versions of grpc.aio leave a reader waiting when its channel closes.
         for call in list(self._streams):
-            call.cancel()
-        await self._channel.close(None)
+            _cancel(call)
+        await channel.close(None)
 
     async def _call_alone(self, request: Message, timeout: float | None) -> Any:
         if pipe := self._pipes.acquire_for(request):
             return await piped.call(self._pipes, pipe, request, timeout)
         with _typed_errors(self._target):
-            stub = self._stubs[type(request)]
+            stub = self.stub(type(request))
             return await stub(request, timeout=timeout, metadata=self._target.headers)
 
 
@@ -124,9 +169,13 @@ class Replies:
         self._call = call
         self._target = target
         self._ending = ending
+        self._loop = asyncio.get_running_loop()
 
     async def read(self, timeout: float | None) -> Any:
         """The next reply, or None after the last. A timeout raises TimeoutError."""
+        if self._loop is not asyncio.get_running_loop():
+            # As after a broken connection, a stream that can resume does.
+            raise Unavailable("the stream was opened in another event loop; open it again")
         async with asyncio.timeout(timeout):
             with _typed_errors(self._target):
                 reply = await self._call.read()
@@ -137,7 +186,13 @@ class Replies:
 
     def cancel(self) -> None:
         if self._call not in self._ending:
-            self._call.cancel()
+            _cancel(self._call)
+
+
+def _cancel(work: Any) -> None:
+    """Cancel a call or a task. One whose event loop has closed raises, but is over anyway."""
+    with suppress(RuntimeError):
+        work.cancel()
 
 
 @contextmanager
@@ -163,7 +218,7 @@ class Background:
 
     def stop(self) -> None:
         if self._task is not asyncio.current_task():
-            self._task.cancel()
+            _cancel(self._task)
 
     @staticmethod
     async def _run(delay: float | None, step: Callable[[], Awaitable[float | None]]) -> None:
