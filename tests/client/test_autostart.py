@@ -1,13 +1,18 @@
 import os
 import signal
+import socket
 from contextlib import ExitStack
+from tempfile import TemporaryDirectory
 
 import pytest
 from support.clients import program, said, texts, wait_until
 
 import threadd
 import threadd.aio
+from threadd.client.launch import Process
+from threadd.common import autostart
 from threadd.common.home import Home
+from threadd.testing import Daemon
 
 
 def end(home, how):
@@ -91,3 +96,84 @@ async def test_asyncio_starts_and_revives_it(home):
         first = (await db.stats()).pid
         end(home, signal.SIGKILL)
         assert first != (await db.stats()).pid == home.running_pid()
+
+
+def test_a_start_that_cannot_write_its_log_names_the_cause(home):
+    source = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+        try:
+            threadd.connect()
+        except threadd.Unavailable as error:
+            print(error)
+    """
+    with program(source) as process:
+        assert f"{home.path} cannot be written to: File too large" in process.stdout.read()
+
+
+def test_a_start_that_is_killed_names_the_signal(home):
+    home.create()
+    os.mkfifo(home.config)  # The daemon waits to read it.
+    process = Process(home)
+    process.popen.kill()
+    wait_until(lambda: process.ended)
+    assert "signal 9" in str(process.failure())
+
+
+@pytest.fixture
+def systemd(monkeypatch):
+    """The socket on which a unit reports that it is ready."""
+    with TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notify:
+        notify.bind(f"{folder}/notify")
+        notify.setblocking(False)
+        monkeypatch.setenv("NOTIFY_SOCKET", f"{folder}/notify")
+        yield notify
+
+
+@pytest.mark.slow
+def test_a_crashed_unit_takes_its_home_back_from_a_clients_daemon(home, systemd):
+    with Daemon(home.path) as unit, threadd.connect(retry_for=60) as db:
+        assert systemd.recv(99) == b"READY=1"
+        chat = db.create()
+        unit.kill()
+        chat.append(said("between"))
+        with pytest.raises(BlockingIOError):
+            systemd.recv(99)
+        unit.start()
+        assert systemd.recv(99) == b"READY=1"
+        assert (db.stats().pid, texts(chat.turns())) == (unit.pid, ["between"])
+        assert "stopped" in unit.log
+
+
+@pytest.mark.slow
+def test_no_client_starts_a_daemon_during_a_take_over(home):
+    def is_start_locked():
+        with autostart.start_lock(home) as lock:
+            return not autostart.try_lock(lock)
+
+    home.create()
+    home.config.write_text("take_over = true")
+    threadd.connect().close()
+    os.kill(first := home.running_pid(), signal.SIGSTOP)
+    unit = Process(home)
+    wait_until(lambda: "taking over" in home.log.read_text())
+    assert is_start_locked()
+    os.kill(first, signal.SIGCONT)
+    wait_until(lambda: home.running_pid() != first)
+    with threadd.connect() as db:
+        assert db.stats().pid == unit.popen.pid
+
+
+@pytest.mark.slow
+def test_only_a_clients_daemon_is_taken_over_and_only_on_request(home):
+    def is_refused(*flags):
+        before = home.running_pid()
+        with pytest.raises(threadd.Unavailable, match="already running"):
+            Daemon(home.path, flags).start()
+        return home.running_pid() == before
+
+    threadd.connect().close()
+    assert is_refused()
+    end(home, signal.SIGKILL)
+    with Daemon(home.path, ["--take-over"]):
+        assert is_refused("--take-over")

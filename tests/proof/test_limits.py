@@ -1,14 +1,17 @@
 """Input past each limit is refused, with the limit named, by a daemon with 1 GiB of data memory."""
 
 import io
+import json
 import resource
 import time
 
+import grpc
 import pytest
 from PIL import Image
 from support.clients import refused, said, texts, thread_of
 
 from threadd import Turn, v1
+from threadd.client.methods import method_for
 from threadd.testing import Daemon
 
 MIB = 2**20
@@ -45,8 +48,8 @@ def set_state(text):
     return v1.SetStateRequest(scope=v1.Scope(thread_id="chat"), values={"k": text})
 
 
-def message_with(json):
-    return {"message": f'{{"role":"user","content":"hi","extra":{json}}}'.encode()}
+def message_with(extra):
+    return {"message": f'{{"role":"user","content":"hi","extra":{extra}}}'.encode()}
 
 
 def text_of(size):
@@ -68,10 +71,14 @@ CASES = {
     "metadata": ("max_metadata_pairs", lambda: v1.CreateRequest(fields={"metadata": pairs(257)})),
     "a turn's metadata": (
         "max_metadata_pairs",
-        lambda: append({"role": "user", "metadata": pairs(200_000)}),
+        lambda: append({"role": "user", "metadata": pairs(90_000)}),
     ),
     "fields": ("max_fields_bytes", lambda: v1.CreateRequest(fields={"summary": "x" * MIB})),
     "a batch": ("max_batch_writes", lambda: v1.BatchRequest(writes=[v1.Write()] * 10_001)),
+    "derived parts": (
+        "max_request_items",
+        lambda: append({"message": said([{"type": "text", "text": ""}] * 100_001)}),
+    ),
 }
 
 
@@ -95,6 +102,57 @@ def test_past_a_limit(db, case):
     print(f"{case}: refused in {time.monotonic() - began:.2f} s")
     assert failed.value.metadata["limit"] == limit
     assert (db.list().all(), chat.artifacts().all()) == (before, [])
+
+
+# A message whose bytes, repeated so many times, are one request with that many times its items.
+FLOODS = {
+    "keys": (v1.GetStateRequest(keys=["k"]), 8_000_000),
+    "tags": (v1.ListRequest(filter={"tags": ["t"]}), 300_000),
+    "turns": (append({"role": "user", "text": "x"}), 700_000),
+    "empty turns": (v1.AppendRequest(turns=[{}]), 30_000_000),
+    "a map": (v1.CreateRequest(state={"k": "1"}), 100_001),
+    "parts across a batch": (
+        v1.BatchRequest(writes=[{"append": {"turns": [{"parts": [{}] * 999}]}}]),
+        100,
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", FLOODS)
+def test_too_many_items_from_a_client_that_does_not_split(db, case):
+    piece, times = FLOODS[case]
+    method = method_for(piece)
+    with grpc.insecure_channel(db.address) as channel:
+        call = channel.unary_stream(f"/{method.containing_service.full_name}/{method.name}")
+        began = time.monotonic()
+        with pytest.raises(grpc.RpcError) as failed:
+            next(call(piece.SerializeToString() * times))
+    print(f"{case}: refused in {time.monotonic() - began:.2f} s")
+    assert "the limit max_request_items is 100,000" in failed.value.details()
+    assert texts(db.thread("chat").turns()) == ["before"]
+
+
+@pytest.mark.slow
+def test_json_that_would_exhaust_the_memory_is_refused(db):
+    with refused("LIMIT_EXCEEDED", "more memory"):
+        db.call(append(message_with("[" + "[[]]," * 6 * MIB + "0]")))
+    assert texts(db.thread("chat").turns()) == ["before"]
+
+
+@pytest.mark.slow
+def test_dense_json_is_stored_like_any_other(db):
+    """It is prepared in a worker, whose results and errors must come back whole."""
+    numbers, chat = [0.5] * 200_000, db.create()
+    message = said([{"type": "vector", "values": numbers}], "assistant")
+    message["usage"] = {"prompt_tokens": 7}
+    chat.append(Turn.new(message=message, id="dense", state_delta={"k": 1}))
+    [turn] = chat.turns()
+    assert (turn.id, json.loads(turn.parts[0].data.value)["values"]) == ("dense", numbers)
+    assert (chat.info().usage.input_tokens, chat.state["k"]) == (7, 1)
+    with refused("INVALID_INPUT", "turns[0]: in the openai-chat message, role 'pilot'"):
+        chat.append(message | {"role": "pilot"})
+    chat.delete()
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """Starts the daemon of a home."""
 
-import fcntl
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from urllib.parse import unquote_to_bytes
 
+from threadd.common import autostart
 from threadd.common.errors import Unavailable
 from threadd.common.home import Home
 
@@ -52,7 +53,20 @@ class Process:
             log.seek(self._log_start)
             lines = log.read().decode(errors="replace").strip().splitlines()
         said = "\n".join(lines[-_QUOTED_LOG_LINES:]).removeprefix("error: ")
-        cause = said or f"exit status {self.popen.returncode}"
+        status = self.popen.returncode
+        ending = (
+            f"signal {-status} ({signal.strsignal(-status)})"
+            if status < 0
+            else f"exit status {status}"
+        )
+        causes = [said, f"it ended with {ending}" if status < 0 or not said else ""]
+        try:
+            # What keeps this line out of the log also kept out the daemon's own error.
+            with self._home.log.open("a") as note:
+                print(f"the daemon failed to start, and ended with {ending}", file=note)
+        except OSError as error:
+            causes.append(f"{self._home.path} cannot be written to: {error.strerror}")
+        cause = "; ".join(filter(None, causes))
         return Unavailable(f"the daemon failed to start (its log is {self._home.log}): {cause}")
 
 
@@ -81,13 +95,9 @@ class Starter(ExitStack):
         """Hold a lock while starting, so that racing clients start only one daemon."""
         self._home.create()
         with ExitStack() as attempt:
-            lock = attempt.enter_context((self._home.path / "start.lock").open("ab"))
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return
-            if self._home.running_pid() is None:
-                self._process = Process(self._home)
+            lock = attempt.enter_context(autostart.start_lock(self._home))
+            if autostart.try_lock(lock) and self._home.running_pid() is None:
+                self._process = Process(self._home, env=autostart.environment())
                 self.push(attempt.pop_all())
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import simplejson
 
 from threadd.common.errors import InvalidInput
-from threadd.common.limits import Limits, exceeded
+from threadd.common.limits import KIB, MIB, Limits, exceeded
 
 COMPACT = (",", ":")
 # Wraps text that is JSON already, so that `formatted` writes it unchanged.
@@ -38,6 +38,9 @@ _PLAIN_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=COMPACT)
 # Parses the value that starts at an index of a text, and returns it with the index of its end.
 decode_at = _DECODER.raw_decode
 
+# Turns every byte that begins a value or an escape into a comma, and every digit into 0.
+_SHAPES = bytes.maketrans(b"[{\\123456789", b",,,000000000")
+
 
 def loads(text: str | bytes, subject: str, max_depth: int = Limits.max_json_depth) -> Any:
     """Parse strict JSON, or raise InvalidInput that names `subject`."""
@@ -54,6 +57,17 @@ def loads(text: str | bytes, subject: str, max_depth: int = Limits.max_json_dept
     if too_deep:
         raise exceeded("max_json_depth", max_depth, f"{subject} is nested too deeply")
     return value
+
+
+def is_slow_to_parse(data: bytes) -> bool:
+    """Whether JSON in the data might keep the GIL for over 50 ms, to be parsed or written again."""
+    if len(data) <= 256 * KIB:
+        return False
+    if len(data) > 8 * MIB:
+        return True
+    shapes = data.translate(_SHAPES)
+    # An integer takes time by the square of its length.
+    return shapes.count(b",") > 100_000 or b"0" * 200 in shapes
 
 
 def _parse(text: str) -> Any:

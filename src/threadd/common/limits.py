@@ -26,6 +26,7 @@ class Limits:
 
     max_turn_bytes: int = _limit(32 * MIB, "Largest turn, as sent.")
     max_request_bytes: int = _limit(64 * MIB, "Largest request or reply.")
+    max_request_items: int = _limit(100_000, "Most elements in all of a request's lists and maps.")
     max_artifact_bytes: int = _limit(32 * MIB, "Largest artifact.")
     max_image_pixels: int = _limit(40_000_000, "Most pixels in an image, over all frames.")
     max_json_depth: int = _limit(200, "Deepest nesting of JSON.")
@@ -41,12 +42,13 @@ class Limits:
             raise exceeded(limit, allowed, f"{subject} is too large ({amount:,})")
 
 
-def exceeded(limit: str, allowed: int, problem: str) -> Error:
+def exceeded(limit: str, allowed: int, problem: str, **metadata: str) -> Error:
     return failure(
         Reason.LIMIT_EXCEEDED,
         f"{problem}: the limit {limit} is {allowed:,}; use less, or raise it in config.toml",
         limit=limit,
         allowed=str(allowed),
+        **metadata,
     )
 
 

@@ -6,6 +6,7 @@ from langgraph.checkpoint.base import empty_checkpoint
 from support.graphs import CHAT, STATES, Delta, chain, held, history, say, shown
 
 from threadd.integrations.langgraph import ThreaddSaver
+from threadd.testing import Daemon
 
 every_state = pytest.mark.parametrize("state", STATES)
 
@@ -110,3 +111,23 @@ def test_only_a_graphs_thread_is_deleted(db, saver):
     for id in ("chat", "imported", "missing"):
         saver.delete_thread(id)
     assert [info.id for info in db.list()] == ["imported"]
+
+
+@pytest.mark.slow
+@every_state
+def test_commits_and_prunes_past_the_limit_on_items_go_in_stages(state):
+    def count(table):
+        return len(db.thread("chat").records.scan(f"lg/{table}").all())
+
+    with Daemon(flags=["--max-request-items", "40"]) as daemon, daemon.connect() as db:
+        graph = chain(saver := ThreaddSaver(client=db), state=state)
+        graph.invoke({"messages": [("user", f"m{number}") for number in range(60)]}, CHAT)
+        for text in "abcdefghijklmnop":
+            say(graph, text)
+        before = held(graph)
+        assert count("c") > 40
+        saver.prune(["chat"])
+        assert len(history(graph)) == 1
+        say(graph, "z")
+        assert len(before) == 61 + 32
+        assert held(chain(ThreaddSaver(client=db), state=state)) == shown(db) == [*before, "z", "Z"]

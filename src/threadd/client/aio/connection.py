@@ -10,8 +10,9 @@ from threadd.client.aio import runtime
 from threadd.client.cache import TurnCache
 from threadd.client.launch import Starter
 from threadd.client.methods import note_request_id, with_request_ids
+from threadd.client.splitting import Split
 from threadd.client.transport import Deadline, Target
-from threadd.common.errors import InvalidInput, Reason, Unavailable
+from threadd.common.errors import Error, InvalidInput, Reason, Unavailable
 from threadd.common.home import Home
 from threadd.common.limits import PAGE_BYTES
 
@@ -90,6 +91,15 @@ class Connection:
             return await self.retry(lambda left: self.channel.call(request, left), deadline)
         except Unavailable as error:
             raise note_request_id(error, request) from None
+        except InvalidInput as error:
+            if (split := Split.after(error, request)) is None:
+                raise
+        try:
+            for part in split:
+                split.add(await self._call_part(part, deadline))
+        except Unavailable as error:
+            raise note_request_id(error, request) from None
+        return split.reply
 
     async def upload(self, header: v1.PutArtifactRequest, data: memoryview) -> Any:
         header = with_request_ids(header)
@@ -128,6 +138,22 @@ class Connection:
         current = self._current
         if error.metadata.get("address") == self.targets[current].address:
             self._current = (current + 1) % len(self.targets)
+
+    async def _call_part(self, part: Message, deadline: Deadline | None) -> Any:
+        if not isinstance(part, v1.BatchRequest) or len(part.writes) > 1:
+            return await self.retry(lambda left: self.channel.call(part, left), deadline)
+        # A write that fills a part is sent outside the Batch, so that it can be split in turn.
+        name = part.writes[0].WhichOneof("request") or ""
+        try:
+            if not name:
+                raise InvalidInput("the write is empty")
+            result = {name: await self.call(getattr(part.writes[0], name), deadline)}
+        except Error as error:
+            if error.reason in (Reason.UNAVAILABLE, Reason.OVERLOADED):
+                raise
+            failed = v1.Error(reason=error.reason, message=str(error), metadata=error.metadata)
+            result = {"error": failed}
+        return v1.BatchResponse(results=[result])
 
     async def _start(self, home: Home, deadline: Deadline) -> None:
         with Starter(home) as starter:

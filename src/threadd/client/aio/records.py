@@ -10,6 +10,7 @@ from threadd.client.aio.streams import Stream
 from threadd.client.arguments import Seconds, build
 from threadd.client.record_changes import Change, Key, key_bytes, key_range
 from threadd.client.results import Record, Written
+from threadd.common import items
 from threadd.common.errors import InvalidInput
 from threadd.common.limits import PAGE_RECORDS
 
@@ -31,11 +32,16 @@ class Records:
         wanted = [key_bytes(key) for key in keys]
         found = {}
         # The request for each further page repeats all its keys, so ask for one page at a time.
-        for start in range(0, len(wanted), PAGE_RECORDS):
-            some = wanted[start : start + PAGE_RECORDS]
+        start, size = 0, PAGE_RECORDS
+        while some := wanted[start : start + size]:
             request = v1.GetRecordsRequest(scope=self._scope, keys=some)
-            async for record in Stream(self._connection, request, _records):
-                found[record.proto.key] = record
+            try:
+                async for record in Stream(self._connection, request, _records):
+                    found[record.proto.key] = record
+                start += size
+            except InvalidInput as error:
+                if not (size := items.allowed_by(error) or 0):
+                    raise
         return [found.get(key) for key in wanted]
 
     @runtime.opens

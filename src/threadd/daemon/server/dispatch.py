@@ -1,23 +1,25 @@
 """The one chain that every call passes: authenticate, authorize, admit, measure, then handle.
 
-It knows no transport. A transport decodes the requests, and encodes the replies and the errors.
+It knows no transport. A transport gives the requests' bytes, and encodes the replies and errors.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager, aclosing, nullcontext
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 
 from threadd import v1
+from threadd.common import items
 from threadd.common.errors import InvalidInput
-from threadd.common.limits import check_name
+from threadd.common.limits import Limits, check_name, exceeded
 from threadd.daemon.server.admission import Admission
 from threadd.daemon.server.auth import permissions
 from threadd.daemon.server.auth.authenticator import Authenticator
-from threadd.daemon.server.handlers import Handler
+from threadd.daemon.server.handlers import Handler, decode
 
 NAMESPACE_HEADER = "threadd-namespace"
 
@@ -32,22 +34,32 @@ class Exchange(NamedTuple):
     # The names are in lower case.
     headers: Mapping[str, Any]
     # Read only after the token is checked, so a stranger cannot make the daemon take one in.
-    requests: AsyncIterator[Message]
+    requests: AsyncIterator[bytes]
     send: Callable[[Message], Awaitable[None]]
     # A caller on the home's socket needs no token, and may do anything.
     is_local: bool
 
 
-class OneRequest(AsyncIterator[Message]):
+class OneRequest(AsyncIterator[bytes]):
     """The `requests` of a call whose transport has already read its only one."""
 
-    def __init__(self, request: Message) -> None:
+    def __init__(self, request: bytes) -> None:
         self._unread = [request]
 
-    async def __anext__(self) -> Message:
+    async def __anext__(self) -> bytes:
         if not self._unread:
             raise StopAsyncIteration
         return self._unread.pop()
+
+
+class _Decoded(AsyncIterator[Message]):
+    """An async generator would be left unfinished by a failed call, and need a task to close it."""
+
+    def __init__(self, method: MethodDescriptor, requests: AsyncIterator[bytes]) -> None:
+        self._method, self._requests = method, requests
+
+    async def __anext__(self) -> Message:
+        return decode(self._method, await anext(self._requests))
 
 
 class Dispatcher:
@@ -56,9 +68,11 @@ class Dispatcher:
         handlers: Mapping[str, Handler],
         authenticator: Authenticator,
         admission: Admission,
+        limits: Limits,
         measure: Measure | None = None,
     ) -> None:
         self._handlers, self.authenticator, self._admission = handlers, authenticator, admission
+        self._max_items = limits.max_request_items
         self._measure: Measure = measure or (lambda _: nullcontext())
 
     async def serve(self, exchange: Exchange) -> Message | None:
@@ -69,14 +83,31 @@ class Dispatcher:
             namespace = _namespace(headers)
             permissions.check_call(token, namespace, method.name)
             if method.client_streaming:
-                return await self._answer(method, token, namespace, exchange.requests, 0)
-            if (request := await anext(exchange.requests, None)) is None:
+                requests = _Decoded(method, exchange.requests)
+                return await self._answer(method, token, namespace, requests, 0)
+            if (data := await anext(exchange.requests, None)) is None:
                 raise InvalidInput("the call ended before its request came")
+            if len(data) > self._max_items * items.SMALLEST_BYTES:
+                await self._check_items(method, data)
+            request = decode(method, data)
             if method.server_streaming:
                 await self._stream(exchange, token, namespace, request)
                 return None
         # Revoking the token no longer ends this call, since it may be the call that revokes it.
-        return await self._answer(method, token, namespace, request, request.ByteSize())
+        return await self._answer(method, token, namespace, request, len(data))
+
+    async def _check_items(self, method: MethodDescriptor, data: bytes) -> None:
+        """Other calls run during the count, so it is admitted: that bounds the bytes in hand."""
+        with self._admission.admit(len(data)):
+            try:
+                for count in items.running_count(method.input_type, data):
+                    if count > self._max_items:
+                        problem = "the request's lists and maps have too many elements"
+                        raise exceeded(items.LIMIT, self._max_items, problem)
+                    await asyncio.sleep(0)
+            except DecodeError as error:
+                name = method.input_type.name
+                raise InvalidInput(f"the request is no valid {name}: {error}") from None
 
     async def _answer(
         self,

@@ -6,17 +6,18 @@ import logging
 import os
 import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from typing import Any
 
 from threadd._version import __version__
+from threadd.common import autostart
 from threadd.common.errors import Error
 from threadd.common.home import Home
 from threadd.daemon.admin import restore
 from threadd.daemon.core.store import Store
 from threadd.daemon.mirror import Mirror
 from threadd.daemon.search import SearchIndex
-from threadd.daemon.server import engines, jobs, pipe, systemd
+from threadd.daemon.server import engines, jobs, pipe, systemd, takeover
 from threadd.daemon.server.admission import Admission
 from threadd.daemon.server.auth.authenticator import Authenticator
 from threadd.daemon.server.dispatch import Dispatcher
@@ -33,13 +34,17 @@ def run(home: Home, settings: Settings, on_ready: Callable[[], None]) -> None:
     """Serve until SIGTERM or SIGINT."""
     os.umask(0o077)
     home.create()
+    is_autostarted = autostart.is_this_process()
     claim = home.claim()
+    if claim is None and settings.take_over and not is_autostarted:
+        claim = takeover.claim(home)
     if claim is None:
         raise Error(
             f"a daemon is already running in {home.path} (pid {home.running_pid()});"
             " `threadd stop` ends it"
         )
-    with claim, asyncio.Runner(loop_factory=_fastest_loop) as runner:
+    mark = autostart.marked(home) if is_autostarted else nullcontext()
+    with claim, mark, asyncio.Runner(loop_factory=_fastest_loop) as runner:
         runner.run(_serve(home, settings, on_ready))
 
 
@@ -80,7 +85,7 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
             serving = metrics.serving(settings.metrics, store, stats, admission)
             measure = await stack.enter_async_context(serving)
         handlers = all_handlers(store, index, stats, authenticator)
-        dispatcher = Dispatcher(handlers, authenticator, admission, measure)
+        dispatcher = Dispatcher(handlers, authenticator, admission, store.limits, measure)
         # gRPC's socket comes last, so that whoever finds it can use the pipe and ask for the port.
         if settings.network:
             tcp = listeners.on_tcp(settings.network, store, dispatcher)

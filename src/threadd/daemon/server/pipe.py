@@ -16,7 +16,7 @@ from threadd.common.limits import Limits
 from threadd.common.pipe import ANSWER, CALL, Kind
 from threadd.daemon.core.batch import error_message
 from threadd.daemon.server.dispatch import NAMESPACE_HEADER, Dispatcher, Exchange, OneRequest
-from threadd.daemon.server.handlers import METHODS, decode
+from threadd.daemon.server.handlers import METHODS
 
 _DRAIN_SECONDS = 10
 # The pipe notices a hang-up only when it sends, so it serves no stream that may fall silent.
@@ -127,7 +127,7 @@ class _Connection:
             if (method := _METHODS.get(name)) is None:
                 raise Error(f"the pipe does not serve {quoted(name)}", "UNIMPLEMENTED")
             self._limits.check("max_request_bytes", len(data), "the request")
-            headers, request = {NAMESPACE_HEADER: namespace}, OneRequest(decode(method, data))
+            headers, request = {NAMESPACE_HEADER: namespace}, OneRequest(data)
             reply = await self._dispatcher.serve(
                 Exchange(method, headers, request, self._send, True)
             )

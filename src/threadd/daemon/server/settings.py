@@ -16,6 +16,8 @@ class Settings:
     network: Network | None = None
     # None when no metrics are served.
     metrics: Endpoint | None = None
+    # Whether to replace a daemon that a client started.
+    take_over: bool = False
     default_ttl_seconds: float = 0
     log_seconds: float = DEFAULT_LOG_SECONDS
     max_calls: int = 2048

@@ -9,8 +9,10 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 from threadd import Change, Error, NotFound, Reason, v1
+from threadd.common import items
 from threadd.common.errors import failure, quoted
 from threadd.integrations.langgraph import _layout as layout
+from threadd.integrations.langgraph import _stages as stages
 from threadd.integrations.langgraph._cache import Cache, CachedThread
 from threadd.integrations.langgraph._codec import Decoder, Encoder
 from threadd.integrations.langgraph._edit import Edit
@@ -134,7 +136,12 @@ class Thread:
         changes = [Change.put(key, value, if_absent=True) for key, value in values.items()]
         changes += [*edit.changes, Change.put(layout.TOUCH, b"")]
         request = self._write(changes, self._preconditions(known) | edit.expected)
-        replies = await self.link.commit(request, *([edit.append] if edit.append else []))
+        try:
+            replies = await self.link.commit(request, *([edit.append] if edit.append else []))
+        except Error as error:
+            if (allowed := items.allowed_by(error)) is None:
+                raise
+            replies = await stages.commit(self.link, request, edit.append, allowed)
         written = replies[0]
         stored = zip(values.items(), fresh.nodes.values(), written.counts, strict=False)
         for (key, value), node, count in stored:

@@ -1,6 +1,7 @@
 """`threadd serve`: its flags, and config.toml, which takes the same."""
 
 import dataclasses
+import os
 import sys
 import tomllib
 from collections.abc import Callable
@@ -143,6 +144,11 @@ def _loopback_by_default(argument: str) -> Endpoint:
     metavar="N",
     help="Most calls in hand, besides streams; more are told to retry. Default: 2,048.",
 )
+@click.option(
+    "--take-over/--no-take-over",
+    default=lambda: bool(os.environ.get("NOTIFY_SOCKET")),
+    help="Stop and replace a daemon that a client started here. Default: only under systemd.",
+)
 @_limit_options
 def serve(
     store: str | None,
@@ -155,6 +161,7 @@ def serve(
     default_ttl: timedelta,
     log_retention: timedelta,
     max_calls: int,
+    take_over: bool,
     **limits: int,
 ) -> None:
     """Run the daemon in the foreground.
@@ -179,6 +186,7 @@ def serve(
         store=store,
         network=network,
         metrics=metrics,
+        take_over=take_over,
         default_ttl_seconds=default_ttl.total_seconds(),
         log_seconds=log_retention.total_seconds(),
         max_calls=max_calls,

@@ -1,20 +1,25 @@
 """Prepares a caller's turn for storage: checks it, derives what it leaves out, and encodes it.
 
-All of this happens before the transaction, and for a large request off the event loop.
+All of this happens before the transaction, and for a large request off the event loop. A turn
+whose JSON is slow to parse is prepared in a worker, since the parser never lets go of the GIL.
 """
 
+import asyncio
 import math
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from threadd import v1
-from threadd.common import jsontext
-from threadd.common.errors import InvalidInput, quoted
-from threadd.common.limits import KIB, Limits, check_name
+from threadd.common import items, jsontext
+from threadd.common.errors import InvalidInput, Reason, failure, quoted
+from threadd.common.limits import KIB, Limits, check_name, exceeded
 from threadd.daemon.core import artifacts, codec, state, times
 from threadd.daemon.core.threads import fields
 from threadd.daemon.core.usage import totals
+from threadd.daemon.workers import process
+from threadd.daemon.workers.child import Progress
 from threadd.formats import messages
 from threadd.formats.messages.media import media_in
 
@@ -26,6 +31,8 @@ _IN_THE_ROW = frozenset(("seq", "created_at", "replaces"))
 _TAKEN_OUT = _IN_THE_ROW | {"state_delta"}
 # A reply with one turn needs this much room besides the turn.
 _ENVELOPE_BYTES = 4 * KIB
+# The daemon runs one worker for turns at a time, because one may need a gigabyte.
+_worker_slot = threading.Lock()
 
 
 @dataclass(slots=True)
@@ -58,11 +65,31 @@ def artifacts_in(turn: v1.Turn) -> list[bytes]:
 
 
 def prepare_turn(given: v1.Turn, limits: Limits, at: str) -> PreparedTurn:
-    # Most turns set few fields, and listing those costs less than asking about each.
-    present = {field.name: value for field, value in given.ListFields()}
     content = given.SerializeToString(deterministic=True)
     if len(content) > limits.max_turn_bytes:
         limits.check("max_turn_bytes", len(content), at)
+    # The main thread runs the event loop, which would only wait longer for a worker.
+    if (
+        jsontext.is_slow_to_parse(content)
+        and threading.current_thread() is not threading.main_thread()
+    ):
+        with _worker_slot:
+            return asyncio.run(process.run(lambda *_: None, _in_worker, content, limits, at))
+    return _prepare(given, content, limits, at)
+
+
+def _in_worker(_: Progress, content: bytes, limits: Limits, at: str) -> PreparedTurn:
+    try:
+        return _prepare(v1.Turn.FromString(content), content, limits, at)
+    except MemoryError:
+        pass  # The error is made after this block, which keeps the memory in use.
+    problem = f"{at} needs more memory than the daemon may use; send a smaller turn"
+    raise failure(Reason.LIMIT_EXCEEDED, problem, limit="memory")
+
+
+def _prepare(given: v1.Turn, content: bytes, limits: Limits, at: str) -> PreparedTurn:
+    # Most turns set few fields, and listing those costs less than asking about each.
+    present = {field.name: value for field, value in given.ListFields()}
     prepared, turn = PreparedTurn(), given
     if has_parts := "parts" in present:
         prepared.artifacts = _check_parts(given, limits, at)
@@ -112,9 +139,13 @@ def _derive(native: v1.Native, limits: Limits, at: str) -> v1.Turn:
     if (format := native.format) not in messages.FORMATS:
         return v1.Turn(role="event")
     try:
-        return messages.parse(format, native.data, limits.max_json_depth)
+        turn = messages.parse(format, native.data, limits.max_json_depth)
     except InvalidInput as error:
         raise InvalidInput(f"{at}: {error}", error.reason, error.metadata) from None
+    most = limits.max_request_items
+    if len(native.data) > most and (len(turn.parts) > most or items.count(turn) > most):
+        raise exceeded(items.LIMIT, most, f"the native message of {at} has too many parts", turn=at)
+    return turn
 
 
 def _take_fields(

@@ -1,4 +1,4 @@
-"""Serves each method of the API over gRPC: decode, dispatch, encode."""
+"""Serves each method of the API over gRPC, by handing its bytes to the dispatcher."""
 
 from collections.abc import AsyncIterator
 from functools import partial
@@ -6,12 +6,11 @@ from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message import Message
 
-from threadd.daemon.server.dispatch import Dispatcher, Exchange
+from threadd.daemon.server.dispatch import Dispatcher, Exchange, OneRequest
 from threadd.daemon.server.grpc import hangups
 from threadd.daemon.server.grpc.status import Context, abort
-from threadd.daemon.server.handlers import SERVICES, decode
+from threadd.daemon.server.handlers import SERVICES
 
 MethodHandlers = dict[str, "grpc.RpcMethodHandler[Any, Any]"]
 
@@ -50,7 +49,11 @@ class _Method:
 
     async def _serve(self, received: bytes | AsyncIterator[bytes], context: Context) -> Any:
         try:
-            requests = _Requests(self._method, received, context)
+            requests = (
+                OneRequest(received)
+                if isinstance(received, bytes)
+                else _Requests(received, context)
+            )
             send = partial(hangups.send, context)
             exchange = Exchange(self._method, headers_of(context), requests, send, self._is_local)
             reply = await self._dispatcher.serve(exchange)
@@ -59,23 +62,15 @@ class _Method:
             await abort(context, self._method.name, error)
 
 
-class _Requests(AsyncIterator[Message]):
-    """Decodes the requests here, not in gRPC, so that a malformed one gets threadd's own error.
+class _Requests(AsyncIterator[bytes]):
+    """An async generator would be left unfinished by most calls, and need a task to close it."""
 
-    An async generator would be left unfinished by most calls, and need a task to close it.
-    """
+    def __init__(self, received: AsyncIterator[bytes], context: Context) -> None:
+        self._received, self._context = received, context
 
-    def __init__(
-        self, method: MethodDescriptor, received: bytes | AsyncIterator[bytes], context: Context
-    ) -> None:
-        self._method, self._received, self._context = method, received, context
-
-    async def __anext__(self) -> Message:
-        data = self._received
-        if not isinstance(data, bytes):
-            try:
-                data = await anext(data)
-            except StopAsyncIteration:
-                await hangups.check_upload_ended(self._context)
-                raise
-        return decode(self._method, data)
+    async def __anext__(self) -> bytes:
+        try:
+            return await anext(self._received)
+        except StopAsyncIteration:
+            await hangups.check_upload_ended(self._context)
+            raise
