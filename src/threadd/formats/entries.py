@@ -1,6 +1,7 @@
 """Helpers for the entries of an archive, shared by the daemon and the importer."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from threadd import v1
 from threadd.common.limits import PAGE_BYTES
@@ -29,6 +30,21 @@ def state_changes(before: Mapping[str, str], after: Mapping[str, str]) -> Iterat
             change, size = v1.ArchivedState(), 0
     if size:
         yield v1.Entry(state=change)
+
+
+def in_pieces(entry: v1.Entry, most_keys: int) -> Iterator[v1.Entry]:
+    """The entry or, if it changes more state keys than that, several with the same effect."""
+    change = entry.state
+    if len(change.values) + len(change.delete_keys) <= most_keys:
+        yield entry
+        return
+    if change.reset:
+        yield v1.Entry(state=v1.ArchivedState(reset=True))
+    deleted, pairs = iter(change.delete_keys), iter(change.values.items())
+    while keys := list(islice(deleted, most_keys)):
+        yield v1.Entry(state=v1.ArchivedState(delete_keys=keys))
+    while values := dict(islice(pairs, most_keys)):
+        yield v1.Entry(state=v1.ArchivedState(values=values))
 
 
 def after(own: list[v1.Entry], length: int) -> Iterator[v1.Entry]:

@@ -11,10 +11,10 @@ from threadd.formats.files import records
 from threadd.formats.files.model import Problem
 
 
-def split(data, window=records.WINDOW):
+def split(data, window=records.WINDOW, max_bytes=files.MAX_RECORD_BYTES):
     data = data if isinstance(data, bytes) else data.encode()
     with patch.object(records, "WINDOW", window):
-        return list(files.split(io.BufferedReader(io.BytesIO(data))))
+        return list(files.split(io.BufferedReader(io.BytesIO(data)), max_bytes))
 
 
 def outline(data):
@@ -122,3 +122,27 @@ def test_a_problem_names_its_cause(line, cause):
     _, problem, last = split(b"{}\n" + line + b"\n{}\n")
     assert (problem.line, last.line) == (2, 3)
     assert cause in problem.cause
+
+
+LARGE = {"text": ['"]}\\', "é" * 300, {"a": []}]}
+
+
+@pytest.mark.parametrize("window", [1, 7, records.WINDOW])
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_record_past_the_limit_costs_only_itself(layout, place, window):
+    values = [{"a": 1}, {"b": 2}]
+    text = LAYOUTS[layout]([*values[:place], LARGE, *values[place:]], ensure_ascii=False)
+    items = split(text, window, max_bytes=100)
+    problem = items.pop(place)
+    assert "larger than 100 bytes" in problem.cause
+    assert not problem.unfinished
+    assert [item.value for item in items] == values
+
+
+@pytest.mark.parametrize("window", [1, records.WINDOW])
+def test_the_limit_counts_bytes(window):
+    text = json.dumps(LARGE, ensure_ascii=False)
+    size = len(text.encode())
+    assert split(text, window, size)[0].value == LARGE
+    assert isinstance(split(text, window, size - 1)[0], Problem)

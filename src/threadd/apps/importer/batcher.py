@@ -1,5 +1,6 @@
 """Writes small new conversations in batches of two calls, and merges the others one by one."""
 
+from collections import deque
 from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple
 
@@ -72,18 +73,31 @@ class Batcher:
         sent, self._sent = self._sent, None
         if sent is None:
             return
-        appended = dict(zip(sent.new, sent.replies.result(), strict=True))
+        appended: dict[int, Any] = {}
         written: set[str] = set()
-        for index, job in enumerate(sent.jobs):
-            reply, thread_id = appended.get(index), sent.creates[index].id
-            if isinstance(reply, v1.AppendResponse):
-                if not job.conversation.id:
-                    self._claims.claim(job.file_number, thread_id)
-                self._report.count("added")
-                self._report.turns_added += reply.added
-            else:
-                self._merge(job, None if thread_id in written else sent.opened[index])
-            written.add(thread_id)
+        unfinished = deque(range(len(sent.jobs)))
+        try:
+            appended.update(zip(sent.new, sent.replies.result(), strict=True))
+            while unfinished:
+                index = unfinished.popleft()
+                job, thread_id = sent.jobs[index], sent.creates[index].id
+                if isinstance(reply := appended.get(index), v1.AppendResponse):
+                    if not job.conversation.id:
+                        self._claims.claim(job.file_number, thread_id)
+                    self._count_added(reply)
+                else:
+                    self._merge(job, None if thread_id in written else sent.opened[index])
+                written.add(thread_id)
+        finally:
+            # If the import stops here, the rest of the batch has still made threads and turns.
+            for index in unfinished:
+                if isinstance(opened := sent.opened[index], v1.CreateResponse) and opened.created:
+                    self._count_added(appended.get(index))
+
+    def _count_added(self, appended: v1.AppendResponse | Error | None) -> None:
+        self._report.count("added")
+        if isinstance(appended, v1.AppendResponse):
+            self._report.turns_added += appended.added
 
     def _merge(self, job: Job, opened: v1.CreateResponse | Error | None) -> None:
         try:

@@ -1,5 +1,7 @@
 """Opens a file by its content: JSON, a database, a compressed file, or a zip of any of these."""
 
+import bz2
+import copy
 import gzip
 import io
 import lzma
@@ -26,8 +28,8 @@ from threadd.formats.files import kodelet_database
 from threadd.formats.files.model import Item, Origin, Problem
 
 _CHUNK = 64 * KIB
-# zstd expands each input chunk all at once, up to thousands of times, so chunks are small.
-_ZSTD_CHUNK = 2 * KIB
+# zstd and LZMA expand each input chunk all at once, up to thousands of times, so theirs are small.
+_SMALL_CHUNK = 2 * KIB
 _MAX_NESTING = 4
 _FILE_ID = re.compile(r"file[-_][A-Za-z0-9]+")
 # zipfile raises RuntimeError for a password or an unknown compression, and ValueError for a name.
@@ -37,6 +39,7 @@ _READ_ERRORS = (
 )
 
 Attachment = Callable[[str], tuple[str, bytes] | None]
+_Content = Callable[[], Iterator[bytes]]
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,10 @@ class File:
     is_member: bool = False
 
 
-def unpack(name: str, raw: IO[bytes], path: Path | None) -> Iterator[File]:
+def unpack(name: str, raw: IO[bytes], path: Path | None, max_bytes: int) -> Iterator[File]:
     """The files in a stream. `path` is given if the stream is a file that can be opened again."""
     origin = Origin(name, _beside(path.parent)) if path else Origin(name)
-    return _unpack(origin, _chunks(raw), path, 0)
+    return _unpack(origin, _chunks(raw), path, 0, max_bytes)
 
 
 class _Stream(io.RawIOBase):
@@ -83,7 +86,7 @@ class _Stream(io.RawIOBase):
 
 
 def _unpack(
-    origin: Origin, chunks: Iterator[bytes], path: Path | None, depth: int
+    origin: Origin, chunks: Iterator[bytes], path: Path | None, depth: int, max_bytes: int
 ) -> Iterator[File]:
     source = _Stream(chunks)
     stream = io.BufferedReader(source, _CHUNK)
@@ -92,55 +95,68 @@ def _unpack(
         if depth > _MAX_NESTING:
             yield File(origin, [Problem(0, "it is packed too many times over; unpack it first")])
         elif start.startswith(b"\x1f\x8b"):
-            yield from _unpack(origin, _chunks(gzip.GzipFile(fileobj=stream)), None, depth + 1)
+            yield from _unpack(
+                origin, _chunks(gzip.GzipFile(fileobj=stream)), None, depth + 1, max_bytes
+            )
         elif start.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
-            yield from _unpack(origin, _unzstd(stream), None, depth + 1)
+            yield from _unpack(origin, _unzstd(stream), None, depth + 1, max_bytes)
         elif start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             with _on_disk(stream, path) as stored, zipfile.ZipFile(stored) as archive:
-                yield from _members(origin.name, archive, depth + 1)
+                yield from _members(origin.name, archive, depth + 1, max_bytes)
         elif start.startswith(b"SQLite format 3\0"):
             with _on_disk(stream, path) as stored:
-                yield File(origin, _rows(stored))
+                yield File(origin, _rows(stored, max_bytes))
         elif start or not source.problem:
-            yield File(origin, files.split(stream))
+            yield File(origin, files.split(stream, max_bytes))
     except _READ_ERRORS as error:
         source.problem = source.problem or _damaged(error)
     if source.problem:
         yield File(origin, [source.problem])
 
 
-def _members(name: str, archive: zipfile.ZipFile, depth: int) -> Iterator[File]:
-    def content(member: zipfile.ZipInfo) -> Iterator[bytes]:
-        with archive.open(member) as opened:
-            yield from _chunks(opened)
-
+def _members(name: str, archive: zipfile.ZipFile, depth: int, max_bytes: int) -> Iterator[File]:
     members = archive.infolist()
     attachment = _by_id(
-        lambda: ((member.filename, partial(archive.open, member)) for member in members)
+        lambda: ((member.filename, partial(_unzip, archive, member)) for member in members)
     )
     for member in members:
         if is_candidate(member.filename):
             origin = Origin(f"{name}/{member.filename}", attachment)
-            for file in _unpack(origin, content(member), None, depth):
+            for file in _unpack(origin, _unzip(archive, member), None, depth, max_bytes):
                 yield replace(file, is_member=True)
 
 
-def _rows(path: Path) -> Iterator[Item]:
+def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    """zipfile expands all that it reads at once, unless the member is deflated."""
+    if member.compress_type != zipfile.ZIP_BZIP2:
+        is_deflated = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        with archive.open(member) as opened:
+            yield from _chunks(opened, _CHUNK if is_deflated else _SMALL_CHUNK)
+        return
+    # Even a small chunk of bzip2 can hold gigabytes, so it is read as stored. It has its own CRC.
+    stored = copy.copy(member)
+    stored.compress_type, stored.file_size = zipfile.ZIP_STORED, member.compress_size
+    del stored.CRC
+    with archive.open(stored) as opened, bz2.BZ2File(opened) as expanded:
+        yield from _chunks(expanded)
+
+
+def _rows(path: Path, max_bytes: int) -> Iterator[Item]:
     try:
-        yield from kodelet_database.records(path)
+        yield from kodelet_database.records(path, max_bytes)
     except sqlite3.Error as error:
         yield _damaged(error)
 
 
-def _chunks(stream: Any) -> Iterator[bytes]:
-    return iter(partial(stream.read1, _CHUNK), b"")
+def _chunks(stream: Any, size: int = _CHUNK) -> Iterator[bytes]:
+    return iter(partial(stream.read1, size), b"")
 
 
 def _unzstd(stream: "io.BufferedReader[Any]") -> Iterator[bytes]:
     """Decompress zstd frame by frame, because zstandard's own reader does not report truncation."""
     frame = None
     data = b""
-    while data := data or stream.read(_ZSTD_CHUNK):
+    while data := data or stream.read(_SMALL_CHUNK):
         frame = frame or zstandard.ZstdDecompressor(max_window_size=1 << 31).decompressobj()
         yield frame.decompress(data)
         data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
@@ -154,23 +170,24 @@ def _on_disk(stream: "io.BufferedReader[Any]", path: Path | None) -> Iterator[Pa
         yield path
         return
     with tempfile.TemporaryDirectory(prefix="threadd-") as folder:
-        with open(copy := Path(folder, "source"), "wb") as file:
+        with open(copied := Path(folder, "source"), "wb") as file:
             shutil.copyfileobj(stream, file)
-        yield copy
+        yield copied
 
 
 def _damaged(error: Exception) -> Problem:
     return Problem(0, f"it cannot be read to its end: {getattr(error, 'strerror', None) or error}")
 
 
-def _open(path: Path) -> IO[bytes]:
-    return path.open("rb")
+def _content(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from _chunks(file)
 
 
 def _beside(folder: Path) -> Attachment:
     return _by_id(
         lambda: (
-            (path.name, partial(_open, path))
+            (path.name, partial(_content, path))
             for depth in range(3)
             for path in folder.glob("*/" * depth + "file[-_]*")
             if path.is_file() and not path.is_symlink()
@@ -178,11 +195,11 @@ def _beside(folder: Path) -> Attachment:
     )
 
 
-def _by_id(listing: Callable[[], Iterable[tuple[str, Callable[[], IO[bytes]]]]]) -> Attachment:
+def _by_id(listing: Callable[[], Iterable[tuple[str, _Content]]]) -> Attachment:
     """Finds files by the id at the start of their name, listing them only if one is wanted."""
 
     @cache
-    def index() -> dict[str, tuple[str, Callable[[], IO[bytes]]]]:
+    def index() -> dict[str, tuple[str, _Content]]:
         named = ((os.path.basename(path), opener) for path, opener in listing())
         return {id[0]: (name, opener) for name, opener in named if (id := _FILE_ID.match(name))}
 
@@ -190,10 +207,13 @@ def _by_id(listing: Callable[[], Iterable[tuple[str, Callable[[], IO[bytes]]]]])
         # If the file cannot be read, the turn keeps its pointer, as if the export lacked the file.
         with suppress(KeyError, *_READ_ERRORS):
             name, opener = index()[file_id]
-            with opener() as file:
-                data = file.read(Limits.max_artifact_bytes + 1)
-            if 0 < len(data) <= Limits.max_artifact_bytes:
-                return name.encode(errors="replace").decode(), data
+            data = bytearray()
+            for chunk in opener():
+                data += chunk
+                if len(data) > Limits.max_artifact_bytes:
+                    return None
+            if data:
+                return name.encode(errors="replace").decode(), bytes(data)
         return None
 
     return attachment

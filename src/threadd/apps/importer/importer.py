@@ -36,11 +36,13 @@ class Importer:
         *,
         format: str | None = None,
         dry_run: bool = False,
+        max_record_bytes: int = files.MAX_RECORD_BYTES,
     ) -> None:
         self._db = db
         self._report = report
         self._format = format
         self._dry_run = dry_run
+        self._max_record_bytes = max_record_bytes
         self._versions: dict[str, tuple[int, ...]] = {}
 
     def changed(self, entries: list[Entry]) -> list[Entry]:
@@ -93,7 +95,7 @@ class Importer:
         before = self._report.files + self._report.skipped
         with opened as raw:
             path = Path(entry.path) if not is_stdin and os.path.isfile(entry.path) else None
-            for file in unpack(name, raw, path):
+            for file in unpack(name, raw, path, self._max_record_bytes):
                 yield file, is_named and not file.is_member, raw.tell if path else lambda: 0
         if is_named and before == self._report.files + self._report.skipped:
             self._report.skip(name, 0, f"it holds no file in {files.A_KNOWN_FORMAT}")

@@ -1,6 +1,6 @@
 """One conversation to import, and the requests that store it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import TypeVar
@@ -85,12 +85,14 @@ def timestamp(nanos: int) -> Timestamp | None:
     return Timestamp(seconds=nanos // 10**9, nanos=nanos % 10**9) if nanos else None
 
 
-def batches(items: Iterable[M]) -> Iterator[tuple[list[M], bool]]:
+def batches(
+    items: Iterable[M], size_of: Callable[[M], int] = lambda item: item.ByteSize()
+) -> Iterator[tuple[list[M], bool]]:
     """Split items into at least one request-sized batch. Each comes with whether it is the last."""
     batch: list[M] = []
     size = 0
     for item in items:
-        more = item.ByteSize()
+        more = size_of(item)
         if batch and (size + more > BATCH_BYTES or len(batch) == BATCH_TURNS):
             yield batch, False
             batch, size = [], 0

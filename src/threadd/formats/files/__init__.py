@@ -25,6 +25,7 @@ from threadd.formats.files import (
     values,
 )
 from threadd.formats.files.model import (
+    MAX_RECORD_BYTES,
     Archived,
     Conversation,
     DocumentFormat,
@@ -40,6 +41,7 @@ from threadd.formats.files.model import (
 __all__ = [
     "A_KNOWN_FORMAT",
     "FORMATS",
+    "MAX_RECORD_BYTES",
     "Archived",
     "Conversation",
     "Origin",
@@ -81,9 +83,9 @@ class UnknownFormat(InvalidInput):
         self.problem = problems[0] if len(problems) == len(head) else None
 
 
-def split(stream: "io.BufferedReader[Any]") -> Iterator[Item]:
+def split(stream: "io.BufferedReader[Any]", max_bytes: int = MAX_RECORD_BYTES) -> Iterator[Item]:
     """The records of a file of JSON."""
-    return records.split(stream, _is_message)
+    return records.split(stream, _is_message, max_bytes)
 
 
 def read(

@@ -9,7 +9,7 @@ from typing import Any
 
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, quoted
-from threadd.formats.files.model import Item, Problem, Record
+from threadd.formats.files.model import OUT_OF_MEMORY, Item, Problem, Record, too_large
 
 _TEXT_COLUMNS = {
     "id": "id",
@@ -27,7 +27,7 @@ _JSON_COLUMNS = {
 }
 
 
-def records(path: Path) -> Iterator[Item]:
+def records(path: Path, max_bytes: int) -> Iterator[Item]:
     """Yield a record for each row, with the row's number as its line."""
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
         database.text_factory = bytes
@@ -39,9 +39,17 @@ def records(path: Path) -> Iterator[Item]:
             # This is another program's database, so yield a record that no format recognizes.
             yield Record(0, None)
             return
-        for number, row in enumerate(database.execute("SELECT * FROM conversations"), 1):
+        # SQLite refuses a longer value before it loads it. Rows are fetched singly, to go on after.
+        database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, max_bytes)
+        ids = database.execute("SELECT rowid FROM conversations ORDER BY rowid")
+        for number, id in enumerate(ids, 1):
             try:
+                row = database.execute("SELECT * FROM conversations WHERE rowid = ?", id).fetchone()
                 yield Record(number, _record(dict(zip(columns, row, strict=False))))
+            except sqlite3.DataError:
+                yield Problem(number, too_large(max_bytes))
+            except MemoryError:
+                yield Problem(number, OUT_OF_MEMORY)
             except InvalidInput as error:
                 yield Problem(number, str(error))
 

@@ -5,7 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from threadd import v1
+from threadd.common.limits import MIB
 from threadd.formats.messages.fields import Json
+
+# The default bound on one record. A few kilobytes of compressed data can hold one of gigabytes.
+MAX_RECORD_BYTES = 256 * MIB
+OUT_OF_MEMORY = "the record needs more memory than there is"
+
+
+def too_large(max_bytes: int) -> str:
+    return f"the record is larger than {max_bytes:,} bytes; --max-record-bytes raises that limit"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 from threadd.common import jsontext
 from threadd.common.limits import Limits
-from threadd.formats.files.model import Item, Problem, Record
+from threadd.formats.files.model import OUT_OF_MEMORY, Item, Problem, Record, too_large
 
 WINDOW = 1 << 20
 # A fault this close to the window's end may be a token that the window cut, such as `\ud83d\ude`.
@@ -24,6 +24,8 @@ _NULS = re.compile(r"\0*")
 _REST_OF_LINE = re.compile(r"[^\n]*")
 _UNINDENTED = re.compile(r"[^\s}\]]")
 _ANY_LINE = re.compile("")
+_OUTSIDE_STRINGS = re.compile(r'[^"\[\]{}\n]*')
+_INSIDE_A_STRING = re.compile(r'[^"\\\n]*')
 _TOO_DEEP = f"the JSON is nested more than {Limits.max_json_depth} deep"
 
 
@@ -31,12 +33,18 @@ class _Unreadable(Exception):
     """The text at the scanner's place is no JSON value."""
 
 
-def split(stream: "io.BufferedReader[Any]", is_message: Callable[[Any], bool]) -> Iterator[Item]:
+class _TooLarge(_Unreadable):
+    """The value at the scanner's place may be sound, but cannot be held."""
+
+
+def split(
+    stream: "io.BufferedReader[Any]", is_message: Callable[[Any], bool], max_bytes: int
+) -> Iterator[Item]:
     """The records of a stream. An array that starts with a message is one record."""
     start = stream.peek(4)[:4]
     encoding = jsontext.detect_encoding(start) if any(start) else "utf-8"
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
-    return _Scanner(io.TextIOWrapper(stream, encoding, errors), is_message).items()
+    return _Scanner(io.TextIOWrapper(stream, encoding, errors), is_message, max_bytes).items()
 
 
 def elements_as_written(line: bytes, key: str, elements: list[Any] | None) -> Iterator[bytes]:
@@ -59,8 +67,11 @@ def elements_as_written(line: bytes, key: str, elements: list[Any] | None) -> It
 
 
 class _Scanner:
-    def __init__(self, file: io.TextIOBase, is_message: Callable[[Any], bool]) -> None:
+    def __init__(
+        self, file: io.TextIOBase, is_message: Callable[[Any], bool], max_bytes: int
+    ) -> None:
         self._file = file
+        self._max_bytes = max_bytes
         self._is_message = is_message
         self._text = ""
         self._at = 0
@@ -86,6 +97,8 @@ class _Scanner:
         line = self._line
         try:
             item = self._take()
+        except _TooLarge as fault:
+            return Problem(line, self._give_up(str(fault)).cause)
         except _Unreadable as fault:
             return self._give_up(str(fault))
         self._is_lines = self._line == line
@@ -110,6 +123,9 @@ class _Scanner:
             try:
                 yield self._take()
             except _Unreadable as fault:
+                if line == opened and isinstance(fault, _TooLarge) and self._skip_value():
+                    yield Problem(line, str(fault))
+                    continue
                 if line == opened:
                     problem = self._give_up(f"{fault}; the rest of this array is left out")
                     yield Problem(line, problem.cause)
@@ -142,13 +158,22 @@ class _Scanner:
         if jsontext.is_deeper(text, value, Limits.max_json_depth):
             return Problem(line, _TOO_DEEP)
         try:
-            return Record(line, value, text.encode())
+            data = text.encode()
         except UnicodeEncodeError as error:
             line += text.count("\n", 0, error.start)
             return Problem(line, "the text is not UTF-8; save the file as UTF-8 or UTF-16")
+        if len(data) > self._max_bytes:
+            return Problem(line, too_large(self._max_bytes))
+        return Record(line, value, data)
 
     def _decode(self, offset: int = 0) -> tuple[Any, int]:
         """Parse the next value and return it with its end, without advancing."""
+        try:
+            return self._parse(offset)
+        except MemoryError:
+            raise _TooLarge(OUT_OF_MEMORY) from None
+
+    def _parse(self, offset: int) -> tuple[Any, int]:
         while True:
             try:
                 value, end = jsontext.decode_at(self._text, self._at + offset)
@@ -184,6 +209,21 @@ class _Scanner:
             if not self._widen():
                 return False
 
+    def _skip_value(self) -> bool:
+        """Pass over a string, array or object without holding it. False if its line ends first."""
+        depth, in_string = 0, False
+        while self._skip(_INSIDE_A_STRING if in_string else _OUTSIDE_STRINGS):
+            if (mark := self._text[self._at]) == "\n":
+                break
+            self._at += 1
+            if mark == "\\" and (self._at < len(self._text) or self._widen()):
+                self._advance(self._at + 1)
+            in_string ^= mark == '"'
+            depth += (mark in "[{") - (mark in "]}")
+            if not (depth or in_string):
+                return True
+        return False
+
     def _skip_to_line(self, start: re.Pattern[str]) -> None:
         while self._skip(_REST_OF_LINE):
             self._advance(self._at + 1)
@@ -198,8 +238,12 @@ class _Scanner:
 
     def _widen(self) -> bool:
         """Read on, at least doubling what is ahead so that a large value is parsed few times."""
+        ahead = len(self._text) - self._at
+        if ahead > self._max_bytes + _MAX_INDENT:
+            raise _TooLarge(too_large(self._max_bytes))
+        wanted = max(WINDOW, min(ahead, self._max_bytes - ahead))
         # Never read past the first end of file, or a growing file would resume in mid-line.
-        more = "" if self._ended else self._file.read(max(WINDOW, len(self._text) - self._at))
+        more = "" if self._ended else self._file.read(wanted)
         self._ended = not more
         if more:
             dropped = max(0, self._at - _MAX_INDENT)

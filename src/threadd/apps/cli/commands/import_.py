@@ -11,6 +11,8 @@ from threadd.apps.cli import jsonlines, output, words
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.progress import progress
 from threadd.apps.importer import STDIN, Entry, Importer, Notice, Report, find, usual_places
+from threadd.common.errors import Reason, Unavailable
+from threadd.common.limits import KIB
 from threadd.formats import files
 
 POLL_SECONDS = 0.5
@@ -30,6 +32,13 @@ COUNTS = ("added", "updated", "unchanged", "skipped", "turns_added", "files", "f
 @click.option("--follow", is_flag=True, help="Keep up with the files as they grow, until Ctrl-C.")
 @click.option("--dry-run", is_flag=True, help="Only report what would be imported.")
 @click.option("-y", "--yes", is_flag=True, help="With no PATH, take what is found without asking.")
+@click.option(
+    "--max-record-bytes",
+    type=click.IntRange(KIB, 2**31 - 1),
+    default=files.MAX_RECORD_BYTES,
+    metavar="N",
+    help=f"Skip a larger line, array element or row. Default: {files.MAX_RECORD_BYTES:,}.",
+)
 @pass_invocation
 def import_(
     invocation: Invocation,
@@ -38,6 +47,7 @@ def import_(
     follow: bool,
     dry_run: bool,
     yes: bool,
+    max_record_bytes: int,
 ) -> None:
     """Import conversations from files, folders and exports.
 
@@ -50,7 +60,7 @@ def import_(
         return
     # The thread that sends batches would wait 5 ms for the GIL at each step, idling the daemon.
     sys.setswitchinterval(0.0005)
-    run = _Run(invocation, paths, format, dry_run)
+    run = _Run(invocation, paths, format, dry_run, max_record_bytes)
     try:
         run.first_pass(follow)
         if follow:
@@ -59,6 +69,13 @@ def import_(
         if not run.is_following:
             output.note("Interrupted. The same command goes on from here.")
             raise
+    except Unavailable as error:
+        if error.reason != Reason.DISK_FULL:
+            raise
+        raise click.ClickException(
+            "the store's disk is full, so the import stopped early. What it added is kept;"
+            " free some space, and the same command goes on from there"
+        ) from None
     finally:
         run.summarize()
     if run.report.skipped:
@@ -67,7 +84,12 @@ def import_(
 
 class _Run:
     def __init__(
-        self, invocation: Invocation, paths: tuple[str, ...], format: str | None, dry_run: bool
+        self,
+        invocation: Invocation,
+        paths: tuple[str, ...],
+        format: str | None,
+        dry_run: bool,
+        max_record_bytes: int,
     ) -> None:
         self._invocation = invocation
         self._paths = paths
@@ -76,7 +98,13 @@ class _Run:
         self._reported: set[Notice] = set()
         self.report = Report(self._tell)
         self.is_following = False
-        self._importer = Importer(invocation.db, self.report, format=format, dry_run=dry_run)
+        self._importer = Importer(
+            invocation.db,
+            self.report,
+            format=format,
+            dry_run=dry_run,
+            max_record_bytes=max_record_bytes,
+        )
 
     def first_pass(self, follow: bool) -> None:
         entries = self._find()

@@ -1,6 +1,6 @@
 """Merges archived threads into the store, without overwriting anything that the store has."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -8,9 +8,10 @@ import threadd
 from threadd import v1
 from threadd.apps.importer.archive import compare
 from threadd.apps.importer.archive.loader import Loader
-from threadd.apps.importer.job import ATTEMPTS, batches, subtract
+from threadd.apps.importer.job import ATTEMPTS, BATCH_BYTES, batches, subtract
 from threadd.apps.importer.report import Outcome, Report
 from threadd.client.methods import copy_of
+from threadd.common import items
 from threadd.common.errors import (
     Conflict,
     Error,
@@ -26,6 +27,8 @@ from threadd.formats.files import values
 from threadd.formats.files.model import Archived
 
 _SUFFIX = 10
+# This is far below the daemon's default max_request_items.
+_BATCH_ITEMS = 10_000
 
 
 class _Target(NamedTuple):
@@ -46,6 +49,8 @@ class Restorer:
         self._targets: dict[str, _Target] = {}
         self._uids: dict[str, str] = {}
         self._conflicts = 0
+        # The outcome for the current thread if only its first batches get loaded.
+        self._partial: Outcome | None = None
 
     def close(self) -> None:
         self._loader.close()
@@ -53,7 +58,7 @@ class Restorer:
     def take(self, archived: Archived) -> None:
         header = archived.header
         subject = _name(header)
-        self._conflicts = 0
+        self._conflicts, self._partial = 0, None
         try:
             if header.HasField("file"):
                 self._loader.keep(header.file)
@@ -65,6 +70,9 @@ class Restorer:
             raise
         except Error as error:
             self._report.skip(self._file, archived.line, f"{subject}: {error}")
+        finally:
+            if self._partial:
+                self._report.count(self._partial)
         if self._conflicts:
             cause = f"{self._conflicts:,} of its state keys and records keep other values here"
             self._report.skip(self._file, archived.line, f"{subject}: {cause}")
@@ -88,6 +96,7 @@ class Restorer:
                 if not attempts_left:
                     raise
         self._targets[info.id], self._uids[info.uid] = target, target.uid or info.uid
+        self._partial = None
         self._report.count(outcome)
 
     def _place(
@@ -133,13 +142,14 @@ class Restorer:
             self._report.turns_added += max(0, info.turn_count - length)
             return _Target()
         updated = info.updated_at.ToNanoseconds()
-        for batch, is_last in batches(entries.after(own, length)):
+        for batch, is_last in _batches(entries.after(own, length)):
             # Until the last batch, the thread is dated just before the archive's, so that a later
             # import resumes an interrupted one.
             info.updated_at.seconds, info.updated_at.nanos = divmod(updated - (not is_last), 10**9)
             del request.entries[:]
             request.entries.extend(batch)
             thread = self._loader.load(request).thread
+            self._partial = self._partial or ("updated" if request.expected_head else "added")
             self._report.turns_added += thread.turn_count - length
             request.thread.ClearField("ancestors")
             request.expected_head, length = thread.head, thread.turn_count
@@ -148,12 +158,19 @@ class Restorer:
     def _add_missing(self, scope: v1.Scope, own: Iterable[v1.Entry]) -> int:
         """Give an owner what it lacks, and return how many things that was."""
         added = 0
-        for batch, _ in () if self._dry_run else batches(own):
+        for batch, _ in () if self._dry_run else _batches(own):
             if batch:
                 reply = self._loader.load(v1.LoadRequest(scope=scope, entries=batch))
                 added += reply.added
                 self._conflicts += reply.conflicts
         return added
+
+
+def _batches(own: Iterable[v1.Entry]) -> Iterator[tuple[list[v1.Entry], bool]]:
+    """Batches for Load. An entry counts as its share of a batch's bytes or items, if larger."""
+    pieces = (piece for entry in own for piece in entries.in_pieces(entry, _BATCH_ITEMS))
+    per_item = BATCH_BYTES // _BATCH_ITEMS
+    return batches(pieces, lambda entry: max(entry.ByteSize(), items.count(entry) * per_item))
 
 
 def _name(header: v1.Entry) -> str:
