@@ -276,3 +276,21 @@ def test_any_other_garbled_row_is_damage_and_can_be_deleted(daemon_on, table):
         # Nothing leads to the nodes under a node of state that cannot be read.
         assert db.verify() == [] or table == keys.STATE_NODE
         assert "Traceback" not in daemon.log, daemon.log
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("table", [keys.SEGMENT, keys.TURN])
+def test_search_passes_over_a_damaged_history(daemon_on, table):
+    with daemon_on("lmdb") as daemon, daemon.connect() as db:
+        stock(db)
+        daemon.stop()
+        found = in_store(daemon, lambda txn: [table + rest for rest, _ in txn.scan(table)])
+        spoil(daemon, dict.fromkeys(found, garble))
+        thread_of(db, "Puffins nest here too", id="good")
+        with refused("DAMAGED"):
+            db.thread("chat").turns().all()
+        for _ in ("with the old index", "with a new one"):
+            for query in ("puffins", "puffins nest", "puffins -burrows"):
+                assert "good" in [hit.thread.id for hit in db.search(query)]
+            db.compact()
+        assert "Traceback" not in daemon.log, daemon.log

@@ -4,7 +4,7 @@ A turn is *claimed* by the oldest thread that holds it and is eligible. A fork's
 also held by older threads, so what a thread claims is always the end of its history.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from threadd.daemon.core import integrity, paging, threads
@@ -129,7 +129,7 @@ def whole_scope(txn: Reader, uid: bytes) -> Scope:
 
 def _scope(txn: Reader, row: ThreadRow) -> Scope:
     """The thread's title, summary and turns."""
-    spans = history.spans_back(txn, row.tip, 1, row.info.turn_count)
+    spans = _spans_back(txn, row.tip, row.info.turn_count)
     return {row.uid: (0, 0)} | {span.segment: (span.first, span.last) for span in spans}
 
 
@@ -138,11 +138,17 @@ def _written(txn: Reader, uid: bytes) -> tuple[Scope, Span | None]:
     if (row := threads.if_sound(txn, uid)) is None:
         return {}, None
     scope = {uid: (0, 0)}
-    for span in history.spans_back(txn, row.tip, 1, row.info.turn_count):
+    for span in _spans_back(txn, row.tip, row.info.turn_count):
         if history.load_segment(txn, span.segment).writer != uid:
             return scope, span
         scope[span.segment] = (span.first, span.last)
     return scope, None
+
+
+def _spans_back(txn: Reader, tip: bytes, length: int) -> Iterator[Span]:
+    """A history's spans as far back as a damaged segment, which must not fail the search."""
+    spans = history.spans_back(txn, tip, 1, length)
+    return iter(lambda: integrity.unless_damaged(next, spans, None), None)
 
 
 def _segment(txn: Reader, segment: bytes) -> SegmentRow | None:
@@ -152,7 +158,7 @@ def _segment(txn: Reader, segment: bytes) -> SegmentRow | None:
 
 def _span_before(txn: Reader, segment: bytes) -> Span | None:
     row = _segment(txn, segment)
-    return None if row is None else next(history.spans_back(txn, row.parent, 1, row.base), None)
+    return None if row is None else next(_spans_back(txn, row.parent, row.base), None)
 
 
 def _writer_holding_all(txn: Reader, segment: bytes) -> bytes | None:
@@ -164,7 +170,8 @@ def _writer_holding_all(txn: Reader, segment: bytes) -> bytes | None:
     if last == keys.TO_THE_END:
         return row.writer
     writer = threads.if_sound(txn, row.writer)
-    return row.writer if writer and history.holds(txn, writer, segment, last) else None
+    has_all = writer and integrity.unless_damaged(history.holds, txn, writer, segment, last)
+    return row.writer if has_all else None
 
 
 def _holders(txn: Reader, segment: bytes) -> list[_Holder]:
