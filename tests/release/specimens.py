@@ -19,6 +19,7 @@ from support.wal import daemon_without_timer
 
 from threadd import Turn, v1
 from threadd.daemon.storage.engine import FORMAT_VERSION
+from threadd.daemon.storage.lmdb.reserve import RESERVE_FILE
 from threadd.testing import Daemon
 
 AGES = timedelta(days=50 * 365)
@@ -123,6 +124,8 @@ def _make(kind, store, scratch, out):
 
 
 def _anonymous(member):
+    if Path(member.name).name == RESERVE_FILE:  # It is random filler, which a start makes again.
+        return None
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 

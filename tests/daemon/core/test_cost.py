@@ -73,6 +73,30 @@ def noise(size):
     return random.Random(0).randbytes(size)
 
 
+async def test_forks_that_reuse_an_id_cost_the_same_however_many_there_are(store, read):
+    async def cost(id, rounds):
+        await send(store, v1.CreateRequest(id=id))
+        unsaved = turn("user", "draft", id="the same")
+        fork = {"source_id": id, "mode": "live_snapshot", "turns": [unsaved]}
+        pair = [{"append": {"thread_id": id, "turns": [turn("user", "hi")]}}, {"create_fork": fork}]
+        read.clear()
+        await send_all(store, pair * rounds)
+        return read["rows"]
+
+    assert await cost("long", 2000) < 11 * await cost("short", 200)
+
+
+async def test_an_id_is_found_quickly_in_a_deep_history(store, read):
+    await send(store, v1.CreateRequest(id="t"))
+    turns = [turn("user", "first", id="first")]
+    await send(store, v1.AppendRequest(thread_id="t", turns=turns))
+    append = {"append": {"thread_id": "t", "turns": [turn("user", "kept"), turn("user", "popped")]}}
+    await send_all(store, [append, {"truncate": {"thread_id": "t", "pop": 1}}] * 1000)
+    read.clear()
+    assert (await send(store, v1.AppendRequest(thread_id="t", turns=turns))).seqs == [1]
+    assert read["rows"] < 50
+
+
 async def test_a_record_is_read_once_however_often_a_write_names_it(store, read):
     put = v1.RecordChange(put={"key": b"k", "value": noise(LARGE), "ttl": {"seconds": 60}})
     made = await send(store, v1.WriteRecordsRequest(scope=NAMESPACE, changes=[put]))

@@ -30,15 +30,15 @@ class IdempotentStep:
 
     def run(self, txn: Writer) -> tuple[Message, int]:
         """The reply, and its size."""
-        key = keys.reply(self.call.namespace, self.request_id)
+        key = keys.reply(self.call.namespace, self.request_id) if self.request_id else b""
         # The reply is looked up first, or a retry would conflict with its own success.
-        if self.request_id and (value := txn.get(key)) is not None:
+        if key and (value := txn.get(key)) is not None:
             earlier = integrity.parse(ReplyRow, value)
             return self._recall(earlier), len(earlier.reply)
         reply = self.step(txn)
         serialized = reply.SerializeToString()
         self.call.limits.check("max_request_bytes", len(serialized), "the reply")
-        if self.request_id:
+        if key:
             kind = type(reply).__name__
             row = ReplyRow(time=txn.now, request_digest=self.digest, type=kind, reply=serialized)
             txn.put(key, row.SerializeToString())

@@ -8,6 +8,7 @@ row has a checksum, as core/integrity.py describes.
 
 import hashlib
 import os
+import zlib
 from functools import lru_cache
 
 # Each table's comment lists the parts of its keys and, after a colon, its value.
@@ -18,7 +19,7 @@ TERM = b"X"  # namespace, field, digest(value), rank of creation, uid
 FORK = b"F"  # source uid, fork uid
 ANCESTOR = b"P"  # uid: AncestorRow
 TIMER = b"W"  # time, uid or (owner, record key), purpose
-REPLY = b"Q"  # namespace, request id: ReplyRow
+REPLY = b"q"  # namespace, bucket, digest(request id): ReplyRow
 RESTORING = b"Z"  # the whole key; it is there until a restore has finished
 ACCESS_TOKEN = b"A"  # sha256 of the secret: Token
 
@@ -26,8 +27,8 @@ SEGMENT = b"S"  # segment: SegmentRow
 TURN = b"t"  # segment, seq: TurnRow
 HOLD = b"R"  # segment, last seq held, holder: HELD_BY_THREAD or HELD_BY_SEGMENT
 UNREFERENCED_SEGMENT = b"G"  # segment that lost a hold, and may have turns to free
-TURN_ID = b"N"  # root segment, digest(id), seq, segment: digest of the turn's content
-TURN_ARTIFACT = b"H"  # root segment, artifact, seq, segment
+TURN_ID = b"i"  # root segment, digest(id), segment, seq: digest of the turn's content
+TURN_ARTIFACT = b"e"  # root segment, artifact, segment, seq
 
 STATE_MARK = b"M"  # segment, seq: the root node of the state just before that turn
 STATE_NODE = b"V"  # node: StateNode
@@ -44,6 +45,9 @@ REFERENCE = b"r"  # owner, time, artifact: ReferenceRow
 REFERENCE_NAME = b"n"  # owner, digest(name), time, artifact
 BLOB_USE = b"b"  # sha256, namespace, artifact
 UNREFERENCED_BLOB = b"g"  # sha256 whose last artifact is gone
+
+# Format 1 had these instead, and a start moves their rows. See `upgraded`.
+OLD_REPLY, OLD_TURN_ID, OLD_TURN_ARTIFACT = b"Q", b"N", b"H"
 
 HELD_BY_THREAD, HELD_BY_SEGMENT = b"t", b"s"
 USED_BY_TURN = b"T"
@@ -132,8 +136,14 @@ def timer(time: int, subject: bytes, purpose: bytes) -> bytes:
 
 
 def reply(namespace: str, request_id: str) -> bytes:
-    # Not hashed: clients start their ids with the time, so new replies share a page.
-    return REPLY + space(namespace) + request_id.encode()
+    return _reply(space(namespace), request_id.encode())
+
+
+def _reply(space: bytes, request_id: bytes) -> bytes:
+    # An id may be personal data, so it is hashed. The clients' ids begin with the time, so a bucket
+    # made from the start of the id keeps the replies of the same quarter second on the same pages.
+    bucket = (zlib.crc32(request_id[:9]) & 0xFFFF).to_bytes(2)
+    return REPLY + space + bucket + hashlib.sha256(request_id).digest()[:ID_BYTES]
 
 
 def access_token(sha256: bytes) -> bytes:
@@ -166,7 +176,7 @@ def unreferenced_segment(segment: bytes) -> bytes:
 
 def place(segment: bytes, seq: int) -> bytes:
     """The end of a TURN_ID or TURN_ARTIFACT key."""
-    return number(seq) + segment
+    return segment + number(seq)
 
 
 def turn_id(root: bytes, id_digest: bytes, place: bytes = b"") -> bytes:
@@ -297,7 +307,7 @@ def trailing_id(rest: bytes) -> bytes:
 
 
 def parse_turn(rest: bytes) -> tuple[bytes, int]:
-    """The segment and seq of a TURN or STATE_MARK key. A SEGMENT key gives the seq 0."""
+    """The segment and seq of a `place`, or of a TURN or STATE_MARK key. A SEGMENT key gives 0."""
     return rest[:ID_BYTES], int.from_bytes(rest[ID_BYTES:])
 
 
@@ -362,6 +372,15 @@ def split_space(rest: bytes) -> tuple[bytes, bytes]:
     """The namespace's digest in an owner that is not a thread, and `rest` without that digest."""
     space, following = split_id(rest[1:])
     return space, rest[:1] + following
+
+
+def upgraded(key: bytes) -> bytes:
+    """Today's key for one in OLD_REPLY, OLD_TURN_ID or OLD_TURN_ARTIFACT."""
+    table, rest = split_table(key)
+    if table == OLD_REPLY:  # namespace, request id
+        return _reply(*split_id(rest))
+    stem, seq, segment = rest[: 2 * ID_BYTES], rest[2 * ID_BYTES : -ID_BYTES], trailing_id(rest)
+    return (TURN_ID if table == OLD_TURN_ID else TURN_ARTIFACT) + stem + segment + seq
 
 
 # The lengths of the prefixes under which each table is scanned. PostgreSQL's locks are named after

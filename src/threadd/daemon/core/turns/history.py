@@ -139,17 +139,21 @@ def holders(txn: Reader, segment: bytes, seq: int = 0) -> Iterator[tuple[bytes, 
 
 
 def find_indexed(txn: Reader, thread: ThreadRow, prefix: bytes) -> tuple[int, bytes] | None:
-    """The seq and value of the thread's first turn under a TURN_ID or TURN_ARTIFACT prefix.
+    """The seq and value of one of the thread's turns under a TURN_ID or TURN_ARTIFACT prefix.
 
-    A thread and all its forks share the index. This takes one step for each seq in it, however
-    many forks have an entry at that seq.
+    A thread and all its forks share the index, so most entries may be other threads'. This
+    alternates between the segments in the index and those in the history, until either runs out.
     """
-    seq, end = 0, keys.number(thread.info.turn_count + 1)
-    while entry := first(txn.scan(prefix, keys.number(seq + 1), end)):
-        seq = keys.parse_number(entry[0])
-        value = txn.get(prefix + keys.place(segment_at(txn, thread.tip, seq), seq))
-        if value is not None:
-            return seq, value
+    if (entry := first(txn.scan(prefix))) is None:
+        return None
+    for span in spans_back(txn, thread.tip, 1, thread.info.turn_count):
+        segment, seq = keys.parse_turn(entry[0])
+        if holds(txn, thread, segment, seq):
+            return seq, entry[1]
+        if own := first(txn.scan(prefix, span.segment, keys.place(span.segment, span.last + 1))):
+            return keys.parse_turn(own[0])[1], own[1]
+        if (entry := first(txn.scan(prefix, keys.place(segment, keys.TO_THE_END)))) is None:
+            break
     return None
 
 
