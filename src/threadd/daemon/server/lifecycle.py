@@ -13,7 +13,7 @@ from threadd._version import __version__
 from threadd.common import autostart
 from threadd.common.errors import Error
 from threadd.common.home import Home
-from threadd.daemon.admin import restore
+from threadd.daemon.admin import migration, restore
 from threadd.daemon.core.store import Store
 from threadd.daemon.mirror import Mirror
 from threadd.daemon.search import SearchIndex
@@ -66,6 +66,7 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         stack.push_async_callback(engine.close)
         await engine.read(restore.refuse_unfinished)
         engines.remember(home, store_name)
+        await migration.migrate(engine)
         store = Store(engine, settings.limits, settings.log_seconds)
         mirror = Mirror(store, engine) if isinstance(engine, JsonEngine) else None
         if mirror:

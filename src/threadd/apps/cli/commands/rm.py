@@ -10,7 +10,7 @@ from threadd.apps.cli.commands.ls import print_threads
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.options import filter_options, thread_argument
 from threadd.apps.cli.progress import progress
-from threadd.common.errors import Reason, quoted
+from threadd.common.errors import Error, Reason, quoted
 
 BATCH = 200
 PREVIEW = 10
@@ -20,7 +20,7 @@ PREVIEW = 10
 @thread_argument("names", metavar="[THREAD]...", nargs=-1)
 @click.option("--dry-run", is_flag=True, help="Only list the threads that would go.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
-@click.option("-f", "--force", is_flag=True, help="Also threads whose lease is held.")
+@click.option("-f", "--force", is_flag=True, help="Also threads that are leased or damaged.")
 @click.option(
     "--erase", is_flag=True, help="All data of --user, in --app or all: threads, state, artifacts."
 )
@@ -49,7 +49,8 @@ def rm(
         raise click.UsageError("a filter is empty; if that is meant, confirm it without --yes")
 
     if names:
-        threads = invocation.threads(names)
+        found = (_find(invocation, name, force) for name in names)
+        threads = list({thread.id: thread for thread in found}.values())
     else:
         pages = invocation.db.stream(v1.ListRequest(filter=chosen))
         threads = [thread for page in pages for thread in page.threads]
@@ -71,6 +72,15 @@ def rm(
         _erase(invocation, chosen)
     else:
         _delete(invocation, threads, force)
+
+
+def _find(invocation: Invocation, name: str, force: bool) -> v1.Thread:
+    try:
+        return invocation.thread(name)
+    except Error as error:
+        if error.reason != Reason.DAMAGED or not force:
+            raise
+        return v1.Thread(id=name)  # A forced Delete takes a damaged thread's fingerprint too.
 
 
 def _confirm(threads: list[v1.Thread], description: str) -> None:
