@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from bench import checkpoints, growth, live, report, scaling, searching, sessions, writers
+from bench import checkpoints, growth, live, report, scaling, searching, sessions, stalls, writers
 from bench.lab import FULL, QUICK, Lab
 
 ROWS = {
@@ -25,6 +25,7 @@ ROWS = {
     "search": searching.search,
     "fresh": searching.after_append,
     "busy": live.busy,
+    "largest": stalls.largest_calls,
     "footprint": growth.footprint,
 }
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

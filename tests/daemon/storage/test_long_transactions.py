@@ -177,9 +177,9 @@ async def test_compaction_copies_nothing_that_a_long_write_then_undoes(engine):
 
 
 async def test_transfers_keep_their_total_however_they_are_sliced(engine, monkeypatch):
-    monkeypatch.setattr(lane, "STRAIGHT_SECONDS", 0)
-    monkeypatch.setattr(fibers, "SLICE_SECONDS", 0)
-    monkeypatch.setattr(fibers, "STEPS_PER_CHECK", 4)
+    monkeypatch.setattr(lane, "STRAIGHT_SECONDS", 0.00005)
+    monkeypatch.setattr(lane, "FEW_STEPS", 8)
+    monkeypatch.setattr(fibers, "SLICE_SECONDS", 0.00005)
     chance, accounts = random.Random(1), [b"m%02d" % number for number in range(60)]
 
     def transfer(txn, chain, fails):

@@ -34,6 +34,8 @@ class Exporter:
 
     def __init__(self, db: "threadd.Client", warn: Callable[[str, str], None]) -> None:
         self._db, self._warn = db, warn
+        # How many damaged threads, and keys of shared state, the archives lack.
+        self.damaged = 0
 
     def archive(
         self, thread_ids: Sequence[str] | None, on_thread: Callable[[], None] = lambda: None
@@ -47,6 +49,7 @@ class Exporter:
                     if entry.HasField("thread"):
                         on_thread()
                     yield entry
+                self.damaged += pages.damaged
 
         return archive.write(entries())
 

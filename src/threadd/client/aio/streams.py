@@ -12,7 +12,7 @@ from threadd.client.aio.connection import Closing, Connection
 from threadd.client.cache import CACHE_BYTES, Cached
 from threadd.client.methods import copy_of, method_for
 from threadd.client.results import ThreadInfo
-from threadd.client.transport import Deadline
+from threadd.client.transport import Deadline, log
 from threadd.client.turns import Turn
 from threadd.common.errors import Error, Unavailable
 
@@ -31,6 +31,7 @@ class Pages:
         self._replies: runtime.Replies | piped.Replies | None = None
         self._resumable = True
         self._ended = False
+        self.damaged = 0
 
     async def next(self, deadline: Deadline) -> Any:
         """The next page, or None after the last. TimeoutError if the daemon stays silent."""
@@ -70,6 +71,9 @@ class Pages:
     def _advance(self, page: Any) -> None:
         """Make the request ask for what follows `page`."""
         request = self._request
+        if damaged := getattr(page, "damaged", 0):
+            self.damaged += damaged
+            log.warning("%d damaged threads or keys were left out; run `threadd verify`", damaged)
         if hasattr(request, "resume_token"):
             request.resume_token = page.resume_token
             self._ended |= not page.resume_token
@@ -166,6 +170,11 @@ class Stream(Closing, Generic[T]):
         self._closed = False
         self._first: Any = None
         self._latest: Any = None
+
+    @property
+    def damaged(self) -> int:
+        """How many damaged threads were left out of what was read so far."""
+        return self._pages.damaged
 
     async def _open(self) -> Self:
         """Wait for the first page, so that a bad request fails where it is made."""

@@ -17,7 +17,7 @@ from threadd.daemon.admin import migration, restore
 from threadd.daemon.core.store import Store
 from threadd.daemon.mirror import Mirror
 from threadd.daemon.search import SearchIndex
-from threadd.daemon.server import engines, jobs, pipe, systemd, takeover
+from threadd.daemon.server import engines, interpreter, jobs, pipe, systemd, takeover
 from threadd.daemon.server.admission import Admission
 from threadd.daemon.server.auth.authenticator import Authenticator
 from threadd.daemon.server.dispatch import Dispatcher
@@ -75,7 +75,11 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         index = SearchIndex(store, None if store_name == engines.MEMORY else index_directory)
         stack.push_async_callback(index.close)
         authenticator = Authenticator(store)
-        background = [index.run(), *jobs.background(store, authenticator, settings)]
+        background = [
+            index.run(),
+            interpreter.tune(),
+            *jobs.background(store, authenticator, settings),
+        ]
         await stack.enter_async_context(_running(background))
         stats = Stats(store, store_name, index_directory, mirror)
         admission = Admission(settings.max_calls, 4 * settings.limits.max_request_bytes)

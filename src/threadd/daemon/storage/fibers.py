@@ -11,8 +11,6 @@ from typing import Any
 
 from greenlet import getcurrent, greenlet
 
-# A step is one access to the store, or as much other work. The clock is not read at each.
-STEPS_PER_CHECK = 16
 SLICE_SECONDS = 0.004
 # This is long enough for a small call, which needs several iterations of the event loop.
 _REST_SECONDS = 0.001
@@ -36,13 +34,11 @@ class Pacer:
     """Divides work into slices."""
 
     def __init__(self) -> None:
-        self._steps = 0
         self.restart()
 
     def is_due(self) -> bool:
-        """Count a step, and return whether the slice is over."""
-        self._steps += 1
-        return not self._steps % STEPS_PER_CHECK and time.monotonic() > self._deadline
+        """Whether the slice is over."""
+        return time.monotonic() > self._deadline
 
     def restart(self) -> None:
         self._deadline = time.monotonic() + SLICE_SECONDS

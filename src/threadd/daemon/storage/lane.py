@@ -17,6 +17,8 @@ from threadd.daemon.storage.engine import T
 
 # How long a transaction may run before it is postponed.
 STRAIGHT_SECONDS = 0.01
+# An everyday transaction touches the store less often than this.
+FEW_STEPS = 64
 
 
 class Postponed(BaseException):
@@ -88,22 +90,22 @@ class _Straight(Guard):
     """The guard of a transaction that runs straight through while the lane is empty."""
 
     def __init__(self) -> None:
-        self._steps, self._deadline = 0, 0.0
+        self._most_cpu = time.thread_time() + 2 * STRAIGHT_SECONDS
+        self.start()
 
     def start(self) -> None:
-        self._steps, self._deadline = 0, 0.0
+        self._steps, self._deadline = 0, time.monotonic() + STRAIGHT_SECONDS
 
     def scan(self, prefix: bytes, start: bytes, stop: bytes | None) -> None:
         self.step()
 
     def step(self, key: bytes = b"") -> None:
-        self._steps = steps = self._steps + 1
-        # Most transactions end before the clock is first read.
-        if not steps % fibers.STEPS_PER_CHECK:
-            if not self._deadline:
-                self._deadline = time.monotonic() + STRAIGHT_SECONDS
-            elif time.monotonic() > self._deadline:
-                raise Postponed
+        self._steps += 1
+        # A small transaction that was only kept from running must not queue behind long ones.
+        if time.monotonic() > self._deadline and (
+            self._steps > FEW_STEPS or time.thread_time() > self._most_cpu
+        ):
+            raise Postponed
 
     read = write = step
 

@@ -161,4 +161,4 @@ def _ended_early(status: int) -> Error:
     how = signal.strsignal(-status) if status < 0 else f"status {status}"
     if -status in _FAULTS:
         return failure(Reason.DAMAGED, f"the store's file is damaged: reading it crashed ({how})")
-    return Error(f"the process that reads the store ended early ({how}); try again")
+    return Error(f"a helper process of the daemon ended early ({how}); try again")

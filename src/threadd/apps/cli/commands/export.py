@@ -58,12 +58,13 @@ def export(
         raise click.UsageError("either name threads, or pass --all or filters such as --tag")
     if not target:
         raise click.BadParameter("it is empty", param_hint="--output")
-    threads = None
+    threads, damaged = None, 0
     if names:
         threads = invocation.threads(names)
     elif is_filtered or format != ARCHIVE:
         request = v1.ListRequest(filter=chosen, sort=v1.Sort.SORT_CREATED, ascending=True)
-        threads = [thread for page in invocation.db.stream(request) for thread in page.threads]
+        pages = invocation.db.stream(request)
+        threads, damaged = [thread for page in pages for thread in page.threads], pages.damaged
 
     run = _Run(invocation, format, target, are_named=bool(names))
     with _progress(target, threads) as run.show:
@@ -71,6 +72,7 @@ def export(
             run.archive(None if threads is None else [thread.id for thread in threads])
         else:
             run.each(threads or [])
+    run.skipped += damaged
     if invocation.json and target != "-":
         jsonlines.emit({"exported": run.exported, "skipped": run.skipped})
     elif target != "-" or not run.exported:
@@ -93,6 +95,7 @@ class _Run:
         with self._open(ARCHIVE_NAME) as write:
             for line in self._exporter.archive(thread_ids, self._count):
                 write(line)
+        self.skipped += self._exporter.damaged
 
     def each(self, threads: list[v1.Thread]) -> None:
         if self._is_folder:

@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from threadd import v1
 from threadd.common import jsontext
@@ -12,7 +13,7 @@ from threadd.daemon.core import artifacts, owners, threads
 from threadd.daemon.core.context.backlog import REACH, Backlog, Ranges
 from threadd.daemon.core.context.estimate import Weight, weigh
 from threadd.daemon.core.store import Store
-from threadd.daemon.storage.engine import Reader
+from threadd.daemon.storage.engine import Reader, T
 from threadd.daemon.storage.rows_pb2 import ThreadRow
 from threadd.formats import messages
 from threadd.formats.messages.media import media_in
@@ -26,18 +27,17 @@ async def build(store: Store, namespace: str, request: v1.ContextRequest) -> v1.
     thread = await store.read(threads.load, namespace, request.thread_id)
     with store.pins.segment(thread.tip):
         window = _Window(store, thread, request)
-        reply, turns = await window.choose()
-        files = await window.load_artifacts(turns)
+        await window.choose()
+        is_large = window.is_large()
+        reply, turns, artifact_ids = await _run(window.arrange, is_large)
+        files = await window.load_artifacts(artifact_ids)
 
     def write() -> None:
         fields, repairs = messages.to_request(request.format, turns, files.get)
-        reply.request = jsontext.dumps(fields)
+        reply.request = _dumps_in_pieces(fields) if is_large else jsontext.dumps(fields)
         reply.repairs.extend(repairs)
 
-    if len(turns) > _INLINE_TURNS or window.weight_of(turns).bytes > _INLINE_BYTES:
-        await asyncio.to_thread(write)
-    else:
-        write()
+    await _run(write, is_large)
     reply.head = threads.head(thread)
     _check_size(store, reply.ByteSize())
     return reply
@@ -54,18 +54,28 @@ class _Window:
         self._max_turns = request.max_turns or math.inf
         self._backlog = Backlog(store, thread)
         self._unread = self._backlog.newest_first()
+        self._prompt: list[v1.Turn] = []
+        # The oldest turn to send after the prompt.
+        self._first_seq = 0
         # The turns that were read so far, newest first.
         self._read: list[v1.Turn] = []
         self._weights: dict[int, Weight] = {}
         self._artifacts: dict[str, v1.Artifact | None] = {}
 
-    async def choose(self) -> tuple[v1.ContextResponse, list[v1.Turn]]:
-        """The turns to send, in order, and a reply that says how they were chosen."""
-        prompt = await self._backlog.system_prompt()
-        for turn in prompt:
+    async def choose(self) -> None:
+        self._prompt = await self._backlog.system_prompt()
+        for turn in self._prompt:
             await self._weigh(turn)
-        fitting = await self._read_budget(self.weight_of(prompt))
-        start = await self._start(fitting)
+        fitting = await self._read_budget(self._weight_of(self._prompt))
+        self._first_seq = await self._start(fitting)
+
+    def is_large(self) -> bool:
+        weights = self._weights.values()
+        return len(weights) > _INLINE_TURNS or sum(each.bytes for each in weights) > _INLINE_BYTES
+
+    def arrange(self) -> tuple[v1.ContextResponse, list[v1.Turn], set[str]]:
+        """A reply that says what was chosen, the turns to send in order, and their artifacts."""
+        start = self._first_seq
         kept = [turn for turn in self._read if turn.seq >= start]
 
         summaries = {seq: ends for seq, ends in self._backlog.summaries.items() if seq >= start}
@@ -74,15 +84,16 @@ class _Window:
             replaced.add(*ends)
         # A summary goes where the first of its turns was.
         kept.sort(key=lambda turn: (summaries.get(turn.seq, (turn.seq,))[0], -turn.seq))
-        turns = prompt + kept
-        tokens = self.weight_of(turns).tokens
+        turns = self._prompt + kept
+        tokens, size = self._weight_of(turns)
+        _check_size(self._store, size)
         reply = v1.ContextResponse(
             estimated_tokens=tokens,
             omitted=_ranges(replaced.gaps(self._backlog.start, start - 1)),
             replaced=_ranges(replaced),
             over_budget=tokens > self._max_tokens or len(kept) > self._max_turns,
         )
-        return reply, turns
+        return reply, turns, {media.artifact_id for turn in turns for media in media_in(turn)}
 
     async def _read_budget(self, prompt: Weight) -> int:
         """Read until a turn does not fit, and return how many did."""
@@ -142,14 +153,13 @@ class _Window:
                 self._artifacts[media.artifact_id] = found
         self._weights[turn.seq] = weigh(turn, self._format, self._artifacts)
 
-    def weight_of(self, turns: Sequence[v1.Turn]) -> Weight:
+    def _weight_of(self, turns: Sequence[v1.Turn]) -> Weight:
         weights = [self._weights[turn.seq] for turn in turns]
         return Weight(sum(each.tokens for each in weights), sum(each.bytes for each in weights))
 
-    async def load_artifacts(self, turns: Sequence[v1.Turn]) -> dict[str, v1.Media]:
-        _check_size(self._store, self.weight_of(turns).bytes)
+    async def load_artifacts(self, artifact_ids: Iterable[str]) -> dict[str, v1.Media]:
         files = {}
-        for artifact_id in {media.artifact_id for turn in turns for media in media_in(turn)}:
+        for artifact_id in artifact_ids:
             if found := self._artifacts.get(artifact_id):
                 pieces = self._store.engine.blobs.read(bytes.fromhex(found.sha256))
                 content = b"".join([piece async for piece in pieces])
@@ -157,6 +167,22 @@ class _Window:
                     inline=content, media_type=found.media_type, name=found.name
                 )
         return files
+
+
+async def _run(work: Callable[[], T], is_large: bool) -> T:
+    return await asyncio.to_thread(work) if is_large else work()
+
+
+def _dumps_in_pieces(fields: Mapping[str, Any]) -> str:
+    """As `jsontext.dumps`, one message at a time, since the encoder never lets go of the GIL."""
+    dumps = jsontext.dumps
+    members = (
+        f"{dumps(name)}:[{','.join(map(dumps, value))}]"
+        if isinstance(value, list)
+        else f"{dumps(name)}:{dumps(value)}"
+        for name, value in fields.items()
+    )
+    return f"{{{','.join(members)}}}"
 
 
 def _is_moved(turn: v1.Turn) -> bool:

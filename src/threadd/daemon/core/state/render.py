@@ -1,12 +1,14 @@
 """Render: filling an instruction template with state and text artifacts."""
 
 import re
+from asyncio import to_thread
+from functools import partial
 
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
 from threadd.common.text import unless_binary
-from threadd.daemon.core import artifacts, owners, state
+from threadd.daemon.core import artifacts, owners, state, write
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage.engine import Reader
 
@@ -21,13 +23,12 @@ _PLACEHOLDER = re.compile(
 async def render(store: Store, namespace: str, request: v1.RenderRequest) -> v1.RenderResponse:
     limits = store.limits
     limits.check("max_state_value_bytes", len(request.template.encode()), "template")
-    placeholders = list(_PLACEHOLDER.finditer(request.template))
 
     def look_up(txn: Reader) -> dict[str, str | v1.Artifact | None]:
         owner = owners.resolve(txn, namespace, request.scope)
         found: dict[str, str | v1.Artifact | None] = {}
         size = 0
-        for placeholder in placeholders:
+        for placeholder in _PLACEHOLDER.finditer(request.template):
             txn.pace()
             if (name := placeholder["name"]) not in found:
                 found[name] = _value(txn, owner, name)
@@ -42,7 +43,8 @@ async def render(store: Store, namespace: str, request: v1.RenderRequest) -> v1.
         name: await _read_text(store, value) if isinstance(value, v1.Artifact) else value or ""
         for name, value in (await store.read(look_up)).items()
     }
-    return v1.RenderResponse(text=_PLACEHOLDER.sub(lambda m: texts[m["name"]], request.template))
+    fill = partial(_PLACEHOLDER.sub, lambda found: texts[found["name"]], request.template)
+    return v1.RenderResponse(text=fill() if write.is_small(request) else await to_thread(fill))
 
 
 def _value(txn: Reader, owner: owners.Owner, name: str) -> str | v1.Artifact | None:

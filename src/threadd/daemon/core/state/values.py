@@ -46,19 +46,12 @@ def set_state(call: Call, request: v1.SetStateRequest) -> Step[v1.SetStateRespon
         if key in request.values:
             raise InvalidInput(f"the key {quoted(key)} is in both values and delete_keys")
         wanted[key] = None
-    expected = {
-        key: [jsontext.loads(text, f"expected[{quoted(key)}]", call.limits.max_json_depth)]
-        if text
-        else []
-        for key, text in request.expected.items()
-    }
+    checked({key: text for key, text in request.expected.items() if text}, call.limits, "expected")
 
     def step(txn: Writer) -> v1.SetStateResponse:
         owner = owners.resolve(txn, call.namespace, request.scope)
-        for key, value in expected.items():
-            text = get(txn, owner, key)
-            actual = [] if text is None else [jsontext.loads(text, key, len(text))]
-            if not jsontext.equal(actual, value):
+        for key, expected in request.expected.items():
+            if not _is_same(get(txn, owner, key) or "", expected, key):
                 problem = f"the state key {quoted(key)} does not hold the expected value"
                 raise failure(Reason.STATE_MISMATCH, f"{problem}; read it again", key=key)
         changed_keys = apply(txn, owner, wanted)
@@ -86,8 +79,8 @@ def apply(txn: Writer, through: Owner, wanted: Mapping[str, str | None]) -> list
     If the owner is a thread, the caller saves it.
     """
     changed_keys, own = [], {}
-    for key, value in sorted(wanted.items()):
-        owner, bare = _route(through, key)
+    for key in sorted(wanted):
+        value, (owner, bare) = wanted[key], _route(through, key)
         if owner.thread is None:
             if shared.assign(txn, owner, bare, value):
                 changed_keys.append(key)
@@ -100,7 +93,7 @@ def apply(txn: Writer, through: Owner, wanted: Mapping[str, str | None]) -> list
 
 
 def report(txn: Writer, through: Owner, changed_keys: Iterable[str]) -> None:
-    if names := sorted(set(changed_keys)):
+    if names := sorted(dict.fromkeys(changed_keys)):
         thread = through.thread
         change = Change(namespace=through.namespace) if thread is None else changelog.about(thread)
         change.event.state_changed.scope.CopyFrom(through.scope)
@@ -130,6 +123,13 @@ def at(txn: Writer, thread: ThreadRow, length: int, without: Iterable[str] = ())
         dropped.update(key for key, upto in thread.dropped_keys.items() if length < upto)
     present = [key for key in dropped if trie.get(txn, root, key) is not None]
     return trie.changed(txn, root, dict.fromkeys(present))
+
+
+def _is_same(left: str, right: str, key: str) -> bool:
+    """Whether two texts are the same JSON. An empty one stands for no value."""
+    if left == right or not (left and right):
+        return left == right
+    return jsontext.equal(*(jsontext.loads(text, key, len(text)) for text in (left, right)))
 
 
 def _all(txn: Reader, owner: Owner) -> Iterator[tuple[str, str]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from threadd import v1
 from threadd.common.errors import Unauthenticated
+from threadd.daemon.core import integrity
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage import keys
 
@@ -28,7 +29,7 @@ class Authenticator:
                 self._calls[timeout] = key
                 if (row := await self._store.read(lambda txn: txn.get(key))) is None:
                     raise _unknown()
-                yield v1.Token.FromString(row)
+                yield integrity.parse(v1.Token, row)
         except TimeoutError:
             if timeout.expired():
                 raise _unknown() from None

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
 from threadd.common.limits import check_name
-from threadd.daemon.core import paging, times
+from threadd.daemon.core import integrity, paging, times
 from threadd.daemon.core.call import Call
 from threadd.daemon.core.idempotency import idempotent
 from threadd.daemon.core.store import Store
@@ -86,8 +86,12 @@ def _check(token: v1.Token, secret: str) -> None:
 
 
 def _all(txn: Reader) -> dict[bytes, v1.Token]:
-    rows = txn.scan(keys.ACCESS_TOKEN)
-    return {keys.access_token(sha256): v1.Token.FromString(row) for sha256, row in rows}
+    """A damaged token opens nothing, and must not keep the others from being revoked."""
+    return {
+        keys.access_token(sha256): token
+        for sha256, row in txn.scan(keys.ACCESS_TOKEN)
+        if (token := integrity.unless_damaged(integrity.parse, v1.Token, row))
+    }
 
 
 def _find_by_name(txn: Reader, name: str) -> bytes | None:

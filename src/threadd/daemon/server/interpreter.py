@@ -1,0 +1,26 @@
+"""Keeps Python's own machinery from holding up the event loop."""
+
+import asyncio
+import gc
+import sys
+import time
+
+# How long a thread that prepares a large request keeps the GIL from the event loop.
+_SWITCH_SECONDS = 0.0005
+# A full garbage collection takes about 20 ms with this many more blocks of memory in use.
+_FEW_BLOCKS = 300_000
+_LONGEST_DELAY_SECONDS = 300
+
+
+async def tune() -> None:
+    """Run each full garbage collection when few objects are alive, and not amid a large call."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, 2**30)
+    while True:
+        blocks, latest = sys.getallocatedblocks(), time.monotonic() + _LONGEST_DELAY_SECONDS
+        while time.monotonic() < latest:
+            await asyncio.sleep(1)
+            if gc.get_count()[2] > old and sys.getallocatedblocks() < blocks + _FEW_BLOCKS:
+                break
+        gc.collect()
