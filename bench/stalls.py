@@ -16,7 +16,7 @@ from bench.largest import Largest
 from bench.report import Result
 from bench.timing import ms, timed
 from threadd import v1
-from threadd.client.methods import Stubs, method_for
+from threadd.client.methods import Stubs, method_for, with_request_ids
 from threadd.testing import Daemon
 
 _TARGET_SECONDS = 0.1
@@ -34,7 +34,8 @@ def largest_calls(lab: Lab) -> Iterator[Result]:
         _bystander(daemon) as longest_wait,
     ):
         stubs = Stubs(channel)
-        for name, sent in Largest(db, lab.corpus, lab.sizes.turns / FULL.turns).cases():
+        for name, case in Largest(db, lab.corpus, lab.sizes.turns / FULL.turns).cases():
+            sent = case if isinstance(case, list) else with_request_ids(case)
             request = sent[0] if isinstance(sent, list) else sent
             methods.add(method_for(request))
             serialized = request.SerializeToString()

@@ -7,6 +7,9 @@ from threadd import v1
 from threadd.common.limits import PAGE_BYTES
 from threadd.formats.messages.media import media_in
 
+# What a key counts for besides its text, so that many short ones also fill a page.
+_KEY_BYTES = 128
+
 
 def artifact_ids(entry: v1.Entry) -> set[str]:
     """The ids of the artifacts that an entry refers to."""
@@ -24,7 +27,7 @@ def state_changes(before: Mapping[str, str], after: Mapping[str, str]) -> Iterat
             change.values[key] = after[key]
         else:
             continue
-        size += 1 + len(key) + len(after.get(key, ""))
+        size += _KEY_BYTES + len(key) + len(after.get(key, ""))
         if size >= PAGE_BYTES:
             yield v1.Entry(state=change)
             change, size = v1.ArchivedState(), 0

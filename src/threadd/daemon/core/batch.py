@@ -13,7 +13,7 @@ from threadd.common.errors import Error, InvalidInput, Reason, failure
 from threadd.common.limits import KIB
 from threadd.daemon.core import write
 from threadd.daemon.core.call import Call
-from threadd.daemon.core.idempotency import IdempotentStep
+from threadd.daemon.core.idempotency import IdempotentStep, canonical
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage.engine import Writer
 
@@ -97,10 +97,12 @@ async def _prepare_all(
     """Prepare in slices on the event loop. In a thread, small writes would fight it for the GIL."""
     prepared, pause_at = [], time.monotonic() + _SLICE_SECONDS
     for item in request.writes:
-        if write.is_small(item):
-            prepared.append(_prepare(call, item))
+        name = item.WhichOneof("request") or ""
+        sent = canonical(each := getattr(item, name) if name else item)
+        if len(sent) <= write.INLINE_BYTES:
+            prepared.append((name, _prepare(call, each, sent)))
         else:
-            prepared.append(await asyncio.to_thread(_prepare, call, item))
+            prepared.append((name, await asyncio.to_thread(_prepare, call, each, sent)))
         if time.monotonic() > pause_at:
             for _ in range(_YIELDS_PER_PAUSE):
                 await asyncio.sleep(0)
@@ -108,13 +110,13 @@ async def _prepare_all(
     return prepared
 
 
-def _prepare(call: Call, item: v1.Write) -> tuple[str, IdempotentStep | Error]:
-    if (name := item.WhichOneof("request")) is None:
-        return "", InvalidInput("the write is empty, or of a kind that this daemon does not know")
+def _prepare(call: Call, request: Message, sent: bytes) -> IdempotentStep | Error:
+    if isinstance(request, v1.Write):
+        return InvalidInput("the write is empty, or of a kind that this daemon does not know")
     try:
-        return name, write.prepare(call, getattr(item, name))
+        return write.prepare(call, request, sent)
     except Error as error:
-        return name, error
+        return error
 
 
 def _all_or_none(txn: Writer, writes: list[_Write]) -> list[Message | BaseException]:

@@ -59,6 +59,10 @@ def decode_page(first: int, rows: list[bytes], view: int) -> v1.ReadResponse:
             raise DecodeError("a turn's row lacks a field")
         if sum(map(zstandard.frame_content_size, frames)) > PAGE_BYTES:
             frames, _ = paging.first_page(frames, zstandard.frame_content_size)
+            if len(frames) == 1:  # The turn may be huge, and this way copies it less often.
+                page = v1.ReadResponse()
+                decode_turn(first, TurnRow.FromString(rows[0]), view, page.turns.add())
+                return page
         contents = zip(map(_zstd.decompress, frames), times, strict=False)
         turns = [
             b"%b%c%c%b" % (content, _CREATED_AT_TAG, len(time), time) for content, time in contents

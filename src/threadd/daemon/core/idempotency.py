@@ -54,16 +54,21 @@ class IdempotentStep:
         return reply_in(earlier)
 
 
+def canonical(request: Message) -> bytes:
+    """The bytes by which a retry is recognized, however its client ordered the maps."""
+    return request.SerializeToString(deterministic=True)
+
+
 def idempotent(
-    call: Call, request: Any, step: Step[Message], content: bytes = b""
+    call: Call, request: Any, step: Step[Message], sent: bytes | None = None
 ) -> IdempotentStep:
-    """Wrap the request's step. `content` is a digest of any data sent beside the request."""
+    """Wrap the request's step. `sent` is all that the caller sent, by default in the request."""
     if not (request_id := request.request_id):
         return IdempotentStep(call, "", b"", step)
     check_name(request_id, "request_id", REQUEST_ID_BYTES)
-    sent = request.SerializeToString(deterministic=True)
-    digest = hashlib.sha256(type(request).__name__.encode() + content + sent).digest()
-    return IdempotentStep(call, request_id, digest[:16], step)
+    digest = hashlib.sha256(type(request).__name__.encode())
+    digest.update(canonical(request) if sent is None else sent)
+    return IdempotentStep(call, request_id, digest.digest()[:16], step)
 
 
 def reply_in(row: ReplyRow) -> Message:

@@ -12,7 +12,7 @@ from threadd.daemon.core import state
 from threadd.daemon.core.archive import load
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
-from threadd.daemon.core.idempotency import IdempotentStep, idempotent
+from threadd.daemon.core.idempotency import IdempotentStep, canonical, idempotent
 from threadd.daemon.core.records.write import write_records
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import create, delete, fork, leases, update
@@ -37,13 +37,14 @@ RULES: Mapping[type[Message], Callable[[Call, Any], Step[Message]]] = {
 }
 
 # A larger request is prepared off the event loop. It could hold thousands of tiny turns.
-_INLINE_BYTES = 32 * KIB
+INLINE_BYTES = 32 * KIB
 
 
 async def write(store: Store, namespace: str, request: Message) -> Message:
-    call = Call(namespace, store.limits)
-    step = prepare(call, request) if is_small(request) else await to_thread(prepare, call, request)
-    return await store.write(step)
+    call, sent = Call(namespace, store.limits), canonical(request)
+    if len(sent) <= INLINE_BYTES:
+        return await store.write(prepare(call, request, sent))
+    return await store.write(await to_thread(prepare, call, request, sent))
 
 
 async def get_by(store: Store, namespace: str, request: v1.GetByRequest) -> Message:
@@ -52,9 +53,6 @@ async def get_by(store: Store, namespace: str, request: v1.GetByRequest) -> Mess
     return await store.read(create.look_up, Call(namespace, store.limits), request)
 
 
-def prepare(call: Call, request: Message) -> IdempotentStep:
-    return idempotent(call, request, RULES[type(request)](call, request))
-
-
-def is_small(request: Message) -> bool:
-    return request.ByteSize() <= _INLINE_BYTES
+def prepare(call: Call, request: Message, sent: bytes) -> IdempotentStep:
+    """`sent` is the request's `canonical` form, which the caller needed for its size."""
+    return idempotent(call, request, RULES[type(request)](call, request), sent)

@@ -8,7 +8,7 @@ import time
 # How long a thread that prepares a large request keeps the GIL from the event loop.
 _SWITCH_SECONDS = 0.0005
 # A full garbage collection takes about 20 ms with this many more blocks of memory in use.
-_FEW_BLOCKS = 300_000
+_FEW_BLOCKS = 100_000
 _LONGEST_DELAY_SECONDS = 300
 
 

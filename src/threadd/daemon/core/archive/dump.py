@@ -1,5 +1,6 @@
 """Dump: streams owners and all that they hold, with each shared turn and each file only once."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
@@ -127,7 +128,10 @@ class _Dump:
                     if entry.HasField("state"):
                         _apply(marked, entry.state)
                     yield entry
-        for entry in (*entries.state_changes(marked, moment.state), *moment.references):
+        for entry in entries.state_changes(marked, moment.state):
+            yield entry
+            await asyncio.sleep(0)
+        for entry in moment.references:
             yield entry
         low = b""
         while moment.has_records and (

@@ -17,7 +17,7 @@ from threadd.daemon.core.artifacts import media_types, references
 from threadd.daemon.core.artifacts.images import ImageChecker
 from threadd.daemon.core.call import Call
 from threadd.daemon.core.gc import collector, sweeper
-from threadd.daemon.core.idempotency import IdempotentStep, idempotent
+from threadd.daemon.core.idempotency import IdempotentStep, canonical, idempotent
 from threadd.daemon.core.store import Store
 from threadd.daemon.crashpoints import crash_point
 from threadd.daemon.storage import disk, keys
@@ -64,7 +64,7 @@ async def put(
             threads.keep_alive(txn, owner.thread)
             return v1.PutArtifactResponse(artifact=artifact)
 
-        step = idempotent(Call(namespace, store.limits), header, refer, sha256)
+        step = idempotent(Call(namespace, store.limits), header, refer, sha256 + canonical(header))
         committing = asyncio.create_task(_commit(store, sha256, upload.path, step))
         try:
             return await asyncio.shield(committing)

@@ -18,8 +18,8 @@ from threadd.daemon.storage.rows_pb2 import ThreadRow
 from threadd.formats import messages
 from threadd.formats.messages.media import media_in
 
-# A request with more turns or bytes than these is written off the event loop.
-_INLINE_TURNS, _INLINE_BYTES = 500, MIB
+# A request with more parts or bytes than these is written off the event loop.
+_INLINE_PARTS, _INLINE_BYTES = 1000, MIB
 
 
 async def build(store: Store, namespace: str, request: v1.ContextRequest) -> v1.ContextResponse:
@@ -57,6 +57,8 @@ class _Window:
         self._prompt: list[v1.Turn] = []
         # The oldest turn to send after the prompt.
         self._first_seq = 0
+        # The parts that were read so far. Each turn counts as one more.
+        self._parts = 0
         # The turns that were read so far, newest first.
         self._read: list[v1.Turn] = []
         self._weights: dict[int, Weight] = {}
@@ -71,7 +73,7 @@ class _Window:
 
     def is_large(self) -> bool:
         weights = self._weights.values()
-        return len(weights) > _INLINE_TURNS or sum(each.bytes for each in weights) > _INLINE_BYTES
+        return self._parts > _INLINE_PARTS or sum(each.bytes for each in weights) > _INLINE_BYTES
 
     def arrange(self) -> tuple[v1.ContextResponse, list[v1.Turn], set[str]]:
         """A reply that says what was chosen, the turns to send in order, and their artifacts."""
@@ -151,6 +153,7 @@ class _Window:
             if media.artifact_id and media.artifact_id not in self._artifacts:
                 found = await self._store.read(_find_artifact, self._owner, media.artifact_id)
                 self._artifacts[media.artifact_id] = found
+        self._parts += 1 + len(turn.parts)
         self._weights[turn.seq] = weigh(turn, self._format, self._artifacts)
 
     def _weight_of(self, turns: Sequence[v1.Turn]) -> Weight:

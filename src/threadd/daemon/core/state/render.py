@@ -8,11 +8,13 @@ from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
 from threadd.common.text import unless_binary
-from threadd.daemon.core import artifacts, owners, state, write
+from threadd.daemon.core import artifacts, owners, state
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage.engine import Reader
 
 _ARTIFACT = "artifact."
+# A longer template is filled off the event loop.
+_INLINE_CHARACTERS = 32_000
 # A key starts like an identifier, so `{}`, `{0}`, `{"a": 1}` and `{a, b}` are no placeholders.
 _PLACEHOLDER = re.compile(
     r"\{(?P<name>artifact\.[^{}?\n]{1,1024}|(?:(?:user|app|temp):)?[^\W\d][\w.-]{0,1023})"
@@ -44,7 +46,8 @@ async def render(store: Store, namespace: str, request: v1.RenderRequest) -> v1.
         for name, value in (await store.read(look_up)).items()
     }
     fill = partial(_PLACEHOLDER.sub, lambda found: texts[found["name"]], request.template)
-    return v1.RenderResponse(text=fill() if write.is_small(request) else await to_thread(fill))
+    is_short = len(request.template) <= _INLINE_CHARACTERS
+    return v1.RenderResponse(text=fill() if is_short else await to_thread(fill))
 
 
 def _value(txn: Reader, owner: owners.Owner, name: str) -> str | v1.Artifact | None:

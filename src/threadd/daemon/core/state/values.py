@@ -1,5 +1,6 @@
 """State: JSON values by key, each key routed to its owner by its prefix."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping
 
 from threadd import v1
@@ -16,6 +17,7 @@ from threadd.daemon.storage.engine import Reader, Writer, first
 from threadd.daemon.storage.rows_pb2 import Change, ThreadRow
 
 USER, APP, TEMP = "user:", "app:", "temp:"
+_LONG_CHARACTERS = 64_000
 
 
 def checked(values: Mapping[str, str], limits: Limits, field: str) -> dict[str, str]:
@@ -25,6 +27,10 @@ def checked(values: Mapping[str, str], limits: Limits, field: str) -> dict[str, 
         check_name(key, f"a key of {field}")
         limits.check("max_state_value_bytes", len(value.encode()), subject)
         jsontext.loads(value, subject, limits.max_json_depth)
+        if len(value) > _LONG_CHARACTERS:
+            # This runs in a thread. Without a pause, the event loop would wait for a whole value
+            # to be parsed each time that it calls LMDB, which lets go of the GIL.
+            time.sleep(0.002)
     return {key: value for key, value in values.items() if not key.startswith(TEMP)}
 
 
