@@ -49,12 +49,13 @@ def disk(lab: Lab) -> Iterator[Result]:
     folder = lab.folder()
     source = lab.corpus.write_transcripts(folder, lab.sizes.transcript_bytes)
     with Daemon(lab.folder()) as daemon:
+        empty = size_of(daemon.home)
         import_until_searchable(daemon, folder)
-        stored, index = size_of(daemon.home), size_of(daemon.home / "index")
+        stored, index = size_of(daemon.home) - empty, size_of(daemon.home / "index")
     yield Result(
         "Disk, coding transcripts",
         f"{stored / 1e6:.0f} MB, {index / 1e6:.0f} of it the index",
-        f"source files {source / 1e6:.0f} MB",
+        f"source files {source / 1e6:.0f} MB; an empty home {empty / 1e6:.0f} MB",
         f"{stored / source:.2f}× the size",
         "at most 1×",
         stored <= source,
