@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from threadd import v1
+from threadd.common.errors import Error, Reason
 from threadd.daemon.admin import scrub
 from threadd.daemon.admin.progress import ProgressStream
 from threadd.daemon.core import changelog
@@ -15,7 +16,10 @@ from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
 
 _READERS_SECONDS = 3.0
+# Watchers that keep up, on any daemon, get this long to read the entries that are to be trimmed.
+_WATCHERS_SECONDS = 0.25
 _POLL_SECONDS = 0.05
+_FREEING = "freeing what was deleted"
 
 
 async def compact(
@@ -24,45 +28,72 @@ async def compact(
     disk_bytes: Callable[[], Awaitable[int]],
     stream: ProgressStream[v1.CompactResponse],
 ) -> None:
-    stream.begin("freeing what was deleted")
+    """The search index is discarded last, so that search still works after any other step fails."""
+    stream.begin(_FREEING)
     result = v1.Compacted(bytes_before=await disk_bytes())
-    await expiry.fire_due(store)
-    began = await store.read(lambda txn: txn.now)
-    await _free_deleted(store)
-    await sweeper.sweep(store, older_than=0)
-    await scrub.blank_replies(store, began)
-    last_trace = await scrub.last_in_log(store)
-    # An idle watcher's cursor is old. Waking it now moves the cursor on before the log is trimmed.
-    store.wake_watchers()
-
+    try:
+        await _delete_traces(store, index, stream)
+    except Error as error:
+        if error.reason != Reason.DISK_FULL:
+            raise
+        # Rewriting the store either makes room, or says how much it needs.
+        await store.engine.compact(stream.begin("making room"))
+        await _delete_traces(store, index, stream)
+    await store.engine.compact(stream.begin("rewriting the store"))
     stream.begin("rebuilding the search index")
     if store.peers:
         await store.write(changelog.request_reindex)
     await index.rebuild()
-    stream.begin("trimming the change log")
-    await expiry.trim_log_upto(store, last_trace)
-    await store.engine.compact(stream.begin("rewriting the store"))
     result.bytes_after = await disk_bytes()
     await stream.send(v1.CompactResponse(compacted=result))
 
 
-async def _free_deleted(store: Store) -> None:
-    """Free deleted turns. A call that is still reading them gets a few seconds to finish first."""
+async def _delete_traces(
+    store: Store, index: SearchIndex, stream: ProgressStream[v1.CompactResponse]
+) -> None:
+    stream.begin(_FREEING)
+    await expiry.fire_due(store)
+    began = await store.read(lambda txn: txn.now)
+    # A backup holds deleted artifacts, and has deleted rows in its temporary file.
+    while not await _free_deleted(store):
+        stream.begin("waiting for a backup on another daemon, which holds what was deleted")
+        while store.pins.holds_blobs:  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)
+        stream.begin(_FREEING)
+    await sweeper.sweep(store, older_than=0)
+    await scrub.blank_replies(store, began)
+
+    stream.begin("trimming the change log")
+    if last_trace := await scrub.last_in_log(store):
+        # An index that the trim left behind would be discarded. Any search brings it up to date.
+        async for _ in index.search("", v1.SearchRequest(query="compact", limit=1)):
+            pass
+        await asyncio.sleep(_WATCHERS_SECONDS)
+        await expiry.trim_log_upto(store, last_trace)
+
+
+async def _free_deleted(store: Store) -> bool:
+    """Free what was deleted, or return False if a backup keeps some of it.
+
+    A call that is still reading deleted turns gets a few seconds to finish first.
+    """
 
     def blocking_pins(txn: Reader) -> list[bytes]:
-        tips = filter(None, list(store.pins.segments))
-        return [tip for tip in tips if txn.get(keys.unreferenced_segment(tip)) is not None]
+        queues = (keys.unreferenced_segment, keys.unreferenced_blob)
+        pinned = filter(None, set(store.pins.pinned))
+        return [pin for pin in pinned if any(txn.get(key(pin)) is not None for key in queues)]
 
     deadline = time.monotonic() + _READERS_SECONDS
     while True:
         # Check before collecting too: if a read ends meanwhile, its turns need another round.
         pinned = await store.read(blocking_pins)
-        await collector.collect(store)
+        if not await collector.collect(store):
+            return False
         pins = await store.read(blocking_pins)
         if not (pinned or pins):
-            return
+            return True
         if time.monotonic() > deadline:
             break
         await asyncio.sleep(_POLL_SECONDS)
     store.pins.revoke(pins)
-    await collector.collect(store)
+    return await collector.collect(store)

@@ -9,7 +9,7 @@ from threadd.common.errors import InvalidInput
 from threadd.daemon.core import artifacts, threads, times
 from threadd.daemon.core.archive import load
 from threadd.daemon.core.call import Call
-from threadd.daemon.core.gc import sweeper
+from threadd.daemon.core.gc import collector, sweeper
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import create
 from threadd.daemon.core.turns import append
@@ -68,6 +68,7 @@ class Loader:
         def run(txn: Writer) -> str:
             for content in contents:
                 artifacts.register(txn, namespace, content)
+                collector.confirm_blob(txn, bytes.fromhex(content.sha256))
             return step(txn).thread.uid
 
         uid = self._new_uids[header.thread.uid] = await self._store.write(run)
@@ -81,7 +82,8 @@ class Loader:
         artifacts.check_short_code(artifact.short_code)
         with sweeper.spool_file(self._store) as (path, _):
             await asyncio.to_thread(path.write_bytes, content)
-            await self._store.engine.blobs.keep(sha256, path)
+            async with collector.storing_blob(self._store, sha256, path):
+                pass  # No collector runs before the mirror has started, so the use can come later.
         artifact.ClearField("id")  # The id is derived again from the other fields.
         return artifact
 

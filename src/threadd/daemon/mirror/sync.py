@@ -6,9 +6,10 @@ import logging
 from pathlib import Path
 from typing import NamedTuple
 
+from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import Error, InvalidInput, quoted
-from threadd.daemon.core import threads
+from threadd.daemon.core import paging, threads
 from threadd.daemon.core.archive import dump
 from threadd.daemon.core.store import Store
 from threadd.daemon.mirror.loader import Loader
@@ -16,7 +17,8 @@ from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.json import document
 from threadd.daemon.storage.json.engine import JsonEngine
-from threadd.daemon.storage.json.folder import Folder
+from threadd.daemon.storage.json.folder import Folder, TrackedFile
+from threadd.daemon.storage.rows_pb2 import Change
 from threadd.formats.files import ore, values
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ class _Thread(NamedTuple):
     id: str
     # A digest that changes whenever the content of the thread's file would.
     signature: str
+    version: int
 
 
 class Mirror:
@@ -40,12 +43,22 @@ class Mirror:
     async def start(self) -> None:
         """Load new files and update stale ones. Call this before anything else uses the store."""
         folder, stale = self._folder, self._engine.written
-        stale.update(await self._store.read(_all_uids), folder.tracked)
-        for uid, file in folder.tracked.items():
-            if not folder.is_current(uid):
+        stored = set(await self._store.read(_all_uids))
+        for uid, file in list(folder.tracked.items()):
+            if uid not in stored and not await self._store.read(_was_deleted, uid):
+                # The database has lost the thread. With no path, only the manifest's entry is
+                # removed, and the file is then loaded as a new one.
+                folder.tracked[uid] = TrackedFile("")
+                folder.remove(uid)
+            elif not folder.is_current(uid):
                 folder.tracked[uid] = file._replace(signature="")
+            elif await self._is_ahead(uid, file):
+                # With no digest, the file is copied to `kept/` before it is rewritten.
+                folder.tracked[uid] = TrackedFile(file.path)
+        stale.update(stored, folder.tracked)
         loader = Loader(self._store)
-        for path in sorted(folder.untracked_files(), key=_original_uid):
+        # Sorting by the recorded uid loads a thread before its forks.
+        for path in sorted(folder.untracked_files(), key=lambda path: _recorded_thread(path).uid):
             try:
                 await self._load(loader, path)
             except (Error, OSError) as error:
@@ -65,6 +78,17 @@ class Mirror:
         return [
             jsontext.well_formed(warning) for warning in (*found, *self._write_failures.values())
         ]
+
+    async def _is_ahead(self, uid: bytes, file: TrackedFile) -> bool:
+        """Whether the file has a later version of its thread, as when the database is old."""
+        try:
+            thread = await self._store.read(_thread, uid)
+        except Error:  # `_catch_up` reports a damaged thread, and leaves its file alone.
+            return False
+        if thread is None or thread.signature == file.signature:
+            return False
+        recorded = _recorded_thread(self._engine.directory / file.path)
+        return recorded.uid == uid.hex() and recorded.version > thread.version
 
     async def _catch_up(self) -> None:
         async with self._lock:
@@ -92,7 +116,9 @@ class Mirror:
         # If the thread changes meanwhile, that write triggers another round and waits for it.
         if entries := await dump.whole_thread(self._store, uid):
             data = await asyncio.to_thread(document.render, thread.namespace, entries)
-            await asyncio.to_thread(folder.write, uid, *thread, data)
+            await asyncio.to_thread(
+                folder.write, uid, thread.namespace, thread.id, thread.signature, data
+            )
 
     async def _load(self, loader: Loader, path: Path) -> None:
         record = document.parse(await asyncio.to_thread(path.read_bytes))
@@ -118,13 +144,22 @@ class Mirror:
                 folder.track(uid, path, thread.signature, digest)
 
 
-def _original_uid(path: Path) -> str:
-    """The uid recorded in the file. Sorting by it loads a thread before its forks."""
+def _recorded_thread(path: Path) -> v1.Thread:
+    """The uid and version that the file records, if it does."""
     try:
-        header = document.parse(path.read_bytes())[document.EXTRA]["entries"][0]["thread"]
-        return str(header["thread"]["uid"])
-    except (Error, OSError, LookupError, TypeError):
-        return ""
+        header = document.parse(path.read_bytes())[document.EXTRA]["entries"][0]["thread"]["thread"]
+        return v1.Thread(uid=header["uid"], version=int(header.get("version", 0)))
+    except (Error, OSError, LookupError, TypeError, ValueError):
+        return v1.Thread()
+
+
+def _was_deleted(txn: Reader, uid: bytes) -> bool:
+    position = txn.log_floor()
+    while entries := txn.read_log(position, paging.PAGE_ITEMS, uid):
+        if any(Change.FromString(entry.payload).event.HasField("deleted") for entry in entries):
+            return True
+        position = entries[-1].position
+    return False
 
 
 def _all_uids(txn: Reader) -> list[bytes]:
@@ -139,4 +174,4 @@ def _thread(txn: Reader, uid: bytes) -> _Thread | None:
     for prefix in (keys.record(keys.thread_owner(uid)), keys.reference(keys.thread_owner(uid))):
         for key, value in txn.scan(prefix):
             signature.update(key + value)
-    return _Thread(row.namespace, row.info.id, signature.hexdigest())
+    return _Thread(row.namespace, row.info.id, signature.hexdigest(), row.info.version)

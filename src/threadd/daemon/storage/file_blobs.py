@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import time
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 
 from threadd.common import atomic
@@ -52,7 +53,13 @@ class FileBlobs:
         yield held
 
     async def discard(self, sha256: bytes) -> None:
-        await asyncio.to_thread(self.path(sha256).unlink, missing_ok=True)
+        def remove(file: Path) -> None:
+            # The sync comes before the store forgets the blob, or a power loss could bring it back.
+            with suppress(FileNotFoundError):
+                file.unlink(missing_ok=True)
+                atomic.sync(file.parent)
+
+        await asyncio.to_thread(remove, self.path(sha256))
 
     async def older_than(self, seconds: float) -> list[bytes]:
         def find() -> list[bytes]:

@@ -4,12 +4,15 @@ import asyncio
 import hashlib
 import os
 import queue
+import signal
 import time
 import uuid
+from contextlib import suppress
 
 import grpc
 import pytest
 from support.clients import refused, wait_until
+from support.postgres import sql
 
 import threadd
 from threadd import v1
@@ -87,29 +90,39 @@ def test_an_upload_of_unknown_size_that_never_ends_is_not_kept(daemon, db, endin
     assert list(db.artifacts()) == []
 
 
-@pytest.mark.slow
-def test_the_sweep_takes_what_crashes_left_once_it_is_a_day_old(own_daemon):
-    home = own_daemon.home
-    with own_daemon.connect(retry_for=0) as db:
-        kept = db.put_artifact(b"referred to")
-        own_daemon.env["THREADD_DIE_AT"] = "before_reference"
-        for orphan in (b"old orphan", b"new orphan"):
-            own_daemon.restart()
-            with own_daemon.connect(retry_for=0) as doomed, pytest.raises(threadd.Unavailable):
-                doomed.put_artifact(orphan)
-            own_daemon.wait()
-    [spool] = home.rglob("incoming")
+def test_the_sweep_takes_an_abandoned_upload_once_it_is_a_day_old(own_daemon):
+    own_daemon.stop()
+    [spool] = own_daemon.home.rglob("incoming")
     (spool / "old").touch()
     (spool / "new").touch()
-    for path in (spool / "old", *stored(home, b"old orphan"), *stored(home, b"referred to")):
-        make_old(path)
-    assert stored(home, b"old orphan")
+    make_old(spool / "old")
+    own_daemon.start()
+    wait_until(lambda: uploads(own_daemon.home) == [spool / "new"])
 
-    own_daemon.env.clear()
-    with own_daemon.start().connect() as db:
-        wait_until(lambda: not stored(home, b"old orphan"))
-        assert (uploads(home), len(stored(home, b"new orphan"))) == ([spool / "new"], 1)
-        assert [each.id for each in db.artifacts()] == [kept.id]
+
+@pytest.mark.slow
+@pytest.mark.parametrize("point", ["before_reference", "before_unlink"])
+def test_a_blob_that_a_crash_left_is_collected(durable_daemon, data, point):
+    def is_stored():
+        if not (store := durable_daemon.flags[-1]).startswith("postgresql:"):
+            return bool(stored(durable_daemon.home, data))
+        return (hashlib.sha256(data).digest(),) in sql(store, "select sha256 from threadd.blobs")
+
+    with durable_daemon.connect(retry_for=0) as db:
+        kept = db.put_artifact(b"referred to")
+    durable_daemon.env["THREADD_DIE_AT"] = point
+    durable_daemon.restart()
+    with durable_daemon.connect(retry_for=0) as db, suppress(threadd.Unavailable):
+        chat = db.create()
+        chat.put_artifact(data)
+        chat.delete()
+    assert durable_daemon.wait() == -signal.SIGKILL
+    assert is_stored()
+
+    durable_daemon.env.clear()
+    with durable_daemon.start().connect() as db:
+        wait_until(lambda: not db.stats().freeing)
+        assert not is_stored(), "ERASED"
         assert db.get_artifact(kept.id) == b"referred to"
 
 
@@ -121,9 +134,10 @@ async def test_nothing_unlinks_a_file_between_its_storing_and_its_reference(
     store, is_stored, go_on = Store(engine, Limits()), asyncio.Event(), asyncio.Event()
 
     async def write_late(*arguments):
-        store.write = engine.write
-        is_stored.set()
-        await go_on.wait()
+        if stored(tmp_path, data):
+            store.write = engine.write
+            is_stored.set()
+            await go_on.wait()
         return await engine.write(*arguments)
 
     async def pieces():
@@ -135,7 +149,7 @@ async def test_nothing_unlinks_a_file_between_its_storing_and_its_reference(
     if hangs_up:
         put.cancel()
     rivals = asyncio.gather(
-        collector.discard_if_unused(store, hashlib.sha256(data).digest()), sweeper.sweep(store, 0)
+        collector.discard_if_unused(store, hashlib.sha256(data).digest()), collector.collect(store)
     )
     await asyncio.wait([rivals], timeout=0.1)
     go_on.set()

@@ -1,11 +1,14 @@
 """Backup, restore and compact with a database."""
 
+import os
+
 from support.cli import Cli
-from support.clients import said, texts, thread_of
+from support.clients import refused, said, texts, thread_of
 from support.erased import check_erased, new_secret, traces
 from support.postgres import sql
 from support.stock import contents, stock
 
+from threadd import v1
 from threadd.testing import Daemon
 
 
@@ -48,3 +51,36 @@ def test_compact_erases_from_the_tables_and_from_every_index(
     kept.append(said("news"))
     with quiet:
         assert texts(next(quiet).turns) == ["news"], "a watcher on the other daemon goes on"
+
+
+def test_compact_waits_for_a_backup_on_another_daemon(here, there, url):
+    def is_stored():
+        return sql(url, f"select 1 from threadd.blobs where sha256 = '\\x{put.sha256}'") != []
+
+    here.records.put("large", os.urandom(30 << 20))
+    put = here.create(user="mia").put_artifact(new_secret().encode())
+    with here.stream(v1.BackupRequest()) as backup:
+        next(page for page in backup if page.data)
+        there.erase("mia")
+        with there.stream(v1.CompactRequest()) as compact:
+            page = next(
+                p
+                for p in compact
+                if "backup on another" in p.progress.stage or p.compacted.bytes_before
+            )
+            assert not page.HasField("compacted"), "ERASED"
+            assert is_stored()
+            assert backup.all()[-1].backed_up.damaged_artifacts == 0
+            assert compact.all()[-1].HasField("compacted")
+    assert not is_stored(), "ERASED"
+    here.records.delete("large")
+
+
+def test_a_stalled_read_on_another_daemon_does_not_keep_deleted_turns(here, there):
+    chat = thread_of(here, *["filler " * 150_000] * 30)
+    turns = chat.turns()
+    chat.delete()
+    there.compact()
+    assert not there.stats().freeing, "ERASED"
+    with refused("HEAD_MOVED"):
+        turns.all()

@@ -62,6 +62,7 @@ async def put(
             owner = owners.resolve(txn, namespace, header.scope)
             artifact = references.add(txn, owner, content, header.name, header.tool_call_id)
             threads.keep_alive(txn, owner.thread)
+            collector.confirm_blob(txn, sha256)
             return v1.PutArtifactResponse(artifact=artifact)
 
         step = idempotent(Call(namespace, store.limits), header, refer, sha256 + canonical(header))
@@ -75,13 +76,12 @@ async def put(
 
 async def _commit(store: Store, sha256: bytes, upload: Path, step: IdempotentStep) -> Message:
     try:
-        async with store.blob_lock(sha256):
-            await store.engine.blobs.keep(sha256, upload)
+        async with collector.storing_blob(store, sha256, upload):
             crash_point("before_reference")
             return await store.write(step)
     finally:
         # The blob is unused if the write failed, or was a retry whose reference has since gone.
-        # If discarding it fails too, the sweeper finds it later.
+        # If discarding it fails too, the collector finds it later.
         with suppress(Error):
             if not await store.read(any_under, keys.blob_uses(sha256)):
                 await collector.discard_if_unused(store, sha256)

@@ -2,11 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Collection, Iterator
+from collections.abc import AsyncIterator, Awaitable, Collection, Iterator
+from contextlib import asynccontextmanager
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
+from google.protobuf.message import DecodeError
+
 from threadd import v1
+from threadd.common.errors import Error, Reason, failure
 from threadd.common.limits import MIB
 from threadd.daemon.core import artifacts, changelog, peers, records
 from threadd.daemon.core.state import trie
@@ -31,33 +36,49 @@ def has_work(txn: Reader) -> bool:
     return any(any_under(txn, table) for table in tables)
 
 
-async def collect(store: Store) -> None:
-    """Free all that can be freed now. What a reader has pinned stays for a later call.
+async def collect(store: Store) -> bool:
+    """Free all that can be freed now. Return False if a backup made it leave blobs.
 
-    What is deleted meanwhile may stay too, or busy writers could keep this from ever returning.
+    What a reader has pinned stays for a later call. What is deleted meanwhile may stay too, or busy
+    writers could keep this from ever returning. Damage is raised only once the rest is freed.
     """
     async with store.collecting:
-        await _collect_segments(store)
+        damaged = await _collect_segments(store)
         while await store.read(any_under, keys.UNREFERENCED_RECORDS):
             await _paced(store.write(_free_records))
-        while not store.pins.holds_blobs and (
-            blobs := await _collectable(store, keys.UNREFERENCED_BLOB)
-        ):
-            for sha256 in blobs:
-                await discard_if_unused(store, sha256)
-            if len(blobs) < _COLLECTABLE_AT_ONCE:
-                break
+        is_done = await _collect_blobs(store)
+    if damaged:
+        raise failure(
+            Reason.DAMAGED,
+            f"the deleted turns of segment {min(damaged).hex()} are damaged, and cannot be freed;"
+            " run `threadd verify`",
+        )
+    return is_done
 
 
-async def _collect_segments(store: Store) -> None:
-    pinned = store.pins.segments
-    while segments := await _collectable(store, keys.UNREFERENCED_SEGMENT):
+async def _collect_segments(store: Store) -> set[bytes]:
+    """Return the segments that are too damaged to free."""
+    damaged: set[bytes] = set()
+    while segments := await _collectable(store, keys.UNREFERENCED_SEGMENT, damaged):
         is_all = len(segments) < _COLLECTABLE_AT_ONCE
         while segments:
-            segments = await _paced(store.write(_step, segments, pinned))
+            segments, skipped = await _paced(store.write(_step, segments, store.pins.pinned))
+            damaged.update(skipped)
             crash_point("while_freeing")
         if is_all:
-            return
+            break
+    return damaged
+
+
+async def _collect_blobs(store: Store) -> bool:
+    while not store.pins.holds_blobs:
+        blobs = await _collectable(store, keys.UNREFERENCED_BLOB)
+        for sha256 in blobs:
+            if sha256 not in store.pins.pinned and not await discard_if_unused(store, sha256):
+                return False
+        if len(blobs) < _COLLECTABLE_AT_ONCE:
+            return True
+    return False
 
 
 async def _paced(step: Awaitable[T]) -> T:
@@ -68,34 +89,61 @@ async def _paced(step: Awaitable[T]) -> T:
     return result
 
 
-async def discard_if_unused(store: Store, sha256: bytes) -> None:
-    """The blob's UNREFERENCED_BLOB key goes last, so that after a crash this is tried again."""
+@asynccontextmanager
+async def storing_blob(store: Store, sha256: bytes, upload: Path) -> AsyncIterator[None]:
+    """Store a blob, for the block to refer to.
+
+    The blob is queued for the collector first, so that a crash cannot leave it behind. No blob is
+    discarded unless it is queued: a store that has lost its rows would find them all unused.
+    """
     async with store.blob_lock(sha256):
-        if unused := not await store.read(any_under, keys.blob_uses(sha256)):
-            if store.pins.holds_blobs:
-                return
-            crash_point("before_unlink")
+        with store.pins.blob(sha256):
+            await store.write(lambda txn: txn.put(keys.unreferenced_blob(sha256), b""))
+            await store.engine.blobs.keep(sha256, upload)
+            yield
+
+
+def confirm_blob(txn: Writer, sha256: bytes) -> None:
+    """Take a blob off the collector's queue, if it has a use."""
+    if any_under(txn, keys.blob_uses(sha256)):
+        txn.delete(keys.unreferenced_blob(sha256))
+
+
+async def discard_if_unused(store: Store, sha256: bytes) -> bool:
+    """Settle a queued blob. Return False if it must stay queued because a backup runs.
+
+    Its UNREFERENCED_BLOB key goes last, so that after a crash this is tried again.
+    """
+    key = keys.unreferenced_blob(sha256)
+    async with store.blob_lock(sha256):
+        if await store.read(lambda txn: txn.get(key)) is None:
+            return True
+        if await store.read(any_under, keys.blob_uses(sha256)):
+            await store.write(confirm_blob, sha256)
+            return True
+        if store.pins.holds_blobs:
+            return False
+        crash_point("before_unlink")
+        await store.engine.blobs.discard(sha256)
+        await store.write(lambda txn: txn.delete(key))
+        # Another daemon may have stored the blob and queued it again since the discard.
+        if store.peers:
             await store.engine.blobs.discard(sha256)
-        await store.write(_forget_unreferenced_blob, sha256, unused)
+    return True
 
 
-async def _collectable(store: Store, table: bytes) -> list[bytes]:
+async def _collectable(store: Store, table: bytes, skipped: Collection[bytes] = ()) -> list[bytes]:
     """Some unpinned entries of the table, after other daemons had time to announce their pins."""
 
     def unpinned(txn: Reader) -> list[bytes]:
-        unreferenced = (rest for rest, _ in txn.scan(table) if rest not in store.pins.segments)
+        kept = {*store.pins.pinned, *skipped}
+        unreferenced = (rest for rest, _ in txn.scan(table) if rest not in kept)
         return list(islice(unreferenced, _COLLECTABLE_AT_ONCE))
 
     found = await store.read(unpinned)
     if found and store.peers:
         await asyncio.sleep(peers.GRACE_SECONDS)
     return found
-
-
-def _forget_unreferenced_blob(txn: Writer, sha256: bytes, discarded: bool) -> None:
-    # If the blob was spared, its last use may have gone since. The key then has to stay.
-    if discarded or any_under(txn, keys.blob_uses(sha256)):
-        txn.delete(keys.unreferenced_blob(sha256))
 
 
 def _free_records(txn: Writer) -> None:
@@ -106,8 +154,10 @@ def _free_records(txn: Writer) -> None:
         budget -= freed + 1
 
 
-def _step(txn: Writer, segments: list[bytes], pinned: Collection[bytes | None]) -> list[bytes]:
-    """Free turns of some of the segments, and return the segments that are left.
+def _step(
+    txn: Writer, segments: list[bytes], pinned: Collection[bytes | None]
+) -> tuple[list[bytes], list[bytes]]:
+    """Free turns of some of the segments. Return those that are left, and those that are damaged.
 
     The caller finds them in a separate read. On PostgreSQL, a scan here would conflict with every
     Delete.
@@ -117,13 +167,19 @@ def _step(txn: Writer, segments: list[bytes], pinned: Collection[bytes | None]) 
         segment = left.pop()
         budget -= 1
         if segment not in pinned and txn.get(keys.unreferenced_segment(segment)) is not None:
-            row = history.load_segment(txn, segment)
-            budget = _trim(txn, row, segment, budget - _SEGMENT_UNITS)
+            try:
+                with txn.savepoint():
+                    row = history.load_segment(txn, segment)
+                    budget = _trim(txn, row, segment, budget - _SEGMENT_UNITS)
+            except (Error, DecodeError) as error:
+                if isinstance(error, Error) and error.reason != Reason.DAMAGED:
+                    raise
+                return left, [segment]
             if txn.get(keys.unreferenced_segment(segment)) is not None:
                 left.append(segment)
             elif row.parent and txn.get(keys.segment(segment)) is None:
                 left.append(row.parent)
-    return left
+    return left, []
 
 
 def _trim(txn: Writer, row: SegmentRow, segment: bytes, budget: int) -> int:

@@ -1,4 +1,4 @@
-"""Pins keep the collector from freeing what a long read or a backup still needs."""
+"""Pins keep the collector from freeing what a long read, an upload or a backup still needs."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -6,14 +6,16 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 class Pins:
     def __init__(self) -> None:
-        # The pinned segment of each pin. A backup's pin has None, as it is on all blobs instead.
+        # What each pin is on: a segment, a blob's SHA-256, or for a backup None, meaning all blobs.
         self._held: dict[object, bytes | None] = {}
+        # Another daemon repeats its pins, which must not bring back one that was revoked.
+        self._revoked: set[object] = set()
         # Tells the other daemons of a pin for as long as it is held. `Peers` sets this.
         self.share: Callable[[bytes | None], AbstractContextManager[None]] = lambda _: nullcontext()
 
     @property
-    def segments(self) -> Collection[bytes | None]:
-        """A live view of the pinned segments."""
+    def pinned(self) -> Collection[bytes | None]:
+        """A live view of the pinned segments and blobs."""
         return self._held.values()
 
     @property
@@ -24,26 +26,33 @@ class Pins:
         """Keep the history that ends in this segment readable, whatever happens to its thread."""
         return self._holding(tip)
 
+    def blob(self, sha256: bytes) -> AbstractContextManager[None]:
+        """Keep a blob that is being uploaded, and has no reference yet."""
+        return self._holding(sha256)
+
     def blobs(self) -> AbstractContextManager[None]:
         """Keep every blob, even one that is deleted meanwhile, until a backup has copied it."""
         return self._holding(None)
 
-    def add(self, pin: object, segment: bytes | None) -> None:
-        self._held[pin] = segment
+    def add(self, pin: object, subject: bytes | None) -> None:
+        if pin not in self._revoked:
+            self._held[pin] = subject
 
     def remove(self, pin: object) -> None:
         self._held.pop(pin, None)
+        self._revoked.discard(pin)
 
-    def revoke(self, segments: Collection[bytes]) -> None:
-        """Drop the pins on these segments. Their reads fail once the turns are freed."""
-        for pin in [pin for pin, segment in self._held.items() if segment in segments]:
-            self.remove(pin)
+    def revoke(self, subjects: Collection[bytes]) -> None:
+        """Drop the pins on these segments and blobs. Their calls fail once those are freed."""
+        for pin in [pin for pin, subject in self._held.items() if subject in subjects]:
+            del self._held[pin]
+            self._revoked.add(pin)
 
     @contextmanager
-    def _holding(self, segment: bytes | None) -> Iterator[None]:
-        self.add(pin := object(), segment)
+    def _holding(self, subject: bytes | None) -> Iterator[None]:
+        self.add(pin := object(), subject)
         try:
-            with self.share(segment):
+            with self.share(subject):
                 yield
         finally:
             self.remove(pin)

@@ -1,6 +1,7 @@
-"""The sweeper removes what crashes leave: abandoned uploads, and blobs that nothing refers to."""
+"""The sweeper removes abandoned uploads, and reports blobs that the store has no record of."""
 
 import fcntl
+import logging
 import secrets
 import time
 from collections.abc import Iterator
@@ -10,20 +11,30 @@ from pathlib import Path
 from typing import BinaryIO
 
 from threadd.daemon.core import paging
-from threadd.daemon.core.gc import collector
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, any_under
+
+log = logging.getLogger(__name__)
 
 DAY_SECONDS = 24 * 3600
 
 
 async def sweep(store: Store, older_than: float = DAY_SECONDS) -> None:
-    """Any age is safe, since an upload in progress holds locks on its file and on its blob."""
+    """Any age is safe, since an upload in progress holds a lock on its file."""
     _remove_abandoned(store.engine.blobs.spool, time.time() - older_than)
     stored = await store.engine.blobs.older_than(older_than)
-    for sha256 in compress(stored, await paging.read_each(store.engine, _is_unused, stored)):
-        await collector.discard_if_unused(store, sha256)
+    unknown = list(compress(stored, await paging.read_each(store.engine, _is_unknown, stored)))
+    # The collector may have discarded some since they were listed.
+    if unknown and (
+        left := set(unknown).intersection(await store.engine.blobs.older_than(older_than))
+    ):
+        log.warning(
+            "the store has no record of %d of its artifact files, such as %s. They are kept, and"
+            " compact does not erase them, as the store may have lost rows or be an old copy",
+            len(left),
+            min(left).hex(),
+        )
 
 
 @contextmanager
@@ -39,8 +50,9 @@ def spool_file(store: Store) -> Iterator[tuple[Path, BinaryIO]]:
         path.unlink(missing_ok=True)
 
 
-def _is_unused(txn: Reader, sha256: bytes) -> bool:
-    return not any_under(txn, keys.blob_uses(sha256))
+def _is_unknown(txn: Reader, sha256: bytes) -> bool:
+    is_queued = txn.get(keys.unreferenced_blob(sha256)) is not None
+    return not is_queued and not any_under(txn, keys.blob_uses(sha256))
 
 
 def _remove_abandoned(spool: Path, cutoff: float) -> None:

@@ -1,6 +1,8 @@
 """Opening the LMDB file, and the tables in it."""
 
+import errno
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +10,9 @@ import lmdb
 
 from threadd.common import atomic
 from threadd.common.errors import Error, Reason, failure
+from threadd.daemon.storage import disk
 from threadd.daemon.storage.engine import FORMAT_VERSION
+from threadd.daemon.storage.lmdb.wal import WAL_FILE
 from threadd.daemon.workers import process
 
 DATA_FILE, LOCK_FILE = "data.mdb", "lock.mdb"
@@ -21,6 +25,9 @@ _TABLES = (b"meta", b"data", b"log", b"topics")
 # The map reserves address space, not disk. The file grows only as it fills.
 _MAP_BYTES = 2**40
 _SMALLEST_MAP_BYTES = 2**26
+_LOCK_BYTES = 8192
+# These are made only once the data file is durable, so a crash in its creation leaves neither.
+_LATER_FILES = ("artifacts", WAL_FILE)
 
 
 @dataclass(frozen=True)
@@ -40,18 +47,34 @@ class Environment:
 
 
 def open_environment(directory: Path, *, sync: bool = True) -> Environment:
+    """Without `sync` it is a copy that one process writes at a time, so it has no lock file."""
+    file = directory / DATA_FILE
+    is_new = not file.exists() or not file.stat().st_size
     try:
-        _refuse_unknown_format(directory)
-        env = _map(directory, sync=sync)
-        with env.begin(write=True) as txn:
-            meta, data, log, topics = (env.open_db(name, txn) for name in _TABLES)
-            txn.put(FORMAT_KEY, b"%d" % FORMAT_VERSION, overwrite=False, db=meta)
-            txn.put(ID_KEY, os.urandom(8), overwrite=False, db=meta)
-            store_id, generation = (txn.get(key, b"", db=meta) for key in (ID_KEY, GENERATION_KEY))
+        if is_new:
+            _refuse_lost_file(file)
+        else:
+            _refuse_unknown_format(directory)
+        if sync:
+            _allocate_lock_file(directory / LOCK_FILE)
+        tables = _open_tables(_map(directory, sync=sync))
     except lmdb.Error as error:
-        raise failure(Reason.DAMAGED, f"cannot open the store in {directory}: {error}") from None
+        if not lacked_room(error, directory):
+            raise failure(
+                Reason.DAMAGED, f"cannot open the store in {directory}: {error}"
+            ) from None
+        if is_new:
+            file.unlink(missing_ok=True)  # Half of its header would look like damage next time.
+        raise disk.disk_full() from None
     atomic.sync(directory)
-    return Environment(env, meta, data, log, topics, bytes(store_id), bytes(generation))
+    return tables
+
+
+def lacked_room(error: lmdb.Error, directory: Path) -> bool:
+    """LMDB reports a write that a full disk cut short as an I/O error."""
+    is_named = any(os.strerror(code) in str(error) for code in disk.NO_ROOM)
+    is_cut_short = os.strerror(errno.EIO) in str(error) and not shutil.disk_usage(directory).free
+    return is_named or is_cut_short or isinstance(error, lmdb.DiskError)
 
 
 def open_to_read(directory: Path) -> Environment:
@@ -61,18 +84,60 @@ def open_to_read(directory: Path) -> Environment:
     return Environment(env, meta, data, log, topics)
 
 
+def _open_tables(env: lmdb.Environment) -> Environment:
+    try:
+        with env.begin(write=True) as txn:
+            meta, data, log, topics = (env.open_db(name, txn) for name in _TABLES)
+            txn.put(FORMAT_KEY, b"%d" % FORMAT_VERSION, overwrite=False, db=meta)
+            txn.put(ID_KEY, os.urandom(8), overwrite=False, db=meta)
+            store_id, generation = (txn.get(key, b"", db=meta) for key in (ID_KEY, GENERATION_KEY))
+    except lmdb.Error:
+        env.close()
+        raise
+    return Environment(env, meta, data, log, topics, bytes(store_id), bytes(generation))
+
+
+def _allocate_lock_file(file: Path) -> None:
+    """LMDB would map a sparse file, and on a full disk touching that kills the process."""
+    if not file.exists() or not file.stat().st_size:
+        with disk.naming_a_full_disk():
+            try:
+                file.write_bytes(bytes(_LOCK_BYTES))
+            except OSError:
+                file.unlink(missing_ok=True)
+                raise
+
+
 def _map(directory: Path, *, sync: bool = True, readonly: bool = False) -> lmdb.Environment:
     size = _MAP_BYTES
     while True:
         try:
             return lmdb.open(
-                str(directory), size, readonly=readonly, sync=sync, max_dbs=len(_TABLES), mode=0o700
+                str(directory),
+                size,
+                readonly=readonly,
+                sync=sync,
+                lock=sync,
+                max_dbs=len(_TABLES),
+                mode=0o700,
             )
         except lmdb.MemoryError:
             # The process's address space is limited. The engine grows the map when it must.
             size //= 4
             if size < _SMALLEST_MAP_BYTES:
                 raise
+
+
+def _refuse_lost_file(file: Path) -> None:
+    """An empty store in the place of a lost one would hide the loss, and drop its log's writes."""
+    directory = file.parent
+    if others := [name for name in _LATER_FILES if (directory / name).exists()]:
+        raise failure(
+            Reason.DAMAGED,
+            f"{file} is {'empty' if file.exists() else 'missing'}, though {directory / others[0]}"
+            f" shows that a store was here. Nothing was changed. Put the file back; or move"
+            f" {directory} away, and then restore a backup or start a new store",
+        )
 
 
 def _refuse_truncated_file(file: Path, full_size: int) -> None:
@@ -99,11 +164,9 @@ def _read_all(directory: Path) -> None:
 def _refuse_unknown_format(directory: Path) -> None:
     """Check the format without writing even a lock file, so that a newer store stays untouched."""
     file = directory / DATA_FILE
-    if not file.exists() or not file.stat().st_size:
-        return
     with lmdb.open(str(directory), readonly=True, lock=False, max_dbs=1) as env:
         if not env.stat()["entries"]:
-            return
+            return _refuse_lost_file(file)
         _refuse_truncated_file(file, (env.info()["last_pgno"] + 1) * env.stat()["psize"])
         try:
             meta = env.open_db(_TABLES[0], create=False)

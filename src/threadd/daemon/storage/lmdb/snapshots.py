@@ -3,6 +3,8 @@
 `env.copy` would not do, even with `compact=True`: it carries over the bytes of deleted values.
 """
 
+import math
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,13 +12,14 @@ from pathlib import Path
 
 import lmdb
 
-from threadd.common.errors import Reason, failure
+from threadd.common.errors import Error, Reason, failure
 from threadd.common.limits import MIB
 from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.engine import Progress, Reader
 from threadd.daemon.storage.lmdb.environment import (
     GENERATION_KEY,
     Environment,
+    lacked_room,
     open_environment,
     open_to_read,
 )
@@ -27,6 +30,8 @@ _COMMIT_BYTES = 32 * MIB
 # What a pair costs besides its bytes, so that many small ones also fill a step.
 _PAIR_BYTES = 256
 _STEP_BYTES = MIB // 4
+# The copy also needs room for the pages that its commits replace, and for writes made meanwhile.
+_SPARE_BYTES = MIB // 2
 
 
 @contextmanager
@@ -46,8 +51,39 @@ def read_snapshot(
 
 
 def copy_live_pairs(progress: Progress, directory: Path, new_directory: Path) -> None:
-    old, new = open_to_read(directory), open_environment(new_directory, sync=False)
-    with old.env, new.env, old.env.begin() as source:
+    """Check for room first, because a copy that filled the disk would fail other writes too."""
+    old = open_to_read(directory)
+    with old.env:
+        needed = _used_bytes(old) + _SPARE_BYTES
+        if (free := shutil.disk_usage(new_directory).free) < needed:
+            raise _no_room(needed, f"has {free / MIB:.1f} MiB")
+        try:
+            _copy(progress, old, open_environment(new_directory, sync=False))
+        except lmdb.Error as error:
+            if lacked_room(error, new_directory):
+                raise _no_room(needed, "ran out") from None
+            raise
+
+
+def _used_bytes(tables: Environment) -> int:
+    """The size of the pages in use. A copy takes no more, since it fills each page."""
+    with tables.env.begin() as txn:
+        stats = [txn.stat(table) for table in tables.all]
+    return sum(
+        (s["branch_pages"] + s["leaf_pages"] + s["overflow_pages"]) * s["psize"] for s in stats
+    )
+
+
+def _no_room(needed: int, finding: str) -> Error:
+    return failure(
+        Reason.DISK_FULL,
+        f"compact needs {math.ceil(needed / MIB)} MiB free for a copy of the store, and its disk"
+        f" {finding}; free some space, and compact again",
+    )
+
+
+def _copy(progress: Progress, old: Environment, new: Environment) -> None:
+    with new.env, old.env.begin() as source:
         done, total = 0, sum(source.stat(table)["entries"] for table in old.all)
         for table, new_table in zip(old.all, new.all, strict=True):
             cursor = source.cursor(table)
