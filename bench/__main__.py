@@ -18,6 +18,7 @@ ROWS = {
     "postgres": writers.postgres_store,
     "langgraph": checkpoints.compare,
     "watch": live.watchers,
+    "idle": live.idle_watchers,
     "disk": growth.disk,
     "threads": scaling.many_threads,
     "long": scaling.long_thread,

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack
 from itertools import count, cycle, islice, takewhile
 from typing import Any
 
@@ -10,12 +11,13 @@ import threadd.aio
 from bench.corpus import Message
 from bench.lab import Lab, command, run, settle
 from bench.report import Result
-from bench.timing import Times, ms
+from bench.timing import Times, awaited, interleaved, ms
 from threadd.testing import Daemon
 
 _RATE = 100
 _THREADS = 100
 _WATCHERS = 1000
+_IDLE_WATCHERS = 2000
 # Every so many appends, the turn is one of these sizes.
 _LARGE_EVERY = 50
 _LARGE_BYTES = (60_000, 250_000, 1_000_000)
@@ -31,6 +33,20 @@ def watchers(lab: Lab) -> Iterator[Result]:
         "",
         "p99 under 20 ms",
         times.percentile(99) < 0.02,
+    )
+
+
+def idle_watchers(lab: Lab) -> Iterator[Result]:
+    with Daemon(lab.folder()) as watched, Daemon(lab.folder()) as alone:
+        times = lab.run(_appends_beside_idle_watchers(lab, watched, alone))
+    ratio = times[watched].median / times[alone].median
+    yield Result(
+        f"Append, with {_IDLE_WATCHERS:,} watchers of another namespace",
+        str(times[watched]),
+        f"with none: {times[alone]}",
+        f"{ratio:.2f}× the time",
+        "under 1.5×",
+        ratio < 1.5,
     )
 
 
@@ -126,6 +142,25 @@ async def _deliveries(lab: Lab, daemon: Daemon) -> Times:
             await asyncio.sleep(0.5)  # until all wait
             await _steadily(append, lambda number: number < len(messages))
             finished.set()
+    return times
+
+
+async def _appends_beside_idle_watchers(
+    lab: Lab, watched: Daemon, alone: Daemon
+) -> dict[Daemon, Times]:
+    messages, times, threads = lab.corpus.messages(), {watched: Times(), alone: Times()}, {}
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        idle = await enter(threadd.aio.connect(watched.address, namespace="idle"))
+        for _ in range(_IDLE_WATCHERS):
+            await enter(await idle.watch())
+        for daemon in times:
+            threads[daemon] = await (await enter(threadd.aio.connect(daemon.address))).create()
+            settle(daemon)
+        for daemon, thread in interleaved(threads, 4 * lab.sizes.rounds):
+            until = time.monotonic() + lab.sizes.seconds / 4
+            while time.monotonic() < until:
+                times[daemon].append(await awaited(thread.append(next(messages))))
     return times
 
 

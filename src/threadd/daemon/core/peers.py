@@ -5,13 +5,15 @@ Delivery is best effort. Watchers see a lost delta as a gap, and a read whose pi
 
 import asyncio
 import struct
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from threadd import v1
 from threadd.common.errors import Error
+from threadd.daemon.core import paging
 from threadd.daemon.core.gc.pins import Pins
-from threadd.daemon.core.watch.drafts import Drafts
+from threadd.daemon.core.watch.drafts import Draft, Drafts
 from threadd.daemon.storage.engine import Fleet
 
 # The collector waits this long before it frees anything, so a short read need not announce its pin.
@@ -20,7 +22,7 @@ _ANNOUNCE_SECONDS, _REPEAT_SECONDS, _EXPIRE_SECONDS = 0.1, 1, 3
 
 # The first byte of each message, and what follows it.
 _DRAFT = b"d"  # _DRAFT_HEADER, then a PublishRequest
-_PIN = b"p"  # a segment, or _ALL_BLOBS while a backup runs
+_PIN = b"p"  # a segment, a SHA-256, or _ALL_BLOBS while a backup runs
 _ALL_BLOBS = b"blobs"
 # The thread's uid, and the position in the change log at which the draft began.
 _DRAFT_HEADER = struct.Struct(">16sQ")
@@ -33,20 +35,20 @@ class Peers:
         self._sending: set[asyncio.Task[None]] = set()
         self._expiries: dict[bytes, asyncio.TimerHandle] = {}
         self.heard = fleet.heard
-        fleet.join(self._receive, self._resend_drafts)
+        fleet.join(self._receive, lambda: self._start(self._resend_drafts()))
 
     async def relay(self, uid: bytes, request: v1.PublishRequest, began: int) -> None:
         await self._fleet.broadcast(_draft_message(uid, request, began))
 
     @contextmanager
-    def _announcing(self, segment: bytes | None) -> Iterator[None]:
+    def _announcing(self, subject: bytes | None) -> Iterator[None]:
         loop = asyncio.get_running_loop()
         alarm: asyncio.TimerHandle
 
         def announce() -> None:
             nonlocal alarm
             alarm = loop.call_later(_REPEAT_SECONDS, announce)
-            self._send(_PIN + (_ALL_BLOBS if segment is None else segment))
+            self._start(self._fleet.broadcast(_PIN + (_ALL_BLOBS if subject is None else subject)))
 
         alarm = loop.call_later(_ANNOUNCE_SECONDS, announce)
         try:
@@ -54,16 +56,21 @@ class Peers:
         finally:
             alarm.cancel()
 
-    def _resend_drafts(self) -> None:
-        for uid, draft in self._drafts.all():
+    async def _resend_drafts(self) -> None:
+        """Send a page of drafts at a time, since all of them may be far too much for one."""
+        for page in paging.split(list(self._drafts.all()), lambda pair: pair[1].size):
+            await asyncio.gather(*(self._resend(uid, draft) for uid, draft in page))
+
+    async def _resend(self, uid: bytes, draft: Draft) -> None:
+        if not draft.cause:  # It may have ended while earlier pages were sent.
             so_far = draft.since(draft.start)
             request = v1.PublishRequest(
                 draft_id=draft.id, author=draft.author, offset=so_far.offset, deltas=so_far.deltas
             )
-            self._send(_draft_message(uid, request, draft.began))
+            await self.relay(uid, request, draft.began)
 
-    def _send(self, message: bytes) -> None:
-        task = asyncio.create_task(self._fleet.broadcast(message))
+    def _start(self, sending: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(sending)
         self._sending.add(task)
         task.add_done_callback(self._sending.discard)
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from threadd.common.limits import Limits
-from threadd.daemon.core.changelog import asks_for_reindex
 from threadd.daemon.core.gc.pins import Pins
 from threadd.daemon.core.peers import Peers
 from threadd.daemon.core.watch.drafts import Drafts
+from threadd.daemon.core.watch.pacer import Pacer
+from threadd.daemon.core.watch.subscriptions import Subscriptions
 from threadd.daemon.storage.engine import Engine, Fleet, LogEntry
-from threadd.daemon.storage.rows_pb2 import Change
 
 DEFAULT_LOG_SECONDS = 7 * 24 * 3600
 
@@ -25,7 +25,9 @@ class Store:
         self.write = engine.write
         self.limits = limits
         self.log_seconds = log_seconds
-        self.drafts = Drafts(on_change=self._wake)
+        self.watchers = Subscriptions()
+        self.pacer = Pacer()
+        self.drafts = Drafts(on_change=self.watchers.wake)
         self.pins = Pins()
         # The collector holds this lock while it runs, so that a second run finds nothing half done.
         self.collecting = asyncio.Lock()
@@ -33,7 +35,7 @@ class Store:
         self.draining = False
         # Differs for each start of the daemon, between which the store's files may be replaced.
         self.run_id = os.urandom(8)
-        self._sleepers: dict[bytes | None, set[asyncio.Event]] = {}
+        self._jobs: set[asyncio.Event] = set()
         self._blob_locks = [asyncio.Lock() for _ in range(256)]
         # `peers` is None unless other daemons can serve the same store.
         self.peers = Peers(engine, self.drafts, self.pins) if isinstance(engine, Fleet) else None
@@ -41,27 +43,19 @@ class Store:
 
     def drain(self) -> None:
         self.draining = True
-        self.wake_watchers()
-
-    def wake_watchers(self) -> None:
-        for uid in self._sleepers:
-            self._wake(uid)
+        self.watchers.wake_all()
 
     @contextmanager
-    def subscribe(self, uid: bytes | None = None) -> Iterator[asyncio.Event]:
-        """An event that is set when the thread changes or, without one, after any commit.
+    def subscribe(self) -> Iterator[asyncio.Event]:
+        """An event that is set after any commit, for a background job.
 
         To miss no change, clear the event, then read the store, then wait for the event.
         """
-        woken = asyncio.Event()
-        sleepers = self._sleepers.setdefault(uid, set())
-        sleepers.add(woken)
+        self._jobs.add(woken := asyncio.Event())
         try:
             yield woken
         finally:
-            sleepers.discard(woken)
-            if not sleepers:
-                del self._sleepers[uid]
+            self._jobs.remove(woken)
 
     def blob_lock(self, sha256: bytes) -> asyncio.Lock:
         """Keeps the collector from discarding a blob between its upload and its first reference."""
@@ -70,16 +64,6 @@ class Store:
     def _on_commit(self, logged: Sequence[LogEntry]) -> None:
         for entry in logged:
             self.drafts.notice(entry)
-            self._wake(entry.topic)
-            # Another daemon is compacting. Watchers must move on before it trims the log.
-            if (
-                self.peers
-                and not entry.topic
-                and asks_for_reindex(Change.FromString(entry.payload))
-            ):
-                self.wake_watchers()
-        self._wake(None)
-
-    def _wake(self, uid: bytes | None) -> None:
-        for woken in self._sleepers.get(uid, ()):
+        self.watchers.notice(logged)
+        for woken in self._jobs:
             woken.set()

@@ -4,7 +4,8 @@ It holds no queue and no transaction, so one that stalls costs a page of memory 
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import random
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 
 from threadd import v1
@@ -20,14 +21,21 @@ from threadd.daemon.core.watch.drafts import Draft
 from threadd.daemon.storage.engine import LogEntry, Reader
 from threadd.daemon.storage.rows_pb2 import Change
 
-_PAGE_ENTRIES = 256
+_FEWEST_ENTRIES, _MOST_ENTRIES = 16, 256
+# A page ends after this much work, in the units of `events.work_of`. It takes a few milliseconds.
+_PAGE_WORK = 2048
+_ENTRY_BYTES_PER_UNIT = 256
+_DELTAS_AT_ONCE = 4096
 _LONGEST_SILENCE_SECONDS = 60
 
 
 @dataclass
 class _Page:
+    start: Cursor
     cursor: Cursor
     now: int
+    # How many entries of the change log lie between the two cursors.
+    entries: int = 0
     # Each event comes with its position in the change log.
     events: list[tuple[int, v1.Event]] = field(default_factory=list)
     caught_up: bool = False
@@ -43,7 +51,17 @@ async def watch(
         if store.peers and page.events:
             # Wait until this daemon's drafts know of these events, which may have ended them.
             await store.peers.heard(page.events[-1][0])
-        merged = followed.merge(page)
+        merged: list[v1.Event] = []
+        budget, reached = paging.Budget(), ""
+        # Each draft may fill a response by itself, so a page may need several.
+        for event in followed.merge(page):
+            if not budget.admit(size := event.ByteSize()):
+                yield v1.WatchResponse(events=merged, cursor=reached or page.start.token())
+                await store.pacer.take_turn()
+                merged, budget = [], paging.Budget()
+                budget.spend(size)
+            merged.append(event)
+            reached = event.cursor or reached
         if merged or due:
             yield v1.WatchResponse(events=merged, cursor=page.cursor.token())
 
@@ -72,8 +90,11 @@ async def publish(store: Store, namespace: str, request: v1.PublishRequest) -> v
             " 2^63; publish less at a time",
             limit="draft_bytes",
         )
-    if any(delta.WhichOneof("kind") is None for delta in request.deltas):
-        raise InvalidInput("a delta is empty; set its text, reasoning or tool_call")
+    for count, delta in enumerate(request.deltas, 1):
+        if delta.WhichOneof("kind") is None:
+            raise InvalidInput("a delta is empty; set its text, reasoning or tool_call")
+        if count % _DELTAS_AT_ONCE == 0:
+            await asyncio.sleep(0)
 
     def locate(txn: Reader) -> tuple[bytes, int]:
         thread = threads.load(txn, namespace, request.thread_id)
@@ -81,12 +102,32 @@ async def publish(store: Store, namespace: str, request: v1.PublishRequest) -> v
         return thread.uid, txn.log_end(thread.uid)
 
     uid, log_head = await store.read(locate)
-    store.drafts.publish(uid, request, log_head)
-    if store.peers:
-        await store.peers.relay(uid, request, log_head)
+    for number, part in enumerate(_in_parts(request)):
+        if number:
+            await asyncio.sleep(0)
+        store.drafts.publish(uid, part, log_head)
+        if store.peers:
+            await store.peers.relay(uid, part, log_head)
     response = v1.PublishResponse()
     response.timeout.seconds = drafts.TIMEOUT_SECONDS
     return response
+
+
+def _in_parts(request: v1.PublishRequest) -> Iterator[v1.PublishRequest]:
+    """The request as several with the same effect, if it has too many deltas to take at once."""
+    count = len(request.deltas)
+    if count <= _DELTAS_AT_ONCE:
+        yield request
+        return
+    for start in range(0, count, _DELTAS_AT_ONCE):
+        end = start + _DELTAS_AT_ONCE
+        yield v1.PublishRequest(
+            draft_id=request.draft_id,
+            author=request.author,
+            offset=request.offset + start,
+            deltas=request.deltas[start:end],
+            abandon=request.abandon and end >= count,
+        )
 
 
 async def _follow(
@@ -102,35 +143,41 @@ async def _follow(
     """
     read.check_view(view)
     silence = min(_LONGEST_SILENCE_SECONDS, store.log_seconds / 4)
-    loop = asyncio.get_running_loop()
-    due_at = loop.time()
-    with store.subscribe(cursor.uid or None) as woken:
-        while True:
-            woken.clear()
+    loop, watchers = asyncio.get_running_loop(), store.watchers
+    due_at, most = loop.time(), _FEWEST_ENTRIES
+    while True:
+        on_waking()  # A draft may end while this watcher waits for its turn.
+        await store.pacer.take_turn()
+        with watchers.to(cursor.uid or namespace) as subscription:
             on_waking()
             if store.draining:
                 raise Unavailable("the daemon is stopping; watch again from the last cursor")
-            page = await store.read(_read_page, store, namespace, cursor, view)
+            page = await store.read(_read_page, store, namespace, cursor, view, most)
             if due := loop.time() >= due_at:
-                due_at = loop.time() + silence
+                # The random part spreads out the watchers that began together.
+                due_at = loop.time() + silence * random.uniform(0.5, 1)
             yield page, due
             if page.deleted:
                 return
             cursor = page.cursor
+            # Entries may be large, so a page fetches few more than the last one had room for.
+            most = min(max(2 * page.entries, _FEWEST_ENTRIES), _MOST_ENTRIES)
             if page.caught_up:
-                alarm = loop.call_at(due_at, woken.set)
+                alarm = loop.call_at(due_at, watchers.wake_one, subscription)
                 try:
-                    await woken.wait()
+                    await subscription.woken.wait()
                 finally:
                     alarm.cancel()
-            else:
-                await asyncio.sleep(0)
+                cursor = cursor._replace(position=max(cursor.position, subscription.quiet_upto))
 
 
-def _read_page(txn: Reader, store: Store, namespace: str, cursor: Cursor, view: int) -> _Page:
+def _read_page(
+    txn: Reader, store: Store, namespace: str, cursor: Cursor, view: int, most: int
+) -> _Page:
     _check_reachable(txn, store, cursor)
-    page, budget = _Page(cursor, txn.now), paging.Budget()
-    entries = txn.read_log(cursor.position, _PAGE_ENTRIES, cursor.uid or None)
+    page, budget, work = _Page(cursor, cursor, txn.now), paging.Budget(), 0
+    head = txn.log_head()
+    entries = txn.read_log(cursor.position, most, cursor.uid or None)
 
     def prefetch(txn: Reader, entry: LogEntry) -> None:
         change = Change.FromString(entry.payload)
@@ -139,20 +186,26 @@ def _read_page(txn: Reader, store: Store, namespace: str, cursor: Cursor, view: 
 
     for entry in txn.prefetch(entries, prefetch):
         change, partly = Change.FromString(entry.payload), 0
+        work += len(entry.payload) // _ENTRY_BYTES_PER_UNIT
         if change.namespace == namespace and change.HasField("event"):
-            event, partly = events.deliver(txn, change, page.cursor.seq, view)
+            event, partly = events.deliver(
+                txn, change, page.cursor.seq, view, alone=bool(cursor.uid)
+            )
             if not budget.admit(event.ByteSize()):
                 return page
+            work += events.work_of(event)
             page.cursor = cursor._replace(position=entry.position - bool(partly), seq=partly)
             event.cursor = page.cursor.token()
             page.events.append((entry.position, event))
             page.deleted = bool(cursor.uid) and event.HasField("deleted")
         else:
             page.cursor = cursor._replace(position=entry.position, seq=0)
-        if partly or page.deleted:
+        page.entries += 1
+        if partly or page.deleted or work >= _PAGE_WORK:
             return page
-    if len(entries) < _PAGE_ENTRIES:
-        page.caught_up, page.cursor = True, cursor._replace(position=txn.log_head(), seq=0)
+    if len(entries) < most:
+        page.caught_up = True
+        page.cursor = cursor._replace(position=max(head, page.cursor.position), seq=0)
     return page
 
 
@@ -202,29 +255,28 @@ class _FollowedDrafts:
         for draft in self._store.drafts.of(self._uid):
             self._offsets.setdefault(draft, draft.start)
 
-    def merge(self, page: _Page) -> list[v1.Event]:
+    def merge(self, page: _Page) -> Iterator[v1.Event]:
         """Put the drafts' events among the page's, by where in the log each began and ended."""
         self.note_new()
-        merged = []
         for position, event in page.events:
-            merged += self._catch_up(page, position - 1, position)
-            merged.append(event)
+            yield from self._catch_up(page, position - 1, position)
+            yield event
         if not page.deleted:
-            merged += self._catch_up(page, page.cursor.position, page.cursor.position)
-        return merged
+            yield from self._catch_up(page, page.cursor.position, page.cursor.position)
 
-    def _catch_up(self, page: _Page, began_by: int, ended_by: int) -> list[v1.Event]:
-        news = []
+    def _catch_up(self, page: _Page, began_by: int, ended_by: int) -> Iterator[v1.Event]:
         for draft, offset in list(self._offsets.items()):
             if draft.began > began_by:
                 continue
+            # Both events are made before either is yielded, as the draft may change at a yield.
+            news = []
             if offset < draft.end:
                 news.append(v1.Event(draft_grew=draft.since(offset)))
                 self._offsets[draft] = draft.end
             if draft.cause and draft.ended_at <= ended_by:
                 news.append(v1.Event(draft_ended={"draft_id": draft.id, "cause": draft.cause}))
                 del self._offsets[draft]
-        for event in news:
-            event.thread_id, event.thread_uid = self._thread_id, self._uid.hex()
-            times.assign(event.time, page.now)
-        return news
+            for event in news:
+                event.thread_id, event.thread_uid = self._thread_id, self._uid.hex()
+                times.assign(event.time, page.now)
+                yield event

@@ -19,8 +19,12 @@ _HEARTBEAT_SECONDS = 1
 _SILENCE_SECONDS = 15
 _RETRY_SECONDS = 0.25
 _PAGE = 2000
+# If the log was trimmed past $1, an empty entry comes first. It tells watchers that this daemon may
+# have missed some.
 _ENTRIES = f"""
     select * from threadd.log where position > $1::bigint and position <= $2::bigint
+    union all
+    select $1::bigint, '', '' from threadd.log_ends where floor > $1::bigint
     order by position limit {_PAGE}
 """
 
@@ -59,6 +63,8 @@ class Listener:
         await connection.raw.execute(f"listen threadd_log; listen {bus.CHANNEL}")
         if self._was_lost:
             log.info("the database is back")
+            # It may have lost its last commits, so watchers must check their cursors.
+            self._announce([LogEntry(self._position, b"", b"")])
         self._was_lost = False
         # Catch up from the table, since notifications sent while disconnected are lost.
         await self._advance(await connection.value("select head from threadd.log_ends"))
