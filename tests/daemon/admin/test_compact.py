@@ -123,6 +123,7 @@ def test_a_crash_at_any_point_loses_nothing(own_daemon):
             "artifacts",
             "data.mdb",
             "lock.mdb",
+            "reserve",
             "wal",
         ]
 

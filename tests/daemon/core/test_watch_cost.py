@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack, aclosing
 
 import pytest
 from support.clients import refused
+from support.damage import flipped
 from support.turns import turn
 
 from threadd import v1
-from threadd.common.errors import Reason, failure
 from threadd.common.home import Home
 from threadd.common.limits import Limits
 from threadd.daemon.core import state, threads
@@ -19,6 +19,7 @@ from threadd.daemon.core.threads import create
 from threadd.daemon.core.turns import append
 from threadd.daemon.core.watch import drafts, events, pacer, watcher
 from threadd.daemon.server.engines import open_engine
+from threadd.daemon.storage import keys
 from threadd.daemon.storage.postgres import listener
 
 
@@ -150,17 +151,21 @@ async def test_a_watcher_catches_up_in_small_pages(store, watching):
 
 
 async def test_an_event_looks_up_only_so_many_state_keys(store, watching, monkeypatch):
-    monkeypatch.setattr(events, "MOST_VALUES", 10)
+    monkeypatch.setattr(events, "MOST_VALUES", 300)
     stream, _ = await watching("n")
-    scope, names = v1.Scope(namespace=True), [f"{number:02}" for number in range(30)]
+    scope, names = v1.Scope(namespace=True), [f"{number:03}" for number in range(500)]
     for request, values in [
-        (v1.SetStateRequest(scope=scope, values=dict.fromkeys(names, "1")), names[:10]),
+        (v1.SetStateRequest(scope=scope, values=dict.fromkeys(names, "1")), names[:300]),
         (v1.SetStateRequest(scope=scope, delete_keys=names), []),
     ]:
         await write(store, "n", state.set_state, request)
         [event] = (await anext(stream)).events
         changed = event.state_changed
         assert (changed.keys, sorted(changed.values), changed.incomplete) == (names, values, True)
+    whole = dict.fromkeys(names[:300], "2")
+    await write(store, "n", state.set_state, v1.SetStateRequest(scope=scope, values=whole))
+    [event] = (await anext(stream)).events
+    assert (event.state_changed.values, event.state_changed.incomplete) == (whole, False)
 
 
 async def test_many_large_drafts_come_in_responses_of_their_own(store, watching):
@@ -217,18 +222,16 @@ async def test_watchers_take_turns_in_order_and_let_other_calls_in(monkeypatch):
     assert order == [0, *range(70, 100), *range(70, 100)]
 
 
-async def test_a_damaged_thread_stops_only_its_own_watchers(store, watching, monkeypatch):
-    def by_uid(txn, uid):
-        if (row := sound(txn, uid)).info.id == "damaged":
-            raise failure(Reason.DAMAGED, "the row fails its checksum")
-        return row
+async def test_a_damaged_thread_stops_only_its_own_watchers(store, watching):
+    def damage(txn):
+        key = keys.thread(threads.load(txn, "n", "damaged").uid)
+        txn.put(key, flipped(txn.get(key), 100))
 
     await new_thread(store, "n", "damaged")
     (every, _), (own, _) = await watching("n"), await watching("n", "damaged")
     await add_turns(store, "n", id="damaged")
     await new_thread(store, "n")
-    sound = threads.by_uid
-    monkeypatch.setattr(threads, "by_uid", by_uid)
+    await store.write(damage)
     bare, created = (await anext(every)).events
     assert bare.appended == v1.Appended(range=v1.Range(first=1, last=1))
     assert created.created.thread.id == "chat"

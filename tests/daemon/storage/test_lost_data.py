@@ -6,9 +6,11 @@ import shutil
 import pytest
 from support.cli import Cli
 from support.clients import refused, said, texts, thread_of, wait_until
+from support.damage import flipped, spoil
 from support.disk import read_files
 from support.postgres import sql
 
+from threadd.daemon.storage import keys
 from threadd.daemon.storage.lmdb import LmdbEngine
 from threadd.daemon.storage.lmdb.environment import open_environment
 
@@ -122,3 +124,14 @@ def test_an_old_data_file_costs_no_json_file(daemon_on):
         daemon.restart()
         assert [path.name for path in folder.glob("[!.]*")] == ["grown.json"]
         assert len(os.listdir(folder / ".threadd/ledger")) == 1
+
+
+@pytest.mark.slow
+def test_a_damaged_thread_keeps_its_json_file(daemon_on):
+    with daemon_on("json") as daemon, daemon.connect() as db:
+        folder, uid = daemon.home / "threads", thread_of(db, "one", id="damaged").info().uid
+        before = (folder / "damaged.json").read_bytes()
+        spoil(daemon, {keys.thread(bytes.fromhex(uid)): lambda row: flipped(row, 100)})
+        db.create("other")
+        assert (folder / "damaged.json").read_bytes() == before
+        assert (folder / "other.json").exists()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import Error, InvalidInput, quoted
-from threadd.daemon.core import paging, threads
+from threadd.daemon.core import integrity, paging, threads
 from threadd.daemon.core.archive import dump
 from threadd.daemon.core.store import Store
 from threadd.daemon.mirror.loader import Loader
@@ -156,7 +156,8 @@ def _recorded_thread(path: Path) -> v1.Thread:
 def _was_deleted(txn: Reader, uid: bytes) -> bool:
     position = txn.log_floor()
     while entries := txn.read_log(position, paging.PAGE_ITEMS, uid):
-        if any(Change.FromString(entry.payload).event.HasField("deleted") for entry in entries):
+        changes = (integrity.unless_damaged(integrity.parse, Change, e.payload) for e in entries)
+        if any(change and change.event.HasField("deleted") for change in changes):
             return True
         position = entries[-1].position
     return False

@@ -2,42 +2,62 @@
 
 from threadd import v1
 from threadd.common.errors import Error, Reason
-from threadd.daemon.core import owners, paging, state, threads, times
+from threadd.common.limits import PAGE_BYTES
+from threadd.daemon.core import owners, state, threads, times
+from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history, read
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import Change, ThreadRow
 
-# An event has the values of at most this many state keys.
-MOST_VALUES = 10_000
+# An event has the values of at most this many state keys, and one transaction looks up only a few.
+MOST_VALUES, _VALUES_AT_ONCE = 10_000, 128
 # What an event, and a state value in it, cost beside a turn.
 _EVENT_UNITS, _VALUE_UNITS = 16, 8
 
 
-def deliver(
-    txn: Reader, change: Change, after_seq: int, view: int, *, alone: bool
-) -> tuple[v1.Event, int]:
+def deliver(txn: Reader, change: Change, after_seq: int, view: int) -> tuple[v1.Event, int]:
     """The event, and its last seq if more of the same append is still to come, or else 0.
 
-    Damage fails only a watch of that thread `alone`. Others get the event without its content.
+    An event of many state keys also needs `add_later_values`.
     """
-    event = _without_content(change)
-    try:
-        return event, _add_content(txn, change, event, after_seq, view)
-    except Error as error:
-        if alone or error.reason != Reason.DAMAGED:
-            raise
-    event = _without_content(change)
-    if event.HasField("appended"):
-        event.appended.range.first = max(event.appended.range.first, after_seq + 1)
-    elif event.HasField("state_changed"):
-        event.state_changed.incomplete = True
+    event = without_content(change, after_seq)
+    if event.HasField("state_changed"):
+        event.state_changed.MergeFrom(_values(txn, change.namespace, event, 0, PAGE_BYTES))
+        return event, 0
+    thread = threads.by_uid(txn, change.uid) if change.uid else None
+    match event.WhichOneof("kind"):
+        case "appended":
+            return event, _add_turns(txn, thread, change.segment, event.appended, view)
+        case "created" | "updated" as kind if thread is not None:
+            threads.describe(thread, txn.now, getattr(event, kind).thread)
     return event, 0
 
 
+def without_content(change: Change, after_seq: int) -> v1.Event:
+    event = v1.Event(thread_id=change.thread_id, thread_uid=change.uid.hex())
+    event.MergeFrom(change.event)
+    times.assign(event.time, change.time)
+    if after_seq and event.HasField("appended"):
+        event.appended.range.first = max(event.appended.range.first, after_seq + 1)
+    return event
+
+
+async def add_later_values(store: Store, namespace: str, event: v1.Event) -> None:
+    """Add the values that `deliver` left out, in transactions that keep no write waiting."""
+    changed = event.state_changed
+    room = PAGE_BYTES - sum(map(len, changed.values.values()))
+    for start in range(_VALUES_AT_ONCE, min(len(changed.keys), MOST_VALUES + 1), _VALUES_AT_ONCE):
+        if changed.incomplete:
+            return
+        await store.pacer.take_turn()
+        more = await store.read(_values, namespace, event, start, room)
+        room -= sum(map(len, more.values.values()))
+        changed.MergeFrom(more)
+
+
 def work_of(event: v1.Event) -> int:
-    """What it cost to make the event, in units of one short turn."""
-    values = min(len(event.state_changed.keys), MOST_VALUES)
-    return _EVENT_UNITS + len(event.appended.turns) + _VALUE_UNITS * values
+    """What it costs to make the event, in units of one short turn."""
+    return _EVENT_UNITS + len(event.appended.turns) + _VALUE_UNITS * len(event.state_changed.keys)
 
 
 def prefetch(txn: Reader, change: Change) -> None:
@@ -47,38 +67,10 @@ def prefetch(txn: Reader, change: Change) -> None:
         next(history.rows(txn, change.segment, added.first, added.last), None)
 
 
-def _without_content(change: Change) -> v1.Event:
-    event = v1.Event(thread_id=change.thread_id, thread_uid=change.uid.hex())
-    event.MergeFrom(change.event)
-    times.assign(event.time, change.time)
-    return event
-
-
-def _add_content(txn: Reader, change: Change, event: v1.Event, after_seq: int, view: int) -> int:
-    thread = threads.by_uid(txn, change.uid) if change.uid else None
-    match event.WhichOneof("kind"):
-        case "appended":
-            return _add_turns(txn, thread, change.segment, event.appended, after_seq, view)
-        case "created" | "updated" as kind if thread is not None:
-            threads.describe(thread, txn.now, getattr(event, kind).thread)
-        case "state_changed" if thread is not None:
-            _add_values(txn, owners.of_thread(thread), event.state_changed)
-        case "state_changed" if not change.uid:
-            owner = owners.resolve(txn, change.namespace, event.state_changed.scope)
-            _add_values(txn, owner, event.state_changed)
-    return 0
-
-
 def _add_turns(
-    txn: Reader,
-    thread: ThreadRow | None,
-    segment: bytes,
-    appended: v1.Appended,
-    after_seq: int,
-    view: int,
+    txn: Reader, thread: ThreadRow | None, segment: bytes, appended: v1.Appended, view: int
 ) -> int:
-    first, last = max(appended.range.first, after_seq + 1), appended.range.last
-    appended.range.first = first
+    first, last = appended.range.first, appended.range.last
     # If a truncation cut the append in two, this event has what is left, and the next the rest.
     held = 0 if thread is None else history.held_upto(txn, thread, segment, first)
     if not held:
@@ -89,12 +81,25 @@ def _add_turns(
     return appended.range.last if appended.range.last < last else 0
 
 
-def _add_values(txn: Reader, owner: owners.Owner, changed: v1.StateChanged) -> None:
-    budget = paging.Budget(MOST_VALUES)
-    for key in changed.keys:
-        if budget.is_spent:
-            changed.incomplete = True
-            return
-        if (value := state.get(txn, owner, key)) is not None:
-            changed.values[key] = value
-        budget.spend(len(value or ""))
+def _values(txn: Reader, namespace: str, event: v1.Event, start: int, room: int) -> v1.StateChanged:
+    """The values of a few of the event's keys, until they fill `room` bytes or one is damaged."""
+    changed, found = event.state_changed, v1.StateChanged()
+    try:
+        if not event.thread_uid:
+            owner = owners.resolve(txn, namespace, changed.scope)
+        elif (thread := threads.by_uid(txn, bytes.fromhex(event.thread_uid))) is not None:
+            owner = owners.of_thread(thread)
+        else:
+            return found
+        for index, key in enumerate(changed.keys[start : start + _VALUES_AT_ONCE], start):
+            if room <= 0 or index >= MOST_VALUES:
+                found.incomplete = True
+                break
+            if (value := state.get(txn, owner, key)) is not None:
+                found.values[key] = value
+                room -= len(value)
+    except Error as error:
+        if error.reason != Reason.DAMAGED:
+            raise
+        found.incomplete = True
+    return found

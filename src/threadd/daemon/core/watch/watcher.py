@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from threadd import v1
 from threadd.common.errors import InvalidInput, Reason, Unavailable, failure
 from threadd.common.limits import REQUEST_ID_BYTES, check_name
-from threadd.daemon.core import paging, threads, times
+from threadd.daemon.core import integrity, paging, threads, times
 from threadd.daemon.core.changelog import Cursor
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import leases
@@ -23,7 +23,7 @@ from threadd.daemon.storage.rows_pb2 import Change
 
 _FEWEST_ENTRIES, _MOST_ENTRIES = 16, 256
 # A page ends after this much work, in the units of `events.work_of`. It takes a few milliseconds.
-_PAGE_WORK = 2048
+_PAGE_WORK = 1024
 _ENTRY_BYTES_PER_UNIT = 256
 _DELTAS_AT_ONCE = 4096
 _LONGEST_SILENCE_SECONDS = 60
@@ -153,6 +153,9 @@ async def _follow(
             if store.draining:
                 raise Unavailable("the daemon is stopping; watch again from the last cursor")
             page = await store.read(_read_page, store, namespace, cursor, view, most)
+            # An event of many state keys is work enough to end its page.
+            if page.events and (last := page.events[-1][1]).HasField("state_changed"):
+                await events.add_later_values(store, namespace, last)
             if due := loop.time() >= due_at:
                 # The random part spreads out the watchers that began together.
                 due_at = loop.time() + silence * random.uniform(0.5, 1)
@@ -185,12 +188,10 @@ def _read_page(
             events.prefetch(txn, change)
 
     for entry in txn.prefetch(entries, prefetch):
-        change, partly = Change.FromString(entry.payload), 0
+        change, partly = integrity.parse(Change, entry.payload), 0
         work += len(entry.payload) // _ENTRY_BYTES_PER_UNIT
         if change.namespace == namespace and change.HasField("event"):
-            event, partly = events.deliver(
-                txn, change, page.cursor.seq, view, alone=bool(cursor.uid)
-            )
+            event, partly = _deliver(txn, change, page.cursor, view)
             if not budget.admit(event.ByteSize()):
                 return page
             work += events.work_of(event)
@@ -207,6 +208,14 @@ def _read_page(
         page.caught_up = True
         page.cursor = cursor._replace(position=max(head, page.cursor.position), seq=0)
     return page
+
+
+def _deliver(txn: Reader, change: Change, cursor: Cursor, view: int) -> tuple[v1.Event, int]:
+    """A damaged thread fails its own watchers. Those of its namespace get no content, and go on."""
+    if cursor.uid:
+        return events.deliver(txn, change, cursor.seq, view)
+    delivered = integrity.unless_damaged(events.deliver, txn, change, cursor.seq, view)
+    return delivered or (events.without_content(change, cursor.seq), 0)
 
 
 def _check_reachable(txn: Reader, store: Store, cursor: Cursor) -> None:
