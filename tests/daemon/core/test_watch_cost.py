@@ -168,10 +168,11 @@ async def test_an_event_looks_up_only_so_many_state_keys(store, watching, monkey
     assert (event.state_changed.values, event.state_changed.incomplete) == (whole, False)
 
 
-async def test_many_large_drafts_come_in_responses_of_their_own(store, watching):
+@pytest.mark.parametrize(("size", "count"), [(900_000, 1), (1, 15_000)])
+async def test_many_large_drafts_come_in_responses_of_their_own(store, watching, size, count):
     await new_thread(store, "n")
     for id in "abc":
-        deltas = [v1.Delta(text=id * 900_000)]
+        deltas = [v1.Delta(text=id * size)] * count
         await watcher.publish(
             store, "n", v1.PublishRequest(thread_id="chat", draft_id=id, deltas=deltas)
         )

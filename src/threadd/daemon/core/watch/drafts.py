@@ -18,7 +18,7 @@ _ALL_DRAFTS_BYTES = 128 * MIB
 _DRAFTS_PER_THREAD = 16
 _DRAFTS_IN_ALL = 10_000
 # What Python spends on a fragment besides its bytes.
-_OVERHEAD_BYTES = 40
+OVERHEAD_BYTES = 40
 
 
 class Draft:
@@ -107,7 +107,7 @@ class Drafts:
         fresh = [
             delta.SerializeToString() for delta in request.deltas[draft.end - request.offset :]
         ]
-        size = sum(map(len, fresh)) + _OVERHEAD_BYTES * len(fresh)
+        size = sum(map(len, fresh)) + OVERHEAD_BYTES * len(fresh)
         draft.kept.extend(fresh)
         draft.end += len(fresh)
         draft.size += size
@@ -119,7 +119,7 @@ class Drafts:
 
     def _forget(self, draft: Draft, count: int) -> None:
         for _ in range(count):
-            size = len(draft.kept.popleft()) + _OVERHEAD_BYTES
+            size = len(draft.kept.popleft()) + OVERHEAD_BYTES
             draft.size -= size
             self._size -= size
 

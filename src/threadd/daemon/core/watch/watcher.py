@@ -55,7 +55,8 @@ async def watch(
         budget, reached = paging.Budget(), ""
         # Each draft may fill a response by itself, so a page may need several.
         for event in followed.merge(page):
-            if not budget.admit(size := event.ByteSize()):
+            size = event.ByteSize() + drafts.OVERHEAD_BYTES * len(event.draft_grew.deltas)
+            if not budget.admit(size):
                 yield v1.WatchResponse(events=merged, cursor=reached or page.start.token())
                 await store.pacer.take_turn()
                 merged, budget = [], paging.Budget()
