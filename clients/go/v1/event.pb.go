@@ -388,7 +388,7 @@ type Appended struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Their seqs.
 	Range *Range `protobuf:"bytes,1,opt,name=range,proto3" json:"range,omitempty"`
-	// The turns, unless `removed`.
+	// The turns, unless `removed`, or the thread is damaged.
 	Turns []*Turn `protobuf:"bytes,2,rep,name=turns,proto3" json:"turns,omitempty"`
 	// True if they have since been truncated or deleted.
 	Removed       bool `protobuf:"varint,3,opt,name=removed,proto3" json:"removed,omitempty"`
@@ -502,7 +502,7 @@ type StateChanged struct {
 	Keys []string `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
 	// Their JSON values on delivery. A key that is no longer set is left out.
 	Values map[string]string `protobuf:"bytes,3,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// True if `values` stops short, to keep the page small. GetState has the rest.
+	// True if `values` stops short, to keep the page small, past 10,000 keys, or on damage. GetState has the rest.
 	Incomplete    bool `protobuf:"varint,4,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

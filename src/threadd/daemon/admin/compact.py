@@ -65,9 +65,7 @@ async def _delete_traces(
 
     stream.begin("trimming the change log")
     if last_trace := await scrub.last_in_log(store):
-        # An index that the trim left behind would be discarded. Any search brings it up to date.
-        async for _ in index.search("", v1.SearchRequest(query="compact", limit=1)):
-            pass
+        await index.catch_up()
         await asyncio.sleep(_WATCHERS_SECONDS)
         await expiry.trim_log_upto(store, last_trace)
 

@@ -32,11 +32,12 @@ def check(file: BinaryIO, path: Path, progress: Progress) -> v1.BackedUp:
 async def restore(engine: Engine, file: BinaryIO, path: Path, progress: Progress) -> None:
     """Load the backup. The store is marked as unfinished until the end, so no daemon serves it."""
     size = file.seek(0, os.SEEK_END)
-    await engine.write(_begin)
+    is_repeated = await engine.write(_begin)
     while await engine.write(_clear_some):
         pass
-    for sha256 in await engine.blobs.older_than(0):
-        await engine.blobs.discard(sha256)
+    if is_repeated:  # Any other blobs may be all that is left of a store whose rows were lost.
+        for sha256 in await engine.blobs.older_than(0):
+            await engine.blobs.discard(sha256)
     upload = engine.blobs.spool / "restoring"
     upload.unlink(missing_ok=True)
     with disk.naming_a_full_disk():
@@ -67,10 +68,13 @@ def refuse_unfinished(txn: Reader) -> None:
         )
 
 
-def _begin(txn: Writer) -> None:
-    if first(backup_file.pairs_to_back_up(txn)) and txn.get(keys.RESTORING) is None:
+def _begin(txn: Writer) -> bool:
+    """Return whether an earlier restore failed, and so may have left blobs."""
+    is_repeated = txn.get(keys.RESTORING) is not None
+    if not is_repeated and first(backup_file.pairs_to_back_up(txn)):
         raise Error("the store is not empty; restore into a new THREADD_HOME or --store")
     txn.put(keys.RESTORING, b"")
+    return is_repeated
 
 
 def _clear_some(txn: Writer) -> bool:

@@ -8,7 +8,7 @@ from threadd.common.errors import Error, Reason
 from threadd.daemon.core import idempotency, integrity, owners, paging, state, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Reader, Writer
+from threadd.daemon.storage.engine import LogEntry, Reader, Writer
 from threadd.daemon.storage.rows_pb2 import Change, ReplyRow
 
 _SLICE = 200
@@ -37,9 +37,9 @@ async def last_in_log(store: Store) -> int:
     """The position of the last entry that names something deleted, or 0."""
     position, head = await store.read(lambda txn: (txn.log_floor(), txn.log_end()))
     last = 0
-    while position < head:
-        position, found = await paging.read(store.engine, _look_in_log, position, head)
-        last = found or last
+    while position < head and (entries := await paging.read(store.engine, _after, position)):
+        # This is a separate read, because a long one that has seen the log holds up every write.
+        last, position = await store.read(_last_trace, entries) or last, entries[-1].position
     return last
 
 
@@ -82,12 +82,12 @@ def _blank(txn: Reader, message: Message, stored: Message) -> None:
             message.ClearField(field.name)
 
 
-def _look_in_log(txn: Reader, after: int, head: int) -> tuple[int, int]:
-    entries = txn.read_log(after, _SLICE)
-    found = next(
-        (each.position for each in reversed(entries) if _may_be_trace(txn, each.payload)), 0
-    )
-    return entries[-1].position if entries else head, found
+def _after(txn: Reader, position: int) -> list[LogEntry]:
+    return txn.read_log(position, _SLICE)
+
+
+def _last_trace(txn: Reader, entries: list[LogEntry]) -> int:
+    return next((at for at, _, payload in reversed(entries) if _may_be_trace(txn, payload)), 0)
 
 
 def _may_be_trace(txn: Reader, payload: bytes) -> bool:

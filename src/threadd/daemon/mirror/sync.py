@@ -46,10 +46,7 @@ class Mirror:
         stored = set(await self._store.read(_all_uids))
         for uid, file in list(folder.tracked.items()):
             if uid not in stored and not await self._store.read(_was_deleted, uid):
-                # The database has lost the thread. With no path, only the manifest's entry is
-                # removed, and the file is then loaded as a new one.
-                folder.tracked[uid] = TrackedFile("")
-                folder.remove(uid)
+                folder.forget(uid)  # The database has lost the thread, so its file is loaded anew.
             elif not folder.is_current(uid):
                 folder.tracked[uid] = file._replace(signature="")
             elif await self._is_ahead(uid, file):

@@ -92,7 +92,7 @@ class Follower:
             if time.monotonic() > self._calm_at + _BURST_SECONDS:
                 return
 
-    async def fresh(self, query: Query) -> Worker[Index]:
+    async def fresh(self, query: Query | None) -> Worker[Index]:
         """A worker whose index shows the query every write that was acknowledged before now."""
         indexed = self._position
         head = await self._store.read(lambda txn: txn.log_end())

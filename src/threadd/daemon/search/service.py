@@ -53,6 +53,13 @@ class SearchIndex:
                 if attempt == _ATTEMPTS:
                     raise unavailable(error) from None
 
+    async def catch_up(self) -> None:
+        """Read the change log to its end, so that trimming it does not cost the index."""
+        try:
+            await self._follower.fresh(None)
+        except (WorkerFailed, OSError) as error:
+            raise unavailable(error) from None
+
     async def rebuild(self) -> None:
         """Rebuild the index, so that its files hold no word of a turn that was freed."""
         try:

@@ -33,7 +33,7 @@ class JsonEngine(LmdbEngine):
 
     def _note_commit(self, writer: LmdbWriter) -> None:
         super()._note_commit(writer)
-        for key in writer.written_keys():
+        for key in (key for key in writer.written_keys() if key.startswith(_PREFIXES)):
             for prefix in _PREFIXES:
                 if key.startswith(prefix):
                     self.written.add(keys.leading_id(key.removeprefix(prefix)))

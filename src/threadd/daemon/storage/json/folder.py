@@ -94,6 +94,10 @@ class Folder:
             crash_point("before_mirror")
             path.unlink()
             atomic.sync(path.parent)
+        self.forget(uid)
+
+    def forget(self, uid: bytes) -> None:
+        """Stop tracking the thread's file, and leave it where it is."""
         (self._manifest / uid.hex()).unlink(missing_ok=True)
         del self.tracked[uid]
 

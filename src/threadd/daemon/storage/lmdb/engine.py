@@ -37,11 +37,11 @@ class LmdbEngine:
         self._directory, self._lane = directory, Lane()
         self._lock = disk.lock_directory(directory)
         try:
-            shutil.rmtree(directory / _COPY, ignore_errors=True)  # A crash may have left it.
             self._database = Database(directory, self._lane)
         except BaseException:
             os.close(self._lock)
             raise
+        shutil.rmtree(directory / _COPY, ignore_errors=True)  # A crash may have left it.
         self.id = self._database.id
         self.blobs: Blobs = FileBlobs(directory / "artifacts")
         self._writes = WriteQueue(self._database, self._lane, self._committed)

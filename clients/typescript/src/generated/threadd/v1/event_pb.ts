@@ -209,7 +209,7 @@ export type Appended = Message<"threadd.v1.Appended"> & {
   range?: Range | undefined;
 
   /**
-   * The turns, unless `removed`.
+   * The turns, unless `removed`, or the thread is damaged.
    *
    * @generated from field: repeated threadd.v1.Turn turns = 2;
    */
@@ -279,7 +279,7 @@ export type StateChanged = Message<"threadd.v1.StateChanged"> & {
   values: { [key: string]: string };
 
   /**
-   * True if `values` stops short, to keep the page small. GetState has the rest.
+   * True if `values` stops short, to keep the page small, past 10,000 keys, or on damage. GetState has the rest.
    *
    * @generated from field: bool incomplete = 4;
    */
