@@ -123,15 +123,18 @@ class Largest:
 
     def _artifacts(self) -> Iterator[Case]:
         scope, content = v1.Scope(thread_id="state"), os.urandom(self._turn_bytes)
-        yield "PutArtifact", [v1.PutArtifactRequest(scope=scope, name="file", data=content)]
-        yield "GetArtifact", v1.GetArtifactRequest(scope=scope, name="file")
+        yield (
+            "PutArtifact, the most bytes",
+            [v1.PutArtifactRequest(scope=scope, name="file", data=content)],
+        )
+        yield "GetArtifact, the most bytes", v1.GetArtifactRequest(scope=scope, name="file")
         yield "ListArtifacts", v1.ListArtifactsRequest(scope=scope)
         artifact_id = hashlib.sha256(content).hexdigest()[:32]
         yield "ReleaseArtifact", v1.ReleaseArtifactRequest(scope=scope, id=artifact_id)
 
     def _whole_store(self) -> Iterator[Case]:
         yield "Dump, the most ids", v1.DumpRequest(thread_ids=["k0"] * self._items)
-        yield "Dump, all", v1.DumpRequest(all=True)
+        yield "Dump, all, with the most bytes", v1.DumpRequest(all=True)
         tags = self._keys[:_PAIRS]
         token = v1.Token(name="t", access="ACCESS_READ", namespaces=tags)
         yield "CreateToken", v1.CreateTokenRequest(token=token, secret="s" * 256)

@@ -21,6 +21,7 @@ from threadd.testing import Daemon
 
 _TARGET_SECONDS = 0.1
 _SHOWN = 3
+_BYTES = "the most bytes"
 
 
 def largest_calls(lab: Lab) -> Iterator[Result]:
@@ -48,14 +49,21 @@ def largest_calls(lab: Lab) -> Iterator[Result]:
     services = {method.containing_service for method in methods}
     if missing := [m.name for service in services for m in service.methods if m not in methods]:
         raise RuntimeError(f"no case sends {', '.join(missing)}")
+    by_bytes = {name: stall for name, stall in stalls.items() if name.endswith(_BYTES)}
+    others = {name: stall for name, stall in stalls.items() if not name.endswith(_BYTES)}
+    yield _result("calls at their largest", others)
+    yield _result("calls that move a value of 32 MiB, or 64 MiB in all", by_bytes)
+
+
+def _result(calls: str, stalls: dict[str, float]) -> Result:
     worst = sorted(stalls, key=stalls.__getitem__, reverse=True)
     over = sum(stall > _TARGET_SECONDS for stall in stalls.values())
-    yield Result(
-        f"The longest append beside the largest form of every call, {len(stalls)} in all",
-        "; ".join(f"{name}: {ms(stalls[name])}" for name in worst[:_SHOWN]),
-        f"the median call: {ms(stalls[worst[len(worst) // 2]])}",
+    return Result(
+        f"The slowest append beside each of {len(stalls)} {calls}",
+        ms(stalls[worst[len(worst) // 2]]),
+        "the worst: " + "; ".join(f"{ms(stalls[name])} for {name}" for name in worst[:_SHOWN]),
         f"{over} over the target",
-        f"about {_TARGET_SECONDS * 1e3:.0f} ms",
+        f"each at most {_TARGET_SECONDS * 1e3:.0f} ms",
         not over,
     )
 

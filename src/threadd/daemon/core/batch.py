@@ -99,7 +99,7 @@ async def _prepare_all(
     for item in request.writes:
         name = item.WhichOneof("request") or ""
         sent = canonical(each := getattr(item, name) if name else item)
-        if len(sent) <= write.INLINE_BYTES:
+        if write.is_quick(each, sent):
             prepared.append((name, _prepare(call, each, sent)))
         else:
             prepared.append((name, await asyncio.to_thread(_prepare, call, each, sent)))

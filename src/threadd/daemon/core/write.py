@@ -36,13 +36,15 @@ RULES: Mapping[type[Message], Callable[[Call, Any], Step[Message]]] = {
     v1.LoadRequest: load.load,
 }
 
-# A larger request is prepared off the event loop. It could hold thousands of tiny turns.
-INLINE_BYTES = 32 * KIB
+# A larger request is prepared off the event loop, since it could hold thousands of tiny items.
+_INLINE_BYTES = 32 * KIB
+# One that is known to hold few turns may be four times as large.
+_INLINE_TURNS = 500
 
 
 async def write(store: Store, namespace: str, request: Message) -> Message:
     call, sent = Call(namespace, store.limits), canonical(request)
-    if len(sent) <= INLINE_BYTES:
+    if is_quick(request, sent):
         return await store.write(prepare(call, request, sent))
     return await store.write(await to_thread(prepare, call, request, sent))
 
@@ -51,6 +53,13 @@ async def get_by(store: Store, namespace: str, request: v1.GetByRequest) -> Mess
     if request.create:
         return await write(store, namespace, request)
     return await store.read(create.look_up, Call(namespace, store.limits), request)
+
+
+def is_quick(request: Message, sent: bytes) -> bool:
+    """Whether the request may be prepared on the event loop."""
+    return len(sent) <= _INLINE_BYTES or (
+        len(sent) <= 4 * _INLINE_BYTES and 0 < len(getattr(request, "turns", ())) <= _INLINE_TURNS
+    )
 
 
 def prepare(call: Call, request: Message, sent: bytes) -> IdempotentStep:

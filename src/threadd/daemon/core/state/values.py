@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
-from threadd.common.limits import Limits, check_name
+from threadd.common.limits import KIB, Limits, check_name
 from threadd.daemon.core import changelog, owners, threads
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.owners import Owner
@@ -17,7 +17,7 @@ from threadd.daemon.storage.engine import Reader, Writer, first
 from threadd.daemon.storage.rows_pb2 import Change, ThreadRow
 
 USER, APP, TEMP = "user:", "app:", "temp:"
-_LONG_CHARACTERS = 64_000
+_LONG_CHARACTERS = 128 * KIB
 
 
 def checked(values: Mapping[str, str], limits: Limits, field: str) -> dict[str, str]:
@@ -28,8 +28,8 @@ def checked(values: Mapping[str, str], limits: Limits, field: str) -> dict[str, 
         limits.check("max_state_value_bytes", len(value.encode()), subject)
         jsontext.loads(value, subject, limits.max_json_depth)
         if len(value) > _LONG_CHARACTERS:
-            # This runs in a thread. Without a pause, the event loop would wait for a whole value
-            # to be parsed each time that it calls LMDB, which lets go of the GIL.
+            # So large a request is prepared in a thread. Without a pause, the event loop would wait
+            # for a whole value to be parsed at each call of LMDB, which lets go of the GIL.
             time.sleep(0.002)
     return {key: value for key, value in values.items() if not key.startswith(TEMP)}
 
