@@ -464,7 +464,9 @@ type BackedUp struct {
 	// The files of artifacts that it lacks, because they are damaged in the store.
 	DamagedArtifacts uint64 `protobuf:"varint,4,opt,name=damaged_artifacts,json=damagedArtifacts,proto3" json:"damaged_artifacts,omitempty"`
 	// The size of the backup file.
-	Bytes         uint64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Bytes uint64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// The threads, turns, records and pieces of state that fail their checksums. They are in the backup as they are.
+	DamagedRows   uint64 `protobuf:"varint,6,opt,name=damaged_rows,json=damagedRows,proto3" json:"damaged_rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -530,6 +532,13 @@ func (x *BackedUp) GetDamagedArtifacts() uint64 {
 func (x *BackedUp) GetBytes() uint64 {
 	if x != nil {
 		return x.Bytes
+	}
+	return 0
+}
+
+func (x *BackedUp) GetDamagedRows() uint64 {
+	if x != nil {
+		return x.DamagedRows
 	}
 	return 0
 }
@@ -713,13 +722,14 @@ const file_threadd_v1_admin_proto_rawDesc = "" +
 	"\x0eBackupResponse\x120\n" +
 	"\bprogress\x18\x01 \x01(\v2\x14.threadd.v1.ProgressR\bprogress\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x121\n" +
-	"\tbacked_up\x18\x03 \x01(\v2\x14.threadd.v1.BackedUpR\bbackedUp\"\x9b\x01\n" +
+	"\tbacked_up\x18\x03 \x01(\v2\x14.threadd.v1.BackedUpR\bbackedUp\"\xbe\x01\n" +
 	"\bBackedUp\x12\x18\n" +
 	"\athreads\x18\x01 \x01(\x04R\athreads\x12\x14\n" +
 	"\x05turns\x18\x02 \x01(\x04R\x05turns\x12\x1c\n" +
 	"\tartifacts\x18\x03 \x01(\x04R\tartifacts\x12+\n" +
 	"\x11damaged_artifacts\x18\x04 \x01(\x04R\x10damagedArtifacts\x12\x14\n" +
-	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\"\x10\n" +
+	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\x12!\n" +
+	"\fdamaged_rows\x18\x06 \x01(\x04R\vdamagedRows\"\x10\n" +
 	"\x0eCompactRequest\"x\n" +
 	"\x0fCompactResponse\x120\n" +
 	"\bprogress\x18\x01 \x01(\v2\x14.threadd.v1.ProgressR\bprogress\x123\n" +

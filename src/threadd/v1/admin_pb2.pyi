@@ -72,18 +72,20 @@ class BackupResponse(_message.Message):
     def __init__(self, progress: _Optional[_Union[Progress, _Mapping]] = ..., data: _Optional[bytes] = ..., backed_up: _Optional[_Union[BackedUp, _Mapping]] = ...) -> None: ...
 
 class BackedUp(_message.Message):
-    __slots__ = ("threads", "turns", "artifacts", "damaged_artifacts", "bytes")
+    __slots__ = ("threads", "turns", "artifacts", "damaged_artifacts", "bytes", "damaged_rows")
     THREADS_FIELD_NUMBER: _ClassVar[int]
     TURNS_FIELD_NUMBER: _ClassVar[int]
     ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
     DAMAGED_ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
     BYTES_FIELD_NUMBER: _ClassVar[int]
+    DAMAGED_ROWS_FIELD_NUMBER: _ClassVar[int]
     threads: int
     turns: int
     artifacts: int
     damaged_artifacts: int
     bytes: int
-    def __init__(self, threads: _Optional[int] = ..., turns: _Optional[int] = ..., artifacts: _Optional[int] = ..., damaged_artifacts: _Optional[int] = ..., bytes: _Optional[int] = ...) -> None: ...
+    damaged_rows: int
+    def __init__(self, threads: _Optional[int] = ..., turns: _Optional[int] = ..., artifacts: _Optional[int] = ..., damaged_artifacts: _Optional[int] = ..., bytes: _Optional[int] = ..., damaged_rows: _Optional[int] = ...) -> None: ...
 
 class CompactRequest(_message.Message):
     __slots__ = ()

@@ -20,11 +20,12 @@ def test_no_command_is_silently_incomplete(durable_daemon, tmp_path):
 
     listing = threadd("ls")
     assert "sound" in listing.out
-    assert "1 damaged" in listing.err
+    assert "left out (1)" in listing.err
     for format in ("threadd", "openai-chat"):
         file = tmp_path / format
         assert (
-            "1 damaged" in threadd("export", "--all", "--format", format, "-o", file, status=1).err
+            "left out (1)"
+            in threadd("export", "--all", "--format", format, "-o", file, status=1).err
         )
         assert "sound" in file.read_text()
 

@@ -90,3 +90,8 @@ def test_a_long_list_with_equal_times_gives_each_thread_once(db):
     for asked in ({}, {"tags": ["all"]}, {"tags": ["all"], "sort": "created"}):
         assert [info.id for info in db.list(**asked)] == newest_first
     assert ids(db.list(offset=598)) == "1 0"
+
+
+def test_a_filter_larger_than_any_thread_is_refused(db):
+    with refused("LIMIT_EXCEEDED", "max_fields_bytes"):
+        db.list(contains="é" * 2**20)

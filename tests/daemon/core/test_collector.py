@@ -27,8 +27,9 @@ async def test_a_damaged_turn_keeps_nothing_else_from_being_freed(durable_daemon
         store, damaged = Store(engine, Limits()), (await engine.read(turn_keys))[1]
         await store.write(lambda txn: txn.put(damaged, b"\xff"))
         await store.write(delete.erase(Call("default", store.limits), v1.EraseRequest(user="mia")))
+        await collector.collect(store)
         with refused("DAMAGED", "threadd verify"):
-            await collector.collect(store)
+            collector.report_damage(store)
         assert await engine.read(turn_keys) == [damaged]
         assert await engine.blobs.older_than(-60) == []
     finally:

@@ -37,6 +37,16 @@ def garble(value):
     return b"\xff" * len(value)
 
 
+def spoil_the_row(daemon, table, change):
+    def work(txn):
+        [(rest, value)] = txn.scan(table)
+        txn.put(table + rest, change(value))
+
+    daemon.stop()
+    in_store(daemon, work)
+    daemon.start()
+
+
 def listed(db, **request):
     pages = db.stream(v1.ListRequest(**request)).all()
     ids = sorted(thread.id for page in pages for thread in page.threads)
@@ -294,3 +304,32 @@ def test_search_passes_over_a_damaged_history(daemon_on, table):
                 assert "good" in [hit.thread.id for hit in db.search(query)]
             db.compact()
         assert "Traceback" not in daemon.log, daemon.log
+
+
+@pytest.mark.parametrize(
+    "table", [keys.THREAD, keys.TURN, keys.SHARED_STATE, keys.STATE_NODE, keys.RECORD]
+)
+def test_a_backup_of_a_damaged_row_leaves_the_earlier_backup_alone(
+    durable_daemon, db, tmp_path, table
+):
+    db.create(user="ann", state={"own": 1, "user:shared": 2}).append(said("hello"))
+    db.records.put("key", b"value")
+    file = tmp_path / "backup"
+    db.backup(file)
+    good = file.read_bytes()
+    spoil_the_row(durable_daemon, table, flip(8 * 12))
+    with refused("DAMAGED", "damaged rows (1)"):
+        db.backup(file)
+    assert file.read_bytes() == good
+    assert (tmp_path / "backup.incomplete").exists()
+
+
+def test_compact_erases_all_else_when_deleted_turns_cannot_be_freed(durable_daemon, db):
+    secret, doomed = new_secret(), thread_of(db, "doomed")
+    spoil_the_row(durable_daemon, keys.SEGMENT, garble)
+    thread_of(db, secret, title=secret, user="mia")
+    assert doomed.delete(force=True)
+    db.erase(user="mia")
+    with refused("DAMAGED", "cannot be freed"):
+        db.compact()
+    check_erased([secret], durable_daemon.home)

@@ -41,15 +41,17 @@ class Admin:
                 async for page in pages:
                     await runtime.in_thread(file.write, page.data)
                     summary = page.backed_up
-            if not summary.damaged_artifacts:
+            counts = {"artifacts": summary.damaged_artifacts, "rows": summary.damaged_rows}
+            damage = " and ".join(f"{kind} ({count:,})" for kind, count in counts.items() if count)
+            if not damage:
                 await runtime.in_thread(file.keep, file.path)
                 return summary
-            # An incomplete backup must not replace an earlier one, which may hold the lost files.
+            # An incomplete backup must not replace an earlier one, which may hold what is lost.
             aside = file.path.with_name(file.path.name + ".incomplete")
             await runtime.in_thread(file.keep, aside)
         raise failure(
             Reason.DAMAGED,
-            f"the store has damaged artifacts ({summary.damaged_artifacts:,}), which"
+            f"the store has damaged {damage}, which"
             f" `threadd verify` names; all else is saved in {aside}",
         )
 

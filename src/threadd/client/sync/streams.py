@@ -74,7 +74,7 @@ class Pages:
         request = self._request
         if damaged := getattr(page, "damaged", 0):
             self.damaged += damaged
-            log.warning("%d damaged threads or keys were left out; run `threadd verify`", damaged)
+            log.warning("damaged threads or keys were left out (%d); run `threadd verify`", damaged)
         if hasattr(request, "resume_token"):
             request.resume_token = page.resume_token
             self._ended |= not page.resume_token

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from google.protobuf.message import DecodeError
 
@@ -16,14 +16,18 @@ from threadd.common.limits import MIB, PAGE_BYTES
 from threadd.daemon.admin import backup_file
 from threadd.daemon.admin.backup_file import BLOB, END, LOST, PAIRS, PIECE, Framer
 from threadd.daemon.admin.progress import ProgressStream
-from threadd.daemon.core import paging
+from threadd.daemon.core import codec, integrity, paging
 from threadd.daemon.core.gc import sweeper
+from threadd.daemon.core.state import trie
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage import disk, keys
 from threadd.daemon.storage.engine import Progress, Snapshot
+from threadd.daemon.storage.rows_pb2 import RecordRow, SharedStateRow, ThreadRow, TurnRow
 from threadd.daemon.workers import process
 
 _FREED_AT_ONCE = 4 * MIB
+_SEALED: dict[bytes, Any] = {keys.THREAD: ThreadRow, keys.SHARED_STATE: SharedStateRow}
+_FRAMED: dict[bytes, Any] = {keys.TURN: TurnRow, keys.RECORD: RecordRow}
 
 
 @dataclass
@@ -126,7 +130,22 @@ def _write(file: BinaryIO, framer: Framer, pairs: list[tuple[bytes, bytes]]) -> 
     os.fsync(file.fileno())
 
 
+def _is_sound(key: bytes, value: bytes) -> bool:
+    """Check a row that has a checksum, so that a damaged copy does not replace a good backup."""
+    table, rest = keys.split_table(key)
+    if table == keys.STATE_NODE:
+        return trie.name_of(value) == rest
+    if table in _SEALED:
+        return integrity.unless_damaged(integrity.unseal, _SEALED[table], key, value) is not None
+    if table in _FRAMED:
+        row = integrity.unless_damaged(integrity.parse, _FRAMED[table], value)
+        return row is not None and integrity.unless_damaged(codec.decode, row) is not None
+    return True
+
+
 def _tally(spooled: _Spooled, key: bytes, value: bytes) -> None:
+    if not _is_sound(key, value):
+        spooled.summary.damaged_rows += 1
     match keys.table_of(key):
         case keys.TURN:
             spooled.summary.turns += 1

@@ -44,6 +44,7 @@ async def compact(
     if store.peers:
         await store.write(changelog.request_reindex)
     await index.rebuild()
+    collector.report_damage(store)
     result.bytes_after = await disk_bytes()
     await stream.send(v1.CompactResponse(compacted=result))
 

@@ -31,6 +31,8 @@ class Store:
         self.pins = Pins()
         # The collector holds this lock while it runs, so that a second run finds nothing half done.
         self.collecting = asyncio.Lock()
+        # The deleted segments that the collector found too damaged to free.
+        self.unfreeable: set[bytes] = set()
         # True once the daemon is stopping. It ends the watches, which never end by themselves.
         self.draining = False
         # Differs for each start of the daemon, between which the store's files may be replaced.

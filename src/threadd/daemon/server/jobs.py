@@ -31,6 +31,7 @@ def background(
         if not await store.read(collector.has_work):
             return _MINUTE
         await collector.collect(store)
+        collector.report_damage(store)
         # A read may have pinned some turns. Its end is no commit, so look again soon.
         return 1
 

@@ -46,7 +46,7 @@ def killed(tmp_path_factory):
     log = (daemon.home / "store/wal").read_bytes()
     starts = [found.start() for found in re.finditer(re.escape(log[:8]), log)]
     assert len(starts) == len(WRITTEN)
-    return Killed(daemon.home, cursor, [*starts, len(log.rstrip(b"\0"))])
+    return Killed(daemon.home, cursor, [*starts, len(log.rstrip(b"\xff"))])
 
 
 @pytest.fixture
@@ -126,6 +126,7 @@ DAMAGE = {
     "a checksum": (flip(1, 12), "fails its checksum at byte {1:,},", 1),
     "a payload": (flip(1, 40), "fails its checksum at byte {1:,},", 1),
     "missing": (lambda wal, _: wal.unlink(), "is missing", 0),
+    "zeroed": (lambda wal, _: wal.write_bytes(bytes(4 << 20)), "holds only zeros", 0),
     "empty": (lambda wal, _: os.truncate(wal, 0), "is cut short, at 0 of", 0),
     "short": (lambda wal, offsets: os.truncate(wal, offsets[2]), "is cut short, at {2:,} of", 2),
 }

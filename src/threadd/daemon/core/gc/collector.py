@@ -40,20 +40,25 @@ async def collect(store: Store) -> bool:
     """Free all that can be freed now. Return False if a backup made it leave blobs.
 
     What a reader has pinned stays for a later call. What is deleted meanwhile may stay too, or busy
-    writers could keep this from ever returning. Damage is raised only once the rest is freed.
+    writers could keep this from ever returning. So does what is damaged: see `report_damage`.
     """
     async with store.collecting:
         damaged = await _collect_segments(store)
         while await store.read(any_under, keys.UNREFERENCED_RECORDS):
             await _paced(store.write(_free_records))
         is_done = await _collect_blobs(store)
-    if damaged:
+    store.unfreeable = damaged
+    return is_done
+
+
+def report_damage(store: Store) -> None:
+    """Raise if the last collection had to leave deleted turns."""
+    if store.unfreeable:
         raise failure(
             Reason.DAMAGED,
-            f"the deleted turns of segment {min(damaged).hex()} are damaged, and cannot be freed;"
-            " run `threadd verify`",
+            f"the deleted turns of segment {min(store.unfreeable).hex()} are damaged, and cannot be"
+            " freed, though all else was; run `threadd verify`",
         )
-    return is_done
 
 
 async def _collect_segments(store: Store) -> set[bytes]:

@@ -41,7 +41,7 @@ def get_state(txn: Reader, call: Call, request: v1.GetStateRequest) -> v1.GetSta
     for key, value in pairs:
         if value is not None:
             size += len(key) + len(value)
-            call.limits.check("max_request_bytes", size, "the state, unless asked for by keys,")
+            call.limits.check("max_request_bytes", size, "the state that was asked for")
             response.values[key] = value
     return response
 

@@ -17,6 +17,7 @@ def compile_filter(wanted: v1.Filter, limits: Limits) -> Test:
     limits.check(
         "max_metadata_pairs", len(wanted.metadata), "the filter's number of metadata pairs"
     )
+    limits.check("max_fields_bytes", wanted.ByteSize(), "the filter")
     tests = [
         _equals(name, getattr(wanted, name)) for name in _EXACT_FIELDS if wanted.HasField(name)
     ]

@@ -1,6 +1,6 @@
 """The write-ahead log: the writes that were acknowledged since LMDB's last commit.
 
-The file is filled with zeros once and then overwritten, so that a sync changes no metadata. After
+The file is filled once and then overwritten, so that a sync changes no metadata. After
 each checkpoint it is reused from its start, under a new random generation that LMDB stores with
 that commit. Only the records of that generation count. Each is
 
@@ -9,6 +9,7 @@ that commit. Only the records of that generation count. Each is
 A record is synced before the next is written, so a crash can tear only the last.
 """
 
+import logging
 import os
 import struct
 import zlib
@@ -18,11 +19,15 @@ from threadd.common import atomic
 from threadd.common.errors import Error, Reason, failure
 from threadd.common.limits import MIB
 
+log = logging.getLogger(__name__)
+
 WAL_FILE = "wal"
 # An operator makes this file to start with a damaged log, and give up the writes that it has lost.
 DISCARD_FILE = "wal.discard"
 WAL_BYTES = 4 * MIB
 
+# It is not zero, so that a file whose blocks were lost does not pass for an unused one.
+_FILLER = b"\xff"
 _HEADER = struct.Struct(">8sII")
 _CHECKED = struct.Struct(">II")
 
@@ -52,10 +57,14 @@ class WriteAheadLog:
             offset += _HEADER.size + len(payload)
         if len(data) < WAL_BYTES:
             return f"is cut short, at {len(data):,} of {WAL_BYTES:,} bytes"
+        if not data.strip(b"\0"):
+            return "holds only zeros"
         later = offset
         while (later := data.find(generation, later + 1)) > 0:
             if self._payload_at(data, later) is not None:
                 return f"fails its checksum at byte {offset:,}, before its last record"
+        if data.startswith(generation, offset):
+            log.warning("the write-ahead log ends in a broken record, which is dropped")
         return ""
 
     def allocate(self) -> None:
@@ -65,7 +74,7 @@ class WriteAheadLog:
         descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             size = os.fstat(descriptor).st_size
-            _write(descriptor, bytes(max(WAL_BYTES - size, 0)), size)
+            _write(descriptor, _FILLER * (WAL_BYTES - size), size)
             atomic.sync_descriptor(descriptor)
             atomic.sync(self._path.parent)
         except OSError:
