@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 
 SECTOR = 512
+# The files of a store that hold nothing that it needs.
+NO_DATA = ("lock.mdb", "reserve")
 
 
 class SmallDisk:
@@ -30,7 +32,10 @@ class SmallDisk:
         """Grow or shrink a file of ballast, so that this many bytes are free."""
         with self._ballast.open("ab") as file:
             if (change := self.free - leaving) > 0:
-                os.posix_fallocate(file.fileno(), file.tell(), change)
+                try:
+                    os.posix_fallocate(file.fileno(), file.tell(), change)
+                except OSError:  # A daemon took some of the space meanwhile.
+                    self.fill(leaving)
             else:
                 file.truncate(file.tell() + change)
 
@@ -96,7 +101,7 @@ def read_files(path: Path):
     """A file's bytes, or for a directory a dict of its entries by name."""
     if path.is_file():
         return path.read_bytes()
-    return {entry.name: read_files(entry) for entry in path.iterdir() if entry.name != "lock.mdb"}
+    return {entry.name: read_files(entry) for entry in path.iterdir() if entry.name not in NO_DATA}
 
 
 def write_files(path: Path, files):

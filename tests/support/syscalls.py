@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import pytest
 from support.clients import wait_until
+from support.disk import NO_DATA
 
 from threadd.client.launch import listening
 from threadd.common.home import Home
@@ -143,7 +144,7 @@ class _Parser:
     def _inside(self, path):
         """LMDB's lock file is left out, because whoever opens the store first resets it."""
         with suppress(ValueError):
-            return None if path.name == "lock.mdb" else path.relative_to(self._store)
+            return None if path.name in NO_DATA else path.relative_to(self._store)
         return None
 
 

@@ -44,7 +44,11 @@ class Mirror:
         """Load new files and update stale ones. Call this before anything else uses the store."""
         folder, stale = self._folder, self._engine.written
         stored = set(await self._store.read(_all_uids))
+        # A thread that has an id but no row is damaged. Its file stays until it is removed.
+        damaged = await self._store.read(_named_uids) - stored
         for uid, file in list(folder.tracked.items()):
+            if uid in damaged:
+                continue
             if uid not in stored and not await self._store.read(_was_deleted, uid):
                 folder.forget(uid)  # The database has lost the thread, so its file is loaded anew.
             elif not folder.is_current(uid):
@@ -52,7 +56,7 @@ class Mirror:
             elif await self._is_ahead(uid, file):
                 # With no digest, the file is copied to `kept/` before it is rewritten.
                 folder.tracked[uid] = TrackedFile(file.path)
-        stale.update(stored, folder.tracked)
+        stale.update(stored, folder.tracked.keys() - damaged)
         loader = Loader(self._store)
         # Sorting by the recorded uid loads a thread before its forks.
         for path in sorted(folder.untracked_files(), key=lambda path: _recorded_thread(path).uid):
@@ -162,6 +166,10 @@ def _was_deleted(txn: Reader, uid: bytes) -> bool:
 
 def _all_uids(txn: Reader) -> list[bytes]:
     return [uid for uid, _ in txn.scan(keys.THREAD)]
+
+
+def _named_uids(txn: Reader) -> set[bytes]:
+    return {uid for _, uid in txn.scan(keys.THREAD_ID)}
 
 
 def _thread(txn: Reader, uid: bytes) -> _Thread | None:

@@ -33,6 +33,8 @@ class JsonEngine(LmdbEngine):
 
     def _note_commit(self, writer: LmdbWriter) -> None:
         super()._note_commit(writer)
+        # A thread whose row was lost is removed without a write to that row.
+        self.written.update(topic for topic, _ in writer.logged if topic)
         for key in (key for key in writer.written_keys() if key.startswith(_PREFIXES)):
             for prefix in _PREFIXES:
                 if key.startswith(prefix):

@@ -12,6 +12,7 @@ from threadd.common.limits import KIB, MIB
 from threadd.daemon.storage.lmdb.environment import DATA_FILE
 
 RESERVE_FILE = "reserve"
+_LEAST_BYTES = 2 * MIB
 _BLOCK_BYTES = 256 * KIB
 
 
@@ -26,9 +27,8 @@ class Reserve:
         """Hold as much as the store's size calls for, or as the disk has."""
         if self._is_lent:
             return
-        stored = self._data_file.stat().st_size
-        wanted = min(stored, 4 * MIB) + stored // 64
-        if (held := self._held()) < wanted or held > 2 * wanted + _BLOCK_BYTES:
+        wanted = _LEAST_BYTES + self._data_file.stat().st_size // 64
+        if (held := self._held()) < wanted or held > 2 * wanted:
             with suppress(OSError), self._path.open("ab", buffering=0) as file:
                 held = file.truncate(min(held, wanted))
                 # Zeros would take no room on a file system that compresses.
