@@ -261,6 +261,7 @@ def test_damaged_shared_state_can_be_set_deleted_and_erased(durable_daemon, db):
 def test_any_other_garbled_row_is_damage_and_can_be_deleted(daemon_on, table):
     with daemon_on("lmdb") as daemon, daemon.connect() as db:
         stock(db)
+        assert is_sound(db)
         daemon.stop()
         found = in_store(daemon, lambda txn: [table + rest for rest, _ in txn.scan(table)])
         shutil.rmtree(daemon.home / "index", ignore_errors=True)
@@ -293,6 +294,7 @@ def test_any_other_garbled_row_is_damage_and_can_be_deleted(daemon_on, table):
 def test_search_passes_over_a_damaged_history(daemon_on, table):
     with daemon_on("lmdb") as daemon, daemon.connect() as db:
         stock(db)
+        assert is_sound(db)
         daemon.stop()
         found = in_store(daemon, lambda txn: [table + rest for rest, _ in txn.scan(table)])
         spoil(daemon, dict.fromkeys(found, garble))
