@@ -7,15 +7,14 @@ import os
 import re
 import resource
 import socket
-import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
 import grpc
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 from support.cli import Cli
 from support.clients import refused, said, thread_of, wait_until
+from support.daemons import scrape
 from support.turns import turn
 
 import threadd
@@ -61,14 +60,6 @@ def test_a_full_disk_fails_writes_keeps_reads_and_recovers(own_daemon, tmp_path)
 def measured():
     with Daemon(flags=["--metrics", "0", "--max-calls", "1"]) as daemon:
         yield daemon
-
-
-def scrape(daemon):
-    [url] = re.findall(r"metrics are at (http://127\.0\.0\.1:\d+/metrics)", daemon.log)
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(url) as reply:
-        families = text_string_to_metric_families(reply.read().decode())
-    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
 async def test_overload_is_refused_with_an_error_that_clients_retry(measured):

@@ -95,7 +95,9 @@ def test_the_checker_is_replaced_if_it_dies_and_ends_with_the_daemon(own_daemon)
         db.put_artifact(picture())
         [first] = checkers()
         os.kill(first, signal.SIGKILL)
-        wait_until(lambda: not command_of(first))
+        # Its command line is gone before all its threads are, and only then has it ended.
+        status = Path(f"/proc/{first}/status")
+        wait_until(lambda: all(s in status.read_text() for s in ("(zombie)", "Threads:\t1\n")))
         assert db.put_artifact(picture("gif")).width == 30
         [second] = checkers()
     own_daemon.kill()
