@@ -3,7 +3,6 @@
 What it reads is counted, in this process, over a real store.
 """
 
-import math
 import random
 from collections import Counter
 
@@ -12,25 +11,14 @@ from support.clients import refused
 from support.turns import turn
 
 from threadd import v1
-from threadd.common.limits import Limits
 from threadd.daemon.core import write
 from threadd.daemon.core.archive import dump
 from threadd.daemon.core.batch import batch
-from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads.list import list_threads
-from threadd.daemon.storage import lane
-from threadd.daemon.storage.lmdb import LmdbEngine
 from threadd.daemon.storage.lmdb.transaction import LmdbReader
 
 NAMESPACE = v1.Scope(namespace=True)
 LARGE = 100_000
-
-
-@pytest.fixture
-async def store(tmp_path):
-    engine = LmdbEngine(tmp_path)
-    yield Store(engine, Limits())
-    await engine.close()
 
 
 @pytest.fixture
@@ -49,8 +37,6 @@ def read(monkeypatch):
             counts.update(rows=1, bytes=len(pair[1]))
             yield pair
 
-    # A transaction that is postponed runs again, which would make the counts depend on timing.
-    monkeypatch.setattr(lane, "STRAIGHT_SECONDS", math.inf)
     monkeypatch.setattr(LmdbReader, "get", counting_get)
     monkeypatch.setattr(LmdbReader, "scan", counting_scan)
     return counts

@@ -8,16 +8,7 @@ from threadd.common.errors import InvalidInput
 from threadd.common.limits import Limits
 from threadd.daemon.core import write
 from threadd.daemon.core.context.build import build as build_context
-from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
-from threadd.daemon.storage.lmdb.engine import LmdbEngine
-
-
-@pytest.fixture
-async def store(tmp_path):
-    engine = LmdbEngine(tmp_path)
-    yield Store(engine, Limits())
-    await engine.close()
 
 
 @pytest.fixture
