@@ -175,13 +175,14 @@ def test_a_client_works_in_one_event_loop_after_another(db):
 
 
 @pytest.mark.parametrize(
-    ("in_parent", "in_child"), [("", "`spawn`"), ("asyncio.run(db.close())", "connected")]
+    ("in_parent", "in_child"),
+    [("db = asyncio.run(threadd.aio.connect(sys.argv[1]))", "`spawn`"), ("", "connected")],
+    ids=["after connecting", "before"],
 )
 def test_a_forked_child_connects_or_is_told_what_to_do(daemon, in_parent, in_child):
     source = f"""
         import asyncio, os, signal, threadd.aio
 
-        db = asyncio.run(threadd.aio.connect(sys.argv[1]))
         {in_parent}
         if not os.fork():
             signal.alarm(60)
