@@ -11,7 +11,7 @@ import threadd
 import threadd.aio
 from threadd.client.launch import Process
 from threadd.common import autostart
-from threadd.common.home import Home
+from threadd.common.home import Home, try_lock
 from threadd.testing import Daemon
 
 
@@ -149,7 +149,7 @@ def test_a_crashed_unit_takes_its_home_back_from_a_clients_daemon(home, systemd)
 def test_no_client_starts_a_daemon_during_a_take_over(home):
     def is_start_locked():
         with autostart.start_lock(home) as lock:
-            return not autostart.try_lock(lock)
+            return not try_lock(lock)
 
     home.create()
     home.config.write_text("take_over = true")

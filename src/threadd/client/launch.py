@@ -12,7 +12,7 @@ from urllib.parse import unquote_to_bytes
 
 from threadd.common import autostart
 from threadd.common.errors import Unavailable
-from threadd.common.home import Home
+from threadd.common.home import Home, try_lock
 
 _QUOTED_LOG_LINES = 5
 
@@ -96,7 +96,7 @@ class Starter(ExitStack):
         self._home.create()
         with ExitStack() as attempt:
             lock = attempt.enter_context(autostart.start_lock(self._home))
-            if autostart.try_lock(lock) and self._home.running_pid() is None:
+            if try_lock(lock) and self._home.running_pid() is None:
                 self._process = Process(self._home, env=autostart.environment())
                 self.push(attempt.pop_all())
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from threadd.common.home import Home
+from threadd.common.home import Home, try_lock
 
 _VARIABLE = "THREADD_AUTOSTARTED"
 # A lock on this file marks the daemon. Unlike a pid in a file, a lock cannot outlive its process.
@@ -43,11 +43,3 @@ def running_pid(home: Home) -> int | None:
 def start_lock(home: Home) -> BinaryIO:
     """No client starts a daemon while someone else has locked this file."""
     return (home.path / "start.lock").open("ab")
-
-
-def try_lock(file: BinaryIO, mode: int = fcntl.LOCK_EX) -> bool:
-    try:
-        fcntl.flock(file, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

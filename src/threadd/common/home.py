@@ -74,7 +74,7 @@ class Home:
         # would look like another daemon here, and it could read the pid before it is written.
         with lock_directory(self.path, fcntl.LOCK_EX):
             file = self.lock.open("ab", buffering=0)
-            if not _try_lock(file, fcntl.LOCK_EX):
+            if not try_lock(file, fcntl.LOCK_EX):
                 file.close()
                 return None
             file.truncate(0)
@@ -85,7 +85,7 @@ class Home:
         """The process that has claimed the home, if any has."""
         try:
             with lock_directory(self.path, fcntl.LOCK_SH), self.lock.open("rb") as file:
-                return None if _try_lock(file, fcntl.LOCK_SH) else int(file.read())
+                return None if try_lock(file, fcntl.LOCK_SH) else int(file.read())
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -112,7 +112,7 @@ def lock_directory(path: Path, mode: int) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _try_lock(file: BinaryIO, mode: int) -> bool:
+def try_lock(file: BinaryIO, mode: int = fcntl.LOCK_EX) -> bool:
     try:
         fcntl.flock(file, mode | fcntl.LOCK_NB)
     except BlockingIOError:

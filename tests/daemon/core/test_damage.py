@@ -37,6 +37,12 @@ def garble(value):
     return b"\xff" * len(value)
 
 
+def spoil_every_row(daemon, table, change):
+    daemon.stop()
+    found = in_store(daemon, lambda txn: [table + rest for rest, _ in txn.scan(table)])
+    spoil(daemon, dict.fromkeys(found, change))
+
+
 def spoil_the_row(daemon, table, change):
     def work(txn):
         [(rest, value)] = txn.scan(table)
@@ -263,9 +269,8 @@ def test_any_other_garbled_row_is_damage_and_can_be_deleted(daemon_on, table):
         stock(db)
         assert is_sound(db)
         daemon.stop()
-        found = in_store(daemon, lambda txn: [table + rest for rest, _ in txn.scan(table)])
         shutil.rmtree(daemon.home / "index", ignore_errors=True)
-        spoil(daemon, dict.fromkeys(found, garble))
+        spoil_every_row(daemon, table, garble)
         chat, reasons = db.thread("chat"), set()
         for read in (
             chat.state.read,
@@ -295,9 +300,7 @@ def test_search_passes_over_a_damaged_history(daemon_on, table):
     with daemon_on("lmdb") as daemon, daemon.connect() as db:
         stock(db)
         assert is_sound(db)
-        daemon.stop()
-        found = in_store(daemon, lambda txn: [table + rest for rest, _ in txn.scan(table)])
-        spoil(daemon, dict.fromkeys(found, garble))
+        spoil_every_row(daemon, table, garble)
         thread_of(db, "Puffins nest here too", id="good")
         with refused("DAMAGED"):
             db.thread("chat").turns().all()

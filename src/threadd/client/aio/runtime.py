@@ -142,7 +142,7 @@ class _Link:
         self._closed = True
         if self._stubs is None or forks.broke_grpc():
             return
-        # gRPC's thread ends once no channel is referenced, and a fork is then safe.
+        # gRPC's thread ends once no channel is referenced, which a later fork needs.
         channel, self._stubs = self._stubs.channel, None
         # gRPC logs a traceback for a status that arrives after its event loop has closed.
         with suppress(TimeoutError):

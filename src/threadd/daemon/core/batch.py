@@ -11,7 +11,7 @@ from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import Error, InvalidInput, Reason, failure
 from threadd.common.limits import KIB
-from threadd.daemon.core import write
+from threadd.daemon.core import paging, write
 from threadd.daemon.core.call import Call
 from threadd.daemon.core.idempotency import IdempotentStep, canonical
 from threadd.daemon.core.store import Store
@@ -20,9 +20,6 @@ from threadd.daemon.storage.engine import Writer
 log = logging.getLogger(__name__)
 
 _SLICE_SECONDS = 0.004
-# A small call needs about eight iterations of the event loop. Yield that often, so that it can
-# finish while a large batch is prepared.
-_YIELDS_PER_PAUSE = 8
 # A Batch's reply keeps this much room for each write, in case that write fails.
 _ERROR_BYTES = KIB
 # The tags and lengths around one write's reply take at most this much.
@@ -104,8 +101,7 @@ async def _prepare_all(
         else:
             prepared.append((name, await asyncio.to_thread(_prepare, call, each, sent)))
         if time.monotonic() > pause_at:
-            for _ in range(_YIELDS_PER_PAUSE):
-                await asyncio.sleep(0)
+            await paging.pause()
             pause_at = time.monotonic() + _SLICE_SECONDS
     return prepared
 

@@ -31,10 +31,7 @@ def unseal(kind: type[Row], key: bytes, value: bytes) -> Row:
         if not value.startswith(UNSEALED):
             raise damaged("a row fails its checksum")
         message = value
-    try:
-        return kind.FromString(message)
-    except DecodeError as error:
-        raise damaged(error) from None
+    return parse(kind, message)
 
 
 def parse(kind: type[Row], value: bytes) -> Row:

@@ -21,7 +21,7 @@ Txn = TypeVar("Txn", bound=Reader)
 PAGE_ITEMS = 1024
 # How long one page of `read_each` may hold the event loop.
 _PAGE_SECONDS = 0.002
-# A small call needs about eight iterations of the event loop, and should fit between two pages.
+# A small call needs about eight iterations of the event loop, and should fit in one pause.
 _YIELDS_PER_PAUSE = 8
 
 
@@ -73,6 +73,12 @@ def load_each(txn: Txn, work: Callable[[Txn, T], R], items: Iterable[T]) -> Iter
     return (work(txn, item) for item in txn.prefetch(items, work))
 
 
+async def pause() -> None:
+    """Let other calls run between two parts of long work."""
+    for _ in range(_YIELDS_PER_PAUSE):
+        await asyncio.sleep(0)
+
+
 async def read(
     engine: Engine, work: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
 ) -> T:
@@ -97,8 +103,8 @@ async def read_each(engine: Engine, work: Callable[[Reader, T], R], items: Seque
 
     results: list[R] = []
     while len(results) < len(items):
-        for _ in range(_YIELDS_PER_PAUSE if results else 0):
-            await asyncio.sleep(0)
+        if results:
+            await pause()
         results += await read(engine, next_page, len(results))
     return results
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from threadd.common import autostart
-from threadd.common.home import Home
+from threadd.common.home import Home, try_lock
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def claim(home: Home) -> BinaryIO | None:
     """Like `Home.claim`, but first let a daemon that a client started finish its calls and exit."""
     with autostart.start_lock(home) as lock:
         # A client holds the lock until its daemon serves. If that client is stuck, go on without.
-        _wait_until(lambda: autostart.try_lock(lock))
+        _wait_until(lambda: try_lock(lock))
         if pid := autostart.running_pid(home):
             log.info("taking over from the daemon that a client started (pid %d)", pid)
             with suppress(ProcessLookupError):

@@ -53,7 +53,9 @@ class WriteQueue:
             some = works[len(outcomes) : len(outcomes) + _WRITES_PER_TURN]
             for write in await self._run_straight(some):
                 if write.is_postponed:
-                    outcomes.append(await self.in_lane(partial(self._commit_alone, write.work)))
+                    outcomes.append(
+                        await self.in_lane(partial(self._commit_alone, _Write(write.work)))
+                    )
                     break
                 outcomes.append(write.outcome)
         return outcomes
@@ -84,8 +86,8 @@ class WriteQueue:
         await done
         return writes
 
-    def _commit_alone(self, work: Callable[[Writer], Any], guard: Guard) -> Any:
-        queue = deque([write := _Write(work)])
+    def _commit_alone(self, write: _Write, guard: Guard) -> Any:
+        queue = deque([write])
         while queue:
             self._commit_group(queue, guard)
         return write.outcome
@@ -113,9 +115,7 @@ class WriteQueue:
             else:
                 # One write may be to blame, such as the only one too large for the disk.
                 for write in group:
-                    alone = deque([write])
-                    while alone:
-                        self._commit_group(alone, guard)
+                    self._commit_alone(write, guard)
             return
         for write in group:
             _answer(write)
