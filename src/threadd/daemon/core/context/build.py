@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from threadd import v1
@@ -20,6 +21,10 @@ from threadd.formats.messages.media import media_in
 
 # A request with more parts or bytes than these is written off the event loop.
 _INLINE_PARTS, _INLINE_BYTES = 1000, MIB
+
+
+def handler(store: Store) -> Callable[[str, v1.ContextRequest], Awaitable[v1.ContextResponse]]:
+    return partial(build, store)
 
 
 async def build(store: Store, namespace: str, request: v1.ContextRequest) -> v1.ContextResponse:
