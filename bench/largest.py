@@ -33,7 +33,14 @@ class Largest:
         self._prose = " ".join(islice(texts, 20_000)).encode("ascii", "ignore").decode()
 
     def cases(self) -> Iterator[Case]:
-        for group in (self._threads, self._turns, self._state, self._records, self._artifacts):
+        for group in (
+            self._threads,
+            self._turns,
+            self._inbox,
+            self._state,
+            self._records,
+            self._artifacts,
+        ):
             yield from group()
         yield from self._whole_store()
         yield from self._removals()
@@ -52,6 +59,7 @@ class Largest:
         yield "List, the most tags", v1.ListRequest(filter={"tags": tags})
         yield "Lock", v1.LockRequest(thread_id="fields", holder="h" * KIB, ttl={"nanos": 1})
         yield "Unlock", v1.UnlockRequest(thread_id="fields", lease_token="t" * KIB)
+        yield "WaitForLease", v1.WaitForLeaseRequest(thread_id="fields", holder="h" * KIB)
         yield "Renew, refused", v1.RenewRequest(thread_id="fields", lease_token="t" * KIB)
 
     def _turns(self) -> Iterator[Case]:
@@ -91,6 +99,19 @@ class Largest:
         entries = [v1.Entry(turn={"turn": turn}) for turn in _numbered(tiny)]
         loaded = v1.Thread(id="loaded", uid=os.urandom(16).hex())
         yield "Load", v1.LoadRequest(thread={"thread": loaded}, entries=entries)
+
+    def _inbox(self) -> Iterator[Case]:
+        ids = self._keys[: _LIMITS.max_inbox_turns]
+        yield "Create", v1.CreateRequest(id="inbox")
+        tiny = [v1.Turn(id=key, native=_chat("a")) for key in ids]
+        large = [v1.Turn(native=_chat(self._text(self._turn_bytes * 0.9)))]
+        for name, turns in (("turns", tiny), ("bytes", large)):
+            yield f"Enqueue, the most {name}", v1.EnqueueRequest(thread_id="inbox", turns=turns)
+            yield f"ReadInbox, the most {name}", v1.ReadInboxRequest(thread_id="inbox")
+            yield f"Accept, the most {name}", v1.AcceptRequest(thread_id="inbox")
+        values = dict.fromkeys(self._keys[:_PAIRS], json.dumps([1] * 80))
+        yield "Annotate", v1.AnnotateRequest(thread_id="inbox", turn=1, values=values)
+        yield "List, the most annotations", v1.ListRequest(filter={"annotations": values})
 
     def _state(self) -> Iterator[Case]:
         scope, values = v1.Scope(thread_id="state"), dict.fromkeys(self._keys, "1")

@@ -19,7 +19,7 @@ def archive_of(db, path, thread_ids=None):
 
 
 def tangle(db, seed, steps=60):
-    """Random appends, forks, truncations, deletions, state, records and artifacts."""
+    """Random writes of every kind, with forks, truncations and deletions among them."""
     rng = random.Random(seed)
     live = {}
     for step in range(steps):
@@ -33,7 +33,7 @@ def tangle(db, seed, steps=60):
         point = rng.randint(0, chat.info().turn_count)
         key = rng.choice(["x", "y", "runner_id", "user:x", "app:x"])
         owner = rng.choice([chat, chat, db, db.app(key), db.user(key, app="desk")])
-        match rng.choice("aaaaffftdssrpu"):
+        match rng.choice("aaaaffftdssrpueenn"):
             case "a":
                 parts = [f"word{step}"]
                 if rng.random() < 0.3:
@@ -62,6 +62,15 @@ def tangle(db, seed, steps=60):
             case "p":
                 data = rng.choice([b"", b"text", picture()])
                 owner.put_artifact(data, name=key, tool_call_id="c", opaque=rng.random() < 0.3)
+            case "e":
+                if rng.random() < 0.3:
+                    chat.accept()
+                put = chat.put_artifact(f"enqueued at {step}".encode())
+                chat.enqueue(turn("user", "again"), turn("user", "again"))
+                chat.enqueue(turn("user", file(artifact_id=put.id), id=f"e{step}"))
+                chat.release_artifact(put.id)
+            case "n" if point:
+                chat.annotate(point, key, step)
             case "u":
                 chat.update(title=f"t{step}", tags=[key], ttl=timedelta(days=1), archived=True)
 
@@ -84,6 +93,8 @@ def portrait(db):
         },
         "scopes": [_owned(scope) for scope in shared],
         "spent": spent,
+        "waiting": sorted(info.id for info in db.list(waiting=True)),
+        "annotated": [sorted(info.id for info in db.list(annotated=[key])) for key in keys],
         "found": {hit.thread.id: sorted(t.seq for t in hit.turns) for hit in _search(db)},
     }
 
@@ -103,7 +114,7 @@ def _thread(db, thread):
         fork.delete()
     files = [chat.get_artifact(id) for id in named if id]
     thread.lineage.CopyFrom(_bare(thread.lineage))
-    return _bare(thread), history, tree, at_each_point, files, _owned(chat)
+    return _bare(thread), history, tree, at_each_point, files, chat.inbox(), _owned(chat)
 
 
 def _owned(owner):

@@ -9,6 +9,7 @@ import time
 import pytest
 
 import threadd
+from threadd import v1
 
 
 def said(text, role="user"):
@@ -52,3 +53,10 @@ def thread_of(db, *messages, id=None, **fields):
     chat = db.create(id, **fields)
     chat.append(*map(said, messages))
     return chat
+
+
+def stand_in_line(db, thread_id, holder, **fields):
+    """Returns once the waiter has its place. The stream's next reply has the lease."""
+    line = db.stream(v1.WaitForLeaseRequest(thread_id=thread_id, holder=holder, **fields))
+    assert next(line).resume_token
+    return line

@@ -38,6 +38,8 @@ type Entry struct {
 	//	*Entry_Record
 	//	*Entry_File
 	//	*Entry_End
+	//	*Entry_Annotations
+	//	*Entry_Enqueued
 	Kind          isEntry_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -152,6 +154,24 @@ func (x *Entry) GetEnd() uint64 {
 	return 0
 }
 
+func (x *Entry) GetAnnotations() *ArchivedAnnotations {
+	if x != nil {
+		if x, ok := x.Kind.(*Entry_Annotations); ok {
+			return x.Annotations
+		}
+	}
+	return nil
+}
+
+func (x *Entry) GetEnqueued() *Turn {
+	if x != nil {
+		if x, ok := x.Kind.(*Entry_Enqueued); ok {
+			return x.Enqueued
+		}
+	}
+	return nil
+}
+
 type isEntry_Kind interface {
 	isEntry_Kind()
 }
@@ -192,8 +212,18 @@ type Entry_File struct {
 }
 
 type Entry_End struct {
-	// Ends the owner, with the number of its turn, state, reference and record entries.
+	// Ends the owner, with the number of its entries, not counting files.
 	End uint64 `protobuf:"varint,8,opt,name=end,proto3,oneof"`
+}
+
+type Entry_Annotations struct {
+	// The annotations of one of the thread's turns, which may be a shared one. They follow all turns.
+	Annotations *ArchivedAnnotations `protobuf:"bytes,9,opt,name=annotations,proto3,oneof"`
+}
+
+type Entry_Enqueued struct {
+	// The next turn in the thread's inbox. These follow all turns too.
+	Enqueued *Turn `protobuf:"bytes,10,opt,name=enqueued,proto3,oneof"`
 }
 
 func (*Entry_Thread) isEntry_Kind() {}
@@ -212,7 +242,11 @@ func (*Entry_File) isEntry_Kind() {}
 
 func (*Entry_End) isEntry_Kind() {}
 
-// A thread, without the turns, state, references and records that follow it as entries.
+func (*Entry_Annotations) isEntry_Kind() {}
+
+func (*Entry_Enqueued) isEntry_Kind() {}
+
+// A thread, without what it owns, which follows it as entries.
 type ArchivedThread struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its fields, times, usage and lineage.
@@ -350,6 +384,61 @@ func (x *ArchivedTurn) GetWriterUid() string {
 	return ""
 }
 
+// A turn's annotations.
+type ArchivedAnnotations struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The turn.
+	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	// JSON values by name.
+	Values        map[string]string `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ArchivedAnnotations) Reset() {
+	*x = ArchivedAnnotations{}
+	mi := &file_threadd_v1_archive_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ArchivedAnnotations) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ArchivedAnnotations) ProtoMessage() {}
+
+func (x *ArchivedAnnotations) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_archive_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ArchivedAnnotations.ProtoReflect.Descriptor instead.
+func (*ArchivedAnnotations) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ArchivedAnnotations) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *ArchivedAnnotations) GetValues() map[string]string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 // A change to state.
 type ArchivedState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -365,7 +454,7 @@ type ArchivedState struct {
 
 func (x *ArchivedState) Reset() {
 	*x = ArchivedState{}
-	mi := &file_threadd_v1_archive_proto_msgTypes[3]
+	mi := &file_threadd_v1_archive_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -377,7 +466,7 @@ func (x *ArchivedState) String() string {
 func (*ArchivedState) ProtoMessage() {}
 
 func (x *ArchivedState) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_archive_proto_msgTypes[3]
+	mi := &file_threadd_v1_archive_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -390,7 +479,7 @@ func (x *ArchivedState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArchivedState.ProtoReflect.Descriptor instead.
 func (*ArchivedState) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{3}
+	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ArchivedState) GetReset_() bool {
@@ -427,7 +516,7 @@ type ArchivedReference struct {
 
 func (x *ArchivedReference) Reset() {
 	*x = ArchivedReference{}
-	mi := &file_threadd_v1_archive_proto_msgTypes[4]
+	mi := &file_threadd_v1_archive_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -439,7 +528,7 @@ func (x *ArchivedReference) String() string {
 func (*ArchivedReference) ProtoMessage() {}
 
 func (x *ArchivedReference) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_archive_proto_msgTypes[4]
+	mi := &file_threadd_v1_archive_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -452,7 +541,7 @@ func (x *ArchivedReference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArchivedReference.ProtoReflect.Descriptor instead.
 func (*ArchivedReference) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{4}
+	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ArchivedReference) GetArtifact() *Artifact {
@@ -482,7 +571,7 @@ type ArchivedRecord struct {
 
 func (x *ArchivedRecord) Reset() {
 	*x = ArchivedRecord{}
-	mi := &file_threadd_v1_archive_proto_msgTypes[5]
+	mi := &file_threadd_v1_archive_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -494,7 +583,7 @@ func (x *ArchivedRecord) String() string {
 func (*ArchivedRecord) ProtoMessage() {}
 
 func (x *ArchivedRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_archive_proto_msgTypes[5]
+	mi := &file_threadd_v1_archive_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -507,7 +596,7 @@ func (x *ArchivedRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArchivedRecord.ProtoReflect.Descriptor instead.
 func (*ArchivedRecord) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{5}
+	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ArchivedRecord) GetRecord() *Record {
@@ -537,7 +626,7 @@ type ArchivedFile struct {
 
 func (x *ArchivedFile) Reset() {
 	*x = ArchivedFile{}
-	mi := &file_threadd_v1_archive_proto_msgTypes[6]
+	mi := &file_threadd_v1_archive_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -549,7 +638,7 @@ func (x *ArchivedFile) String() string {
 func (*ArchivedFile) ProtoMessage() {}
 
 func (x *ArchivedFile) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_archive_proto_msgTypes[6]
+	mi := &file_threadd_v1_archive_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -562,7 +651,7 @@ func (x *ArchivedFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArchivedFile.ProtoReflect.Descriptor instead.
 func (*ArchivedFile) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{6}
+	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ArchivedFile) GetArtifact() *Artifact {
@@ -592,7 +681,7 @@ type DumpRequest struct {
 
 func (x *DumpRequest) Reset() {
 	*x = DumpRequest{}
-	mi := &file_threadd_v1_archive_proto_msgTypes[7]
+	mi := &file_threadd_v1_archive_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +693,7 @@ func (x *DumpRequest) String() string {
 func (*DumpRequest) ProtoMessage() {}
 
 func (x *DumpRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_archive_proto_msgTypes[7]
+	mi := &file_threadd_v1_archive_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +706,7 @@ func (x *DumpRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DumpRequest.ProtoReflect.Descriptor instead.
 func (*DumpRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{7}
+	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DumpRequest) GetThreadIds() []string {
@@ -648,7 +737,7 @@ type DumpResponse struct {
 
 func (x *DumpResponse) Reset() {
 	*x = DumpResponse{}
-	mi := &file_threadd_v1_archive_proto_msgTypes[8]
+	mi := &file_threadd_v1_archive_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +749,7 @@ func (x *DumpResponse) String() string {
 func (*DumpResponse) ProtoMessage() {}
 
 func (x *DumpResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_archive_proto_msgTypes[8]
+	mi := &file_threadd_v1_archive_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +762,7 @@ func (x *DumpResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DumpResponse.ProtoReflect.Descriptor instead.
 func (*DumpResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{8}
+	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DumpResponse) GetEntries() []*Entry {
@@ -707,7 +796,7 @@ type LoadRequest struct {
 	ExpectedHead string `protobuf:"bytes,4,opt,name=expected_head,json=expectedHead,proto3" json:"expected_head,omitempty"`
 	// Fail with HEAD_MOVED unless the thread `shared_with` has this head.
 	SharedHead string `protobuf:"bytes,5,opt,name=shared_head,json=sharedHead,proto3" json:"shared_head,omitempty"`
-	// Turns, state, references and records. Their artifacts must be in the namespace.
+	// What the owner holds. Their artifacts must be in the namespace.
 	Entries       []*Entry `protobuf:"bytes,6,rep,name=entries,proto3" json:"entries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -715,7 +804,7 @@ type LoadRequest struct {
 
 func (x *LoadRequest) Reset() {
 	*x = LoadRequest{}
-	mi := &file_threadd_v1_archive_proto_msgTypes[9]
+	mi := &file_threadd_v1_archive_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +816,7 @@ func (x *LoadRequest) String() string {
 func (*LoadRequest) ProtoMessage() {}
 
 func (x *LoadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_archive_proto_msgTypes[9]
+	mi := &file_threadd_v1_archive_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +829,7 @@ func (x *LoadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadRequest.ProtoReflect.Descriptor instead.
 func (*LoadRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{9}
+	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LoadRequest) GetRequestId() string {
@@ -820,9 +909,9 @@ type LoadResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The thread afterwards, if the request had one.
 	Thread *Thread `protobuf:"bytes,1,opt,name=thread,proto3" json:"thread,omitempty"`
-	// How many state keys, references and records were set.
+	// How many state keys, references, records, annotations and enqueued turns were added.
 	Added uint64 `protobuf:"varint,2,opt,name=added,proto3" json:"added,omitempty"`
-	// How many state keys and records were left out, because the store has another value for them.
+	// How many state keys, records and annotations were left out, because the store has another value for them.
 	Conflicts     uint64 `protobuf:"varint,3,opt,name=conflicts,proto3" json:"conflicts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -830,7 +919,7 @@ type LoadResponse struct {
 
 func (x *LoadResponse) Reset() {
 	*x = LoadResponse{}
-	mi := &file_threadd_v1_archive_proto_msgTypes[10]
+	mi := &file_threadd_v1_archive_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +931,7 @@ func (x *LoadResponse) String() string {
 func (*LoadResponse) ProtoMessage() {}
 
 func (x *LoadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_archive_proto_msgTypes[10]
+	mi := &file_threadd_v1_archive_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +944,7 @@ func (x *LoadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadResponse.ProtoReflect.Descriptor instead.
 func (*LoadResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{10}
+	return file_threadd_v1_archive_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LoadResponse) GetThread() *Thread {
@@ -884,7 +973,7 @@ var File_threadd_v1_archive_proto protoreflect.FileDescriptor
 const file_threadd_v1_archive_proto_rawDesc = "" +
 	"\n" +
 	"\x18threadd/v1/archive.proto\x12\n" +
-	"threadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19threadd/v1/artifact.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/record.proto\"\x8c\x03\n" +
+	"threadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19threadd/v1/artifact.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/record.proto\"\x81\x04\n" +
 	"\x05Entry\x124\n" +
 	"\x06thread\x18\x01 \x01(\v2\x1a.threadd.v1.ArchivedThreadH\x00R\x06thread\x12)\n" +
 	"\x05scope\x18\x02 \x01(\v2\x11.threadd.v1.ScopeH\x00R\x05scope\x12.\n" +
@@ -893,7 +982,10 @@ const file_threadd_v1_archive_proto_rawDesc = "" +
 	"\treference\x18\x05 \x01(\v2\x1d.threadd.v1.ArchivedReferenceH\x00R\treference\x124\n" +
 	"\x06record\x18\x06 \x01(\v2\x1a.threadd.v1.ArchivedRecordH\x00R\x06record\x12.\n" +
 	"\x04file\x18\a \x01(\v2\x18.threadd.v1.ArchivedFileH\x00R\x04file\x12\x12\n" +
-	"\x03end\x18\b \x01(\x04H\x00R\x03endB\x06\n" +
+	"\x03end\x18\b \x01(\x04H\x00R\x03end\x12C\n" +
+	"\vannotations\x18\t \x01(\v2\x1f.threadd.v1.ArchivedAnnotationsH\x00R\vannotations\x12.\n" +
+	"\benqueued\x18\n" +
+	" \x01(\v2\x10.threadd.v1.TurnH\x00R\benqueuedB\x06\n" +
 	"\x04kind\"\xb9\x02\n" +
 	"\x0eArchivedThread\x12*\n" +
 	"\x06thread\x18\x01 \x01(\v2\x12.threadd.v1.ThreadR\x06thread\x12\x16\n" +
@@ -908,7 +1000,13 @@ const file_threadd_v1_archive_proto_rawDesc = "" +
 	"\fArchivedTurn\x12$\n" +
 	"\x04turn\x18\x01 \x01(\v2\x10.threadd.v1.TurnR\x04turn\x12\x1d\n" +
 	"\n" +
-	"writer_uid\x18\x02 \x01(\tR\twriterUid\"\xc0\x01\n" +
+	"writer_uid\x18\x02 \x01(\tR\twriterUid\"\xa7\x01\n" +
+	"\x13ArchivedAnnotations\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12C\n" +
+	"\x06values\x18\x02 \x03(\v2+.threadd.v1.ArchivedAnnotations.ValuesEntryR\x06values\x1a9\n" +
+	"\vValuesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc0\x01\n" +
 	"\rArchivedState\x12\x14\n" +
 	"\x05reset\x18\x01 \x01(\bR\x05reset\x12=\n" +
 	"\x06values\x18\x02 \x03(\v2%.threadd.v1.ArchivedState.ValuesEntryR\x06values\x12\x1f\n" +
@@ -960,56 +1058,61 @@ func file_threadd_v1_archive_proto_rawDescGZIP() []byte {
 	return file_threadd_v1_archive_proto_rawDescData
 }
 
-var file_threadd_v1_archive_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_threadd_v1_archive_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_threadd_v1_archive_proto_goTypes = []any{
 	(*Entry)(nil),               // 0: threadd.v1.Entry
 	(*ArchivedThread)(nil),      // 1: threadd.v1.ArchivedThread
 	(*ArchivedTurn)(nil),        // 2: threadd.v1.ArchivedTurn
-	(*ArchivedState)(nil),       // 3: threadd.v1.ArchivedState
-	(*ArchivedReference)(nil),   // 4: threadd.v1.ArchivedReference
-	(*ArchivedRecord)(nil),      // 5: threadd.v1.ArchivedRecord
-	(*ArchivedFile)(nil),        // 6: threadd.v1.ArchivedFile
-	(*DumpRequest)(nil),         // 7: threadd.v1.DumpRequest
-	(*DumpResponse)(nil),        // 8: threadd.v1.DumpResponse
-	(*LoadRequest)(nil),         // 9: threadd.v1.LoadRequest
-	(*LoadResponse)(nil),        // 10: threadd.v1.LoadResponse
-	nil,                         // 11: threadd.v1.ArchivedThread.DroppedKeysEntry
-	nil,                         // 12: threadd.v1.ArchivedState.ValuesEntry
-	(*Scope)(nil),               // 13: threadd.v1.Scope
-	(*Thread)(nil),              // 14: threadd.v1.Thread
-	(*Relative)(nil),            // 15: threadd.v1.Relative
+	(*ArchivedAnnotations)(nil), // 3: threadd.v1.ArchivedAnnotations
+	(*ArchivedState)(nil),       // 4: threadd.v1.ArchivedState
+	(*ArchivedReference)(nil),   // 5: threadd.v1.ArchivedReference
+	(*ArchivedRecord)(nil),      // 6: threadd.v1.ArchivedRecord
+	(*ArchivedFile)(nil),        // 7: threadd.v1.ArchivedFile
+	(*DumpRequest)(nil),         // 8: threadd.v1.DumpRequest
+	(*DumpResponse)(nil),        // 9: threadd.v1.DumpResponse
+	(*LoadRequest)(nil),         // 10: threadd.v1.LoadRequest
+	(*LoadResponse)(nil),        // 11: threadd.v1.LoadResponse
+	nil,                         // 12: threadd.v1.ArchivedThread.DroppedKeysEntry
+	nil,                         // 13: threadd.v1.ArchivedAnnotations.ValuesEntry
+	nil,                         // 14: threadd.v1.ArchivedState.ValuesEntry
+	(*Scope)(nil),               // 15: threadd.v1.Scope
 	(*Turn)(nil),                // 16: threadd.v1.Turn
-	(*Artifact)(nil),            // 17: threadd.v1.Artifact
-	(*Record)(nil),              // 18: threadd.v1.Record
-	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
+	(*Thread)(nil),              // 17: threadd.v1.Thread
+	(*Relative)(nil),            // 18: threadd.v1.Relative
+	(*Artifact)(nil),            // 19: threadd.v1.Artifact
+	(*Record)(nil),              // 20: threadd.v1.Record
+	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
 }
 var file_threadd_v1_archive_proto_depIdxs = []int32{
 	1,  // 0: threadd.v1.Entry.thread:type_name -> threadd.v1.ArchivedThread
-	13, // 1: threadd.v1.Entry.scope:type_name -> threadd.v1.Scope
+	15, // 1: threadd.v1.Entry.scope:type_name -> threadd.v1.Scope
 	2,  // 2: threadd.v1.Entry.turn:type_name -> threadd.v1.ArchivedTurn
-	3,  // 3: threadd.v1.Entry.state:type_name -> threadd.v1.ArchivedState
-	4,  // 4: threadd.v1.Entry.reference:type_name -> threadd.v1.ArchivedReference
-	5,  // 5: threadd.v1.Entry.record:type_name -> threadd.v1.ArchivedRecord
-	6,  // 6: threadd.v1.Entry.file:type_name -> threadd.v1.ArchivedFile
-	14, // 7: threadd.v1.ArchivedThread.thread:type_name -> threadd.v1.Thread
-	15, // 8: threadd.v1.ArchivedThread.ancestors:type_name -> threadd.v1.Relative
-	11, // 9: threadd.v1.ArchivedThread.dropped_keys:type_name -> threadd.v1.ArchivedThread.DroppedKeysEntry
-	16, // 10: threadd.v1.ArchivedTurn.turn:type_name -> threadd.v1.Turn
-	12, // 11: threadd.v1.ArchivedState.values:type_name -> threadd.v1.ArchivedState.ValuesEntry
-	17, // 12: threadd.v1.ArchivedReference.artifact:type_name -> threadd.v1.Artifact
-	18, // 13: threadd.v1.ArchivedRecord.record:type_name -> threadd.v1.Record
-	19, // 14: threadd.v1.ArchivedRecord.ttl:type_name -> google.protobuf.Duration
-	17, // 15: threadd.v1.ArchivedFile.artifact:type_name -> threadd.v1.Artifact
-	0,  // 16: threadd.v1.DumpResponse.entries:type_name -> threadd.v1.Entry
-	1,  // 17: threadd.v1.LoadRequest.thread:type_name -> threadd.v1.ArchivedThread
-	13, // 18: threadd.v1.LoadRequest.scope:type_name -> threadd.v1.Scope
-	0,  // 19: threadd.v1.LoadRequest.entries:type_name -> threadd.v1.Entry
-	14, // 20: threadd.v1.LoadResponse.thread:type_name -> threadd.v1.Thread
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	4,  // 3: threadd.v1.Entry.state:type_name -> threadd.v1.ArchivedState
+	5,  // 4: threadd.v1.Entry.reference:type_name -> threadd.v1.ArchivedReference
+	6,  // 5: threadd.v1.Entry.record:type_name -> threadd.v1.ArchivedRecord
+	7,  // 6: threadd.v1.Entry.file:type_name -> threadd.v1.ArchivedFile
+	3,  // 7: threadd.v1.Entry.annotations:type_name -> threadd.v1.ArchivedAnnotations
+	16, // 8: threadd.v1.Entry.enqueued:type_name -> threadd.v1.Turn
+	17, // 9: threadd.v1.ArchivedThread.thread:type_name -> threadd.v1.Thread
+	18, // 10: threadd.v1.ArchivedThread.ancestors:type_name -> threadd.v1.Relative
+	12, // 11: threadd.v1.ArchivedThread.dropped_keys:type_name -> threadd.v1.ArchivedThread.DroppedKeysEntry
+	16, // 12: threadd.v1.ArchivedTurn.turn:type_name -> threadd.v1.Turn
+	13, // 13: threadd.v1.ArchivedAnnotations.values:type_name -> threadd.v1.ArchivedAnnotations.ValuesEntry
+	14, // 14: threadd.v1.ArchivedState.values:type_name -> threadd.v1.ArchivedState.ValuesEntry
+	19, // 15: threadd.v1.ArchivedReference.artifact:type_name -> threadd.v1.Artifact
+	20, // 16: threadd.v1.ArchivedRecord.record:type_name -> threadd.v1.Record
+	21, // 17: threadd.v1.ArchivedRecord.ttl:type_name -> google.protobuf.Duration
+	19, // 18: threadd.v1.ArchivedFile.artifact:type_name -> threadd.v1.Artifact
+	0,  // 19: threadd.v1.DumpResponse.entries:type_name -> threadd.v1.Entry
+	1,  // 20: threadd.v1.LoadRequest.thread:type_name -> threadd.v1.ArchivedThread
+	15, // 21: threadd.v1.LoadRequest.scope:type_name -> threadd.v1.Scope
+	0,  // 22: threadd.v1.LoadRequest.entries:type_name -> threadd.v1.Entry
+	17, // 23: threadd.v1.LoadResponse.thread:type_name -> threadd.v1.Thread
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_archive_proto_init() }
@@ -1030,8 +1133,10 @@ func file_threadd_v1_archive_proto_init() {
 		(*Entry_Record)(nil),
 		(*Entry_File)(nil),
 		(*Entry_End)(nil),
+		(*Entry_Annotations)(nil),
+		(*Entry_Enqueued)(nil),
 	}
-	file_threadd_v1_archive_proto_msgTypes[9].OneofWrappers = []any{
+	file_threadd_v1_archive_proto_msgTypes[10].OneofWrappers = []any{
 		(*LoadRequest_Thread)(nil),
 		(*LoadRequest_Scope)(nil),
 	}
@@ -1041,7 +1146,7 @@ func file_threadd_v1_archive_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadd_v1_archive_proto_rawDesc), len(file_threadd_v1_archive_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

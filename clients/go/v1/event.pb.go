@@ -48,6 +48,8 @@ type Event struct {
 	//	*Event_Deleted
 	//	*Event_DraftGrew
 	//	*Event_DraftEnded
+	//	*Event_Enqueued
+	//	*Event_Annotated
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -208,6 +210,24 @@ func (x *Event) GetDraftEnded() *DraftEnded {
 	return nil
 }
 
+func (x *Event) GetEnqueued() *Enqueued {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Enqueued); ok {
+			return x.Enqueued
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetAnnotated() *Annotated {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Annotated); ok {
+			return x.Annotated
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -262,6 +282,16 @@ type Event_DraftEnded struct {
 	DraftEnded *DraftEnded `protobuf:"bytes,14,opt,name=draft_ended,json=draftEnded,proto3,oneof"`
 }
 
+type Event_Enqueued struct {
+	// Turns were added to its inbox.
+	Enqueued *Enqueued `protobuf:"bytes,15,opt,name=enqueued,proto3,oneof"`
+}
+
+type Event_Annotated struct {
+	// A turn's annotations changed.
+	Annotated *Annotated `protobuf:"bytes,16,opt,name=annotated,proto3,oneof"`
+}
+
 func (*Event_Created) isEvent_Kind() {}
 
 func (*Event_Updated) isEvent_Kind() {}
@@ -281,6 +311,10 @@ func (*Event_Deleted) isEvent_Kind() {}
 func (*Event_DraftGrew) isEvent_Kind() {}
 
 func (*Event_DraftEnded) isEvent_Kind() {}
+
+func (*Event_Enqueued) isEvent_Kind() {}
+
+func (*Event_Annotated) isEvent_Kind() {}
 
 // A thread was created.
 type Created struct {
@@ -391,7 +425,9 @@ type Appended struct {
 	// The turns, unless `removed`, or the thread is damaged.
 	Turns []*Turn `protobuf:"bytes,2,rep,name=turns,proto3" json:"turns,omitempty"`
 	// True if they have since been truncated or deleted.
-	Removed       bool `protobuf:"varint,3,opt,name=removed,proto3" json:"removed,omitempty"`
+	Removed bool `protobuf:"varint,3,opt,name=removed,proto3" json:"removed,omitempty"`
+	// True if they came from the inbox, which that left empty.
+	Accepted      bool `protobuf:"varint,4,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -447,6 +483,132 @@ func (x *Appended) GetRemoved() bool {
 	return false
 }
 
+func (x *Appended) GetAccepted() bool {
+	if x != nil {
+		return x.Accepted
+	}
+	return false
+}
+
+// Turns were added to the inbox.
+type Enqueued struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many.
+	Count uint64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// As many of them as fit in a page, unless they have been accepted since.
+	Turns         []*Turn `protobuf:"bytes,2,rep,name=turns,proto3" json:"turns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Enqueued) Reset() {
+	*x = Enqueued{}
+	mi := &file_threadd_v1_event_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Enqueued) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Enqueued) ProtoMessage() {}
+
+func (x *Enqueued) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_event_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Enqueued.ProtoReflect.Descriptor instead.
+func (*Enqueued) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Enqueued) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Enqueued) GetTurns() []*Turn {
+	if x != nil {
+		return x.Turns
+	}
+	return nil
+}
+
+// A turn's annotations changed.
+type Annotated struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The turn.
+	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The names that were set or deleted.
+	Names []string `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	// Their JSON values on delivery. A name that is no longer set is left out.
+	Values        map[string]string `protobuf:"bytes,3,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Annotated) Reset() {
+	*x = Annotated{}
+	mi := &file_threadd_v1_event_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Annotated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Annotated) ProtoMessage() {}
+
+func (x *Annotated) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_event_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Annotated.ProtoReflect.Descriptor instead.
+func (*Annotated) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Annotated) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Annotated) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *Annotated) GetValues() map[string]string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 // Turns were taken off the end.
 type Truncated struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -458,7 +620,7 @@ type Truncated struct {
 
 func (x *Truncated) Reset() {
 	*x = Truncated{}
-	mi := &file_threadd_v1_event_proto_msgTypes[4]
+	mi := &file_threadd_v1_event_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +632,7 @@ func (x *Truncated) String() string {
 func (*Truncated) ProtoMessage() {}
 
 func (x *Truncated) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[4]
+	mi := &file_threadd_v1_event_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +645,7 @@ func (x *Truncated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Truncated.ProtoReflect.Descriptor instead.
 func (*Truncated) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{4}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Truncated) GetRange() *Range {
@@ -510,7 +672,7 @@ type StateChanged struct {
 
 func (x *StateChanged) Reset() {
 	*x = StateChanged{}
-	mi := &file_threadd_v1_event_proto_msgTypes[5]
+	mi := &file_threadd_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +684,7 @@ func (x *StateChanged) String() string {
 func (*StateChanged) ProtoMessage() {}
 
 func (x *StateChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[5]
+	mi := &file_threadd_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +697,7 @@ func (x *StateChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateChanged.ProtoReflect.Descriptor instead.
 func (*StateChanged) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StateChanged) GetScope() *Scope {
@@ -581,7 +743,7 @@ type LeaseChanged struct {
 
 func (x *LeaseChanged) Reset() {
 	*x = LeaseChanged{}
-	mi := &file_threadd_v1_event_proto_msgTypes[6]
+	mi := &file_threadd_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +755,7 @@ func (x *LeaseChanged) String() string {
 func (*LeaseChanged) ProtoMessage() {}
 
 func (x *LeaseChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[6]
+	mi := &file_threadd_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +768,7 @@ func (x *LeaseChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseChanged.ProtoReflect.Descriptor instead.
 func (*LeaseChanged) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LeaseChanged) GetChange() string {
@@ -643,7 +805,7 @@ type Forked struct {
 
 func (x *Forked) Reset() {
 	*x = Forked{}
-	mi := &file_threadd_v1_event_proto_msgTypes[7]
+	mi := &file_threadd_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +817,7 @@ func (x *Forked) String() string {
 func (*Forked) ProtoMessage() {}
 
 func (x *Forked) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[7]
+	mi := &file_threadd_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +830,7 @@ func (x *Forked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forked.ProtoReflect.Descriptor instead.
 func (*Forked) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Forked) GetForkId() string {
@@ -696,7 +858,7 @@ type Deleted struct {
 
 func (x *Deleted) Reset() {
 	*x = Deleted{}
-	mi := &file_threadd_v1_event_proto_msgTypes[8]
+	mi := &file_threadd_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +870,7 @@ func (x *Deleted) String() string {
 func (*Deleted) ProtoMessage() {}
 
 func (x *Deleted) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[8]
+	mi := &file_threadd_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +883,7 @@ func (x *Deleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deleted.ProtoReflect.Descriptor instead.
 func (*Deleted) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Deleted) GetExpired() bool {
@@ -748,7 +910,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_threadd_v1_event_proto_msgTypes[9]
+	mi := &file_threadd_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +922,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[9]
+	mi := &file_threadd_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +935,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Delta) GetKind() isDelta_Kind {
@@ -854,7 +1016,7 @@ type DraftGrew struct {
 
 func (x *DraftGrew) Reset() {
 	*x = DraftGrew{}
-	mi := &file_threadd_v1_event_proto_msgTypes[10]
+	mi := &file_threadd_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +1028,7 @@ func (x *DraftGrew) String() string {
 func (*DraftGrew) ProtoMessage() {}
 
 func (x *DraftGrew) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[10]
+	mi := &file_threadd_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +1041,7 @@ func (x *DraftGrew) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DraftGrew.ProtoReflect.Descriptor instead.
 func (*DraftGrew) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DraftGrew) GetDraftId() string {
@@ -931,7 +1093,7 @@ type DraftEnded struct {
 
 func (x *DraftEnded) Reset() {
 	*x = DraftEnded{}
-	mi := &file_threadd_v1_event_proto_msgTypes[11]
+	mi := &file_threadd_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -943,7 +1105,7 @@ func (x *DraftEnded) String() string {
 func (*DraftEnded) ProtoMessage() {}
 
 func (x *DraftEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[11]
+	mi := &file_threadd_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -956,7 +1118,7 @@ func (x *DraftEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DraftEnded.ProtoReflect.Descriptor instead.
 func (*DraftEnded) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DraftEnded) GetDraftId() string {
@@ -978,7 +1140,7 @@ var File_threadd_v1_event_proto protoreflect.FileDescriptor
 const file_threadd_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16threadd/v1/event.proto\x12\n" +
-	"threadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/model.proto\"\xb4\x05\n" +
+	"threadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/model.proto\"\x9f\x06\n" +
 	"\x05Event\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1b\n" +
@@ -997,17 +1159,30 @@ const file_threadd_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"draft_grew\x18\r \x01(\v2\x15.threadd.v1.DraftGrewH\x00R\tdraftGrew\x129\n" +
 	"\vdraft_ended\x18\x0e \x01(\v2\x16.threadd.v1.DraftEndedH\x00R\n" +
-	"draftEndedB\x06\n" +
+	"draftEnded\x122\n" +
+	"\benqueued\x18\x0f \x01(\v2\x14.threadd.v1.EnqueuedH\x00R\benqueued\x125\n" +
+	"\tannotated\x18\x10 \x01(\v2\x15.threadd.v1.AnnotatedH\x00R\tannotatedB\x06\n" +
 	"\x04kind\"5\n" +
 	"\aCreated\x12*\n" +
 	"\x06thread\x18\x01 \x01(\v2\x12.threadd.v1.ThreadR\x06thread\"M\n" +
 	"\aUpdated\x12\x16\n" +
 	"\x06fields\x18\x01 \x03(\tR\x06fields\x12*\n" +
-	"\x06thread\x18\x02 \x01(\v2\x12.threadd.v1.ThreadR\x06thread\"u\n" +
+	"\x06thread\x18\x02 \x01(\v2\x12.threadd.v1.ThreadR\x06thread\"\x91\x01\n" +
 	"\bAppended\x12'\n" +
 	"\x05range\x18\x01 \x01(\v2\x11.threadd.v1.RangeR\x05range\x12&\n" +
 	"\x05turns\x18\x02 \x03(\v2\x10.threadd.v1.TurnR\x05turns\x12\x18\n" +
-	"\aremoved\x18\x03 \x01(\bR\aremoved\"4\n" +
+	"\aremoved\x18\x03 \x01(\bR\aremoved\x12\x1a\n" +
+	"\baccepted\x18\x04 \x01(\bR\baccepted\"H\n" +
+	"\bEnqueued\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x04R\x05count\x12&\n" +
+	"\x05turns\x18\x02 \x03(\v2\x10.threadd.v1.TurnR\x05turns\"\xa9\x01\n" +
+	"\tAnnotated\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x14\n" +
+	"\x05names\x18\x02 \x03(\tR\x05names\x129\n" +
+	"\x06values\x18\x03 \x03(\v2!.threadd.v1.Annotated.ValuesEntryR\x06values\x1a9\n" +
+	"\vValuesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"4\n" +
 	"\tTruncated\x12'\n" +
 	"\x05range\x18\x01 \x01(\v2\x11.threadd.v1.RangeR\x05range\"\xe4\x01\n" +
 	"\fStateChanged\x12'\n" +
@@ -1057,54 +1232,61 @@ func file_threadd_v1_event_proto_rawDescGZIP() []byte {
 	return file_threadd_v1_event_proto_rawDescData
 }
 
-var file_threadd_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_threadd_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_threadd_v1_event_proto_goTypes = []any{
 	(*Event)(nil),                 // 0: threadd.v1.Event
 	(*Created)(nil),               // 1: threadd.v1.Created
 	(*Updated)(nil),               // 2: threadd.v1.Updated
 	(*Appended)(nil),              // 3: threadd.v1.Appended
-	(*Truncated)(nil),             // 4: threadd.v1.Truncated
-	(*StateChanged)(nil),          // 5: threadd.v1.StateChanged
-	(*LeaseChanged)(nil),          // 6: threadd.v1.LeaseChanged
-	(*Forked)(nil),                // 7: threadd.v1.Forked
-	(*Deleted)(nil),               // 8: threadd.v1.Deleted
-	(*Delta)(nil),                 // 9: threadd.v1.Delta
-	(*DraftGrew)(nil),             // 10: threadd.v1.DraftGrew
-	(*DraftEnded)(nil),            // 11: threadd.v1.DraftEnded
-	nil,                           // 12: threadd.v1.StateChanged.ValuesEntry
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*Thread)(nil),                // 14: threadd.v1.Thread
-	(*Range)(nil),                 // 15: threadd.v1.Range
-	(*Turn)(nil),                  // 16: threadd.v1.Turn
-	(*Scope)(nil),                 // 17: threadd.v1.Scope
-	(*ToolCall)(nil),              // 18: threadd.v1.ToolCall
+	(*Enqueued)(nil),              // 4: threadd.v1.Enqueued
+	(*Annotated)(nil),             // 5: threadd.v1.Annotated
+	(*Truncated)(nil),             // 6: threadd.v1.Truncated
+	(*StateChanged)(nil),          // 7: threadd.v1.StateChanged
+	(*LeaseChanged)(nil),          // 8: threadd.v1.LeaseChanged
+	(*Forked)(nil),                // 9: threadd.v1.Forked
+	(*Deleted)(nil),               // 10: threadd.v1.Deleted
+	(*Delta)(nil),                 // 11: threadd.v1.Delta
+	(*DraftGrew)(nil),             // 12: threadd.v1.DraftGrew
+	(*DraftEnded)(nil),            // 13: threadd.v1.DraftEnded
+	nil,                           // 14: threadd.v1.Annotated.ValuesEntry
+	nil,                           // 15: threadd.v1.StateChanged.ValuesEntry
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*Thread)(nil),                // 17: threadd.v1.Thread
+	(*Range)(nil),                 // 18: threadd.v1.Range
+	(*Turn)(nil),                  // 19: threadd.v1.Turn
+	(*Scope)(nil),                 // 20: threadd.v1.Scope
+	(*ToolCall)(nil),              // 21: threadd.v1.ToolCall
 }
 var file_threadd_v1_event_proto_depIdxs = []int32{
-	13, // 0: threadd.v1.Event.time:type_name -> google.protobuf.Timestamp
+	16, // 0: threadd.v1.Event.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: threadd.v1.Event.created:type_name -> threadd.v1.Created
 	2,  // 2: threadd.v1.Event.updated:type_name -> threadd.v1.Updated
 	3,  // 3: threadd.v1.Event.appended:type_name -> threadd.v1.Appended
-	4,  // 4: threadd.v1.Event.truncated:type_name -> threadd.v1.Truncated
-	5,  // 5: threadd.v1.Event.state_changed:type_name -> threadd.v1.StateChanged
-	6,  // 6: threadd.v1.Event.lease_changed:type_name -> threadd.v1.LeaseChanged
-	7,  // 7: threadd.v1.Event.forked:type_name -> threadd.v1.Forked
-	8,  // 8: threadd.v1.Event.deleted:type_name -> threadd.v1.Deleted
-	10, // 9: threadd.v1.Event.draft_grew:type_name -> threadd.v1.DraftGrew
-	11, // 10: threadd.v1.Event.draft_ended:type_name -> threadd.v1.DraftEnded
-	14, // 11: threadd.v1.Created.thread:type_name -> threadd.v1.Thread
-	14, // 12: threadd.v1.Updated.thread:type_name -> threadd.v1.Thread
-	15, // 13: threadd.v1.Appended.range:type_name -> threadd.v1.Range
-	16, // 14: threadd.v1.Appended.turns:type_name -> threadd.v1.Turn
-	15, // 15: threadd.v1.Truncated.range:type_name -> threadd.v1.Range
-	17, // 16: threadd.v1.StateChanged.scope:type_name -> threadd.v1.Scope
-	12, // 17: threadd.v1.StateChanged.values:type_name -> threadd.v1.StateChanged.ValuesEntry
-	18, // 18: threadd.v1.Delta.tool_call:type_name -> threadd.v1.ToolCall
-	9,  // 19: threadd.v1.DraftGrew.deltas:type_name -> threadd.v1.Delta
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	6,  // 4: threadd.v1.Event.truncated:type_name -> threadd.v1.Truncated
+	7,  // 5: threadd.v1.Event.state_changed:type_name -> threadd.v1.StateChanged
+	8,  // 6: threadd.v1.Event.lease_changed:type_name -> threadd.v1.LeaseChanged
+	9,  // 7: threadd.v1.Event.forked:type_name -> threadd.v1.Forked
+	10, // 8: threadd.v1.Event.deleted:type_name -> threadd.v1.Deleted
+	12, // 9: threadd.v1.Event.draft_grew:type_name -> threadd.v1.DraftGrew
+	13, // 10: threadd.v1.Event.draft_ended:type_name -> threadd.v1.DraftEnded
+	4,  // 11: threadd.v1.Event.enqueued:type_name -> threadd.v1.Enqueued
+	5,  // 12: threadd.v1.Event.annotated:type_name -> threadd.v1.Annotated
+	17, // 13: threadd.v1.Created.thread:type_name -> threadd.v1.Thread
+	17, // 14: threadd.v1.Updated.thread:type_name -> threadd.v1.Thread
+	18, // 15: threadd.v1.Appended.range:type_name -> threadd.v1.Range
+	19, // 16: threadd.v1.Appended.turns:type_name -> threadd.v1.Turn
+	19, // 17: threadd.v1.Enqueued.turns:type_name -> threadd.v1.Turn
+	14, // 18: threadd.v1.Annotated.values:type_name -> threadd.v1.Annotated.ValuesEntry
+	18, // 19: threadd.v1.Truncated.range:type_name -> threadd.v1.Range
+	20, // 20: threadd.v1.StateChanged.scope:type_name -> threadd.v1.Scope
+	15, // 21: threadd.v1.StateChanged.values:type_name -> threadd.v1.StateChanged.ValuesEntry
+	21, // 22: threadd.v1.Delta.tool_call:type_name -> threadd.v1.ToolCall
+	11, // 23: threadd.v1.DraftGrew.deltas:type_name -> threadd.v1.Delta
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_event_proto_init() }
@@ -1124,8 +1306,10 @@ func file_threadd_v1_event_proto_init() {
 		(*Event_Deleted)(nil),
 		(*Event_DraftGrew)(nil),
 		(*Event_DraftEnded)(nil),
+		(*Event_Enqueued)(nil),
+		(*Event_Annotated)(nil),
 	}
-	file_threadd_v1_event_proto_msgTypes[9].OneofWrappers = []any{
+	file_threadd_v1_event_proto_msgTypes[11].OneofWrappers = []any{
 		(*Delta_Text)(nil),
 		(*Delta_Reasoning)(nil),
 		(*Delta_ToolCall)(nil),
@@ -1136,7 +1320,7 @@ func file_threadd_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadd_v1_event_proto_rawDesc), len(file_threadd_v1_event_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -81,10 +81,18 @@ type Thread struct {
 	IsRunning bool `protobuf:"varint,23,opt,name=is_running,json=isRunning,proto3" json:"is_running,omitempty"`
 	// Where it was forked from. Absent unless it is a fork.
 	Lineage *Lineage `protobuf:"bytes,24,opt,name=lineage,proto3" json:"lineage,omitempty"`
-	// Rises with every write to its history, fields or state; not with leases.
+	// Rises with every write to its history, fields or state; not with leases, its inbox or annotations.
 	Version uint64 `protobuf:"varint,25,opt,name=version,proto3" json:"version,omitempty"`
 	// An opaque token that changes only with the history.
-	Head          string `protobuf:"bytes,26,opt,name=head,proto3" json:"head,omitempty"`
+	Head string `protobuf:"bytes,26,opt,name=head,proto3" json:"head,omitempty"`
+	// The number of turns in its inbox.
+	InboxCount uint64 `protobuf:"varint,27,opt,name=inbox_count,json=inboxCount,proto3" json:"inbox_count,omitempty"`
+	// True from when a lease's holder accepts turns until they are answered: by an assistant turn
+	// with text and no tool call, by that holder's Unlock, or by a preemption.
+	Unanswered bool `protobuf:"varint,28,opt,name=unanswered,proto3" json:"unanswered,omitempty"`
+	// True if it needs a worker: its inbox has turns, or it is unanswered and the holder that
+	// accepted them is gone.
+	Waiting       bool `protobuf:"varint,29,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -299,6 +307,27 @@ func (x *Thread) GetHead() string {
 		return x.Head
 	}
 	return ""
+}
+
+func (x *Thread) GetInboxCount() uint64 {
+	if x != nil {
+		return x.InboxCount
+	}
+	return 0
+}
+
+func (x *Thread) GetUnanswered() bool {
+	if x != nil {
+		return x.Unanswered
+	}
+	return false
+}
+
+func (x *Thread) GetWaiting() bool {
+	if x != nil {
+		return x.Waiting
+	}
+	return false
 }
 
 // The fields of a thread that callers set. Thread describes each.
@@ -610,7 +639,7 @@ func (x *Initiator) GetToolName() string {
 	return ""
 }
 
-// One immutable entry in a thread's history.
+// One entry in a thread's history. Only its annotations can change.
 type Turn struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its place in the thread, from 1. Assigned by the daemon.
@@ -645,7 +674,9 @@ type Turn struct {
 	// a known format, and stores an unknown one as it is.
 	Native *Native `protobuf:"bytes,15,opt,name=native,proto3" json:"native,omitempty"`
 	// A program wrote this in the user's role, so it never counts as the thread's first message.
-	Injected      bool `protobuf:"varint,16,opt,name=injected,proto3" json:"injected,omitempty"`
+	Injected bool `protobuf:"varint,16,opt,name=injected,proto3" json:"injected,omitempty"`
+	// JSON values by name, such as a rating. They belong to the thread, and Annotate changes them.
+	Annotations   map[string]string `protobuf:"bytes,17,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -790,6 +821,13 @@ func (x *Turn) GetInjected() bool {
 		return x.Injected
 	}
 	return false
+}
+
+func (x *Turn) GetAnnotations() map[string]string {
+	if x != nil {
+		return x.Annotations
+	}
+	return nil
 }
 
 // Consecutive turns, both ends included. In a request, each end is a seq or an id.
@@ -1820,7 +1858,13 @@ type Filter struct {
 	Contains string `protobuf:"bytes,12,opt,name=contains,proto3" json:"contains,omitempty"`
 	// With this text, in any letter case, in the directory. If `contains` is set too, that is
 	// looked for only in the other fields, and either match is enough.
-	CwdContains   string `protobuf:"bytes,13,opt,name=cwd_contains,json=cwdContains,proto3" json:"cwd_contains,omitempty"`
+	CwdContains string `protobuf:"bytes,13,opt,name=cwd_contains,json=cwdContains,proto3" json:"cwd_contains,omitempty"`
+	// Only threads that are waiting for a worker, or only the others. See Thread.waiting.
+	Waiting *bool `protobuf:"varint,14,opt,name=waiting,proto3,oneof" json:"waiting,omitempty"`
+	// With each of these annotations on some turn, and an equal JSON value.
+	Annotations map[string]string `protobuf:"bytes,15,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// With an annotation of each of these names on some turn, whatever its value.
+	Annotated     []string `protobuf:"bytes,16,rep,name=annotated,proto3" json:"annotated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1946,12 +1990,33 @@ func (x *Filter) GetCwdContains() string {
 	return ""
 }
 
+func (x *Filter) GetWaiting() bool {
+	if x != nil && x.Waiting != nil {
+		return *x.Waiting
+	}
+	return false
+}
+
+func (x *Filter) GetAnnotations() map[string]string {
+	if x != nil {
+		return x.Annotations
+	}
+	return nil
+}
+
+func (x *Filter) GetAnnotated() []string {
+	if x != nil {
+		return x.Annotated
+	}
+	return nil
+}
+
 var File_threadd_v1_model_proto protoreflect.FileDescriptor
 
 const file_threadd_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"\x16threadd/v1/model.proto\x12\n" +
-	"threadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa9\a\n" +
+	"threadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\b\n" +
 	"\x06Thread\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12 \n" +
@@ -1984,7 +2049,13 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	"is_running\x18\x17 \x01(\bR\tisRunning\x12-\n" +
 	"\alineage\x18\x18 \x01(\v2\x13.threadd.v1.LineageR\alineage\x12\x18\n" +
 	"\aversion\x18\x19 \x01(\x04R\aversion\x12\x12\n" +
-	"\x04head\x18\x1a \x01(\tR\x04head\x1a;\n" +
+	"\x04head\x18\x1a \x01(\tR\x04head\x12\x1f\n" +
+	"\vinbox_count\x18\x1b \x01(\x04R\n" +
+	"inboxCount\x12\x1e\n" +
+	"\n" +
+	"unanswered\x18\x1c \x01(\bR\n" +
+	"unanswered\x12\x18\n" +
+	"\awaiting\x18\x1d \x01(\bR\awaiting\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x81\x04\n" +
@@ -2026,7 +2097,7 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	"\tInitiator\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12!\n" +
 	"\fextension_id\x18\x02 \x01(\tR\vextensionId\x12\x1b\n" +
-	"\ttool_name\x18\x03 \x01(\tR\btoolName\"\xe0\x05\n" +
+	"\ttool_name\x18\x03 \x01(\tR\btoolName\"\xe5\x06\n" +
 	"\x04Turn\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -2046,11 +2117,15 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	"created_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12-\n" +
 	"\breplaces\x18\x0e \x01(\v2\x11.threadd.v1.RangeR\breplaces\x12*\n" +
 	"\x06native\x18\x0f \x01(\v2\x12.threadd.v1.NativeR\x06native\x12\x1a\n" +
-	"\binjected\x18\x10 \x01(\bR\binjected\x1a;\n" +
+	"\binjected\x18\x10 \x01(\bR\binjected\x12C\n" +
+	"\vannotations\x18\x11 \x03(\v2!.threadd.v1.Turn.AnnotationsEntryR\vannotations\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a=\n" +
 	"\x0fStateDeltaEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
+	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x0e\n" +
 	"\f_temperature\"e\n" +
@@ -2124,7 +2199,7 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	"\x05owner\"/\n" +
 	"\aAppUser\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x12\n" +
-	"\x04user\x18\x02 \x01(\tR\x04user\"\x9a\x05\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\"\xea\x06\n" +
 	"\x06Filter\x12?\n" +
 	"\rcreated_after\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\fcreatedAfter\x12A\n" +
 	"\x0ecreated_before\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\rcreatedBefore\x12?\n" +
@@ -2139,15 +2214,23 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	" \x03(\v2 .threadd.v1.Filter.MetadataEntryR\bmetadata\x12\x1f\n" +
 	"\barchived\x18\v \x01(\bH\x04R\barchived\x88\x01\x01\x12\x1a\n" +
 	"\bcontains\x18\f \x01(\tR\bcontains\x12!\n" +
-	"\fcwd_contains\x18\r \x01(\tR\vcwdContains\x1a;\n" +
+	"\fcwd_contains\x18\r \x01(\tR\vcwdContains\x12\x1d\n" +
+	"\awaiting\x18\x0e \x01(\bH\x05R\awaiting\x88\x01\x01\x12E\n" +
+	"\vannotations\x18\x0f \x03(\v2#.threadd.v1.Filter.AnnotationsEntryR\vannotations\x12\x1c\n" +
+	"\tannotated\x18\x10 \x03(\tR\tannotated\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
+	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
 	"\t_providerB\x06\n" +
 	"\x04_cwdB\x06\n" +
 	"\x04_appB\a\n" +
 	"\x05_userB\v\n" +
-	"\t_archivedb\x06proto3"
+	"\t_archivedB\n" +
+	"\n" +
+	"\b_waitingb\x06proto3"
 
 var (
 	file_threadd_v1_model_proto_rawDescOnce sync.Once
@@ -2161,7 +2244,7 @@ func file_threadd_v1_model_proto_rawDescGZIP() []byte {
 	return file_threadd_v1_model_proto_rawDescData
 }
 
-var file_threadd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_threadd_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_threadd_v1_model_proto_goTypes = []any{
 	(*Thread)(nil),                // 0: threadd.v1.Thread
 	(*ThreadFields)(nil),          // 1: threadd.v1.ThreadFields
@@ -2184,46 +2267,50 @@ var file_threadd_v1_model_proto_goTypes = []any{
 	nil,                           // 18: threadd.v1.ThreadFields.MetadataEntry
 	nil,                           // 19: threadd.v1.Turn.MetadataEntry
 	nil,                           // 20: threadd.v1.Turn.StateDeltaEntry
-	nil,                           // 21: threadd.v1.Filter.MetadataEntry
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	nil,                           // 21: threadd.v1.Turn.AnnotationsEntry
+	nil,                           // 22: threadd.v1.Filter.MetadataEntry
+	nil,                           // 23: threadd.v1.Filter.AnnotationsEntry
+	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
 }
 var file_threadd_v1_model_proto_depIdxs = []int32{
 	17, // 0: threadd.v1.Thread.metadata:type_name -> threadd.v1.Thread.MetadataEntry
-	22, // 1: threadd.v1.Thread.ttl:type_name -> google.protobuf.Duration
-	23, // 2: threadd.v1.Thread.created_at:type_name -> google.protobuf.Timestamp
-	23, // 3: threadd.v1.Thread.updated_at:type_name -> google.protobuf.Timestamp
-	23, // 4: threadd.v1.Thread.last_turn_at:type_name -> google.protobuf.Timestamp
+	24, // 1: threadd.v1.Thread.ttl:type_name -> google.protobuf.Duration
+	25, // 2: threadd.v1.Thread.created_at:type_name -> google.protobuf.Timestamp
+	25, // 3: threadd.v1.Thread.updated_at:type_name -> google.protobuf.Timestamp
+	25, // 4: threadd.v1.Thread.last_turn_at:type_name -> google.protobuf.Timestamp
 	13, // 5: threadd.v1.Thread.usage:type_name -> threadd.v1.Usage
 	2,  // 6: threadd.v1.Thread.lineage:type_name -> threadd.v1.Lineage
 	18, // 7: threadd.v1.ThreadFields.metadata:type_name -> threadd.v1.ThreadFields.MetadataEntry
-	22, // 8: threadd.v1.ThreadFields.ttl:type_name -> google.protobuf.Duration
+	24, // 8: threadd.v1.ThreadFields.ttl:type_name -> google.protobuf.Duration
 	3,  // 9: threadd.v1.Lineage.initiator:type_name -> threadd.v1.Initiator
 	7,  // 10: threadd.v1.Turn.parts:type_name -> threadd.v1.Part
 	13, // 11: threadd.v1.Turn.usage:type_name -> threadd.v1.Usage
 	19, // 12: threadd.v1.Turn.metadata:type_name -> threadd.v1.Turn.MetadataEntry
 	20, // 13: threadd.v1.Turn.state_delta:type_name -> threadd.v1.Turn.StateDeltaEntry
-	23, // 14: threadd.v1.Turn.created_at:type_name -> google.protobuf.Timestamp
+	25, // 14: threadd.v1.Turn.created_at:type_name -> google.protobuf.Timestamp
 	5,  // 15: threadd.v1.Turn.replaces:type_name -> threadd.v1.Range
 	6,  // 16: threadd.v1.Turn.native:type_name -> threadd.v1.Native
-	8,  // 17: threadd.v1.Part.reasoning:type_name -> threadd.v1.Reasoning
-	9,  // 18: threadd.v1.Part.tool_call:type_name -> threadd.v1.ToolCall
-	10, // 19: threadd.v1.Part.tool_result:type_name -> threadd.v1.ToolResult
-	11, // 20: threadd.v1.Part.image:type_name -> threadd.v1.Media
-	11, // 21: threadd.v1.Part.file:type_name -> threadd.v1.Media
-	12, // 22: threadd.v1.Part.data:type_name -> threadd.v1.Data
-	11, // 23: threadd.v1.ToolResult.media:type_name -> threadd.v1.Media
-	15, // 24: threadd.v1.Scope.user:type_name -> threadd.v1.AppUser
-	23, // 25: threadd.v1.Filter.created_after:type_name -> google.protobuf.Timestamp
-	23, // 26: threadd.v1.Filter.created_before:type_name -> google.protobuf.Timestamp
-	23, // 27: threadd.v1.Filter.updated_after:type_name -> google.protobuf.Timestamp
-	23, // 28: threadd.v1.Filter.updated_before:type_name -> google.protobuf.Timestamp
-	21, // 29: threadd.v1.Filter.metadata:type_name -> threadd.v1.Filter.MetadataEntry
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	21, // 17: threadd.v1.Turn.annotations:type_name -> threadd.v1.Turn.AnnotationsEntry
+	8,  // 18: threadd.v1.Part.reasoning:type_name -> threadd.v1.Reasoning
+	9,  // 19: threadd.v1.Part.tool_call:type_name -> threadd.v1.ToolCall
+	10, // 20: threadd.v1.Part.tool_result:type_name -> threadd.v1.ToolResult
+	11, // 21: threadd.v1.Part.image:type_name -> threadd.v1.Media
+	11, // 22: threadd.v1.Part.file:type_name -> threadd.v1.Media
+	12, // 23: threadd.v1.Part.data:type_name -> threadd.v1.Data
+	11, // 24: threadd.v1.ToolResult.media:type_name -> threadd.v1.Media
+	15, // 25: threadd.v1.Scope.user:type_name -> threadd.v1.AppUser
+	25, // 26: threadd.v1.Filter.created_after:type_name -> google.protobuf.Timestamp
+	25, // 27: threadd.v1.Filter.created_before:type_name -> google.protobuf.Timestamp
+	25, // 28: threadd.v1.Filter.updated_after:type_name -> google.protobuf.Timestamp
+	25, // 29: threadd.v1.Filter.updated_before:type_name -> google.protobuf.Timestamp
+	22, // 30: threadd.v1.Filter.metadata:type_name -> threadd.v1.Filter.MetadataEntry
+	23, // 31: threadd.v1.Filter.annotations:type_name -> threadd.v1.Filter.AnnotationsEntry
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_model_proto_init() }
@@ -2260,7 +2347,7 @@ func file_threadd_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadd_v1_model_proto_rawDesc), len(file_threadd_v1_model_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1568,6 +1568,9 @@ type Write struct {
 	//	*Write_CreateFork
 	//	*Write_ReleaseArtifact
 	//	*Write_WriteRecords
+	//	*Write_Enqueue
+	//	*Write_Accept
+	//	*Write_Annotate
 	Request       isWrite_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1736,6 +1739,33 @@ func (x *Write) GetWriteRecords() *WriteRecordsRequest {
 	return nil
 }
 
+func (x *Write) GetEnqueue() *EnqueueRequest {
+	if x != nil {
+		if x, ok := x.Request.(*Write_Enqueue); ok {
+			return x.Enqueue
+		}
+	}
+	return nil
+}
+
+func (x *Write) GetAccept() *AcceptRequest {
+	if x != nil {
+		if x, ok := x.Request.(*Write_Accept); ok {
+			return x.Accept
+		}
+	}
+	return nil
+}
+
+func (x *Write) GetAnnotate() *AnnotateRequest {
+	if x != nil {
+		if x, ok := x.Request.(*Write_Annotate); ok {
+			return x.Annotate
+		}
+	}
+	return nil
+}
+
 type isWrite_Request interface {
 	isWrite_Request()
 }
@@ -1810,6 +1840,21 @@ type Write_WriteRecords struct {
 	WriteRecords *WriteRecordsRequest `protobuf:"bytes,14,opt,name=write_records,json=writeRecords,proto3,oneof"`
 }
 
+type Write_Enqueue struct {
+	// As ThreadService.Enqueue.
+	Enqueue *EnqueueRequest `protobuf:"bytes,15,opt,name=enqueue,proto3,oneof"`
+}
+
+type Write_Accept struct {
+	// As ThreadService.Accept.
+	Accept *AcceptRequest `protobuf:"bytes,16,opt,name=accept,proto3,oneof"`
+}
+
+type Write_Annotate struct {
+	// As ThreadService.Annotate.
+	Annotate *AnnotateRequest `protobuf:"bytes,17,opt,name=annotate,proto3,oneof"`
+}
+
 func (*Write_Create) isWrite_Request() {}
 
 func (*Write_GetBy) isWrite_Request() {}
@@ -1838,6 +1883,12 @@ func (*Write_ReleaseArtifact) isWrite_Request() {}
 
 func (*Write_WriteRecords) isWrite_Request() {}
 
+func (*Write_Enqueue) isWrite_Request() {}
+
+func (*Write_Accept) isWrite_Request() {}
+
+func (*Write_Annotate) isWrite_Request() {}
+
 // The outcome of one write in a Batch.
 type WriteResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1859,6 +1910,9 @@ type WriteResult struct {
 	//	*WriteResult_CreateFork
 	//	*WriteResult_ReleaseArtifact
 	//	*WriteResult_WriteRecords
+	//	*WriteResult_Enqueue
+	//	*WriteResult_Accept
+	//	*WriteResult_Annotate
 	//	*WriteResult_Error
 	Result        isWriteResult_Result `protobuf_oneof:"result"`
 	unknownFields protoimpl.UnknownFields
@@ -2028,6 +2082,33 @@ func (x *WriteResult) GetWriteRecords() *WriteRecordsResponse {
 	return nil
 }
 
+func (x *WriteResult) GetEnqueue() *EnqueueResponse {
+	if x != nil {
+		if x, ok := x.Result.(*WriteResult_Enqueue); ok {
+			return x.Enqueue
+		}
+	}
+	return nil
+}
+
+func (x *WriteResult) GetAccept() *AcceptResponse {
+	if x != nil {
+		if x, ok := x.Result.(*WriteResult_Accept); ok {
+			return x.Accept
+		}
+	}
+	return nil
+}
+
+func (x *WriteResult) GetAnnotate() *AnnotateResponse {
+	if x != nil {
+		if x, ok := x.Result.(*WriteResult_Annotate); ok {
+			return x.Annotate
+		}
+	}
+	return nil
+}
+
 func (x *WriteResult) GetError() *Error {
 	if x != nil {
 		if x, ok := x.Result.(*WriteResult_Error); ok {
@@ -2111,6 +2192,21 @@ type WriteResult_WriteRecords struct {
 	WriteRecords *WriteRecordsResponse `protobuf:"bytes,14,opt,name=write_records,json=writeRecords,proto3,oneof"`
 }
 
+type WriteResult_Enqueue struct {
+	// The reply of Enqueue.
+	Enqueue *EnqueueResponse `protobuf:"bytes,15,opt,name=enqueue,proto3,oneof"`
+}
+
+type WriteResult_Accept struct {
+	// The reply of Accept.
+	Accept *AcceptResponse `protobuf:"bytes,16,opt,name=accept,proto3,oneof"`
+}
+
+type WriteResult_Annotate struct {
+	// The reply of Annotate.
+	Annotate *AnnotateResponse `protobuf:"bytes,17,opt,name=annotate,proto3,oneof"`
+}
+
 type WriteResult_Error struct {
 	// Why the write changed nothing.
 	Error *Error `protobuf:"bytes,100,opt,name=error,proto3,oneof"`
@@ -2143,6 +2239,12 @@ func (*WriteResult_CreateFork) isWriteResult_Result() {}
 func (*WriteResult_ReleaseArtifact) isWriteResult_Result() {}
 
 func (*WriteResult_WriteRecords) isWriteResult_Result() {}
+
+func (*WriteResult_Enqueue) isWriteResult_Result() {}
+
+func (*WriteResult_Accept) isWriteResult_Result() {}
+
+func (*WriteResult_Annotate) isWriteResult_Result() {}
 
 func (*WriteResult_Error) isWriteResult_Result() {}
 
@@ -2714,7 +2816,7 @@ var File_threadd_v1_store_proto protoreflect.FileDescriptor
 const file_threadd_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"\x16threadd/v1/store.proto\x12\n" +
-	"threadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/admin.proto\x1a\x18threadd/v1/archive.proto\x1a\x19threadd/v1/artifact.proto\x1a\x16threadd/v1/error.proto\x1a\x16threadd/v1/event.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/record.proto\x1a\x17threadd/v1/thread.proto\x1a\x16threadd/v1/token.proto\"\xcf\x03\n" +
+	"threadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/admin.proto\x1a\x1bthreadd/v1/annotation.proto\x1a\x18threadd/v1/archive.proto\x1a\x19threadd/v1/artifact.proto\x1a\x16threadd/v1/error.proto\x1a\x16threadd/v1/event.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/inbox.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/record.proto\x1a\x17threadd/v1/thread.proto\x1a\x16threadd/v1/token.proto\"\xcf\x03\n" +
 	"\rCreateRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x0e\n" +
@@ -2833,7 +2935,7 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x04view\x18\x02 \x01(\x0e2\x10.threadd.v1.ViewR\x04view\"U\n" +
 	"\x10WatchAllResponse\x12)\n" +
 	"\x06events\x18\x01 \x03(\v2\x11.threadd.v1.EventR\x06events\x12\x16\n" +
-	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"\xb3\x06\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"\xdb\a\n" +
 	"\x05Write\x123\n" +
 	"\x06create\x18\x01 \x01(\v2\x19.threadd.v1.CreateRequestH\x00R\x06create\x121\n" +
 	"\x06get_by\x18\x02 \x01(\v2\x18.threadd.v1.GetByRequestH\x00R\x05getBy\x123\n" +
@@ -2850,8 +2952,11 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\vcreate_fork\x18\f \x01(\v2\x1d.threadd.v1.CreateForkRequestH\x00R\n" +
 	"createFork\x12O\n" +
 	"\x10release_artifact\x18\r \x01(\v2\".threadd.v1.ReleaseArtifactRequestH\x00R\x0freleaseArtifact\x12F\n" +
-	"\rwrite_records\x18\x0e \x01(\v2\x1f.threadd.v1.WriteRecordsRequestH\x00R\fwriteRecordsB\t\n" +
-	"\arequest\"\xf1\x06\n" +
+	"\rwrite_records\x18\x0e \x01(\v2\x1f.threadd.v1.WriteRecordsRequestH\x00R\fwriteRecords\x126\n" +
+	"\aenqueue\x18\x0f \x01(\v2\x1a.threadd.v1.EnqueueRequestH\x00R\aenqueue\x123\n" +
+	"\x06accept\x18\x10 \x01(\v2\x19.threadd.v1.AcceptRequestH\x00R\x06accept\x129\n" +
+	"\bannotate\x18\x11 \x01(\v2\x1b.threadd.v1.AnnotateRequestH\x00R\bannotateB\t\n" +
+	"\arequest\"\x9c\b\n" +
 	"\vWriteResult\x124\n" +
 	"\x06create\x18\x01 \x01(\v2\x1a.threadd.v1.CreateResponseH\x00R\x06create\x122\n" +
 	"\x06get_by\x18\x02 \x01(\v2\x19.threadd.v1.GetByResponseH\x00R\x05getBy\x124\n" +
@@ -2868,7 +2973,10 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\vcreate_fork\x18\f \x01(\v2\x1e.threadd.v1.CreateForkResponseH\x00R\n" +
 	"createFork\x12P\n" +
 	"\x10release_artifact\x18\r \x01(\v2#.threadd.v1.ReleaseArtifactResponseH\x00R\x0freleaseArtifact\x12G\n" +
-	"\rwrite_records\x18\x0e \x01(\v2 .threadd.v1.WriteRecordsResponseH\x00R\fwriteRecords\x12)\n" +
+	"\rwrite_records\x18\x0e \x01(\v2 .threadd.v1.WriteRecordsResponseH\x00R\fwriteRecords\x127\n" +
+	"\aenqueue\x18\x0f \x01(\v2\x1b.threadd.v1.EnqueueResponseH\x00R\aenqueue\x124\n" +
+	"\x06accept\x18\x10 \x01(\v2\x1a.threadd.v1.AcceptResponseH\x00R\x06accept\x12:\n" +
+	"\bannotate\x18\x11 \x01(\v2\x1c.threadd.v1.AnnotateResponseH\x00R\bannotate\x12)\n" +
 	"\x05error\x18d \x01(\v2\x11.threadd.v1.ErrorH\x00R\x05errorB\b\n" +
 	"\x06result\"Q\n" +
 	"\fBatchRequest\x12)\n" +
@@ -3007,36 +3115,42 @@ var file_threadd_v1_store_proto_goTypes = []any{
 	(*CreateForkRequest)(nil),       // 48: threadd.v1.CreateForkRequest
 	(*ReleaseArtifactRequest)(nil),  // 49: threadd.v1.ReleaseArtifactRequest
 	(*WriteRecordsRequest)(nil),     // 50: threadd.v1.WriteRecordsRequest
-	(*AppendResponse)(nil),          // 51: threadd.v1.AppendResponse
-	(*TruncateResponse)(nil),        // 52: threadd.v1.TruncateResponse
-	(*LockResponse)(nil),            // 53: threadd.v1.LockResponse
-	(*RenewResponse)(nil),           // 54: threadd.v1.RenewResponse
-	(*UnlockResponse)(nil),          // 55: threadd.v1.UnlockResponse
-	(*SetStateResponse)(nil),        // 56: threadd.v1.SetStateResponse
-	(*CreateForkResponse)(nil),      // 57: threadd.v1.CreateForkResponse
-	(*ReleaseArtifactResponse)(nil), // 58: threadd.v1.ReleaseArtifactResponse
-	(*WriteRecordsResponse)(nil),    // 59: threadd.v1.WriteRecordsResponse
-	(*Error)(nil),                   // 60: threadd.v1.Error
-	(*GetRecordsRequest)(nil),       // 61: threadd.v1.GetRecordsRequest
-	(*ScanRecordsRequest)(nil),      // 62: threadd.v1.ScanRecordsRequest
-	(*DumpRequest)(nil),             // 63: threadd.v1.DumpRequest
-	(*LoadRequest)(nil),             // 64: threadd.v1.LoadRequest
-	(*VerifyRequest)(nil),           // 65: threadd.v1.VerifyRequest
-	(*BackupRequest)(nil),           // 66: threadd.v1.BackupRequest
-	(*CompactRequest)(nil),          // 67: threadd.v1.CompactRequest
-	(*CreateTokenRequest)(nil),      // 68: threadd.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 69: threadd.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 70: threadd.v1.RevokeTokenRequest
-	(*GetRecordsResponse)(nil),      // 71: threadd.v1.GetRecordsResponse
-	(*ScanRecordsResponse)(nil),     // 72: threadd.v1.ScanRecordsResponse
-	(*DumpResponse)(nil),            // 73: threadd.v1.DumpResponse
-	(*LoadResponse)(nil),            // 74: threadd.v1.LoadResponse
-	(*VerifyResponse)(nil),          // 75: threadd.v1.VerifyResponse
-	(*BackupResponse)(nil),          // 76: threadd.v1.BackupResponse
-	(*CompactResponse)(nil),         // 77: threadd.v1.CompactResponse
-	(*CreateTokenResponse)(nil),     // 78: threadd.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 79: threadd.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 80: threadd.v1.RevokeTokenResponse
+	(*EnqueueRequest)(nil),          // 51: threadd.v1.EnqueueRequest
+	(*AcceptRequest)(nil),           // 52: threadd.v1.AcceptRequest
+	(*AnnotateRequest)(nil),         // 53: threadd.v1.AnnotateRequest
+	(*AppendResponse)(nil),          // 54: threadd.v1.AppendResponse
+	(*TruncateResponse)(nil),        // 55: threadd.v1.TruncateResponse
+	(*LockResponse)(nil),            // 56: threadd.v1.LockResponse
+	(*RenewResponse)(nil),           // 57: threadd.v1.RenewResponse
+	(*UnlockResponse)(nil),          // 58: threadd.v1.UnlockResponse
+	(*SetStateResponse)(nil),        // 59: threadd.v1.SetStateResponse
+	(*CreateForkResponse)(nil),      // 60: threadd.v1.CreateForkResponse
+	(*ReleaseArtifactResponse)(nil), // 61: threadd.v1.ReleaseArtifactResponse
+	(*WriteRecordsResponse)(nil),    // 62: threadd.v1.WriteRecordsResponse
+	(*EnqueueResponse)(nil),         // 63: threadd.v1.EnqueueResponse
+	(*AcceptResponse)(nil),          // 64: threadd.v1.AcceptResponse
+	(*AnnotateResponse)(nil),        // 65: threadd.v1.AnnotateResponse
+	(*Error)(nil),                   // 66: threadd.v1.Error
+	(*GetRecordsRequest)(nil),       // 67: threadd.v1.GetRecordsRequest
+	(*ScanRecordsRequest)(nil),      // 68: threadd.v1.ScanRecordsRequest
+	(*DumpRequest)(nil),             // 69: threadd.v1.DumpRequest
+	(*LoadRequest)(nil),             // 70: threadd.v1.LoadRequest
+	(*VerifyRequest)(nil),           // 71: threadd.v1.VerifyRequest
+	(*BackupRequest)(nil),           // 72: threadd.v1.BackupRequest
+	(*CompactRequest)(nil),          // 73: threadd.v1.CompactRequest
+	(*CreateTokenRequest)(nil),      // 74: threadd.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 75: threadd.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 76: threadd.v1.RevokeTokenRequest
+	(*GetRecordsResponse)(nil),      // 77: threadd.v1.GetRecordsResponse
+	(*ScanRecordsResponse)(nil),     // 78: threadd.v1.ScanRecordsResponse
+	(*DumpResponse)(nil),            // 79: threadd.v1.DumpResponse
+	(*LoadResponse)(nil),            // 80: threadd.v1.LoadResponse
+	(*VerifyResponse)(nil),          // 81: threadd.v1.VerifyResponse
+	(*BackupResponse)(nil),          // 82: threadd.v1.BackupResponse
+	(*CompactResponse)(nil),         // 83: threadd.v1.CompactResponse
+	(*CreateTokenResponse)(nil),     // 84: threadd.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 85: threadd.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 86: threadd.v1.RevokeTokenResponse
 }
 var file_threadd_v1_store_proto_depIdxs = []int32{
 	34, // 0: threadd.v1.CreateRequest.fields:type_name -> threadd.v1.ThreadFields
@@ -3079,83 +3193,89 @@ var file_threadd_v1_store_proto_depIdxs = []int32{
 	48, // 37: threadd.v1.Write.create_fork:type_name -> threadd.v1.CreateForkRequest
 	49, // 38: threadd.v1.Write.release_artifact:type_name -> threadd.v1.ReleaseArtifactRequest
 	50, // 39: threadd.v1.Write.write_records:type_name -> threadd.v1.WriteRecordsRequest
-	2,  // 40: threadd.v1.WriteResult.create:type_name -> threadd.v1.CreateResponse
-	6,  // 41: threadd.v1.WriteResult.get_by:type_name -> threadd.v1.GetByResponse
-	8,  // 42: threadd.v1.WriteResult.update:type_name -> threadd.v1.UpdateResponse
-	10, // 43: threadd.v1.WriteResult.delete:type_name -> threadd.v1.DeleteResponse
-	12, // 44: threadd.v1.WriteResult.erase:type_name -> threadd.v1.EraseResponse
-	51, // 45: threadd.v1.WriteResult.append:type_name -> threadd.v1.AppendResponse
-	52, // 46: threadd.v1.WriteResult.truncate:type_name -> threadd.v1.TruncateResponse
-	53, // 47: threadd.v1.WriteResult.lock:type_name -> threadd.v1.LockResponse
-	54, // 48: threadd.v1.WriteResult.renew:type_name -> threadd.v1.RenewResponse
-	55, // 49: threadd.v1.WriteResult.unlock:type_name -> threadd.v1.UnlockResponse
-	56, // 50: threadd.v1.WriteResult.set_state:type_name -> threadd.v1.SetStateResponse
-	57, // 51: threadd.v1.WriteResult.create_fork:type_name -> threadd.v1.CreateForkResponse
-	58, // 52: threadd.v1.WriteResult.release_artifact:type_name -> threadd.v1.ReleaseArtifactResponse
-	59, // 53: threadd.v1.WriteResult.write_records:type_name -> threadd.v1.WriteRecordsResponse
-	60, // 54: threadd.v1.WriteResult.error:type_name -> threadd.v1.Error
-	22, // 55: threadd.v1.BatchRequest.writes:type_name -> threadd.v1.Write
-	23, // 56: threadd.v1.BatchResponse.results:type_name -> threadd.v1.WriteResult
-	39, // 57: threadd.v1.UsageRequest.filter:type_name -> threadd.v1.Filter
-	35, // 58: threadd.v1.UsageRequest.spent_after:type_name -> google.protobuf.Timestamp
-	35, // 59: threadd.v1.UsageRequest.spent_before:type_name -> google.protobuf.Timestamp
-	28, // 60: threadd.v1.UsageResponse.spendings:type_name -> threadd.v1.Spending
-	35, // 61: threadd.v1.Spending.time:type_name -> google.protobuf.Timestamp
-	36, // 62: threadd.v1.Spending.usage:type_name -> threadd.v1.Usage
-	35, // 63: threadd.v1.StatsResponse.started_at:type_name -> google.protobuf.Timestamp
-	1,  // 64: threadd.v1.StoreService.Create:input_type -> threadd.v1.CreateRequest
-	3,  // 65: threadd.v1.StoreService.Get:input_type -> threadd.v1.GetRequest
-	5,  // 66: threadd.v1.StoreService.GetBy:input_type -> threadd.v1.GetByRequest
-	7,  // 67: threadd.v1.StoreService.Update:input_type -> threadd.v1.UpdateRequest
-	9,  // 68: threadd.v1.StoreService.Delete:input_type -> threadd.v1.DeleteRequest
-	11, // 69: threadd.v1.StoreService.Erase:input_type -> threadd.v1.EraseRequest
-	13, // 70: threadd.v1.StoreService.List:input_type -> threadd.v1.ListRequest
-	15, // 71: threadd.v1.StoreService.Search:input_type -> threadd.v1.SearchRequest
-	20, // 72: threadd.v1.StoreService.WatchAll:input_type -> threadd.v1.WatchAllRequest
-	24, // 73: threadd.v1.StoreService.Batch:input_type -> threadd.v1.BatchRequest
-	61, // 74: threadd.v1.StoreService.GetRecords:input_type -> threadd.v1.GetRecordsRequest
-	62, // 75: threadd.v1.StoreService.ScanRecords:input_type -> threadd.v1.ScanRecordsRequest
-	50, // 76: threadd.v1.StoreService.WriteRecords:input_type -> threadd.v1.WriteRecordsRequest
-	26, // 77: threadd.v1.StoreService.Usage:input_type -> threadd.v1.UsageRequest
-	63, // 78: threadd.v1.StoreService.Dump:input_type -> threadd.v1.DumpRequest
-	64, // 79: threadd.v1.StoreService.Load:input_type -> threadd.v1.LoadRequest
-	29, // 80: threadd.v1.StoreService.Stats:input_type -> threadd.v1.StatsRequest
-	31, // 81: threadd.v1.StoreService.Ping:input_type -> threadd.v1.PingRequest
-	65, // 82: threadd.v1.StoreService.Verify:input_type -> threadd.v1.VerifyRequest
-	66, // 83: threadd.v1.StoreService.Backup:input_type -> threadd.v1.BackupRequest
-	67, // 84: threadd.v1.StoreService.Compact:input_type -> threadd.v1.CompactRequest
-	68, // 85: threadd.v1.StoreService.CreateToken:input_type -> threadd.v1.CreateTokenRequest
-	69, // 86: threadd.v1.StoreService.ListTokens:input_type -> threadd.v1.ListTokensRequest
-	70, // 87: threadd.v1.StoreService.RevokeToken:input_type -> threadd.v1.RevokeTokenRequest
-	2,  // 88: threadd.v1.StoreService.Create:output_type -> threadd.v1.CreateResponse
-	4,  // 89: threadd.v1.StoreService.Get:output_type -> threadd.v1.GetResponse
-	6,  // 90: threadd.v1.StoreService.GetBy:output_type -> threadd.v1.GetByResponse
-	8,  // 91: threadd.v1.StoreService.Update:output_type -> threadd.v1.UpdateResponse
-	10, // 92: threadd.v1.StoreService.Delete:output_type -> threadd.v1.DeleteResponse
-	12, // 93: threadd.v1.StoreService.Erase:output_type -> threadd.v1.EraseResponse
-	14, // 94: threadd.v1.StoreService.List:output_type -> threadd.v1.ListResponse
-	16, // 95: threadd.v1.StoreService.Search:output_type -> threadd.v1.SearchResponse
-	21, // 96: threadd.v1.StoreService.WatchAll:output_type -> threadd.v1.WatchAllResponse
-	25, // 97: threadd.v1.StoreService.Batch:output_type -> threadd.v1.BatchResponse
-	71, // 98: threadd.v1.StoreService.GetRecords:output_type -> threadd.v1.GetRecordsResponse
-	72, // 99: threadd.v1.StoreService.ScanRecords:output_type -> threadd.v1.ScanRecordsResponse
-	59, // 100: threadd.v1.StoreService.WriteRecords:output_type -> threadd.v1.WriteRecordsResponse
-	27, // 101: threadd.v1.StoreService.Usage:output_type -> threadd.v1.UsageResponse
-	73, // 102: threadd.v1.StoreService.Dump:output_type -> threadd.v1.DumpResponse
-	74, // 103: threadd.v1.StoreService.Load:output_type -> threadd.v1.LoadResponse
-	30, // 104: threadd.v1.StoreService.Stats:output_type -> threadd.v1.StatsResponse
-	32, // 105: threadd.v1.StoreService.Ping:output_type -> threadd.v1.PingResponse
-	75, // 106: threadd.v1.StoreService.Verify:output_type -> threadd.v1.VerifyResponse
-	76, // 107: threadd.v1.StoreService.Backup:output_type -> threadd.v1.BackupResponse
-	77, // 108: threadd.v1.StoreService.Compact:output_type -> threadd.v1.CompactResponse
-	78, // 109: threadd.v1.StoreService.CreateToken:output_type -> threadd.v1.CreateTokenResponse
-	79, // 110: threadd.v1.StoreService.ListTokens:output_type -> threadd.v1.ListTokensResponse
-	80, // 111: threadd.v1.StoreService.RevokeToken:output_type -> threadd.v1.RevokeTokenResponse
-	88, // [88:112] is the sub-list for method output_type
-	64, // [64:88] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	51, // 40: threadd.v1.Write.enqueue:type_name -> threadd.v1.EnqueueRequest
+	52, // 41: threadd.v1.Write.accept:type_name -> threadd.v1.AcceptRequest
+	53, // 42: threadd.v1.Write.annotate:type_name -> threadd.v1.AnnotateRequest
+	2,  // 43: threadd.v1.WriteResult.create:type_name -> threadd.v1.CreateResponse
+	6,  // 44: threadd.v1.WriteResult.get_by:type_name -> threadd.v1.GetByResponse
+	8,  // 45: threadd.v1.WriteResult.update:type_name -> threadd.v1.UpdateResponse
+	10, // 46: threadd.v1.WriteResult.delete:type_name -> threadd.v1.DeleteResponse
+	12, // 47: threadd.v1.WriteResult.erase:type_name -> threadd.v1.EraseResponse
+	54, // 48: threadd.v1.WriteResult.append:type_name -> threadd.v1.AppendResponse
+	55, // 49: threadd.v1.WriteResult.truncate:type_name -> threadd.v1.TruncateResponse
+	56, // 50: threadd.v1.WriteResult.lock:type_name -> threadd.v1.LockResponse
+	57, // 51: threadd.v1.WriteResult.renew:type_name -> threadd.v1.RenewResponse
+	58, // 52: threadd.v1.WriteResult.unlock:type_name -> threadd.v1.UnlockResponse
+	59, // 53: threadd.v1.WriteResult.set_state:type_name -> threadd.v1.SetStateResponse
+	60, // 54: threadd.v1.WriteResult.create_fork:type_name -> threadd.v1.CreateForkResponse
+	61, // 55: threadd.v1.WriteResult.release_artifact:type_name -> threadd.v1.ReleaseArtifactResponse
+	62, // 56: threadd.v1.WriteResult.write_records:type_name -> threadd.v1.WriteRecordsResponse
+	63, // 57: threadd.v1.WriteResult.enqueue:type_name -> threadd.v1.EnqueueResponse
+	64, // 58: threadd.v1.WriteResult.accept:type_name -> threadd.v1.AcceptResponse
+	65, // 59: threadd.v1.WriteResult.annotate:type_name -> threadd.v1.AnnotateResponse
+	66, // 60: threadd.v1.WriteResult.error:type_name -> threadd.v1.Error
+	22, // 61: threadd.v1.BatchRequest.writes:type_name -> threadd.v1.Write
+	23, // 62: threadd.v1.BatchResponse.results:type_name -> threadd.v1.WriteResult
+	39, // 63: threadd.v1.UsageRequest.filter:type_name -> threadd.v1.Filter
+	35, // 64: threadd.v1.UsageRequest.spent_after:type_name -> google.protobuf.Timestamp
+	35, // 65: threadd.v1.UsageRequest.spent_before:type_name -> google.protobuf.Timestamp
+	28, // 66: threadd.v1.UsageResponse.spendings:type_name -> threadd.v1.Spending
+	35, // 67: threadd.v1.Spending.time:type_name -> google.protobuf.Timestamp
+	36, // 68: threadd.v1.Spending.usage:type_name -> threadd.v1.Usage
+	35, // 69: threadd.v1.StatsResponse.started_at:type_name -> google.protobuf.Timestamp
+	1,  // 70: threadd.v1.StoreService.Create:input_type -> threadd.v1.CreateRequest
+	3,  // 71: threadd.v1.StoreService.Get:input_type -> threadd.v1.GetRequest
+	5,  // 72: threadd.v1.StoreService.GetBy:input_type -> threadd.v1.GetByRequest
+	7,  // 73: threadd.v1.StoreService.Update:input_type -> threadd.v1.UpdateRequest
+	9,  // 74: threadd.v1.StoreService.Delete:input_type -> threadd.v1.DeleteRequest
+	11, // 75: threadd.v1.StoreService.Erase:input_type -> threadd.v1.EraseRequest
+	13, // 76: threadd.v1.StoreService.List:input_type -> threadd.v1.ListRequest
+	15, // 77: threadd.v1.StoreService.Search:input_type -> threadd.v1.SearchRequest
+	20, // 78: threadd.v1.StoreService.WatchAll:input_type -> threadd.v1.WatchAllRequest
+	24, // 79: threadd.v1.StoreService.Batch:input_type -> threadd.v1.BatchRequest
+	67, // 80: threadd.v1.StoreService.GetRecords:input_type -> threadd.v1.GetRecordsRequest
+	68, // 81: threadd.v1.StoreService.ScanRecords:input_type -> threadd.v1.ScanRecordsRequest
+	50, // 82: threadd.v1.StoreService.WriteRecords:input_type -> threadd.v1.WriteRecordsRequest
+	26, // 83: threadd.v1.StoreService.Usage:input_type -> threadd.v1.UsageRequest
+	69, // 84: threadd.v1.StoreService.Dump:input_type -> threadd.v1.DumpRequest
+	70, // 85: threadd.v1.StoreService.Load:input_type -> threadd.v1.LoadRequest
+	29, // 86: threadd.v1.StoreService.Stats:input_type -> threadd.v1.StatsRequest
+	31, // 87: threadd.v1.StoreService.Ping:input_type -> threadd.v1.PingRequest
+	71, // 88: threadd.v1.StoreService.Verify:input_type -> threadd.v1.VerifyRequest
+	72, // 89: threadd.v1.StoreService.Backup:input_type -> threadd.v1.BackupRequest
+	73, // 90: threadd.v1.StoreService.Compact:input_type -> threadd.v1.CompactRequest
+	74, // 91: threadd.v1.StoreService.CreateToken:input_type -> threadd.v1.CreateTokenRequest
+	75, // 92: threadd.v1.StoreService.ListTokens:input_type -> threadd.v1.ListTokensRequest
+	76, // 93: threadd.v1.StoreService.RevokeToken:input_type -> threadd.v1.RevokeTokenRequest
+	2,  // 94: threadd.v1.StoreService.Create:output_type -> threadd.v1.CreateResponse
+	4,  // 95: threadd.v1.StoreService.Get:output_type -> threadd.v1.GetResponse
+	6,  // 96: threadd.v1.StoreService.GetBy:output_type -> threadd.v1.GetByResponse
+	8,  // 97: threadd.v1.StoreService.Update:output_type -> threadd.v1.UpdateResponse
+	10, // 98: threadd.v1.StoreService.Delete:output_type -> threadd.v1.DeleteResponse
+	12, // 99: threadd.v1.StoreService.Erase:output_type -> threadd.v1.EraseResponse
+	14, // 100: threadd.v1.StoreService.List:output_type -> threadd.v1.ListResponse
+	16, // 101: threadd.v1.StoreService.Search:output_type -> threadd.v1.SearchResponse
+	21, // 102: threadd.v1.StoreService.WatchAll:output_type -> threadd.v1.WatchAllResponse
+	25, // 103: threadd.v1.StoreService.Batch:output_type -> threadd.v1.BatchResponse
+	77, // 104: threadd.v1.StoreService.GetRecords:output_type -> threadd.v1.GetRecordsResponse
+	78, // 105: threadd.v1.StoreService.ScanRecords:output_type -> threadd.v1.ScanRecordsResponse
+	62, // 106: threadd.v1.StoreService.WriteRecords:output_type -> threadd.v1.WriteRecordsResponse
+	27, // 107: threadd.v1.StoreService.Usage:output_type -> threadd.v1.UsageResponse
+	79, // 108: threadd.v1.StoreService.Dump:output_type -> threadd.v1.DumpResponse
+	80, // 109: threadd.v1.StoreService.Load:output_type -> threadd.v1.LoadResponse
+	30, // 110: threadd.v1.StoreService.Stats:output_type -> threadd.v1.StatsResponse
+	32, // 111: threadd.v1.StoreService.Ping:output_type -> threadd.v1.PingResponse
+	81, // 112: threadd.v1.StoreService.Verify:output_type -> threadd.v1.VerifyResponse
+	82, // 113: threadd.v1.StoreService.Backup:output_type -> threadd.v1.BackupResponse
+	83, // 114: threadd.v1.StoreService.Compact:output_type -> threadd.v1.CompactResponse
+	84, // 115: threadd.v1.StoreService.CreateToken:output_type -> threadd.v1.CreateTokenResponse
+	85, // 116: threadd.v1.StoreService.ListTokens:output_type -> threadd.v1.ListTokensResponse
+	86, // 117: threadd.v1.StoreService.RevokeToken:output_type -> threadd.v1.RevokeTokenResponse
+	94, // [94:118] is the sub-list for method output_type
+	70, // [70:94] is the sub-list for method input_type
+	70, // [70:70] is the sub-list for extension type_name
+	70, // [70:70] is the sub-list for extension extendee
+	0,  // [0:70] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_store_proto_init() }
@@ -3164,11 +3284,13 @@ func file_threadd_v1_store_proto_init() {
 		return
 	}
 	file_threadd_v1_admin_proto_init()
+	file_threadd_v1_annotation_proto_init()
 	file_threadd_v1_archive_proto_init()
 	file_threadd_v1_artifact_proto_init()
 	file_threadd_v1_error_proto_init()
 	file_threadd_v1_event_proto_init()
 	file_threadd_v1_fork_proto_init()
+	file_threadd_v1_inbox_proto_init()
 	file_threadd_v1_model_proto_init()
 	file_threadd_v1_record_proto_init()
 	file_threadd_v1_thread_proto_init()
@@ -3191,6 +3313,9 @@ func file_threadd_v1_store_proto_init() {
 		(*Write_CreateFork)(nil),
 		(*Write_ReleaseArtifact)(nil),
 		(*Write_WriteRecords)(nil),
+		(*Write_Enqueue)(nil),
+		(*Write_Accept)(nil),
+		(*Write_Annotate)(nil),
 	}
 	file_threadd_v1_store_proto_msgTypes[22].OneofWrappers = []any{
 		(*WriteResult_Create)(nil),
@@ -3207,6 +3332,9 @@ func file_threadd_v1_store_proto_init() {
 		(*WriteResult_CreateFork)(nil),
 		(*WriteResult_ReleaseArtifact)(nil),
 		(*WriteResult_WriteRecords)(nil),
+		(*WriteResult_Enqueue)(nil),
+		(*WriteResult_Accept)(nil),
+		(*WriteResult_Annotate)(nil),
 		(*WriteResult_Error)(nil),
 	}
 	type x struct{}

@@ -1216,6 +1216,135 @@ func (x *LockResponse) GetLease() *Lease {
 	return nil
 }
 
+// The request of WaitForLease.
+type WaitForLeaseRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The thread.
+	ThreadId string `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	// See LockRequest.holder.
+	Holder string `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
+	// See LockRequest.ttl.
+	Ttl *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// Takes up the place that an earlier call had, on any daemon of the store.
+	ResumeToken   string `protobuf:"bytes,4,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitForLeaseRequest) Reset() {
+	*x = WaitForLeaseRequest{}
+	mi := &file_threadd_v1_thread_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitForLeaseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitForLeaseRequest) ProtoMessage() {}
+
+func (x *WaitForLeaseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_thread_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitForLeaseRequest.ProtoReflect.Descriptor instead.
+func (*WaitForLeaseRequest) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *WaitForLeaseRequest) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *WaitForLeaseRequest) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *WaitForLeaseRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *WaitForLeaseRequest) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
+// One of the two replies of WaitForLease. The first comes at once.
+type WaitForLeaseResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The caller's place in line. In the first reply only.
+	ResumeToken string `protobuf:"bytes,1,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	// The lease, in the last reply only. Renew it at once: until then it lasts only two seconds, in
+	// case the caller has died. If that fails with LEASE_LOST, wait again with the same place.
+	Lease         *Lease `protobuf:"bytes,2,opt,name=lease,proto3" json:"lease,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitForLeaseResponse) Reset() {
+	*x = WaitForLeaseResponse{}
+	mi := &file_threadd_v1_thread_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitForLeaseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitForLeaseResponse) ProtoMessage() {}
+
+func (x *WaitForLeaseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_thread_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitForLeaseResponse.ProtoReflect.Descriptor instead.
+func (*WaitForLeaseResponse) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *WaitForLeaseResponse) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
+func (x *WaitForLeaseResponse) GetLease() *Lease {
+	if x != nil {
+		return x.Lease
+	}
+	return nil
+}
+
 // The request of Renew.
 type RenewRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1231,7 +1360,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[14]
+	mi := &file_threadd_v1_thread_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1243,7 +1372,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[14]
+	mi := &file_threadd_v1_thread_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1256,7 +1385,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{14}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RenewRequest) GetRequestId() string {
@@ -1291,7 +1420,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[15]
+	mi := &file_threadd_v1_thread_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1432,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[15]
+	mi := &file_threadd_v1_thread_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1445,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{15}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RenewResponse) GetLease() *Lease {
@@ -1334,14 +1463,16 @@ type UnlockRequest struct {
 	// The thread.
 	ThreadId string `protobuf:"bytes,2,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
 	// The lease's token.
-	LeaseToken    string `protobuf:"bytes,3,opt,name=lease_token,json=leaseToken,proto3" json:"lease_token,omitempty"`
+	LeaseToken string `protobuf:"bytes,3,opt,name=lease_token,json=leaseToken,proto3" json:"lease_token,omitempty"`
+	// The holder failed. What it accepted stays unanswered, as if the lease had lapsed.
+	Failed        bool `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UnlockRequest) Reset() {
 	*x = UnlockRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[16]
+	mi := &file_threadd_v1_thread_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1484,7 @@ func (x *UnlockRequest) String() string {
 func (*UnlockRequest) ProtoMessage() {}
 
 func (x *UnlockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[16]
+	mi := &file_threadd_v1_thread_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1497,7 @@ func (x *UnlockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnlockRequest.ProtoReflect.Descriptor instead.
 func (*UnlockRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{16}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *UnlockRequest) GetRequestId() string {
@@ -1390,6 +1521,13 @@ func (x *UnlockRequest) GetLeaseToken() string {
 	return ""
 }
 
+func (x *UnlockRequest) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
+}
+
 // The reply of Unlock.
 type UnlockResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1401,7 +1539,7 @@ type UnlockResponse struct {
 
 func (x *UnlockResponse) Reset() {
 	*x = UnlockResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[17]
+	mi := &file_threadd_v1_thread_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1413,7 +1551,7 @@ func (x *UnlockResponse) String() string {
 func (*UnlockResponse) ProtoMessage() {}
 
 func (x *UnlockResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[17]
+	mi := &file_threadd_v1_thread_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1426,7 +1564,7 @@ func (x *UnlockResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnlockResponse.ProtoReflect.Descriptor instead.
 func (*UnlockResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{17}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *UnlockResponse) GetReleased() bool {
@@ -1451,7 +1589,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[18]
+	mi := &file_threadd_v1_thread_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1601,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[18]
+	mi := &file_threadd_v1_thread_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1614,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{18}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WatchRequest) GetThreadId() string {
@@ -1513,7 +1651,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[19]
+	mi := &file_threadd_v1_thread_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1663,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[19]
+	mi := &file_threadd_v1_thread_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1538,7 +1676,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{19}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WatchResponse) GetEvents() []*Event {
@@ -1578,7 +1716,7 @@ type PublishRequest struct {
 
 func (x *PublishRequest) Reset() {
 	*x = PublishRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[20]
+	mi := &file_threadd_v1_thread_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1590,7 +1728,7 @@ func (x *PublishRequest) String() string {
 func (*PublishRequest) ProtoMessage() {}
 
 func (x *PublishRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[20]
+	mi := &file_threadd_v1_thread_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1603,7 +1741,7 @@ func (x *PublishRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PublishRequest.ProtoReflect.Descriptor instead.
 func (*PublishRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{20}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PublishRequest) GetThreadId() string {
@@ -1666,7 +1804,7 @@ type PublishResponse struct {
 
 func (x *PublishResponse) Reset() {
 	*x = PublishResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[21]
+	mi := &file_threadd_v1_thread_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1816,7 @@ func (x *PublishResponse) String() string {
 func (*PublishResponse) ProtoMessage() {}
 
 func (x *PublishResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[21]
+	mi := &file_threadd_v1_thread_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1829,7 @@ func (x *PublishResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PublishResponse.ProtoReflect.Descriptor instead.
 func (*PublishResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{21}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PublishResponse) GetTimeout() *durationpb.Duration {
@@ -1714,7 +1852,7 @@ type GetStateRequest struct {
 
 func (x *GetStateRequest) Reset() {
 	*x = GetStateRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[22]
+	mi := &file_threadd_v1_thread_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1726,7 +1864,7 @@ func (x *GetStateRequest) String() string {
 func (*GetStateRequest) ProtoMessage() {}
 
 func (x *GetStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[22]
+	mi := &file_threadd_v1_thread_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1739,7 +1877,7 @@ func (x *GetStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStateRequest.ProtoReflect.Descriptor instead.
 func (*GetStateRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{22}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetStateRequest) GetScope() *Scope {
@@ -1767,7 +1905,7 @@ type GetStateResponse struct {
 
 func (x *GetStateResponse) Reset() {
 	*x = GetStateResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[23]
+	mi := &file_threadd_v1_thread_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1779,7 +1917,7 @@ func (x *GetStateResponse) String() string {
 func (*GetStateResponse) ProtoMessage() {}
 
 func (x *GetStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[23]
+	mi := &file_threadd_v1_thread_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1792,7 +1930,7 @@ func (x *GetStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStateResponse.ProtoReflect.Descriptor instead.
 func (*GetStateResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{23}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetStateResponse) GetValues() map[string]string {
@@ -1822,7 +1960,7 @@ type SetStateRequest struct {
 
 func (x *SetStateRequest) Reset() {
 	*x = SetStateRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[24]
+	mi := &file_threadd_v1_thread_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1834,7 +1972,7 @@ func (x *SetStateRequest) String() string {
 func (*SetStateRequest) ProtoMessage() {}
 
 func (x *SetStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[24]
+	mi := &file_threadd_v1_thread_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1847,7 +1985,7 @@ func (x *SetStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStateRequest.ProtoReflect.Descriptor instead.
 func (*SetStateRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{24}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SetStateRequest) GetRequestId() string {
@@ -1896,7 +2034,7 @@ type SetStateResponse struct {
 
 func (x *SetStateResponse) Reset() {
 	*x = SetStateResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[25]
+	mi := &file_threadd_v1_thread_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1908,7 +2046,7 @@ func (x *SetStateResponse) String() string {
 func (*SetStateResponse) ProtoMessage() {}
 
 func (x *SetStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[25]
+	mi := &file_threadd_v1_thread_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1921,7 +2059,7 @@ func (x *SetStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStateResponse.ProtoReflect.Descriptor instead.
 func (*SetStateResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{25}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SetStateResponse) GetChangedKeys() []string {
@@ -1945,7 +2083,7 @@ type RenderRequest struct {
 
 func (x *RenderRequest) Reset() {
 	*x = RenderRequest{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[26]
+	mi := &file_threadd_v1_thread_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1957,7 +2095,7 @@ func (x *RenderRequest) String() string {
 func (*RenderRequest) ProtoMessage() {}
 
 func (x *RenderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[26]
+	mi := &file_threadd_v1_thread_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1970,7 +2108,7 @@ func (x *RenderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenderRequest.ProtoReflect.Descriptor instead.
 func (*RenderRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{26}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RenderRequest) GetScope() *Scope {
@@ -1998,7 +2136,7 @@ type RenderResponse struct {
 
 func (x *RenderResponse) Reset() {
 	*x = RenderResponse{}
-	mi := &file_threadd_v1_thread_proto_msgTypes[27]
+	mi := &file_threadd_v1_thread_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2010,7 +2148,7 @@ func (x *RenderResponse) String() string {
 func (*RenderResponse) ProtoMessage() {}
 
 func (x *RenderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_thread_proto_msgTypes[27]
+	mi := &file_threadd_v1_thread_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2023,7 +2161,7 @@ func (x *RenderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenderResponse.ProtoReflect.Descriptor instead.
 func (*RenderResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{27}
+	return file_threadd_v1_thread_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *RenderResponse) GetText() string {
@@ -2038,7 +2176,7 @@ var File_threadd_v1_thread_proto protoreflect.FileDescriptor
 const file_threadd_v1_thread_proto_rawDesc = "" +
 	"\n" +
 	"\x17threadd/v1/thread.proto\x12\n" +
-	"threadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/event.proto\x1a\x16threadd/v1/model.proto\"\xfa\x02\n" +
+	"threadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bthreadd/v1/annotation.proto\x1a\x16threadd/v1/event.proto\x1a\x16threadd/v1/inbox.proto\x1a\x16threadd/v1/model.proto\"\xfa\x02\n" +
 	"\rAppendRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1b\n" +
@@ -2138,7 +2276,15 @@ const file_threadd_v1_thread_proto_rawDesc = "" +
 	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x18\n" +
 	"\apreempt\x18\x05 \x01(\bR\apreempt\"7\n" +
 	"\fLockResponse\x12'\n" +
-	"\x05lease\x18\x01 \x01(\v2\x11.threadd.v1.LeaseR\x05lease\"k\n" +
+	"\x05lease\x18\x01 \x01(\v2\x11.threadd.v1.LeaseR\x05lease\"\x9a\x01\n" +
+	"\x13WaitForLeaseRequest\x12\x1b\n" +
+	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x16\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\x12+\n" +
+	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12!\n" +
+	"\fresume_token\x18\x04 \x01(\tR\vresumeToken\"b\n" +
+	"\x14WaitForLeaseResponse\x12!\n" +
+	"\fresume_token\x18\x01 \x01(\tR\vresumeToken\x12'\n" +
+	"\x05lease\x18\x02 \x01(\v2\x11.threadd.v1.LeaseR\x05lease\"k\n" +
 	"\fRenewRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1b\n" +
@@ -2146,13 +2292,14 @@ const file_threadd_v1_thread_proto_rawDesc = "" +
 	"\vlease_token\x18\x03 \x01(\tR\n" +
 	"leaseToken\"8\n" +
 	"\rRenewResponse\x12'\n" +
-	"\x05lease\x18\x01 \x01(\v2\x11.threadd.v1.LeaseR\x05lease\"l\n" +
+	"\x05lease\x18\x01 \x01(\v2\x11.threadd.v1.LeaseR\x05lease\"\x84\x01\n" +
 	"\rUnlockRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1b\n" +
 	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x1f\n" +
 	"\vlease_token\x18\x03 \x01(\tR\n" +
-	"leaseToken\",\n" +
+	"leaseToken\x12\x16\n" +
+	"\x06failed\x18\x04 \x01(\bR\x06failed\",\n" +
 	"\x0eUnlockResponse\x12\x1a\n" +
 	"\breleased\x18\x01 \x01(\bR\breleased\"i\n" +
 	"\fWatchRequest\x12\x1b\n" +
@@ -2206,14 +2353,19 @@ const file_threadd_v1_thread_proto_rawDesc = "" +
 	"\x10VIEW_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
 	"VIEW_PARTS\x10\x01\x12\x0f\n" +
-	"\vVIEW_NATIVE\x10\x022\xe9\x06\n" +
+	"\vVIEW_NATIVE\x10\x022\xd6\t\n" +
 	"\rThreadService\x12?\n" +
 	"\x06Append\x12\x19.threadd.v1.AppendRequest\x1a\x1a.threadd.v1.AppendResponse\x12;\n" +
 	"\x04Read\x12\x17.threadd.v1.ReadRequest\x1a\x18.threadd.v1.ReadResponse0\x01\x12B\n" +
 	"\aReadNew\x12\x1a.threadd.v1.ReadNewRequest\x1a\x1b.threadd.v1.ReadNewResponse\x12E\n" +
 	"\bTruncate\x12\x1b.threadd.v1.TruncateRequest\x1a\x1c.threadd.v1.TruncateResponse\x12B\n" +
-	"\aContext\x12\x1a.threadd.v1.ContextRequest\x1a\x1b.threadd.v1.ContextResponse\x129\n" +
-	"\x04Lock\x12\x17.threadd.v1.LockRequest\x1a\x18.threadd.v1.LockResponse\x12<\n" +
+	"\aContext\x12\x1a.threadd.v1.ContextRequest\x1a\x1b.threadd.v1.ContextResponse\x12E\n" +
+	"\bAnnotate\x12\x1b.threadd.v1.AnnotateRequest\x1a\x1c.threadd.v1.AnnotateResponse\x12B\n" +
+	"\aEnqueue\x12\x1a.threadd.v1.EnqueueRequest\x1a\x1b.threadd.v1.EnqueueResponse\x12J\n" +
+	"\tReadInbox\x12\x1c.threadd.v1.ReadInboxRequest\x1a\x1d.threadd.v1.ReadInboxResponse0\x01\x12?\n" +
+	"\x06Accept\x12\x19.threadd.v1.AcceptRequest\x1a\x1a.threadd.v1.AcceptResponse\x129\n" +
+	"\x04Lock\x12\x17.threadd.v1.LockRequest\x1a\x18.threadd.v1.LockResponse\x12S\n" +
+	"\fWaitForLease\x12\x1f.threadd.v1.WaitForLeaseRequest\x1a .threadd.v1.WaitForLeaseResponse0\x01\x12<\n" +
 	"\x05Renew\x12\x18.threadd.v1.RenewRequest\x1a\x19.threadd.v1.RenewResponse\x12?\n" +
 	"\x06Unlock\x12\x19.threadd.v1.UnlockRequest\x1a\x1a.threadd.v1.UnlockResponse\x12>\n" +
 	"\x05Watch\x12\x18.threadd.v1.WatchRequest\x1a\x19.threadd.v1.WatchResponse0\x01\x12B\n" +
@@ -2235,7 +2387,7 @@ func file_threadd_v1_thread_proto_rawDescGZIP() []byte {
 }
 
 var file_threadd_v1_thread_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_threadd_v1_thread_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_threadd_v1_thread_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_threadd_v1_thread_proto_goTypes = []any{
 	(View)(0),                     // 0: threadd.v1.View
 	(*AppendRequest)(nil),         // 1: threadd.v1.AppendRequest
@@ -2252,89 +2404,111 @@ var file_threadd_v1_thread_proto_goTypes = []any{
 	(*Lease)(nil),                 // 12: threadd.v1.Lease
 	(*LockRequest)(nil),           // 13: threadd.v1.LockRequest
 	(*LockResponse)(nil),          // 14: threadd.v1.LockResponse
-	(*RenewRequest)(nil),          // 15: threadd.v1.RenewRequest
-	(*RenewResponse)(nil),         // 16: threadd.v1.RenewResponse
-	(*UnlockRequest)(nil),         // 17: threadd.v1.UnlockRequest
-	(*UnlockResponse)(nil),        // 18: threadd.v1.UnlockResponse
-	(*WatchRequest)(nil),          // 19: threadd.v1.WatchRequest
-	(*WatchResponse)(nil),         // 20: threadd.v1.WatchResponse
-	(*PublishRequest)(nil),        // 21: threadd.v1.PublishRequest
-	(*PublishResponse)(nil),       // 22: threadd.v1.PublishResponse
-	(*GetStateRequest)(nil),       // 23: threadd.v1.GetStateRequest
-	(*GetStateResponse)(nil),      // 24: threadd.v1.GetStateResponse
-	(*SetStateRequest)(nil),       // 25: threadd.v1.SetStateRequest
-	(*SetStateResponse)(nil),      // 26: threadd.v1.SetStateResponse
-	(*RenderRequest)(nil),         // 27: threadd.v1.RenderRequest
-	(*RenderResponse)(nil),        // 28: threadd.v1.RenderResponse
-	nil,                           // 29: threadd.v1.GetStateResponse.ValuesEntry
-	nil,                           // 30: threadd.v1.SetStateRequest.ValuesEntry
-	nil,                           // 31: threadd.v1.SetStateRequest.ExpectedEntry
-	(*Turn)(nil),                  // 32: threadd.v1.Turn
-	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
-	(*Range)(nil),                 // 34: threadd.v1.Range
-	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
-	(*Event)(nil),                 // 36: threadd.v1.Event
-	(*Delta)(nil),                 // 37: threadd.v1.Delta
-	(*Scope)(nil),                 // 38: threadd.v1.Scope
+	(*WaitForLeaseRequest)(nil),   // 15: threadd.v1.WaitForLeaseRequest
+	(*WaitForLeaseResponse)(nil),  // 16: threadd.v1.WaitForLeaseResponse
+	(*RenewRequest)(nil),          // 17: threadd.v1.RenewRequest
+	(*RenewResponse)(nil),         // 18: threadd.v1.RenewResponse
+	(*UnlockRequest)(nil),         // 19: threadd.v1.UnlockRequest
+	(*UnlockResponse)(nil),        // 20: threadd.v1.UnlockResponse
+	(*WatchRequest)(nil),          // 21: threadd.v1.WatchRequest
+	(*WatchResponse)(nil),         // 22: threadd.v1.WatchResponse
+	(*PublishRequest)(nil),        // 23: threadd.v1.PublishRequest
+	(*PublishResponse)(nil),       // 24: threadd.v1.PublishResponse
+	(*GetStateRequest)(nil),       // 25: threadd.v1.GetStateRequest
+	(*GetStateResponse)(nil),      // 26: threadd.v1.GetStateResponse
+	(*SetStateRequest)(nil),       // 27: threadd.v1.SetStateRequest
+	(*SetStateResponse)(nil),      // 28: threadd.v1.SetStateResponse
+	(*RenderRequest)(nil),         // 29: threadd.v1.RenderRequest
+	(*RenderResponse)(nil),        // 30: threadd.v1.RenderResponse
+	nil,                           // 31: threadd.v1.GetStateResponse.ValuesEntry
+	nil,                           // 32: threadd.v1.SetStateRequest.ValuesEntry
+	nil,                           // 33: threadd.v1.SetStateRequest.ExpectedEntry
+	(*Turn)(nil),                  // 34: threadd.v1.Turn
+	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
+	(*Range)(nil),                 // 36: threadd.v1.Range
+	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
+	(*Event)(nil),                 // 38: threadd.v1.Event
+	(*Delta)(nil),                 // 39: threadd.v1.Delta
+	(*Scope)(nil),                 // 40: threadd.v1.Scope
+	(*AnnotateRequest)(nil),       // 41: threadd.v1.AnnotateRequest
+	(*EnqueueRequest)(nil),        // 42: threadd.v1.EnqueueRequest
+	(*ReadInboxRequest)(nil),      // 43: threadd.v1.ReadInboxRequest
+	(*AcceptRequest)(nil),         // 44: threadd.v1.AcceptRequest
+	(*AnnotateResponse)(nil),      // 45: threadd.v1.AnnotateResponse
+	(*EnqueueResponse)(nil),       // 46: threadd.v1.EnqueueResponse
+	(*ReadInboxResponse)(nil),     // 47: threadd.v1.ReadInboxResponse
+	(*AcceptResponse)(nil),        // 48: threadd.v1.AcceptResponse
 }
 var file_threadd_v1_thread_proto_depIdxs = []int32{
-	32, // 0: threadd.v1.AppendRequest.turns:type_name -> threadd.v1.Turn
-	33, // 1: threadd.v1.AppendRequest.updated_at:type_name -> google.protobuf.Timestamp
-	34, // 2: threadd.v1.ReadRequest.range:type_name -> threadd.v1.Range
+	34, // 0: threadd.v1.AppendRequest.turns:type_name -> threadd.v1.Turn
+	35, // 1: threadd.v1.AppendRequest.updated_at:type_name -> google.protobuf.Timestamp
+	36, // 2: threadd.v1.ReadRequest.range:type_name -> threadd.v1.Range
 	0,  // 3: threadd.v1.ReadRequest.view:type_name -> threadd.v1.View
-	32, // 4: threadd.v1.ReadResponse.turns:type_name -> threadd.v1.Turn
+	34, // 4: threadd.v1.ReadResponse.turns:type_name -> threadd.v1.Turn
 	0,  // 5: threadd.v1.ReadNewRequest.view:type_name -> threadd.v1.View
 	4,  // 6: threadd.v1.ReadNewResponse.page:type_name -> threadd.v1.ReadResponse
-	32, // 7: threadd.v1.TruncateResponse.removed:type_name -> threadd.v1.Turn
-	34, // 8: threadd.v1.ContextResponse.omitted:type_name -> threadd.v1.Range
-	34, // 9: threadd.v1.ContextResponse.replaced:type_name -> threadd.v1.Range
+	34, // 7: threadd.v1.TruncateResponse.removed:type_name -> threadd.v1.Turn
+	36, // 8: threadd.v1.ContextResponse.omitted:type_name -> threadd.v1.Range
+	36, // 9: threadd.v1.ContextResponse.replaced:type_name -> threadd.v1.Range
 	11, // 10: threadd.v1.ContextResponse.repairs:type_name -> threadd.v1.Repair
-	33, // 11: threadd.v1.Lease.expires_at:type_name -> google.protobuf.Timestamp
-	35, // 12: threadd.v1.Lease.ttl:type_name -> google.protobuf.Duration
-	35, // 13: threadd.v1.LockRequest.ttl:type_name -> google.protobuf.Duration
+	35, // 11: threadd.v1.Lease.expires_at:type_name -> google.protobuf.Timestamp
+	37, // 12: threadd.v1.Lease.ttl:type_name -> google.protobuf.Duration
+	37, // 13: threadd.v1.LockRequest.ttl:type_name -> google.protobuf.Duration
 	12, // 14: threadd.v1.LockResponse.lease:type_name -> threadd.v1.Lease
-	12, // 15: threadd.v1.RenewResponse.lease:type_name -> threadd.v1.Lease
-	0,  // 16: threadd.v1.WatchRequest.view:type_name -> threadd.v1.View
-	36, // 17: threadd.v1.WatchResponse.events:type_name -> threadd.v1.Event
-	37, // 18: threadd.v1.PublishRequest.deltas:type_name -> threadd.v1.Delta
-	35, // 19: threadd.v1.PublishResponse.timeout:type_name -> google.protobuf.Duration
-	38, // 20: threadd.v1.GetStateRequest.scope:type_name -> threadd.v1.Scope
-	29, // 21: threadd.v1.GetStateResponse.values:type_name -> threadd.v1.GetStateResponse.ValuesEntry
-	38, // 22: threadd.v1.SetStateRequest.scope:type_name -> threadd.v1.Scope
-	30, // 23: threadd.v1.SetStateRequest.values:type_name -> threadd.v1.SetStateRequest.ValuesEntry
-	31, // 24: threadd.v1.SetStateRequest.expected:type_name -> threadd.v1.SetStateRequest.ExpectedEntry
-	38, // 25: threadd.v1.RenderRequest.scope:type_name -> threadd.v1.Scope
-	1,  // 26: threadd.v1.ThreadService.Append:input_type -> threadd.v1.AppendRequest
-	3,  // 27: threadd.v1.ThreadService.Read:input_type -> threadd.v1.ReadRequest
-	5,  // 28: threadd.v1.ThreadService.ReadNew:input_type -> threadd.v1.ReadNewRequest
-	7,  // 29: threadd.v1.ThreadService.Truncate:input_type -> threadd.v1.TruncateRequest
-	9,  // 30: threadd.v1.ThreadService.Context:input_type -> threadd.v1.ContextRequest
-	13, // 31: threadd.v1.ThreadService.Lock:input_type -> threadd.v1.LockRequest
-	15, // 32: threadd.v1.ThreadService.Renew:input_type -> threadd.v1.RenewRequest
-	17, // 33: threadd.v1.ThreadService.Unlock:input_type -> threadd.v1.UnlockRequest
-	19, // 34: threadd.v1.ThreadService.Watch:input_type -> threadd.v1.WatchRequest
-	21, // 35: threadd.v1.ThreadService.Publish:input_type -> threadd.v1.PublishRequest
-	23, // 36: threadd.v1.ThreadService.GetState:input_type -> threadd.v1.GetStateRequest
-	25, // 37: threadd.v1.ThreadService.SetState:input_type -> threadd.v1.SetStateRequest
-	27, // 38: threadd.v1.ThreadService.Render:input_type -> threadd.v1.RenderRequest
-	2,  // 39: threadd.v1.ThreadService.Append:output_type -> threadd.v1.AppendResponse
-	4,  // 40: threadd.v1.ThreadService.Read:output_type -> threadd.v1.ReadResponse
-	6,  // 41: threadd.v1.ThreadService.ReadNew:output_type -> threadd.v1.ReadNewResponse
-	8,  // 42: threadd.v1.ThreadService.Truncate:output_type -> threadd.v1.TruncateResponse
-	10, // 43: threadd.v1.ThreadService.Context:output_type -> threadd.v1.ContextResponse
-	14, // 44: threadd.v1.ThreadService.Lock:output_type -> threadd.v1.LockResponse
-	16, // 45: threadd.v1.ThreadService.Renew:output_type -> threadd.v1.RenewResponse
-	18, // 46: threadd.v1.ThreadService.Unlock:output_type -> threadd.v1.UnlockResponse
-	20, // 47: threadd.v1.ThreadService.Watch:output_type -> threadd.v1.WatchResponse
-	22, // 48: threadd.v1.ThreadService.Publish:output_type -> threadd.v1.PublishResponse
-	24, // 49: threadd.v1.ThreadService.GetState:output_type -> threadd.v1.GetStateResponse
-	26, // 50: threadd.v1.ThreadService.SetState:output_type -> threadd.v1.SetStateResponse
-	28, // 51: threadd.v1.ThreadService.Render:output_type -> threadd.v1.RenderResponse
-	39, // [39:52] is the sub-list for method output_type
-	26, // [26:39] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	37, // 15: threadd.v1.WaitForLeaseRequest.ttl:type_name -> google.protobuf.Duration
+	12, // 16: threadd.v1.WaitForLeaseResponse.lease:type_name -> threadd.v1.Lease
+	12, // 17: threadd.v1.RenewResponse.lease:type_name -> threadd.v1.Lease
+	0,  // 18: threadd.v1.WatchRequest.view:type_name -> threadd.v1.View
+	38, // 19: threadd.v1.WatchResponse.events:type_name -> threadd.v1.Event
+	39, // 20: threadd.v1.PublishRequest.deltas:type_name -> threadd.v1.Delta
+	37, // 21: threadd.v1.PublishResponse.timeout:type_name -> google.protobuf.Duration
+	40, // 22: threadd.v1.GetStateRequest.scope:type_name -> threadd.v1.Scope
+	31, // 23: threadd.v1.GetStateResponse.values:type_name -> threadd.v1.GetStateResponse.ValuesEntry
+	40, // 24: threadd.v1.SetStateRequest.scope:type_name -> threadd.v1.Scope
+	32, // 25: threadd.v1.SetStateRequest.values:type_name -> threadd.v1.SetStateRequest.ValuesEntry
+	33, // 26: threadd.v1.SetStateRequest.expected:type_name -> threadd.v1.SetStateRequest.ExpectedEntry
+	40, // 27: threadd.v1.RenderRequest.scope:type_name -> threadd.v1.Scope
+	1,  // 28: threadd.v1.ThreadService.Append:input_type -> threadd.v1.AppendRequest
+	3,  // 29: threadd.v1.ThreadService.Read:input_type -> threadd.v1.ReadRequest
+	5,  // 30: threadd.v1.ThreadService.ReadNew:input_type -> threadd.v1.ReadNewRequest
+	7,  // 31: threadd.v1.ThreadService.Truncate:input_type -> threadd.v1.TruncateRequest
+	9,  // 32: threadd.v1.ThreadService.Context:input_type -> threadd.v1.ContextRequest
+	41, // 33: threadd.v1.ThreadService.Annotate:input_type -> threadd.v1.AnnotateRequest
+	42, // 34: threadd.v1.ThreadService.Enqueue:input_type -> threadd.v1.EnqueueRequest
+	43, // 35: threadd.v1.ThreadService.ReadInbox:input_type -> threadd.v1.ReadInboxRequest
+	44, // 36: threadd.v1.ThreadService.Accept:input_type -> threadd.v1.AcceptRequest
+	13, // 37: threadd.v1.ThreadService.Lock:input_type -> threadd.v1.LockRequest
+	15, // 38: threadd.v1.ThreadService.WaitForLease:input_type -> threadd.v1.WaitForLeaseRequest
+	17, // 39: threadd.v1.ThreadService.Renew:input_type -> threadd.v1.RenewRequest
+	19, // 40: threadd.v1.ThreadService.Unlock:input_type -> threadd.v1.UnlockRequest
+	21, // 41: threadd.v1.ThreadService.Watch:input_type -> threadd.v1.WatchRequest
+	23, // 42: threadd.v1.ThreadService.Publish:input_type -> threadd.v1.PublishRequest
+	25, // 43: threadd.v1.ThreadService.GetState:input_type -> threadd.v1.GetStateRequest
+	27, // 44: threadd.v1.ThreadService.SetState:input_type -> threadd.v1.SetStateRequest
+	29, // 45: threadd.v1.ThreadService.Render:input_type -> threadd.v1.RenderRequest
+	2,  // 46: threadd.v1.ThreadService.Append:output_type -> threadd.v1.AppendResponse
+	4,  // 47: threadd.v1.ThreadService.Read:output_type -> threadd.v1.ReadResponse
+	6,  // 48: threadd.v1.ThreadService.ReadNew:output_type -> threadd.v1.ReadNewResponse
+	8,  // 49: threadd.v1.ThreadService.Truncate:output_type -> threadd.v1.TruncateResponse
+	10, // 50: threadd.v1.ThreadService.Context:output_type -> threadd.v1.ContextResponse
+	45, // 51: threadd.v1.ThreadService.Annotate:output_type -> threadd.v1.AnnotateResponse
+	46, // 52: threadd.v1.ThreadService.Enqueue:output_type -> threadd.v1.EnqueueResponse
+	47, // 53: threadd.v1.ThreadService.ReadInbox:output_type -> threadd.v1.ReadInboxResponse
+	48, // 54: threadd.v1.ThreadService.Accept:output_type -> threadd.v1.AcceptResponse
+	14, // 55: threadd.v1.ThreadService.Lock:output_type -> threadd.v1.LockResponse
+	16, // 56: threadd.v1.ThreadService.WaitForLease:output_type -> threadd.v1.WaitForLeaseResponse
+	18, // 57: threadd.v1.ThreadService.Renew:output_type -> threadd.v1.RenewResponse
+	20, // 58: threadd.v1.ThreadService.Unlock:output_type -> threadd.v1.UnlockResponse
+	22, // 59: threadd.v1.ThreadService.Watch:output_type -> threadd.v1.WatchResponse
+	24, // 60: threadd.v1.ThreadService.Publish:output_type -> threadd.v1.PublishResponse
+	26, // 61: threadd.v1.ThreadService.GetState:output_type -> threadd.v1.GetStateResponse
+	28, // 62: threadd.v1.ThreadService.SetState:output_type -> threadd.v1.SetStateResponse
+	30, // 63: threadd.v1.ThreadService.Render:output_type -> threadd.v1.RenderResponse
+	46, // [46:64] is the sub-list for method output_type
+	28, // [28:46] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_thread_proto_init() }
@@ -2342,7 +2516,9 @@ func file_threadd_v1_thread_proto_init() {
 	if File_threadd_v1_thread_proto != nil {
 		return
 	}
+	file_threadd_v1_annotation_proto_init()
 	file_threadd_v1_event_proto_init()
+	file_threadd_v1_inbox_proto_init()
 	file_threadd_v1_model_proto_init()
 	file_threadd_v1_thread_proto_msgTypes[0].OneofWrappers = []any{}
 	file_threadd_v1_thread_proto_msgTypes[2].OneofWrappers = []any{}
@@ -2353,7 +2529,7 @@ func file_threadd_v1_thread_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadd_v1_thread_proto_rawDesc), len(file_threadd_v1_thread_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   31,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

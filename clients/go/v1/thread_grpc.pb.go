@@ -19,26 +19,31 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ThreadService_Append_FullMethodName   = "/threadd.v1.ThreadService/Append"
-	ThreadService_Read_FullMethodName     = "/threadd.v1.ThreadService/Read"
-	ThreadService_ReadNew_FullMethodName  = "/threadd.v1.ThreadService/ReadNew"
-	ThreadService_Truncate_FullMethodName = "/threadd.v1.ThreadService/Truncate"
-	ThreadService_Context_FullMethodName  = "/threadd.v1.ThreadService/Context"
-	ThreadService_Lock_FullMethodName     = "/threadd.v1.ThreadService/Lock"
-	ThreadService_Renew_FullMethodName    = "/threadd.v1.ThreadService/Renew"
-	ThreadService_Unlock_FullMethodName   = "/threadd.v1.ThreadService/Unlock"
-	ThreadService_Watch_FullMethodName    = "/threadd.v1.ThreadService/Watch"
-	ThreadService_Publish_FullMethodName  = "/threadd.v1.ThreadService/Publish"
-	ThreadService_GetState_FullMethodName = "/threadd.v1.ThreadService/GetState"
-	ThreadService_SetState_FullMethodName = "/threadd.v1.ThreadService/SetState"
-	ThreadService_Render_FullMethodName   = "/threadd.v1.ThreadService/Render"
+	ThreadService_Append_FullMethodName       = "/threadd.v1.ThreadService/Append"
+	ThreadService_Read_FullMethodName         = "/threadd.v1.ThreadService/Read"
+	ThreadService_ReadNew_FullMethodName      = "/threadd.v1.ThreadService/ReadNew"
+	ThreadService_Truncate_FullMethodName     = "/threadd.v1.ThreadService/Truncate"
+	ThreadService_Context_FullMethodName      = "/threadd.v1.ThreadService/Context"
+	ThreadService_Annotate_FullMethodName     = "/threadd.v1.ThreadService/Annotate"
+	ThreadService_Enqueue_FullMethodName      = "/threadd.v1.ThreadService/Enqueue"
+	ThreadService_ReadInbox_FullMethodName    = "/threadd.v1.ThreadService/ReadInbox"
+	ThreadService_Accept_FullMethodName       = "/threadd.v1.ThreadService/Accept"
+	ThreadService_Lock_FullMethodName         = "/threadd.v1.ThreadService/Lock"
+	ThreadService_WaitForLease_FullMethodName = "/threadd.v1.ThreadService/WaitForLease"
+	ThreadService_Renew_FullMethodName        = "/threadd.v1.ThreadService/Renew"
+	ThreadService_Unlock_FullMethodName       = "/threadd.v1.ThreadService/Unlock"
+	ThreadService_Watch_FullMethodName        = "/threadd.v1.ThreadService/Watch"
+	ThreadService_Publish_FullMethodName      = "/threadd.v1.ThreadService/Publish"
+	ThreadService_GetState_FullMethodName     = "/threadd.v1.ThreadService/GetState"
+	ThreadService_SetState_FullMethodName     = "/threadd.v1.ThreadService/SetState"
+	ThreadService_Render_FullMethodName       = "/threadd.v1.ThreadService/Render"
 )
 
 // ThreadServiceClient is the client API for ThreadService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Reads and changes one thread: its history, lease and state.
+// Reads and changes one thread: its history, inbox, lease and state.
 type ThreadServiceClient interface {
 	// Adds turns to the end of the history.
 	Append(ctx context.Context, in *AppendRequest, opts ...grpc.CallOption) (*AppendResponse, error)
@@ -50,8 +55,18 @@ type ThreadServiceClient interface {
 	Truncate(ctx context.Context, in *TruncateRequest, opts ...grpc.CallOption) (*TruncateResponse, error)
 	// Turns the history into a valid request for a model, within a budget.
 	Context(ctx context.Context, in *ContextRequest, opts ...grpc.CallOption) (*ContextResponse, error)
+	// Sets and deletes a turn's annotations. It needs no lease, and leaves the head alone.
+	Annotate(ctx context.Context, in *AnnotateRequest, opts ...grpc.CallOption) (*AnnotateResponse, error)
+	// Adds turns to the end of the inbox. It needs no lease, and leaves the head alone.
+	Enqueue(ctx context.Context, in *EnqueueRequest, opts ...grpc.CallOption) (*EnqueueResponse, error)
+	// Streams the turns in the inbox.
+	ReadInbox(ctx context.Context, in *ReadInboxRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadInboxResponse], error)
+	// Moves all the turns in the inbox to the end of the history.
+	Accept(ctx context.Context, in *AcceptRequest, opts ...grpc.CallOption) (*AcceptResponse, error)
 	// Takes the lease, or fails with LOCKED. It never waits.
 	Lock(ctx context.Context, in *LockRequest, opts ...grpc.CallOption) (*LockResponse, error)
+	// Waits for the lease behind those who came earlier. Cancelling the call gives up the place.
+	WaitForLease(ctx context.Context, in *WaitForLeaseRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WaitForLeaseResponse], error)
 	// Extends the lease, or fails with LEASE_LOST.
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
 	// Gives the lease up.
@@ -135,6 +150,55 @@ func (c *threadServiceClient) Context(ctx context.Context, in *ContextRequest, o
 	return out, nil
 }
 
+func (c *threadServiceClient) Annotate(ctx context.Context, in *AnnotateRequest, opts ...grpc.CallOption) (*AnnotateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AnnotateResponse)
+	err := c.cc.Invoke(ctx, ThreadService_Annotate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *threadServiceClient) Enqueue(ctx context.Context, in *EnqueueRequest, opts ...grpc.CallOption) (*EnqueueResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EnqueueResponse)
+	err := c.cc.Invoke(ctx, ThreadService_Enqueue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *threadServiceClient) ReadInbox(ctx context.Context, in *ReadInboxRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadInboxResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ThreadService_ServiceDesc.Streams[1], ThreadService_ReadInbox_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ReadInboxRequest, ReadInboxResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ThreadService_ReadInboxClient = grpc.ServerStreamingClient[ReadInboxResponse]
+
+func (c *threadServiceClient) Accept(ctx context.Context, in *AcceptRequest, opts ...grpc.CallOption) (*AcceptResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AcceptResponse)
+	err := c.cc.Invoke(ctx, ThreadService_Accept_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *threadServiceClient) Lock(ctx context.Context, in *LockRequest, opts ...grpc.CallOption) (*LockResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(LockResponse)
@@ -144,6 +208,25 @@ func (c *threadServiceClient) Lock(ctx context.Context, in *LockRequest, opts ..
 	}
 	return out, nil
 }
+
+func (c *threadServiceClient) WaitForLease(ctx context.Context, in *WaitForLeaseRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WaitForLeaseResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ThreadService_ServiceDesc.Streams[2], ThreadService_WaitForLease_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WaitForLeaseRequest, WaitForLeaseResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ThreadService_WaitForLeaseClient = grpc.ServerStreamingClient[WaitForLeaseResponse]
 
 func (c *threadServiceClient) Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -167,7 +250,7 @@ func (c *threadServiceClient) Unlock(ctx context.Context, in *UnlockRequest, opt
 
 func (c *threadServiceClient) Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ThreadService_ServiceDesc.Streams[1], ThreadService_Watch_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ThreadService_ServiceDesc.Streams[3], ThreadService_Watch_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -228,7 +311,7 @@ func (c *threadServiceClient) Render(ctx context.Context, in *RenderRequest, opt
 // All implementations must embed UnimplementedThreadServiceServer
 // for forward compatibility.
 //
-// Reads and changes one thread: its history, lease and state.
+// Reads and changes one thread: its history, inbox, lease and state.
 type ThreadServiceServer interface {
 	// Adds turns to the end of the history.
 	Append(context.Context, *AppendRequest) (*AppendResponse, error)
@@ -240,8 +323,18 @@ type ThreadServiceServer interface {
 	Truncate(context.Context, *TruncateRequest) (*TruncateResponse, error)
 	// Turns the history into a valid request for a model, within a budget.
 	Context(context.Context, *ContextRequest) (*ContextResponse, error)
+	// Sets and deletes a turn's annotations. It needs no lease, and leaves the head alone.
+	Annotate(context.Context, *AnnotateRequest) (*AnnotateResponse, error)
+	// Adds turns to the end of the inbox. It needs no lease, and leaves the head alone.
+	Enqueue(context.Context, *EnqueueRequest) (*EnqueueResponse, error)
+	// Streams the turns in the inbox.
+	ReadInbox(*ReadInboxRequest, grpc.ServerStreamingServer[ReadInboxResponse]) error
+	// Moves all the turns in the inbox to the end of the history.
+	Accept(context.Context, *AcceptRequest) (*AcceptResponse, error)
 	// Takes the lease, or fails with LOCKED. It never waits.
 	Lock(context.Context, *LockRequest) (*LockResponse, error)
+	// Waits for the lease behind those who came earlier. Cancelling the call gives up the place.
+	WaitForLease(*WaitForLeaseRequest, grpc.ServerStreamingServer[WaitForLeaseResponse]) error
 	// Extends the lease, or fails with LEASE_LOST.
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
 	// Gives the lease up.
@@ -281,8 +374,23 @@ func (UnimplementedThreadServiceServer) Truncate(context.Context, *TruncateReque
 func (UnimplementedThreadServiceServer) Context(context.Context, *ContextRequest) (*ContextResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Context not implemented")
 }
+func (UnimplementedThreadServiceServer) Annotate(context.Context, *AnnotateRequest) (*AnnotateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Annotate not implemented")
+}
+func (UnimplementedThreadServiceServer) Enqueue(context.Context, *EnqueueRequest) (*EnqueueResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Enqueue not implemented")
+}
+func (UnimplementedThreadServiceServer) ReadInbox(*ReadInboxRequest, grpc.ServerStreamingServer[ReadInboxResponse]) error {
+	return status.Error(codes.Unimplemented, "method ReadInbox not implemented")
+}
+func (UnimplementedThreadServiceServer) Accept(context.Context, *AcceptRequest) (*AcceptResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Accept not implemented")
+}
 func (UnimplementedThreadServiceServer) Lock(context.Context, *LockRequest) (*LockResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Lock not implemented")
+}
+func (UnimplementedThreadServiceServer) WaitForLease(*WaitForLeaseRequest, grpc.ServerStreamingServer[WaitForLeaseResponse]) error {
+	return status.Error(codes.Unimplemented, "method WaitForLease not implemented")
 }
 func (UnimplementedThreadServiceServer) Renew(context.Context, *RenewRequest) (*RenewResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Renew not implemented")
@@ -409,6 +517,71 @@ func _ThreadService_Context_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ThreadService_Annotate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AnnotateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).Annotate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_Annotate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).Annotate(ctx, req.(*AnnotateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ThreadService_Enqueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EnqueueRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).Enqueue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_Enqueue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).Enqueue(ctx, req.(*EnqueueRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ThreadService_ReadInbox_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ReadInboxRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ThreadServiceServer).ReadInbox(m, &grpc.GenericServerStream[ReadInboxRequest, ReadInboxResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ThreadService_ReadInboxServer = grpc.ServerStreamingServer[ReadInboxResponse]
+
+func _ThreadService_Accept_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcceptRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ThreadServiceServer).Accept(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ThreadService_Accept_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ThreadServiceServer).Accept(ctx, req.(*AcceptRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ThreadService_Lock_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(LockRequest)
 	if err := dec(in); err != nil {
@@ -426,6 +599,17 @@ func _ThreadService_Lock_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _ThreadService_WaitForLease_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WaitForLeaseRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ThreadServiceServer).WaitForLease(m, &grpc.GenericServerStream[WaitForLeaseRequest, WaitForLeaseResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ThreadService_WaitForLeaseServer = grpc.ServerStreamingServer[WaitForLeaseResponse]
 
 func _ThreadService_Renew_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RenewRequest)
@@ -570,6 +754,18 @@ var ThreadService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ThreadService_Context_Handler,
 		},
 		{
+			MethodName: "Annotate",
+			Handler:    _ThreadService_Annotate_Handler,
+		},
+		{
+			MethodName: "Enqueue",
+			Handler:    _ThreadService_Enqueue_Handler,
+		},
+		{
+			MethodName: "Accept",
+			Handler:    _ThreadService_Accept_Handler,
+		},
+		{
 			MethodName: "Lock",
 			Handler:    _ThreadService_Lock_Handler,
 		},
@@ -602,6 +798,16 @@ var ThreadService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Read",
 			Handler:       _ThreadService_Read_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ReadInbox",
+			Handler:       _ThreadService_ReadInbox_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WaitForLease",
+			Handler:       _ThreadService_WaitForLease_Handler,
 			ServerStreams: true,
 		},
 		{

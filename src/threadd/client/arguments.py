@@ -34,7 +34,7 @@ class Unset(Enum):
     UNSET = "UNSET"
 
 
-# Stands for a state key that has no value. None cannot, because it is the JSON value null.
+# Stands for a state key or annotation without a value. None cannot, because it is JSON's null.
 UNSET = Unset.UNSET
 
 
@@ -70,6 +70,9 @@ class Filter(TypedDict, total=False):
     archived: bool | None
     contains: str | None
     cwd_contains: str | None
+    waiting: bool | None
+    annotations: Mapping[str, Any] | None
+    annotated: Sequence[str] | None
 
 
 def build(kind: type[M], /, **fields: Any) -> M:
@@ -111,9 +114,9 @@ def choice(name: str, chosen: str, options: Mapping[str, T]) -> T:
     return options[chosen]
 
 
-def json_values(values: Mapping[str, Any] | None) -> dict[str, str]:
+def json_values(values: Mapping[str, Any] | None, kind: str = "state value") -> dict[str, str]:
     return {
-        key: jsontext.dumps(value, f"the state value {quoted(str(key))}")
+        key: jsontext.dumps(value, f"the {kind} {quoted(str(key))}")
         for key, value in (values or {}).items()
     }
 
@@ -135,6 +138,8 @@ def _wire(kind: type[Message], name: str, value: Any) -> Any:
         moment = Timestamp()
         moment.FromDatetime(value.astimezone())  # a naive time is local, as elsewhere in Python
         return moment
+    if name == "annotations":
+        return json_values(value, "annotation")
     if name == "ttl" and not isinstance(value, Duration):
         duration = Duration()
         duration.FromTimedelta(timedelta(seconds=seconds(value)))

@@ -28,6 +28,8 @@ class Event(View[v1.Event]):
     deleted: v1.Deleted | None
     draft_grew: v1.DraftGrew | None
     draft_ended: v1.DraftEnded | None
+    enqueued: v1.Enqueued | None
+    annotated: v1.Annotated | None
 
     @property
     def kind(self) -> str:
@@ -38,6 +40,11 @@ class Event(View[v1.Event]):
     def turns(self) -> list[Turn]:
         """The turns of an `appended` event."""
         return [Turn(turn) for turn in self.proto.appended.turns]
+
+    @property
+    def inbox(self) -> list[Turn]:
+        """The turns of an `enqueued` event that were still in the inbox on delivery."""
+        return [Turn(turn) for turn in self.proto.enqueued.turns]
 
     @property
     def text(self) -> str:

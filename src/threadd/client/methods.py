@@ -16,7 +16,8 @@ M = TypeVar("M", bound=Message)
 WRITE_NAMES: dict[type[Message], str] = {
     type(getattr(v1.Write(), field.name)): field.name for field in v1.Write.DESCRIPTOR.fields
 }
-_STORE_SERVICE = v1.Write.DESCRIPTOR.file.services_by_name["StoreService"]
+# The file of StoreService imports those of the other services.
+_PROTO_FILES = (v1.Write.DESCRIPTOR.file, *v1.Write.DESCRIPTOR.file.dependencies)
 
 
 def method_for(request: Any) -> Any:
@@ -26,9 +27,7 @@ def method_for(request: Any) -> Any:
 
 @cache
 def _method_taking(descriptor: Any) -> Any:
-    # The record calls belong to StoreService, but their messages are in another proto file.
-    services = (*descriptor.file.services_by_name.values(), _STORE_SERVICE)
-    for service in services:
+    for service in (each for file in _PROTO_FILES for each in file.services_by_name.values()):
         for method in service.methods:
             if method.input_type.full_name == descriptor.full_name:
                 return method

@@ -39,6 +39,9 @@ class ThreadInfo(View[v1.Thread]):
     lineage: v1.Lineage | None
     version: int
     head: str
+    inbox_count: int
+    unanswered: bool
+    waiting: bool
 
 
 class Appended(View[v1.AppendResponse]):
@@ -59,6 +62,25 @@ class Truncated(View[v1.TruncateResponse]):
     turn_count: int
     head: str
     version: int
+
+
+class Enqueued(View[v1.EnqueueResponse]):
+    """How many turns were added to the inbox, and how many it then had."""
+
+    added: int
+    inbox_count: int
+
+
+class Accepted(list[Turn]):
+    """The turns that moved from the inbox into the history.
+
+    `unanswered` says whether to reply. It is also true if a holder that died left turns unanswered.
+    """
+
+    def __init__(self, turns: list[Turn], proto: v1.AcceptResponse) -> None:
+        super().__init__(turns)
+        self.head = proto.head
+        self.unanswered = proto.unanswered
 
 
 class Hit(View[v1.Hit]):

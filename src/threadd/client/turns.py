@@ -104,6 +104,10 @@ class Turn(View[v1.Turn]):
     def state_delta(self) -> dict[str, Any]:
         return parse_values(self.proto.state_delta)
 
+    @property
+    def annotations(self) -> dict[str, Any]:
+        return parse_values(self.proto.annotations)
+
 
 Appendable: TypeAlias = Mapping[str, Any] | bytes | Turn | v1.Turn
 

@@ -30,9 +30,11 @@ class Limits:
     max_artifact_bytes: int = _limit(32 * MIB, "Largest artifact.")
     max_image_pixels: int = _limit(40_000_000, "Most pixels in an image, over all frames.")
     max_json_depth: int = _limit(200, "Deepest nesting of JSON.")
-    max_metadata_pairs: int = _limit(256, "Most metadata pairs, and tags, on a thread or turn.")
+    max_metadata_pairs: int = _limit(256, "Most metadata pairs, tags or annotations on one thing.")
     max_state_value_bytes: int = _limit(MIB, "Largest state value.")
     max_fields_bytes: int = _limit(MIB, "Largest sum of a thread's fields and metadata.")
+    max_annotation_bytes: int = _limit(64 * KIB, "Largest sum of a turn's annotations.")
+    max_inbox_turns: int = _limit(10_000, "Most turns in a thread's inbox.")
     max_batch_writes: int = _limit(10_000, "Most writes in a Batch.")
 
     def check(self, limit: str, amount: int, subject: str) -> None:

@@ -13,7 +13,8 @@ _KEY_BYTES = 128
 
 def artifact_ids(entry: v1.Entry) -> set[str]:
     """The ids of the artifacts that an entry refers to."""
-    named = {media.artifact_id for media in media_in(entry.turn.turn)}
+    turn = entry.enqueued if entry.HasField("enqueued") else entry.turn.turn
+    named = {media.artifact_id for media in media_in(turn)}
     return {*named, entry.reference.artifact.id} - {""}
 
 

@@ -11,6 +11,9 @@ from threadd.v1.admin_pb2 import Progress as Progress
 from threadd.v1.admin_pb2 import Verified as Verified
 from threadd.v1.admin_pb2 import VerifyRequest as VerifyRequest
 from threadd.v1.admin_pb2 import VerifyResponse as VerifyResponse
+from threadd.v1.annotation_pb2 import AnnotateRequest as AnnotateRequest
+from threadd.v1.annotation_pb2 import AnnotateResponse as AnnotateResponse
+from threadd.v1.archive_pb2 import ArchivedAnnotations as ArchivedAnnotations
 from threadd.v1.archive_pb2 import ArchivedFile as ArchivedFile
 from threadd.v1.archive_pb2 import ArchivedRecord as ArchivedRecord
 from threadd.v1.archive_pb2 import ArchivedReference as ArchivedReference
@@ -33,12 +36,14 @@ from threadd.v1.artifact_pb2 import ReleaseArtifactRequest as ReleaseArtifactReq
 from threadd.v1.artifact_pb2 import ReleaseArtifactResponse as ReleaseArtifactResponse
 from threadd.v1.error_pb2 import Error as Error
 from threadd.v1.error_pb2 import ErrorReason as ErrorReason
+from threadd.v1.event_pb2 import Annotated as Annotated
 from threadd.v1.event_pb2 import Appended as Appended
 from threadd.v1.event_pb2 import Created as Created
 from threadd.v1.event_pb2 import Deleted as Deleted
 from threadd.v1.event_pb2 import Delta as Delta
 from threadd.v1.event_pb2 import DraftEnded as DraftEnded
 from threadd.v1.event_pb2 import DraftGrew as DraftGrew
+from threadd.v1.event_pb2 import Enqueued as Enqueued
 from threadd.v1.event_pb2 import Event as Event
 from threadd.v1.event_pb2 import Forked as Forked
 from threadd.v1.event_pb2 import LeaseChanged as LeaseChanged
@@ -54,6 +59,12 @@ from threadd.v1.fork_pb2 import LineageResponse as LineageResponse
 from threadd.v1.fork_pb2 import Relative as Relative
 from threadd.v1.fork_pb2 import TreeRequest as TreeRequest
 from threadd.v1.fork_pb2 import TreeResponse as TreeResponse
+from threadd.v1.inbox_pb2 import AcceptRequest as AcceptRequest
+from threadd.v1.inbox_pb2 import AcceptResponse as AcceptResponse
+from threadd.v1.inbox_pb2 import EnqueueRequest as EnqueueRequest
+from threadd.v1.inbox_pb2 import EnqueueResponse as EnqueueResponse
+from threadd.v1.inbox_pb2 import ReadInboxRequest as ReadInboxRequest
+from threadd.v1.inbox_pb2 import ReadInboxResponse as ReadInboxResponse
 from threadd.v1.model_pb2 import AppUser as AppUser
 from threadd.v1.model_pb2 import Data as Data
 from threadd.v1.model_pb2 import Filter as Filter
@@ -142,6 +153,8 @@ from threadd.v1.thread_pb2 import TruncateResponse as TruncateResponse
 from threadd.v1.thread_pb2 import UnlockRequest as UnlockRequest
 from threadd.v1.thread_pb2 import UnlockResponse as UnlockResponse
 from threadd.v1.thread_pb2 import View as View
+from threadd.v1.thread_pb2 import WaitForLeaseRequest as WaitForLeaseRequest
+from threadd.v1.thread_pb2 import WaitForLeaseResponse as WaitForLeaseResponse
 from threadd.v1.thread_pb2 import WatchRequest as WatchRequest
 from threadd.v1.thread_pb2 import WatchResponse as WatchResponse
 from threadd.v1.token_pb2 import Access as Access

@@ -29,7 +29,7 @@ from threadd.v1 import model_pb2 as threadd_dot_v1_dot_model__pb2
 from threadd.v1 import record_pb2 as threadd_dot_v1_dot_record__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18threadd/v1/archive.proto\x12\nthreadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19threadd/v1/artifact.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/record.proto\"\xd2\x02\n\x05\x45ntry\x12,\n\x06thread\x18\x01 \x01(\x0b\x32\x1a.threadd.v1.ArchivedThreadH\x00\x12\"\n\x05scope\x18\x02 \x01(\x0b\x32\x11.threadd.v1.ScopeH\x00\x12(\n\x04turn\x18\x03 \x01(\x0b\x32\x18.threadd.v1.ArchivedTurnH\x00\x12*\n\x05state\x18\x04 \x01(\x0b\x32\x19.threadd.v1.ArchivedStateH\x00\x12\x32\n\treference\x18\x05 \x01(\x0b\x32\x1d.threadd.v1.ArchivedReferenceH\x00\x12,\n\x06record\x18\x06 \x01(\x0b\x32\x1a.threadd.v1.ArchivedRecordH\x00\x12(\n\x04\x66ile\x18\x07 \x01(\x0b\x32\x18.threadd.v1.ArchivedFileH\x00\x12\r\n\x03\x65nd\x18\x08 \x01(\x04H\x00\x42\x06\n\x04kind\"\xf9\x01\n\x0e\x41rchivedThread\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0e\n\x06shared\x18\x02 \x01(\x04\x12\x13\n\x0bshared_with\x18\x03 \x01(\t\x12\'\n\tancestors\x18\x04 \x03(\x0b\x32\x14.threadd.v1.Relative\x12\x41\n\x0c\x64ropped_keys\x18\x05 \x03(\x0b\x32+.threadd.v1.ArchivedThread.DroppedKeysEntry\x1a\x32\n\x10\x44roppedKeysEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"B\n\x0c\x41rchivedTurn\x12\x1e\n\x04turn\x18\x01 \x01(\x0b\x32\x10.threadd.v1.Turn\x12\x12\n\nwriter_uid\x18\x02 \x01(\t\"\x99\x01\n\rArchivedState\x12\r\n\x05reset\x18\x01 \x01(\x08\x12\x35\n\x06values\x18\x02 \x03(\x0b\x32%.threadd.v1.ArchivedState.ValuesEntry\x12\x13\n\x0b\x64\x65lete_keys\x18\x03 \x03(\t\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"G\n\x11\x41rchivedReference\x12&\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x14.threadd.v1.Artifact\x12\n\n\x02\x61t\x18\x02 \x01(\x04\"\\\n\x0e\x41rchivedRecord\x12\"\n\x06record\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Record\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"D\n\x0c\x41rchivedFile\x12&\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x14.threadd.v1.Artifact\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\".\n\x0b\x44umpRequest\x12\x12\n\nthread_ids\x18\x01 \x03(\t\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\"C\n\x0c\x44umpResponse\x12\"\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Entry\x12\x0f\n\x07\x64\x61maged\x18\x02 \x01(\x04\"\xcc\x01\n\x0bLoadRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12,\n\x06thread\x18\x02 \x01(\x0b\x32\x1a.threadd.v1.ArchivedThreadH\x00\x12\"\n\x05scope\x18\x03 \x01(\x0b\x32\x11.threadd.v1.ScopeH\x00\x12\x15\n\rexpected_head\x18\x04 \x01(\t\x12\x13\n\x0bshared_head\x18\x05 \x01(\t\x12\"\n\x07\x65ntries\x18\x06 \x03(\x0b\x32\x11.threadd.v1.EntryB\x07\n\x05owner\"T\n\x0cLoadResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x04\x12\x11\n\tconflicts\x18\x03 \x01(\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18threadd/v1/archive.proto\x12\nthreadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19threadd/v1/artifact.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/record.proto\"\xb0\x03\n\x05\x45ntry\x12,\n\x06thread\x18\x01 \x01(\x0b\x32\x1a.threadd.v1.ArchivedThreadH\x00\x12\"\n\x05scope\x18\x02 \x01(\x0b\x32\x11.threadd.v1.ScopeH\x00\x12(\n\x04turn\x18\x03 \x01(\x0b\x32\x18.threadd.v1.ArchivedTurnH\x00\x12*\n\x05state\x18\x04 \x01(\x0b\x32\x19.threadd.v1.ArchivedStateH\x00\x12\x32\n\treference\x18\x05 \x01(\x0b\x32\x1d.threadd.v1.ArchivedReferenceH\x00\x12,\n\x06record\x18\x06 \x01(\x0b\x32\x1a.threadd.v1.ArchivedRecordH\x00\x12(\n\x04\x66ile\x18\x07 \x01(\x0b\x32\x18.threadd.v1.ArchivedFileH\x00\x12\r\n\x03\x65nd\x18\x08 \x01(\x04H\x00\x12\x36\n\x0b\x61nnotations\x18\t \x01(\x0b\x32\x1f.threadd.v1.ArchivedAnnotationsH\x00\x12$\n\x08\x65nqueued\x18\n \x01(\x0b\x32\x10.threadd.v1.TurnH\x00\x42\x06\n\x04kind\"\xf9\x01\n\x0e\x41rchivedThread\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0e\n\x06shared\x18\x02 \x01(\x04\x12\x13\n\x0bshared_with\x18\x03 \x01(\t\x12\'\n\tancestors\x18\x04 \x03(\x0b\x32\x14.threadd.v1.Relative\x12\x41\n\x0c\x64ropped_keys\x18\x05 \x03(\x0b\x32+.threadd.v1.ArchivedThread.DroppedKeysEntry\x1a\x32\n\x10\x44roppedKeysEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"B\n\x0c\x41rchivedTurn\x12\x1e\n\x04turn\x18\x01 \x01(\x0b\x32\x10.threadd.v1.Turn\x12\x12\n\nwriter_uid\x18\x02 \x01(\t\"\x8e\x01\n\x13\x41rchivedAnnotations\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x12;\n\x06values\x18\x02 \x03(\x0b\x32+.threadd.v1.ArchivedAnnotations.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x99\x01\n\rArchivedState\x12\r\n\x05reset\x18\x01 \x01(\x08\x12\x35\n\x06values\x18\x02 \x03(\x0b\x32%.threadd.v1.ArchivedState.ValuesEntry\x12\x13\n\x0b\x64\x65lete_keys\x18\x03 \x03(\t\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"G\n\x11\x41rchivedReference\x12&\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x14.threadd.v1.Artifact\x12\n\n\x02\x61t\x18\x02 \x01(\x04\"\\\n\x0e\x41rchivedRecord\x12\"\n\x06record\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Record\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"D\n\x0c\x41rchivedFile\x12&\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x14.threadd.v1.Artifact\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\".\n\x0b\x44umpRequest\x12\x12\n\nthread_ids\x18\x01 \x03(\t\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\"C\n\x0c\x44umpResponse\x12\"\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Entry\x12\x0f\n\x07\x64\x61maged\x18\x02 \x01(\x04\"\xcc\x01\n\x0bLoadRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12,\n\x06thread\x18\x02 \x01(\x0b\x32\x1a.threadd.v1.ArchivedThreadH\x00\x12\"\n\x05scope\x18\x03 \x01(\x0b\x32\x11.threadd.v1.ScopeH\x00\x12\x15\n\rexpected_head\x18\x04 \x01(\t\x12\x13\n\x0bshared_head\x18\x05 \x01(\t\x12\"\n\x07\x65ntries\x18\x06 \x03(\x0b\x32\x11.threadd.v1.EntryB\x07\n\x05owner\"T\n\x0cLoadResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x04\x12\x11\n\tconflicts\x18\x03 \x01(\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,32 +38,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ARCHIVEDTHREAD_DROPPEDKEYSENTRY']._loaded_options = None
   _globals['_ARCHIVEDTHREAD_DROPPEDKEYSENTRY']._serialized_options = b'8\001'
+  _globals['_ARCHIVEDANNOTATIONS_VALUESENTRY']._loaded_options = None
+  _globals['_ARCHIVEDANNOTATIONS_VALUESENTRY']._serialized_options = b'8\001'
   _globals['_ARCHIVEDSTATE_VALUESENTRY']._loaded_options = None
   _globals['_ARCHIVEDSTATE_VALUESENTRY']._serialized_options = b'8\001'
   _globals['_ENTRY']._serialized_start=172
-  _globals['_ENTRY']._serialized_end=510
-  _globals['_ARCHIVEDTHREAD']._serialized_start=513
-  _globals['_ARCHIVEDTHREAD']._serialized_end=762
-  _globals['_ARCHIVEDTHREAD_DROPPEDKEYSENTRY']._serialized_start=712
-  _globals['_ARCHIVEDTHREAD_DROPPEDKEYSENTRY']._serialized_end=762
-  _globals['_ARCHIVEDTURN']._serialized_start=764
-  _globals['_ARCHIVEDTURN']._serialized_end=830
-  _globals['_ARCHIVEDSTATE']._serialized_start=833
-  _globals['_ARCHIVEDSTATE']._serialized_end=986
-  _globals['_ARCHIVEDSTATE_VALUESENTRY']._serialized_start=941
-  _globals['_ARCHIVEDSTATE_VALUESENTRY']._serialized_end=986
-  _globals['_ARCHIVEDREFERENCE']._serialized_start=988
-  _globals['_ARCHIVEDREFERENCE']._serialized_end=1059
-  _globals['_ARCHIVEDRECORD']._serialized_start=1061
-  _globals['_ARCHIVEDRECORD']._serialized_end=1153
-  _globals['_ARCHIVEDFILE']._serialized_start=1155
-  _globals['_ARCHIVEDFILE']._serialized_end=1223
-  _globals['_DUMPREQUEST']._serialized_start=1225
-  _globals['_DUMPREQUEST']._serialized_end=1271
-  _globals['_DUMPRESPONSE']._serialized_start=1273
-  _globals['_DUMPRESPONSE']._serialized_end=1340
-  _globals['_LOADREQUEST']._serialized_start=1343
-  _globals['_LOADREQUEST']._serialized_end=1547
-  _globals['_LOADRESPONSE']._serialized_start=1549
-  _globals['_LOADRESPONSE']._serialized_end=1633
+  _globals['_ENTRY']._serialized_end=604
+  _globals['_ARCHIVEDTHREAD']._serialized_start=607
+  _globals['_ARCHIVEDTHREAD']._serialized_end=856
+  _globals['_ARCHIVEDTHREAD_DROPPEDKEYSENTRY']._serialized_start=806
+  _globals['_ARCHIVEDTHREAD_DROPPEDKEYSENTRY']._serialized_end=856
+  _globals['_ARCHIVEDTURN']._serialized_start=858
+  _globals['_ARCHIVEDTURN']._serialized_end=924
+  _globals['_ARCHIVEDANNOTATIONS']._serialized_start=927
+  _globals['_ARCHIVEDANNOTATIONS']._serialized_end=1069
+  _globals['_ARCHIVEDANNOTATIONS_VALUESENTRY']._serialized_start=1024
+  _globals['_ARCHIVEDANNOTATIONS_VALUESENTRY']._serialized_end=1069
+  _globals['_ARCHIVEDSTATE']._serialized_start=1072
+  _globals['_ARCHIVEDSTATE']._serialized_end=1225
+  _globals['_ARCHIVEDSTATE_VALUESENTRY']._serialized_start=1024
+  _globals['_ARCHIVEDSTATE_VALUESENTRY']._serialized_end=1069
+  _globals['_ARCHIVEDREFERENCE']._serialized_start=1227
+  _globals['_ARCHIVEDREFERENCE']._serialized_end=1298
+  _globals['_ARCHIVEDRECORD']._serialized_start=1300
+  _globals['_ARCHIVEDRECORD']._serialized_end=1392
+  _globals['_ARCHIVEDFILE']._serialized_start=1394
+  _globals['_ARCHIVEDFILE']._serialized_end=1462
+  _globals['_DUMPREQUEST']._serialized_start=1464
+  _globals['_DUMPREQUEST']._serialized_end=1510
+  _globals['_DUMPRESPONSE']._serialized_start=1512
+  _globals['_DUMPRESPONSE']._serialized_end=1579
+  _globals['_LOADREQUEST']._serialized_start=1582
+  _globals['_LOADREQUEST']._serialized_end=1786
+  _globals['_LOADRESPONSE']._serialized_start=1788
+  _globals['_LOADRESPONSE']._serialized_end=1872
 # @@protoc_insertion_point(module_scope)

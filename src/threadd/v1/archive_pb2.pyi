@@ -11,7 +11,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Entry(_message.Message):
-    __slots__ = ("thread", "scope", "turn", "state", "reference", "record", "file", "end")
+    __slots__ = ("thread", "scope", "turn", "state", "reference", "record", "file", "end", "annotations", "enqueued")
     THREAD_FIELD_NUMBER: _ClassVar[int]
     SCOPE_FIELD_NUMBER: _ClassVar[int]
     TURN_FIELD_NUMBER: _ClassVar[int]
@@ -20,6 +20,8 @@ class Entry(_message.Message):
     RECORD_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
+    ANNOTATIONS_FIELD_NUMBER: _ClassVar[int]
+    ENQUEUED_FIELD_NUMBER: _ClassVar[int]
     thread: ArchivedThread
     scope: _model_pb2.Scope
     turn: ArchivedTurn
@@ -28,7 +30,9 @@ class Entry(_message.Message):
     record: ArchivedRecord
     file: ArchivedFile
     end: int
-    def __init__(self, thread: _Optional[_Union[ArchivedThread, _Mapping]] = ..., scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ..., turn: _Optional[_Union[ArchivedTurn, _Mapping]] = ..., state: _Optional[_Union[ArchivedState, _Mapping]] = ..., reference: _Optional[_Union[ArchivedReference, _Mapping]] = ..., record: _Optional[_Union[ArchivedRecord, _Mapping]] = ..., file: _Optional[_Union[ArchivedFile, _Mapping]] = ..., end: _Optional[int] = ...) -> None: ...
+    annotations: ArchivedAnnotations
+    enqueued: _model_pb2.Turn
+    def __init__(self, thread: _Optional[_Union[ArchivedThread, _Mapping]] = ..., scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ..., turn: _Optional[_Union[ArchivedTurn, _Mapping]] = ..., state: _Optional[_Union[ArchivedState, _Mapping]] = ..., reference: _Optional[_Union[ArchivedReference, _Mapping]] = ..., record: _Optional[_Union[ArchivedRecord, _Mapping]] = ..., file: _Optional[_Union[ArchivedFile, _Mapping]] = ..., end: _Optional[int] = ..., annotations: _Optional[_Union[ArchivedAnnotations, _Mapping]] = ..., enqueued: _Optional[_Union[_model_pb2.Turn, _Mapping]] = ...) -> None: ...
 
 class ArchivedThread(_message.Message):
     __slots__ = ("thread", "shared", "shared_with", "ancestors", "dropped_keys")
@@ -58,6 +62,21 @@ class ArchivedTurn(_message.Message):
     turn: _model_pb2.Turn
     writer_uid: str
     def __init__(self, turn: _Optional[_Union[_model_pb2.Turn, _Mapping]] = ..., writer_uid: _Optional[str] = ...) -> None: ...
+
+class ArchivedAnnotations(_message.Message):
+    __slots__ = ("seq", "values")
+    class ValuesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    SEQ_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    seq: int
+    values: _containers.ScalarMap[str, str]
+    def __init__(self, seq: _Optional[int] = ..., values: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class ArchivedState(_message.Message):
     __slots__ = ("reset", "values", "delete_keys")

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Event(_message.Message):
-    __slots__ = ("cursor", "time", "thread_id", "thread_uid", "created", "updated", "appended", "truncated", "state_changed", "lease_changed", "forked", "deleted", "draft_grew", "draft_ended")
+    __slots__ = ("cursor", "time", "thread_id", "thread_uid", "created", "updated", "appended", "truncated", "state_changed", "lease_changed", "forked", "deleted", "draft_grew", "draft_ended", "enqueued", "annotated")
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
@@ -23,6 +23,8 @@ class Event(_message.Message):
     DELETED_FIELD_NUMBER: _ClassVar[int]
     DRAFT_GREW_FIELD_NUMBER: _ClassVar[int]
     DRAFT_ENDED_FIELD_NUMBER: _ClassVar[int]
+    ENQUEUED_FIELD_NUMBER: _ClassVar[int]
+    ANNOTATED_FIELD_NUMBER: _ClassVar[int]
     cursor: str
     time: _timestamp_pb2.Timestamp
     thread_id: str
@@ -37,7 +39,9 @@ class Event(_message.Message):
     deleted: Deleted
     draft_grew: DraftGrew
     draft_ended: DraftEnded
-    def __init__(self, cursor: _Optional[str] = ..., time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., thread_id: _Optional[str] = ..., thread_uid: _Optional[str] = ..., created: _Optional[_Union[Created, _Mapping]] = ..., updated: _Optional[_Union[Updated, _Mapping]] = ..., appended: _Optional[_Union[Appended, _Mapping]] = ..., truncated: _Optional[_Union[Truncated, _Mapping]] = ..., state_changed: _Optional[_Union[StateChanged, _Mapping]] = ..., lease_changed: _Optional[_Union[LeaseChanged, _Mapping]] = ..., forked: _Optional[_Union[Forked, _Mapping]] = ..., deleted: _Optional[_Union[Deleted, _Mapping]] = ..., draft_grew: _Optional[_Union[DraftGrew, _Mapping]] = ..., draft_ended: _Optional[_Union[DraftEnded, _Mapping]] = ...) -> None: ...
+    enqueued: Enqueued
+    annotated: Annotated
+    def __init__(self, cursor: _Optional[str] = ..., time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., thread_id: _Optional[str] = ..., thread_uid: _Optional[str] = ..., created: _Optional[_Union[Created, _Mapping]] = ..., updated: _Optional[_Union[Updated, _Mapping]] = ..., appended: _Optional[_Union[Appended, _Mapping]] = ..., truncated: _Optional[_Union[Truncated, _Mapping]] = ..., state_changed: _Optional[_Union[StateChanged, _Mapping]] = ..., lease_changed: _Optional[_Union[LeaseChanged, _Mapping]] = ..., forked: _Optional[_Union[Forked, _Mapping]] = ..., deleted: _Optional[_Union[Deleted, _Mapping]] = ..., draft_grew: _Optional[_Union[DraftGrew, _Mapping]] = ..., draft_ended: _Optional[_Union[DraftEnded, _Mapping]] = ..., enqueued: _Optional[_Union[Enqueued, _Mapping]] = ..., annotated: _Optional[_Union[Annotated, _Mapping]] = ...) -> None: ...
 
 class Created(_message.Message):
     __slots__ = ("thread",)
@@ -54,14 +58,41 @@ class Updated(_message.Message):
     def __init__(self, fields: _Optional[_Iterable[str]] = ..., thread: _Optional[_Union[_model_pb2.Thread, _Mapping]] = ...) -> None: ...
 
 class Appended(_message.Message):
-    __slots__ = ("range", "turns", "removed")
+    __slots__ = ("range", "turns", "removed", "accepted")
     RANGE_FIELD_NUMBER: _ClassVar[int]
     TURNS_FIELD_NUMBER: _ClassVar[int]
     REMOVED_FIELD_NUMBER: _ClassVar[int]
+    ACCEPTED_FIELD_NUMBER: _ClassVar[int]
     range: _model_pb2.Range
     turns: _containers.RepeatedCompositeFieldContainer[_model_pb2.Turn]
     removed: bool
-    def __init__(self, range: _Optional[_Union[_model_pb2.Range, _Mapping]] = ..., turns: _Optional[_Iterable[_Union[_model_pb2.Turn, _Mapping]]] = ..., removed: bool = ...) -> None: ...
+    accepted: bool
+    def __init__(self, range: _Optional[_Union[_model_pb2.Range, _Mapping]] = ..., turns: _Optional[_Iterable[_Union[_model_pb2.Turn, _Mapping]]] = ..., removed: bool = ..., accepted: bool = ...) -> None: ...
+
+class Enqueued(_message.Message):
+    __slots__ = ("count", "turns")
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    TURNS_FIELD_NUMBER: _ClassVar[int]
+    count: int
+    turns: _containers.RepeatedCompositeFieldContainer[_model_pb2.Turn]
+    def __init__(self, count: _Optional[int] = ..., turns: _Optional[_Iterable[_Union[_model_pb2.Turn, _Mapping]]] = ...) -> None: ...
+
+class Annotated(_message.Message):
+    __slots__ = ("seq", "names", "values")
+    class ValuesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    SEQ_FIELD_NUMBER: _ClassVar[int]
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    seq: int
+    names: _containers.RepeatedScalarFieldContainer[str]
+    values: _containers.ScalarMap[str, str]
+    def __init__(self, seq: _Optional[int] = ..., names: _Optional[_Iterable[str]] = ..., values: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Truncated(_message.Message):
     __slots__ = ("range",)

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Thread(_message.Message):
-    __slots__ = ("id", "uid", "fingerprint", "title", "title_generated", "summary", "cwd", "provider", "model", "app", "user", "tags", "metadata", "archived", "ttl", "created_at", "updated_at", "last_turn_at", "turn_count", "message_count", "first_message", "usage", "is_running", "lineage", "version", "head")
+    __slots__ = ("id", "uid", "fingerprint", "title", "title_generated", "summary", "cwd", "provider", "model", "app", "user", "tags", "metadata", "archived", "ttl", "created_at", "updated_at", "last_turn_at", "turn_count", "message_count", "first_message", "usage", "is_running", "lineage", "version", "head", "inbox_count", "unanswered", "waiting")
     class MetadataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -42,6 +42,9 @@ class Thread(_message.Message):
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     HEAD_FIELD_NUMBER: _ClassVar[int]
+    INBOX_COUNT_FIELD_NUMBER: _ClassVar[int]
+    UNANSWERED_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
     id: str
     uid: str
     fingerprint: str
@@ -68,7 +71,10 @@ class Thread(_message.Message):
     lineage: Lineage
     version: int
     head: str
-    def __init__(self, id: _Optional[str] = ..., uid: _Optional[str] = ..., fingerprint: _Optional[str] = ..., title: _Optional[str] = ..., title_generated: bool = ..., summary: _Optional[str] = ..., cwd: _Optional[str] = ..., provider: _Optional[str] = ..., model: _Optional[str] = ..., app: _Optional[str] = ..., user: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., archived: bool = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., last_turn_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., turn_count: _Optional[int] = ..., message_count: _Optional[int] = ..., first_message: _Optional[str] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., is_running: bool = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., version: _Optional[int] = ..., head: _Optional[str] = ...) -> None: ...
+    inbox_count: int
+    unanswered: bool
+    waiting: bool
+    def __init__(self, id: _Optional[str] = ..., uid: _Optional[str] = ..., fingerprint: _Optional[str] = ..., title: _Optional[str] = ..., title_generated: bool = ..., summary: _Optional[str] = ..., cwd: _Optional[str] = ..., provider: _Optional[str] = ..., model: _Optional[str] = ..., app: _Optional[str] = ..., user: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., archived: bool = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., last_turn_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., turn_count: _Optional[int] = ..., message_count: _Optional[int] = ..., first_message: _Optional[str] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., is_running: bool = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., version: _Optional[int] = ..., head: _Optional[str] = ..., inbox_count: _Optional[int] = ..., unanswered: bool = ..., waiting: bool = ...) -> None: ...
 
 class ThreadFields(_message.Message):
     __slots__ = ("title", "summary", "cwd", "provider", "model", "app", "user", "tags", "metadata", "archived", "ttl")
@@ -134,7 +140,7 @@ class Initiator(_message.Message):
     def __init__(self, type: _Optional[str] = ..., extension_id: _Optional[str] = ..., tool_name: _Optional[str] = ...) -> None: ...
 
 class Turn(_message.Message):
-    __slots__ = ("seq", "id", "role", "parts", "author", "model", "provider", "temperature", "processing_ms", "usage", "metadata", "state_delta", "created_at", "replaces", "native", "injected")
+    __slots__ = ("seq", "id", "role", "parts", "author", "model", "provider", "temperature", "processing_ms", "usage", "metadata", "state_delta", "created_at", "replaces", "native", "injected", "annotations")
     class MetadataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -143,6 +149,13 @@ class Turn(_message.Message):
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     class StateDeltaEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class AnnotationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -165,6 +178,7 @@ class Turn(_message.Message):
     REPLACES_FIELD_NUMBER: _ClassVar[int]
     NATIVE_FIELD_NUMBER: _ClassVar[int]
     INJECTED_FIELD_NUMBER: _ClassVar[int]
+    ANNOTATIONS_FIELD_NUMBER: _ClassVar[int]
     seq: int
     id: str
     role: str
@@ -181,7 +195,8 @@ class Turn(_message.Message):
     replaces: Range
     native: Native
     injected: bool
-    def __init__(self, seq: _Optional[int] = ..., id: _Optional[str] = ..., role: _Optional[str] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., author: _Optional[str] = ..., model: _Optional[str] = ..., provider: _Optional[str] = ..., temperature: _Optional[float] = ..., processing_ms: _Optional[int] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., state_delta: _Optional[_Mapping[str, str]] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., replaces: _Optional[_Union[Range, _Mapping]] = ..., native: _Optional[_Union[Native, _Mapping]] = ..., injected: bool = ...) -> None: ...
+    annotations: _containers.ScalarMap[str, str]
+    def __init__(self, seq: _Optional[int] = ..., id: _Optional[str] = ..., role: _Optional[str] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., author: _Optional[str] = ..., model: _Optional[str] = ..., provider: _Optional[str] = ..., temperature: _Optional[float] = ..., processing_ms: _Optional[int] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., state_delta: _Optional[_Mapping[str, str]] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., replaces: _Optional[_Union[Range, _Mapping]] = ..., native: _Optional[_Union[Native, _Mapping]] = ..., injected: bool = ..., annotations: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Range(_message.Message):
     __slots__ = ("first", "last", "first_id", "last_id")
@@ -324,8 +339,15 @@ class AppUser(_message.Message):
     def __init__(self, app: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
 
 class Filter(_message.Message):
-    __slots__ = ("created_after", "created_before", "updated_after", "updated_before", "provider", "cwd", "app", "user", "tags", "metadata", "archived", "contains", "cwd_contains")
+    __slots__ = ("created_after", "created_before", "updated_after", "updated_before", "provider", "cwd", "app", "user", "tags", "metadata", "archived", "contains", "cwd_contains", "waiting", "annotations", "annotated")
     class MetadataEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class AnnotationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -345,6 +367,9 @@ class Filter(_message.Message):
     ARCHIVED_FIELD_NUMBER: _ClassVar[int]
     CONTAINS_FIELD_NUMBER: _ClassVar[int]
     CWD_CONTAINS_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
+    ANNOTATIONS_FIELD_NUMBER: _ClassVar[int]
+    ANNOTATED_FIELD_NUMBER: _ClassVar[int]
     created_after: _timestamp_pb2.Timestamp
     created_before: _timestamp_pb2.Timestamp
     updated_after: _timestamp_pb2.Timestamp
@@ -358,4 +383,7 @@ class Filter(_message.Message):
     archived: bool
     contains: str
     cwd_contains: str
-    def __init__(self, created_after: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., created_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_after: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., provider: _Optional[str] = ..., cwd: _Optional[str] = ..., app: _Optional[str] = ..., user: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., archived: bool = ..., contains: _Optional[str] = ..., cwd_contains: _Optional[str] = ...) -> None: ...
+    waiting: bool
+    annotations: _containers.ScalarMap[str, str]
+    annotated: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, created_after: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., created_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_after: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., provider: _Optional[str] = ..., cwd: _Optional[str] = ..., app: _Optional[str] = ..., user: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., archived: bool = ..., contains: _Optional[str] = ..., cwd_contains: _Optional[str] = ..., waiting: bool = ..., annotations: _Optional[_Mapping[str, str]] = ..., annotated: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -24,18 +24,20 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from threadd.v1 import admin_pb2 as threadd_dot_v1_dot_admin__pb2
+from threadd.v1 import annotation_pb2 as threadd_dot_v1_dot_annotation__pb2
 from threadd.v1 import archive_pb2 as threadd_dot_v1_dot_archive__pb2
 from threadd.v1 import artifact_pb2 as threadd_dot_v1_dot_artifact__pb2
 from threadd.v1 import error_pb2 as threadd_dot_v1_dot_error__pb2
 from threadd.v1 import event_pb2 as threadd_dot_v1_dot_event__pb2
 from threadd.v1 import fork_pb2 as threadd_dot_v1_dot_fork__pb2
+from threadd.v1 import inbox_pb2 as threadd_dot_v1_dot_inbox__pb2
 from threadd.v1 import model_pb2 as threadd_dot_v1_dot_model__pb2
 from threadd.v1 import record_pb2 as threadd_dot_v1_dot_record__pb2
 from threadd.v1 import thread_pb2 as threadd_dot_v1_dot_thread__pb2
 from threadd.v1 import token_pb2 as threadd_dot_v1_dot_token__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16threadd/v1/store.proto\x12\nthreadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/admin.proto\x1a\x18threadd/v1/archive.proto\x1a\x19threadd/v1/artifact.proto\x1a\x16threadd/v1/error.proto\x1a\x16threadd/v1/event.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/record.proto\x1a\x17threadd/v1/thread.proto\x1a\x16threadd/v1/token.proto\"\xf6\x02\n\rCreateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12(\n\x06\x66ields\x18\x03 \x01(\x0b\x32\x18.threadd.v1.ThreadFields\x12\x33\n\x05state\x18\x04 \x03(\x0b\x32$.threadd.v1.CreateRequest.StateEntry\x12\x10\n\x08\x65xist_ok\x18\x05 \x01(\x08\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12 \n\x05usage\x18\x08 \x01(\x0b\x32\x11.threadd.v1.Usage\x12$\n\x07lineage\x18\t \x01(\x0b\x32\x13.threadd.v1.Lineage\x1a,\n\nStateEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"E\n\x0e\x43reateResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"\x1f\n\nGetRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\"1\n\x0bGetResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\"x\n\x0cGetByRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\t\x12\x0e\n\x06\x63reate\x18\x04 \x01(\x08\x12(\n\x06\x66ields\x18\x05 \x01(\x0b\x32\x18.threadd.v1.ThreadFields\"D\n\rGetByResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"\x91\x02\n\rUpdateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12(\n\x06\x66ields\x18\x03 \x01(\x0b\x32\x18.threadd.v1.ThreadFields\x12\x13\n\x0bremove_tags\x18\x04 \x03(\t\x12\x17\n\x0fremove_metadata\x18\x05 \x03(\t\x12\x11\n\tclear_ttl\x18\x06 \x01(\x08\x12\x18\n\x10\x65xpected_version\x18\x07 \x01(\x04\x12.\n\nupdated_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\tadd_usage\x18\t \x01(\x0b\x32\x11.threadd.v1.Usage\"4\n\x0eUpdateResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\"Z\n\rDeleteRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x13\n\x0blease_token\x18\x03 \x01(\t\x12\r\n\x05\x66orce\x18\x04 \x01(\x08\"!\n\x0e\x44\x65leteResponse\x12\x0f\n\x07\x65xisted\x18\x01 \x01(\x08\"X\n\x0c\x45raseRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\x04user\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x03\x61pp\x18\x03 \x01(\tH\x01\x88\x01\x01\x42\x07\n\x05_userB\x06\n\x04_app\"X\n\rEraseResponse\x12\x0f\n\x07threads\x18\x01 \x01(\x04\x12\x12\n\nstate_keys\x18\x02 \x01(\x04\x12\x11\n\tartifacts\x18\x03 \x01(\x04\x12\x0f\n\x07records\x18\x04 \x01(\x04\"\xc0\x01\n\x0bListRequest\x12\"\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Filter\x12\x1e\n\x04sort\x18\x02 \x01(\x0e\x32\x10.threadd.v1.Sort\x12\x11\n\tascending\x18\x03 \x01(\x08\x12\r\n\x05limit\x18\x04 \x01(\x04\x12\x0e\n\x06offset\x18\x05 \x01(\x04\x12\x14\n\x0cresume_token\x18\x06 \x01(\t\x12\x12\n\nwith_total\x18\x07 \x01(\x08\x12\x11\n\twith_cwds\x18\x08 \x01(\x08\"\x86\x01\n\x0cListResponse\x12#\n\x07threads\x18\x01 \x03(\x0b\x32\x12.threadd.v1.Thread\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\x12\x12\n\x05total\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0c\n\x04\x63wds\x18\x04 \x03(\t\x12\x0f\n\x07\x64\x61maged\x18\x05 \x01(\x04\x42\x08\n\x06_total\"\xa0\x01\n\rSearchRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\"\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x12.threadd.v1.Filter\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x11\n\tthread_id\x18\x04 \x01(\t\x12\r\n\x05limit\x18\x05 \x01(\x04\x12\x1a\n\rturns_per_hit\x18\x06 \x01(\x04H\x00\x88\x01\x01\x42\x10\n\x0e_turns_per_hit\"/\n\x0eSearchResponse\x12\x1d\n\x04hits\x18\x01 \x03(\x0b\x32\x0f.threadd.v1.Hit\"\xb0\x01\n\x03Hit\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0c\n\x04rank\x18\x02 \x01(\x04\x12\r\n\x05score\x18\x03 \x01(\x01\x12 \n\x05title\x18\x04 \x03(\x0b\x32\x11.threadd.v1.Piece\x12\"\n\x07summary\x18\x05 \x03(\x0b\x32\x11.threadd.v1.Piece\x12\"\n\x05turns\x18\x06 \x03(\x0b\x32\x13.threadd.v1.TurnHit\"H\n\x07TurnHit\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\"\n\x07snippet\x18\x03 \x03(\x0b\x32\x11.threadd.v1.Piece\"&\n\x05Piece\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0f\n\x07matched\x18\x02 \x01(\x08\"A\n\x0fWatchAllRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x1e\n\x04view\x18\x02 \x01(\x0e\x32\x10.threadd.v1.View\"E\n\x10WatchAllResponse\x12!\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Event\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\xb1\x05\n\x05Write\x12+\n\x06\x63reate\x18\x01 \x01(\x0b\x32\x19.threadd.v1.CreateRequestH\x00\x12*\n\x06get_by\x18\x02 \x01(\x0b\x32\x18.threadd.v1.GetByRequestH\x00\x12+\n\x06update\x18\x03 \x01(\x0b\x32\x19.threadd.v1.UpdateRequestH\x00\x12+\n\x06\x64\x65lete\x18\x04 \x01(\x0b\x32\x19.threadd.v1.DeleteRequestH\x00\x12)\n\x05\x65rase\x18\x05 \x01(\x0b\x32\x18.threadd.v1.EraseRequestH\x00\x12+\n\x06\x61ppend\x18\x06 \x01(\x0b\x32\x19.threadd.v1.AppendRequestH\x00\x12/\n\x08truncate\x18\x07 \x01(\x0b\x32\x1b.threadd.v1.TruncateRequestH\x00\x12\'\n\x04lock\x18\x08 \x01(\x0b\x32\x17.threadd.v1.LockRequestH\x00\x12)\n\x05renew\x18\t \x01(\x0b\x32\x18.threadd.v1.RenewRequestH\x00\x12+\n\x06unlock\x18\n \x01(\x0b\x32\x19.threadd.v1.UnlockRequestH\x00\x12\x30\n\tset_state\x18\x0b \x01(\x0b\x32\x1b.threadd.v1.SetStateRequestH\x00\x12\x34\n\x0b\x63reate_fork\x18\x0c \x01(\x0b\x32\x1d.threadd.v1.CreateForkRequestH\x00\x12>\n\x10release_artifact\x18\r \x01(\x0b\x32\".threadd.v1.ReleaseArtifactRequestH\x00\x12\x38\n\rwrite_records\x18\x0e \x01(\x0b\x32\x1f.threadd.v1.WriteRecordsRequestH\x00\x42\t\n\x07request\"\xe8\x05\n\x0bWriteResult\x12,\n\x06\x63reate\x18\x01 \x01(\x0b\x32\x1a.threadd.v1.CreateResponseH\x00\x12+\n\x06get_by\x18\x02 \x01(\x0b\x32\x19.threadd.v1.GetByResponseH\x00\x12,\n\x06update\x18\x03 \x01(\x0b\x32\x1a.threadd.v1.UpdateResponseH\x00\x12,\n\x06\x64\x65lete\x18\x04 \x01(\x0b\x32\x1a.threadd.v1.DeleteResponseH\x00\x12*\n\x05\x65rase\x18\x05 \x01(\x0b\x32\x19.threadd.v1.EraseResponseH\x00\x12,\n\x06\x61ppend\x18\x06 \x01(\x0b\x32\x1a.threadd.v1.AppendResponseH\x00\x12\x30\n\x08truncate\x18\x07 \x01(\x0b\x32\x1c.threadd.v1.TruncateResponseH\x00\x12(\n\x04lock\x18\x08 \x01(\x0b\x32\x18.threadd.v1.LockResponseH\x00\x12*\n\x05renew\x18\t \x01(\x0b\x32\x19.threadd.v1.RenewResponseH\x00\x12,\n\x06unlock\x18\n \x01(\x0b\x32\x1a.threadd.v1.UnlockResponseH\x00\x12\x31\n\tset_state\x18\x0b \x01(\x0b\x32\x1c.threadd.v1.SetStateResponseH\x00\x12\x35\n\x0b\x63reate_fork\x18\x0c \x01(\x0b\x32\x1e.threadd.v1.CreateForkResponseH\x00\x12?\n\x10release_artifact\x18\r \x01(\x0b\x32#.threadd.v1.ReleaseArtifactResponseH\x00\x12\x39\n\rwrite_records\x18\x0e \x01(\x0b\x32 .threadd.v1.WriteRecordsResponseH\x00\x12\"\n\x05\x65rror\x18\x64 \x01(\x0b\x32\x11.threadd.v1.ErrorH\x00\x42\x08\n\x06result\"A\n\x0c\x42\x61tchRequest\x12!\n\x06writes\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Write\x12\x0e\n\x06\x61tomic\x18\x02 \x01(\x08\"9\n\rBatchResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.threadd.v1.WriteResult\"\x95\x01\n\x0cUsageRequest\x12\"\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Filter\x12/\n\x0bspent_after\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x0cspent_before\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"I\n\rUsageResponse\x12\'\n\tspendings\x18\x01 \x03(\x0b\x32\x14.threadd.v1.Spending\x12\x0f\n\x07\x64\x61maged\x18\x02 \x01(\x04\"\x85\x01\n\x08Spending\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x63wd\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12 \n\x05usage\x18\x05 \x01(\x0b\x32\x11.threadd.v1.Usage\"\x0e\n\x0cStatsRequest\"\xeb\x01\n\rStatsResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x16\n\x0e\x66ormat_version\x18\x02 \x01(\r\x12\x0b\n\x03pid\x18\x03 \x01(\r\x12.\n\nstarted_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05store\x18\x05 \x01(\t\x12\x0f\n\x07threads\x18\x06 \x01(\x04\x12\r\n\x05turns\x18\x07 \x01(\x04\x12\x12\n\ndisk_bytes\x18\x08 \x01(\x04\x12\x0f\n\x07\x66reeing\x18\t \x01(\x08\x12\x0e\n\x06listen\x18\n \x01(\t\x12\x10\n\x08warnings\x18\x0b \x03(\t\"\r\n\x0bPingRequest\"\x1f\n\x0cPingResponse\x12\x0f\n\x07version\x18\x01 \x01(\t*F\n\x04Sort\x12\x14\n\x10SORT_UNSPECIFIED\x10\x00\x12\x10\n\x0cSORT_CREATED\x10\x01\x12\x16\n\x12SORT_MESSAGE_COUNT\x10\x02\x32\xe8\x0c\n\x0cStoreService\x12?\n\x06\x43reate\x12\x19.threadd.v1.CreateRequest\x1a\x1a.threadd.v1.CreateResponse\x12\x36\n\x03Get\x12\x16.threadd.v1.GetRequest\x1a\x17.threadd.v1.GetResponse\x12<\n\x05GetBy\x12\x18.threadd.v1.GetByRequest\x1a\x19.threadd.v1.GetByResponse\x12?\n\x06Update\x12\x19.threadd.v1.UpdateRequest\x1a\x1a.threadd.v1.UpdateResponse\x12?\n\x06\x44\x65lete\x12\x19.threadd.v1.DeleteRequest\x1a\x1a.threadd.v1.DeleteResponse\x12<\n\x05\x45rase\x12\x18.threadd.v1.EraseRequest\x1a\x19.threadd.v1.EraseResponse\x12;\n\x04List\x12\x17.threadd.v1.ListRequest\x1a\x18.threadd.v1.ListResponse0\x01\x12\x41\n\x06Search\x12\x19.threadd.v1.SearchRequest\x1a\x1a.threadd.v1.SearchResponse0\x01\x12G\n\x08WatchAll\x12\x1b.threadd.v1.WatchAllRequest\x1a\x1c.threadd.v1.WatchAllResponse0\x01\x12<\n\x05\x42\x61tch\x12\x18.threadd.v1.BatchRequest\x1a\x19.threadd.v1.BatchResponse\x12K\n\nGetRecords\x12\x1d.threadd.v1.GetRecordsRequest\x1a\x1e.threadd.v1.GetRecordsResponse\x12N\n\x0bScanRecords\x12\x1e.threadd.v1.ScanRecordsRequest\x1a\x1f.threadd.v1.ScanRecordsResponse\x12Q\n\x0cWriteRecords\x12\x1f.threadd.v1.WriteRecordsRequest\x1a .threadd.v1.WriteRecordsResponse\x12>\n\x05Usage\x12\x18.threadd.v1.UsageRequest\x1a\x19.threadd.v1.UsageResponse0\x01\x12;\n\x04\x44ump\x12\x17.threadd.v1.DumpRequest\x1a\x18.threadd.v1.DumpResponse0\x01\x12\x39\n\x04Load\x12\x17.threadd.v1.LoadRequest\x1a\x18.threadd.v1.LoadResponse\x12<\n\x05Stats\x12\x18.threadd.v1.StatsRequest\x1a\x19.threadd.v1.StatsResponse\x12\x39\n\x04Ping\x12\x17.threadd.v1.PingRequest\x1a\x18.threadd.v1.PingResponse\x12\x41\n\x06Verify\x12\x19.threadd.v1.VerifyRequest\x1a\x1a.threadd.v1.VerifyResponse0\x01\x12\x41\n\x06\x42\x61\x63kup\x12\x19.threadd.v1.BackupRequest\x1a\x1a.threadd.v1.BackupResponse0\x01\x12\x44\n\x07\x43ompact\x12\x1a.threadd.v1.CompactRequest\x1a\x1b.threadd.v1.CompactResponse0\x01\x12N\n\x0b\x43reateToken\x12\x1e.threadd.v1.CreateTokenRequest\x1a\x1f.threadd.v1.CreateTokenResponse\x12M\n\nListTokens\x12\x1d.threadd.v1.ListTokensRequest\x1a\x1e.threadd.v1.ListTokensResponse0\x01\x12N\n\x0bRevokeToken\x12\x1e.threadd.v1.RevokeTokenRequest\x1a\x1f.threadd.v1.RevokeTokenResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16threadd/v1/store.proto\x12\nthreadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/admin.proto\x1a\x1bthreadd/v1/annotation.proto\x1a\x18threadd/v1/archive.proto\x1a\x19threadd/v1/artifact.proto\x1a\x16threadd/v1/error.proto\x1a\x16threadd/v1/event.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/inbox.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/record.proto\x1a\x17threadd/v1/thread.proto\x1a\x16threadd/v1/token.proto\"\xf6\x02\n\rCreateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12(\n\x06\x66ields\x18\x03 \x01(\x0b\x32\x18.threadd.v1.ThreadFields\x12\x33\n\x05state\x18\x04 \x03(\x0b\x32$.threadd.v1.CreateRequest.StateEntry\x12\x10\n\x08\x65xist_ok\x18\x05 \x01(\x08\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12 \n\x05usage\x18\x08 \x01(\x0b\x32\x11.threadd.v1.Usage\x12$\n\x07lineage\x18\t \x01(\x0b\x32\x13.threadd.v1.Lineage\x1a,\n\nStateEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"E\n\x0e\x43reateResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"\x1f\n\nGetRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\"1\n\x0bGetResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\"x\n\x0cGetByRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\t\x12\x0e\n\x06\x63reate\x18\x04 \x01(\x08\x12(\n\x06\x66ields\x18\x05 \x01(\x0b\x32\x18.threadd.v1.ThreadFields\"D\n\rGetByResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"\x91\x02\n\rUpdateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12(\n\x06\x66ields\x18\x03 \x01(\x0b\x32\x18.threadd.v1.ThreadFields\x12\x13\n\x0bremove_tags\x18\x04 \x03(\t\x12\x17\n\x0fremove_metadata\x18\x05 \x03(\t\x12\x11\n\tclear_ttl\x18\x06 \x01(\x08\x12\x18\n\x10\x65xpected_version\x18\x07 \x01(\x04\x12.\n\nupdated_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\tadd_usage\x18\t \x01(\x0b\x32\x11.threadd.v1.Usage\"4\n\x0eUpdateResponse\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\"Z\n\rDeleteRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x13\n\x0blease_token\x18\x03 \x01(\t\x12\r\n\x05\x66orce\x18\x04 \x01(\x08\"!\n\x0e\x44\x65leteResponse\x12\x0f\n\x07\x65xisted\x18\x01 \x01(\x08\"X\n\x0c\x45raseRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\x04user\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x03\x61pp\x18\x03 \x01(\tH\x01\x88\x01\x01\x42\x07\n\x05_userB\x06\n\x04_app\"X\n\rEraseResponse\x12\x0f\n\x07threads\x18\x01 \x01(\x04\x12\x12\n\nstate_keys\x18\x02 \x01(\x04\x12\x11\n\tartifacts\x18\x03 \x01(\x04\x12\x0f\n\x07records\x18\x04 \x01(\x04\"\xc0\x01\n\x0bListRequest\x12\"\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Filter\x12\x1e\n\x04sort\x18\x02 \x01(\x0e\x32\x10.threadd.v1.Sort\x12\x11\n\tascending\x18\x03 \x01(\x08\x12\r\n\x05limit\x18\x04 \x01(\x04\x12\x0e\n\x06offset\x18\x05 \x01(\x04\x12\x14\n\x0cresume_token\x18\x06 \x01(\t\x12\x12\n\nwith_total\x18\x07 \x01(\x08\x12\x11\n\twith_cwds\x18\x08 \x01(\x08\"\x86\x01\n\x0cListResponse\x12#\n\x07threads\x18\x01 \x03(\x0b\x32\x12.threadd.v1.Thread\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\x12\x12\n\x05total\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0c\n\x04\x63wds\x18\x04 \x03(\t\x12\x0f\n\x07\x64\x61maged\x18\x05 \x01(\x04\x42\x08\n\x06_total\"\xa0\x01\n\rSearchRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\"\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x12.threadd.v1.Filter\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x11\n\tthread_id\x18\x04 \x01(\t\x12\r\n\x05limit\x18\x05 \x01(\x04\x12\x1a\n\rturns_per_hit\x18\x06 \x01(\x04H\x00\x88\x01\x01\x42\x10\n\x0e_turns_per_hit\"/\n\x0eSearchResponse\x12\x1d\n\x04hits\x18\x01 \x03(\x0b\x32\x0f.threadd.v1.Hit\"\xb0\x01\n\x03Hit\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\x12\x0c\n\x04rank\x18\x02 \x01(\x04\x12\r\n\x05score\x18\x03 \x01(\x01\x12 \n\x05title\x18\x04 \x03(\x0b\x32\x11.threadd.v1.Piece\x12\"\n\x07summary\x18\x05 \x03(\x0b\x32\x11.threadd.v1.Piece\x12\"\n\x05turns\x18\x06 \x03(\x0b\x32\x13.threadd.v1.TurnHit\"H\n\x07TurnHit\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\"\n\x07snippet\x18\x03 \x03(\x0b\x32\x11.threadd.v1.Piece\"&\n\x05Piece\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0f\n\x07matched\x18\x02 \x01(\x08\"A\n\x0fWatchAllRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x1e\n\x04view\x18\x02 \x01(\x0e\x32\x10.threadd.v1.View\"E\n\x10WatchAllResponse\x12!\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Event\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\xbe\x06\n\x05Write\x12+\n\x06\x63reate\x18\x01 \x01(\x0b\x32\x19.threadd.v1.CreateRequestH\x00\x12*\n\x06get_by\x18\x02 \x01(\x0b\x32\x18.threadd.v1.GetByRequestH\x00\x12+\n\x06update\x18\x03 \x01(\x0b\x32\x19.threadd.v1.UpdateRequestH\x00\x12+\n\x06\x64\x65lete\x18\x04 \x01(\x0b\x32\x19.threadd.v1.DeleteRequestH\x00\x12)\n\x05\x65rase\x18\x05 \x01(\x0b\x32\x18.threadd.v1.EraseRequestH\x00\x12+\n\x06\x61ppend\x18\x06 \x01(\x0b\x32\x19.threadd.v1.AppendRequestH\x00\x12/\n\x08truncate\x18\x07 \x01(\x0b\x32\x1b.threadd.v1.TruncateRequestH\x00\x12\'\n\x04lock\x18\x08 \x01(\x0b\x32\x17.threadd.v1.LockRequestH\x00\x12)\n\x05renew\x18\t \x01(\x0b\x32\x18.threadd.v1.RenewRequestH\x00\x12+\n\x06unlock\x18\n \x01(\x0b\x32\x19.threadd.v1.UnlockRequestH\x00\x12\x30\n\tset_state\x18\x0b \x01(\x0b\x32\x1b.threadd.v1.SetStateRequestH\x00\x12\x34\n\x0b\x63reate_fork\x18\x0c \x01(\x0b\x32\x1d.threadd.v1.CreateForkRequestH\x00\x12>\n\x10release_artifact\x18\r \x01(\x0b\x32\".threadd.v1.ReleaseArtifactRequestH\x00\x12\x38\n\rwrite_records\x18\x0e \x01(\x0b\x32\x1f.threadd.v1.WriteRecordsRequestH\x00\x12-\n\x07\x65nqueue\x18\x0f \x01(\x0b\x32\x1a.threadd.v1.EnqueueRequestH\x00\x12+\n\x06\x61\x63\x63\x65pt\x18\x10 \x01(\x0b\x32\x19.threadd.v1.AcceptRequestH\x00\x12/\n\x08\x61nnotate\x18\x11 \x01(\x0b\x32\x1b.threadd.v1.AnnotateRequestH\x00\x42\t\n\x07request\"\xf8\x06\n\x0bWriteResult\x12,\n\x06\x63reate\x18\x01 \x01(\x0b\x32\x1a.threadd.v1.CreateResponseH\x00\x12+\n\x06get_by\x18\x02 \x01(\x0b\x32\x19.threadd.v1.GetByResponseH\x00\x12,\n\x06update\x18\x03 \x01(\x0b\x32\x1a.threadd.v1.UpdateResponseH\x00\x12,\n\x06\x64\x65lete\x18\x04 \x01(\x0b\x32\x1a.threadd.v1.DeleteResponseH\x00\x12*\n\x05\x65rase\x18\x05 \x01(\x0b\x32\x19.threadd.v1.EraseResponseH\x00\x12,\n\x06\x61ppend\x18\x06 \x01(\x0b\x32\x1a.threadd.v1.AppendResponseH\x00\x12\x30\n\x08truncate\x18\x07 \x01(\x0b\x32\x1c.threadd.v1.TruncateResponseH\x00\x12(\n\x04lock\x18\x08 \x01(\x0b\x32\x18.threadd.v1.LockResponseH\x00\x12*\n\x05renew\x18\t \x01(\x0b\x32\x19.threadd.v1.RenewResponseH\x00\x12,\n\x06unlock\x18\n \x01(\x0b\x32\x1a.threadd.v1.UnlockResponseH\x00\x12\x31\n\tset_state\x18\x0b \x01(\x0b\x32\x1c.threadd.v1.SetStateResponseH\x00\x12\x35\n\x0b\x63reate_fork\x18\x0c \x01(\x0b\x32\x1e.threadd.v1.CreateForkResponseH\x00\x12?\n\x10release_artifact\x18\r \x01(\x0b\x32#.threadd.v1.ReleaseArtifactResponseH\x00\x12\x39\n\rwrite_records\x18\x0e \x01(\x0b\x32 .threadd.v1.WriteRecordsResponseH\x00\x12.\n\x07\x65nqueue\x18\x0f \x01(\x0b\x32\x1b.threadd.v1.EnqueueResponseH\x00\x12,\n\x06\x61\x63\x63\x65pt\x18\x10 \x01(\x0b\x32\x1a.threadd.v1.AcceptResponseH\x00\x12\x30\n\x08\x61nnotate\x18\x11 \x01(\x0b\x32\x1c.threadd.v1.AnnotateResponseH\x00\x12\"\n\x05\x65rror\x18\x64 \x01(\x0b\x32\x11.threadd.v1.ErrorH\x00\x42\x08\n\x06result\"A\n\x0c\x42\x61tchRequest\x12!\n\x06writes\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Write\x12\x0e\n\x06\x61tomic\x18\x02 \x01(\x08\"9\n\rBatchResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.threadd.v1.WriteResult\"\x95\x01\n\x0cUsageRequest\x12\"\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Filter\x12/\n\x0bspent_after\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x0cspent_before\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"I\n\rUsageResponse\x12\'\n\tspendings\x18\x01 \x03(\x0b\x32\x14.threadd.v1.Spending\x12\x0f\n\x07\x64\x61maged\x18\x02 \x01(\x04\"\x85\x01\n\x08Spending\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0b\n\x03\x63wd\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12 \n\x05usage\x18\x05 \x01(\x0b\x32\x11.threadd.v1.Usage\"\x0e\n\x0cStatsRequest\"\xeb\x01\n\rStatsResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x16\n\x0e\x66ormat_version\x18\x02 \x01(\r\x12\x0b\n\x03pid\x18\x03 \x01(\r\x12.\n\nstarted_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05store\x18\x05 \x01(\t\x12\x0f\n\x07threads\x18\x06 \x01(\x04\x12\r\n\x05turns\x18\x07 \x01(\x04\x12\x12\n\ndisk_bytes\x18\x08 \x01(\x04\x12\x0f\n\x07\x66reeing\x18\t \x01(\x08\x12\x0e\n\x06listen\x18\n \x01(\t\x12\x10\n\x08warnings\x18\x0b \x03(\t\"\r\n\x0bPingRequest\"\x1f\n\x0cPingResponse\x12\x0f\n\x07version\x18\x01 \x01(\t*F\n\x04Sort\x12\x14\n\x10SORT_UNSPECIFIED\x10\x00\x12\x10\n\x0cSORT_CREATED\x10\x01\x12\x16\n\x12SORT_MESSAGE_COUNT\x10\x02\x32\xe8\x0c\n\x0cStoreService\x12?\n\x06\x43reate\x12\x19.threadd.v1.CreateRequest\x1a\x1a.threadd.v1.CreateResponse\x12\x36\n\x03Get\x12\x16.threadd.v1.GetRequest\x1a\x17.threadd.v1.GetResponse\x12<\n\x05GetBy\x12\x18.threadd.v1.GetByRequest\x1a\x19.threadd.v1.GetByResponse\x12?\n\x06Update\x12\x19.threadd.v1.UpdateRequest\x1a\x1a.threadd.v1.UpdateResponse\x12?\n\x06\x44\x65lete\x12\x19.threadd.v1.DeleteRequest\x1a\x1a.threadd.v1.DeleteResponse\x12<\n\x05\x45rase\x12\x18.threadd.v1.EraseRequest\x1a\x19.threadd.v1.EraseResponse\x12;\n\x04List\x12\x17.threadd.v1.ListRequest\x1a\x18.threadd.v1.ListResponse0\x01\x12\x41\n\x06Search\x12\x19.threadd.v1.SearchRequest\x1a\x1a.threadd.v1.SearchResponse0\x01\x12G\n\x08WatchAll\x12\x1b.threadd.v1.WatchAllRequest\x1a\x1c.threadd.v1.WatchAllResponse0\x01\x12<\n\x05\x42\x61tch\x12\x18.threadd.v1.BatchRequest\x1a\x19.threadd.v1.BatchResponse\x12K\n\nGetRecords\x12\x1d.threadd.v1.GetRecordsRequest\x1a\x1e.threadd.v1.GetRecordsResponse\x12N\n\x0bScanRecords\x12\x1e.threadd.v1.ScanRecordsRequest\x1a\x1f.threadd.v1.ScanRecordsResponse\x12Q\n\x0cWriteRecords\x12\x1f.threadd.v1.WriteRecordsRequest\x1a .threadd.v1.WriteRecordsResponse\x12>\n\x05Usage\x12\x18.threadd.v1.UsageRequest\x1a\x19.threadd.v1.UsageResponse0\x01\x12;\n\x04\x44ump\x12\x17.threadd.v1.DumpRequest\x1a\x18.threadd.v1.DumpResponse0\x01\x12\x39\n\x04Load\x12\x17.threadd.v1.LoadRequest\x1a\x18.threadd.v1.LoadResponse\x12<\n\x05Stats\x12\x18.threadd.v1.StatsRequest\x1a\x19.threadd.v1.StatsResponse\x12\x39\n\x04Ping\x12\x17.threadd.v1.PingRequest\x1a\x18.threadd.v1.PingResponse\x12\x41\n\x06Verify\x12\x19.threadd.v1.VerifyRequest\x1a\x1a.threadd.v1.VerifyResponse0\x01\x12\x41\n\x06\x42\x61\x63kup\x12\x19.threadd.v1.BackupRequest\x1a\x1a.threadd.v1.BackupResponse0\x01\x12\x44\n\x07\x43ompact\x12\x1a.threadd.v1.CompactRequest\x1a\x1b.threadd.v1.CompactResponse0\x01\x12N\n\x0b\x43reateToken\x12\x1e.threadd.v1.CreateTokenRequest\x1a\x1f.threadd.v1.CreateTokenResponse\x12M\n\nListTokens\x12\x1d.threadd.v1.ListTokensRequest\x1a\x1e.threadd.v1.ListTokensResponse0\x01\x12N\n\x0bRevokeToken\x12\x1e.threadd.v1.RevokeTokenRequest\x1a\x1f.threadd.v1.RevokeTokenResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,74 +46,74 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CREATEREQUEST_STATEENTRY']._loaded_options = None
   _globals['_CREATEREQUEST_STATEENTRY']._serialized_options = b'8\001'
-  _globals['_SORT']._serialized_start=4883
-  _globals['_SORT']._serialized_end=4953
-  _globals['_CREATEREQUEST']._serialized_start=318
-  _globals['_CREATEREQUEST']._serialized_end=692
-  _globals['_CREATEREQUEST_STATEENTRY']._serialized_start=648
-  _globals['_CREATEREQUEST_STATEENTRY']._serialized_end=692
-  _globals['_CREATERESPONSE']._serialized_start=694
-  _globals['_CREATERESPONSE']._serialized_end=763
-  _globals['_GETREQUEST']._serialized_start=765
-  _globals['_GETREQUEST']._serialized_end=796
-  _globals['_GETRESPONSE']._serialized_start=798
-  _globals['_GETRESPONSE']._serialized_end=847
-  _globals['_GETBYREQUEST']._serialized_start=849
-  _globals['_GETBYREQUEST']._serialized_end=969
-  _globals['_GETBYRESPONSE']._serialized_start=971
-  _globals['_GETBYRESPONSE']._serialized_end=1039
-  _globals['_UPDATEREQUEST']._serialized_start=1042
-  _globals['_UPDATEREQUEST']._serialized_end=1315
-  _globals['_UPDATERESPONSE']._serialized_start=1317
-  _globals['_UPDATERESPONSE']._serialized_end=1369
-  _globals['_DELETEREQUEST']._serialized_start=1371
-  _globals['_DELETEREQUEST']._serialized_end=1461
-  _globals['_DELETERESPONSE']._serialized_start=1463
-  _globals['_DELETERESPONSE']._serialized_end=1496
-  _globals['_ERASEREQUEST']._serialized_start=1498
-  _globals['_ERASEREQUEST']._serialized_end=1586
-  _globals['_ERASERESPONSE']._serialized_start=1588
-  _globals['_ERASERESPONSE']._serialized_end=1676
-  _globals['_LISTREQUEST']._serialized_start=1679
-  _globals['_LISTREQUEST']._serialized_end=1871
-  _globals['_LISTRESPONSE']._serialized_start=1874
-  _globals['_LISTRESPONSE']._serialized_end=2008
-  _globals['_SEARCHREQUEST']._serialized_start=2011
-  _globals['_SEARCHREQUEST']._serialized_end=2171
-  _globals['_SEARCHRESPONSE']._serialized_start=2173
-  _globals['_SEARCHRESPONSE']._serialized_end=2220
-  _globals['_HIT']._serialized_start=2223
-  _globals['_HIT']._serialized_end=2399
-  _globals['_TURNHIT']._serialized_start=2401
-  _globals['_TURNHIT']._serialized_end=2473
-  _globals['_PIECE']._serialized_start=2475
-  _globals['_PIECE']._serialized_end=2513
-  _globals['_WATCHALLREQUEST']._serialized_start=2515
-  _globals['_WATCHALLREQUEST']._serialized_end=2580
-  _globals['_WATCHALLRESPONSE']._serialized_start=2582
-  _globals['_WATCHALLRESPONSE']._serialized_end=2651
-  _globals['_WRITE']._serialized_start=2654
-  _globals['_WRITE']._serialized_end=3343
-  _globals['_WRITERESULT']._serialized_start=3346
-  _globals['_WRITERESULT']._serialized_end=4090
-  _globals['_BATCHREQUEST']._serialized_start=4092
-  _globals['_BATCHREQUEST']._serialized_end=4157
-  _globals['_BATCHRESPONSE']._serialized_start=4159
-  _globals['_BATCHRESPONSE']._serialized_end=4216
-  _globals['_USAGEREQUEST']._serialized_start=4219
-  _globals['_USAGEREQUEST']._serialized_end=4368
-  _globals['_USAGERESPONSE']._serialized_start=4370
-  _globals['_USAGERESPONSE']._serialized_end=4443
-  _globals['_SPENDING']._serialized_start=4446
-  _globals['_SPENDING']._serialized_end=4579
-  _globals['_STATSREQUEST']._serialized_start=4581
-  _globals['_STATSREQUEST']._serialized_end=4595
-  _globals['_STATSRESPONSE']._serialized_start=4598
-  _globals['_STATSRESPONSE']._serialized_end=4833
-  _globals['_PINGREQUEST']._serialized_start=4835
-  _globals['_PINGREQUEST']._serialized_end=4848
-  _globals['_PINGRESPONSE']._serialized_start=4850
-  _globals['_PINGRESPONSE']._serialized_end=4881
-  _globals['_STORESERVICE']._serialized_start=4956
-  _globals['_STORESERVICE']._serialized_end=6596
+  _globals['_SORT']._serialized_start=5221
+  _globals['_SORT']._serialized_end=5291
+  _globals['_CREATEREQUEST']._serialized_start=371
+  _globals['_CREATEREQUEST']._serialized_end=745
+  _globals['_CREATEREQUEST_STATEENTRY']._serialized_start=701
+  _globals['_CREATEREQUEST_STATEENTRY']._serialized_end=745
+  _globals['_CREATERESPONSE']._serialized_start=747
+  _globals['_CREATERESPONSE']._serialized_end=816
+  _globals['_GETREQUEST']._serialized_start=818
+  _globals['_GETREQUEST']._serialized_end=849
+  _globals['_GETRESPONSE']._serialized_start=851
+  _globals['_GETRESPONSE']._serialized_end=900
+  _globals['_GETBYREQUEST']._serialized_start=902
+  _globals['_GETBYREQUEST']._serialized_end=1022
+  _globals['_GETBYRESPONSE']._serialized_start=1024
+  _globals['_GETBYRESPONSE']._serialized_end=1092
+  _globals['_UPDATEREQUEST']._serialized_start=1095
+  _globals['_UPDATEREQUEST']._serialized_end=1368
+  _globals['_UPDATERESPONSE']._serialized_start=1370
+  _globals['_UPDATERESPONSE']._serialized_end=1422
+  _globals['_DELETEREQUEST']._serialized_start=1424
+  _globals['_DELETEREQUEST']._serialized_end=1514
+  _globals['_DELETERESPONSE']._serialized_start=1516
+  _globals['_DELETERESPONSE']._serialized_end=1549
+  _globals['_ERASEREQUEST']._serialized_start=1551
+  _globals['_ERASEREQUEST']._serialized_end=1639
+  _globals['_ERASERESPONSE']._serialized_start=1641
+  _globals['_ERASERESPONSE']._serialized_end=1729
+  _globals['_LISTREQUEST']._serialized_start=1732
+  _globals['_LISTREQUEST']._serialized_end=1924
+  _globals['_LISTRESPONSE']._serialized_start=1927
+  _globals['_LISTRESPONSE']._serialized_end=2061
+  _globals['_SEARCHREQUEST']._serialized_start=2064
+  _globals['_SEARCHREQUEST']._serialized_end=2224
+  _globals['_SEARCHRESPONSE']._serialized_start=2226
+  _globals['_SEARCHRESPONSE']._serialized_end=2273
+  _globals['_HIT']._serialized_start=2276
+  _globals['_HIT']._serialized_end=2452
+  _globals['_TURNHIT']._serialized_start=2454
+  _globals['_TURNHIT']._serialized_end=2526
+  _globals['_PIECE']._serialized_start=2528
+  _globals['_PIECE']._serialized_end=2566
+  _globals['_WATCHALLREQUEST']._serialized_start=2568
+  _globals['_WATCHALLREQUEST']._serialized_end=2633
+  _globals['_WATCHALLRESPONSE']._serialized_start=2635
+  _globals['_WATCHALLRESPONSE']._serialized_end=2704
+  _globals['_WRITE']._serialized_start=2707
+  _globals['_WRITE']._serialized_end=3537
+  _globals['_WRITERESULT']._serialized_start=3540
+  _globals['_WRITERESULT']._serialized_end=4428
+  _globals['_BATCHREQUEST']._serialized_start=4430
+  _globals['_BATCHREQUEST']._serialized_end=4495
+  _globals['_BATCHRESPONSE']._serialized_start=4497
+  _globals['_BATCHRESPONSE']._serialized_end=4554
+  _globals['_USAGEREQUEST']._serialized_start=4557
+  _globals['_USAGEREQUEST']._serialized_end=4706
+  _globals['_USAGERESPONSE']._serialized_start=4708
+  _globals['_USAGERESPONSE']._serialized_end=4781
+  _globals['_SPENDING']._serialized_start=4784
+  _globals['_SPENDING']._serialized_end=4917
+  _globals['_STATSREQUEST']._serialized_start=4919
+  _globals['_STATSREQUEST']._serialized_end=4933
+  _globals['_STATSRESPONSE']._serialized_start=4936
+  _globals['_STATSRESPONSE']._serialized_end=5171
+  _globals['_PINGREQUEST']._serialized_start=5173
+  _globals['_PINGREQUEST']._serialized_end=5186
+  _globals['_PINGRESPONSE']._serialized_start=5188
+  _globals['_PINGRESPONSE']._serialized_end=5219
+  _globals['_STORESERVICE']._serialized_start=5294
+  _globals['_STORESERVICE']._serialized_end=6934
 # @@protoc_insertion_point(module_scope)

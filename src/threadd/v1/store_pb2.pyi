@@ -1,10 +1,12 @@
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from threadd.v1 import admin_pb2 as _admin_pb2
+from threadd.v1 import annotation_pb2 as _annotation_pb2
 from threadd.v1 import archive_pb2 as _archive_pb2
 from threadd.v1 import artifact_pb2 as _artifact_pb2
 from threadd.v1 import error_pb2 as _error_pb2
 from threadd.v1 import event_pb2 as _event_pb2
 from threadd.v1 import fork_pb2 as _fork_pb2
+from threadd.v1 import inbox_pb2 as _inbox_pb2
 from threadd.v1 import model_pb2 as _model_pb2
 from threadd.v1 import record_pb2 as _record_pb2
 from threadd.v1 import thread_pb2 as _thread_pb2
@@ -272,7 +274,7 @@ class WatchAllResponse(_message.Message):
     def __init__(self, events: _Optional[_Iterable[_Union[_event_pb2.Event, _Mapping]]] = ..., cursor: _Optional[str] = ...) -> None: ...
 
 class Write(_message.Message):
-    __slots__ = ("create", "get_by", "update", "delete", "erase", "append", "truncate", "lock", "renew", "unlock", "set_state", "create_fork", "release_artifact", "write_records")
+    __slots__ = ("create", "get_by", "update", "delete", "erase", "append", "truncate", "lock", "renew", "unlock", "set_state", "create_fork", "release_artifact", "write_records", "enqueue", "accept", "annotate")
     CREATE_FIELD_NUMBER: _ClassVar[int]
     GET_BY_FIELD_NUMBER: _ClassVar[int]
     UPDATE_FIELD_NUMBER: _ClassVar[int]
@@ -287,6 +289,9 @@ class Write(_message.Message):
     CREATE_FORK_FIELD_NUMBER: _ClassVar[int]
     RELEASE_ARTIFACT_FIELD_NUMBER: _ClassVar[int]
     WRITE_RECORDS_FIELD_NUMBER: _ClassVar[int]
+    ENQUEUE_FIELD_NUMBER: _ClassVar[int]
+    ACCEPT_FIELD_NUMBER: _ClassVar[int]
+    ANNOTATE_FIELD_NUMBER: _ClassVar[int]
     create: CreateRequest
     get_by: GetByRequest
     update: UpdateRequest
@@ -301,10 +306,13 @@ class Write(_message.Message):
     create_fork: _fork_pb2.CreateForkRequest
     release_artifact: _artifact_pb2.ReleaseArtifactRequest
     write_records: _record_pb2.WriteRecordsRequest
-    def __init__(self, create: _Optional[_Union[CreateRequest, _Mapping]] = ..., get_by: _Optional[_Union[GetByRequest, _Mapping]] = ..., update: _Optional[_Union[UpdateRequest, _Mapping]] = ..., delete: _Optional[_Union[DeleteRequest, _Mapping]] = ..., erase: _Optional[_Union[EraseRequest, _Mapping]] = ..., append: _Optional[_Union[_thread_pb2.AppendRequest, _Mapping]] = ..., truncate: _Optional[_Union[_thread_pb2.TruncateRequest, _Mapping]] = ..., lock: _Optional[_Union[_thread_pb2.LockRequest, _Mapping]] = ..., renew: _Optional[_Union[_thread_pb2.RenewRequest, _Mapping]] = ..., unlock: _Optional[_Union[_thread_pb2.UnlockRequest, _Mapping]] = ..., set_state: _Optional[_Union[_thread_pb2.SetStateRequest, _Mapping]] = ..., create_fork: _Optional[_Union[_fork_pb2.CreateForkRequest, _Mapping]] = ..., release_artifact: _Optional[_Union[_artifact_pb2.ReleaseArtifactRequest, _Mapping]] = ..., write_records: _Optional[_Union[_record_pb2.WriteRecordsRequest, _Mapping]] = ...) -> None: ...
+    enqueue: _inbox_pb2.EnqueueRequest
+    accept: _inbox_pb2.AcceptRequest
+    annotate: _annotation_pb2.AnnotateRequest
+    def __init__(self, create: _Optional[_Union[CreateRequest, _Mapping]] = ..., get_by: _Optional[_Union[GetByRequest, _Mapping]] = ..., update: _Optional[_Union[UpdateRequest, _Mapping]] = ..., delete: _Optional[_Union[DeleteRequest, _Mapping]] = ..., erase: _Optional[_Union[EraseRequest, _Mapping]] = ..., append: _Optional[_Union[_thread_pb2.AppendRequest, _Mapping]] = ..., truncate: _Optional[_Union[_thread_pb2.TruncateRequest, _Mapping]] = ..., lock: _Optional[_Union[_thread_pb2.LockRequest, _Mapping]] = ..., renew: _Optional[_Union[_thread_pb2.RenewRequest, _Mapping]] = ..., unlock: _Optional[_Union[_thread_pb2.UnlockRequest, _Mapping]] = ..., set_state: _Optional[_Union[_thread_pb2.SetStateRequest, _Mapping]] = ..., create_fork: _Optional[_Union[_fork_pb2.CreateForkRequest, _Mapping]] = ..., release_artifact: _Optional[_Union[_artifact_pb2.ReleaseArtifactRequest, _Mapping]] = ..., write_records: _Optional[_Union[_record_pb2.WriteRecordsRequest, _Mapping]] = ..., enqueue: _Optional[_Union[_inbox_pb2.EnqueueRequest, _Mapping]] = ..., accept: _Optional[_Union[_inbox_pb2.AcceptRequest, _Mapping]] = ..., annotate: _Optional[_Union[_annotation_pb2.AnnotateRequest, _Mapping]] = ...) -> None: ...
 
 class WriteResult(_message.Message):
-    __slots__ = ("create", "get_by", "update", "delete", "erase", "append", "truncate", "lock", "renew", "unlock", "set_state", "create_fork", "release_artifact", "write_records", "error")
+    __slots__ = ("create", "get_by", "update", "delete", "erase", "append", "truncate", "lock", "renew", "unlock", "set_state", "create_fork", "release_artifact", "write_records", "enqueue", "accept", "annotate", "error")
     CREATE_FIELD_NUMBER: _ClassVar[int]
     GET_BY_FIELD_NUMBER: _ClassVar[int]
     UPDATE_FIELD_NUMBER: _ClassVar[int]
@@ -319,6 +327,9 @@ class WriteResult(_message.Message):
     CREATE_FORK_FIELD_NUMBER: _ClassVar[int]
     RELEASE_ARTIFACT_FIELD_NUMBER: _ClassVar[int]
     WRITE_RECORDS_FIELD_NUMBER: _ClassVar[int]
+    ENQUEUE_FIELD_NUMBER: _ClassVar[int]
+    ACCEPT_FIELD_NUMBER: _ClassVar[int]
+    ANNOTATE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     create: CreateResponse
     get_by: GetByResponse
@@ -334,8 +345,11 @@ class WriteResult(_message.Message):
     create_fork: _fork_pb2.CreateForkResponse
     release_artifact: _artifact_pb2.ReleaseArtifactResponse
     write_records: _record_pb2.WriteRecordsResponse
+    enqueue: _inbox_pb2.EnqueueResponse
+    accept: _inbox_pb2.AcceptResponse
+    annotate: _annotation_pb2.AnnotateResponse
     error: _error_pb2.Error
-    def __init__(self, create: _Optional[_Union[CreateResponse, _Mapping]] = ..., get_by: _Optional[_Union[GetByResponse, _Mapping]] = ..., update: _Optional[_Union[UpdateResponse, _Mapping]] = ..., delete: _Optional[_Union[DeleteResponse, _Mapping]] = ..., erase: _Optional[_Union[EraseResponse, _Mapping]] = ..., append: _Optional[_Union[_thread_pb2.AppendResponse, _Mapping]] = ..., truncate: _Optional[_Union[_thread_pb2.TruncateResponse, _Mapping]] = ..., lock: _Optional[_Union[_thread_pb2.LockResponse, _Mapping]] = ..., renew: _Optional[_Union[_thread_pb2.RenewResponse, _Mapping]] = ..., unlock: _Optional[_Union[_thread_pb2.UnlockResponse, _Mapping]] = ..., set_state: _Optional[_Union[_thread_pb2.SetStateResponse, _Mapping]] = ..., create_fork: _Optional[_Union[_fork_pb2.CreateForkResponse, _Mapping]] = ..., release_artifact: _Optional[_Union[_artifact_pb2.ReleaseArtifactResponse, _Mapping]] = ..., write_records: _Optional[_Union[_record_pb2.WriteRecordsResponse, _Mapping]] = ..., error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ...) -> None: ...
+    def __init__(self, create: _Optional[_Union[CreateResponse, _Mapping]] = ..., get_by: _Optional[_Union[GetByResponse, _Mapping]] = ..., update: _Optional[_Union[UpdateResponse, _Mapping]] = ..., delete: _Optional[_Union[DeleteResponse, _Mapping]] = ..., erase: _Optional[_Union[EraseResponse, _Mapping]] = ..., append: _Optional[_Union[_thread_pb2.AppendResponse, _Mapping]] = ..., truncate: _Optional[_Union[_thread_pb2.TruncateResponse, _Mapping]] = ..., lock: _Optional[_Union[_thread_pb2.LockResponse, _Mapping]] = ..., renew: _Optional[_Union[_thread_pb2.RenewResponse, _Mapping]] = ..., unlock: _Optional[_Union[_thread_pb2.UnlockResponse, _Mapping]] = ..., set_state: _Optional[_Union[_thread_pb2.SetStateResponse, _Mapping]] = ..., create_fork: _Optional[_Union[_fork_pb2.CreateForkResponse, _Mapping]] = ..., release_artifact: _Optional[_Union[_artifact_pb2.ReleaseArtifactResponse, _Mapping]] = ..., write_records: _Optional[_Union[_record_pb2.WriteRecordsResponse, _Mapping]] = ..., enqueue: _Optional[_Union[_inbox_pb2.EnqueueResponse, _Mapping]] = ..., accept: _Optional[_Union[_inbox_pb2.AcceptResponse, _Mapping]] = ..., annotate: _Optional[_Union[_annotation_pb2.AnnotateResponse, _Mapping]] = ..., error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ...) -> None: ...
 
 class BatchRequest(_message.Message):
     __slots__ = ("writes", "atomic")

@@ -24,11 +24,13 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from threadd.v1 import annotation_pb2 as threadd_dot_v1_dot_annotation__pb2
 from threadd.v1 import event_pb2 as threadd_dot_v1_dot_event__pb2
+from threadd.v1 import inbox_pb2 as threadd_dot_v1_dot_inbox__pb2
 from threadd.v1 import model_pb2 as threadd_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17threadd/v1/thread.proto\x12\nthreadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/event.proto\x1a\x16threadd/v1/model.proto\"\x8f\x02\n\rAppendRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x1f\n\x05turns\x18\x03 \x03(\x0b\x32\x10.threadd.v1.Turn\x12\x15\n\rexpected_head\x18\x04 \x01(\t\x12\x13\n\x0blease_token\x18\x05 \x01(\t\x12\x11\n\x04keep\x18\x06 \x01(\x04H\x00\x88\x01\x01\x12\x0f\n\x07keep_id\x18\x07 \x01(\t\x12\x14\n\x0crewind_state\x18\x08 \x01(\x08\x12\x17\n\x0fskip_reused_ids\x18\t \x01(\x08\x12.\n\nupdated_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x07\n\x05_keep\"`\n\x0e\x41ppendResponse\x12\x0c\n\x04seqs\x18\x01 \x03(\x04\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x04\x12\x12\n\nturn_count\x18\x03 \x01(\x04\x12\x0c\n\x04head\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\x04\"\x94\x01\n\x0bReadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12 \n\x05range\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Range\x12\x11\n\x04last\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x1e\n\x04view\x18\x04 \x01(\x0e\x32\x10.threadd.v1.View\x12\x14\n\x0cresume_token\x18\x05 \x01(\tB\x07\n\x05_last\"\x8a\x01\n\x0cReadResponse\x12\x1f\n\x05turns\x18\x01 \x03(\x0b\x32\x10.threadd.v1.Turn\x12\x0c\n\x04head\x18\x02 \x01(\t\x12\x12\n\nturn_count\x18\x03 \x01(\x04\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\x12\x14\n\x0cresume_token\x18\x05 \x01(\t\x12\x11\n\tvalidator\x18\x06 \x01(\t\"V\n\x0eReadNewRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x11\n\tvalidator\x18\x02 \x01(\t\x12\x1e\n\x04view\x18\x03 \x01(\x0e\x32\x10.threadd.v1.View\"9\n\x0fReadNewResponse\x12&\n\x04page\x18\x01 \x01(\x0b\x32\x18.threadd.v1.ReadResponse\"\xd9\x01\n\x0fTruncateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x11\n\x04keep\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0f\n\x07keep_id\x18\x04 \x01(\t\x12\x10\n\x03pop\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12\x14\n\x0crewind_state\x18\x06 \x01(\x08\x12\x16\n\x0ereturn_removed\x18\x07 \x01(\x08\x12\x15\n\rexpected_head\x18\x08 \x01(\t\x12\x13\n\x0blease_token\x18\t \x01(\tB\x07\n\x05_keepB\x06\n\x04_pop\"\x7f\n\x10TruncateResponse\x12\x15\n\rremoved_count\x18\x01 \x01(\x04\x12!\n\x07removed\x18\x02 \x03(\x0b\x32\x10.threadd.v1.Turn\x12\x12\n\nturn_count\x18\x03 \x01(\x04\x12\x0c\n\x04head\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\x04\"Z\n\x0e\x43ontextRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0e\n\x06\x66ormat\x18\x02 \x01(\t\x12\x12\n\nmax_tokens\x18\x03 \x01(\x04\x12\x11\n\tmax_turns\x18\x04 \x01(\x04\"\xcd\x01\n\x0f\x43ontextResponse\x12\x0f\n\x07request\x18\x01 \x01(\t\x12\x18\n\x10\x65stimated_tokens\x18\x02 \x01(\x04\x12\"\n\x07omitted\x18\x03 \x03(\x0b\x32\x11.threadd.v1.Range\x12#\n\x08replaced\x18\x04 \x03(\x0b\x32\x11.threadd.v1.Range\x12#\n\x07repairs\x18\x05 \x03(\x0b\x32\x12.threadd.v1.Repair\x12\x0c\n\x04head\x18\x06 \x01(\t\x12\x13\n\x0bover_budget\x18\x07 \x01(\x08\"3\n\x06Repair\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"\x8d\x01\n\x05Lease\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0e\n\x06holder\x18\x02 \x01(\t\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x03ttl\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05\x66\x65nce\x18\x05 \x01(\x04\"}\n\x0bLockRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x0e\n\x06holder\x18\x03 \x01(\t\x12&\n\x03ttl\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07preempt\x18\x05 \x01(\x08\"0\n\x0cLockResponse\x12 \n\x05lease\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Lease\"J\n\x0cRenewRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x13\n\x0blease_token\x18\x03 \x01(\t\"1\n\rRenewResponse\x12 \n\x05lease\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Lease\"K\n\rUnlockRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x13\n\x0blease_token\x18\x03 \x01(\t\"\"\n\x0eUnlockResponse\x12\x10\n\x08released\x18\x01 \x01(\x08\"Q\n\x0cWatchRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x1e\n\x04view\x18\x03 \x01(\x0e\x32\x10.threadd.v1.View\"B\n\rWatchResponse\x12!\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Event\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\x9e\x01\n\x0ePublishRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x10\n\x08\x64raft_id\x18\x02 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x03 \x01(\t\x12\x0e\n\x06offset\x18\x04 \x01(\x04\x12!\n\x06\x64\x65ltas\x18\x05 \x03(\x0b\x32\x11.threadd.v1.Delta\x12\x13\n\x0blease_token\x18\x06 \x01(\t\x12\x0f\n\x07\x61\x62\x61ndon\x18\x07 \x01(\x08\"=\n\x0fPublishResponse\x12*\n\x07timeout\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\"A\n\x0fGetStateRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x0c\n\x04keys\x18\x02 \x03(\t\"{\n\x10GetStateResponse\x12\x38\n\x06values\x18\x01 \x03(\x0b\x32(.threadd.v1.GetStateResponse.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb2\x02\n\x0fSetStateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12 \n\x05scope\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x37\n\x06values\x18\x03 \x03(\x0b\x32\'.threadd.v1.SetStateRequest.ValuesEntry\x12\x13\n\x0b\x64\x65lete_keys\x18\x04 \x03(\t\x12;\n\x08\x65xpected\x18\x05 \x03(\x0b\x32).threadd.v1.SetStateRequest.ExpectedEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a/\n\rExpectedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"(\n\x10SetStateResponse\x12\x14\n\x0c\x63hanged_keys\x18\x01 \x03(\t\"C\n\rRenderRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x10\n\x08template\x18\x02 \x01(\t\"\x1e\n\x0eRenderResponse\x12\x0c\n\x04text\x18\x01 \x01(\t*=\n\x04View\x12\x14\n\x10VIEW_UNSPECIFIED\x10\x00\x12\x0e\n\nVIEW_PARTS\x10\x01\x12\x0f\n\x0bVIEW_NATIVE\x10\x02\x32\xe9\x06\n\rThreadService\x12?\n\x06\x41ppend\x12\x19.threadd.v1.AppendRequest\x1a\x1a.threadd.v1.AppendResponse\x12;\n\x04Read\x12\x17.threadd.v1.ReadRequest\x1a\x18.threadd.v1.ReadResponse0\x01\x12\x42\n\x07ReadNew\x12\x1a.threadd.v1.ReadNewRequest\x1a\x1b.threadd.v1.ReadNewResponse\x12\x45\n\x08Truncate\x12\x1b.threadd.v1.TruncateRequest\x1a\x1c.threadd.v1.TruncateResponse\x12\x42\n\x07\x43ontext\x12\x1a.threadd.v1.ContextRequest\x1a\x1b.threadd.v1.ContextResponse\x12\x39\n\x04Lock\x12\x17.threadd.v1.LockRequest\x1a\x18.threadd.v1.LockResponse\x12<\n\x05Renew\x12\x18.threadd.v1.RenewRequest\x1a\x19.threadd.v1.RenewResponse\x12?\n\x06Unlock\x12\x19.threadd.v1.UnlockRequest\x1a\x1a.threadd.v1.UnlockResponse\x12>\n\x05Watch\x12\x18.threadd.v1.WatchRequest\x1a\x19.threadd.v1.WatchResponse0\x01\x12\x42\n\x07Publish\x12\x1a.threadd.v1.PublishRequest\x1a\x1b.threadd.v1.PublishResponse\x12\x45\n\x08GetState\x12\x1b.threadd.v1.GetStateRequest\x1a\x1c.threadd.v1.GetStateResponse\x12\x45\n\x08SetState\x12\x1b.threadd.v1.SetStateRequest\x1a\x1c.threadd.v1.SetStateResponse\x12?\n\x06Render\x12\x19.threadd.v1.RenderRequest\x1a\x1a.threadd.v1.RenderResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17threadd/v1/thread.proto\x12\nthreadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bthreadd/v1/annotation.proto\x1a\x16threadd/v1/event.proto\x1a\x16threadd/v1/inbox.proto\x1a\x16threadd/v1/model.proto\"\x8f\x02\n\rAppendRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x1f\n\x05turns\x18\x03 \x03(\x0b\x32\x10.threadd.v1.Turn\x12\x15\n\rexpected_head\x18\x04 \x01(\t\x12\x13\n\x0blease_token\x18\x05 \x01(\t\x12\x11\n\x04keep\x18\x06 \x01(\x04H\x00\x88\x01\x01\x12\x0f\n\x07keep_id\x18\x07 \x01(\t\x12\x14\n\x0crewind_state\x18\x08 \x01(\x08\x12\x17\n\x0fskip_reused_ids\x18\t \x01(\x08\x12.\n\nupdated_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x07\n\x05_keep\"`\n\x0e\x41ppendResponse\x12\x0c\n\x04seqs\x18\x01 \x03(\x04\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x04\x12\x12\n\nturn_count\x18\x03 \x01(\x04\x12\x0c\n\x04head\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\x04\"\x94\x01\n\x0bReadRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12 \n\x05range\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Range\x12\x11\n\x04last\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x1e\n\x04view\x18\x04 \x01(\x0e\x32\x10.threadd.v1.View\x12\x14\n\x0cresume_token\x18\x05 \x01(\tB\x07\n\x05_last\"\x8a\x01\n\x0cReadResponse\x12\x1f\n\x05turns\x18\x01 \x03(\x0b\x32\x10.threadd.v1.Turn\x12\x0c\n\x04head\x18\x02 \x01(\t\x12\x12\n\nturn_count\x18\x03 \x01(\x04\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\x12\x14\n\x0cresume_token\x18\x05 \x01(\t\x12\x11\n\tvalidator\x18\x06 \x01(\t\"V\n\x0eReadNewRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x11\n\tvalidator\x18\x02 \x01(\t\x12\x1e\n\x04view\x18\x03 \x01(\x0e\x32\x10.threadd.v1.View\"9\n\x0fReadNewResponse\x12&\n\x04page\x18\x01 \x01(\x0b\x32\x18.threadd.v1.ReadResponse\"\xd9\x01\n\x0fTruncateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x11\n\x04keep\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x0f\n\x07keep_id\x18\x04 \x01(\t\x12\x10\n\x03pop\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12\x14\n\x0crewind_state\x18\x06 \x01(\x08\x12\x16\n\x0ereturn_removed\x18\x07 \x01(\x08\x12\x15\n\rexpected_head\x18\x08 \x01(\t\x12\x13\n\x0blease_token\x18\t \x01(\tB\x07\n\x05_keepB\x06\n\x04_pop\"\x7f\n\x10TruncateResponse\x12\x15\n\rremoved_count\x18\x01 \x01(\x04\x12!\n\x07removed\x18\x02 \x03(\x0b\x32\x10.threadd.v1.Turn\x12\x12\n\nturn_count\x18\x03 \x01(\x04\x12\x0c\n\x04head\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\x04\"Z\n\x0e\x43ontextRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0e\n\x06\x66ormat\x18\x02 \x01(\t\x12\x12\n\nmax_tokens\x18\x03 \x01(\x04\x12\x11\n\tmax_turns\x18\x04 \x01(\x04\"\xcd\x01\n\x0f\x43ontextResponse\x12\x0f\n\x07request\x18\x01 \x01(\t\x12\x18\n\x10\x65stimated_tokens\x18\x02 \x01(\x04\x12\"\n\x07omitted\x18\x03 \x03(\x0b\x32\x11.threadd.v1.Range\x12#\n\x08replaced\x18\x04 \x03(\x0b\x32\x11.threadd.v1.Range\x12#\n\x07repairs\x18\x05 \x03(\x0b\x32\x12.threadd.v1.Repair\x12\x0c\n\x04head\x18\x06 \x01(\t\x12\x13\n\x0bover_budget\x18\x07 \x01(\x08\"3\n\x06Repair\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"\x8d\x01\n\x05Lease\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0e\n\x06holder\x18\x02 \x01(\t\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x03ttl\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05\x66\x65nce\x18\x05 \x01(\x04\"}\n\x0bLockRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x0e\n\x06holder\x18\x03 \x01(\t\x12&\n\x03ttl\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07preempt\x18\x05 \x01(\x08\"0\n\x0cLockResponse\x12 \n\x05lease\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Lease\"v\n\x13WaitForLeaseRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0e\n\x06holder\x18\x02 \x01(\t\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x14\n\x0cresume_token\x18\x04 \x01(\t\"N\n\x14WaitForLeaseResponse\x12\x14\n\x0cresume_token\x18\x01 \x01(\t\x12 \n\x05lease\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Lease\"J\n\x0cRenewRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x13\n\x0blease_token\x18\x03 \x01(\t\"1\n\rRenewResponse\x12 \n\x05lease\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Lease\"[\n\rUnlockRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tthread_id\x18\x02 \x01(\t\x12\x13\n\x0blease_token\x18\x03 \x01(\t\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x08\"\"\n\x0eUnlockResponse\x12\x10\n\x08released\x18\x01 \x01(\x08\"Q\n\x0cWatchRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x1e\n\x04view\x18\x03 \x01(\x0e\x32\x10.threadd.v1.View\"B\n\rWatchResponse\x12!\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Event\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\x9e\x01\n\x0ePublishRequest\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x10\n\x08\x64raft_id\x18\x02 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x03 \x01(\t\x12\x0e\n\x06offset\x18\x04 \x01(\x04\x12!\n\x06\x64\x65ltas\x18\x05 \x03(\x0b\x32\x11.threadd.v1.Delta\x12\x13\n\x0blease_token\x18\x06 \x01(\t\x12\x0f\n\x07\x61\x62\x61ndon\x18\x07 \x01(\x08\"=\n\x0fPublishResponse\x12*\n\x07timeout\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\"A\n\x0fGetStateRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x0c\n\x04keys\x18\x02 \x03(\t\"{\n\x10GetStateResponse\x12\x38\n\x06values\x18\x01 \x03(\x0b\x32(.threadd.v1.GetStateResponse.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb2\x02\n\x0fSetStateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12 \n\x05scope\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x37\n\x06values\x18\x03 \x03(\x0b\x32\'.threadd.v1.SetStateRequest.ValuesEntry\x12\x13\n\x0b\x64\x65lete_keys\x18\x04 \x03(\t\x12;\n\x08\x65xpected\x18\x05 \x03(\x0b\x32).threadd.v1.SetStateRequest.ExpectedEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a/\n\rExpectedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"(\n\x10SetStateResponse\x12\x14\n\x0c\x63hanged_keys\x18\x01 \x03(\t\"C\n\rRenderRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x10\n\x08template\x18\x02 \x01(\t\"\x1e\n\x0eRenderResponse\x12\x0c\n\x04text\x18\x01 \x01(\t*=\n\x04View\x12\x14\n\x10VIEW_UNSPECIFIED\x10\x00\x12\x0e\n\nVIEW_PARTS\x10\x01\x12\x0f\n\x0bVIEW_NATIVE\x10\x02\x32\xd6\t\n\rThreadService\x12?\n\x06\x41ppend\x12\x19.threadd.v1.AppendRequest\x1a\x1a.threadd.v1.AppendResponse\x12;\n\x04Read\x12\x17.threadd.v1.ReadRequest\x1a\x18.threadd.v1.ReadResponse0\x01\x12\x42\n\x07ReadNew\x12\x1a.threadd.v1.ReadNewRequest\x1a\x1b.threadd.v1.ReadNewResponse\x12\x45\n\x08Truncate\x12\x1b.threadd.v1.TruncateRequest\x1a\x1c.threadd.v1.TruncateResponse\x12\x42\n\x07\x43ontext\x12\x1a.threadd.v1.ContextRequest\x1a\x1b.threadd.v1.ContextResponse\x12\x45\n\x08\x41nnotate\x12\x1b.threadd.v1.AnnotateRequest\x1a\x1c.threadd.v1.AnnotateResponse\x12\x42\n\x07\x45nqueue\x12\x1a.threadd.v1.EnqueueRequest\x1a\x1b.threadd.v1.EnqueueResponse\x12J\n\tReadInbox\x12\x1c.threadd.v1.ReadInboxRequest\x1a\x1d.threadd.v1.ReadInboxResponse0\x01\x12?\n\x06\x41\x63\x63\x65pt\x12\x19.threadd.v1.AcceptRequest\x1a\x1a.threadd.v1.AcceptResponse\x12\x39\n\x04Lock\x12\x17.threadd.v1.LockRequest\x1a\x18.threadd.v1.LockResponse\x12S\n\x0cWaitForLease\x12\x1f.threadd.v1.WaitForLeaseRequest\x1a .threadd.v1.WaitForLeaseResponse0\x01\x12<\n\x05Renew\x12\x18.threadd.v1.RenewRequest\x1a\x19.threadd.v1.RenewResponse\x12?\n\x06Unlock\x12\x19.threadd.v1.UnlockRequest\x1a\x1a.threadd.v1.UnlockResponse\x12>\n\x05Watch\x12\x18.threadd.v1.WatchRequest\x1a\x19.threadd.v1.WatchResponse0\x01\x12\x42\n\x07Publish\x12\x1a.threadd.v1.PublishRequest\x1a\x1b.threadd.v1.PublishResponse\x12\x45\n\x08GetState\x12\x1b.threadd.v1.GetStateRequest\x1a\x1c.threadd.v1.GetStateResponse\x12\x45\n\x08SetState\x12\x1b.threadd.v1.SetStateRequest\x1a\x1c.threadd.v1.SetStateResponse\x12?\n\x06Render\x12\x19.threadd.v1.RenderRequest\x1a\x1a.threadd.v1.RenderResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,70 +43,74 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SETSTATEREQUEST_VALUESENTRY']._serialized_options = b'8\001'
   _globals['_SETSTATEREQUEST_EXPECTEDENTRY']._loaded_options = None
   _globals['_SETSTATEREQUEST_EXPECTEDENTRY']._serialized_options = b'8\001'
-  _globals['_VIEW']._serialized_start=3245
-  _globals['_VIEW']._serialized_end=3306
-  _globals['_APPENDREQUEST']._serialized_start=153
-  _globals['_APPENDREQUEST']._serialized_end=424
-  _globals['_APPENDRESPONSE']._serialized_start=426
-  _globals['_APPENDRESPONSE']._serialized_end=522
-  _globals['_READREQUEST']._serialized_start=525
-  _globals['_READREQUEST']._serialized_end=673
-  _globals['_READRESPONSE']._serialized_start=676
-  _globals['_READRESPONSE']._serialized_end=814
-  _globals['_READNEWREQUEST']._serialized_start=816
-  _globals['_READNEWREQUEST']._serialized_end=902
-  _globals['_READNEWRESPONSE']._serialized_start=904
-  _globals['_READNEWRESPONSE']._serialized_end=961
-  _globals['_TRUNCATEREQUEST']._serialized_start=964
-  _globals['_TRUNCATEREQUEST']._serialized_end=1181
-  _globals['_TRUNCATERESPONSE']._serialized_start=1183
-  _globals['_TRUNCATERESPONSE']._serialized_end=1310
-  _globals['_CONTEXTREQUEST']._serialized_start=1312
-  _globals['_CONTEXTREQUEST']._serialized_end=1402
-  _globals['_CONTEXTRESPONSE']._serialized_start=1405
-  _globals['_CONTEXTRESPONSE']._serialized_end=1610
-  _globals['_REPAIR']._serialized_start=1612
-  _globals['_REPAIR']._serialized_end=1663
-  _globals['_LEASE']._serialized_start=1666
-  _globals['_LEASE']._serialized_end=1807
-  _globals['_LOCKREQUEST']._serialized_start=1809
-  _globals['_LOCKREQUEST']._serialized_end=1934
-  _globals['_LOCKRESPONSE']._serialized_start=1936
-  _globals['_LOCKRESPONSE']._serialized_end=1984
-  _globals['_RENEWREQUEST']._serialized_start=1986
-  _globals['_RENEWREQUEST']._serialized_end=2060
-  _globals['_RENEWRESPONSE']._serialized_start=2062
-  _globals['_RENEWRESPONSE']._serialized_end=2111
-  _globals['_UNLOCKREQUEST']._serialized_start=2113
-  _globals['_UNLOCKREQUEST']._serialized_end=2188
-  _globals['_UNLOCKRESPONSE']._serialized_start=2190
-  _globals['_UNLOCKRESPONSE']._serialized_end=2224
-  _globals['_WATCHREQUEST']._serialized_start=2226
-  _globals['_WATCHREQUEST']._serialized_end=2307
-  _globals['_WATCHRESPONSE']._serialized_start=2309
-  _globals['_WATCHRESPONSE']._serialized_end=2375
-  _globals['_PUBLISHREQUEST']._serialized_start=2378
-  _globals['_PUBLISHREQUEST']._serialized_end=2536
-  _globals['_PUBLISHRESPONSE']._serialized_start=2538
-  _globals['_PUBLISHRESPONSE']._serialized_end=2599
-  _globals['_GETSTATEREQUEST']._serialized_start=2601
-  _globals['_GETSTATEREQUEST']._serialized_end=2666
-  _globals['_GETSTATERESPONSE']._serialized_start=2668
-  _globals['_GETSTATERESPONSE']._serialized_end=2791
-  _globals['_GETSTATERESPONSE_VALUESENTRY']._serialized_start=2746
-  _globals['_GETSTATERESPONSE_VALUESENTRY']._serialized_end=2791
-  _globals['_SETSTATEREQUEST']._serialized_start=2794
-  _globals['_SETSTATEREQUEST']._serialized_end=3100
-  _globals['_SETSTATEREQUEST_VALUESENTRY']._serialized_start=2746
-  _globals['_SETSTATEREQUEST_VALUESENTRY']._serialized_end=2791
-  _globals['_SETSTATEREQUEST_EXPECTEDENTRY']._serialized_start=3053
-  _globals['_SETSTATEREQUEST_EXPECTEDENTRY']._serialized_end=3100
-  _globals['_SETSTATERESPONSE']._serialized_start=3102
-  _globals['_SETSTATERESPONSE']._serialized_end=3142
-  _globals['_RENDERREQUEST']._serialized_start=3144
-  _globals['_RENDERREQUEST']._serialized_end=3211
-  _globals['_RENDERRESPONSE']._serialized_start=3213
-  _globals['_RENDERRESPONSE']._serialized_end=3243
-  _globals['_THREADSERVICE']._serialized_start=3309
-  _globals['_THREADSERVICE']._serialized_end=4182
+  _globals['_VIEW']._serialized_start=3514
+  _globals['_VIEW']._serialized_end=3575
+  _globals['_APPENDREQUEST']._serialized_start=206
+  _globals['_APPENDREQUEST']._serialized_end=477
+  _globals['_APPENDRESPONSE']._serialized_start=479
+  _globals['_APPENDRESPONSE']._serialized_end=575
+  _globals['_READREQUEST']._serialized_start=578
+  _globals['_READREQUEST']._serialized_end=726
+  _globals['_READRESPONSE']._serialized_start=729
+  _globals['_READRESPONSE']._serialized_end=867
+  _globals['_READNEWREQUEST']._serialized_start=869
+  _globals['_READNEWREQUEST']._serialized_end=955
+  _globals['_READNEWRESPONSE']._serialized_start=957
+  _globals['_READNEWRESPONSE']._serialized_end=1014
+  _globals['_TRUNCATEREQUEST']._serialized_start=1017
+  _globals['_TRUNCATEREQUEST']._serialized_end=1234
+  _globals['_TRUNCATERESPONSE']._serialized_start=1236
+  _globals['_TRUNCATERESPONSE']._serialized_end=1363
+  _globals['_CONTEXTREQUEST']._serialized_start=1365
+  _globals['_CONTEXTREQUEST']._serialized_end=1455
+  _globals['_CONTEXTRESPONSE']._serialized_start=1458
+  _globals['_CONTEXTRESPONSE']._serialized_end=1663
+  _globals['_REPAIR']._serialized_start=1665
+  _globals['_REPAIR']._serialized_end=1716
+  _globals['_LEASE']._serialized_start=1719
+  _globals['_LEASE']._serialized_end=1860
+  _globals['_LOCKREQUEST']._serialized_start=1862
+  _globals['_LOCKREQUEST']._serialized_end=1987
+  _globals['_LOCKRESPONSE']._serialized_start=1989
+  _globals['_LOCKRESPONSE']._serialized_end=2037
+  _globals['_WAITFORLEASEREQUEST']._serialized_start=2039
+  _globals['_WAITFORLEASEREQUEST']._serialized_end=2157
+  _globals['_WAITFORLEASERESPONSE']._serialized_start=2159
+  _globals['_WAITFORLEASERESPONSE']._serialized_end=2237
+  _globals['_RENEWREQUEST']._serialized_start=2239
+  _globals['_RENEWREQUEST']._serialized_end=2313
+  _globals['_RENEWRESPONSE']._serialized_start=2315
+  _globals['_RENEWRESPONSE']._serialized_end=2364
+  _globals['_UNLOCKREQUEST']._serialized_start=2366
+  _globals['_UNLOCKREQUEST']._serialized_end=2457
+  _globals['_UNLOCKRESPONSE']._serialized_start=2459
+  _globals['_UNLOCKRESPONSE']._serialized_end=2493
+  _globals['_WATCHREQUEST']._serialized_start=2495
+  _globals['_WATCHREQUEST']._serialized_end=2576
+  _globals['_WATCHRESPONSE']._serialized_start=2578
+  _globals['_WATCHRESPONSE']._serialized_end=2644
+  _globals['_PUBLISHREQUEST']._serialized_start=2647
+  _globals['_PUBLISHREQUEST']._serialized_end=2805
+  _globals['_PUBLISHRESPONSE']._serialized_start=2807
+  _globals['_PUBLISHRESPONSE']._serialized_end=2868
+  _globals['_GETSTATEREQUEST']._serialized_start=2870
+  _globals['_GETSTATEREQUEST']._serialized_end=2935
+  _globals['_GETSTATERESPONSE']._serialized_start=2937
+  _globals['_GETSTATERESPONSE']._serialized_end=3060
+  _globals['_GETSTATERESPONSE_VALUESENTRY']._serialized_start=3015
+  _globals['_GETSTATERESPONSE_VALUESENTRY']._serialized_end=3060
+  _globals['_SETSTATEREQUEST']._serialized_start=3063
+  _globals['_SETSTATEREQUEST']._serialized_end=3369
+  _globals['_SETSTATEREQUEST_VALUESENTRY']._serialized_start=3015
+  _globals['_SETSTATEREQUEST_VALUESENTRY']._serialized_end=3060
+  _globals['_SETSTATEREQUEST_EXPECTEDENTRY']._serialized_start=3322
+  _globals['_SETSTATEREQUEST_EXPECTEDENTRY']._serialized_end=3369
+  _globals['_SETSTATERESPONSE']._serialized_start=3371
+  _globals['_SETSTATERESPONSE']._serialized_end=3411
+  _globals['_RENDERREQUEST']._serialized_start=3413
+  _globals['_RENDERREQUEST']._serialized_end=3480
+  _globals['_RENDERRESPONSE']._serialized_start=3482
+  _globals['_RENDERRESPONSE']._serialized_end=3512
+  _globals['_THREADSERVICE']._serialized_start=3578
+  _globals['_THREADSERVICE']._serialized_end=4816
 # @@protoc_insertion_point(module_scope)

@@ -1,6 +1,8 @@
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from threadd.v1 import annotation_pb2 as _annotation_pb2
 from threadd.v1 import event_pb2 as _event_pb2
+from threadd.v1 import inbox_pb2 as _inbox_pb2
 from threadd.v1 import model_pb2 as _model_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
@@ -213,6 +215,26 @@ class LockResponse(_message.Message):
     lease: Lease
     def __init__(self, lease: _Optional[_Union[Lease, _Mapping]] = ...) -> None: ...
 
+class WaitForLeaseRequest(_message.Message):
+    __slots__ = ("thread_id", "holder", "ttl", "resume_token")
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    HOLDER_FIELD_NUMBER: _ClassVar[int]
+    TTL_FIELD_NUMBER: _ClassVar[int]
+    RESUME_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    holder: str
+    ttl: _duration_pb2.Duration
+    resume_token: str
+    def __init__(self, thread_id: _Optional[str] = ..., holder: _Optional[str] = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., resume_token: _Optional[str] = ...) -> None: ...
+
+class WaitForLeaseResponse(_message.Message):
+    __slots__ = ("resume_token", "lease")
+    RESUME_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    LEASE_FIELD_NUMBER: _ClassVar[int]
+    resume_token: str
+    lease: Lease
+    def __init__(self, resume_token: _Optional[str] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ...) -> None: ...
+
 class RenewRequest(_message.Message):
     __slots__ = ("request_id", "thread_id", "lease_token")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
@@ -230,14 +252,16 @@ class RenewResponse(_message.Message):
     def __init__(self, lease: _Optional[_Union[Lease, _Mapping]] = ...) -> None: ...
 
 class UnlockRequest(_message.Message):
-    __slots__ = ("request_id", "thread_id", "lease_token")
+    __slots__ = ("request_id", "thread_id", "lease_token", "failed")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
     LEASE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    FAILED_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     thread_id: str
     lease_token: str
-    def __init__(self, request_id: _Optional[str] = ..., thread_id: _Optional[str] = ..., lease_token: _Optional[str] = ...) -> None: ...
+    failed: bool
+    def __init__(self, request_id: _Optional[str] = ..., thread_id: _Optional[str] = ..., lease_token: _Optional[str] = ..., failed: bool = ...) -> None: ...
 
 class UnlockResponse(_message.Message):
     __slots__ = ("released",)

@@ -3,6 +3,8 @@
 import grpc
 import warnings
 
+from threadd.v1 import annotation_pb2 as threadd_dot_v1_dot_annotation__pb2
+from threadd.v1 import inbox_pb2 as threadd_dot_v1_dot_inbox__pb2
 from threadd.v1 import thread_pb2 as threadd_dot_v1_dot_thread__pb2
 
 GRPC_GENERATED_VERSION = '1.71.2'
@@ -26,7 +28,7 @@ if _version_not_supported:
 
 
 class ThreadServiceStub(object):
-    """Reads and changes one thread: its history, lease and state.
+    """Reads and changes one thread: its history, inbox, lease and state.
     """
 
     def __init__(self, channel):
@@ -60,10 +62,35 @@ class ThreadServiceStub(object):
                 request_serializer=threadd_dot_v1_dot_thread__pb2.ContextRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_thread__pb2.ContextResponse.FromString,
                 _registered_method=True)
+        self.Annotate = channel.unary_unary(
+                '/threadd.v1.ThreadService/Annotate',
+                request_serializer=threadd_dot_v1_dot_annotation__pb2.AnnotateRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_annotation__pb2.AnnotateResponse.FromString,
+                _registered_method=True)
+        self.Enqueue = channel.unary_unary(
+                '/threadd.v1.ThreadService/Enqueue',
+                request_serializer=threadd_dot_v1_dot_inbox__pb2.EnqueueRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_inbox__pb2.EnqueueResponse.FromString,
+                _registered_method=True)
+        self.ReadInbox = channel.unary_stream(
+                '/threadd.v1.ThreadService/ReadInbox',
+                request_serializer=threadd_dot_v1_dot_inbox__pb2.ReadInboxRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_inbox__pb2.ReadInboxResponse.FromString,
+                _registered_method=True)
+        self.Accept = channel.unary_unary(
+                '/threadd.v1.ThreadService/Accept',
+                request_serializer=threadd_dot_v1_dot_inbox__pb2.AcceptRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_inbox__pb2.AcceptResponse.FromString,
+                _registered_method=True)
         self.Lock = channel.unary_unary(
                 '/threadd.v1.ThreadService/Lock',
                 request_serializer=threadd_dot_v1_dot_thread__pb2.LockRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_thread__pb2.LockResponse.FromString,
+                _registered_method=True)
+        self.WaitForLease = channel.unary_stream(
+                '/threadd.v1.ThreadService/WaitForLease',
+                request_serializer=threadd_dot_v1_dot_thread__pb2.WaitForLeaseRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_thread__pb2.WaitForLeaseResponse.FromString,
                 _registered_method=True)
         self.Renew = channel.unary_unary(
                 '/threadd.v1.ThreadService/Renew',
@@ -103,7 +130,7 @@ class ThreadServiceStub(object):
 
 
 class ThreadServiceServicer(object):
-    """Reads and changes one thread: its history, lease and state.
+    """Reads and changes one thread: its history, inbox, lease and state.
     """
 
     def Append(self, request, context):
@@ -141,8 +168,43 @@ class ThreadServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Annotate(self, request, context):
+        """Sets and deletes a turn's annotations. It needs no lease, and leaves the head alone.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Enqueue(self, request, context):
+        """Adds turns to the end of the inbox. It needs no lease, and leaves the head alone.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadInbox(self, request, context):
+        """Streams the turns in the inbox.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Accept(self, request, context):
+        """Moves all the turns in the inbox to the end of the history.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Lock(self, request, context):
         """Takes the lease, or fails with LOCKED. It never waits.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WaitForLease(self, request, context):
+        """Waits for the lease behind those who came earlier. Cancelling the call gives up the place.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -225,10 +287,35 @@ def add_ThreadServiceServicer_to_server(servicer, server):
                     request_deserializer=threadd_dot_v1_dot_thread__pb2.ContextRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_thread__pb2.ContextResponse.SerializeToString,
             ),
+            'Annotate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Annotate,
+                    request_deserializer=threadd_dot_v1_dot_annotation__pb2.AnnotateRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_annotation__pb2.AnnotateResponse.SerializeToString,
+            ),
+            'Enqueue': grpc.unary_unary_rpc_method_handler(
+                    servicer.Enqueue,
+                    request_deserializer=threadd_dot_v1_dot_inbox__pb2.EnqueueRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_inbox__pb2.EnqueueResponse.SerializeToString,
+            ),
+            'ReadInbox': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadInbox,
+                    request_deserializer=threadd_dot_v1_dot_inbox__pb2.ReadInboxRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_inbox__pb2.ReadInboxResponse.SerializeToString,
+            ),
+            'Accept': grpc.unary_unary_rpc_method_handler(
+                    servicer.Accept,
+                    request_deserializer=threadd_dot_v1_dot_inbox__pb2.AcceptRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_inbox__pb2.AcceptResponse.SerializeToString,
+            ),
             'Lock': grpc.unary_unary_rpc_method_handler(
                     servicer.Lock,
                     request_deserializer=threadd_dot_v1_dot_thread__pb2.LockRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_thread__pb2.LockResponse.SerializeToString,
+            ),
+            'WaitForLease': grpc.unary_stream_rpc_method_handler(
+                    servicer.WaitForLease,
+                    request_deserializer=threadd_dot_v1_dot_thread__pb2.WaitForLeaseRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_thread__pb2.WaitForLeaseResponse.SerializeToString,
             ),
             'Renew': grpc.unary_unary_rpc_method_handler(
                     servicer.Renew,
@@ -274,7 +361,7 @@ def add_ThreadServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ThreadService(object):
-    """Reads and changes one thread: its history, lease and state.
+    """Reads and changes one thread: its history, inbox, lease and state.
     """
 
     @staticmethod
@@ -413,6 +500,114 @@ class ThreadService(object):
             _registered_method=True)
 
     @staticmethod
+    def Annotate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadd.v1.ThreadService/Annotate',
+            threadd_dot_v1_dot_annotation__pb2.AnnotateRequest.SerializeToString,
+            threadd_dot_v1_dot_annotation__pb2.AnnotateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Enqueue(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadd.v1.ThreadService/Enqueue',
+            threadd_dot_v1_dot_inbox__pb2.EnqueueRequest.SerializeToString,
+            threadd_dot_v1_dot_inbox__pb2.EnqueueResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadInbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.ThreadService/ReadInbox',
+            threadd_dot_v1_dot_inbox__pb2.ReadInboxRequest.SerializeToString,
+            threadd_dot_v1_dot_inbox__pb2.ReadInboxResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Accept(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadd.v1.ThreadService/Accept',
+            threadd_dot_v1_dot_inbox__pb2.AcceptRequest.SerializeToString,
+            threadd_dot_v1_dot_inbox__pb2.AcceptResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Lock(request,
             target,
             options=(),
@@ -429,6 +624,33 @@ class ThreadService(object):
             '/threadd.v1.ThreadService/Lock',
             threadd_dot_v1_dot_thread__pb2.LockRequest.SerializeToString,
             threadd_dot_v1_dot_thread__pb2.LockResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WaitForLease(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.ThreadService/WaitForLease',
+            threadd_dot_v1_dot_thread__pb2.WaitForLeaseRequest.SerializeToString,
+            threadd_dot_v1_dot_thread__pb2.WaitForLeaseResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from support.clients import thread_of, wait_until
+from support.clients import stand_in_line, thread_of, wait_until
 from support.stock import stock
 
 import threadd
@@ -32,7 +32,13 @@ from threadd.testing import Daemon
 
 TABLES = {**INDEXES, **audit.CHECKS}
 # No other row tells of these, so nothing can show that one was lost.
-STANDING_ALONE = {keys.REPLY, keys.ACCESS_TOKEN, keys.SHARED_STATE, keys.UNREFERENCED_BLOB}
+STANDING_ALONE = {
+    keys.REPLY,
+    keys.WAITER,
+    keys.ACCESS_TOKEN,
+    keys.SHARED_STATE,
+    keys.UNREFERENCED_BLOB,
+}
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +55,7 @@ def stored(tmp_path_factory):
         daemon.env["THREADD_DIE_AT"] = "while_freeing"
         daemon.restart()
         with daemon.connect(retry_for=0) as again, suppress(threadd.Unavailable):
+            _line = stand_in_line(again, "empty", "patient")
             again.thread(doomed.id).delete()
         daemon.wait()
         Database(daemon.home / "store", Lane()).close()  # It moves the log's writes into LMDB.

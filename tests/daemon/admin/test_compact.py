@@ -24,11 +24,17 @@ def leave_secrets(db, secret):
     chat.state["user:" + secret["user's key"]] = padded(secret["user's value"])
     chat.records.put(secret["record key"], padded(secret["record value"]).encode())
     chat.put_artifact(padded(secret["artifact"]).encode(), name=secret["artifact name"])
+    chat.enqueue(threadd.Turn.new(said(padded(secret["enqueued"])), id=secret["enqueued id"]))
+    chat.annotate(1, secret["annotation name"], padded(secret["annotation"]))
     with chat.lock(holder=secret["holder"]):
         chat.fork(id=secret["fork id"]).append(said(padded(secret["fork's turn"])))
     kept = thread_of(db, "stays", padded(secret["popped turn"]), id="kept", title=secret["renamed"])
 
+    kept.annotate(2, "note", secret["popped annotation"])
+    kept.annotate(1, secret["dropped name"], secret["dropped annotation"])
+
     def delete():
+        kept.annotate(1, secret["dropped name"], threadd.UNSET)
         db.erase(secret["user"])
         kept.truncate(pop=1, return_removed=True)
         kept.update(title="new")

@@ -28,6 +28,8 @@ NEW_CONTENT = {
     "state": lambda db, chat, token: chat.state.set("k", 1),
     "user state": lambda db, chat, token: chat.state.set("user:k", 1),
     "record": lambda db, chat, token: chat.records.put("k", b"v"),
+    "enqueue": lambda db, chat, token: chat.enqueue(turn("user", "more")),
+    "annotate": lambda db, chat, token: chat.annotate(1, "rating", 1),
 }
 NO_NEW_CONTENT = {
     "put artifact": lambda db, chat, token: chat.put_artifact(b"file"),
@@ -47,6 +49,9 @@ NO_NEW_CONTENT = {
     ),
     "pop none": lambda db, chat, token: db.call(
         v1.TruncateRequest(thread_id=chat.id, lease_token=token, pop=0)
+    ),
+    "accept none": lambda db, chat, token: db.call(
+        v1.AcceptRequest(thread_id=chat.id, lease_token=token)
     ),
     "same fields": lambda db, chat, token: db.call(v1.UpdateRequest(thread_id=chat.id)),
     "absent state": lambda db, chat, token: db.call(

@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Unpack
@@ -31,7 +32,7 @@ from threadd.client.arguments import (
 from threadd.client.methods import batch_of, method_for, outcome
 from threadd.client.results import Hit, Stats, ThreadInfo
 from threadd.client.transport import DEFAULT_RETRY_FOR, DEFAULT_TIMEOUT, Target
-from threadd.common.errors import InvalidInput
+from threadd.common.errors import InvalidInput, quoted
 
 
 @runtime.opens
@@ -130,8 +131,7 @@ class Client(Scope, Admin, Closing):
             usage=usage,
             lineage=lineage,
         )
-        reply = await self.call(request)
-        return Thread(self._connection, reply.thread.id, reply.created)
+        return self._found_or_made(request.fields, await self.call(request))
 
     async def get_by(
         self,
@@ -151,7 +151,18 @@ class Client(Scope, Admin, Closing):
             create=create,
             fields=build(v1.ThreadFields, **fields),
         )
-        reply = await self.call(request)
+        return self._found_or_made(request.fields, await self.call(request))
+
+    def _found_or_made(self, asked: v1.ThreadFields, reply: Any) -> Thread:
+        """Warn of another owner, since Erase, filters and shared state all go by it."""
+        for name in ("user", "app"):
+            wanted, actual = getattr(asked, name), getattr(reply.thread, name)
+            if asked.HasField(name) and wanted != actual:
+                warnings.warn(
+                    f"thread {quoted(reply.thread.id)} exists with the {name} {quoted(actual)}, so"
+                    f" {name}={quoted(wanted)} is ignored; change it with update()",
+                    stacklevel=3,
+                )
         return Thread(self._connection, reply.thread.id, reply.created)
 
     @runtime.opens

@@ -16,6 +16,7 @@ from threadd.client.aio.scope import Scope
 from threadd.client.aio.streams import Stream, Turns
 from threadd.client.aio.watch import Watch
 from threadd.client.arguments import (
+    UNSET,
     VIEWS,
     Fields,
     Position,
@@ -23,11 +24,21 @@ from threadd.client.arguments import (
     TurnView,
     build,
     choice,
+    json_values,
     position,
     seconds,
     span,
 )
-from threadd.client.results import Appended, Context, Diff, Relative, ThreadInfo, Truncated
+from threadd.client.results import (
+    Accepted,
+    Appended,
+    Context,
+    Diff,
+    Enqueued,
+    Relative,
+    ThreadInfo,
+    Truncated,
+)
 from threadd.client.transport import Deadline
 from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turn_of
 from threadd.common.request_ids import new_request_id
@@ -159,6 +170,50 @@ class Thread(Scope):
         )
         return Truncated(await self._write(request))
 
+    async def annotate(
+        self, turn: Position, name: str, value: Any, *, request_id: str | None = None
+    ) -> None:
+        """Set a turn's annotation to a JSON value or, with UNSET, delete it. It needs no lease."""
+        request = build(
+            v1.AnnotateRequest,
+            request_id=request_id,
+            thread_id=self.id,
+            values=None if value is UNSET else json_values({name: value}, "annotation"),
+            delete_names=[name] if value is UNSET else None,
+            **position("turn", turn),
+        )
+        await self._connection.call(request)
+
+    async def enqueue(
+        self,
+        *messages: Appendable,
+        format: str = DEFAULT_FORMAT,
+        skip_reused_ids: bool = False,
+        request_id: str | None = None,
+    ) -> Enqueued:
+        """As `append`, but to the inbox. It needs no lease, and leaves the head alone."""
+        request = build(
+            v1.EnqueueRequest,
+            request_id=request_id,
+            thread_id=self.id,
+            turns=[turn_of(message, format) for message in messages],
+            skip_reused_ids=skip_reused_ids,
+        )
+        return Enqueued(await self._connection.call(request))
+
+    async def inbox(self) -> list[Turn]:
+        """The turns that wait in the inbox, oldest first. Their `seq` is 0."""
+        request = v1.ReadInboxRequest(thread_id=self.id)
+        return await Stream(self._connection, request, lambda page: map(Turn, page.turns)).all()
+
+    async def accept(self, *, request_id: str | None = None) -> Accepted:
+        """Move all that waits in the inbox to the end of the history, and return it."""
+        reply = await self._write(build(v1.AcceptRequest, request_id=request_id, thread_id=self.id))
+        if not reply.HasField("range"):
+            return Accepted([], reply)
+        turns = await self.turns(start=reply.range.first, end=reply.range.last)
+        return Accepted(await turns.all(), reply)
+
     async def context(
         self,
         format: str = DEFAULT_FORMAT,
@@ -187,7 +242,7 @@ class Thread(Scope):
         on_lost: Callable[[], object] | None = None,
         request_id: str | None = None,
     ) -> Lease:
-        """Take the lease, or raise Locked. `wait` is how long to keep trying; True is forever."""
+        """Take the lease, or raise Locked. `wait` is how long to stand in line; True is forever."""
         request = build(
             v1.LockRequest,
             request_id=request_id,

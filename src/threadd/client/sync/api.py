@@ -5,10 +5,12 @@ from threadd.client.arguments import UNSET, Fields, Filter
 from threadd.client.events import Event
 from threadd.client.record_changes import Change
 from threadd.client.results import (
+    Accepted,
     Appended,
     Artifact,
     Context,
     Diff,
+    Enqueued,
     Hit,
     Problems,
     Record,
@@ -45,6 +47,7 @@ from threadd.common.errors import (
 
 __all__ = [
     "UNSET",
+    "Accepted",
     "Appended",
     "Artifact",
     "Change",
@@ -54,6 +57,7 @@ __all__ = [
     "CursorExpired",
     "Diff",
     "Draft",
+    "Enqueued",
     "Error",
     "Event",
     "Fields",

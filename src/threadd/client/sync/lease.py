@@ -2,7 +2,6 @@
 """Holds a thread's lease."""
 
 import logging
-import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import Any, Self
 from threadd import v1
 from threadd.client.sync import runtime
 from threadd.client.sync.connection import Closing, Connection
+from threadd.client.sync.streams import Pages
 from threadd.client.transport import Deadline
 from threadd.common.errors import Error, LeaseLost, Locked, NotFound, Unavailable, quoted
 
@@ -55,23 +55,26 @@ class Lease(Closing):
         wait: float,
         on_lost: Callable[[], object] | None,
     ) -> Self:
-        deadline = Deadline(wait, math.inf)
-        while True:
-            try:
-                reply = connection.call(request)
-            except Locked:
-                if (pause := deadline.pause()) is None:
-                    raise
-                runtime.sleep(pause)
-            else:
-                return cls(connection, request.thread_id, reply.lease, on_lost)
+        give_up = time.monotonic() + wait
+        try:
+            lease = (connection.call(request)).lease
+        except Locked:
+            if not wait or (lease := _wait_in_line(connection, request, give_up)) is None:
+                raise
+        return cls(connection, request.thread_id, lease, on_lost)
 
     @property
     def expires_at(self) -> datetime:
         return self.proto.expires_at.ToDatetime(UTC)
 
-    def release(self) -> None:
-        """Release the lease. If the daemon cannot be reached, the lease expires instead."""
+    def __exit__(self, *raised: object) -> None:
+        self.release(failed=raised[0] is not None)
+
+    def release(self, *, failed: bool = False) -> None:
+        """Release the lease. If the daemon cannot be reached, the lease expires instead.
+
+        With `failed`, as when a `with` block raises, what was accepted waits for another worker.
+        """
         with self._ending:
             if self.released:
                 return
@@ -79,7 +82,7 @@ class Lease(Closing):
         self._connection.dependents.discard(self)
         if not self.lost:
             self._renewal.stop()
-        request = v1.UnlockRequest(thread_id=self._thread_id, lease_token=self.token)
+        request = v1.UnlockRequest(thread_id=self._thread_id, lease_token=self.token, failed=failed)
         retry_for = min(self._connection.retry_for, _UNLOCK_RETRY_SECONDS)
         with suppress(Unavailable, NotFound):
             self._connection.call(request, self._connection.deadline(retry_for=retry_for))
@@ -125,3 +128,27 @@ class Lease(Closing):
                 runtime.invoke(self._on_lost)
             except Exception:
                 log.exception("on_lost failed")
+
+
+def _wait_in_line(connection: Connection, lock: v1.LockRequest, give_up: float) -> v1.Lease | None:
+    """The lease, or None if the time `give_up` comes first."""
+    ttl = lock.ttl if lock.HasField("ttl") else None
+    request = v1.WaitForLeaseRequest(thread_id=lock.thread_id, holder=lock.holder, ttl=ttl)
+    pages = Pages(connection, request)
+    try:
+        while (left := give_up - time.monotonic()) > 0:
+            page = pages.next(connection.deadline(left))
+            if not page.HasField("lease"):
+                request.resume_token = page.resume_token
+                continue
+            confirm = v1.RenewRequest(thread_id=lock.thread_id, lease_token=page.lease.token)
+            with suppress(LeaseLost):
+                confirmed: v1.Lease = (connection.call(confirm)).lease
+                return confirmed
+            pages.close()
+            pages = Pages(connection, request)
+    except TimeoutError:
+        pass
+    finally:
+        pages.close()
+    return None

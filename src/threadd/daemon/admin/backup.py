@@ -22,12 +22,22 @@ from threadd.daemon.core.state import trie
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage import disk, keys
 from threadd.daemon.storage.engine import Progress, Snapshot
-from threadd.daemon.storage.rows_pb2 import RecordRow, SharedStateRow, ThreadRow, TurnRow
+from threadd.daemon.storage.rows_pb2 import (
+    AnnotationsRow,
+    RecordRow,
+    SharedStateRow,
+    ThreadRow,
+    TurnRow,
+)
 from threadd.daemon.workers import process
 
 _FREED_AT_ONCE = 4 * MIB
-_SEALED: dict[bytes, Any] = {keys.THREAD: ThreadRow, keys.SHARED_STATE: SharedStateRow}
-_FRAMED: dict[bytes, Any] = {keys.TURN: TurnRow, keys.RECORD: RecordRow}
+_SEALED: dict[bytes, Any] = {
+    keys.THREAD: ThreadRow,
+    keys.SHARED_STATE: SharedStateRow,
+    keys.ANNOTATIONS: AnnotationsRow,
+}
+_FRAMED: dict[bytes, Any] = {keys.TURN: TurnRow, keys.INBOX: TurnRow, keys.RECORD: RecordRow}
 
 
 @dataclass

@@ -30,7 +30,7 @@ _VERSIONS = struct.Struct(">II")
 _FRAME = struct.Struct(">cI")
 _CHECKSUM = struct.Struct(">I")
 _LENGTHS = struct.Struct(">HI")
-_REPLIES = (keys.REPLY, keys.OLD_REPLY)
+_LEFT_OUT = (keys.REPLY, keys.OLD_REPLY, keys.WAITER)
 
 
 class Framer:
@@ -47,8 +47,8 @@ class Framer:
 
 
 def pairs_to_back_up(txn: Reader) -> Iterator[tuple[bytes, bytes]]:
-    """Every pair except the replies kept for retries: they expire, and may hold deleted text."""
-    return (pair for pair in txn.scan(b"") if not pair[0].startswith(_REPLIES))
+    """All but what belongs to calls in progress. Remembered replies may also hold deleted text."""
+    return (pair for pair in txn.scan(b"") if not pair[0].startswith(_LEFT_OUT))
 
 
 def pack(pairs: Iterable[tuple[bytes, bytes]]) -> bytes:

@@ -5,7 +5,7 @@ from google.protobuf.message import Message
 
 from threadd import v1
 from threadd.common.errors import Error, Reason
-from threadd.daemon.core import idempotency, integrity, owners, paging, state, threads
+from threadd.daemon.core import annotations, idempotency, integrity, owners, paging, state, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import LogEntry, Reader, Writer
@@ -20,6 +20,7 @@ _NOT_CONTENT = {
     "threadd.v1.Thread.head",
     "threadd.v1.AppendResponse.head",
     "threadd.v1.TruncateResponse.head",
+    "threadd.v1.AcceptResponse.head",
     "threadd.v1.Turn.role",
     "threadd.v1.Lease.token",
     "threadd.v1.Artifact.id",
@@ -101,11 +102,15 @@ def _may_be_trace(txn: Reader, payload: bytes) -> bool:
 
 
 def _is_trace(txn: Reader, change: Change) -> bool:
-    """Whether the entry records a thread's deletion, or names a state key that is gone.
+    """Whether the entry records a thread's deletion, or names a key or annotation that is gone.
 
     A deleted thread's other entries come before its deletion, so trimming removes them too.
     """
     event = change.event
+    if event.HasField("annotated"):
+        annotated = threads.by_uid(txn, change.uid)
+        names = annotations.of_turn(txn, annotated, event.annotated.seq) if annotated else {}
+        return any(name not in names for name in event.annotated.names)
     if not event.HasField("state_changed"):
         return event.HasField("deleted")
     if not change.uid:

@@ -9,10 +9,12 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.common.limits import KIB
 from threadd.daemon.core import state
+from threadd.daemon.core.annotations.annotate import annotate
 from threadd.daemon.core.archive import load
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.idempotency import IdempotentStep, canonical, idempotent
+from threadd.daemon.core.inbox.calls import accept, enqueue
 from threadd.daemon.core.records.write import write_records
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import create, delete, fork, leases, update
@@ -26,6 +28,9 @@ RULES: Mapping[type[Message], Callable[[Call, Any], Step[Message]]] = {
     v1.EraseRequest: delete.erase,
     v1.AppendRequest: append.append,
     v1.TruncateRequest: truncate.truncate,
+    v1.AnnotateRequest: annotate,
+    v1.EnqueueRequest: enqueue,
+    v1.AcceptRequest: accept,
     v1.LockRequest: leases.lock,
     v1.RenewRequest: leases.renew,
     v1.UnlockRequest: leases.unlock,

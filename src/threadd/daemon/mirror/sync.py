@@ -176,7 +176,10 @@ def _thread(txn: Reader, uid: bytes) -> _Thread | None:
     if (row := threads.by_uid(txn, uid)) is None:
         return None
     signature = hashlib.sha256(keys.number(row.info.version))
-    # Records and artifact references change without raising the thread's version.
+    # The inbox, annotations, records and references change without raising the thread's version.
+    if row.enqueued or row.edits or row.info.unanswered:
+        counts = row.enqueued, row.info.inbox_count, row.info.unanswered, row.edits
+        signature.update(b"".join(map(keys.number, counts)))
     for prefix in (keys.record(keys.thread_owner(uid)), keys.reference(keys.thread_owner(uid))):
         for key, value in txn.scan(prefix):
             signature.update(key + value)

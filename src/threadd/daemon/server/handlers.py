@@ -17,10 +17,11 @@ from threadd.daemon.core.artifacts.images import ImageChecker
 from threadd.daemon.core.batch import batch
 from threadd.daemon.core.call import Call
 from threadd.daemon.core.context import build
+from threadd.daemon.core.inbox.calls import read_inbox
 from threadd.daemon.core.records.read import get_records, scan_records
 from threadd.daemon.core.state import render
 from threadd.daemon.core.store import Store
-from threadd.daemon.core.threads import create, list, tree
+from threadd.daemon.core.threads import create, list, tree, waiters
 from threadd.daemon.core.turns import read
 from threadd.daemon.core.usage import report
 from threadd.daemon.core.watch import watcher
@@ -89,6 +90,8 @@ def all_handlers(
         "RevokeToken": partial(tokens.revoke, store, authenticator),
         "Read": partial(read.read, store),
         "ReadNew": partial(read.read_new, store),
+        "ReadInbox": partial(read_inbox, store),
+        "WaitForLease": partial(waiters.wait_for_lease, store),
         "Context": partial(build.build, store),
         "Watch": partial(watcher.watch, store),
         "Publish": partial(watcher.publish, store),

@@ -177,3 +177,8 @@ def first(pairs: Iterator[tuple[bytes, bytes]]) -> tuple[bytes, bytes] | None:
 
 def any_under(txn: Reader, prefix: bytes) -> bool:
     return first(txn.scan(prefix)) is not None
+
+
+def delete_under(txn: Writer, prefix: bytes) -> None:
+    for rest in [rest for rest, _ in txn.scan(prefix)]:
+        txn.delete(prefix + rest)

@@ -30,6 +30,12 @@ UNREFERENCED_SEGMENT = b"G"  # segment that lost a hold, and may have turns to f
 TURN_ID = b"i"  # root segment, digest(id), segment, seq: digest of the turn's content
 TURN_ARTIFACT = b"e"  # root segment, artifact, segment, seq
 
+INBOX = b"B"  # uid, number: TurnRow
+INBOX_ID = b"d"  # uid, digest(id): digest of the turn's content
+WAITER = b"w"  # uid, ticket: the LeaseRow that it asks for
+ANNOTATIONS = b"Y"  # uid, seq: AnnotationsRow, sealed
+ANNOTATION_TERM = b"y"  # uid, digest of a name or of a name and value, seq
+
 STATE_MARK = b"M"  # segment, seq: the root node of the state just before that turn
 STATE_NODE = b"V"  # node: StateNode
 STATE_COUNT = b"C"  # node: how many rows, marks and nodes point to it
@@ -39,7 +45,7 @@ RECORD = b"K"  # owner, key: RecordRow
 UNREFERENCED_RECORDS = b"L"  # owner that was deleted, and has records to free
 
 ARTIFACT = b"a"  # namespace, artifact: Artifact
-ARTIFACT_USE = b"h"  # namespace, artifact, then (owner, time) or (USED_BY_TURN, segment, seq)
+ARTIFACT_USE = b"h"  # namespace, artifact, then (owner, time), `used_by_turn` or `used_by_inbox`
 SHORT_CODE = b"c"  # namespace, digest(code): artifact
 REFERENCE = b"r"  # owner, time, artifact: ReferenceRow
 REFERENCE_NAME = b"n"  # owner, digest(name), time, artifact
@@ -50,9 +56,10 @@ UNREFERENCED_BLOB = b"g"  # sha256 whose last artifact is gone
 OLD_REPLY, OLD_TURN_ID, OLD_TURN_ARTIFACT = b"Q", b"N", b"H"
 
 HELD_BY_THREAD, HELD_BY_SEGMENT = b"t", b"s"
-USED_BY_TURN = b"T"
+USED_BY_TURN, USED_BY_INBOX = b"T", b"B"
 BY_UPDATED, BY_CREATED, BY_MESSAGE_COUNT = b"u", b"c", b"m"
 METADATA, TAG, APP, USER, CWD, PROVIDER = b"m", b"t", b"a", b"u", b"d", b"p"
+WAITING, ANNOTATION = b"w", b"n"
 LEASE_TIMER, EXPIRY_TIMER, RECORD_TIMER = b"l", b"e", b"r"
 
 ID_BYTES = 16
@@ -123,6 +130,10 @@ def metadata_term(namespace: str, key: str, value: str) -> bytes:
     return term(namespace, METADATA, digest(f"{len(key)}:{key}{value}"))
 
 
+def waiting_term(namespace: str) -> bytes:
+    return term(namespace, WAITING, bytes(ID_BYTES))
+
+
 def fork(source_uid: bytes, fork_uid: bytes = b"") -> bytes:
     return FORK + source_uid + fork_uid
 
@@ -187,6 +198,26 @@ def turn_artifact(root: bytes, artifact: bytes, place: bytes = b"") -> bytes:
     return TURN_ARTIFACT + root + artifact + place
 
 
+def inbox(uid: bytes, position: int | None = None) -> bytes:
+    return INBOX + uid + (b"" if position is None else number(position))
+
+
+def inbox_id(uid: bytes, id_digest: bytes = b"") -> bytes:
+    return INBOX_ID + uid + id_digest
+
+
+def waiter(uid: bytes, ticket: bytes = b"") -> bytes:
+    return WAITER + uid + ticket
+
+
+def annotations(uid: bytes, seq: int | None = None) -> bytes:
+    return ANNOTATIONS + uid + (b"" if seq is None else number(seq))
+
+
+def annotation_term(uid: bytes, term_digest: bytes = b"", seq: int | None = None) -> bytes:
+    return ANNOTATION_TERM + uid + term_digest + (b"" if seq is None else number(seq))
+
+
 def state_marks(segment: bytes) -> bytes:
     return STATE_MARK + segment
 
@@ -249,6 +280,14 @@ def used_by_turn(segment: bytes, seq: int) -> bytes:
     return USED_BY_TURN + segment + number(seq)
 
 
+def used_by_inbox(uid: bytes, position: int | None = None) -> bytes:
+    return USED_BY_INBOX + uid + (b"" if position is None else number(position))
+
+
+def artifact_uses(namespace: str) -> bytes:
+    return ARTIFACT_USE + space(namespace)
+
+
 def short_codes(namespace: str) -> bytes:
     return SHORT_CODE + space(namespace)
 
@@ -307,7 +346,7 @@ def trailing_id(rest: bytes) -> bytes:
 
 
 def parse_turn(rest: bytes) -> tuple[bytes, int]:
-    """The segment and seq of a `place`, or of a TURN or STATE_MARK key. A SEGMENT key gives 0."""
+    """The id and number of a `place`, or of a key such as a TURN's. A SEGMENT key gives 0."""
     return rest[:ID_BYTES], int.from_bytes(rest[ID_BYTES:])
 
 
@@ -338,10 +377,12 @@ def using_turn(user: bytes) -> tuple[bytes, int] | None:
 
 
 def indexed_thread(key: bytes, value: bytes) -> bytes | None:
-    """The uid of the thread whose row calls for this index entry, if a thread's row does."""
+    """The uid of the thread that this index entry is for, if it is for one."""
     table, rest = split_table(key)
     if table == THREAD_ID:
         return value
+    if table in (INBOX_ID, ANNOTATION_TERM):
+        return leading_id(rest)
     if table == TIMER:
         _, subject, purpose = parse_timer(rest)
         return None if purpose == RECORD_TIMER else subject
@@ -393,6 +434,11 @@ _SCAN_PREFIX_BYTES = {
     HOLD: (17,),
     TURN_ID: (17, 33),
     TURN_ARTIFACT: (17, 33),
+    INBOX: (17,),
+    INBOX_ID: (17,),
+    WAITER: (17,),
+    ANNOTATIONS: (17,),
+    ANNOTATION_TERM: (17, 33),
     STATE_MARK: (17,),
     SHARED_STATE: (34,),
     RECORD: (18, 34),

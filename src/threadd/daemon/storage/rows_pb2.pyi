@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ThreadRow(_message.Message):
-    __slots__ = ("info", "uid", "namespace", "tip", "tip_open", "root", "revision", "first_message_seq", "state", "marked_state", "dropped_keys", "lease", "fence", "touched", "expiry_timer", "loaded")
+    __slots__ = ("info", "uid", "namespace", "tip", "tip_open", "root", "revision", "first_message_seq", "state", "marked_state", "dropped_keys", "lease", "fence", "touched", "expiry_timer", "loaded", "enqueued", "inbox_bytes", "edits")
     class DroppedKeysEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,9 @@ class ThreadRow(_message.Message):
     TOUCHED_FIELD_NUMBER: _ClassVar[int]
     EXPIRY_TIMER_FIELD_NUMBER: _ClassVar[int]
     LOADED_FIELD_NUMBER: _ClassVar[int]
+    ENQUEUED_FIELD_NUMBER: _ClassVar[int]
+    INBOX_BYTES_FIELD_NUMBER: _ClassVar[int]
+    EDITS_FIELD_NUMBER: _ClassVar[int]
     info: _model_pb2.Thread
     uid: bytes
     namespace: str
@@ -49,19 +52,39 @@ class ThreadRow(_message.Message):
     touched: int
     expiry_timer: int
     loaded: int
-    def __init__(self, info: _Optional[_Union[_model_pb2.Thread, _Mapping]] = ..., uid: _Optional[bytes] = ..., namespace: _Optional[str] = ..., tip: _Optional[bytes] = ..., tip_open: bool = ..., root: _Optional[bytes] = ..., revision: _Optional[int] = ..., first_message_seq: _Optional[int] = ..., state: _Optional[bytes] = ..., marked_state: _Optional[bytes] = ..., dropped_keys: _Optional[_Mapping[str, int]] = ..., lease: _Optional[_Union[LeaseRow, _Mapping]] = ..., fence: _Optional[int] = ..., touched: _Optional[int] = ..., expiry_timer: _Optional[int] = ..., loaded: _Optional[int] = ...) -> None: ...
+    enqueued: int
+    inbox_bytes: int
+    edits: int
+    def __init__(self, info: _Optional[_Union[_model_pb2.Thread, _Mapping]] = ..., uid: _Optional[bytes] = ..., namespace: _Optional[str] = ..., tip: _Optional[bytes] = ..., tip_open: bool = ..., root: _Optional[bytes] = ..., revision: _Optional[int] = ..., first_message_seq: _Optional[int] = ..., state: _Optional[bytes] = ..., marked_state: _Optional[bytes] = ..., dropped_keys: _Optional[_Mapping[str, int]] = ..., lease: _Optional[_Union[LeaseRow, _Mapping]] = ..., fence: _Optional[int] = ..., touched: _Optional[int] = ..., expiry_timer: _Optional[int] = ..., loaded: _Optional[int] = ..., enqueued: _Optional[int] = ..., inbox_bytes: _Optional[int] = ..., edits: _Optional[int] = ...) -> None: ...
 
 class LeaseRow(_message.Message):
-    __slots__ = ("token", "holder", "expires", "ttl")
+    __slots__ = ("token", "holder", "expires", "ttl", "ticket", "accepted")
     TOKEN_FIELD_NUMBER: _ClassVar[int]
     HOLDER_FIELD_NUMBER: _ClassVar[int]
     EXPIRES_FIELD_NUMBER: _ClassVar[int]
     TTL_FIELD_NUMBER: _ClassVar[int]
+    TICKET_FIELD_NUMBER: _ClassVar[int]
+    ACCEPTED_FIELD_NUMBER: _ClassVar[int]
     token: str
     holder: str
     expires: int
     ttl: int
-    def __init__(self, token: _Optional[str] = ..., holder: _Optional[str] = ..., expires: _Optional[int] = ..., ttl: _Optional[int] = ...) -> None: ...
+    ticket: bytes
+    accepted: bool
+    def __init__(self, token: _Optional[str] = ..., holder: _Optional[str] = ..., expires: _Optional[int] = ..., ttl: _Optional[int] = ..., ticket: _Optional[bytes] = ..., accepted: bool = ...) -> None: ...
+
+class AnnotationsRow(_message.Message):
+    __slots__ = ("values",)
+    class ValuesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    values: _containers.ScalarMap[str, str]
+    def __init__(self, values: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class SegmentRow(_message.Message):
     __slots__ = ("parent", "base", "depth", "skip", "skip_base", "skip_depth", "root", "writer", "namespace")
@@ -216,7 +239,7 @@ class WalRecord(_message.Message):
     def __init__(self, keys: _Optional[_Iterable[bytes]] = ..., values: _Optional[_Iterable[bytes]] = ..., deleted_keys: _Optional[_Iterable[bytes]] = ..., topics: _Optional[_Iterable[bytes]] = ..., payloads: _Optional[_Iterable[bytes]] = ..., trim_upto: _Optional[int] = ..., time: _Optional[int] = ...) -> None: ...
 
 class Change(_message.Message):
-    __slots__ = ("namespace", "time", "uid", "thread_id", "event", "segment", "freed", "has_reply")
+    __slots__ = ("namespace", "time", "uid", "thread_id", "event", "segment", "freed", "has_reply", "last_enqueued")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     UID_FIELD_NUMBER: _ClassVar[int]
@@ -225,6 +248,7 @@ class Change(_message.Message):
     SEGMENT_FIELD_NUMBER: _ClassVar[int]
     FREED_FIELD_NUMBER: _ClassVar[int]
     HAS_REPLY_FIELD_NUMBER: _ClassVar[int]
+    LAST_ENQUEUED_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     time: int
     uid: bytes
@@ -233,4 +257,5 @@ class Change(_message.Message):
     segment: bytes
     freed: _model_pb2.Range
     has_reply: bool
-    def __init__(self, namespace: _Optional[str] = ..., time: _Optional[int] = ..., uid: _Optional[bytes] = ..., thread_id: _Optional[str] = ..., event: _Optional[_Union[_event_pb2.Event, _Mapping]] = ..., segment: _Optional[bytes] = ..., freed: _Optional[_Union[_model_pb2.Range, _Mapping]] = ..., has_reply: bool = ...) -> None: ...
+    last_enqueued: int
+    def __init__(self, namespace: _Optional[str] = ..., time: _Optional[int] = ..., uid: _Optional[bytes] = ..., thread_id: _Optional[str] = ..., event: _Optional[_Union[_event_pb2.Event, _Mapping]] = ..., segment: _Optional[bytes] = ..., freed: _Optional[_Union[_model_pb2.Range, _Mapping]] = ..., has_reply: bool = ..., last_enqueued: _Optional[int] = ...) -> None: ...

@@ -24,10 +24,10 @@ METHODS = {
 READS = {
     *("Ping", "Stats", "Get", "GetBy", "List", "Search", "WatchAll", "Usage"),
     *("GetRecords", "ScanRecords", "GetArtifact", "ListArtifacts", "Lineage", "Tree", "Diff"),
-    *("Read", "ReadNew", "Context", "Watch", "GetState", "Render", "Dump"),
+    *("Read", "ReadNew", "Context", "Watch", "GetState", "Render", "Dump", "ReadInbox"),
 }
 WRITES = {field.message_type.name.removesuffix("Request") for field in v1.Write.DESCRIPTOR.fields}
-WRITES = WRITES - {"Erase"} | {"Batch", "Publish", "PutArtifact", "Load"}
+WRITES = WRITES - {"Erase"} | {"Batch", "Publish", "PutArtifact", "Load", "WaitForLease"}
 REFUSALS = (StatusCode.UNAUTHENTICATED, StatusCode.PERMISSION_DENIED)
 
 

@@ -1,5 +1,6 @@
 """Compares an archived thread with one in the store."""
 
+import hashlib
 from collections.abc import Iterator
 from itertools import chain
 
@@ -25,9 +26,27 @@ def common_turns(
     return start
 
 
+def without_accepted(
+    db: "threadd.Client", held: v1.Thread, common: int, own: list[v1.Entry]
+) -> list[v1.Entry]:
+    """The entries, less the enqueued turns that the stored thread has accepted since."""
+    if not any(entry.HasField("enqueued") for entry in own):
+        return own
+    later = set(map(_identity, _read(db, held.id, common, held.turn_count)))
+    return [e for e in own if not (e.HasField("enqueued") and _identity(e.enqueued) in later)]
+
+
+def _identity(turn: v1.Turn) -> bytes:
+    """Accept keeps a turn's time and content, but may have to drop its id."""
+    kept = v1.Turn(created_at=turn.created_at, parts=turn.parts, native=turn.native)
+    return hashlib.sha256(kept.SerializeToString(deterministic=True)).digest()
+
+
 def _read(db: "threadd.Client", thread_id: str, after: int, last: int) -> Iterator[v1.Turn]:
     if after < last:
         request = v1.ReadRequest(thread_id=thread_id, range=v1.Range(first=after + 1, last=last))
         with db.stream(request) as pages:
             for page in pages:
-                yield from page.turns
+                for turn in page.turns:
+                    turn.ClearField("annotations")  # An archive has them as entries of their own.
+                    yield turn

@@ -74,7 +74,10 @@ class Restorer:
             if self._partial:
                 self._report.count(self._partial)
         if self._conflicts:
-            cause = f"{self._conflicts:,} of its state keys and records keep other values here"
+            kinds = (
+                "annotations and records" if header.HasField("thread") else "state keys and records"
+            )
+            cause = f"{self._conflicts:,} of its {kinds} keep other values here"
             self._report.skip(self._file, archived.line, f"{subject}: {cause}")
 
     def _restore(self, header: v1.ArchivedThread, own: list[v1.Entry]) -> None:
@@ -113,7 +116,8 @@ class Restorer:
             common = compare.common_turns(self._db, held, header, own)
             is_as_new = held.updated_at.ToNanoseconds() >= info.updated_at.ToNanoseconds()
             if common == info.turn_count and is_as_new:
-                kept = [e for e in own if e.HasField("reference") or e.HasField("record")]
+                kept = [e for e in own if e.WhichOneof("kind") not in ("turn", "state")]
+                kept = compare.without_accepted(self._db, held, common, kept)
                 added = self._add_missing(v1.Scope(thread_id=held.id), kept)
                 return _Target(held.id, held.uid, held.head), "updated" if added else "unchanged"
             if header.shared <= common == held.turn_count:

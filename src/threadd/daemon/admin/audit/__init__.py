@@ -1,12 +1,12 @@
 """Checks every row of one snapshot against the invariants of `storage/keys.py`."""
 
-from threadd.daemon.admin.audit import changelog, owned, threads
+from threadd.daemon.admin.audit import attached, changelog, owned, threads
 from threadd.daemon.admin.audit.auditor import Audit, Findings
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Progress, Snapshot
 
 # The check for each primary table. Checking a row also says which index rows must exist for it.
-CHECKS = threads.CHECKS | owned.CHECKS
+CHECKS = threads.CHECKS | attached.CHECKS | owned.CHECKS
 
 
 def check(progress: Progress, snapshot: Snapshot) -> Findings:

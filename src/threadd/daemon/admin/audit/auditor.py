@@ -29,6 +29,8 @@ INDEXES = {
     keys.HOLD: "the holds on turns",
     keys.TURN_ID: "the index of turn ids",
     keys.TURN_ARTIFACT: "the index of artifacts in turns",
+    keys.INBOX_ID: "the index of ids in inboxes",
+    keys.ANNOTATION_TERM: "the index of annotations",
     keys.STATE_COUNT: "the counts of state nodes",
     keys.ARTIFACT_USE: "the uses of artifacts",
     keys.SHORT_CODE: "the index of short codes",
@@ -42,6 +44,9 @@ _NAMES = {
     keys.ACCESS_TOKEN: "an access token",
     keys.SEGMENT: "a run of turns",
     keys.TURN: "turn",
+    keys.INBOX: "a turn in the inbox",
+    keys.WAITER: "a waiter for the lease",
+    keys.ANNOTATIONS: "the annotations of turn",
     keys.STATE_MARK: "the state before turn",
     keys.STATE_NODE: "a node of thread state",
     keys.SHARED_STATE: "a key of shared state",
@@ -186,8 +191,13 @@ class Audit:
         table, rest = keys.split_table(self._key)
         if table == keys.THREAD:
             name_threads(self.txn, [rest], problem)
-        elif table in (keys.RECORD, keys.REFERENCE) and (uid := keys.owning_thread(rest)):
+        elif table in (keys.INBOX, keys.WAITER):
+            name_threads(self.txn, [keys.leading_id(rest)], problem)
+        elif table == keys.ANNOTATIONS:
+            uid, problem.seq = keys.parse_turn(rest)
             name_threads(self.txn, [uid], problem)
+        elif table in (keys.RECORD, keys.REFERENCE) and (owner := keys.owning_thread(rest)):
+            name_threads(self.txn, [owner], problem)
         elif table in (keys.SEGMENT, keys.TURN, keys.STATE_MARK):
             segment, problem.seq = keys.parse_turn(rest)
             holders = history.holders(self.txn, segment, problem.seq)

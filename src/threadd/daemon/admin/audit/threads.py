@@ -3,7 +3,7 @@
 from threadd import v1
 from threadd.common.errors import Error
 from threadd.daemon.admin.audit.auditor import CORRUPT, MISSING, ORPHAN, Audit, Check
-from threadd.daemon.core import codec, threads, times
+from threadd.daemon.core import codec, inbox, threads, times
 from threadd.daemon.core.turns import prepare, segments
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import any_under, first
@@ -30,6 +30,10 @@ def _thread(audit: Audit, uid: bytes, value: bytes) -> None:
         audit.pointers[row.state] += 1
         audit.needs(keys.state_node(row.state), "its state")
     _source(audit, uid, info.lineage)
+    if row.enqueued:
+        held = [position for position, _ in inbox.stored(audit.txn, uid)]
+        counted = list(range(row.enqueued - info.inbox_count + 1, row.enqueued + 1))
+        audit.require(held == counted, "its inbox does not hold the turns that it counts")
     audit.require(row.first_message_seq <= info.turn_count, "its first message is past its end")
     if row.tip:
         _tip(audit, row)
@@ -97,7 +101,7 @@ def _unreferenced_segment(audit: Audit, segment: bytes, value: bytes) -> None:
 def _turn(audit: Audit, rest: bytes, value: bytes) -> None:
     segment, seq = keys.parse_turn(rest)
     row = TurnRow.FromString(value)
-    digest = _content(audit, row)
+    digest = check_content(audit, row)
     if (stored := audit.txn.get(keys.segment(segment))) is None:
         audit.report(ORPHAN, "it is in no run of turns")
         return
@@ -127,7 +131,7 @@ def _messages_before(audit: Audit, segment: bytes, seq: int) -> int | None:
     return TurnRow.FromString(value).messages
 
 
-def _content(audit: Audit, row: TurnRow) -> bytes | None:
+def check_content(audit: Audit, row: TurnRow) -> bytes | None:
     """Check the row against its content, and return the digest that the index of ids must hold."""
     try:
         content = codec.decode(row)

@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from threadd import v1
 from threadd.common.errors import Error, InvalidInput, Reason
-from threadd.daemon.core import artifacts, owners, paging, threads
+from threadd.daemon.core import artifacts, codec, owners, paging, threads
 from threadd.daemon.core.archive import dump_pages
 from threadd.daemon.core.archive.dump_pages import Moment, Sent
 from threadd.daemon.core.owners import Owner
@@ -140,6 +140,16 @@ class _Dump:
             for entry in found:
                 yield entry
             low = keys.after(found[-1].record.record.key)
+        if (thread := owner.thread) is not None and thread.edits:
+            first = 1
+            while found := await paging.read(engine, dump_pages.some_annotations, thread, first):
+                for entry in found:
+                    yield entry
+                first = found[-1].annotations.seq + 1
+        for row in moment.enqueued:
+            codec.decode_turn(0, row, into=(entry := v1.Entry()).enqueued)
+            yield entry
+            await asyncio.sleep(0)
 
     async def _file(self, artifact_id: str) -> AsyncIterator[v1.Entry]:
         artifact = await self._store.read(

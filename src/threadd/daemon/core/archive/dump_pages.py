@@ -6,7 +6,18 @@ from itertools import product
 from typing import NamedTuple
 
 from threadd import v1
-from threadd.daemon.core import codec, integrity, owners, paging, records, state, threads, times
+from threadd.daemon.core import (
+    annotations,
+    codec,
+    inbox,
+    integrity,
+    owners,
+    paging,
+    records,
+    state,
+    threads,
+    times,
+)
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.owners import Owner
 from threadd.daemon.core.state import shared, trie
@@ -16,7 +27,13 @@ from threadd.daemon.core.turns import history
 from threadd.daemon.core.turns.history import Span
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, any_under
-from threadd.daemon.storage.rows_pb2 import RecordRow, ReferenceRow, SharedStateRow
+from threadd.daemon.storage.rows_pb2 import (
+    RecordRow,
+    ReferenceRow,
+    SharedStateRow,
+    ThreadRow,
+    TurnRow,
+)
 from threadd.formats import entries
 
 _SHARED_TABLES: dict[bytes, type[SharedStateRow | RecordRow | ReferenceRow]] = {
@@ -37,6 +54,8 @@ class Moment(NamedTuple):
     # The turns that the dump has not sent with an earlier thread, and the history's tip.
     spans: tuple[Span, ...] = ()
     tip: bytes = b""
+    # These are read with the tip, so that an Accept meanwhile neither loses nor doubles a turn.
+    enqueued: tuple[TurnRow, ...] = ()
     # The keys of the rows of shared state that were left out, because they are damaged.
     damaged: tuple[bytes, ...] = ()
 
@@ -76,7 +95,9 @@ def thread(txn: Reader, uid: bytes, sent: Sent) -> Moment | None:
         above = ancestor.lineage.source_uid
     own = dict(trie.items(txn, row.state))
     moment = _moment(txn, owners.of_thread(row), v1.Entry(thread=header), own)
-    return moment._replace(spans=tuple(reversed(spans)), tip=row.tip)
+    waiting = inbox.stored(txn, uid) if row.info.inbox_count else ()
+    enqueued = tuple(integrity.parse(TurnRow, value) for _, value in waiting)
+    return moment._replace(spans=tuple(reversed(spans)), tip=row.tip, enqueued=enqueued)
 
 
 def listed_thread(txn: Reader, place: bytes, sent: Sent) -> Moment | None:
@@ -128,6 +149,18 @@ def _state_changes(txn: Reader, before: bytes, after: bytes) -> Iterator[v1.Entr
     deleted = {key: "" for key, value in changed.items() if value is None}
     values = {key: value for key, value in changed.items() if value is not None}
     return entries.state_changes(deleted, values)
+
+
+def some_annotations(txn: Reader, then: ThreadRow, first: int) -> list[v1.Entry]:
+    """Those from the seq `first` on, of the turns that the thread had then and still has."""
+    if not then.tip or (thread := threads.by_uid(txn, then.uid)) is None:
+        return []
+    held = history.shared_length(txn, thread, then.tip, then.info.turn_count)
+    found = (
+        v1.Entry(annotations=v1.ArchivedAnnotations(seq=seq, values=values))
+        for seq, values in annotations.each(txn, thread, first, held)
+    )
+    return paging.first_page(found, v1.Entry.ByteSize)[0]
 
 
 def some_records(txn: Reader, owner: Owner, low: bytes) -> list[v1.Entry]:

@@ -7,16 +7,29 @@ from functools import partial
 from threadd import v1
 from threadd.common.errors import InvalidInput, quoted
 from threadd.common.limits import Limits, check_name
-from threadd.daemon.core import artifacts, codec, integrity, owners, records, state, threads, times
+from threadd.daemon.core import (
+    annotations,
+    artifacts,
+    codec,
+    inbox,
+    integrity,
+    owners,
+    records,
+    state,
+    threads,
+    times,
+)
+from threadd.daemon.core.annotations import Annotation, annotate
 from threadd.daemon.core.archive import load_thread
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
+from threadd.daemon.core.inbox import calls
 from threadd.daemon.core.owners import Owner
 from threadd.daemon.core.state import trie
 from threadd.daemon.core.turns import append, prepare, segments
 from threadd.daemon.core.turns.prepare import PreparedTurn
 from threadd.daemon.storage.engine import Writer
-from threadd.daemon.storage.rows_pb2 import RecordRow, ReferenceRow
+from threadd.daemon.storage.rows_pb2 import RecordRow, ReferenceRow, ThreadRow, TurnRow
 from threadd.formats import entries
 
 
@@ -76,6 +89,7 @@ def _prepare(given: Iterable[v1.Entry], limits: Limits) -> Iterator[_Action]:
     roomy = replace(limits, max_turn_bytes=limits.max_request_bytes)
     run = None
     newest: dict[bytes, RecordRow] = {}
+    enqueued: list[PreparedTurn] = []
     for index, entry in enumerate(given):
         at, kind = f"entries[{index}]", entry.WhichOneof("kind")
         if kind == "turn":
@@ -98,8 +112,16 @@ def _prepare(given: Iterable[v1.Entry], limits: Limits) -> Iterator[_Action]:
             key = entry.record.record.key
             if key not in newest or row.version > newest[key].version:
                 newest[key] = row
+        elif kind == "annotations":
+            values = annotations.checked(entry.annotations.values, limits, f"{at}.annotations")
+            yield partial(_annotate, entry.annotations.seq, values, limits)
+        elif kind == "enqueued":
+            prepared = calls.checked(entry.enqueued, roomy, f"{at}.enqueued")
+            enqueued.append(replace(prepared, must_reach=False))
         else:
-            raise InvalidInput(f"{at} is no turn, state, reference or record")
+            raise InvalidInput(f"{at} is no turn, nor anything else that an owner holds")
+    if enqueued:
+        yield partial(_enqueue, enqueued, limits)
     for key, row in newest.items():
         yield partial(_put_record, key, row)
 
@@ -144,6 +166,7 @@ def _add_turns(run: _Run, txn: Writer, target: _Target) -> None:
         raise InvalidInput("turns need `thread`, not `scope`")
     if run.first != thread.info.turn_count + 1:
         raise InvalidInput(f"turn {run.first} cannot follow turn {thread.info.turn_count}")
+    inbox.clear(txn, thread)  # It is from an older archive, and these turns may have been in it.
     if run.writer_uid:
         segments.close_tip(txn, thread)
         if (writer := target.writers.get(run.writer_uid)) is None:
@@ -196,3 +219,33 @@ def _put_record(key: bytes, row: RecordRow, txn: Writer, target: _Target) -> Non
         target.response.added += 1
     elif codec.decode(held) != codec.decode(row):
         target.response.conflicts += 1
+
+
+def _annotate(
+    seq: int, archived: dict[str, Annotation], limits: Limits, txn: Writer, target: _Target
+) -> None:
+    thread = _thread_of(target)
+    if not 1 <= seq <= thread.info.turn_count:
+        raise InvalidInput(f"there are annotations for turn {seq}, which the thread lacks")
+    held = integrity.unless_damaged(annotations.of_turn, txn, thread, seq) or {}
+    changes = {name: each for name, each in archived.items() if held.get(name) != each.value}
+    if not (target.is_ours or thread.loaded == thread.touched):
+        target.response.conflicts += len(changes.keys() & held.keys())
+        changes = {name: each for name, each in changes.items() if name not in held}
+    annotate.apply(txn, thread, seq, changes, limits)
+    target.response.added += len(changes)
+
+
+def _enqueue(turns: list[PreparedTurn], limits: Limits, txn: Writer, target: _Target) -> None:
+    """A turn that is in the inbox already has the same content and time."""
+    thread = _thread_of(target)
+    rows = (integrity.parse(TurnRow, value) for _, value in inbox.stored(txn, thread.uid))
+    held = {(row.created_at, row.frame) for row in rows}
+    missing = [turn for turn in turns if (turn.created_at, turn.frame) not in held]
+    target.response.added += inbox.add(txn, thread, missing, limits, skip_reused_ids=True)
+
+
+def _thread_of(target: _Target) -> ThreadRow:
+    if target.owner.thread is None:
+        raise InvalidInput("only a thread has annotations and an inbox")
+    return target.owner.thread

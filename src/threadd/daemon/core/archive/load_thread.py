@@ -74,6 +74,8 @@ def begin(txn: Writer, call: Call, request: v1.LoadRequest) -> ThreadRow:
 
 def finish(txn: Writer, thread: ThreadRow, archived: v1.ArchivedThread) -> None:
     thread.info.usage.CopyFrom(archived.thread.usage)
+    thread.info.unanswered = archived.thread.unanswered
+    threads.update_waiting(txn, thread)
     thread.dropped_keys.clear()
     for key, upto in archived.dropped_keys.items():
         thread.dropped_keys[key] = min(upto, thread.info.turn_count)

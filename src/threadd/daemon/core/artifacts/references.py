@@ -7,7 +7,7 @@ from threadd.daemon.core import artifacts, integrity, owners, threads, times
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.owners import Owner
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Reader, Writer
+from threadd.daemon.storage.engine import Reader, Writer, delete_under
 from threadd.daemon.storage.rows_pb2 import ReferenceRow, ThreadRow
 
 
@@ -87,9 +87,7 @@ def drop_all(txn: Writer, namespace: str, owner_prefix: bytes) -> int:
         owner, time, artifact = keys.parse_reference(rest)
         txn.delete(keys.reference(owner, time, artifact))
         artifacts.stop_using(txn, namespace, artifact, owner + time)
-    names = keys.REFERENCE_NAME + owner_prefix
-    for rest, _ in list(txn.scan(names)):
-        txn.delete(names + rest)
+    delete_under(txn, keys.REFERENCE_NAME + owner_prefix)
     return len(found)
 
 

@@ -99,7 +99,7 @@ def _fire_timer(txn: Writer, rest: bytes) -> None:
         records.expire(txn, subject, time)
     elif (thread := threads.if_sound(txn, subject)) is not None:
         if purpose == keys.LEASE_TIMER:
-            leases.end(txn, thread, "lapsed")
+            leases.pass_on(txn, thread, "lapsed")
         else:
             fields.schedule_expiry(txn, thread)
             if thread.expiry_timer <= txn.now:

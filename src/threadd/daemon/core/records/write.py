@@ -26,9 +26,9 @@ def write_records(call: Call, request: v1.WriteRecordsRequest) -> Step[v1.WriteR
                 )
         counts = [changes.apply(*each) for each in zip(request.changes, prepared, strict=True)]
         if owner.thread is not None and any(counts):
-            # Records do not raise the thread's version, but a Load could now replace them.
-            owner.thread.loaded = 0
-        threads.keep_alive(txn, owner.thread)
+            threads.mark_written(txn, owner.thread)
+        else:
+            threads.keep_alive(txn, owner.thread)
         return v1.WriteRecordsResponse(counts=counts, version=txn.now)
 
     return step

@@ -16,6 +16,7 @@ from threadd.daemon.core.threads.rows import (
     keep_alive,
     load,
     load_by_id_or_fingerprint,
+    mark_written,
     not_found,
     order_keys,
     place,
@@ -26,4 +27,5 @@ from threadd.daemon.core.threads.rows import (
     terms,
     touch,
     unsealed,
+    update_waiting,
 )

@@ -2,14 +2,23 @@
 
 from threadd import v1
 from threadd.common.errors import InvalidInput
-from threadd.daemon.core import changelog, owners, paging, records, state, threads
+from threadd.daemon.core import (
+    annotations,
+    changelog,
+    inbox,
+    owners,
+    paging,
+    records,
+    state,
+    threads,
+)
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.state import shared, trie
 from threadd.daemon.core.threads import damaged, fields, leases, lineage, purge
 from threadd.daemon.core.turns import segments
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Writer
+from threadd.daemon.storage.engine import Writer, delete_under
 from threadd.daemon.storage.rows_pb2 import ThreadRow
 
 
@@ -88,7 +97,13 @@ def remove(txn: Writer, thread: ThreadRow, *, expired: bool = False) -> None:
     owner = keys.thread_owner(thread.uid)
     references.drop_all(txn, thread.namespace, owner)
     records.abandon(txn, owner)
-    leases.cancel_timer(txn, thread)
+    if thread.info.inbox_count:
+        inbox.drop_all(txn, thread.namespace, thread.uid)
+    for term in annotations.drop_all(txn, thread.uid) if thread.edits else ():
+        txn.delete(annotations.term_key(thread, term))
+    if thread.HasField("lease"):
+        leases.cancel_timer(txn, thread)
+        delete_under(txn, keys.waiter(thread.uid))
     fields.cancel_expiry(txn, thread)
     lineage.leave(txn, thread.uid, lineage.marker_of(thread))
     change = changelog.about(thread)

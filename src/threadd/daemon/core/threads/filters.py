@@ -4,15 +4,36 @@ from collections.abc import Callable
 
 from threadd import v1
 from threadd.common.limits import Limits
-from threadd.daemon.core import times
+from threadd.daemon.core import annotations, threads, times
+from threadd.daemon.storage import keys
+from threadd.daemon.storage.engine import Reader
+from threadd.daemon.storage.rows_pb2 import ThreadRow
 
 Test = Callable[[v1.Thread], bool]
 
-_EXACT_FIELDS = ("provider", "cwd", "app", "user", "archived")
+_EXACT_FIELDS = ("provider", "cwd", "app", "user", "archived", "waiting")
+
+
+class Matcher:
+    """A filter, checked and ready to apply."""
+
+    def __init__(self, namespace: str, wanted: v1.Filter, limits: Limits) -> None:
+        self._namespace = namespace
+        self._test = compile_filter(wanted, limits)
+        self._annotations = annotations.filter_terms(wanted, limits)
+        # The index prefixes that each list all the threads that pass, among others.
+        self.terms = threads.terms(namespace, wanted)
+        self.terms += [keys.term(namespace, keys.ANNOTATION, term) for term in self._annotations]
+
+    def passes(self, txn: Reader, row: ThreadRow) -> bool:
+        return (
+            row.namespace == self._namespace
+            and self._test(row.info)
+            and all(annotations.has_term(txn, row, term) for term in self._annotations)
+        )
 
 
 def compile_filter(wanted: v1.Filter, limits: Limits) -> Test:
-    """A function that says whether a thread passes. `threads.terms` gives the filter's indexes."""
     limits.check("max_metadata_pairs", len(wanted.tags), "the filter's number of tags")
     limits.check(
         "max_metadata_pairs", len(wanted.metadata), "the filter's number of metadata pairs"

@@ -3,7 +3,7 @@
 from threadd import v1
 from threadd.common.errors import InvalidInput
 from threadd.common.limits import check_name
-from threadd.daemon.core import changelog, records, state, threads, times
+from threadd.daemon.core import annotations, changelog, records, state, threads, times
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.state import trie
@@ -44,6 +44,7 @@ def create_fork(call: Call, request: v1.CreateForkRequest) -> Step[v1.CreateFork
         fields.apply(fork.info, request.fields, call.limits)
         fork.state = trie.swap(txn, b"", state.at(txn, source, at, without=dropped))
         references.inherit(txn, source, fork)
+        annotations.inherit(txn, source, fork)
         if request.with_records:
             records.copy(txn, keys.thread_owner(source.uid), keys.thread_owner(fork.uid))
         fork.info.lineage.CopyFrom(v1.Lineage(at=at, mode=request.mode))

@@ -1,17 +1,22 @@
-"""Leases: the right to change a thread's history, for a time."""
+"""Leases: the right to change a thread's history, for a time.
+
+A lease that ends is handed to the first waiter in the same commit, so no one can jump the line.
+"""
 
 import secrets
 
 from threadd import v1
 from threadd.common.errors import Error, InvalidInput, Reason, failure, quoted
 from threadd.common.limits import check_name
-from threadd.daemon.core import changelog, threads, times
+from threadd.daemon.core import changelog, integrity, threads, times
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Writer
+from threadd.daemon.storage.engine import Writer, any_under, first
 from threadd.daemon.storage.rows_pb2 import LeaseRow, ThreadRow
 
 DEFAULT_TTL = 30 * times.SECOND
+# A lease that is handed to a waiter lasts this long until it is renewed, in case it has died.
+CONFIRM_WITHIN = 2 * times.SECOND
 
 
 def check_fence(thread: ThreadRow, token: str, now: int) -> None:
@@ -26,23 +31,28 @@ def check_fence(thread: ThreadRow, token: str, now: int) -> None:
         raise _locked(thread)
 
 
-def lock(call: Call, request: v1.LockRequest) -> Step[v1.LockResponse]:
+def asked_for(request: v1.LockRequest | v1.WaitForLeaseRequest) -> LeaseRow:
     check_name(request.holder, "holder")
     ttl = times.checked_duration(request.ttl, "ttl") if request.HasField("ttl") else DEFAULT_TTL
     if not ttl:
         raise InvalidInput("ttl is zero; give the lease some time, or leave ttl out")
+    return LeaseRow(holder=request.holder, ttl=ttl)
+
+
+def lock(call: Call, request: v1.LockRequest) -> Step[v1.LockResponse]:
+    wanted = asked_for(request)
 
     def step(txn: Writer) -> v1.LockResponse:
         thread = threads.load(txn, call.namespace, request.thread_id)
-        held = thread.lease.expires > txn.now
-        if held and not request.preempt:
-            raise _locked(thread)
         if thread.HasField("lease"):
-            end(txn, thread, "preempted" if held else "lapsed")
-        thread.fence += 1
-        thread.lease.CopyFrom(LeaseRow(token=secrets.token_hex(16), holder=request.holder, ttl=ttl))
-        _report(txn, thread, "acquired")
-        return v1.LockResponse(lease=_extend(txn, thread))
+            held = thread.lease.expires > txn.now
+            if not request.preempt and (held or any_under(txn, keys.waiter(thread.uid))):
+                raise _locked(thread)
+            if held:  # Preempting is a stop button, so no other worker is to take up the reply.
+                _drop_what_was_accepted(thread)
+            _end(txn, thread, "preempted" if held else "lapsed")
+        _grant(txn, thread, wanted, wanted.ttl)
+        return v1.LockResponse(lease=describe(thread))
 
     return step
 
@@ -54,7 +64,9 @@ def renew(call: Call, request: v1.RenewRequest) -> Step[v1.RenewResponse]:
         thread = threads.load(txn, call.namespace, request.thread_id)
         check_fence(thread, request.lease_token, txn.now)
         cancel_timer(txn, thread)
-        return v1.RenewResponse(lease=_extend(txn, thread))
+        thread.lease.ticket = b""
+        _extend(txn, thread, thread.lease.ttl)
+        return v1.RenewResponse(lease=describe(thread))
 
     return step
 
@@ -67,33 +79,64 @@ def unlock(call: Call, request: v1.UnlockRequest) -> Step[v1.UnlockResponse]:
         if thread is None or not _holds(thread, request.lease_token, txn.now):
             threads.keep_alive(txn, thread)
             return v1.UnlockResponse(released=False)
-        end(txn, thread, "released")
+        if not request.failed:
+            _drop_what_was_accepted(thread)
+        pass_on(txn, thread, "released")
         threads.keep_alive(txn, thread)
         return v1.UnlockResponse(released=True)
 
     return step
 
 
-def end(txn: Writer, thread: ThreadRow, how: str) -> None:
-    """Remove the lease and tell watchers. The caller saves the thread."""
-    _report(txn, thread, how)
-    cancel_timer(txn, thread)
-    thread.ClearField("lease")
+def pass_on(txn: Writer, thread: ThreadRow, how: str) -> None:
+    """End any lease, and hand it to the first waiter. The caller saves the thread."""
+    if thread.HasField("lease"):
+        _end(txn, thread, how)
+    while waiter := first(txn.scan(keys.waiter(thread.uid))):
+        ticket, value = waiter
+        txn.delete(keys.waiter(thread.uid, ticket))
+        wanted = integrity.unless_damaged(integrity.parse, LeaseRow, value)
+        if wanted is not None and wanted.ttl > 0:
+            wanted.ticket = ticket
+            return _grant(txn, thread, wanted, min(wanted.ttl, CONFIRM_WITHIN))
+
+
+def describe(thread: ThreadRow) -> v1.Lease:
+    row = thread.lease
+    lease = v1.Lease(token=row.token, holder=row.holder, fence=thread.fence)
+    times.assign(lease.expires_at, row.expires)
+    times.assign(lease.ttl, row.ttl)
+    return lease
 
 
 def cancel_timer(txn: Writer, thread: ThreadRow) -> None:
     txn.delete(keys.timer(thread.lease.expires, thread.uid, keys.LEASE_TIMER))
 
 
-def _extend(txn: Writer, thread: ThreadRow) -> v1.Lease:
-    row = thread.lease
-    row.expires = txn.now + row.ttl
-    txn.put(keys.timer(row.expires, thread.uid, keys.LEASE_TIMER), b"")
+def _grant(txn: Writer, thread: ThreadRow, wanted: LeaseRow, duration: int) -> None:
+    thread.fence += 1
+    thread.lease.CopyFrom(wanted)
+    thread.lease.token = secrets.token_hex(16)
+    _report(txn, thread, "acquired")
+    _extend(txn, thread, duration)
+
+
+def _extend(txn: Writer, thread: ThreadRow, duration: int) -> None:
+    thread.lease.expires = txn.now + duration
+    txn.put(keys.timer(thread.lease.expires, thread.uid, keys.LEASE_TIMER), b"")
     threads.keep_alive(txn, thread)
-    lease = v1.Lease(token=row.token, holder=row.holder, fence=thread.fence)
-    times.assign(lease.expires_at, row.expires)
-    times.assign(lease.ttl, row.ttl)
-    return lease
+
+
+def _end(txn: Writer, thread: ThreadRow, how: str) -> None:
+    _report(txn, thread, how)
+    cancel_timer(txn, thread)
+    thread.ClearField("lease")
+    threads.update_waiting(txn, thread)
+
+
+def _drop_what_was_accepted(thread: ThreadRow) -> None:
+    if thread.lease.accepted:
+        thread.info.unanswered = False
 
 
 def _holds(thread: ThreadRow, token: str, now: int) -> bool:

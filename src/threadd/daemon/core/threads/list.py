@@ -39,8 +39,7 @@ class Walk:
     ) -> None:
         self._engine, self._sort, self._ascending = store.engine, sort, ascending
         self._order = keys.order(namespace, sort)
-        self._passes = filters.compile_filter(wanted, store.limits)
-        self._terms = threads.terms(namespace, wanted)
+        self._matcher = filters.Matcher(namespace, wanted, store.limits)
         name = {keys.BY_CREATED: "created", keys.BY_UPDATED: "updated"}.get(sort)
         low, high = filters.time_range(wanted, name) if name else (None, None)
         self._low = b"" if low is None else keys.rank(low)
@@ -56,7 +55,7 @@ class Walk:
         found: list[Placed] = []
         budget = paging.Budget(_PAGE_THREADS)
         for place, row in self._candidates(txn, after):
-            if row is not None and self._passes(row.info):
+            if row is not None and self._matcher.passes(txn, row):
                 found.append((place, row))
                 budget.spend(row.ByteSize())
             else:
@@ -91,7 +90,7 @@ class Walk:
 
     def _make_plan(self, txn: Reader) -> _Plan:
         rarest, size = b"", _PAGE_THREADS + 1
-        for term in self._terms:
+        for term in self._matcher.terms:
             if (found := len(list(islice(txn.scan(term), size)))) < size or not rarest:
                 rarest, size = term, found
         if rarest and self._sort == keys.BY_CREATED:

@@ -6,12 +6,12 @@ and counts the pointers to every node of state. It takes time linear in the size
 
 from collections import Counter
 
-from threadd.daemon.core import changelog, integrity, records, threads
+from threadd.daemon.core import annotations, changelog, inbox, integrity, records, threads
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.state import trie
 from threadd.daemon.core.threads import damaged, lineage
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Writer
+from threadd.daemon.storage.engine import Writer, delete_under
 from threadd.daemon.storage.rows_pb2 import Change, StateNode, ThreadRow
 
 
@@ -46,6 +46,9 @@ def purge(txn: Writer, namespace: str, uids: set[bytes]) -> None:
         txn.delete(keys.thread(uid))
         references.drop_all(txn, namespace, keys.thread_owner(uid))
         records.abandon(txn, keys.thread_owner(uid))
+        inbox.drop_all(txn, namespace, uid)
+        annotations.drop_all(txn, uid)
+        delete_under(txn, keys.waiter(uid))
         if marker := markers.get(uid):
             lineage.leave(txn, uid, marker)
             change = Change(namespace=namespace, uid=uid, thread_id=marker.id)

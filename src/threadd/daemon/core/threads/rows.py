@@ -183,6 +183,22 @@ def keep_alive(txn: Writer, row: ThreadRow | None) -> None:
         txn.put(key, integrity.seal(key, row.SerializeToString()))
 
 
+def mark_written(txn: Writer, row: ThreadRow) -> None:
+    """As `keep_alive`, for a write to something that an archive must not replace from now on."""
+    row.loaded = 0
+    keep_alive(txn, row)
+
+
+def update_waiting(txn: Writer, row: ThreadRow) -> None:
+    """Follow a change to the inbox, `unanswered` or the lease. The caller saves the row."""
+    info = row.info
+    waiting = bool(info.inbox_count) or (info.unanswered and not row.lease.accepted)
+    if waiting != info.waiting:
+        info.waiting = waiting
+        entry = {keys.waiting_term(row.namespace) + place(row, keys.BY_CREATED)}
+        reindex(txn, *((set(), entry) if waiting else (entry, set())))
+
+
 def reindex(txn: Writer, before: set[bytes], after: set[bytes]) -> None:
     for key in before - after:
         txn.delete(key)
@@ -210,6 +226,8 @@ def terms(namespace: str, fields: v1.Thread | v1.Filter) -> list[bytes]:
     for name, field in INDEXED_FIELDS.items():
         if value := getattr(fields, name):
             found.append(keys.term(namespace, field, keys.digest(value)))
+    if fields.waiting:
+        found.append(keys.waiting_term(namespace))
     return found
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from threadd import v1
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
-from threadd.daemon.core import artifacts, changelog, owners, state, threads, times
+from threadd.daemon.core import annotations, artifacts, changelog, owners, state, threads, times
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.threads import fields, leases
 from threadd.daemon.core.turns import history, prepare, read, segments, truncate
@@ -52,7 +52,12 @@ def append(call: Call, request: v1.AppendRequest) -> Step[v1.AppendResponse]:
 
 
 def add_turns(
-    txn: Writer, thread: ThreadRow, turns: Sequence[PreparedTurn], skip_reused_ids: bool = False
+    txn: Writer,
+    thread: ThreadRow,
+    turns: Sequence[PreparedTurn],
+    skip_reused_ids: bool = False,
+    *,
+    accepted: bool = False,
 ) -> list[int]:
     """Add the turns that are new, and return every turn's seq. The caller saves the thread."""
     info, seqs, changed_keys = thread.info, [], []
@@ -65,7 +70,7 @@ def add_turns(
     for turn in txn.prefetch(turns, id_is_taken):
         if turn.id:
             may_be_taken = before or turn.id in ids
-            if may_be_taken and (earlier := _earlier(txn, thread, turn, skip_reused_ids)):
+            if may_be_taken and (earlier := earlier_seq(txn, thread, turn, skip_reused_ids)):
                 seqs.append(earlier)
                 continue
             ids.add(turn.id)
@@ -79,6 +84,8 @@ def add_turns(
         thread.revision += 1
         change = changelog.about(thread)
         change.segment, change.has_reply = thread.tip, has_reply
+        if accepted:
+            change.event.appended.accepted = True
         added = change.event.appended.range
         added.first, added.last = before + 1, length
         changelog.record(txn, change)
@@ -87,7 +94,7 @@ def add_turns(
     return seqs
 
 
-def _earlier(txn: Writer, thread: ThreadRow, turn: PreparedTurn, skip_reused_ids: bool) -> int:
+def earlier_seq(txn: Writer, thread: ThreadRow, turn: PreparedTurn, skip_reused_ids: bool) -> int:
     """The seq of the turn that has this id already, or 0."""
     found = history.find_indexed(txn, thread, keys.turn_id(thread.root, keys.digest(turn.id)))
     if found is None:
@@ -130,6 +137,11 @@ def _add(txn: Writer, thread: ThreadRow, info: v1.Thread, turn: PreparedTurn, se
         fields.set_first_message(thread, seq, turn.first_message)
     if turn.usage is not None:
         totals.add(info.usage, turn.usage)
+    if turn.annotations:
+        annotations.assign(txn, thread, seq, turn.annotations)
+    if turn.is_answer and info.unanswered:
+        info.unanswered = False
+        threads.update_waiting(txn, thread)
     state.mark(txn, thread, seq)
     txn.put(keys.turn(tip, seq), row.SerializeToString())
 

@@ -125,6 +125,15 @@ def held_upto(txn: Reader, thread: ThreadRow, segment: bytes, seq: int) -> int:
     return seq + bisect_left(later, True, key=lambda n: segment_at(txn, thread.tip, n) != segment)
 
 
+def shared_length(txn: Reader, thread: ThreadRow, tip: bytes, length: int) -> int:
+    """How many of the first `length` turns of the history that ends in `tip` the thread holds."""
+
+    def is_cut(seq: int) -> bool:
+        return not holds(txn, thread, segment_at(txn, tip, seq), seq)
+
+    return bisect_left(range(1, length + 1), True, key=is_cut) if is_cut(length) else length
+
+
 def holders(txn: Reader, segment: bytes, seq: int = 0) -> Iterator[tuple[bytes, int]]:
     """Every thread that has the turn, in no order: its uid, and how far it holds the segment."""
     pending = [(segment, keys.number(seq), 0)]

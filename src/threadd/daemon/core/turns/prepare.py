@@ -15,9 +15,11 @@ from threadd import v1
 from threadd.common import items, jsontext
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
 from threadd.common.limits import KIB, Limits, check_name, exceeded
-from threadd.daemon.core import artifacts, codec, state, times
+from threadd.daemon.core import annotations, artifacts, codec, integrity, state, times
+from threadd.daemon.core.annotations import Annotation
 from threadd.daemon.core.threads import fields
 from threadd.daemon.core.usage import totals
+from threadd.daemon.storage.rows_pb2 import TurnRow
 from threadd.daemon.workers import process
 from threadd.daemon.workers.child import Progress
 from threadd.formats import messages
@@ -26,8 +28,8 @@ from threadd.formats.messages.media import media_in
 ROLES = ("system", "user", "assistant", "tool", "event")
 
 _CONTENT = frozenset(("role", "parts", "native"))
-# A turn's key and row hold these fields, so its frame does not.
-_IN_THE_ROW = frozenset(("seq", "created_at", "replaces"))
+# Keys and rows hold these fields, so a turn's frame does not.
+_IN_THE_ROW = frozenset(("seq", "created_at", "replaces", "annotations"))
 _TAKEN_OUT = _IN_THE_ROW | {"state_delta"}
 # A reply with one turn needs this much room besides the turn.
 _ENVELOPE_BYTES = 4 * KIB
@@ -51,6 +53,9 @@ class PreparedTurn:
     usage: v1.Usage | None = None
     state_delta: Mapping[str, str] | None = None
     replaces: v1.Range | None = None
+    annotations: Mapping[str, Annotation] | None = None
+    # Whether it ends a reply: it is the assistant's, with text and no tool call.
+    is_answer: bool = False
     # Whether the thread must refer to the turn's artifacts. An archived turn may outlive that.
     must_reach: bool = True
 
@@ -109,11 +114,7 @@ def _prepare(given: v1.Turn, content: bytes, limits: Limits, at: str) -> Prepare
         _take_fields(turn, present, prepared, limits, at)
     if turn.HasField("usage"):
         totals.check(turn.usage, f"{at}.usage")
-        # The usage is copied, so that the turn's content need not stay in memory.
-        prepared.usage = v1.Usage.FromString(turn.usage.SerializeToString())
-    if role == "user" and "injected" not in present:
-        text = "\n".join(filter(None, [part.text for part in turn.parts]))
-        prepared.first_message = text.strip()[: fields.FIRST_MESSAGE_CHARACTERS]
+    _summarize(turn, prepared)
 
     if turn is not given:
         content = turn.SerializeToString(deterministic=True)
@@ -125,6 +126,37 @@ def _prepare(given: v1.Turn, content: bytes, limits: Limits, at: str) -> Prepare
     if prepared.id:
         prepared.digest = codec.digest(content)
     return prepared
+
+
+def from_stored(row: TurnRow) -> PreparedTurn:
+    """A turn from an inbox, which was checked when it was enqueued."""
+    content = codec.decode(row)
+    turn = integrity.parse(v1.Turn, content)
+    prepared = PreparedTurn(
+        role=turn.role,
+        frame=row.frame,
+        id=turn.id,
+        digest=codec.digest(content) if turn.id else b"",
+        created_at=row.created_at,
+        artifacts=list(row.artifacts),
+        state_delta=dict(turn.state_delta),
+        must_reach=False,
+    )
+    _summarize(turn, prepared)
+    return prepared
+
+
+def _summarize(turn: v1.Turn, prepared: PreparedTurn) -> None:
+    """Note what the turn adds to its thread's fields."""
+    if turn.HasField("usage"):
+        # The usage is copied, so that the turn's content need not stay in memory.
+        prepared.usage = v1.Usage.FromString(turn.usage.SerializeToString())
+    if prepared.role == "user" and not turn.injected:
+        text = "\n".join(filter(None, [part.text for part in turn.parts]))
+        prepared.first_message = text.strip()[: fields.FIRST_MESSAGE_CHARACTERS]
+    elif prepared.role == "assistant":
+        kinds = [part.WhichOneof("kind") for part in turn.parts]
+        prepared.is_answer = "text" in kinds and "tool_call" not in kinds
 
 
 def _check_format(format: str, at: str) -> None:
@@ -164,6 +196,8 @@ def _take_fields(
     if "created_at" in present:
         times.checked(present["created_at"], f"{at}.created_at")
         prepared.created_at = present["created_at"].SerializeToString()
+    if "annotations" in present:
+        prepared.annotations = annotations.checked(turn.annotations, limits, f"{at}.annotations")
     prepared.replaces = present.get("replaces")
     for name in _IN_THE_ROW.intersection(present):
         turn.ClearField(name)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from threadd import v1
 from threadd.common.errors import InvalidInput
-from threadd.daemon.core import codec, paging, threads
+from threadd.daemon.core import annotations, codec, paging, threads
 from threadd.daemon.core.changelog import Cursor
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
@@ -28,9 +28,11 @@ class _Moment(NamedTuple):
     log_head: int
     first: int
     last: int
+    # The thread's count of edits. A resumed read takes the current one.
+    edits: int
 
     def token(self) -> str:
-        return paging.make_token("r", self.uid, self.tip, *map(keys.number, self[2:]))
+        return paging.make_token("r", self.uid, self.tip, *map(keys.number, self[2:-1]))
 
 
 async def read(
@@ -61,7 +63,7 @@ async def read_new(store: Store, namespace: str, request: v1.ReadNewRequest) -> 
         is_prefix = (
             (run_id, uid) == (store.run_id, thread.uid)
             and (not seq or history.holds(txn, thread, segment, seq))
-            and request.validator == _validator(txn, store, uid, segment, seq)
+            and request.validator == _validator(txn, store, uid, segment, seq, thread.edits)
         )
         if not is_prefix or length - seq > _PAGE_TURNS:
             return v1.ReadNewResponse()
@@ -74,20 +76,24 @@ async def read_new(store: Store, namespace: str, request: v1.ReadNewRequest) -> 
 def _page(txn: Reader, store: Store, moment: _Moment, view: int) -> tuple[v1.ReadResponse, _Moment]:
     """The next page, and what is left to read after it."""
     page = turns_from(txn, moment.tip, moment.first, moment.last, view)
+    if moment.edits and page.turns and (thread := threads.by_uid(txn, moment.uid)) is not None:
+        held = history.shared_length(txn, thread, moment.tip, page.turns[-1].seq)
+        annotations.attach(txn, thread, page.turns, held)
     page.head, page.turn_count = threads.head_of(moment.uid, moment.revision), moment.length
     page.cursor = Cursor(store.engine.id, moment.uid, moment.log_head).token()
     moment = moment._replace(first=moment.first + len(page.turns))
     if moment.first <= moment.last:
         page.resume_token = moment.token()
     elif moment.last == moment.length:
-        page.validator = _validator(txn, store, moment.uid, moment.tip, moment.length)
+        page.validator = _validator(txn, store, moment.uid, moment.tip, moment.length, moment.edits)
     return page, moment
 
 
-def _validator(txn: Reader, store: Store, uid: bytes, segment: bytes, seq: int) -> str:
+def _validator(txn: Reader, store: Store, uid: bytes, segment: bytes, seq: int, edits: int) -> str:
     """A database that fell back to a stale standby writes a seq again. The checksum reveals it."""
     checksum = zlib.crc32(txn.get(keys.turn(segment, seq)) or b"").to_bytes(4)
-    return paging.make_token("v", store.run_id, uid, segment, keys.number(seq), checksum)
+    version = checksum + keys.number(edits)
+    return paging.make_token("v", store.run_id, uid, segment, keys.number(seq), version)
 
 
 def turns_from(txn: Reader, tip: bytes, first: int, last: int, view: int) -> v1.ReadResponse:
@@ -124,14 +130,16 @@ def _begin(txn: Reader, namespace: str, request: v1.ReadRequest) -> _Moment:
 
 def _moment_of(txn: Reader, thread: ThreadRow, first: int, last: int) -> _Moment:
     length, log_head = thread.info.turn_count, txn.log_end(thread.uid)
-    return _Moment(thread.uid, thread.tip, thread.revision, length, log_head, first, last)
+    return _Moment(
+        thread.uid, thread.tip, thread.revision, length, log_head, first, last, thread.edits
+    )
 
 
 def _resume(txn: Reader, thread: ThreadRow, token: str) -> _Moment:
-    uid, tip, *numbers = paging.parse_token(token, "r", len(_Moment._fields))
+    uid, tip, *numbers = paging.parse_token(token, "r", len(_Moment._fields) - 1)
     if uid != thread.uid or len(tip) != keys.ID_BYTES or any(len(n) != 8 for n in numbers):
         raise paging.foreign_token()
-    moment = _Moment(uid, tip, *map(int.from_bytes, numbers))
+    moment = _Moment._make([uid, tip, *map(int.from_bytes, numbers), thread.edits])
     in_range = 1 <= moment.first <= moment.last <= moment.length < keys.TO_THE_END
     if not in_range or history.load_segment(txn, tip).namespace != thread.namespace:
         raise paging.foreign_token()

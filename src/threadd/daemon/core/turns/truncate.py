@@ -2,7 +2,7 @@
 
 from threadd import v1
 from threadd.common.errors import InvalidInput
-from threadd.daemon.core import changelog, codec, owners, state, threads
+from threadd.daemon.core import annotations, changelog, codec, owners, state, threads
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.state import trie
@@ -30,6 +30,8 @@ def truncate(call: Call, request: v1.TruncateRequest) -> Step[v1.TruncateRespons
                 size += codec.size(row)
                 call.limits.check("max_request_bytes", size, "the reply with return_removed")
                 codec.decode_turn(seq, row, into=response.removed.add())
+            for seq, values in annotations.each(txn, thread, length + 1, before):
+                response.removed[seq - length - 1].annotations.update(values)
         if length < before:
             cut(txn, thread, length, request.rewind_state)
             threads.touch(txn, thread)
@@ -55,6 +57,7 @@ def cut(txn: Writer, thread: ThreadRow, length: int, rewind_state: bool) -> None
         changed_keys = trie.differing_keys(txn, thread.state, earlier)
         thread.state = trie.swap(txn, thread.state, earlier)
         state.report(txn, owners.of_thread(thread), changed_keys)
+    annotations.drop_after(txn, thread, length)
     end_at(txn, thread, thread.tip, length)
     references.follow_truncation(txn, thread)
     thread.revision += 1

@@ -8,7 +8,7 @@ from threadd import v1
 from threadd.common.limits import Limits
 from threadd.daemon.core import codec, paging, threads, times
 from threadd.daemon.core.store import Store
-from threadd.daemon.core.threads.filters import compile_filter
+from threadd.daemon.core.threads.filters import Matcher
 from threadd.daemon.core.turns import history
 from threadd.daemon.core.turns.history import Span
 from threadd.daemon.core.usage.totals import COSTS, TOKENS, WINDOWS, add
@@ -31,7 +31,7 @@ class _Amount(NamedTuple):
 async def usage(
     store: Store, namespace: str, request: v1.UsageRequest
 ) -> AsyncIterator[v1.UsageResponse]:
-    ledger = _Ledger(request, store.limits)
+    ledger = _Ledger(namespace, request, store.limits)
     place, damaged = b"", 0
     while found := await paging.read(store.engine, _next_thread, namespace, place):
         place, thread = found
@@ -39,7 +39,8 @@ async def usage(
             damaged += 1
             continue
         # A fork may hold turns with usage even though its own total is zero.
-        if ledger.passes(thread.info) and (thread.info.HasField("lineage") or _spent(thread.info)):
+        may_count = thread.info.HasField("lineage") or _spent(thread.info)
+        if may_count and await store.read(ledger.passes, thread):
             with store.pins.segment(thread.tip):
                 await _count_thread(store, ledger, thread)
         while len(ledger.ready) >= _PAGE_SPENDINGS:
@@ -56,8 +57,8 @@ async def usage(
 class _Ledger:
     """Books each turn's usage to a thread, and at last the usage that a thread has in no turn."""
 
-    def __init__(self, request: v1.UsageRequest, limits: Limits) -> None:
-        self.passes = compile_filter(request.filter, limits)
+    def __init__(self, namespace: str, request: v1.UsageRequest, limits: Limits) -> None:
+        self.passes = Matcher(namespace, request.filter, limits).passes
         self._after = times.checked(request.spent_after, "spent_after")
         self._before = times.checked(request.spent_before, "spent_before")
         self._request = request
@@ -123,7 +124,9 @@ async def _count_thread(store: Store, ledger: _Ledger, thread: ThreadRow) -> Non
     for span in await store.read(lambda txn: list(_uncounted(txn, thread, ledger.counted))):
         ledger.counted[span.segment] = span.last
         writer = await store.read(_writer, span.segment)
-        while span.first <= span.last and (writer is None or ledger.passes(writer.info)):
+        if writer is not None and not await store.read(ledger.passes, writer):
+            continue
+        while span.first <= span.last:
             amounts, span = await paging.read(store.engine, _amounts, span)
             ledger.book(thread, writer, amounts)
 

@@ -3,7 +3,7 @@
 from threadd import v1
 from threadd.common.errors import Error, Reason
 from threadd.common.limits import PAGE_BYTES
-from threadd.daemon.core import owners, state, threads, times
+from threadd.daemon.core import annotations, inbox, owners, state, threads, times
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history, read
 from threadd.daemon.storage.engine import Reader
@@ -28,6 +28,15 @@ def deliver(txn: Reader, change: Change, after_seq: int, view: int) -> tuple[v1.
     match event.WhichOneof("kind"):
         case "appended":
             return event, _add_turns(txn, thread, change.segment, event.appended, view)
+        case "enqueued":
+            last = change.last_enqueued
+            turns, _ = inbox.page(txn, change.uid, last - event.enqueued.count + 1, last)
+            event.enqueued.turns.extend(turns)
+        case "annotated" if thread is not None:
+            values = annotations.of_turn(txn, thread, event.annotated.seq)
+            event.annotated.values.update(
+                {n: values[n] for n in event.annotated.names if n in values}
+            )
         case "created" | "updated" as kind if thread is not None:
             threads.describe(thread, txn.now, getattr(event, kind).thread)
     return event, 0
@@ -57,7 +66,8 @@ async def add_later_values(store: Store, namespace: str, event: v1.Event) -> Non
 
 def work_of(event: v1.Event) -> int:
     """What it costs to make the event, in units of one short turn."""
-    return _EVENT_UNITS + len(event.appended.turns) + _VALUE_UNITS * len(event.state_changed.keys)
+    turns = len(event.appended.turns) + len(event.enqueued.turns)
+    return _EVENT_UNITS + turns + _VALUE_UNITS * len(event.state_changed.keys)
 
 
 def prefetch(txn: Reader, change: Change) -> None:
@@ -73,10 +83,11 @@ def _add_turns(
     first, last = appended.range.first, appended.range.last
     # If a truncation cut the append in two, this event has what is left, and the next the rest.
     held = 0 if thread is None else history.held_upto(txn, thread, segment, first)
-    if not held:
+    if thread is None or not held:
         appended.removed = True
         return 0
     appended.turns.extend(read.turns_from(txn, segment, first, min(held, last), view).turns)
+    annotations.attach(txn, thread, appended.turns, held)
     appended.range.last = first + len(appended.turns) - 1
     return appended.range.last if appended.range.last < last else 0
 

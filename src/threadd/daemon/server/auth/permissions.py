@@ -23,10 +23,11 @@ _CALLS = {
     Need.READ: """
         Ping Stats Get GetBy List Search WatchAll GetRecords ScanRecords Usage
         Read ReadNew Context Watch GetState Render GetArtifact ListArtifacts Lineage Tree Diff Dump
+        ReadInbox
     """,
     Need.WRITE: """
         Create Update Delete Batch WriteRecords Append Truncate Lock Renew Unlock Publish SetState
-        PutArtifact ReleaseArtifact CreateFork Load
+        PutArtifact ReleaseArtifact CreateFork Load Annotate Enqueue Accept WaitForLease
     """,
     Need.ADMIN: "Erase",
     Need.WHOLE_STORE: "CreateToken ListTokens RevokeToken Compact Backup Verify",

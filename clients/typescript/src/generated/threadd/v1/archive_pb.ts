@@ -20,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file threadd/v1/archive.proto.
  */
 export const file_threadd_v1_archive: GenFile = /*@__PURE__*/
-  fileDesc("Chh0aHJlYWRkL3YxL2FyY2hpdmUucHJvdG8SCnRocmVhZGQudjEi0gIKBUVudHJ5EiwKBnRocmVhZBgBIAEoCzIaLnRocmVhZGQudjEuQXJjaGl2ZWRUaHJlYWRIABIiCgVzY29wZRgCIAEoCzIRLnRocmVhZGQudjEuU2NvcGVIABIoCgR0dXJuGAMgASgLMhgudGhyZWFkZC52MS5BcmNoaXZlZFR1cm5IABIqCgVzdGF0ZRgEIAEoCzIZLnRocmVhZGQudjEuQXJjaGl2ZWRTdGF0ZUgAEjIKCXJlZmVyZW5jZRgFIAEoCzIdLnRocmVhZGQudjEuQXJjaGl2ZWRSZWZlcmVuY2VIABIsCgZyZWNvcmQYBiABKAsyGi50aHJlYWRkLnYxLkFyY2hpdmVkUmVjb3JkSAASKAoEZmlsZRgHIAEoCzIYLnRocmVhZGQudjEuQXJjaGl2ZWRGaWxlSAASDQoDZW5kGAggASgESABCBgoEa2luZCL5AQoOQXJjaGl2ZWRUaHJlYWQSIgoGdGhyZWFkGAEgASgLMhIudGhyZWFkZC52MS5UaHJlYWQSDgoGc2hhcmVkGAIgASgEEhMKC3NoYXJlZF93aXRoGAMgASgJEicKCWFuY2VzdG9ycxgEIAMoCzIULnRocmVhZGQudjEuUmVsYXRpdmUSQQoMZHJvcHBlZF9rZXlzGAUgAygLMisudGhyZWFkZC52MS5BcmNoaXZlZFRocmVhZC5Ecm9wcGVkS2V5c0VudHJ5GjIKEERyb3BwZWRLZXlzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgEOgI4ASJCCgxBcmNoaXZlZFR1cm4SHgoEdHVybhgBIAEoCzIQLnRocmVhZGQudjEuVHVybhISCgp3cml0ZXJfdWlkGAIgASgJIpkBCg1BcmNoaXZlZFN0YXRlEg0KBXJlc2V0GAEgASgIEjUKBnZhbHVlcxgCIAMoCzIlLnRocmVhZGQudjEuQXJjaGl2ZWRTdGF0ZS5WYWx1ZXNFbnRyeRITCgtkZWxldGVfa2V5cxgDIAMoCRotCgtWYWx1ZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkcKEUFyY2hpdmVkUmVmZXJlbmNlEiYKCGFydGlmYWN0GAEgASgLMhQudGhyZWFkZC52MS5BcnRpZmFjdBIKCgJhdBgCIAEoBCJcCg5BcmNoaXZlZFJlY29yZBIiCgZyZWNvcmQYASABKAsyEi50aHJlYWRkLnYxLlJlY29yZBImCgN0dGwYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iRAoMQXJjaGl2ZWRGaWxlEiYKCGFydGlmYWN0GAEgASgLMhQudGhyZWFkZC52MS5BcnRpZmFjdBIMCgRkYXRhGAIgASgMIi4KC0R1bXBSZXF1ZXN0EhIKCnRocmVhZF9pZHMYASADKAkSCwoDYWxsGAIgASgIIkMKDER1bXBSZXNwb25zZRIiCgdlbnRyaWVzGAEgAygLMhEudGhyZWFkZC52MS5FbnRyeRIPCgdkYW1hZ2VkGAIgASgEIswBCgtMb2FkUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEiwKBnRocmVhZBgCIAEoCzIaLnRocmVhZGQudjEuQXJjaGl2ZWRUaHJlYWRIABIiCgVzY29wZRgDIAEoCzIRLnRocmVhZGQudjEuU2NvcGVIABIVCg1leHBlY3RlZF9oZWFkGAQgASgJEhMKC3NoYXJlZF9oZWFkGAUgASgJEiIKB2VudHJpZXMYBiADKAsyES50aHJlYWRkLnYxLkVudHJ5QgcKBW93bmVyIlQKDExvYWRSZXNwb25zZRIiCgZ0aHJlYWQYASABKAsyEi50aHJlYWRkLnYxLlRocmVhZBINCgVhZGRlZBgCIAEoBBIRCgljb25mbGljdHMYAyABKARiBnByb3RvMw", [file_google_protobuf_duration, file_threadd_v1_artifact, file_threadd_v1_fork, file_threadd_v1_model, file_threadd_v1_record]);
+  fileDesc("Chh0aHJlYWRkL3YxL2FyY2hpdmUucHJvdG8SCnRocmVhZGQudjEisAMKBUVudHJ5EiwKBnRocmVhZBgBIAEoCzIaLnRocmVhZGQudjEuQXJjaGl2ZWRUaHJlYWRIABIiCgVzY29wZRgCIAEoCzIRLnRocmVhZGQudjEuU2NvcGVIABIoCgR0dXJuGAMgASgLMhgudGhyZWFkZC52MS5BcmNoaXZlZFR1cm5IABIqCgVzdGF0ZRgEIAEoCzIZLnRocmVhZGQudjEuQXJjaGl2ZWRTdGF0ZUgAEjIKCXJlZmVyZW5jZRgFIAEoCzIdLnRocmVhZGQudjEuQXJjaGl2ZWRSZWZlcmVuY2VIABIsCgZyZWNvcmQYBiABKAsyGi50aHJlYWRkLnYxLkFyY2hpdmVkUmVjb3JkSAASKAoEZmlsZRgHIAEoCzIYLnRocmVhZGQudjEuQXJjaGl2ZWRGaWxlSAASDQoDZW5kGAggASgESAASNgoLYW5ub3RhdGlvbnMYCSABKAsyHy50aHJlYWRkLnYxLkFyY2hpdmVkQW5ub3RhdGlvbnNIABIkCghlbnF1ZXVlZBgKIAEoCzIQLnRocmVhZGQudjEuVHVybkgAQgYKBGtpbmQi+QEKDkFyY2hpdmVkVGhyZWFkEiIKBnRocmVhZBgBIAEoCzISLnRocmVhZGQudjEuVGhyZWFkEg4KBnNoYXJlZBgCIAEoBBITCgtzaGFyZWRfd2l0aBgDIAEoCRInCglhbmNlc3RvcnMYBCADKAsyFC50aHJlYWRkLnYxLlJlbGF0aXZlEkEKDGRyb3BwZWRfa2V5cxgFIAMoCzIrLnRocmVhZGQudjEuQXJjaGl2ZWRUaHJlYWQuRHJvcHBlZEtleXNFbnRyeRoyChBEcm9wcGVkS2V5c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBDoCOAEiQgoMQXJjaGl2ZWRUdXJuEh4KBHR1cm4YASABKAsyEC50aHJlYWRkLnYxLlR1cm4SEgoKd3JpdGVyX3VpZBgCIAEoCSKOAQoTQXJjaGl2ZWRBbm5vdGF0aW9ucxILCgNzZXEYASABKAQSOwoGdmFsdWVzGAIgAygLMisudGhyZWFkZC52MS5BcmNoaXZlZEFubm90YXRpb25zLlZhbHVlc0VudHJ5Gi0KC1ZhbHVlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEimQEKDUFyY2hpdmVkU3RhdGUSDQoFcmVzZXQYASABKAgSNQoGdmFsdWVzGAIgAygLMiUudGhyZWFkZC52MS5BcmNoaXZlZFN0YXRlLlZhbHVlc0VudHJ5EhMKC2RlbGV0ZV9rZXlzGAMgAygJGi0KC1ZhbHVlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiRwoRQXJjaGl2ZWRSZWZlcmVuY2USJgoIYXJ0aWZhY3QYASABKAsyFC50aHJlYWRkLnYxLkFydGlmYWN0EgoKAmF0GAIgASgEIlwKDkFyY2hpdmVkUmVjb3JkEiIKBnJlY29yZBgBIAEoCzISLnRocmVhZGQudjEuUmVjb3JkEiYKA3R0bBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJECgxBcmNoaXZlZEZpbGUSJgoIYXJ0aWZhY3QYASABKAsyFC50aHJlYWRkLnYxLkFydGlmYWN0EgwKBGRhdGEYAiABKAwiLgoLRHVtcFJlcXVlc3QSEgoKdGhyZWFkX2lkcxgBIAMoCRILCgNhbGwYAiABKAgiQwoMRHVtcFJlc3BvbnNlEiIKB2VudHJpZXMYASADKAsyES50aHJlYWRkLnYxLkVudHJ5Eg8KB2RhbWFnZWQYAiABKAQizAEKC0xvYWRSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSLAoGdGhyZWFkGAIgASgLMhoudGhyZWFkZC52MS5BcmNoaXZlZFRocmVhZEgAEiIKBXNjb3BlGAMgASgLMhEudGhyZWFkZC52MS5TY29wZUgAEhUKDWV4cGVjdGVkX2hlYWQYBCABKAkSEwoLc2hhcmVkX2hlYWQYBSABKAkSIgoHZW50cmllcxgGIAMoCzIRLnRocmVhZGQudjEuRW50cnlCBwoFb3duZXIiVAoMTG9hZFJlc3BvbnNlEiIKBnRocmVhZBgBIAEoCzISLnRocmVhZGQudjEuVGhyZWFkEg0KBWFkZGVkGAIgASgEEhEKCWNvbmZsaWN0cxgDIAEoBGIGcHJvdG8z", [file_google_protobuf_duration, file_threadd_v1_artifact, file_threadd_v1_fork, file_threadd_v1_model, file_threadd_v1_record]);
 
 /**
  * One piece of an archive. Each owner is a `thread` or a `scope`, then what it
@@ -92,12 +92,28 @@ export type Entry = Message<"threadd.v1.Entry"> & {
     case: "file";
   } | {
     /**
-     * Ends the owner, with the number of its turn, state, reference and record entries.
+     * Ends the owner, with the number of its entries, not counting files.
      *
      * @generated from field: uint64 end = 8;
      */
     value: bigint;
     case: "end";
+  } | {
+    /**
+     * The annotations of one of the thread's turns, which may be a shared one. They follow all turns.
+     *
+     * @generated from field: threadd.v1.ArchivedAnnotations annotations = 9;
+     */
+    value: ArchivedAnnotations;
+    case: "annotations";
+  } | {
+    /**
+     * The next turn in the thread's inbox. These follow all turns too.
+     *
+     * @generated from field: threadd.v1.Turn enqueued = 10;
+     */
+    value: Turn;
+    case: "enqueued";
   } | { case: undefined; value?: undefined };
 };
 
@@ -109,7 +125,7 @@ export const EntrySchema: GenMessage<Entry> = /*@__PURE__*/
   messageDesc(file_threadd_v1_archive, 0);
 
 /**
- * A thread, without the turns, state, references and records that follow it as entries.
+ * A thread, without what it owns, which follows it as entries.
  *
  * @generated from message threadd.v1.ArchivedThread
  */
@@ -187,6 +203,34 @@ export const ArchivedTurnSchema: GenMessage<ArchivedTurn> = /*@__PURE__*/
   messageDesc(file_threadd_v1_archive, 2);
 
 /**
+ * A turn's annotations.
+ *
+ * @generated from message threadd.v1.ArchivedAnnotations
+ */
+export type ArchivedAnnotations = Message<"threadd.v1.ArchivedAnnotations"> & {
+  /**
+   * The turn.
+   *
+   * @generated from field: uint64 seq = 1;
+   */
+  seq: bigint;
+
+  /**
+   * JSON values by name.
+   *
+   * @generated from field: map<string, string> values = 2;
+   */
+  values: { [key: string]: string };
+};
+
+/**
+ * Describes the message threadd.v1.ArchivedAnnotations.
+ * Use `create(ArchivedAnnotationsSchema)` to create a new message.
+ */
+export const ArchivedAnnotationsSchema: GenMessage<ArchivedAnnotations> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_archive, 3);
+
+/**
  * A change to state.
  *
  * @generated from message threadd.v1.ArchivedState
@@ -219,7 +263,7 @@ export type ArchivedState = Message<"threadd.v1.ArchivedState"> & {
  * Use `create(ArchivedStateSchema)` to create a new message.
  */
 export const ArchivedStateSchema: GenMessage<ArchivedState> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_archive, 3);
+  messageDesc(file_threadd_v1_archive, 4);
 
 /**
  * A reference to an artifact.
@@ -247,7 +291,7 @@ export type ArchivedReference = Message<"threadd.v1.ArchivedReference"> & {
  * Use `create(ArchivedReferenceSchema)` to create a new message.
  */
 export const ArchivedReferenceSchema: GenMessage<ArchivedReference> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_archive, 4);
+  messageDesc(file_threadd_v1_archive, 5);
 
 /**
  * A record.
@@ -275,7 +319,7 @@ export type ArchivedRecord = Message<"threadd.v1.ArchivedRecord"> & {
  * Use `create(ArchivedRecordSchema)` to create a new message.
  */
 export const ArchivedRecordSchema: GenMessage<ArchivedRecord> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_archive, 5);
+  messageDesc(file_threadd_v1_archive, 6);
 
 /**
  * A piece of a file. The pieces of one file come together, in order.
@@ -303,7 +347,7 @@ export type ArchivedFile = Message<"threadd.v1.ArchivedFile"> & {
  * Use `create(ArchivedFileSchema)` to create a new message.
  */
 export const ArchivedFileSchema: GenMessage<ArchivedFile> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_archive, 6);
+  messageDesc(file_threadd_v1_archive, 7);
 
 /**
  * The request of Dump.
@@ -331,7 +375,7 @@ export type DumpRequest = Message<"threadd.v1.DumpRequest"> & {
  * Use `create(DumpRequestSchema)` to create a new message.
  */
 export const DumpRequestSchema: GenMessage<DumpRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_archive, 7);
+  messageDesc(file_threadd_v1_archive, 8);
 
 /**
  * One page of a Dump. An interrupted Dump must be started again.
@@ -360,7 +404,7 @@ export type DumpResponse = Message<"threadd.v1.DumpResponse"> & {
  * Use `create(DumpResponseSchema)` to create a new message.
  */
 export const DumpResponseSchema: GenMessage<DumpResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_archive, 8);
+  messageDesc(file_threadd_v1_archive, 9);
 
 /**
  * The request of Load.
@@ -415,7 +459,7 @@ export type LoadRequest = Message<"threadd.v1.LoadRequest"> & {
   sharedHead: string;
 
   /**
-   * Turns, state, references and records. Their artifacts must be in the namespace.
+   * What the owner holds. Their artifacts must be in the namespace.
    *
    * @generated from field: repeated threadd.v1.Entry entries = 6;
    */
@@ -427,7 +471,7 @@ export type LoadRequest = Message<"threadd.v1.LoadRequest"> & {
  * Use `create(LoadRequestSchema)` to create a new message.
  */
 export const LoadRequestSchema: GenMessage<LoadRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_archive, 9);
+  messageDesc(file_threadd_v1_archive, 10);
 
 /**
  * The reply of Load.
@@ -443,14 +487,14 @@ export type LoadResponse = Message<"threadd.v1.LoadResponse"> & {
   thread?: Thread | undefined;
 
   /**
-   * How many state keys, references and records were set.
+   * How many state keys, references, records, annotations and enqueued turns were added.
    *
    * @generated from field: uint64 added = 2;
    */
   added: bigint;
 
   /**
-   * How many state keys and records were left out, because the store has another value for them.
+   * How many state keys, records and annotations were left out, because the store has another value for them.
    *
    * @generated from field: uint64 conflicts = 3;
    */
@@ -462,5 +506,5 @@ export type LoadResponse = Message<"threadd.v1.LoadResponse"> & {
  * Use `create(LoadResponseSchema)` to create a new message.
  */
 export const LoadResponseSchema: GenMessage<LoadResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_archive, 10);
+  messageDesc(file_threadd_v1_archive, 11);
 

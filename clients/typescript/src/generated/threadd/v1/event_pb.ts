@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file threadd/v1/event.proto.
  */
 export const file_threadd_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0aHJlYWRkL3YxL2V2ZW50LnByb3RvEgp0aHJlYWRkLnYxIqYECgVFdmVudBIOCgZjdXJzb3IYASABKAkSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJdGhyZWFkX2lkGAMgASgJEhIKCnRocmVhZF91aWQYBCABKAkSJgoHY3JlYXRlZBgFIAEoCzITLnRocmVhZGQudjEuQ3JlYXRlZEgAEiYKB3VwZGF0ZWQYBiABKAsyEy50aHJlYWRkLnYxLlVwZGF0ZWRIABIoCghhcHBlbmRlZBgHIAEoCzIULnRocmVhZGQudjEuQXBwZW5kZWRIABIqCgl0cnVuY2F0ZWQYCCABKAsyFS50aHJlYWRkLnYxLlRydW5jYXRlZEgAEjEKDXN0YXRlX2NoYW5nZWQYCSABKAsyGC50aHJlYWRkLnYxLlN0YXRlQ2hhbmdlZEgAEjEKDWxlYXNlX2NoYW5nZWQYCiABKAsyGC50aHJlYWRkLnYxLkxlYXNlQ2hhbmdlZEgAEiQKBmZvcmtlZBgLIAEoCzISLnRocmVhZGQudjEuRm9ya2VkSAASJgoHZGVsZXRlZBgMIAEoCzITLnRocmVhZGQudjEuRGVsZXRlZEgAEisKCmRyYWZ0X2dyZXcYDSABKAsyFS50aHJlYWRkLnYxLkRyYWZ0R3Jld0gAEi0KC2RyYWZ0X2VuZGVkGA4gASgLMhYudGhyZWFkZC52MS5EcmFmdEVuZGVkSABCBgoEa2luZCItCgdDcmVhdGVkEiIKBnRocmVhZBgBIAEoCzISLnRocmVhZGQudjEuVGhyZWFkIj0KB1VwZGF0ZWQSDgoGZmllbGRzGAEgAygJEiIKBnRocmVhZBgCIAEoCzISLnRocmVhZGQudjEuVGhyZWFkIl4KCEFwcGVuZGVkEiAKBXJhbmdlGAEgASgLMhEudGhyZWFkZC52MS5SYW5nZRIfCgV0dXJucxgCIAMoCzIQLnRocmVhZGQudjEuVHVybhIPCgdyZW1vdmVkGAMgASgIIi0KCVRydW5jYXRlZBIgCgVyYW5nZRgBIAEoCzIRLnRocmVhZGQudjEuUmFuZ2UitwEKDFN0YXRlQ2hhbmdlZBIgCgVzY29wZRgBIAEoCzIRLnRocmVhZGQudjEuU2NvcGUSDAoEa2V5cxgCIAMoCRI0CgZ2YWx1ZXMYAyADKAsyJC50aHJlYWRkLnYxLlN0YXRlQ2hhbmdlZC5WYWx1ZXNFbnRyeRISCgppbmNvbXBsZXRlGAQgASgIGi0KC1ZhbHVlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiPQoMTGVhc2VDaGFuZ2VkEg4KBmNoYW5nZRgBIAEoCRIOCgZob2xkZXIYAiABKAkSDQoFZmVuY2UYAyABKAQiJQoGRm9ya2VkEg8KB2ZvcmtfaWQYASABKAkSCgoCYXQYAiABKAQiGgoHRGVsZXRlZBIPCgdleHBpcmVkGAEgASgIIl8KBURlbHRhEg4KBHRleHQYASABKAlIABITCglyZWFzb25pbmcYAiABKAlIABIpCgl0b29sX2NhbGwYAyABKAsyFC50aHJlYWRkLnYxLlRvb2xDYWxsSABCBgoEa2luZCJtCglEcmFmdEdyZXcSEAoIZHJhZnRfaWQYASABKAkSDgoGYXV0aG9yGAIgASgJEg4KBm9mZnNldBgDIAEoBBIhCgZkZWx0YXMYBCADKAsyES50aHJlYWRkLnYxLkRlbHRhEgsKA2dhcBgFIAEoCCItCgpEcmFmdEVuZGVkEhAKCGRyYWZ0X2lkGAEgASgJEg0KBWNhdXNlGAIgASgJYgZwcm90bzM", [file_google_protobuf_timestamp, file_threadd_v1_model]);
+  fileDesc("ChZ0aHJlYWRkL3YxL2V2ZW50LnByb3RvEgp0aHJlYWRkLnYxIvwECgVFdmVudBIOCgZjdXJzb3IYASABKAkSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJdGhyZWFkX2lkGAMgASgJEhIKCnRocmVhZF91aWQYBCABKAkSJgoHY3JlYXRlZBgFIAEoCzITLnRocmVhZGQudjEuQ3JlYXRlZEgAEiYKB3VwZGF0ZWQYBiABKAsyEy50aHJlYWRkLnYxLlVwZGF0ZWRIABIoCghhcHBlbmRlZBgHIAEoCzIULnRocmVhZGQudjEuQXBwZW5kZWRIABIqCgl0cnVuY2F0ZWQYCCABKAsyFS50aHJlYWRkLnYxLlRydW5jYXRlZEgAEjEKDXN0YXRlX2NoYW5nZWQYCSABKAsyGC50aHJlYWRkLnYxLlN0YXRlQ2hhbmdlZEgAEjEKDWxlYXNlX2NoYW5nZWQYCiABKAsyGC50aHJlYWRkLnYxLkxlYXNlQ2hhbmdlZEgAEiQKBmZvcmtlZBgLIAEoCzISLnRocmVhZGQudjEuRm9ya2VkSAASJgoHZGVsZXRlZBgMIAEoCzITLnRocmVhZGQudjEuRGVsZXRlZEgAEisKCmRyYWZ0X2dyZXcYDSABKAsyFS50aHJlYWRkLnYxLkRyYWZ0R3Jld0gAEi0KC2RyYWZ0X2VuZGVkGA4gASgLMhYudGhyZWFkZC52MS5EcmFmdEVuZGVkSAASKAoIZW5xdWV1ZWQYDyABKAsyFC50aHJlYWRkLnYxLkVucXVldWVkSAASKgoJYW5ub3RhdGVkGBAgASgLMhUudGhyZWFkZC52MS5Bbm5vdGF0ZWRIAEIGCgRraW5kIi0KB0NyZWF0ZWQSIgoGdGhyZWFkGAEgASgLMhIudGhyZWFkZC52MS5UaHJlYWQiPQoHVXBkYXRlZBIOCgZmaWVsZHMYASADKAkSIgoGdGhyZWFkGAIgASgLMhIudGhyZWFkZC52MS5UaHJlYWQicAoIQXBwZW5kZWQSIAoFcmFuZ2UYASABKAsyES50aHJlYWRkLnYxLlJhbmdlEh8KBXR1cm5zGAIgAygLMhAudGhyZWFkZC52MS5UdXJuEg8KB3JlbW92ZWQYAyABKAgSEAoIYWNjZXB0ZWQYBCABKAgiOgoIRW5xdWV1ZWQSDQoFY291bnQYASABKAQSHwoFdHVybnMYAiADKAsyEC50aHJlYWRkLnYxLlR1cm4iiQEKCUFubm90YXRlZBILCgNzZXEYASABKAQSDQoFbmFtZXMYAiADKAkSMQoGdmFsdWVzGAMgAygLMiEudGhyZWFkZC52MS5Bbm5vdGF0ZWQuVmFsdWVzRW50cnkaLQoLVmFsdWVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASItCglUcnVuY2F0ZWQSIAoFcmFuZ2UYASABKAsyES50aHJlYWRkLnYxLlJhbmdlIrcBCgxTdGF0ZUNoYW5nZWQSIAoFc2NvcGUYASABKAsyES50aHJlYWRkLnYxLlNjb3BlEgwKBGtleXMYAiADKAkSNAoGdmFsdWVzGAMgAygLMiQudGhyZWFkZC52MS5TdGF0ZUNoYW5nZWQuVmFsdWVzRW50cnkSEgoKaW5jb21wbGV0ZRgEIAEoCBotCgtWYWx1ZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIj0KDExlYXNlQ2hhbmdlZBIOCgZjaGFuZ2UYASABKAkSDgoGaG9sZGVyGAIgASgJEg0KBWZlbmNlGAMgASgEIiUKBkZvcmtlZBIPCgdmb3JrX2lkGAEgASgJEgoKAmF0GAIgASgEIhoKB0RlbGV0ZWQSDwoHZXhwaXJlZBgBIAEoCCJfCgVEZWx0YRIOCgR0ZXh0GAEgASgJSAASEwoJcmVhc29uaW5nGAIgASgJSAASKQoJdG9vbF9jYWxsGAMgASgLMhQudGhyZWFkZC52MS5Ub29sQ2FsbEgAQgYKBGtpbmQibQoJRHJhZnRHcmV3EhAKCGRyYWZ0X2lkGAEgASgJEg4KBmF1dGhvchgCIAEoCRIOCgZvZmZzZXQYAyABKAQSIQoGZGVsdGFzGAQgAygLMhEudGhyZWFkZC52MS5EZWx0YRILCgNnYXAYBSABKAgiLQoKRHJhZnRFbmRlZBIQCghkcmFmdF9pZBgBIAEoCRINCgVjYXVzZRgCIAEoCWIGcHJvdG8z", [file_google_protobuf_timestamp, file_threadd_v1_model]);
 
 /**
  * Something that happened to a thread, or to state outside any thread.
@@ -136,6 +136,22 @@ export type Event = Message<"threadd.v1.Event"> & {
      */
     value: DraftEnded;
     case: "draftEnded";
+  } | {
+    /**
+     * Turns were added to its inbox.
+     *
+     * @generated from field: threadd.v1.Enqueued enqueued = 15;
+     */
+    value: Enqueued;
+    case: "enqueued";
+  } | {
+    /**
+     * A turn's annotations changed.
+     *
+     * @generated from field: threadd.v1.Annotated annotated = 16;
+     */
+    value: Annotated;
+    case: "annotated";
   } | { case: undefined; value?: undefined };
 };
 
@@ -221,6 +237,13 @@ export type Appended = Message<"threadd.v1.Appended"> & {
    * @generated from field: bool removed = 3;
    */
   removed: boolean;
+
+  /**
+   * True if they came from the inbox, which that left empty.
+   *
+   * @generated from field: bool accepted = 4;
+   */
+  accepted: boolean;
 };
 
 /**
@@ -229,6 +252,69 @@ export type Appended = Message<"threadd.v1.Appended"> & {
  */
 export const AppendedSchema: GenMessage<Appended> = /*@__PURE__*/
   messageDesc(file_threadd_v1_event, 3);
+
+/**
+ * Turns were added to the inbox.
+ *
+ * @generated from message threadd.v1.Enqueued
+ */
+export type Enqueued = Message<"threadd.v1.Enqueued"> & {
+  /**
+   * How many.
+   *
+   * @generated from field: uint64 count = 1;
+   */
+  count: bigint;
+
+  /**
+   * As many of them as fit in a page, unless they have been accepted since.
+   *
+   * @generated from field: repeated threadd.v1.Turn turns = 2;
+   */
+  turns: Turn[];
+};
+
+/**
+ * Describes the message threadd.v1.Enqueued.
+ * Use `create(EnqueuedSchema)` to create a new message.
+ */
+export const EnqueuedSchema: GenMessage<Enqueued> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_event, 4);
+
+/**
+ * A turn's annotations changed.
+ *
+ * @generated from message threadd.v1.Annotated
+ */
+export type Annotated = Message<"threadd.v1.Annotated"> & {
+  /**
+   * The turn.
+   *
+   * @generated from field: uint64 seq = 1;
+   */
+  seq: bigint;
+
+  /**
+   * The names that were set or deleted.
+   *
+   * @generated from field: repeated string names = 2;
+   */
+  names: string[];
+
+  /**
+   * Their JSON values on delivery. A name that is no longer set is left out.
+   *
+   * @generated from field: map<string, string> values = 3;
+   */
+  values: { [key: string]: string };
+};
+
+/**
+ * Describes the message threadd.v1.Annotated.
+ * Use `create(AnnotatedSchema)` to create a new message.
+ */
+export const AnnotatedSchema: GenMessage<Annotated> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_event, 5);
 
 /**
  * Turns were taken off the end.
@@ -249,7 +335,7 @@ export type Truncated = Message<"threadd.v1.Truncated"> & {
  * Use `create(TruncatedSchema)` to create a new message.
  */
 export const TruncatedSchema: GenMessage<Truncated> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 4);
+  messageDesc(file_threadd_v1_event, 6);
 
 /**
  * State was set or deleted.
@@ -291,7 +377,7 @@ export type StateChanged = Message<"threadd.v1.StateChanged"> & {
  * Use `create(StateChangedSchema)` to create a new message.
  */
 export const StateChangedSchema: GenMessage<StateChanged> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 5);
+  messageDesc(file_threadd_v1_event, 7);
 
 /**
  * A lease was taken or ended.
@@ -326,7 +412,7 @@ export type LeaseChanged = Message<"threadd.v1.LeaseChanged"> & {
  * Use `create(LeaseChangedSchema)` to create a new message.
  */
 export const LeaseChangedSchema: GenMessage<LeaseChanged> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 6);
+  messageDesc(file_threadd_v1_event, 8);
 
 /**
  * A thread was forked.
@@ -354,7 +440,7 @@ export type Forked = Message<"threadd.v1.Forked"> & {
  * Use `create(ForkedSchema)` to create a new message.
  */
 export const ForkedSchema: GenMessage<Forked> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 7);
+  messageDesc(file_threadd_v1_event, 9);
 
 /**
  * A thread was deleted.
@@ -375,7 +461,7 @@ export type Deleted = Message<"threadd.v1.Deleted"> & {
  * Use `create(DeletedSchema)` to create a new message.
  */
 export const DeletedSchema: GenMessage<Deleted> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 8);
+  messageDesc(file_threadd_v1_event, 10);
 
 /**
  * A fragment of a draft. Deltas are never stored.
@@ -420,7 +506,7 @@ export type Delta = Message<"threadd.v1.Delta"> & {
  * Use `create(DeltaSchema)` to create a new message.
  */
 export const DeltaSchema: GenMessage<Delta> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 9);
+  messageDesc(file_threadd_v1_event, 11);
 
 /**
  * A draft, which is a reply that is still being written, grew.
@@ -469,7 +555,7 @@ export type DraftGrew = Message<"threadd.v1.DraftGrew"> & {
  * Use `create(DraftGrewSchema)` to create a new message.
  */
 export const DraftGrewSchema: GenMessage<DraftGrew> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 10);
+  messageDesc(file_threadd_v1_event, 12);
 
 /**
  * A draft ended.
@@ -498,5 +584,5 @@ export type DraftEnded = Message<"threadd.v1.DraftEnded"> & {
  * Use `create(DraftEndedSchema)` to create a new message.
  */
 export const DraftEndedSchema: GenMessage<DraftEnded> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 11);
+  messageDesc(file_threadd_v1_event, 13);
 

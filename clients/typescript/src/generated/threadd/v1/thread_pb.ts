@@ -6,8 +6,12 @@ import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobu
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { AnnotateRequestSchema, AnnotateResponseSchema } from "./annotation_pb.js";
+import { file_threadd_v1_annotation } from "./annotation_pb.js";
 import type { Delta, Event } from "./event_pb.js";
 import { file_threadd_v1_event } from "./event_pb.js";
+import type { AcceptRequestSchema, AcceptResponseSchema, EnqueueRequestSchema, EnqueueResponseSchema, ReadInboxRequestSchema, ReadInboxResponseSchema } from "./inbox_pb.js";
+import { file_threadd_v1_inbox } from "./inbox_pb.js";
 import type { Range, Scope, Turn } from "./model_pb.js";
 import { file_threadd_v1_model } from "./model_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -16,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file threadd/v1/thread.proto.
  */
 export const file_threadd_v1_thread: GenFile = /*@__PURE__*/
-  fileDesc("Chd0aHJlYWRkL3YxL3RocmVhZC5wcm90bxIKdGhyZWFkZC52MSKPAgoNQXBwZW5kUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIfCgV0dXJucxgDIAMoCzIQLnRocmVhZGQudjEuVHVybhIVCg1leHBlY3RlZF9oZWFkGAQgASgJEhMKC2xlYXNlX3Rva2VuGAUgASgJEhEKBGtlZXAYBiABKARIAIgBARIPCgdrZWVwX2lkGAcgASgJEhQKDHJld2luZF9zdGF0ZRgIIAEoCBIXCg9za2lwX3JldXNlZF9pZHMYCSABKAgSLgoKdXBkYXRlZF9hdBgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCBwoFX2tlZXAiYAoOQXBwZW5kUmVzcG9uc2USDAoEc2VxcxgBIAMoBBINCgVhZGRlZBgCIAEoBBISCgp0dXJuX2NvdW50GAMgASgEEgwKBGhlYWQYBCABKAkSDwoHdmVyc2lvbhgFIAEoBCKUAQoLUmVhZFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEiAKBXJhbmdlGAIgASgLMhEudGhyZWFkZC52MS5SYW5nZRIRCgRsYXN0GAMgASgESACIAQESHgoEdmlldxgEIAEoDjIQLnRocmVhZGQudjEuVmlldxIUCgxyZXN1bWVfdG9rZW4YBSABKAlCBwoFX2xhc3QiigEKDFJlYWRSZXNwb25zZRIfCgV0dXJucxgBIAMoCzIQLnRocmVhZGQudjEuVHVybhIMCgRoZWFkGAIgASgJEhIKCnR1cm5fY291bnQYAyABKAQSDgoGY3Vyc29yGAQgASgJEhQKDHJlc3VtZV90b2tlbhgFIAEoCRIRCgl2YWxpZGF0b3IYBiABKAkiVgoOUmVhZE5ld1JlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhEKCXZhbGlkYXRvchgCIAEoCRIeCgR2aWV3GAMgASgOMhAudGhyZWFkZC52MS5WaWV3IjkKD1JlYWROZXdSZXNwb25zZRImCgRwYWdlGAEgASgLMhgudGhyZWFkZC52MS5SZWFkUmVzcG9uc2Ui2QEKD1RydW5jYXRlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIRCgRrZWVwGAMgASgESACIAQESDwoHa2VlcF9pZBgEIAEoCRIQCgNwb3AYBSABKARIAYgBARIUCgxyZXdpbmRfc3RhdGUYBiABKAgSFgoOcmV0dXJuX3JlbW92ZWQYByABKAgSFQoNZXhwZWN0ZWRfaGVhZBgIIAEoCRITCgtsZWFzZV90b2tlbhgJIAEoCUIHCgVfa2VlcEIGCgRfcG9wIn8KEFRydW5jYXRlUmVzcG9uc2USFQoNcmVtb3ZlZF9jb3VudBgBIAEoBBIhCgdyZW1vdmVkGAIgAygLMhAudGhyZWFkZC52MS5UdXJuEhIKCnR1cm5fY291bnQYAyABKAQSDAoEaGVhZBgEIAEoCRIPCgd2ZXJzaW9uGAUgASgEIloKDkNvbnRleHRSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIOCgZmb3JtYXQYAiABKAkSEgoKbWF4X3Rva2VucxgDIAEoBBIRCgltYXhfdHVybnMYBCABKAQizQEKD0NvbnRleHRSZXNwb25zZRIPCgdyZXF1ZXN0GAEgASgJEhgKEGVzdGltYXRlZF90b2tlbnMYAiABKAQSIgoHb21pdHRlZBgDIAMoCzIRLnRocmVhZGQudjEuUmFuZ2USIwoIcmVwbGFjZWQYBCADKAsyES50aHJlYWRkLnYxLlJhbmdlEiMKB3JlcGFpcnMYBSADKAsyEi50aHJlYWRkLnYxLlJlcGFpchIMCgRoZWFkGAYgASgJEhMKC292ZXJfYnVkZ2V0GAcgASgIIjMKBlJlcGFpchILCgNzZXEYASABKAQSDAoEa2luZBgCIAEoCRIOCgZkZXRhaWwYAyABKAkijQEKBUxlYXNlEg0KBXRva2VuGAEgASgJEg4KBmhvbGRlchgCIAEoCRIuCgpleHBpcmVzX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBImCgN0dGwYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFZmVuY2UYBSABKAQifQoLTG9ja1JlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIRCgl0aHJlYWRfaWQYAiABKAkSDgoGaG9sZGVyGAMgASgJEiYKA3R0bBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIPCgdwcmVlbXB0GAUgASgIIjAKDExvY2tSZXNwb25zZRIgCgVsZWFzZRgBIAEoCzIRLnRocmVhZGQudjEuTGVhc2UiSgoMUmVuZXdSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEQoJdGhyZWFkX2lkGAIgASgJEhMKC2xlYXNlX3Rva2VuGAMgASgJIjEKDVJlbmV3UmVzcG9uc2USIAoFbGVhc2UYASABKAsyES50aHJlYWRkLnYxLkxlYXNlIksKDVVubG9ja1JlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIRCgl0aHJlYWRfaWQYAiABKAkSEwoLbGVhc2VfdG9rZW4YAyABKAkiIgoOVW5sb2NrUmVzcG9uc2USEAoIcmVsZWFzZWQYASABKAgiUQoMV2F0Y2hSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIOCgZjdXJzb3IYAiABKAkSHgoEdmlldxgDIAEoDjIQLnRocmVhZGQudjEuVmlldyJCCg1XYXRjaFJlc3BvbnNlEiEKBmV2ZW50cxgBIAMoCzIRLnRocmVhZGQudjEuRXZlbnQSDgoGY3Vyc29yGAIgASgJIp4BCg5QdWJsaXNoUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEAoIZHJhZnRfaWQYAiABKAkSDgoGYXV0aG9yGAMgASgJEg4KBm9mZnNldBgEIAEoBBIhCgZkZWx0YXMYBSADKAsyES50aHJlYWRkLnYxLkRlbHRhEhMKC2xlYXNlX3Rva2VuGAYgASgJEg8KB2FiYW5kb24YByABKAgiPQoPUHVibGlzaFJlc3BvbnNlEioKB3RpbWVvdXQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iQQoPR2V0U3RhdGVSZXF1ZXN0EiAKBXNjb3BlGAEgASgLMhEudGhyZWFkZC52MS5TY29wZRIMCgRrZXlzGAIgAygJInsKEEdldFN0YXRlUmVzcG9uc2USOAoGdmFsdWVzGAEgAygLMigudGhyZWFkZC52MS5HZXRTdGF0ZVJlc3BvbnNlLlZhbHVlc0VudHJ5Gi0KC1ZhbHVlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEisgIKD1NldFN0YXRlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEiAKBXNjb3BlGAIgASgLMhEudGhyZWFkZC52MS5TY29wZRI3CgZ2YWx1ZXMYAyADKAsyJy50aHJlYWRkLnYxLlNldFN0YXRlUmVxdWVzdC5WYWx1ZXNFbnRyeRITCgtkZWxldGVfa2V5cxgEIAMoCRI7CghleHBlY3RlZBgFIAMoCzIpLnRocmVhZGQudjEuU2V0U3RhdGVSZXF1ZXN0LkV4cGVjdGVkRW50cnkaLQoLVmFsdWVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARovCg1FeHBlY3RlZEVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiKAoQU2V0U3RhdGVSZXNwb25zZRIUCgxjaGFuZ2VkX2tleXMYASADKAkiQwoNUmVuZGVyUmVxdWVzdBIgCgVzY29wZRgBIAEoCzIRLnRocmVhZGQudjEuU2NvcGUSEAoIdGVtcGxhdGUYAiABKAkiHgoOUmVuZGVyUmVzcG9uc2USDAoEdGV4dBgBIAEoCSo9CgRWaWV3EhQKEFZJRVdfVU5TUEVDSUZJRUQQABIOCgpWSUVXX1BBUlRTEAESDwoLVklFV19OQVRJVkUQAjLpBgoNVGhyZWFkU2VydmljZRI/CgZBcHBlbmQSGS50aHJlYWRkLnYxLkFwcGVuZFJlcXVlc3QaGi50aHJlYWRkLnYxLkFwcGVuZFJlc3BvbnNlEjsKBFJlYWQSFy50aHJlYWRkLnYxLlJlYWRSZXF1ZXN0GhgudGhyZWFkZC52MS5SZWFkUmVzcG9uc2UwARJCCgdSZWFkTmV3EhoudGhyZWFkZC52MS5SZWFkTmV3UmVxdWVzdBobLnRocmVhZGQudjEuUmVhZE5ld1Jlc3BvbnNlEkUKCFRydW5jYXRlEhsudGhyZWFkZC52MS5UcnVuY2F0ZVJlcXVlc3QaHC50aHJlYWRkLnYxLlRydW5jYXRlUmVzcG9uc2USQgoHQ29udGV4dBIaLnRocmVhZGQudjEuQ29udGV4dFJlcXVlc3QaGy50aHJlYWRkLnYxLkNvbnRleHRSZXNwb25zZRI5CgRMb2NrEhcudGhyZWFkZC52MS5Mb2NrUmVxdWVzdBoYLnRocmVhZGQudjEuTG9ja1Jlc3BvbnNlEjwKBVJlbmV3EhgudGhyZWFkZC52MS5SZW5ld1JlcXVlc3QaGS50aHJlYWRkLnYxLlJlbmV3UmVzcG9uc2USPwoGVW5sb2NrEhkudGhyZWFkZC52MS5VbmxvY2tSZXF1ZXN0GhoudGhyZWFkZC52MS5VbmxvY2tSZXNwb25zZRI+CgVXYXRjaBIYLnRocmVhZGQudjEuV2F0Y2hSZXF1ZXN0GhkudGhyZWFkZC52MS5XYXRjaFJlc3BvbnNlMAESQgoHUHVibGlzaBIaLnRocmVhZGQudjEuUHVibGlzaFJlcXVlc3QaGy50aHJlYWRkLnYxLlB1Ymxpc2hSZXNwb25zZRJFCghHZXRTdGF0ZRIbLnRocmVhZGQudjEuR2V0U3RhdGVSZXF1ZXN0GhwudGhyZWFkZC52MS5HZXRTdGF0ZVJlc3BvbnNlEkUKCFNldFN0YXRlEhsudGhyZWFkZC52MS5TZXRTdGF0ZVJlcXVlc3QaHC50aHJlYWRkLnYxLlNldFN0YXRlUmVzcG9uc2USPwoGUmVuZGVyEhkudGhyZWFkZC52MS5SZW5kZXJSZXF1ZXN0GhoudGhyZWFkZC52MS5SZW5kZXJSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_threadd_v1_event, file_threadd_v1_model]);
+  fileDesc("Chd0aHJlYWRkL3YxL3RocmVhZC5wcm90bxIKdGhyZWFkZC52MSKPAgoNQXBwZW5kUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIfCgV0dXJucxgDIAMoCzIQLnRocmVhZGQudjEuVHVybhIVCg1leHBlY3RlZF9oZWFkGAQgASgJEhMKC2xlYXNlX3Rva2VuGAUgASgJEhEKBGtlZXAYBiABKARIAIgBARIPCgdrZWVwX2lkGAcgASgJEhQKDHJld2luZF9zdGF0ZRgIIAEoCBIXCg9za2lwX3JldXNlZF9pZHMYCSABKAgSLgoKdXBkYXRlZF9hdBgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCBwoFX2tlZXAiYAoOQXBwZW5kUmVzcG9uc2USDAoEc2VxcxgBIAMoBBINCgVhZGRlZBgCIAEoBBISCgp0dXJuX2NvdW50GAMgASgEEgwKBGhlYWQYBCABKAkSDwoHdmVyc2lvbhgFIAEoBCKUAQoLUmVhZFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEiAKBXJhbmdlGAIgASgLMhEudGhyZWFkZC52MS5SYW5nZRIRCgRsYXN0GAMgASgESACIAQESHgoEdmlldxgEIAEoDjIQLnRocmVhZGQudjEuVmlldxIUCgxyZXN1bWVfdG9rZW4YBSABKAlCBwoFX2xhc3QiigEKDFJlYWRSZXNwb25zZRIfCgV0dXJucxgBIAMoCzIQLnRocmVhZGQudjEuVHVybhIMCgRoZWFkGAIgASgJEhIKCnR1cm5fY291bnQYAyABKAQSDgoGY3Vyc29yGAQgASgJEhQKDHJlc3VtZV90b2tlbhgFIAEoCRIRCgl2YWxpZGF0b3IYBiABKAkiVgoOUmVhZE5ld1JlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhEKCXZhbGlkYXRvchgCIAEoCRIeCgR2aWV3GAMgASgOMhAudGhyZWFkZC52MS5WaWV3IjkKD1JlYWROZXdSZXNwb25zZRImCgRwYWdlGAEgASgLMhgudGhyZWFkZC52MS5SZWFkUmVzcG9uc2Ui2QEKD1RydW5jYXRlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIRCgRrZWVwGAMgASgESACIAQESDwoHa2VlcF9pZBgEIAEoCRIQCgNwb3AYBSABKARIAYgBARIUCgxyZXdpbmRfc3RhdGUYBiABKAgSFgoOcmV0dXJuX3JlbW92ZWQYByABKAgSFQoNZXhwZWN0ZWRfaGVhZBgIIAEoCRITCgtsZWFzZV90b2tlbhgJIAEoCUIHCgVfa2VlcEIGCgRfcG9wIn8KEFRydW5jYXRlUmVzcG9uc2USFQoNcmVtb3ZlZF9jb3VudBgBIAEoBBIhCgdyZW1vdmVkGAIgAygLMhAudGhyZWFkZC52MS5UdXJuEhIKCnR1cm5fY291bnQYAyABKAQSDAoEaGVhZBgEIAEoCRIPCgd2ZXJzaW9uGAUgASgEIloKDkNvbnRleHRSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIOCgZmb3JtYXQYAiABKAkSEgoKbWF4X3Rva2VucxgDIAEoBBIRCgltYXhfdHVybnMYBCABKAQizQEKD0NvbnRleHRSZXNwb25zZRIPCgdyZXF1ZXN0GAEgASgJEhgKEGVzdGltYXRlZF90b2tlbnMYAiABKAQSIgoHb21pdHRlZBgDIAMoCzIRLnRocmVhZGQudjEuUmFuZ2USIwoIcmVwbGFjZWQYBCADKAsyES50aHJlYWRkLnYxLlJhbmdlEiMKB3JlcGFpcnMYBSADKAsyEi50aHJlYWRkLnYxLlJlcGFpchIMCgRoZWFkGAYgASgJEhMKC292ZXJfYnVkZ2V0GAcgASgIIjMKBlJlcGFpchILCgNzZXEYASABKAQSDAoEa2luZBgCIAEoCRIOCgZkZXRhaWwYAyABKAkijQEKBUxlYXNlEg0KBXRva2VuGAEgASgJEg4KBmhvbGRlchgCIAEoCRIuCgpleHBpcmVzX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBImCgN0dGwYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFZmVuY2UYBSABKAQifQoLTG9ja1JlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIRCgl0aHJlYWRfaWQYAiABKAkSDgoGaG9sZGVyGAMgASgJEiYKA3R0bBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIPCgdwcmVlbXB0GAUgASgIIjAKDExvY2tSZXNwb25zZRIgCgVsZWFzZRgBIAEoCzIRLnRocmVhZGQudjEuTGVhc2UidgoTV2FpdEZvckxlYXNlUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSDgoGaG9sZGVyGAIgASgJEiYKA3R0bBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIUCgxyZXN1bWVfdG9rZW4YBCABKAkiTgoUV2FpdEZvckxlYXNlUmVzcG9uc2USFAoMcmVzdW1lX3Rva2VuGAEgASgJEiAKBWxlYXNlGAIgASgLMhEudGhyZWFkZC52MS5MZWFzZSJKCgxSZW5ld1JlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIRCgl0aHJlYWRfaWQYAiABKAkSEwoLbGVhc2VfdG9rZW4YAyABKAkiMQoNUmVuZXdSZXNwb25zZRIgCgVsZWFzZRgBIAEoCzIRLnRocmVhZGQudjEuTGVhc2UiWwoNVW5sb2NrUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRITCgtsZWFzZV90b2tlbhgDIAEoCRIOCgZmYWlsZWQYBCABKAgiIgoOVW5sb2NrUmVzcG9uc2USEAoIcmVsZWFzZWQYASABKAgiUQoMV2F0Y2hSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIOCgZjdXJzb3IYAiABKAkSHgoEdmlldxgDIAEoDjIQLnRocmVhZGQudjEuVmlldyJCCg1XYXRjaFJlc3BvbnNlEiEKBmV2ZW50cxgBIAMoCzIRLnRocmVhZGQudjEuRXZlbnQSDgoGY3Vyc29yGAIgASgJIp4BCg5QdWJsaXNoUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEAoIZHJhZnRfaWQYAiABKAkSDgoGYXV0aG9yGAMgASgJEg4KBm9mZnNldBgEIAEoBBIhCgZkZWx0YXMYBSADKAsyES50aHJlYWRkLnYxLkRlbHRhEhMKC2xlYXNlX3Rva2VuGAYgASgJEg8KB2FiYW5kb24YByABKAgiPQoPUHVibGlzaFJlc3BvbnNlEioKB3RpbWVvdXQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iQQoPR2V0U3RhdGVSZXF1ZXN0EiAKBXNjb3BlGAEgASgLMhEudGhyZWFkZC52MS5TY29wZRIMCgRrZXlzGAIgAygJInsKEEdldFN0YXRlUmVzcG9uc2USOAoGdmFsdWVzGAEgAygLMigudGhyZWFkZC52MS5HZXRTdGF0ZVJlc3BvbnNlLlZhbHVlc0VudHJ5Gi0KC1ZhbHVlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEisgIKD1NldFN0YXRlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEiAKBXNjb3BlGAIgASgLMhEudGhyZWFkZC52MS5TY29wZRI3CgZ2YWx1ZXMYAyADKAsyJy50aHJlYWRkLnYxLlNldFN0YXRlUmVxdWVzdC5WYWx1ZXNFbnRyeRITCgtkZWxldGVfa2V5cxgEIAMoCRI7CghleHBlY3RlZBgFIAMoCzIpLnRocmVhZGQudjEuU2V0U3RhdGVSZXF1ZXN0LkV4cGVjdGVkRW50cnkaLQoLVmFsdWVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARovCg1FeHBlY3RlZEVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiKAoQU2V0U3RhdGVSZXNwb25zZRIUCgxjaGFuZ2VkX2tleXMYASADKAkiQwoNUmVuZGVyUmVxdWVzdBIgCgVzY29wZRgBIAEoCzIRLnRocmVhZGQudjEuU2NvcGUSEAoIdGVtcGxhdGUYAiABKAkiHgoOUmVuZGVyUmVzcG9uc2USDAoEdGV4dBgBIAEoCSo9CgRWaWV3EhQKEFZJRVdfVU5TUEVDSUZJRUQQABIOCgpWSUVXX1BBUlRTEAESDwoLVklFV19OQVRJVkUQAjLWCQoNVGhyZWFkU2VydmljZRI/CgZBcHBlbmQSGS50aHJlYWRkLnYxLkFwcGVuZFJlcXVlc3QaGi50aHJlYWRkLnYxLkFwcGVuZFJlc3BvbnNlEjsKBFJlYWQSFy50aHJlYWRkLnYxLlJlYWRSZXF1ZXN0GhgudGhyZWFkZC52MS5SZWFkUmVzcG9uc2UwARJCCgdSZWFkTmV3EhoudGhyZWFkZC52MS5SZWFkTmV3UmVxdWVzdBobLnRocmVhZGQudjEuUmVhZE5ld1Jlc3BvbnNlEkUKCFRydW5jYXRlEhsudGhyZWFkZC52MS5UcnVuY2F0ZVJlcXVlc3QaHC50aHJlYWRkLnYxLlRydW5jYXRlUmVzcG9uc2USQgoHQ29udGV4dBIaLnRocmVhZGQudjEuQ29udGV4dFJlcXVlc3QaGy50aHJlYWRkLnYxLkNvbnRleHRSZXNwb25zZRJFCghBbm5vdGF0ZRIbLnRocmVhZGQudjEuQW5ub3RhdGVSZXF1ZXN0GhwudGhyZWFkZC52MS5Bbm5vdGF0ZVJlc3BvbnNlEkIKB0VucXVldWUSGi50aHJlYWRkLnYxLkVucXVldWVSZXF1ZXN0GhsudGhyZWFkZC52MS5FbnF1ZXVlUmVzcG9uc2USSgoJUmVhZEluYm94EhwudGhyZWFkZC52MS5SZWFkSW5ib3hSZXF1ZXN0Gh0udGhyZWFkZC52MS5SZWFkSW5ib3hSZXNwb25zZTABEj8KBkFjY2VwdBIZLnRocmVhZGQudjEuQWNjZXB0UmVxdWVzdBoaLnRocmVhZGQudjEuQWNjZXB0UmVzcG9uc2USOQoETG9jaxIXLnRocmVhZGQudjEuTG9ja1JlcXVlc3QaGC50aHJlYWRkLnYxLkxvY2tSZXNwb25zZRJTCgxXYWl0Rm9yTGVhc2USHy50aHJlYWRkLnYxLldhaXRGb3JMZWFzZVJlcXVlc3QaIC50aHJlYWRkLnYxLldhaXRGb3JMZWFzZVJlc3BvbnNlMAESPAoFUmVuZXcSGC50aHJlYWRkLnYxLlJlbmV3UmVxdWVzdBoZLnRocmVhZGQudjEuUmVuZXdSZXNwb25zZRI/CgZVbmxvY2sSGS50aHJlYWRkLnYxLlVubG9ja1JlcXVlc3QaGi50aHJlYWRkLnYxLlVubG9ja1Jlc3BvbnNlEj4KBVdhdGNoEhgudGhyZWFkZC52MS5XYXRjaFJlcXVlc3QaGS50aHJlYWRkLnYxLldhdGNoUmVzcG9uc2UwARJCCgdQdWJsaXNoEhoudGhyZWFkZC52MS5QdWJsaXNoUmVxdWVzdBobLnRocmVhZGQudjEuUHVibGlzaFJlc3BvbnNlEkUKCEdldFN0YXRlEhsudGhyZWFkZC52MS5HZXRTdGF0ZVJlcXVlc3QaHC50aHJlYWRkLnYxLkdldFN0YXRlUmVzcG9uc2USRQoIU2V0U3RhdGUSGy50aHJlYWRkLnYxLlNldFN0YXRlUmVxdWVzdBocLnRocmVhZGQudjEuU2V0U3RhdGVSZXNwb25zZRI/CgZSZW5kZXISGS50aHJlYWRkLnYxLlJlbmRlclJlcXVlc3QaGi50aHJlYWRkLnYxLlJlbmRlclJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_threadd_v1_annotation, file_threadd_v1_event, file_threadd_v1_inbox, file_threadd_v1_model]);
 
 /**
  * The request of Append.
@@ -699,6 +703,77 @@ export const LockResponseSchema: GenMessage<LockResponse> = /*@__PURE__*/
   messageDesc(file_threadd_v1_thread, 13);
 
 /**
+ * The request of WaitForLease.
+ *
+ * @generated from message threadd.v1.WaitForLeaseRequest
+ */
+export type WaitForLeaseRequest = Message<"threadd.v1.WaitForLeaseRequest"> & {
+  /**
+   * The thread.
+   *
+   * @generated from field: string thread_id = 1;
+   */
+  threadId: string;
+
+  /**
+   * See LockRequest.holder.
+   *
+   * @generated from field: string holder = 2;
+   */
+  holder: string;
+
+  /**
+   * See LockRequest.ttl.
+   *
+   * @generated from field: google.protobuf.Duration ttl = 3;
+   */
+  ttl?: Duration | undefined;
+
+  /**
+   * Takes up the place that an earlier call had, on any daemon of the store.
+   *
+   * @generated from field: string resume_token = 4;
+   */
+  resumeToken: string;
+};
+
+/**
+ * Describes the message threadd.v1.WaitForLeaseRequest.
+ * Use `create(WaitForLeaseRequestSchema)` to create a new message.
+ */
+export const WaitForLeaseRequestSchema: GenMessage<WaitForLeaseRequest> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_thread, 14);
+
+/**
+ * One of the two replies of WaitForLease. The first comes at once.
+ *
+ * @generated from message threadd.v1.WaitForLeaseResponse
+ */
+export type WaitForLeaseResponse = Message<"threadd.v1.WaitForLeaseResponse"> & {
+  /**
+   * The caller's place in line. In the first reply only.
+   *
+   * @generated from field: string resume_token = 1;
+   */
+  resumeToken: string;
+
+  /**
+   * The lease, in the last reply only. Renew it at once: until then it lasts only two seconds, in
+   * case the caller has died. If that fails with LEASE_LOST, wait again with the same place.
+   *
+   * @generated from field: threadd.v1.Lease lease = 2;
+   */
+  lease?: Lease | undefined;
+};
+
+/**
+ * Describes the message threadd.v1.WaitForLeaseResponse.
+ * Use `create(WaitForLeaseResponseSchema)` to create a new message.
+ */
+export const WaitForLeaseResponseSchema: GenMessage<WaitForLeaseResponse> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_thread, 15);
+
+/**
  * The request of Renew.
  *
  * @generated from message threadd.v1.RenewRequest
@@ -731,7 +806,7 @@ export type RenewRequest = Message<"threadd.v1.RenewRequest"> & {
  * Use `create(RenewRequestSchema)` to create a new message.
  */
 export const RenewRequestSchema: GenMessage<RenewRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 14);
+  messageDesc(file_threadd_v1_thread, 16);
 
 /**
  * The reply of Renew.
@@ -752,7 +827,7 @@ export type RenewResponse = Message<"threadd.v1.RenewResponse"> & {
  * Use `create(RenewResponseSchema)` to create a new message.
  */
 export const RenewResponseSchema: GenMessage<RenewResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 15);
+  messageDesc(file_threadd_v1_thread, 17);
 
 /**
  * The request of Unlock.
@@ -780,6 +855,13 @@ export type UnlockRequest = Message<"threadd.v1.UnlockRequest"> & {
    * @generated from field: string lease_token = 3;
    */
   leaseToken: string;
+
+  /**
+   * The holder failed. What it accepted stays unanswered, as if the lease had lapsed.
+   *
+   * @generated from field: bool failed = 4;
+   */
+  failed: boolean;
 };
 
 /**
@@ -787,7 +869,7 @@ export type UnlockRequest = Message<"threadd.v1.UnlockRequest"> & {
  * Use `create(UnlockRequestSchema)` to create a new message.
  */
 export const UnlockRequestSchema: GenMessage<UnlockRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 16);
+  messageDesc(file_threadd_v1_thread, 18);
 
 /**
  * The reply of Unlock.
@@ -808,7 +890,7 @@ export type UnlockResponse = Message<"threadd.v1.UnlockResponse"> & {
  * Use `create(UnlockResponseSchema)` to create a new message.
  */
 export const UnlockResponseSchema: GenMessage<UnlockResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 17);
+  messageDesc(file_threadd_v1_thread, 19);
 
 /**
  * The request of Watch.
@@ -843,7 +925,7 @@ export type WatchRequest = Message<"threadd.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 18);
+  messageDesc(file_threadd_v1_thread, 20);
 
 /**
  * One page of a Watch. The first comes at once, and may hold no events.
@@ -871,7 +953,7 @@ export type WatchResponse = Message<"threadd.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 19);
+  messageDesc(file_threadd_v1_thread, 21);
 
 /**
  * The request of Publish.
@@ -934,7 +1016,7 @@ export type PublishRequest = Message<"threadd.v1.PublishRequest"> & {
  * Use `create(PublishRequestSchema)` to create a new message.
  */
 export const PublishRequestSchema: GenMessage<PublishRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 20);
+  messageDesc(file_threadd_v1_thread, 22);
 
 /**
  * The reply of Publish.
@@ -955,7 +1037,7 @@ export type PublishResponse = Message<"threadd.v1.PublishResponse"> & {
  * Use `create(PublishResponseSchema)` to create a new message.
  */
 export const PublishResponseSchema: GenMessage<PublishResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 21);
+  messageDesc(file_threadd_v1_thread, 23);
 
 /**
  * The request of GetState.
@@ -983,7 +1065,7 @@ export type GetStateRequest = Message<"threadd.v1.GetStateRequest"> & {
  * Use `create(GetStateRequestSchema)` to create a new message.
  */
 export const GetStateRequestSchema: GenMessage<GetStateRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 22);
+  messageDesc(file_threadd_v1_thread, 24);
 
 /**
  * The reply of GetState.
@@ -1004,7 +1086,7 @@ export type GetStateResponse = Message<"threadd.v1.GetStateResponse"> & {
  * Use `create(GetStateResponseSchema)` to create a new message.
  */
 export const GetStateResponseSchema: GenMessage<GetStateResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 23);
+  messageDesc(file_threadd_v1_thread, 25);
 
 /**
  * The request of SetState. All its changes are made, or none.
@@ -1054,7 +1136,7 @@ export type SetStateRequest = Message<"threadd.v1.SetStateRequest"> & {
  * Use `create(SetStateRequestSchema)` to create a new message.
  */
 export const SetStateRequestSchema: GenMessage<SetStateRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 24);
+  messageDesc(file_threadd_v1_thread, 26);
 
 /**
  * The reply of SetState.
@@ -1075,7 +1157,7 @@ export type SetStateResponse = Message<"threadd.v1.SetStateResponse"> & {
  * Use `create(SetStateResponseSchema)` to create a new message.
  */
 export const SetStateResponseSchema: GenMessage<SetStateResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 25);
+  messageDesc(file_threadd_v1_thread, 27);
 
 /**
  * The request of Render.
@@ -1104,7 +1186,7 @@ export type RenderRequest = Message<"threadd.v1.RenderRequest"> & {
  * Use `create(RenderRequestSchema)` to create a new message.
  */
 export const RenderRequestSchema: GenMessage<RenderRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 26);
+  messageDesc(file_threadd_v1_thread, 28);
 
 /**
  * The reply of Render.
@@ -1125,7 +1207,7 @@ export type RenderResponse = Message<"threadd.v1.RenderResponse"> & {
  * Use `create(RenderResponseSchema)` to create a new message.
  */
 export const RenderResponseSchema: GenMessage<RenderResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_thread, 27);
+  messageDesc(file_threadd_v1_thread, 29);
 
 /**
  * Which forms of a turn's content to send. Its other fields always come.
@@ -1162,7 +1244,7 @@ export const ViewSchema: GenEnum<View> = /*@__PURE__*/
   enumDesc(file_threadd_v1_thread, 0);
 
 /**
- * Reads and changes one thread: its history, lease and state.
+ * Reads and changes one thread: its history, inbox, lease and state.
  *
  * @generated from service threadd.v1.ThreadService
  */
@@ -1218,6 +1300,46 @@ export const ThreadService: GenService<{
     output: typeof ContextResponseSchema;
   },
   /**
+   * Sets and deletes a turn's annotations. It needs no lease, and leaves the head alone.
+   *
+   * @generated from rpc threadd.v1.ThreadService.Annotate
+   */
+  annotate: {
+    methodKind: "unary";
+    input: typeof AnnotateRequestSchema;
+    output: typeof AnnotateResponseSchema;
+  },
+  /**
+   * Adds turns to the end of the inbox. It needs no lease, and leaves the head alone.
+   *
+   * @generated from rpc threadd.v1.ThreadService.Enqueue
+   */
+  enqueue: {
+    methodKind: "unary";
+    input: typeof EnqueueRequestSchema;
+    output: typeof EnqueueResponseSchema;
+  },
+  /**
+   * Streams the turns in the inbox.
+   *
+   * @generated from rpc threadd.v1.ThreadService.ReadInbox
+   */
+  readInbox: {
+    methodKind: "server_streaming";
+    input: typeof ReadInboxRequestSchema;
+    output: typeof ReadInboxResponseSchema;
+  },
+  /**
+   * Moves all the turns in the inbox to the end of the history.
+   *
+   * @generated from rpc threadd.v1.ThreadService.Accept
+   */
+  accept: {
+    methodKind: "unary";
+    input: typeof AcceptRequestSchema;
+    output: typeof AcceptResponseSchema;
+  },
+  /**
    * Takes the lease, or fails with LOCKED. It never waits.
    *
    * @generated from rpc threadd.v1.ThreadService.Lock
@@ -1226,6 +1348,16 @@ export const ThreadService: GenService<{
     methodKind: "unary";
     input: typeof LockRequestSchema;
     output: typeof LockResponseSchema;
+  },
+  /**
+   * Waits for the lease behind those who came earlier. Cancelling the call gives up the place.
+   *
+   * @generated from rpc threadd.v1.ThreadService.WaitForLease
+   */
+  waitForLease: {
+    methodKind: "server_streaming";
+    input: typeof WaitForLeaseRequestSchema;
+    output: typeof WaitForLeaseResponseSchema;
   },
   /**
    * Extends the lease, or fails with LEASE_LOST.
