@@ -377,7 +377,9 @@ type ScanRecordsResponse struct {
 	// The next records.
 	Records []*Record `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
 	// Continues after this page. Empty on the last.
-	ResumeToken   string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	ResumeToken string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	// If the scope is a thread, its head at that moment.
+	Head          string `protobuf:"bytes,3,opt,name=head,proto3" json:"head,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -422,6 +424,13 @@ func (x *ScanRecordsResponse) GetRecords() []*Record {
 func (x *ScanRecordsResponse) GetResumeToken() string {
 	if x != nil {
 		return x.ResumeToken
+	}
+	return ""
+}
+
+func (x *ScanRecordsResponse) GetHead() string {
+	if x != nil {
+		return x.Head
 	}
 	return ""
 }
@@ -834,10 +843,11 @@ const file_threadd_v1_record_proto_rawDesc = "" +
 	"descending\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x04R\x05limit\x12\x1b\n" +
 	"\tkeys_only\x18\x05 \x01(\bR\bkeysOnly\x12!\n" +
-	"\fresume_token\x18\x06 \x01(\tR\vresumeToken\"f\n" +
+	"\fresume_token\x18\x06 \x01(\tR\vresumeToken\"z\n" +
 	"\x13ScanRecordsResponse\x12,\n" +
 	"\arecords\x18\x01 \x03(\v2\x12.threadd.v1.RecordR\arecords\x12!\n" +
-	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\"\xc8\x01\n" +
+	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\x12\x12\n" +
+	"\x04head\x18\x03 \x01(\tR\x04head\"\xc8\x01\n" +
 	"\x13WriteRecordsRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12'\n" +

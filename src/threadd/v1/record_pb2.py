@@ -27,7 +27,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from threadd.v1 import model_pb2 as threadd_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17threadd/v1/record.proto\x12\nthreadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/model.proto\"e\n\x06Record\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05value\x18\x02 \x01(\x0c\x12\x0f\n\x07version\x18\x03 \x01(\x04\x12.\n\nexpires_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"6\n\x08KeyRange\x12\x0e\n\x06prefix\x18\x01 \x01(\x0c\x12\r\n\x05start\x18\x02 \x01(\x0c\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x0c\"Y\n\x11GetRecordsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x0c\n\x04keys\x18\x02 \x03(\x0c\x12\x14\n\x0cresume_token\x18\x03 \x01(\t\"O\n\x12GetRecordsResponse\x12#\n\x07records\x18\x01 \x03(\x0b\x32\x12.threadd.v1.Record\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"\xa7\x01\n\x12ScanRecordsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12#\n\x05range\x18\x02 \x01(\x0b\x32\x14.threadd.v1.KeyRange\x12\x12\n\ndescending\x18\x03 \x01(\x08\x12\r\n\x05limit\x18\x04 \x01(\x04\x12\x11\n\tkeys_only\x18\x05 \x01(\x08\x12\x14\n\x0cresume_token\x18\x06 \x01(\t\"P\n\x13ScanRecordsResponse\x12#\n\x07records\x18\x01 \x03(\x0b\x32\x12.threadd.v1.Record\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"\xa3\x01\n\x13WriteRecordsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12 \n\x05scope\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Scope\x12)\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x18.threadd.v1.RecordChange\x12+\n\x08\x65xpected\x18\x04 \x03(\x0b\x32\x19.threadd.v1.RecordVersion\"\x8f\x01\n\x0cRecordChange\x12$\n\x03put\x18\x01 \x01(\x0b\x32\x15.threadd.v1.RecordPutH\x00\x12\x10\n\x06\x64\x65lete\x18\x02 \x01(\x0cH\x00\x12,\n\x0c\x64\x65lete_range\x18\x03 \x01(\x0b\x32\x14.threadd.v1.KeyRangeH\x00\x12\x11\n\x07refresh\x18\x04 \x01(\x0cH\x00\x42\x06\n\x04kind\"b\n\tRecordPut\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05value\x18\x02 \x01(\x0c\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\tif_absent\x18\x04 \x01(\x08\"-\n\rRecordVersion\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\x04\"7\n\x14WriteRecordsResponse\x12\x0e\n\x06\x63ounts\x18\x01 \x03(\x04\x12\x0f\n\x07version\x18\x02 \x01(\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17threadd/v1/record.proto\x12\nthreadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/model.proto\"e\n\x06Record\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05value\x18\x02 \x01(\x0c\x12\x0f\n\x07version\x18\x03 \x01(\x04\x12.\n\nexpires_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"6\n\x08KeyRange\x12\x0e\n\x06prefix\x18\x01 \x01(\x0c\x12\r\n\x05start\x18\x02 \x01(\x0c\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x0c\"Y\n\x11GetRecordsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x0c\n\x04keys\x18\x02 \x03(\x0c\x12\x14\n\x0cresume_token\x18\x03 \x01(\t\"O\n\x12GetRecordsResponse\x12#\n\x07records\x18\x01 \x03(\x0b\x32\x12.threadd.v1.Record\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"\xa7\x01\n\x12ScanRecordsRequest\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12#\n\x05range\x18\x02 \x01(\x0b\x32\x14.threadd.v1.KeyRange\x12\x12\n\ndescending\x18\x03 \x01(\x08\x12\r\n\x05limit\x18\x04 \x01(\x04\x12\x11\n\tkeys_only\x18\x05 \x01(\x08\x12\x14\n\x0cresume_token\x18\x06 \x01(\t\"^\n\x13ScanRecordsResponse\x12#\n\x07records\x18\x01 \x03(\x0b\x32\x12.threadd.v1.Record\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\x12\x0c\n\x04head\x18\x03 \x01(\t\"\xa3\x01\n\x13WriteRecordsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12 \n\x05scope\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Scope\x12)\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x18.threadd.v1.RecordChange\x12+\n\x08\x65xpected\x18\x04 \x03(\x0b\x32\x19.threadd.v1.RecordVersion\"\x8f\x01\n\x0cRecordChange\x12$\n\x03put\x18\x01 \x01(\x0b\x32\x15.threadd.v1.RecordPutH\x00\x12\x10\n\x06\x64\x65lete\x18\x02 \x01(\x0cH\x00\x12,\n\x0c\x64\x65lete_range\x18\x03 \x01(\x0b\x32\x14.threadd.v1.KeyRangeH\x00\x12\x11\n\x07refresh\x18\x04 \x01(\x0cH\x00\x42\x06\n\x04kind\"b\n\tRecordPut\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05value\x18\x02 \x01(\x0c\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\tif_absent\x18\x04 \x01(\x08\"-\n\rRecordVersion\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\x04\"7\n\x14WriteRecordsResponse\x12\x0e\n\x06\x63ounts\x18\x01 \x03(\x04\x12\x0f\n\x07version\x18\x02 \x01(\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,15 +45,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SCANRECORDSREQUEST']._serialized_start=460
   _globals['_SCANRECORDSREQUEST']._serialized_end=627
   _globals['_SCANRECORDSRESPONSE']._serialized_start=629
-  _globals['_SCANRECORDSRESPONSE']._serialized_end=709
-  _globals['_WRITERECORDSREQUEST']._serialized_start=712
-  _globals['_WRITERECORDSREQUEST']._serialized_end=875
-  _globals['_RECORDCHANGE']._serialized_start=878
-  _globals['_RECORDCHANGE']._serialized_end=1021
-  _globals['_RECORDPUT']._serialized_start=1023
-  _globals['_RECORDPUT']._serialized_end=1121
-  _globals['_RECORDVERSION']._serialized_start=1123
-  _globals['_RECORDVERSION']._serialized_end=1168
-  _globals['_WRITERECORDSRESPONSE']._serialized_start=1170
-  _globals['_WRITERECORDSRESPONSE']._serialized_end=1225
+  _globals['_SCANRECORDSRESPONSE']._serialized_end=723
+  _globals['_WRITERECORDSREQUEST']._serialized_start=726
+  _globals['_WRITERECORDSREQUEST']._serialized_end=889
+  _globals['_RECORDCHANGE']._serialized_start=892
+  _globals['_RECORDCHANGE']._serialized_end=1035
+  _globals['_RECORDPUT']._serialized_start=1037
+  _globals['_RECORDPUT']._serialized_end=1135
+  _globals['_RECORDVERSION']._serialized_start=1137
+  _globals['_RECORDVERSION']._serialized_end=1182
+  _globals['_WRITERECORDSRESPONSE']._serialized_start=1184
+  _globals['_WRITERECORDSRESPONSE']._serialized_end=1239
 # @@protoc_insertion_point(module_scope)

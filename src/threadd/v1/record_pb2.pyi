@@ -65,12 +65,14 @@ class ScanRecordsRequest(_message.Message):
     def __init__(self, scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ..., range: _Optional[_Union[KeyRange, _Mapping]] = ..., descending: bool = ..., limit: _Optional[int] = ..., keys_only: bool = ..., resume_token: _Optional[str] = ...) -> None: ...
 
 class ScanRecordsResponse(_message.Message):
-    __slots__ = ("records", "resume_token")
+    __slots__ = ("records", "resume_token", "head")
     RECORDS_FIELD_NUMBER: _ClassVar[int]
     RESUME_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    HEAD_FIELD_NUMBER: _ClassVar[int]
     records: _containers.RepeatedCompositeFieldContainer[Record]
     resume_token: str
-    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., resume_token: _Optional[str] = ...) -> None: ...
+    head: str
+    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., resume_token: _Optional[str] = ..., head: _Optional[str] = ...) -> None: ...
 
 class WriteRecordsRequest(_message.Message):
     __slots__ = ("request_id", "scope", "changes", "expected")

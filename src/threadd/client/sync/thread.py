@@ -261,10 +261,19 @@ class Thread(Scope):
         request = build(v1.WatchRequest, thread_id=self.id, cursor=cursor, view=chosen)
         return Watch(self._connection, request, timeout)._open()
 
-    def draft(self, *, author: str | None = None, id: str | None = None) -> Draft:
-        """Begin a reply whose fragments the thread's watchers see."""
+    def draft(
+        self, *, author: str | None = None, id: str | None = None, lease_token: str | None = None
+    ) -> Draft:
+        """Begin a reply whose fragments the thread's watchers see.
+
+        `lease_token` is for a lease that another handle or process holds.
+        """
         header = build(
-            v1.PublishRequest, thread_id=self.id, draft_id=id or new_request_id(), author=author
+            v1.PublishRequest,
+            thread_id=self.id,
+            draft_id=id or new_request_id(),
+            author=author,
+            lease_token=lease_token,
         )
         return Draft(self._connection, header, self._write)
 

@@ -2,7 +2,7 @@
 
 from threadd import v1
 from threadd.common.limits import PAGE_RECORDS
-from threadd.daemon.core import codec, owners, paging, records
+from threadd.daemon.core import codec, owners, paging, records, threads
 from threadd.daemon.core.call import Call
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
@@ -34,7 +34,7 @@ def get_records(txn: Reader, call: Call, request: v1.GetRecordsRequest) -> v1.Ge
 
 def scan_records(txn: Reader, call: Call, request: v1.ScanRecordsRequest) -> v1.ScanRecordsResponse:
     (low, high), sent = records.bounds(request.range), 0
-    owner = owners.resolve(txn, call.namespace, request.scope).key
+    owner = owners.resolve(txn, call.namespace, request.scope)
     if request.resume_token:
         seen, count = paging.parse_token(request.resume_token, "s", 2)
         if not 0 < len(seen) <= records.KEY_BYTES or len(count) != 8:
@@ -45,7 +45,9 @@ def scan_records(txn: Reader, call: Call, request: v1.ScanRecordsRequest) -> v1.
         else:
             low = max(low, keys.after(seen))
     page, budget, last = v1.ScanRecordsResponse(), paging.Budget(PAGE_RECORDS), b""
-    for key, row in records.scan(txn, owner, low, high, reverse=request.descending):
+    if owner.thread is not None:
+        page.head = threads.head(owner.thread)
+    for key, row in records.scan(txn, owner.key, low, high, reverse=request.descending):
         if not budget.admit(len(key) + (0 if request.keys_only else codec.size(row))):
             page.resume_token = paging.make_token("s", last, keys.number(sent + len(page.records)))
             break
