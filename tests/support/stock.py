@@ -28,7 +28,8 @@ def stock(db):
     for depth in range(4):  # enough runs of turns for a skip pointer
         middle.append(turn("user", f"kept {depth}"), turn("user", "popped"))
         middle.truncate(pop=1)
-    middle.fork(id="leaf").append(turn("user", "And razorbills?"))
+    summary = turn("user", "And razorbills?", replaces=v1.Range(first=4, last=5))
+    middle.fork(id="leaf").append(summary)
     middle.delete()
 
     db.create("empty")

@@ -6,12 +6,15 @@ goes on after a crash or a full disk, and several daemons may run it on one data
 
 import logging
 import time
+from contextlib import suppress
 
 from threadd.common.errors import Error, Reason, failure
 from threadd.daemon.core import integrity, paging
+from threadd.daemon.core.turns import history
 from threadd.daemon.crashpoints import crash_point
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import FORMAT_VERSION, Engine, Pair, Reader, Writer, any_under
+from threadd.daemon.storage.rows_pb2 import TurnRow
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +33,11 @@ async def migrate(engine: Engine) -> None:
             low = b""
             while low := await engine.write(_move_some, table, low):
                 crash_point("while_migrating")
+        # No row shows whether this is done, so it comes before the sealing of the threads.
+        if await engine.read(_has_unsealed, keys.THREAD):
+            async for page in paging.scan(engine, keys.TURN):
+                if places := [place for place, value in page if _is_summary(value)]:
+                    await engine.write(_index_summaries, places)
         for table in _SEALED:
             high = None
             while high := await engine.write(_seal_some, table, high):
@@ -66,6 +74,23 @@ def _move_some(txn: Writer, table: bytes, low: bytes) -> bytes:
         txn.delete(table + rest)
         txn.put(keys.upgraded(table + rest), value)
     return following[0] if following else b""
+
+
+def _is_summary(value: bytes) -> bool:
+    with suppress(Error):  # A damaged row is left for `verify` to report.
+        return bool(integrity.parse(TurnRow, value).replaces_last)
+    return False
+
+
+def _index_summaries(txn: Writer, places: list[bytes]) -> None:
+    for place in places:
+        segment, seq = keys.parse_turn(place)
+        with suppress(Error):  # The segment is damaged, or another daemon has freed the turn.
+            root = history.load_segment(txn, segment).root
+            row = history.load_turn(txn, segment, seq)
+            row.is_indexed_summary = True
+            txn.put(keys.turn(segment, seq), row.SerializeToString())
+            txn.put(keys.turn_summary(root, place), b"")
 
 
 def _seal_some(txn: Writer, table: bytes, high: bytes | None) -> bytes | None:

@@ -27,6 +27,7 @@ SEGMENT = b"S"  # segment: SegmentRow
 TURN = b"t"  # segment, seq: TurnRow
 HOLD = b"R"  # segment, last seq held, holder: HELD_BY_THREAD or HELD_BY_SEGMENT
 UNREFERENCED_SEGMENT = b"G"  # segment that lost a hold, and may have turns to free
+TURN_SUMMARY = b"s"  # root segment, segment, seq of a turn that replaces others
 TURN_ID = b"i"  # root segment, digest(id), segment, seq: digest of the turn's content
 TURN_ARTIFACT = b"e"  # root segment, artifact, segment, seq
 
@@ -186,8 +187,12 @@ def unreferenced_segment(segment: bytes) -> bytes:
 
 
 def place(segment: bytes, seq: int) -> bytes:
-    """The end of a TURN_ID or TURN_ARTIFACT key."""
+    """The end of a TURN_SUMMARY, TURN_ID or TURN_ARTIFACT key."""
     return segment + number(seq)
+
+
+def turn_summary(root: bytes, place: bytes = b"") -> bytes:
+    return TURN_SUMMARY + root + place
 
 
 def turn_id(root: bytes, id_digest: bytes, place: bytes = b"") -> bytes:
@@ -431,6 +436,7 @@ _SCAN_PREFIX_BYTES = {
     TERM: (34,),
     FORK: (17,),
     TURN: (17,),
+    TURN_SUMMARY: (17,),
     HOLD: (17,),
     TURN_ID: (17, 33),
     TURN_ARTIFACT: (17, 33),

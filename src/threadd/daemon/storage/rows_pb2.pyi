@@ -109,7 +109,7 @@ class SegmentRow(_message.Message):
     def __init__(self, parent: _Optional[bytes] = ..., base: _Optional[int] = ..., depth: _Optional[int] = ..., skip: _Optional[bytes] = ..., skip_base: _Optional[int] = ..., skip_depth: _Optional[int] = ..., root: _Optional[bytes] = ..., writer: _Optional[bytes] = ..., namespace: _Optional[str] = ...) -> None: ...
 
 class TurnRow(_message.Message):
-    __slots__ = ("frame", "created_at", "messages", "is_event", "replaces_first", "replaces_last", "id_hash", "artifacts")
+    __slots__ = ("frame", "created_at", "messages", "is_event", "replaces_first", "replaces_last", "id_hash", "artifacts", "is_indexed_summary")
     FRAME_FIELD_NUMBER: _ClassVar[int]
     CREATED_AT_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
@@ -118,6 +118,7 @@ class TurnRow(_message.Message):
     REPLACES_LAST_FIELD_NUMBER: _ClassVar[int]
     ID_HASH_FIELD_NUMBER: _ClassVar[int]
     ARTIFACTS_FIELD_NUMBER: _ClassVar[int]
+    IS_INDEXED_SUMMARY_FIELD_NUMBER: _ClassVar[int]
     frame: bytes
     created_at: bytes
     messages: int
@@ -126,7 +127,8 @@ class TurnRow(_message.Message):
     replaces_last: int
     id_hash: bytes
     artifacts: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, frame: _Optional[bytes] = ..., created_at: _Optional[bytes] = ..., messages: _Optional[int] = ..., is_event: bool = ..., replaces_first: _Optional[int] = ..., replaces_last: _Optional[int] = ..., id_hash: _Optional[bytes] = ..., artifacts: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    is_indexed_summary: bool
+    def __init__(self, frame: _Optional[bytes] = ..., created_at: _Optional[bytes] = ..., messages: _Optional[int] = ..., is_event: bool = ..., replaces_first: _Optional[int] = ..., replaces_last: _Optional[int] = ..., id_hash: _Optional[bytes] = ..., artifacts: _Optional[_Iterable[bytes]] = ..., is_indexed_summary: bool = ...) -> None: ...
 
 class TurnColumns(_message.Message):
     __slots__ = ("frames", "created_at", "replaces_last")

@@ -26,6 +26,7 @@ INDEXES = {
     keys.TERM: "the index of fields",
     keys.FORK: "the index of forks",
     keys.TIMER: "the timers",
+    keys.TURN_SUMMARY: "the index of summaries",
     keys.HOLD: "the holds on turns",
     keys.TURN_ID: "the index of turn ids",
     keys.TURN_ARTIFACT: "the index of artifacts in turns",

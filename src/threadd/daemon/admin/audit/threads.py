@@ -112,6 +112,8 @@ def _turn(audit: Audit, rest: bytes, value: bytes) -> None:
     if before is not None:
         audit.require(row.messages == before + (not row.is_event), "its count of messages is wrong")
     audit.require(row.replaces_first <= row.replaces_last < seq, "it replaces turns after itself")
+    if row.is_indexed_summary:
+        audit.expect(keys.turn_summary(header.root, place))
     if row.id_hash:
         audit.expect(keys.turn_id(header.root, row.id_hash, place), digest)
     for artifact in row.artifacts:

@@ -221,6 +221,8 @@ def _turns_above(txn: Reader, segment: bytes, above: int) -> Iterator[tuple[int,
 
 def _free(txn: Writer, row: SegmentRow, segment: bytes, seq: int, turn: TurnRow) -> None:
     txn.delete(keys.turn(segment, seq))
+    if turn.is_indexed_summary:
+        txn.delete(keys.turn_summary(row.root, keys.place(segment, seq)))
     if turn.id_hash:
         txn.delete(keys.turn_id(row.root, turn.id_hash, keys.place(segment, seq)))
     for artifact in turn.artifacts:

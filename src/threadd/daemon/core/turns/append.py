@@ -127,6 +127,9 @@ def _add(txn: Writer, thread: ThreadRow, info: v1.Thread, turn: PreparedTurn, se
     else:
         row.created_at = turn.created_at
         info.last_turn_at.ParseFromString(turn.created_at)
+    if row.replaces_last:
+        row.is_indexed_summary = True
+        txn.put(keys.turn_summary(thread.root, keys.place(tip, seq)), b"")
     if turn.id:
         row.id_hash = keys.digest(turn.id)
         txn.put(keys.turn_id(thread.root, row.id_hash, keys.place(tip, seq)), turn.digest)

@@ -166,6 +166,18 @@ def find_indexed(txn: Reader, thread: ThreadRow, prefix: bytes) -> tuple[int, by
     return None
 
 
+def newest_summary(txn: Reader, thread: ThreadRow, low: int, high: int) -> int:
+    """The newest turn from `low` to `high` that replaces others, or 0."""
+    prefix = keys.turn_summary(thread.root)
+    if first(txn.scan(prefix)) is None:
+        return 0
+    for span in spans_back(txn, thread.tip, low, high):
+        ends = keys.place(span.segment, span.first), keys.place(span.segment, span.last + 1)
+        if entry := first(txn.scan(prefix, *ends, reverse=True)):
+            return keys.parse_turn(entry[0])[1]
+    return 0
+
+
 def seq_of(txn: Reader, thread: ThreadRow, turn_id: str) -> int:
     found = find_indexed(txn, thread, keys.turn_id(thread.root, keys.digest(turn_id)))
     if found is None:
