@@ -222,3 +222,13 @@ def test_an_oversize_request_names_the_limit(db):
 def test_a_stream_fails_where_it_is_asked_for(db):
     with pytest.raises(threadd.NotFound):
         db.thread("missing", check=False).turns()
+
+
+def test_another_owner_of_an_existing_thread_is_warned_of(db, recwarn):
+    db.create("a", user="ann", metadata={"k": "v"})
+    db.thread("a", create=True, user="ann", title="ignored quietly")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="exists with the user 'ann', so user='mia' is ignored"):
+        assert db.thread("a", create=True, user="mia").info().user == "ann"
+    with pytest.warns(UserWarning, match="app='desk' is ignored"):
+        db.get_by("k", "v", create=True, app="desk")

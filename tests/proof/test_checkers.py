@@ -1,7 +1,17 @@
 """Each checker passes a good history, and fails on a history that breaks its guarantee."""
 
 import pytest
-from support.guarantees import CHECKERS, Fork, History, Search, Seen, Stored, Write, check_all
+from support.guarantees import (
+    CHECKERS,
+    Enqueued,
+    Fork,
+    History,
+    Search,
+    Seen,
+    Stored,
+    Write,
+    check_all,
+)
 
 
 def stored(*payloads):
@@ -18,11 +28,16 @@ def good():
     return History(
         writes=[Write("chat", [b"a", b"b"], [1, 2], [1, 2]), Write("chat", [b"c"], [3], fence=1)],
         refused=[b"no"],
+        enqueued=[Enqueued("bot", [b"1", b"2"], 0, 1), Enqueued("bot", [b"3"], 2, 3)],
         forks=[Fork("fork", "chat", 1, [b"own"])],
         searches=[Search("a", {"chat"}, {"chat"})],
         watched=list(log),
         replayed=list(log),
-        threads={"chat": stored(b"a", b"b", b"c"), "fork": stored(b"a", b"own")},
+        threads={
+            "chat": stored(b"a", b"b", b"c"),
+            "fork": stored(b"a", b"own"),
+            "bot": stored(b"1", b"2", b"3"),
+        },
     )
 
 
@@ -55,6 +70,10 @@ FAULTS = {
     "EXACT: a changed byte": with_turns("chat", b"a", b"B", b"c"),
     "ISOLATED: the fork lost a shared turn": with_turns("fork", b"own"),
     "ISOLATED: the source got the fork's turn": with_turns("chat", b"a", b"b", b"c", b"own"),
+    "DELIVERED: a lost message": with_turns("bot", b"1", b"2"),
+    "DELIVERED: a message accepted twice": with_turns("bot", b"1", b"2", b"3", b"3"),
+    "DELIVERED: a message overtaken": with_turns("bot", b"3", b"1", b"2"),
+    "DELIVERED: a burst out of order": with_turns("bot", b"2", b"1", b"3"),
     "FENCED: a write after the lease": with_log(0, 1, 3, 2),
     "FENCED: a stranger's write during it": with_log(1, 0, 2, 3),
     "FENCED: two holders": with_log(0, 1, 1, 2, 3),

@@ -66,7 +66,9 @@ def test_the_guarantees_hold_across_kills(victim, round):
         workload.progress()
     history = workload.history
     check_all(history)
-    assert all([history.refused, history.forks, history.searches, history.watched])
+    assert all(
+        [history.refused, history.enqueued, history.forks, history.searches, history.watched]
+    )
     assert any(write.fence for write in history.writes)
     with victim.connect() as db:
         wait_until(lambda: not db.stats().freeing)

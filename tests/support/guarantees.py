@@ -31,6 +31,15 @@ class Fork(NamedTuple):
     own: list[bytes]
 
 
+class Enqueued(NamedTuple):
+    """An Enqueue that was acknowledged, and the clock of the test when it was sent and answered."""
+
+    thread: str
+    payloads: list[bytes]
+    sent: float
+    answered: float
+
+
 class Search(NamedTuple):
     word: str
     # The threads that held the word when the search began, and still did when it ended.
@@ -51,12 +60,13 @@ class History:
     writes: list[Write] = field(default_factory=list)
     # The payloads of appends that the daemon refused.
     refused: list[bytes] = field(default_factory=list)
+    enqueued: list[Enqueued] = field(default_factory=list)
     forks: list[Fork] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
     # What a watcher got while the faults went on, and what a replay gave after them.
     watched: list[Seen] = field(default_factory=list)
     replayed: list[Seen] = field(default_factory=list)
-    # Each thread that is left, as it was read at the end.
+    # Each thread that is left, as it was read at the end, once its inbox was accepted.
     threads: dict[str, list[Stored]] = field(default_factory=dict)
 
     def payloads(self, thread):
@@ -101,7 +111,7 @@ def check_ordered(history):
 
 
 def check_exact(history):
-    sent = {payload for write in history.writes for payload in write.payloads}
+    sent = {payload for write in history.writes + history.enqueued for payload in write.payloads}
     sent.update(history.refused, *(fork.own for fork in history.forks))
     strangers = {payload for _, payload in history.copies()} - sent
     assert not strangers, f"EXACT: no one sent {strangers}"
@@ -128,6 +138,23 @@ def check_fenced(history):
             assert fence == held.get(thread, 0), f"FENCED: {fence} wrote {thread} {detail}"
 
 
+def check_delivered(history):
+    """Each enqueued turn is in the history once, after all that were acknowledged before it."""
+    copies = history.copies()
+    seqs = {(id, turn.payload): turn.seq for id, turns in history.threads.items() for turn in turns}
+    placed = []
+    for each in history.enqueued:
+        counts = [copies[each.thread, payload] for payload in each.payloads]
+        assert set(counts) == {1}, f"DELIVERED: {each} is in the history {counts} times"
+        first, *rest = (seqs[each.thread, payload] for payload in each.payloads)
+        assert rest == [first + n + 1 for n in range(len(rest))], f"DELIVERED: {each} is split"
+        placed.append((first, each))
+    latest_sent = {}
+    for _, each in sorted(placed):
+        sent = latest_sent[each.thread] = max(latest_sent.get(each.thread, 0), each.sent)
+        assert sent <= each.answered, f"DELIVERED: {each} was overtaken"
+
+
 def check_gapless(history):
     assert history.watched == history.replayed, "GAPLESS: the watcher saw another log"
     appends = Counter((s.thread, s.detail) for s in history.watched if s.kind == "appended")
@@ -149,6 +176,7 @@ CHECKERS = {
     "EXACT": check_exact,
     "ISOLATED": check_isolated,
     "FENCED": check_fenced,
+    "DELIVERED": check_delivered,
     "GAPLESS": check_gapless,
     "FRESH": check_fresh,
 }

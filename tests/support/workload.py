@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -9,13 +10,14 @@ from datetime import timedelta
 from functools import partial
 
 from support.clients import wait_until
-from support.guarantees import Fork, History, Search, Seen, Stored, Write
+from support.guarantees import Enqueued, Fork, History, Search, Seen, Stored, Write
 
 import threadd
 from threadd import v1
 
 SHARED = ["shared 1", "shared 2", "shared 3"]
 LEASED = "leased"
+INBOX = "inbox"
 _LAST = "the end"
 _PATIENCE_SECONDS = 240
 
@@ -35,6 +37,7 @@ class Workload:
             retry_for=_PATIENCE_SECONDS,
         )
         self._roles = [self._write] * writers + [self._lease] * 2 + [self._fork, self._search]
+        self._roles += [self._enqueue, self._accept] * 2
         self._random = random.Random(seed)
         self._stop = threading.Event()
 
@@ -44,7 +47,7 @@ class Workload:
             self._db = stack.enter_context(self._connect())
             watch = stack.enter_context(self._connect()).watch()
             self._start = watch.cursor
-            for id in (*SHARED, LEASED):
+            for id in (*SHARED, LEASED, INBOX):
                 self._db.create(id)
             clients = [stack.enter_context(self._connect()) for _ in self._roles]
             self._watcher = self._pool.submit(_events_to_the_end, watch)
@@ -76,6 +79,8 @@ class Workload:
         for worker in self._workers:
             worker.result()
         db, history = self._db, self.history
+        with db.thread(INBOX).lock(wait=True) as lease:
+            db.call(v1.AcceptRequest(thread_id=INBOX, lease_token=lease.token))
         db.create(_LAST)
         history.watched = self._watcher.result(_PATIENCE_SECONDS)
         history.replayed = _events_to_the_end(db.watch(cursor=self._start))
@@ -120,6 +125,19 @@ class Workload:
                 self.history.refused += payloads
                 return
             self.history.writes.append(Write(LEASED, payloads, seqs, fence=lease.fence))
+            self._stop.wait(chance.random() / 10)
+
+    def _enqueue(self, db, chance):
+        payloads, sent = [_payload(chance) for _ in range(chance.randint(1, 3))], time.monotonic()
+        db.thread(INBOX, check=False).enqueue(*payloads)
+        self.history.enqueued.append(Enqueued(INBOX, payloads, sent, time.monotonic()))
+        self._stop.wait(chance.random() / 10)
+
+    def _accept(self, db, chance):
+        """Wait in line for a short lease, which a crash often makes lapse."""
+        chat = db.thread(INBOX, check=False)
+        with suppress(threadd.LeaseLost), chat.lock(wait=True, ttl=0.5):
+            chat.accept()
             self._stop.wait(chance.random() / 10)
 
     def _fork(self, db, chance):

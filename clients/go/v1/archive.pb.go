@@ -442,7 +442,7 @@ func (x *ArchivedAnnotations) GetValues() map[string]string {
 // A change to state.
 type ArchivedState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// First remove all of the thread's own state.
+	// First remove all of the thread's own state, and empty its inbox: later entries replace both.
 	Reset_ bool `protobuf:"varint,1,opt,name=reset,proto3" json:"reset,omitempty"`
 	// JSON values to set, by key.
 	Values map[string]string `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`

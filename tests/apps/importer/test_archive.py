@@ -217,3 +217,35 @@ def test_an_archive_may_be_saved_again_or_joined_to_another(other, lines, tmp_pa
     path = tmp_path / "saved.json"
     path.write_text(json.dumps([json.loads(line) for line in lines * 2], indent=2), "utf-16")
     assert counts(run_import(other, path)) == (2, 0, 2, 3)
+
+
+def test_an_enqueued_turn_arrives_once_wherever_it_was_accepted(db, other, carry):
+    chat = thread_of(db, "one", id="chat")
+    chat.enqueue(said("two"), said("two"))
+    carry()
+    chat.accept()
+    chat.enqueue(said("three"))
+    carry()
+    copy = other.thread("chat")
+    assert [turn.text for turn in copy.inbox()] == ["three"]
+
+    copy.accept()
+    chat.enqueue(said("four"))
+    for _ in range(2):
+        carry()
+        assert [t.text for t in (*copy.turns(), *copy.inbox())] == [
+            *("one", "two", "two", "three", "four")
+        ]
+
+
+def test_an_annotation_is_updated_unless_it_was_changed_here(db, other, carry):
+    chat = thread_of(db, "one", id="chat")
+    for rating in (1, 2):
+        chat.annotate(1, "rating", rating)
+        assert carry().notices == []
+        assert next(other.thread("chat").turns()).annotations == {"rating": rating}
+    other.thread("chat").annotate(1, "rating", 3)
+    chat.annotate(1, "note", "new")
+    [notice] = carry().notices
+    assert "1 of its annotations and records keep other values" in notice.cause
+    assert next(other.thread("chat").turns()).annotations == {"rating": 3, "note": "new"}

@@ -54,10 +54,10 @@ def stored(tmp_path_factory):
         wait_until(lambda: not db.stats().freeing)
         daemon.env["THREADD_DIE_AT"] = "while_freeing"
         daemon.restart()
-        with daemon.connect(retry_for=0) as again, suppress(threadd.Unavailable):
-            _line = stand_in_line(again, "empty", "patient")
-            again.thread(doomed.id).delete()
-        daemon.wait()
+        with daemon.connect(retry_for=0) as again, stand_in_line(again, "empty", "patient"):
+            with suppress(threadd.Unavailable):
+                again.thread(doomed.id).delete()
+            daemon.wait()
         Database(daemon.home / "store", Lane()).close()  # It moves the log's writes into LMDB.
         with read_snapshot(daemon.home / "store") as txn:
             return dict(txn.scan(b"")), txn.read_log(0, 10_000)

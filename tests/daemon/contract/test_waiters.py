@@ -100,3 +100,18 @@ def test_deleting_the_thread_ends_the_wait(db, held):
 def test_a_made_up_place_is_refused(db, held):
     with refused("INVALID_INPUT", "resume_token"):
         stand_in_line(db, "chat", "cheat", resume_token="w.00.0")
+
+
+@pytest.mark.slow
+def test_the_line_outlives_a_crash_of_the_daemon(durable_daemon):
+    with durable_daemon.connect() as db:
+        held = db.create("chat").lock()
+        lines = [stand_in_line(db, "chat", str(number)) for number in range(3)]
+        durable_daemon.kill()
+        durable_daemon.start()
+        held.release()
+        for number, line in enumerate(lines):
+            assert next(line).resume_token
+            lease = confirm(db, line)
+            assert lease.holder == str(number)
+            unlock(db, lease)

@@ -9,7 +9,7 @@ from support.clients import refused, said, texts, thread_of, wait_until
 from support.damage import flipped, in_store, spoil
 from support.erased import check_erased, new_secret
 from support.stock import HOUR, REPORT, stock
-from support.turns import turn
+from support.turns import file, turn
 
 import threadd
 from threadd import v1
@@ -338,3 +338,36 @@ def test_compact_erases_all_else_when_deleted_turns_cannot_be_freed(durable_daem
     with refused("DAMAGED", "cannot be freed"):
         db.compact()
     check_erased([secret], durable_daemon.home)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", [garble, flip(150)], ids=["garbled", "flipped"])
+def test_a_damaged_turn_in_the_inbox_holds_up_no_other(durable_daemon, db, change):
+    chat = db.create("chat")
+    photo = chat.put_artifact(b"photo")
+    chat.enqueue(turn("user", file(artifact_id=photo.id), id="m1"), turn("user", "sound"))
+    chat.release_artifact(photo.id)
+    spoil(durable_daemon, {keys.inbox(bytes.fromhex(chat.info().uid), 1): change})
+    assert "a turn in the inbox of 'chat'" in db.verify()[0].message
+    with refused("DAMAGED"):
+        chat.inbox()
+    assert texts(chat.accept()) == ["A turn was damaged in the inbox, and is lost.", "sound"]
+    assert db.verify() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("remedy", ["annotate", "truncate", "delete"])
+def test_damaged_annotations_can_be_dropped(durable_daemon, db, remedy):
+    chat = thread_of(db, "one", "two", id="chat")
+    chat.annotate(2, "rating", 1)
+    spoil_the_row(durable_daemon, keys.ANNOTATIONS, flip(60))
+    assert "the annotations of turn 2 of 'chat'" in db.verify()[0].message
+    assert texts(chat.turns(end=1)) == ["one"]
+    with refused("DAMAGED", "annotations of turn 2"):
+        chat.turns()
+    {
+        "annotate": lambda: chat.annotate(2, "rating", threadd.UNSET),
+        "truncate": lambda: chat.truncate(pop=1),
+        "delete": chat.delete,
+    }[remedy]()
+    assert (db.verify(), db.list(annotated=["rating"]).all()) == ([], [])

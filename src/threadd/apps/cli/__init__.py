@@ -23,6 +23,8 @@ COMMANDS = {
     "Change": {
         "new": "edit:new",
         "append": "append:append",
+        "enqueue": "append:enqueue",
+        "annotate": "annotate:annotate",
         "edit": "edit:edit",
         "fork": "edit:fork",
         "rm": "rm:rm",

@@ -58,7 +58,8 @@ def _message_options(
         @functools.wraps(function)
         def run(*args: Any, **kwargs: Any) -> None:
             fields = {name: kwargs.pop(name) for name in options}
-            fields["metadata"] = dict(fields["metadata"])
+            for name in fields.keys() & {"metadata", "annotations"}:
+                fields[name] = dict(fields[name])
             function(*args, **kwargs, **{argument: message(**fields)})
 
         for name, (flag, settings) in reversed(options.items()):
@@ -98,6 +99,20 @@ _FILTERS = {
         "--contains", "TEXT", "In the id, directory, title, first message or summary."
     ),
     "cwd_contains": _option("--cwd-contains", "TEXT", "What to look for in the directory instead."),
+    "waiting": _switch("--waiting/--no-waiting", "Only threads that need a worker, or none."),
+    "annotations": _option(
+        "--annotation",
+        "NAME=VALUE",
+        "With this annotation on a turn. Repeatable.",
+        type=values.annotation,
+        multiple=True,
+    ),
+    "annotated": _option(
+        "--annotated",
+        "NAME",
+        "With this annotation, whatever its value. Repeatable.",
+        multiple=True,
+    ),
 }
 filter_options = _message_options(
     "chosen",

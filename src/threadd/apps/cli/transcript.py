@@ -49,6 +49,8 @@ class Transcript:
             yield from self._folded(turn.native.data.decode(errors="replace"), "dim")
         for key, value in sorted(turn.state_delta.items()):
             yield from self._folded(f"state {safetext.inline(key)} = {value}", "dim")
+        for name, value in sorted(turn.annotations.items()):
+            yield from self._folded(f"★ {safetext.inline(name)} = {value}", "yellow")
 
     def _heading(self, turn: v1.Turn) -> Line:
         minute = words.local(turn.created_at)
@@ -125,7 +127,8 @@ class Transcript:
 
 
 def turn_label(turn: v1.Turn | v1.TurnHit, indent: str = "") -> Line:
-    return [Span(f"{indent}#{turn.seq} ", "dim"), Span(turn.role, ROLE_STYLES.get(turn.role, ""))]
+    place = f"#{turn.seq}" if turn.seq else "inbox"
+    return [Span(f"{indent}{place} ", "dim"), Span(turn.role, ROLE_STYLES.get(turn.role, ""))]
 
 
 def gist(turn: v1.Turn) -> str:

@@ -5,6 +5,8 @@ import re
 from datetime import UTC, date, datetime, time, timedelta
 
 from threadd.apps.cli.invocation import decoded
+from threadd.common import jsontext
+from threadd.common.errors import InvalidInput
 
 _UNITS = {
     name: timedelta(seconds=seconds)
@@ -83,6 +85,16 @@ def pair(argument: str) -> tuple[str, str]:
     key, equals, value = text(argument).partition("=")
     if not equals or not key:
         raise ValueError(f"{argument!r} is not KEY=VALUE")
+    return key, value
+
+
+def annotation(argument: str) -> tuple[str, str]:
+    """A name, and its value as JSON. A value that is not JSON is taken for a string."""
+    key, value = pair(argument)
+    try:
+        jsontext.loads(value, key, len(value))
+    except InvalidInput:
+        return key, jsontext.dumps(value)
     return key, value
 
 

@@ -57,9 +57,10 @@ def name(thread_id: str) -> str:
 
 
 def marks(thread: v1.Thread) -> list[str]:
-    """The labels that apply to a thread: running, archived and fork."""
+    """The labels that apply to a thread: running, waiting, archived and fork."""
     facts = {
         "running": thread.is_running,
+        "waiting": thread.waiting,
         "archived": thread.archived,
         "fork": thread.HasField("lineage"),
     }

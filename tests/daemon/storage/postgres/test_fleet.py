@@ -6,7 +6,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.clients import refused, said, texts, thread_of, wait_until
+from support.clients import refused, said, stand_in_line, texts, thread_of, wait_until
 from support.erased import new_secret
 
 import threadd
@@ -160,3 +160,30 @@ def test_a_batch_keeps_its_order(here, there, atomic):
     assert len(here.batch(creates, atomic=atomic)) == len(creates)
     listed = there.list(sort="created", ascending=True)
     assert [info.id for info in listed] == [create.id for create in creates]
+
+
+def test_waiters_on_both_daemons_stand_in_one_line(here, there):
+    lease = here.create("chat").lock()
+    lines = [stand_in_line(db, "chat", str(n)) for n, db in enumerate([there, here, there, here])]
+    lease.release()
+    for number, line in enumerate(lines):
+        fields = {"thread_id": "chat", "lease_token": next(line).lease.token}
+        assert here.call(v1.RenewRequest(**fields)).lease.fence == lease.fence + number + 1
+        there.call(v1.UnlockRequest(**fields))
+
+
+def test_messages_enqueued_on_both_are_accepted_once(here, there):
+    here.create("chat")
+
+    def send(db, number):
+        chat = db.thread("chat")
+        chat.enqueue(said(str(number)))
+        with chat.lock(wait=True):
+            return texts(chat.accept())
+
+    accepted = [text for batch in together(send, [here, there] * 10, range(20)) for text in batch]
+    assert (
+        sorted(accepted)
+        == sorted(texts(here.thread("chat").turns()))
+        == sorted(map(str, range(20)))
+    )

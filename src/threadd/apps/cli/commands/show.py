@@ -1,6 +1,7 @@
 """`show`: a thread's turns."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import click
 
@@ -22,6 +23,7 @@ pager_option = click.option("--pager/--no-pager", default=True, help="Page what 
 @click.option("--to", "final", type=values.turn, metavar="SEQ", help="End with this turn or id.")
 @click.option("--last", type=values.count, metavar="N", help="Only the last N.")
 @click.option("--info", is_flag=True, help="Only the thread's fields.")
+@click.option("--inbox", is_flag=True, help="Only the turns that wait in the inbox.")
 @full_option
 @events_option
 @pager_option
@@ -33,18 +35,22 @@ def show(
     final: int | str | None,
     last: int | None,
     info: bool,
+    inbox: bool,
     full: bool,
     events: bool,
     pager: bool,
 ) -> None:
     """Read a thread. Events are hidden, and long tool output is folded.
 
-    With --json it prints every turn whole, events too.
+    What waits in its inbox comes last. With --json it prints every turn of the history whole,
+    events too.
     """
     if 0 in (first, final):
         raise click.UsageError("turns are numbered from 1")
     if isinstance(first, int) and isinstance(final, int) and first > final:
         raise click.UsageError(f"--from {first} is after --to {final}")
+    if inbox and (first or final or last or info):
+        raise click.UsageError("--inbox does not go with --from, --to, --last or --info")
     found = invocation.thread(thread)
     if info:
         jsonlines.emit(found) if invocation.json else layout.page(_fields(found), pager)
@@ -60,12 +66,15 @@ def show(
         length = words.count(found.turn_count, "turn")
         raise click.ClickException(f"--from {first} is past the end: the thread has {length}")
     request = v1.ReadRequest(thread_id=found.id, range=span, last=last)
+    turns = iter(()) if inbox else read(invocation, request, events or invocation.json)
+    if inbox or (found.inbox_count and final is None and not invocation.json):
+        pages = invocation.db.stream(v1.ReadInboxRequest(thread_id=found.id))
+        turns = chain(turns, (turn for page in pages for turn in page.turns))
     if invocation.json:
-        for turn in read(invocation, request, events=True):
+        for turn in turns:
             jsonlines.emit(turn)
-        return
-    turns = read(invocation, request, events)
-    layout.page(_lines(found, turns, Transcript(full), events), pager)
+    else:
+        layout.page(_lines(found, turns, Transcript(full), events), pager)
 
 
 def read(invocation: Invocation, request: v1.ReadRequest, events: bool) -> Iterator[v1.Turn]:
@@ -122,6 +131,7 @@ def _fields(thread: v1.Thread) -> Iterator[Line]:
         ("updated", words.local(thread.updated_at)),
         ("ttl", str(thread.ttl.ToTimedelta() or "never") if thread.HasField("ttl") else ""),
         ("turns", f"{thread.turn_count:,} ({words.count(thread.message_count, 'message')})"),
+        ("inbox", words.count(thread.inbox_count, "turn") if thread.inbox_count else ""),
         *(("usage", f"{value:,} {field.name.replace('_', ' ')}") for field, value in spent),
         ("head", thread.head),
     ]

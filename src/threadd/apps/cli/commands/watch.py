@@ -162,6 +162,11 @@ def _described(event: v1.Event) -> str:
             return f"changed state {', '.join(event.state_changed.keys)}"
         case "lease_changed":
             return f"lease {event.lease_changed.change}: {event.lease_changed.holder}"
+        case "enqueued":
+            said = "; ".join(map(gist, event.enqueued.turns[:3]))
+            return f"enqueued {words.count(event.enqueued.count, 'turn')}{said and ': '}{said}"
+        case "annotated":
+            return f"annotated turn {event.annotated.seq}: {', '.join(event.annotated.names)}"
         case "forked":
             return f"forked at turn {event.forked.at} as {event.forked.fork_id}"
         case "deleted" if event.deleted.expired:

@@ -1,6 +1,7 @@
 """Compares an archived thread with one in the store."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
@@ -26,14 +27,21 @@ def common_turns(
     return start
 
 
-def without_accepted(
+def without_known(
     db: "threadd.Client", held: v1.Thread, common: int, own: list[v1.Entry]
-) -> list[v1.Entry]:
-    """The entries, less the enqueued turns that the stored thread has accepted since."""
-    if not any(entry.HasField("enqueued") for entry in own):
-        return own
-    later = set(map(_identity, _read(db, held.id, common, held.turn_count)))
-    return [e for e in own if not (e.HasField("enqueued") and _identity(e.enqueued) in later)]
+) -> Iterator[v1.Entry]:
+    """The entries, less the enqueued turns that the stored thread holds or has accepted."""
+    known: Counter[bytes] = Counter()
+    if any(entry.HasField("enqueued") for entry in own):
+        # The inbox comes first, so that a turn which is accepted meanwhile is not missed.
+        thread = db.thread(held.id, check=False)
+        known.update(_identity(turn.proto) for turn in thread.inbox())
+        known.update(_identity(turn.proto) for turn in thread.turns(start=common + 1))
+    for entry in own:
+        if entry.HasField("enqueued") and known[identity := _identity(entry.enqueued)]:
+            known[identity] -= 1
+        else:
+            yield entry
 
 
 def _identity(turn: v1.Turn) -> bytes:

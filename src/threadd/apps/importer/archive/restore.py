@@ -117,8 +117,8 @@ class Restorer:
             is_as_new = held.updated_at.ToNanoseconds() >= info.updated_at.ToNanoseconds()
             if common == info.turn_count and is_as_new:
                 kept = [e for e in own if e.WhichOneof("kind") not in ("turn", "state")]
-                kept = compare.without_accepted(self._db, held, common, kept)
-                added = self._add_missing(v1.Scope(thread_id=held.id), kept)
+                missing = compare.without_known(self._db, held, common, kept)
+                added = self._add_missing(v1.Scope(thread_id=held.id), missing)
                 return _Target(held.id, held.uid, held.head), "updated" if added else "unchanged"
             if header.shared <= common == held.turn_count:
                 onward = copy_of(request)

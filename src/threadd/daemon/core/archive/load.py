@@ -29,7 +29,7 @@ from threadd.daemon.core.state import trie
 from threadd.daemon.core.turns import append, prepare, segments
 from threadd.daemon.core.turns.prepare import PreparedTurn
 from threadd.daemon.storage.engine import Writer
-from threadd.daemon.storage.rows_pb2 import RecordRow, ReferenceRow, ThreadRow, TurnRow
+from threadd.daemon.storage.rows_pb2 import RecordRow, ReferenceRow, ThreadRow
 from threadd.formats import entries
 
 
@@ -166,7 +166,6 @@ def _add_turns(run: _Run, txn: Writer, target: _Target) -> None:
         raise InvalidInput("turns need `thread`, not `scope`")
     if run.first != thread.info.turn_count + 1:
         raise InvalidInput(f"turn {run.first} cannot follow turn {thread.info.turn_count}")
-    inbox.clear(txn, thread)  # It is from an older archive, and these turns may have been in it.
     if run.writer_uid:
         segments.close_tip(txn, thread)
         if (writer := target.writers.get(run.writer_uid)) is None:
@@ -195,6 +194,7 @@ def _set_state(reset: bool, values: dict[str, str | None], txn: Writer, target: 
         target.response.conflicts += sum(key in held and held[key] != values[key] for key in values)
     elif reset:
         wanted = {key: None for key, _ in trie.items(txn, owner.thread.state)} | values
+        inbox.clear(txn, owner.thread)
     changed_keys = state.apply(txn, owner, wanted)
     state.report(txn, owner, changed_keys)
     target.response.added += len(changed_keys)
@@ -237,12 +237,7 @@ def _annotate(
 
 
 def _enqueue(turns: list[PreparedTurn], limits: Limits, txn: Writer, target: _Target) -> None:
-    """A turn that is in the inbox already has the same content and time."""
-    thread = _thread_of(target)
-    rows = (integrity.parse(TurnRow, value) for _, value in inbox.stored(txn, thread.uid))
-    held = {(row.created_at, row.frame) for row in rows}
-    missing = [turn for turn in turns if (turn.created_at, turn.frame) not in held]
-    target.response.added += inbox.add(txn, thread, missing, limits, skip_reused_ids=True)
+    target.response.added += inbox.add(txn, _thread_of(target), turns, limits, skip_reused_ids=True)
 
 
 def _thread_of(target: _Target) -> ThreadRow:

@@ -237,7 +237,7 @@ export const ArchivedAnnotationsSchema: GenMessage<ArchivedAnnotations> = /*@__P
  */
 export type ArchivedState = Message<"threadd.v1.ArchivedState"> & {
   /**
-   * First remove all of the thread's own state.
+   * First remove all of the thread's own state, and empty its inbox: later entries replace both.
    *
    * @generated from field: bool reset = 1;
    */

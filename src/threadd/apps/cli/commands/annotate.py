@@ -1,0 +1,39 @@
+"""`annotate`: named JSON values on a turn."""
+
+import click
+
+from threadd import v1
+from threadd.apps.cli import values
+from threadd.apps.cli.invocation import Invocation, pass_invocation
+from threadd.apps.cli.options import thread_argument
+
+
+@click.command()
+@thread_argument()
+@click.argument("turn", type=values.turn)
+@click.argument("pairs", metavar="[NAME=VALUE]...", type=values.annotation, nargs=-1)
+@click.option(
+    "--unset", metavar="NAME", type=values.text, multiple=True, help="Delete this one. Repeatable."
+)
+@pass_invocation
+def annotate(
+    invocation: Invocation,
+    thread: str,
+    turn: int | str,
+    pairs: tuple[tuple[str, str], ...],
+    unset: tuple[str, ...],
+) -> None:
+    """Rate or label a turn, given by its number or id.
+
+    VALUE is JSON, such as 1 or true. Anything else is stored as text.
+    """
+    if not (pairs or unset):
+        raise click.UsageError("give NAME=VALUE, or --unset NAME")
+    request = v1.AnnotateRequest(
+        thread_id=invocation.thread(thread).id,
+        turn=turn if isinstance(turn, int) else None,
+        turn_id=turn if isinstance(turn, str) else None,
+        values=dict(pairs),
+        delete_names=unset,
+    )
+    invocation.answer(invocation.db.call(request))
