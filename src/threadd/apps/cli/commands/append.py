@@ -39,6 +39,7 @@ def _takes_turns(command: Function) -> Function:
     @pass_invocation
     def run(
         invocation: Invocation,
+        /,
         thread: str,
         text: tuple[str, ...],
         role: str | None,
