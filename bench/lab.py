@@ -51,6 +51,7 @@ class Lab(ExitStack):
     def __init__(self, sizes: Sizes, data: Path) -> None:
         super().__init__()
         self.sizes = sizes
+        self.data = data
         self.corpus = Corpus(data)
         self.server_versions: list[str] = []
         # All benchmarks share an event loop, because gRPC logs errors for calls that outlive one.
