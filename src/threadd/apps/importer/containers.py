@@ -24,7 +24,7 @@ import zstandard
 from threadd.apps.importer.sources import is_candidate
 from threadd.common.limits import KIB, Limits
 from threadd.formats import files
-from threadd.formats.files import kodelet_database
+from threadd.formats.files import databases
 from threadd.formats.files.model import Item, Origin, Problem
 
 _CHUNK = 64 * KIB
@@ -143,7 +143,7 @@ def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]
 
 def _rows(path: Path, max_bytes: int) -> Iterator[Item]:
     try:
-        yield from kodelet_database.records(path, max_bytes)
+        yield from databases.records(path, max_bytes)
     except sqlite3.Error as error:
         yield _damaged(error)
 

@@ -1,10 +1,8 @@
 """kodelet's SQLite database, read as the records that kodelet would export."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 from threadd.common import jsontext
@@ -27,31 +25,25 @@ _JSON_COLUMNS = {
 }
 
 
-def records(path: Path, max_bytes: int) -> Iterator[Item]:
+def recognizes(tables: Mapping[str, list[str]]) -> bool:
+    return "raw_messages" in tables.get("conversations", ())
+
+
+def records(
+    database: sqlite3.Connection, tables: Mapping[str, list[str]], max_bytes: int
+) -> Iterator[Item]:
     """Yield a record for each row, with the row's number as its line."""
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
-        database.text_factory = bytes
-        columns = [
-            row[1].decode(errors="replace")
-            for row in database.execute("PRAGMA table_info(conversations)")
-        ]
-        if "raw_messages" not in columns:
-            # This is another program's database, so yield a record that no format recognizes.
-            yield Record(0, None)
-            return
-        # SQLite refuses a longer value before it loads it. Rows are fetched singly, to go on after.
-        database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, max_bytes)
-        ids = database.execute("SELECT rowid FROM conversations ORDER BY rowid")
-        for number, id in enumerate(ids, 1):
-            try:
-                row = database.execute("SELECT * FROM conversations WHERE rowid = ?", id).fetchone()
-                yield Record(number, _record(dict(zip(columns, row, strict=False))))
-            except sqlite3.DataError:
-                yield Problem(number, too_large(max_bytes))
-            except MemoryError:
-                yield Problem(number, OUT_OF_MEMORY)
-            except InvalidInput as error:
-                yield Problem(number, str(error))
+    # Rows are fetched singly, to go on after one that fails.
+    for number, id in enumerate(database.execute("SELECT rowid FROM conversations ORDER BY 1"), 1):
+        try:
+            row = database.execute("SELECT * FROM conversations WHERE rowid = ?", id).fetchone()
+            yield Record(number, _record(dict(zip(tables["conversations"], row, strict=False))))
+        except sqlite3.DataError:
+            yield Problem(number, too_large(max_bytes))
+        except MemoryError:
+            yield Problem(number, OUT_OF_MEMORY)
+        except InvalidInput as error:
+            yield Problem(number, str(error))
 
 
 def _record(row: dict[str, Any]) -> dict[str, Any]:
