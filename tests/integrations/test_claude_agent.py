@@ -250,3 +250,27 @@ async def test_a_title_and_turns_from_elsewhere_stay(store, db):
     assert chat.info().title == "Mine"
     assert [turn.text for turn in chat.turns(last=2)] == ["From the terminal", "More"]
     assert await store.load(KEY) == [*ENTRIES, said("More")]
+
+
+async def test_a_task_older_than_the_lease_writes_under_it(db, adb):
+    store = ThreaddSessionStore(client=adb, user="mia", app="loom", ttl=60)
+    locked = asyncio.Event()
+
+    async def mirror():
+        await locked.wait()
+        await store.append(KEY, [said("a")])
+
+    mirroring = asyncio.create_task(mirror())
+    async with (await adb.thread(SESSION, create=True)).lock():
+        locked.set()
+        await mirroring
+        (info,) = db.list()
+        assert (info.id, info.user, info.app, info.proto.ttl.seconds) == (
+            SESSION,
+            "mia",
+            "loom",
+            60,
+        )
+        assert await store.load(KEY) == [said("a")]
+        await store.delete(KEY)
+    assert db.list().all() == []

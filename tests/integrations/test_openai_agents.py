@@ -141,6 +141,10 @@ async def test_other_programs_turns_are_shown_as_their_text(adb):
     assert await session.get_items() == both[:1]
 
 
+async def append(adb, message):
+    await (await adb.thread("s")).append(message)
+
+
 def compacting(session, meanwhile=None):
     async def compact(**_):
         if meanwhile:
@@ -196,6 +200,45 @@ async def test_compaction_keeps_what_the_model_did_not_see_as_sqlite_does(adb):
     assert results[0] == results[1] == [said("Old"), call, output, SUMMARY]
 
 
+@pytest.mark.parametrize("compact", [run_once, by_hand])
+async def test_compaction_keeps_the_transcript(db, adb, compact):
+    session = ThreaddSession("s", client=adb)
+    await session.add_items([said("Be brief.", "system"), said("booking ZX81")])
+    await append(adb, said("Kari here", "assistant"))
+    for _ in range(2):
+        await compact(compacting(session))
+        await session.add_items([said("Next")])
+        assert await session.get_items() == await session.get_items(5) == [SUMMARY, said("Next")]
+    assert [turn.text for turn in db.thread("s").turns(start=2, end=3)] == [
+        "booking ZX81",
+        "Kari here",
+    ]
+    assert [hit.thread.title for hit in db.search("ZX81")] == ["booking ZX81"]
+    assert db.thread("s").context("openai-responses")["input"][1:] == [SUMMARY, said("Next")]
+
+
+async def test_popping_after_a_compaction_brings_nothing_back(db, adb):
+    session = ThreaddSession("s", client=adb)
+    await session.add_items([said("Kept"), said("Old", "assistant")])
+    await session._atomic_replace_items([said("Kept"), SUMMARY])
+    popped = [await session.pop_item() for _ in range(3)]
+    assert popped == [SUMMARY, said("Kept"), None]
+    assert [turn.text for turn in db.thread("s").turns() if turn.text] == ["Kept", "Old"]
+    await session.clear_session()
+    assert db.thread("s").turns().all() == []
+
+
+async def test_another_programs_summary_takes_the_place_of_its_turns(adb):
+    session = ThreaddSession("s", client=adb)
+    await session.add_items([said("Be brief.", "system"), *map(said, "abc")])
+    await append(adb, threadd.Turn.new(role="user", text="So far", replaces=(1, 3)))
+    items = [said("Be brief.", "system"), said("So far"), said("c")]
+    assert await session.get_items() == items
+    assert [await session.get_items(limit) for limit in (1, 2)] == [items[2:], items[1:]]
+    assert await session.pop_item() == items.pop()
+    assert await session.get_items() == items
+
+
 async def test_compaction_gives_way_to_another_writer(adb):
     session = ThreaddSession("s", client=adb)
     await run_once(compacting(session, lambda: session.add_items([said("Wait")])))
@@ -212,6 +255,7 @@ async def test_compaction_does_not_get_around_a_subclass(adb):
     await session.add_items([said("Old")])
     await by_hand(compacting(session))
     assert await session.get_items() == [SUMMARY | {"mark": 1}]
+    assert (await (await adb.thread("s")).turns().all())[0].text == "Old"
 
 
 async def test_an_encrypted_session_is_kept_and_compacted_unread(adb):
@@ -219,7 +263,7 @@ async def test_an_encrypted_session_is_kept_and_compacted_unread(adb):
     session = EncryptedSession("s", compacting(stored), encryption_key="a key for a test")
     await run_once(session)
     assert await session.get_items() == [SUMMARY]
-    [turn] = await (await adb.thread("s")).turns().all()
+    *_, turn = await (await adb.thread("s")).turns().all()
     assert (turn.role, turn.format, turn.text) == ("event", "openai-agents", "")
 
 

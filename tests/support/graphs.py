@@ -52,7 +52,13 @@ def held(graph, config=CHAT):
 
 
 def shown(db, id="chat"):
-    return [turn.text for turn in db.thread(id).turns()]
+    """The texts that Context gives a model. It joins those of adjacent replies."""
+    contents = (message.get("content") for message in db.thread(id).context()["messages"])
+    return [text for content in contents if content for text in content.split("\n\n")]
+
+
+def transcript(db, id="chat"):
+    return [turn.text for turn in db.thread(id).turns() if turn.parts]
 
 
 def history(graph, config=CHAT):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import threadd.aio
 from threadd import v1
 from threadd.common import jsontext
+from threadd.integrations._replaces import IsOwn, visible
 
 
 class Tail(NamedTuple):
@@ -15,6 +16,8 @@ class Tail(NamedTuple):
     head: str
     # True if no earlier turn would be shown to the framework.
     is_whole: bool
+    # The seq of the last turn that replaces others, if replacements were applied.
+    fixed: int = 0
 
 
 def json_bytes(value: Any) -> bytes:
@@ -45,18 +48,36 @@ async def read(
 
 
 async def read_shown(
-    db: threadd.aio.Client, thread_id: str, formats: Collection[str], limit: int | None = None
+    db: threadd.aio.Client,
+    thread_id: str,
+    formats: Collection[str],
+    limit: int | None = None,
+    *,
+    is_own: IsOwn | None = None,
 ) -> Tail:
-    """The last `limit` of the turns that are in one of the framework's formats, or have prose."""
+    """The last `limit` of the turns that are in one of the framework's formats, or have prose.
+
+    Given `is_own`, the turns that others replace are left out.
+    """
+
+    def has_replacements(turns: list[v1.Turn]) -> bool:
+        return is_own is not None and any(turn.HasField("replaces") for turn in turns)
+
     tail = await read(db, thread_id, last=limit)
-    if all(turn.native.format in formats for turn in tail.turns):
+    if all(t.native.format in formats for t in tail.turns) and not has_replacements(tail.turns):
         return tail
     window = limit
     while True:
         tail = await read(db, thread_id, last=window, with_parts=True)
-        shown = [turn for turn in tail.turns if turn.native.format in formats or prose(turn)]
+        turns = tail.turns
+        if is_own and has_replacements(turns):
+            tail = tail if tail.is_whole else await read(db, thread_id, with_parts=True)
+            replacing = (turn.seq for turn in tail.turns if turn.HasField("replaces"))
+            tail = tail._replace(fixed=max(replacing, default=0))
+            turns = [entry.turn for entry in visible(tail.turns, is_own)]
+        shown = [turn for turn in turns if turn.native.format in formats or prose(turn)]
         if limit is None or (tail.is_whole and len(shown) <= limit):
             return tail._replace(turns=shown)
         if len(shown) > limit:
-            return Tail(shown[-limit:], tail.head, is_whole=False)
+            return tail._replace(turns=shown[-limit:], is_whole=False)
         window = 2 * len(tail.turns)

@@ -1,6 +1,7 @@
 """The adapters' shared clients, and the error for a missing extra."""
 
 import asyncio
+import inspect
 import os
 import threading
 from collections.abc import AsyncIterator, Hashable
@@ -25,6 +26,11 @@ def require(module: str, extra: str) -> None:
     if found is None:
         remedy = f"run `pip install '.[{extra}]'` in threadd's source folder"
         raise ModuleNotFoundError(f"this adapter needs {module}: {remedy}", name=module)
+
+
+async def maybe_await(result: Any) -> Any:
+    """The result of a call to either kind of client."""
+    return await result if inspect.isawaitable(result) else result
 
 
 class Clients:

@@ -1,12 +1,17 @@
+from datetime import UTC, datetime
+
 import pytest
 from langchain_core.messages import AIMessage, RemoveMessage
+from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.store.memory import InMemoryStore
+from langgraph.store.sqlite import SqliteStore
 from langgraph.types import Command, interrupt
 from support.graphs import CHAT, STATES, Delta, chain, echo, held, history, said, say, shown
 
-from threadd.integrations.langgraph import ThreaddSaver
+from threadd.integrations.langgraph import ThreaddSaver, ThreaddStore
 
 COPY = {"configurable": {"thread_id": "copy"}}
 
@@ -75,3 +80,42 @@ def test_a_pruned_delta_channel_is_copied_whole(daemon, namespace, saver):
     with daemon.connect(namespace=namespace + "2") as other:
         assert ThreaddSaver(client=other).copy_from(saver) == 1
         assert held(chain(ThreaddSaver(client=other), state=Delta)) == shown(other) == list("aAbB")
+
+
+def test_a_copy_keeps_dates_and_the_user(db, saver):
+    source, days = InMemorySaver(), [datetime(2024, 3, day, tzinfo=UTC) for day in (1, 9)]
+    config = {"configurable": {"thread_id": "chat", "checkpoint_ns": "", "user_id": "mia"}}
+    for version, day in enumerate(days, 1):
+        values, versions = {"messages": ["a", "b"][:version]}, {"messages": version}
+        dated = {"ts": day.isoformat(), "channel_values": values, "channel_versions": versions}
+        source.put(config, empty_checkpoint() | dated, {}, versions)
+    saver.copy_from(source)
+    info = db.thread("chat").info()
+    assert [info.created_at, info.updated_at, info.user] == [*days, "mia"]
+    assert [turn.created_at for turn in db.thread("chat").turns()] == days
+
+
+def test_a_store_is_copied_with_its_times(db):
+    ours = ThreaddStore(client=db)
+    with SqliteStore.from_conn_string(":memory:") as source:
+        source.setup()
+        source.put(("mia",), "name", {"text": "Mia"})
+        for number in range(120):
+            source.put(("mia", "likes"), str(number), {"n": number})
+        source.conn.execute("UPDATE store SET created_at = '2024-03-01 09:00:00'")
+        source.conn.execute("UPDATE store SET updated_at = '2024-03-09 09:00:00'")
+        assert ours.copy_from(source) == 121
+        ours.put(("mia",), "name", {"text": "Mia L."})
+        assert ours.copy_from(source) == 0
+    item = ours.get(("mia", "likes"), "119")
+    assert (item.value, item.created_at.day, item.updated_at.day) == ({"n": 119}, 1, 9)
+    assert ours.get(("mia",), "name").value == {"text": "Mia L."}
+
+
+async def test_a_copied_store_is_indexed_anew(adb):
+    source = InMemoryStore()
+    source.put(("mia",), "seat", {"text": "seat"})
+    index = {"dims": 1, "embed": lambda texts: [[1.0] for _ in texts]}
+    ours = ThreaddStore(client=adb, index=index)
+    assert await ours.acopy_from(source) == 1
+    assert [item.score for item in await ours.asearch(("mia",), query="seat")] == [1]

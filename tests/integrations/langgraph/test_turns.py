@@ -10,9 +10,10 @@ from langchain_core.messages import (
 )
 from langgraph.checkpoint.base import empty_checkpoint
 from support.conversations import PNG, PNG_URL
-from support.graphs import CHAT, chain, held, say, shown
+from support.graphs import CHAT, chain, held, say, shown, transcript
 
 import threadd
+from threadd import v1
 from threadd.integrations.langgraph import ThreaddSaver
 
 USAGE = {
@@ -72,7 +73,7 @@ def test_nothing_in_the_list_can_fail_a_checkpoint(db, saver):
         42,
     ]
     assert len(saver.get(put(saver, odd))["channel_values"]["messages"]) == len(odd)
-    assert len(shown(db)) == len(odd)
+    assert db.thread("chat").info().turn_count == len(odd)
 
 
 def test_watchers_see_only_what_changed(db, saver):
@@ -82,9 +83,9 @@ def test_watchers_see_only_what_changed(db, saver):
         say(chain(ThreaddSaver(client=db)), "b")
         say(graph, "c")
         graph.update_state(CHAT, {"messages": [RemoveMessage("c")]})
-        seen = [next(events) for _ in range(6)]
-    assert [event.kind for event in seen] == ["appended"] * 4 + ["truncated", "appended"]
-    assert shown(db) == list("aAbBC")
+        seen = [next(events) for _ in range(5)]
+    assert [[turn.text for turn in event.turns] for event in seen] == [*map(list, "bBcC"), [""]]
+    assert (shown(db), transcript(db)) == (list("aAbBC"), list("aAbBcC"))
 
 
 def test_a_message_that_moves_is_paid_for_once(db, saver):
@@ -108,13 +109,14 @@ def test_others_turns_stay_and_lost_ones_return(db, saver):
     say(graph, "b")
     chat.truncate(pop=2)
     say(graph, "c")
-    assert shown(db) == ["before", "a", "A", "between", *"bBcC"]
+    assert held(graph) == transcript(db) == ["before", "a", "A", "between", *"bBcC"]
     assert (chat.info().title, chat.info().tags) == ("Mine", ["langgraph"])
 
 
 def test_a_checkpoint_and_its_turns_are_one_commit(db, saver):
     put(saver, ["a"])
-    with db.thread("chat").lock(), pytest.raises(threadd.Locked):
+    db.call(v1.LockRequest(thread_id="chat"))
+    with pytest.raises(threadd.Locked):
         put(saver, ["a", "b"])
     assert (saver.get(CHAT)["channel_values"]["messages"], shown(db)) == (["a"], ["a"]), "ATOMIC"
 
@@ -126,3 +128,12 @@ def test_another_channel_or_none_can_be_shown(db):
     checkpoint = {**empty_checkpoint(), "channel_values": {"log": ["entry"]}}
     ThreaddSaver(client=db, messages_key="log").put(CHAT, checkpoint, {}, {})
     assert shown(db) == ["entry"]
+
+
+def test_a_thread_gets_the_user_app_and_ttl_that_it_lacks(db):
+    graph = chain(ThreaddSaver(client=db, user="guest", app="airline", ttl=3600))
+    db.create("mine", app="hotel")
+    say(graph, "a", config={"configurable": {"thread_id": "mine", "user_id": 7}})
+    say(graph, "a")
+    found = {info.id: (info.user, info.app, info.proto.ttl.seconds) for info in db.list()}
+    assert found == {"mine": ("7", "hotel", 3600), "chat": ("guest", "airline", 3600)}

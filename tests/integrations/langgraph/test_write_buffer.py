@@ -47,7 +47,8 @@ async def test_writes_go_in_the_next_checkpoints_commit(db, saver):
 
 async def test_writes_go_alone_if_that_checkpoint_fails(db, saver):
     config, writing = await waiting_writes(saver)
-    with db.thread("chat").lock(), pytest.raises(threadd.Locked):
+    db.call(threadd.v1.LockRequest(thread_id="chat"))
+    with pytest.raises(threadd.Locked):
         await put(saver, config, MESSAGES)
     await writing
     assert pending(db, config) == [("task", "messages", MESSAGES)]

@@ -12,6 +12,7 @@ from threadd.client.aio import runtime
 from threadd.client.aio.connection import Closing, Connection
 from threadd.client.aio.streams import Pages
 from threadd.client.transport import Deadline
+from threadd.common import held_leases
 from threadd.common.errors import Error, LeaseLost, Locked, NotFound, Unavailable, quoted
 
 _RENEWALS_PER_TTL = 3
@@ -45,6 +46,7 @@ class Lease(Closing):
         self._ending = runtime.Mutex()
         self._renewal = runtime.Background(self._ttl / _RENEWALS_PER_TTL, self._renew)
         connection.dependents.add(self)
+        self._lend()
 
     @classmethod
     async def _acquire(
@@ -65,6 +67,10 @@ class Lease(Closing):
     @property
     def expires_at(self) -> datetime:
         return self.proto.expires_at.ToDatetime(UTC)
+
+    async def __aenter__(self) -> Self:
+        self._lend()  # again, since another task may have taken it, as under `asyncio.wait_for`
+        return self
 
     async def __aexit__(self, *raised: object) -> None:
         await self.release(failed=raised[0] is not None)
@@ -88,6 +94,11 @@ class Lease(Closing):
 
     async def close(self) -> None:
         await self.release()
+
+    def _lend(self) -> None:
+        """Let the adapters write under this lease, when the current context calls them."""
+        address = ",".join(target.address for target in self._connection.targets)
+        held_leases.note((address, self._connection.target.namespace, self._thread_id), self)
 
     async def _send(self, request: Any, deadline: Deadline | None = None) -> Any:
         """Make a write under this lease."""

@@ -13,6 +13,7 @@ from threadd.client.sync import runtime
 from threadd.client.sync.connection import Closing, Connection
 from threadd.client.sync.streams import Pages
 from threadd.client.transport import Deadline
+from threadd.common import held_leases
 from threadd.common.errors import Error, LeaseLost, Locked, NotFound, Unavailable, quoted
 
 _RENEWALS_PER_TTL = 3
@@ -46,6 +47,7 @@ class Lease(Closing):
         self._ending = runtime.Mutex()
         self._renewal = runtime.Background(self._ttl / _RENEWALS_PER_TTL, self._renew)
         connection.dependents.add(self)
+        self._lend()
 
     @classmethod
     def _acquire(
@@ -66,6 +68,10 @@ class Lease(Closing):
     @property
     def expires_at(self) -> datetime:
         return self.proto.expires_at.ToDatetime(UTC)
+
+    def __enter__(self) -> Self:
+        self._lend()  # again, since another task may have taken it, as under `asyncio.wait_for`
+        return self
 
     def __exit__(self, *raised: object) -> None:
         self.release(failed=raised[0] is not None)
@@ -89,6 +95,11 @@ class Lease(Closing):
 
     def close(self) -> None:
         self.release()
+
+    def _lend(self) -> None:
+        """Let the adapters write under this lease, when the current context calls them."""
+        address = ",".join(target.address for target in self._connection.targets)
+        held_leases.note((address, self._connection.target.namespace, self._thread_id), self)
 
     def _send(self, request: Any, deadline: Deadline | None = None) -> Any:
         """Make a write under this lease."""

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 from urllib.parse import unquote
 from weakref import WeakValueDictionary
@@ -17,18 +18,23 @@ from google.adk.sessions.base_session_service import GetSessionConfig, ListSessi
 
 from threadd import v1
 from threadd.aio import Client, Conflict, NotFound, Thread
-from threadd.integrations._history import composite, read_shown
+from threadd.common import held_leases
+from threadd.integrations._history import composite, read, read_shown
 from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.adk.events import FORMAT, seconds, storable, to_event, to_turn
+from threadd.integrations.adk.replaced import mark_replaced, replaces_events
 
 _TAG = "adk"
 
 
 class ThreaddSessionService(BaseSessionService):
-    """Keeps each session in the thread `adk/APP/USER/SESSION`."""
+    """Keeps each session in the thread `adk/APP/USER/SESSION`. A new one gets the `ttl`."""
 
-    def __init__(self, *, client: AnyClient | None = None) -> None:
+    def __init__(
+        self, *, client: AnyClient | None = None, ttl: float | timedelta | None = None
+    ) -> None:
         self._clients = Clients(client)
+        self._ttl = ttl
         # One lock for each Session object, so that tasks which share it never make it stale.
         self._appending: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
@@ -44,10 +50,11 @@ class ThreaddSessionService(BaseSessionService):
         session_id = (session_id or "").strip() or new_uuid()
         try:
             thread = await db.create(
-                _thread_id(app_name, user_id, session_id),
+                thread_id_of(app_name, user_id, session_id),
                 app=app_name,
                 user=user_id,
                 tags=[_TAG],
+                ttl=self._ttl,
                 state=storable(state or {}),
             )
         except Conflict:
@@ -86,14 +93,15 @@ class ThreaddSessionService(BaseSessionService):
         sessions = []
         for info in await db.list(app=app_name, user=user_id, sort="created").all():
             session_id = unquote(info.id.rpartition("/")[2])
-            if info.id == _thread_id(app_name, info.user, session_id):
+            if info.id == thread_id_of(app_name, info.user, session_id):
                 with suppress(NotFound):
                     sessions.append(await _session(db, info.proto))
         sessions.sort(key=lambda session: (session.last_update_time, session.user_id, session.id))
         return ListSessionsResponse(sessions=sessions)
 
     async def delete_session(self, *, app_name: str, user_id: str, session_id: str) -> None:
-        await (await _thread(await self._clients.aio(), app_name, user_id, session_id)).delete()
+        db, id = await self._clients.aio(), thread_id_of(app_name, user_id, session_id)
+        await db.call(v1.DeleteRequest(thread_id=id, lease_token=held_leases.token(db, id)))
 
     async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
         return await (await self._clients.aio()).user(user_id, app=app_name).state.read()
@@ -112,7 +120,7 @@ class ThreaddSessionService(BaseSessionService):
             return
         async with self._appending.setdefault(id(session), asyncio.Lock()):
             try:
-                reply = await self._store(session, [to_turn(event) for event in events])
+                reply = await self._store(session, events)
             except NotFound:
                 raise SessionNotFoundError(f"Session {session.id} not found.") from None
             except Conflict:
@@ -125,30 +133,37 @@ class ThreaddSessionService(BaseSessionService):
                     await super().append_event(session, event)
                     session.last_update_time = event.timestamp
 
-    async def _store(self, session: Session, turns: list[v1.Turn]) -> v1.AppendResponse:
-        thread = await _thread(
-            await self._clients.aio(), session.app_name, session.user_id, session.id
-        )
+    async def _store(self, session: Session, events: list[Event]) -> v1.AppendResponse:
+        db, turns = await self._clients.aio(), [to_turn(event) for event in events]
+        thread = await _thread(db, session.app_name, session.user_id, session.id)
         if not (head := session._storage_update_marker):
             # A session built by hand or from JSON has no head, so compare times instead.
             info = (await thread.info()).proto
             if info.turn_count and seconds(info.last_turn_at) > session.last_update_time:
                 raise _stale(session)
             head = info.head
+        if any(map(replaces_events, events)):
+            mark_replaced((await read(db, thread.id)).turns, turns)
         # Derive the request id, so that a retry after a lost reply does not conflict with itself.
         attempt = hashlib.sha256(" ".join([head, *(turn.id for turn in turns)]).encode())
-        appended = await thread.append(
-            *turns, expected_head=head, skip_reused_ids=True, request_id=attempt.hexdigest()
+        request = v1.AppendRequest(
+            request_id=attempt.hexdigest(),
+            thread_id=thread.id,
+            turns=turns,
+            expected_head=head,
+            skip_reused_ids=True,
+            lease_token=held_leases.token(db, thread.id),
         )
-        return appended.proto
+        reply: v1.AppendResponse = await db.call(request)
+        return reply
 
 
-def _thread_id(app_name: str, user_id: str, session_id: str) -> str:
+def thread_id_of(app_name: str, user_id: str, session_id: str) -> str:
     return composite(_TAG, app_name, user_id, session_id.strip())
 
 
 async def _thread(db: Client, app_name: str, user_id: str, session_id: str) -> Thread:
-    return await db.thread(_thread_id(app_name, user_id, session_id), check=False)
+    return await db.thread(thread_id_of(app_name, user_id, session_id), check=False)
 
 
 async def _session(db: Client, info: v1.Thread) -> Session:

@@ -1,8 +1,9 @@
 """Appends entries to transcripts, safely beside imports and other processes."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import Any
 from weakref import WeakValueDictionary
 
 from google.protobuf.message import Message
@@ -11,9 +12,10 @@ from threadd import v1
 from threadd.aio import Change, Client, Conflict, InvalidInput, NotFound, Reason
 from threadd.common.limits import MIB
 from threadd.formats.files import Conversation, claude_code, settings
+from threadd.integrations._fields import fill_in
 from threadd.integrations._history import read
 from threadd.integrations._shared import Clients
-from threadd.integrations.claude_agent.keys import Key, key_of, locate
+from threadd.integrations.claude_agent.keys import Key, key_of, lease_token, locate
 from threadd.integrations.claude_agent.transcript import Transcript
 
 # The key of the record that stores `Transcript.delivered`. Each append updates it.
@@ -26,8 +28,9 @@ _RACES = (Reason.HEAD_MOVED, Reason.VERSION_MOVED, Reason.RECORD_MISMATCH, Reaso
 class Appender:
     """Caches the transcripts that it last wrote, and rereads one only if another writer has."""
 
-    def __init__(self, clients: Clients) -> None:
+    def __init__(self, clients: Clients, fields: Mapping[str, Any]) -> None:
         self._clients = clients
+        self._fields = fields
         self._cache: dict[Key, Transcript] = {}
         self._appending: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
@@ -37,6 +40,10 @@ class Appender:
         async with self._appending.setdefault((asyncio.get_running_loop(), key), asyncio.Lock()):
             for chunk in _chunks(entries):
                 refusals += await self._store(await self._clients.aio(), key, chunk)
+            if self._fields and (transcript := self._cache.get(key)) and not transcript.has_fields:
+                db = await self._clients.aio()
+                await fill_in(db, (await locate(db, key))[0], self._fields)
+                transcript.has_fields = True
         if refusals:
             raise refusals[0]
 
@@ -94,7 +101,12 @@ class Appender:
                     Change.put(_DELIVERED, b"%d" % transcript.delivered),
                     expected={_DELIVERED: delivered.version if delivered else 0},
                 ),
-                v1.AppendRequest(thread_id=thread_id, turns=turns, expected_head=transcript.head),
+                v1.AppendRequest(
+                    thread_id=thread_id,
+                    turns=turns,
+                    expected_head=transcript.head,
+                    lease_token=lease_token(db, thread_id),
+                ),
             ],
             atomic=True,
         )

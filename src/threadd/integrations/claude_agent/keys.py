@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from threadd import v1
 from threadd.aio import Client, InvalidInput, NotFound
+from threadd.common import held_leases
 from threadd.formats.files import claude_code
 from threadd.integrations._history import composite
 
@@ -61,10 +62,18 @@ def is_only_imported(thread: v1.Thread) -> bool:
     return claude_code.NAME in thread.tags and PROJECT not in thread.metadata
 
 
+def lease_token(db: Client, thread_id: str) -> str:
+    """`ClaudeSDKClient` writes from a task that it starts when it connects, before any lease."""
+    return held_leases.token(db, thread_id, any_context=True)
+
+
 async def locate(db: Client, key: Key) -> tuple[str, v1.Thread | None]:
     """The id of the key's thread, and the thread if it exists."""
     own, plain = await asyncio.gather(_get(db, key.composite_id), _get(db, key.plain_id))
     is_free = plain is None or key_of(plain) == key or is_only_imported(plain)
+    # A caller that locks a new session's thread has had to make it first.
+    if plain and not (plain.turn_count or key_of(plain)) and lease_token(db, plain.id):
+        is_free = True
     if own is None and is_free and not key.plain_id.startswith(f"{_COMPOSITE}/"):
         return key.plain_id, plain
     return key.composite_id, own

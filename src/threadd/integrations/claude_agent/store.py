@@ -1,6 +1,7 @@
 """The SDK's `SessionStore`: a thread for each transcript, and a turn for each entry."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from claude_agent_sdk import (
     SessionKey,
@@ -15,6 +16,7 @@ from claude_agent_sdk import (
 from threadd import v1
 from threadd.aio import Client, Error, NotFound
 from threadd.common import jsontext
+from threadd.integrations._fields import given
 from threadd.integrations._history import json_bytes, read
 from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.claude_agent import keys
@@ -27,11 +29,21 @@ _SUMMARY = "claude-agent/summary"
 
 
 class ThreaddSessionStore(SessionStore):
-    """Stores transcripts in the same threads that `threadd import` would make of their files."""
+    """Stores transcripts in the same threads that `threadd import` would make of their files.
 
-    def __init__(self, *, client: AnyClient | None = None) -> None:
+    A thread gets the `user`, `app` and `ttl` that it lacks.
+    """
+
+    def __init__(
+        self,
+        *,
+        client: AnyClient | None = None,
+        user: str | None = None,
+        app: str | None = None,
+        ttl: float | timedelta | None = None,
+    ) -> None:
         self._clients = Clients(client)
-        self._appender = Appender(self._clients)
+        self._appender = Appender(self._clients, given(user=user, app=app, ttl=ttl))
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         encoded = [json_bytes(entry) for entry in entries]
@@ -63,7 +75,11 @@ class ThreaddSessionStore(SessionStore):
         if not own.subpath:
             threads += (await _subagents(db, own)).values()
         if threads:
-            await db.batch([v1.DeleteRequest(thread_id=each.id) for each in threads], atomic=True)
+            requests = (
+                v1.DeleteRequest(thread_id=each.id, lease_token=keys.lease_token(db, each.id))
+                for each in threads
+            )
+            await db.batch(requests, atomic=True)
 
     async def list_subkeys(self, key: SessionListSubkeysKey) -> list[str]:
         return list(await _subagents(await self._clients.aio(), Key.of(key)))

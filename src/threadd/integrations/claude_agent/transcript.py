@@ -32,6 +32,8 @@ class Transcript:
         self.head = head
         # The seq of the last turn that the SDK delivered. Later turns came from other writers.
         self.delivered = 0
+        # True once the thread is known to have the store's user, app and ttl.
+        self.has_fields = False
         self._description = claude_code.Description()
         self._updated = 0
         self._length = 0

@@ -20,7 +20,7 @@ class Latest(NamedTuple):
     # The version of the LATEST record, which holds `id`.
     version: int
     head: str
-    # The last turn's mark (see `_projection`): "" without turns, None if another program wrote it.
+    # The mark of the list that the turns show (see `_marks`): "" without turns, None if unknown.
     mark: str | None
 
 
@@ -39,6 +39,8 @@ class CachedThread(NodeCache):
         self.write_buffer = WriteBuffer[Edit]()
         # The names of the thread's DeltaChannels.
         self.deltas: set[str] = set()
+        # Which of user, app and ttl the thread is known to have.
+        self.fields: set[str] = set()
         self.size = _THREAD_BYTES
 
 

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
+from google.protobuf.timestamp_pb2 import Timestamp
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     WRITES_IDX_MAP,
@@ -18,7 +20,7 @@ from threadd.integrations.langgraph import _deltas as deltas
 from threadd.integrations.langgraph import _transcripts as transcripts
 from threadd.integrations.langgraph import _write as writing
 from threadd.integrations.langgraph._link import Link
-from threadd.integrations.langgraph._read import config_of
+from threadd.integrations.langgraph._read import config_of, namespace_of
 from threadd.integrations.langgraph._thread import Thread
 
 Saver = BaseCheckpointSaver[Any]
@@ -37,7 +39,7 @@ async def places_in(
         configs = [saved.config async for saved in saver.alist(config)]
     places: dict[str, list[tuple[str, str]]] = {}
     for found in configs:
-        place = found["configurable"]["checkpoint_id"], writing.namespace_of(found)
+        place = found["configurable"]["checkpoint_id"], namespace_of(found)
         places.setdefault(found["configurable"]["thread_id"], []).append(place)
     return places
 
@@ -69,6 +71,8 @@ async def _copy_checkpoint(
     source: Saver, saved: CheckpointTuple, orphaned: bool, target: Thread
 ) -> None:
     config, checkpoint, metadata, parent_config, pending = saved
+    target.time = Timestamp()
+    target.time.FromDatetime(datetime.fromisoformat(checkpoint["ts"]))
     inherited = {}
     if orphaned and (channels := deltas.channels_in(metadata)):
         inherited = await target.link.invoke(
@@ -80,8 +84,8 @@ async def _copy_checkpoint(
             transcript = await target.link.invoke(
                 source, "get_transcript", config=config, ref=value
             )
-            await _copy_transcript(transcript, writing.namespace_of(config), target)
-    parent = parent_config or config_of(target.id, writing.namespace_of(config), "")
+            await _copy_transcript(transcript, namespace_of(config), target)
+    parent = parent_config or config_of(target.id, namespace_of(config), "")
     await writing.put(target, parent, checkpoint, metadata, {}, inherited)
     await writing.put_writes(target, config, _with_task_paths(pending or []))
 

@@ -3,14 +3,13 @@
 With a blocking client no coroutine ever suspends, so `run_blocking` needs no event loop.
 """
 
-import inspect
 from collections.abc import Coroutine, Iterable
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
 from threadd import Client, v1
-from threadd.integrations._shared import AnyClient
+from threadd.integrations._shared import AnyClient, maybe_await
 
 T = TypeVar("T")
 
@@ -24,17 +23,13 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a blocking call tried to wait for an event loop")
 
 
-async def maybe_await(result: Any) -> Any:
-    return await result if inspect.isawaitable(result) else result
-
-
 class Link:
     def __init__(self, client: AnyClient) -> None:
-        self._client = client
+        self.client = client
         self.blocking = isinstance(client, Client)
 
     async def call(self, request: Message) -> Any:
-        return await maybe_await(self._client.call(request))
+        return await maybe_await(self.client.call(request))
 
     async def invoke(self, other: object, method: str, *args: Any, **kwargs: Any) -> Any:
         """Call a LangChain object's `method` or its async twin, whichever suits the client."""
@@ -45,10 +40,16 @@ class Link:
         """Make all the writes or none."""
         if len(requests) == 1:
             return [await self.call(requests[0])]
-        return list(await maybe_await(self._client.batch(requests, atomic=True)))
+        return list(await maybe_await(self.client.batch(requests, atomic=True)))
 
     async def pages(self, request: Message) -> list[Any]:
-        stream = await maybe_await(self._client.stream(request))
+        if isinstance(request, v1.ScanRecordsRequest):  # each of its pages is a call
+            pages = [await self.call(request)]
+            while token := pages[-1].resume_token:
+                request.resume_token = token
+                pages.append(await self.call(request))
+            return pages
+        stream = await maybe_await(self.client.stream(request))
         return list(await maybe_await(stream.all()))
 
     async def get(self, thread_id: str | None, keys: Iterable[bytes]) -> dict[bytes, v1.Record]:
@@ -56,11 +57,12 @@ class Link:
         found = await maybe_await((await self._records(thread_id)).get_many(keys))
         return {record.proto.key: record.proto for record in found if record}
 
-    async def scan(self, thread_id: str | None, prefix: bytes, **options: Any) -> list[v1.Record]:
-        stream = await maybe_await((await self._records(thread_id)).scan(prefix, **options))
+    async def scan(self, prefix: bytes, **options: Any) -> list[v1.Record]:
+        """The namespace's records with this prefix."""
+        stream = await maybe_await(self.client.records.scan(prefix, **options))
         return [record.proto for record in await maybe_await(stream.all())]
 
     async def _records(self, thread_id: str | None) -> Any:
         if thread_id is None:
-            return self._client.records
-        return (await maybe_await(self._client.thread(thread_id, check=False))).records
+            return self.client.records
+        return (await maybe_await(self.client.thread(thread_id, check=False))).records

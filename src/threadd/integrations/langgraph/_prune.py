@@ -2,18 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
-
-from threadd import Change, v1
+from threadd import Change, NotFound, v1
 from threadd.integrations.langgraph import _deltas as deltas
 from threadd.integrations.langgraph import _layout as layout
 from threadd.integrations.langgraph import _projection as projection
 from threadd.integrations.langgraph import _transcripts as transcripts
 from threadd.integrations.langgraph._edit import Edit
-from threadd.integrations.langgraph._layout import Entry, Row
-from threadd.integrations.langgraph._nodes import Node, reachable
-from threadd.integrations.langgraph._thread import Thread
+from threadd.integrations.langgraph._layout import Entry
+from threadd.integrations.langgraph._nodes import reachable
+from threadd.integrations.langgraph._thread import TAG, Thread
 
 
 async def keep_latest(thread: Thread) -> None:
@@ -40,9 +39,13 @@ async def delete_runs(thread: Thread, run_ids: Collection[str]) -> None:
 
 
 async def delete_thread(thread: Thread) -> None:
-    """Delete the thread, unless it never had a checkpoint and so belongs to another program."""
+    """Delete a graph's thread, or a fork of one. Any other belongs to another program."""
+    request = v1.DeleteRequest(thread_id=thread.id, lease_token=thread.lease_token)
     thread.forget()
-    await thread.attempt(lambda: thread.link.call(v1.DeleteRequest(thread_id=thread.id)))
+    if await thread.attempt(lambda: thread.link.call(request)) is None and not thread.is_missing:
+        with suppress(NotFound):
+            if TAG in (await thread.link.call(v1.GetRequest(thread_id=thread.id))).thread.tags:
+                await thread.link.call(request)
     thread.forget()
 
 
@@ -69,7 +72,7 @@ async def _delete(thread: Thread, choose: Callable[[list[Entry]], Awaitable[list
         needed.add(layout.transcript(namespace, id))
 
     newest = next((entry.row for entry in kept if not entry.row.namespace), None)
-    digests = await _messages(thread, edit, newest) if newest else []
+    digests = await projection.digests_in(thread, edit, newest) if newest else []
     roots += digests
     await thread.fetch(roots, edit)
     needed.update(layout.NODES + digest for digest in reachable(roots, thread.nodes(edit)))
@@ -80,7 +83,8 @@ async def _delete(thread: Thread, choose: Callable[[list[Entry]], Awaitable[list
     edit.changes += map(Change.delete, unused)
     edit.changes.append(Change.put(layout.EPOCH, thread.known.epoch.value))
     latest = await projection.read_latest(thread)
-    await projection.commit(thread, edit, latest, newest.id if newest else "", digests)
+    id = newest.id if newest else ""
+    await projection.commit(thread, edit, latest, id, digests, roll_back=id != latest.id)
 
 
 async def _survivors(
@@ -116,14 +120,3 @@ def _heads(entries: list[Entry]) -> dict[tuple[str, str], int]:
 async def _runs(thread: Thread, entries: list[Entry]) -> list[bytes | None]:
     described = await thread.decode([entry.row.metadata for entry in entries])
     return [None if m.get("run_id") is None else layout.run(m["run_id"]) for m in described]
-
-
-async def _messages(thread: Thread, edit: Edit, row: Row) -> list[bytes]:
-    node: Node | None = row.values.get(thread.channel or "")
-    if ref := transcripts.pointer(node):
-        return (await transcripts.load(thread, "", ref.transcript_id)).values[: ref.head]
-    if node is None:
-        return await projection.digests_in(thread, edit, row)
-    (value,) = await thread.decode([node])
-    value = value.value if isinstance(value, _DeltaSnapshot) else value
-    return edit.encoder.digests(value) if type(value) is list else []

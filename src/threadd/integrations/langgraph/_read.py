@@ -13,6 +13,10 @@ def config_of(thread_id: str, namespace: str, id: str) -> RunnableConfig:
     return {"configurable": place}
 
 
+def namespace_of(config: RunnableConfig) -> str:
+    return config["configurable"].get("checkpoint_ns") or ""
+
+
 async def find(thread: Thread, namespace: str, id: str | None) -> Entry | None:
     """The checkpoint with this id, or without one the newest."""
     if id:
@@ -60,11 +64,3 @@ async def tuple_of(thread: Thread, entry: Entry) -> CheckpointTuple:
         config_of(thread.id, row.namespace, row.parent) if row.parent else None,
         [(w.task_id, w.channel, value) for w, value in zip(writes, written, strict=True)],
     )
-
-
-async def get_tuple(thread: Thread, namespace: str, id: str | None) -> CheckpointTuple | None:
-    async def step() -> CheckpointTuple | None:
-        entry = await find(thread, namespace, id)
-        return None if entry is None else await tuple_of(thread, entry)
-
-    return await thread.attempt(step)

@@ -5,12 +5,14 @@ from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from google.protobuf.timestamp_pb2 import Timestamp
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 from threadd import Change, Error, NotFound, Reason, v1
-from threadd.common import items
+from threadd.common import held_leases, items
 from threadd.common.errors import failure, quoted
+from threadd.integrations._fields import fill_in
 from threadd.integrations.langgraph import _layout as layout
 from threadd.integrations.langgraph import _stages as stages
 from threadd.integrations.langgraph._cache import Cache, CachedThread
@@ -37,7 +39,13 @@ class Thread:
     known: CachedThread
 
     def __init__(
-        self, link: Link, cache: Cache, serde: SerializerProtocol, channel: str | None, id: object
+        self,
+        link: Link,
+        cache: Cache,
+        serde: SerializerProtocol,
+        channel: str | None,
+        fields: dict[str, Any],
+        id: object,
     ) -> None:
         self.link = link
         self.serde = serde
@@ -47,6 +55,18 @@ class Thread:
         self._encrypted = isinstance(serde, EncryptedSerializer)
         # The channel that the turns show. An encrypted thread has none, since turns are plaintext.
         self.channel = None if self._encrypted else channel
+        # The user, app and ttl that a write gives the thread, if it lacks them.
+        self.fields = fields
+        # The time at which a copied checkpoint was made. Other writes are dated by the daemon.
+        self.time: Timestamp | None = None
+        # The head at the last scan. It is empty before one, and if the daemon is too old to say.
+        self.head = ""
+        # True once the daemon has said that there is no such thread.
+        self.is_missing = False
+
+    @property
+    def lease_token(self) -> str:
+        return held_leases.token(self.link.client, self.id)
 
     async def attempt(self, step: Callable[[], Awaitable[T]], *, create: bool = False) -> T | None:
         """Run `step`, retrying after races. Return None if the thread never had a checkpoint."""
@@ -59,6 +79,9 @@ class Thread:
                 if known is None:
                     return None
                 self.known = known
+                if create and not known.fields.issuperset(self.fields):
+                    await fill_in(self.link.client, self.id, self.fields, updated_at=self.time)
+                    known.fields.update(self.fields)
                 result = await step()
             except _MissingNodeError:
                 if (known := await self._revalidate(known)) is self.known:
@@ -78,8 +101,19 @@ class Thread:
     async def get(self, *keys: bytes) -> dict[bytes, v1.Record]:
         return await self.link.get(self.id, keys)
 
-    async def scan(self, prefix: bytes, **options: Any) -> list[v1.Record]:
-        return await self.link.scan(self.id, prefix, descending=True, **options)
+    async def scan(
+        self, prefix: bytes, *, start: bytes = b"", end: bytes | None = None, **options: Any
+    ) -> list[v1.Record]:
+        keys = v1.KeyRange(prefix=prefix, start=start, end=end)
+        request = v1.ScanRecordsRequest(scope=self._scope, range=keys, descending=True, **options)
+        pages = await self.link.pages(request)
+        self.head = pages[0].head
+        return [record for page in pages for record in page.records]
+
+    async def turns(self, **options: Any) -> tuple[str, list[v1.Turn]]:
+        """The head, and the turns that the options of a Read choose."""
+        pages = await self.link.pages(v1.ReadRequest(thread_id=self.id, **options))
+        return pages[0].head, [turn for page in pages for turn in page.turns]
 
     def nodes(self, edit: Edit | None) -> Mapping[bytes, list[Any]]:
         return ChainMap(edit.encoder.fresh.nodes, self.known.nodes) if edit else self.known.nodes
@@ -170,7 +204,7 @@ class Thread:
         try:
             found = await self.get(*preconditions)
         except NotFound:
-            found = {}
+            found, self.is_missing = {}, True
         if known and preconditions == {key: record.version for key, record in found.items()}:
             known.latest = None
             return known
@@ -182,8 +216,8 @@ class Thread:
         fields = v1.ThreadFields(tags=[TAG])
         expected = {layout.EPOCH: known.epoch.version if known else 0}
         *_, written = await self.link.commit(
-            v1.CreateRequest(id=self.id, fields=fields, exist_ok=True),
-            v1.UpdateRequest(thread_id=self.id, fields=fields),
+            v1.CreateRequest(id=self.id, fields=fields, exist_ok=True, created_at=self.time),
+            v1.UpdateRequest(thread_id=self.id, fields=fields, updated_at=self.time),
             self._write([Change.put(layout.EPOCH, salt)], expected),
         )
         return CachedThread(v1.Record(value=salt, version=written.version))

@@ -36,6 +36,7 @@ def turn_of(item: Any) -> v1.Turn:
 
 def _turn(message: BaseMessage) -> v1.Turn:
     turn = v1.Turn(role=_role(message), author=_name(message.name))
+    turn.injected = message.additional_kwargs.get("lc_source") == "summarization"
     if message.id:
         turn.metadata[MESSAGE_ID] = _name(message.id)
     content = [part for block in message.content_blocks if (part := _part(block)) is not None]
@@ -49,7 +50,7 @@ def _turn(message: BaseMessage) -> v1.Turn:
         turn.model = _name(described.get("model_name") or described.get("model"))
         turn.provider = _name(described.get("model_provider"))
         if message.usage_metadata:
-            turn.usage.CopyFrom(_usage(message.usage_metadata))
+            turn.usage.CopyFrom(usage_of(message.usage_metadata))
     turn.parts.extend(content)
     return turn
 
@@ -85,7 +86,7 @@ def _call(call: Mapping[str, Any]) -> v1.Part:
     return parts.tool_call(_name(call.get("id")), _name(call.get("name")), text)
 
 
-def _usage(usage: Mapping[str, Any]) -> v1.Usage:
+def usage_of(usage: Mapping[str, Any]) -> v1.Usage:
     """LangChain counts cached tokens among the input, and threadd does not."""
     details = usage.get("input_token_details") or {}
     read, written = details.get("cache_read") or 0, details.get("cache_creation") or 0

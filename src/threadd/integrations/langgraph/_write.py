@@ -21,6 +21,7 @@ from langgraph.checkpoint.serde.types import (
     _TranscriptWrite,
 )
 
+from threadd.integrations.langgraph import _adoption as adoption
 from threadd.integrations.langgraph import _deltas as deltas
 from threadd.integrations.langgraph import _layout as layout
 from threadd.integrations.langgraph import _projection as projection
@@ -28,12 +29,8 @@ from threadd.integrations.langgraph import _transcripts as transcripts
 from threadd.integrations.langgraph._edit import Edit
 from threadd.integrations.langgraph._layout import History, Row, Write
 from threadd.integrations.langgraph._nodes import POINTER, WRAPPED, Node
-from threadd.integrations.langgraph._read import config_of
+from threadd.integrations.langgraph._read import config_of, namespace_of
 from threadd.integrations.langgraph._thread import Thread
-
-
-def namespace_of(config: RunnableConfig) -> str:
-    return config["configurable"].get("checkpoint_ns") or ""
 
 
 async def put(
@@ -60,17 +57,12 @@ async def put(
             row = row._replace(inherited={k: _history(edit, past) for k, past in inherited.items()})
         if pointing:
             lists |= await transcripts.write(thread, edit, row, pointing, new_versions)
-        edit.put(row.key, row)
         if (run_id := metadata.get("run_id")) is not None:
             edit.put(layout.run(run_id), None, if_absent=True)
-        latest = None if namespace else thread.known.latest or await projection.read_latest(thread)
-        if latest is None or row.id < latest.id:
-            await thread.commit(edit)
-        else:
-            digests = lists.get(thread.channel or "")
-            digests = digests or await projection.digests_in(thread, edit, row)
-            await projection.commit(thread, edit, latest, row.id, digests)
+        await projection.store(thread, edit, row, lists.get(thread.channel or ""))
 
+    _note_user(thread, config, metadata)
+    await adoption.keep(thread, config)
     await thread.attempt(step, create=True)
     return config_of(config["configurable"]["thread_id"], namespace, checkpoint["id"])
 
@@ -99,7 +91,14 @@ async def put_writes(
             await thread.commit(edit)
 
     if writes:
+        _note_user(thread, config, config.get("metadata") or {})
         await thread.attempt(step, create=True)
+
+
+def _note_user(thread: Thread, config: RunnableConfig, metadata: Mapping[str, Any]) -> None:
+    user_id = config["configurable"].get("user_id", metadata.get("user_id"))
+    if user_id not in (None, ""):
+        thread.fields = thread.fields | {"user": str(user_id)}
 
 
 def _encode(

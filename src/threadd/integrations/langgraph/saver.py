@@ -1,6 +1,7 @@
 """LangGraph's checkpointer interface."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -18,18 +19,19 @@ from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 
 from threadd import InvalidInput
 from threadd.common.errors import quoted
+from threadd.integrations._fields import given
 from threadd.integrations._shared import AnyClient, Clients
+from threadd.integrations.langgraph import _adoption as adoption
 from threadd.integrations.langgraph import _copy as copying
 from threadd.integrations.langgraph import _deltas as deltas
 from threadd.integrations.langgraph import _prune as pruning
-from threadd.integrations.langgraph import _read as reading
 from threadd.integrations.langgraph import _transcripts as transcripts
 from threadd.integrations.langgraph import _write as writing
 from threadd.integrations.langgraph._cache import Cache
 from threadd.integrations.langgraph._link import Link, run_blocking
 from threadd.integrations.langgraph._list import Listing, thread_ids
+from threadd.integrations.langgraph._read import namespace_of
 from threadd.integrations.langgraph._thread import Thread
-from threadd.integrations.langgraph._write import namespace_of
 
 _STRATEGIES = {"keep_latest": pruning.keep_latest, "delete": pruning.delete_thread}
 
@@ -37,8 +39,10 @@ _STRATEGIES = {"keep_latest": pruning.keep_latest, "delete": pruning.delete_thre
 class ThreaddSaver(BaseCheckpointSaver[Any]):
     """Keeps checkpoints in the thread named by `thread_id`, and each message only once.
 
-    The thread's turns show the channel `messages_key` of the newest root checkpoint. No turns are
-    written if `messages_key` is None or `serde` encrypts.
+    The thread's turns keep all that was said in the channel `messages_key`, and a run starts with
+    what other programs have added to them. Neither holds if `messages_key` is None or `serde`
+    encrypts. A thread gets the `user`, `app` and `ttl` that it lacks. `user_id` in a config
+    takes the place of `user`.
     """
 
     def __init__(
@@ -47,10 +51,14 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
         client: AnyClient | None = None,
         serde: SerializerProtocol | None = None,
         messages_key: str | None = "messages",
+        user: str | None = None,
+        app: str | None = None,
+        ttl: float | timedelta | None = None,
     ) -> None:
         super().__init__(serde=serde)
         self._clients = Clients(client)
         self._messages_key = messages_key
+        self._fields = given(user=user, app=app, ttl=ttl)
         self._cache = Cache()
 
     def get_next_version(self, current: Any, channel: None) -> Any:
@@ -60,10 +68,10 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
         return f"{int((current or '0').partition('.')[0]) + 1:032}"
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return run_blocking(reading.get_tuple(*self._locate(self._link(), config)))
+        return run_blocking(adoption.get_tuple(self._locate(self._link(), config)[0], config))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await reading.get_tuple(*self._locate(await self._alink(), config))
+        return await adoption.get_tuple(self._locate(await self._alink(), config)[0], config)
 
     def list(
         self,
@@ -223,7 +231,7 @@ class ThreaddSaver(BaseCheckpointSaver[Any]):
     def _thread(self, link: Link, id: object) -> Thread:
         if id is None or id == "":
             raise InvalidInput('thread_id is missing: pass {"configurable": {"thread_id": "…"}}')
-        return Thread(link, self._cache, self.serde, self._messages_key, id)
+        return Thread(link, self._cache, self.serde, self._messages_key, self._fields, id)
 
     def _locate(self, link: Link, config: RunnableConfig) -> tuple[Thread, str, str | None]:
         thread = self._thread(link, config.get("configurable", {}).get("thread_id"))

@@ -1,6 +1,6 @@
 """LangGraph's store interface, over the records of the namespace."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from itertools import takewhile
 from typing import Any
@@ -32,6 +32,8 @@ from threadd.integrations.langgraph._link import Link, run_blocking
 # _NAMESPACE_BYTES, then \0, then a digest that identifies the item.
 _ITEMS, _VECTORS = b"lg/i", b"lg/v"
 _NAMESPACE_BYTES = 320
+_ALL = 2**31 - 1
+_COPY_ITEMS = 100
 
 
 class ThreaddStore(BaseStore):
@@ -57,6 +59,26 @@ class ThreaddStore(BaseStore):
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await _Batch(Link(await self._clients.aio()), self._index).run(ops)
 
+    def copy_from(self, source: BaseStore) -> int:
+        """Copy another store's items with their times, and count them. A newer one here stays."""
+        return run_blocking(self._copy_from(Link(self._clients.sync()), source))
+
+    async def acopy_from(self, source: BaseStore) -> int:
+        """`copy_from`, through the source's async methods."""
+        return await self._copy_from(Link(await self._clients.aio()), source)
+
+    async def _copy_from(self, link: Link, source: BaseStore) -> int:
+        ttl, count = (self.ttl_config or {}).get("default_ttl"), 0
+        # Stores page by an order that has ties, so paging could miss items.
+        for namespace in await link.invoke(source, "list_namespaces", limit=_ALL):
+            found = await link.invoke(source, "search", namespace, limit=_ALL, refresh_ttl=False)
+            items = [item for item in found if item.namespace == namespace]
+            for start in range(0, len(items), _COPY_ITEMS):
+                count += await _Batch(link, self._index).copy(
+                    items[start : start + _COPY_ITEMS], ttl
+                )
+        return count
+
 
 class _Batch:
     """One batch. As in LangGraph's own stores, reads precede its puts, which commit together."""
@@ -76,27 +98,51 @@ class _Batch:
         for op in ops:
             result: Result = None
             if isinstance(op, GetOp) and (record := stored.get(_ITEMS + _name(op))):
-                result = Item(**orjson.loads(record.value))
+                result = _item_in(record)
                 self._refresh(op, record)
             elif isinstance(op, SearchOp):
                 result = await self._search(op)
             elif isinstance(op, ListNamespacesOp):
                 result = await self._namespaces(op)
             results.append(result)
-        await self._put({_name(op): op for op in ops if isinstance(op, PutOp)}, stored)
+        now, puts = datetime.now(UTC), {}
+        for op in ops:
+            if isinstance(op, PutOp):
+                earlier = stored.get(_ITEMS + _name(op))
+                puts[_name(op)] = op, _item_in(earlier).created_at if earlier else now, now
+        await self._put(puts)
+        await self._commit()
+        return results
+
+    async def copy(self, items: list[Item], ttl: float | None) -> int:
+        """Put the items that are missing here or older, and count them."""
+        stored = await self._link.get(None, [_ITEMS + _name(item) for item in items])
+        puts = {}
+        for item in items:
+            created, updated = _in_utc(item.created_at), _in_utc(item.updated_at)
+            ours = (record := stored.get(_ITEMS + _name(item))) and _item_in(record)
+            # SqliteStore's times are whole seconds, so an equal time may hide a change.
+            if not ours or (ours.updated_at <= updated and ours.value != item.value):
+                op = PutOp(item.namespace, item.key, item.value, ttl=ttl)
+                puts[_name(item)] = op, created, updated
+        await self._put(puts)
+        await self._commit()
+        return len(puts)
+
+    async def _commit(self) -> None:
         if self._changes:
             scope = v1.Scope(namespace=True)
             await self._link.call(v1.WriteRecordsRequest(scope=scope, changes=self._changes))
-        return results
 
-    async def _put(self, puts: dict[bytes, PutOp], stored: dict[bytes, v1.Record]) -> None:
+    async def _put(self, puts: Mapping[bytes, tuple[PutOp, datetime, datetime]]) -> None:
+        """Each put comes with the times at which its item was created and updated."""
         embedded: list[tuple[bytes, float | None, list[str]]] = []
-        for name, op in puts.items():
+        for name, (op, *times) in puts.items():
             self._changes += Change.delete(_ITEMS + name), Change.delete(_VECTORS + name)
             # The daemon reads a ttl of zero as no expiry, so such an item is only deleted.
             if op.value is None or (op.ttl is not None and op.ttl <= 0):
                 continue
-            item = _item(op, stored.get(_ITEMS + name))
+            item = _item(op, *times)
             ttl = op.ttl and op.ttl * 60
             self._changes.append(Change.put(_ITEMS + name, item, ttl=ttl))
             if self._index and (texts := self._index.texts(op, orjson.loads(item)["value"])):
@@ -152,7 +198,7 @@ class _Batch:
         return _window(sorted(matching, key=".".join), op)
 
     async def _scan(self, table: bytes, prefix: tuple[str, ...], **options: Any) -> list[v1.Record]:
-        return await self._link.scan(None, table + _dotted(prefix), **options)
+        return await self._link.scan(table + _dotted(prefix), **options)
 
     def _refresh(self, op: GetOp | SearchOp, record: v1.Record) -> None:
         if op.refresh_ttl and record.HasField("expires_at"):
@@ -165,16 +211,23 @@ def _dotted(namespace: tuple[str, ...]) -> bytes:
     return text.encode(errors="surrogatepass")[:_NAMESPACE_BYTES]
 
 
-def _name(op: GetOp | PutOp) -> bytes:
+def _name(op: GetOp | PutOp | Item) -> bytes:
     return _dotted(op.namespace) + b"\0" + digest(f"{'.'.join(op.namespace)}\0{op.key}")
 
 
-def _item(op: PutOp, earlier: v1.Record | None) -> bytes:
-    now = datetime.now(UTC)
-    created = orjson.loads(earlier.value)["created_at"] if earlier else now
+def _item_in(record: v1.Record) -> Item:
+    return Item(**orjson.loads(record.value))
+
+
+def _in_utc(time: datetime) -> datetime:
+    """SqliteStore gives times in UTC without saying so."""
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def _item(op: PutOp, created: datetime, updated: datetime) -> bytes:
     fields = {"namespace": op.namespace, "key": op.key, "value": dict(op.value or {})}
     try:
-        return orjson.dumps(fields | {"created_at": created, "updated_at": now})
+        return orjson.dumps(fields | {"created_at": created, "updated_at": updated})
     except orjson.JSONEncodeError as error:
         raise InvalidInput(f"the item {op.key!r} cannot be written as JSON: {error}") from None
 
