@@ -201,7 +201,8 @@ def test_a_fork_without_checkpoints_can_be_deleted(db, saver):
 
 
 def test_a_run_makes_one_call_to_load_its_thread(db, saver, monkeypatch):
-    say(chain(saver), "a")
+    # In a first run, two background writes race to make the thread and its cache entry.
+    say(chain(saver), "a", "b")
     calls, connection = [], db._connection
     for name in ("call", "stream"):
         send = getattr(connection.channel, name)
