@@ -96,6 +96,9 @@ class Largest:
         yield "Publish", v1.PublishRequest(thread_id="turns", draft_id="d", deltas=deltas)
         yield "Watch, the most deltas", v1.WatchRequest(thread_id="turns")
         yield "Search", v1.SearchRequest(query="flight OR a*", filter={"contains": "a"})
+        recall = v1.RecallRequest(limit=1000, passages_per_thread=1000, neighbours=10)
+        recall.question = self._text(4 * KIB)
+        yield "Recall", recall
         entries = [v1.Entry(turn={"turn": turn}) for turn in _numbered(tiny)]
         loaded = v1.Thread(id="loaded", uid=os.urandom(16).hex())
         yield "Load", v1.LoadRequest(thread={"thread": loaded}, entries=entries)

@@ -16,28 +16,28 @@ from bench.lab import Lab
 from bench.report import Result
 from bench.timing import Times, interleaved, ms, timed
 
-_TOP = 20
+TOP = 20
 _COMMON = "common words"
 
 
 def search(lab: Lab) -> Iterator[Result]:
-    large, queries = lab.large, _queries(lab.corpus.originals, 2 * lab.sizes.rounds)
+    large, kinds = lab.large, queries(lab.corpus.originals, 2 * lab.sizes.rounds)
     times = defaultdict[tuple[str, str], Times](Times)
     with large.daemon.connect() as db, closing(_fts5(large.source, lab.folder())) as fts5:
         sides: dict[str, Callable[[str], object]] = {
-            "threadd": lambda query: db.search(query, limit=_TOP).all(),
+            "threadd": lambda query: db.search(query, limit=TOP).all(),
             "FTS5": partial(_top_threads, fts5),
         }
         for find in sides.values():
-            if not find(queries[_COMMON][0]):
+            if not find(kinds[_COMMON][0]):
                 raise RuntimeError("a common word was not found")
-        for kind, asked in queries.items():
+        for kind, asked in kinds.items():
             # No query is timed twice, so no side gains from a cache.
             for name, find in interleaved(sides, len(asked)):
                 query = asked[len(times[name, kind])]
                 times[name, kind].append(timed(partial(find, query)))
 
-    for kind in queries:
+    for kind in kinds:
         ours, theirs = times["threadd", kind], times["FTS5", kind]
         ratio, p95 = theirs.median / ours.median, ours.percentile(95)
         yield Result(
@@ -52,12 +52,12 @@ def search(lab: Lab) -> Iterator[Result]:
 
 def after_append(lab: Lab) -> Iterator[Result]:
     """Each word is searched for in all three ways, since words differ much in their cost."""
-    words = _queries(lab.corpus.originals, 4 * lab.sizes.rounds)[_COMMON]
+    words = queries(lab.corpus.originals, 4 * lab.sizes.rounds)[_COMMON]
     messages, times = lab.corpus.messages(), defaultdict[str, Times](Times)
     with lab.large.daemon.connect() as db:
 
         def find(word: str) -> None:
-            db.search(word, limit=_TOP).all()
+            db.search(word, limit=TOP).all()
 
         thread = db.create()
         thread.append(next(messages))
@@ -87,7 +87,7 @@ def after_append(lab: Lab) -> Iterator[Result]:
         )
 
 
-def _queries(chats: list[list[Message]], count: int) -> dict[str, list[str]]:
+def queries(chats: list[list[Message]], count: int) -> dict[str, list[str]]:
     """`count` queries of each kind, which mean the same to threadd and to FTS5."""
     said = (m["content"] for chat in chats for m in chat if m["role"] == "user")
     sentences = [re.findall(r"[a-z]+", text.lower()) for text in said]
@@ -131,6 +131,6 @@ def _top_threads(db: sqlite3.Connection, query: str) -> list[str]:
     with closing(db.execute(statement, [query])) as rows:
         for thread, snippet in rows:
             best.setdefault(thread, snippet)
-            if len(best) == _TOP:
+            if len(best) == TOP:
                 break
     return list(best.values())

@@ -83,5 +83,5 @@ def _among_terms(path, secrets):
             if path.exists() and not path.stat().st_size:  # the index is writing it just now
                 return []
             raise
-        fields = ("words", "stems")
+        fields = {"words", "stems", "about"} & {field["name"] for field in meta["schema"]}
         return [word for word in secrets if any(searcher.doc_freq(field, word) for field in fields)]

@@ -17,3 +17,8 @@ def ids(db, query, **options):
 def seqs(db, query, **options):
     hits = db.search(query, **options)
     return {hit.thread.id: sorted(found.seq for found in hit.turns) for hit in hits}
+
+
+def recalled(db, question, **options):
+    """The thread id and the best turn's seq of each passage."""
+    return [(passage.thread.id, passage.seq) for passage in db.recall(question, **options)]

@@ -1104,7 +1104,9 @@ type SearchRequest struct {
 	// At most this many threads. 0 streams every match.
 	Limit uint64 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
 	// At most this many turns of each thread. 3 by default.
-	TurnsPerHit   *uint64 `protobuf:"varint,6,opt,name=turns_per_hit,json=turnsPerHit,proto3,oneof" json:"turns_per_hit,omitempty"`
+	TurnsPerHit *uint64 `protobuf:"varint,6,opt,name=turns_per_hit,json=turnsPerHit,proto3,oneof" json:"turns_per_hit,omitempty"`
+	// Skip this many threads first. Their order is the same for any limit and offset.
+	Offset        uint64 `protobuf:"varint,7,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1177,6 +1179,13 @@ func (x *SearchRequest) GetLimit() uint64 {
 func (x *SearchRequest) GetTurnsPerHit() uint64 {
 	if x != nil && x.TurnsPerHit != nil {
 		return *x.TurnsPerHit
+	}
+	return 0
+}
+
+func (x *SearchRequest) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
 	}
 	return 0
 }
@@ -2616,7 +2625,9 @@ type StatsResponse struct {
 	// The HOST:PORT on which it listens, if it does.
 	Listen string `protobuf:"bytes,10,opt,name=listen,proto3" json:"listen,omitempty"`
 	// What needs a person's attention, such as a damaged thread, or an edited file of a JSON store. At most 1,000.
-	Warnings      []string `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []string `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Absent unless it serves with `--semantic`.
+	Semantic      *Semantic `protobuf:"bytes,12,opt,name=semantic,proto3" json:"semantic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2728,6 +2739,13 @@ func (x *StatsResponse) GetWarnings() []string {
 	return nil
 }
 
+func (x *StatsResponse) GetSemantic() *Semantic {
+	if x != nil {
+		return x.Semantic
+	}
+	return nil
+}
+
 // The request of Ping.
 type PingRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2816,7 +2834,7 @@ var File_threadd_v1_store_proto protoreflect.FileDescriptor
 const file_threadd_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"\x16threadd/v1/store.proto\x12\n" +
-	"threadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/admin.proto\x1a\x1bthreadd/v1/annotation.proto\x1a\x18threadd/v1/archive.proto\x1a\x19threadd/v1/artifact.proto\x1a\x16threadd/v1/error.proto\x1a\x16threadd/v1/event.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/inbox.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/record.proto\x1a\x17threadd/v1/thread.proto\x1a\x16threadd/v1/token.proto\"\xcf\x03\n" +
+	"threadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/admin.proto\x1a\x1bthreadd/v1/annotation.proto\x1a\x18threadd/v1/archive.proto\x1a\x19threadd/v1/artifact.proto\x1a\x16threadd/v1/error.proto\x1a\x16threadd/v1/event.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/inbox.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/recall.proto\x1a\x17threadd/v1/record.proto\x1a\x17threadd/v1/thread.proto\x1a\x16threadd/v1/token.proto\"\xcf\x03\n" +
 	"\rCreateRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x0e\n" +
@@ -2905,14 +2923,15 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x05total\x18\x03 \x01(\x04H\x00R\x05total\x88\x01\x01\x12\x12\n" +
 	"\x04cwds\x18\x04 \x03(\tR\x04cwds\x12\x18\n" +
 	"\adamaged\x18\x05 \x01(\x04R\adamagedB\b\n" +
-	"\x06_total\"\xd3\x01\n" +
+	"\x06_total\"\xeb\x01\n" +
 	"\rSearchRequest\x12\x14\n" +
 	"\x05query\x18\x01 \x01(\tR\x05query\x12*\n" +
 	"\x06filter\x18\x02 \x01(\v2\x12.threadd.v1.FilterR\x06filter\x12\x12\n" +
 	"\x04role\x18\x03 \x01(\tR\x04role\x12\x1b\n" +
 	"\tthread_id\x18\x04 \x01(\tR\bthreadId\x12\x14\n" +
 	"\x05limit\x18\x05 \x01(\x04R\x05limit\x12'\n" +
-	"\rturns_per_hit\x18\x06 \x01(\x04H\x00R\vturnsPerHit\x88\x01\x01B\x10\n" +
+	"\rturns_per_hit\x18\x06 \x01(\x04H\x00R\vturnsPerHit\x88\x01\x01\x12\x16\n" +
+	"\x06offset\x18\a \x01(\x04R\x06offsetB\x10\n" +
 	"\x0e_turns_per_hit\"5\n" +
 	"\x0eSearchResponse\x12#\n" +
 	"\x04hits\x18\x01 \x03(\v2\x0f.threadd.v1.HitR\x04hits\"\xdc\x01\n" +
@@ -2998,7 +3017,7 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x05model\x18\x03 \x01(\tR\x05model\x12.\n" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
 	"\x05usage\x18\x05 \x01(\v2\x11.threadd.v1.UsageR\x05usage\"\x0e\n" +
-	"\fStatsRequest\"\xd0\x02\n" +
+	"\fStatsRequest\"\x82\x03\n" +
 	"\rStatsResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12%\n" +
 	"\x0eformat_version\x18\x02 \x01(\rR\rformatVersion\x12\x10\n" +
@@ -3013,14 +3032,15 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\afreeing\x18\t \x01(\bR\afreeing\x12\x16\n" +
 	"\x06listen\x18\n" +
 	" \x01(\tR\x06listen\x12\x1a\n" +
-	"\bwarnings\x18\v \x03(\tR\bwarnings\"\r\n" +
+	"\bwarnings\x18\v \x03(\tR\bwarnings\x120\n" +
+	"\bsemantic\x18\f \x01(\v2\x14.threadd.v1.SemanticR\bsemantic\"\r\n" +
 	"\vPingRequest\"(\n" +
 	"\fPingResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion*F\n" +
 	"\x04Sort\x12\x14\n" +
 	"\x10SORT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fSORT_CREATED\x10\x01\x12\x16\n" +
-	"\x12SORT_MESSAGE_COUNT\x10\x022\xe8\f\n" +
+	"\x12SORT_MESSAGE_COUNT\x10\x022\xab\r\n" +
 	"\fStoreService\x12?\n" +
 	"\x06Create\x12\x19.threadd.v1.CreateRequest\x1a\x1a.threadd.v1.CreateResponse\x126\n" +
 	"\x03Get\x12\x16.threadd.v1.GetRequest\x1a\x17.threadd.v1.GetResponse\x12<\n" +
@@ -3029,7 +3049,8 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x06Delete\x12\x19.threadd.v1.DeleteRequest\x1a\x1a.threadd.v1.DeleteResponse\x12<\n" +
 	"\x05Erase\x12\x18.threadd.v1.EraseRequest\x1a\x19.threadd.v1.EraseResponse\x12;\n" +
 	"\x04List\x12\x17.threadd.v1.ListRequest\x1a\x18.threadd.v1.ListResponse0\x01\x12A\n" +
-	"\x06Search\x12\x19.threadd.v1.SearchRequest\x1a\x1a.threadd.v1.SearchResponse0\x01\x12G\n" +
+	"\x06Search\x12\x19.threadd.v1.SearchRequest\x1a\x1a.threadd.v1.SearchResponse0\x01\x12A\n" +
+	"\x06Recall\x12\x19.threadd.v1.RecallRequest\x1a\x1a.threadd.v1.RecallResponse0\x01\x12G\n" +
 	"\bWatchAll\x12\x1b.threadd.v1.WatchAllRequest\x1a\x1c.threadd.v1.WatchAllResponse0\x01\x12<\n" +
 	"\x05Batch\x12\x18.threadd.v1.BatchRequest\x1a\x19.threadd.v1.BatchResponse\x12K\n" +
 	"\n" +
@@ -3131,26 +3152,29 @@ var file_threadd_v1_store_proto_goTypes = []any{
 	(*AcceptResponse)(nil),          // 64: threadd.v1.AcceptResponse
 	(*AnnotateResponse)(nil),        // 65: threadd.v1.AnnotateResponse
 	(*Error)(nil),                   // 66: threadd.v1.Error
-	(*GetRecordsRequest)(nil),       // 67: threadd.v1.GetRecordsRequest
-	(*ScanRecordsRequest)(nil),      // 68: threadd.v1.ScanRecordsRequest
-	(*DumpRequest)(nil),             // 69: threadd.v1.DumpRequest
-	(*LoadRequest)(nil),             // 70: threadd.v1.LoadRequest
-	(*VerifyRequest)(nil),           // 71: threadd.v1.VerifyRequest
-	(*BackupRequest)(nil),           // 72: threadd.v1.BackupRequest
-	(*CompactRequest)(nil),          // 73: threadd.v1.CompactRequest
-	(*CreateTokenRequest)(nil),      // 74: threadd.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 75: threadd.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 76: threadd.v1.RevokeTokenRequest
-	(*GetRecordsResponse)(nil),      // 77: threadd.v1.GetRecordsResponse
-	(*ScanRecordsResponse)(nil),     // 78: threadd.v1.ScanRecordsResponse
-	(*DumpResponse)(nil),            // 79: threadd.v1.DumpResponse
-	(*LoadResponse)(nil),            // 80: threadd.v1.LoadResponse
-	(*VerifyResponse)(nil),          // 81: threadd.v1.VerifyResponse
-	(*BackupResponse)(nil),          // 82: threadd.v1.BackupResponse
-	(*CompactResponse)(nil),         // 83: threadd.v1.CompactResponse
-	(*CreateTokenResponse)(nil),     // 84: threadd.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 85: threadd.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 86: threadd.v1.RevokeTokenResponse
+	(*Semantic)(nil),                // 67: threadd.v1.Semantic
+	(*RecallRequest)(nil),           // 68: threadd.v1.RecallRequest
+	(*GetRecordsRequest)(nil),       // 69: threadd.v1.GetRecordsRequest
+	(*ScanRecordsRequest)(nil),      // 70: threadd.v1.ScanRecordsRequest
+	(*DumpRequest)(nil),             // 71: threadd.v1.DumpRequest
+	(*LoadRequest)(nil),             // 72: threadd.v1.LoadRequest
+	(*VerifyRequest)(nil),           // 73: threadd.v1.VerifyRequest
+	(*BackupRequest)(nil),           // 74: threadd.v1.BackupRequest
+	(*CompactRequest)(nil),          // 75: threadd.v1.CompactRequest
+	(*CreateTokenRequest)(nil),      // 76: threadd.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 77: threadd.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 78: threadd.v1.RevokeTokenRequest
+	(*RecallResponse)(nil),          // 79: threadd.v1.RecallResponse
+	(*GetRecordsResponse)(nil),      // 80: threadd.v1.GetRecordsResponse
+	(*ScanRecordsResponse)(nil),     // 81: threadd.v1.ScanRecordsResponse
+	(*DumpResponse)(nil),            // 82: threadd.v1.DumpResponse
+	(*LoadResponse)(nil),            // 83: threadd.v1.LoadResponse
+	(*VerifyResponse)(nil),          // 84: threadd.v1.VerifyResponse
+	(*BackupResponse)(nil),          // 85: threadd.v1.BackupResponse
+	(*CompactResponse)(nil),         // 86: threadd.v1.CompactResponse
+	(*CreateTokenResponse)(nil),     // 87: threadd.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 88: threadd.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 89: threadd.v1.RevokeTokenResponse
 }
 var file_threadd_v1_store_proto_depIdxs = []int32{
 	34, // 0: threadd.v1.CreateRequest.fields:type_name -> threadd.v1.ThreadFields
@@ -3223,59 +3247,62 @@ var file_threadd_v1_store_proto_depIdxs = []int32{
 	35, // 67: threadd.v1.Spending.time:type_name -> google.protobuf.Timestamp
 	36, // 68: threadd.v1.Spending.usage:type_name -> threadd.v1.Usage
 	35, // 69: threadd.v1.StatsResponse.started_at:type_name -> google.protobuf.Timestamp
-	1,  // 70: threadd.v1.StoreService.Create:input_type -> threadd.v1.CreateRequest
-	3,  // 71: threadd.v1.StoreService.Get:input_type -> threadd.v1.GetRequest
-	5,  // 72: threadd.v1.StoreService.GetBy:input_type -> threadd.v1.GetByRequest
-	7,  // 73: threadd.v1.StoreService.Update:input_type -> threadd.v1.UpdateRequest
-	9,  // 74: threadd.v1.StoreService.Delete:input_type -> threadd.v1.DeleteRequest
-	11, // 75: threadd.v1.StoreService.Erase:input_type -> threadd.v1.EraseRequest
-	13, // 76: threadd.v1.StoreService.List:input_type -> threadd.v1.ListRequest
-	15, // 77: threadd.v1.StoreService.Search:input_type -> threadd.v1.SearchRequest
-	20, // 78: threadd.v1.StoreService.WatchAll:input_type -> threadd.v1.WatchAllRequest
-	24, // 79: threadd.v1.StoreService.Batch:input_type -> threadd.v1.BatchRequest
-	67, // 80: threadd.v1.StoreService.GetRecords:input_type -> threadd.v1.GetRecordsRequest
-	68, // 81: threadd.v1.StoreService.ScanRecords:input_type -> threadd.v1.ScanRecordsRequest
-	50, // 82: threadd.v1.StoreService.WriteRecords:input_type -> threadd.v1.WriteRecordsRequest
-	26, // 83: threadd.v1.StoreService.Usage:input_type -> threadd.v1.UsageRequest
-	69, // 84: threadd.v1.StoreService.Dump:input_type -> threadd.v1.DumpRequest
-	70, // 85: threadd.v1.StoreService.Load:input_type -> threadd.v1.LoadRequest
-	29, // 86: threadd.v1.StoreService.Stats:input_type -> threadd.v1.StatsRequest
-	31, // 87: threadd.v1.StoreService.Ping:input_type -> threadd.v1.PingRequest
-	71, // 88: threadd.v1.StoreService.Verify:input_type -> threadd.v1.VerifyRequest
-	72, // 89: threadd.v1.StoreService.Backup:input_type -> threadd.v1.BackupRequest
-	73, // 90: threadd.v1.StoreService.Compact:input_type -> threadd.v1.CompactRequest
-	74, // 91: threadd.v1.StoreService.CreateToken:input_type -> threadd.v1.CreateTokenRequest
-	75, // 92: threadd.v1.StoreService.ListTokens:input_type -> threadd.v1.ListTokensRequest
-	76, // 93: threadd.v1.StoreService.RevokeToken:input_type -> threadd.v1.RevokeTokenRequest
-	2,  // 94: threadd.v1.StoreService.Create:output_type -> threadd.v1.CreateResponse
-	4,  // 95: threadd.v1.StoreService.Get:output_type -> threadd.v1.GetResponse
-	6,  // 96: threadd.v1.StoreService.GetBy:output_type -> threadd.v1.GetByResponse
-	8,  // 97: threadd.v1.StoreService.Update:output_type -> threadd.v1.UpdateResponse
-	10, // 98: threadd.v1.StoreService.Delete:output_type -> threadd.v1.DeleteResponse
-	12, // 99: threadd.v1.StoreService.Erase:output_type -> threadd.v1.EraseResponse
-	14, // 100: threadd.v1.StoreService.List:output_type -> threadd.v1.ListResponse
-	16, // 101: threadd.v1.StoreService.Search:output_type -> threadd.v1.SearchResponse
-	21, // 102: threadd.v1.StoreService.WatchAll:output_type -> threadd.v1.WatchAllResponse
-	25, // 103: threadd.v1.StoreService.Batch:output_type -> threadd.v1.BatchResponse
-	77, // 104: threadd.v1.StoreService.GetRecords:output_type -> threadd.v1.GetRecordsResponse
-	78, // 105: threadd.v1.StoreService.ScanRecords:output_type -> threadd.v1.ScanRecordsResponse
-	62, // 106: threadd.v1.StoreService.WriteRecords:output_type -> threadd.v1.WriteRecordsResponse
-	27, // 107: threadd.v1.StoreService.Usage:output_type -> threadd.v1.UsageResponse
-	79, // 108: threadd.v1.StoreService.Dump:output_type -> threadd.v1.DumpResponse
-	80, // 109: threadd.v1.StoreService.Load:output_type -> threadd.v1.LoadResponse
-	30, // 110: threadd.v1.StoreService.Stats:output_type -> threadd.v1.StatsResponse
-	32, // 111: threadd.v1.StoreService.Ping:output_type -> threadd.v1.PingResponse
-	81, // 112: threadd.v1.StoreService.Verify:output_type -> threadd.v1.VerifyResponse
-	82, // 113: threadd.v1.StoreService.Backup:output_type -> threadd.v1.BackupResponse
-	83, // 114: threadd.v1.StoreService.Compact:output_type -> threadd.v1.CompactResponse
-	84, // 115: threadd.v1.StoreService.CreateToken:output_type -> threadd.v1.CreateTokenResponse
-	85, // 116: threadd.v1.StoreService.ListTokens:output_type -> threadd.v1.ListTokensResponse
-	86, // 117: threadd.v1.StoreService.RevokeToken:output_type -> threadd.v1.RevokeTokenResponse
-	94, // [94:118] is the sub-list for method output_type
-	70, // [70:94] is the sub-list for method input_type
-	70, // [70:70] is the sub-list for extension type_name
-	70, // [70:70] is the sub-list for extension extendee
-	0,  // [0:70] is the sub-list for field type_name
+	67, // 70: threadd.v1.StatsResponse.semantic:type_name -> threadd.v1.Semantic
+	1,  // 71: threadd.v1.StoreService.Create:input_type -> threadd.v1.CreateRequest
+	3,  // 72: threadd.v1.StoreService.Get:input_type -> threadd.v1.GetRequest
+	5,  // 73: threadd.v1.StoreService.GetBy:input_type -> threadd.v1.GetByRequest
+	7,  // 74: threadd.v1.StoreService.Update:input_type -> threadd.v1.UpdateRequest
+	9,  // 75: threadd.v1.StoreService.Delete:input_type -> threadd.v1.DeleteRequest
+	11, // 76: threadd.v1.StoreService.Erase:input_type -> threadd.v1.EraseRequest
+	13, // 77: threadd.v1.StoreService.List:input_type -> threadd.v1.ListRequest
+	15, // 78: threadd.v1.StoreService.Search:input_type -> threadd.v1.SearchRequest
+	68, // 79: threadd.v1.StoreService.Recall:input_type -> threadd.v1.RecallRequest
+	20, // 80: threadd.v1.StoreService.WatchAll:input_type -> threadd.v1.WatchAllRequest
+	24, // 81: threadd.v1.StoreService.Batch:input_type -> threadd.v1.BatchRequest
+	69, // 82: threadd.v1.StoreService.GetRecords:input_type -> threadd.v1.GetRecordsRequest
+	70, // 83: threadd.v1.StoreService.ScanRecords:input_type -> threadd.v1.ScanRecordsRequest
+	50, // 84: threadd.v1.StoreService.WriteRecords:input_type -> threadd.v1.WriteRecordsRequest
+	26, // 85: threadd.v1.StoreService.Usage:input_type -> threadd.v1.UsageRequest
+	71, // 86: threadd.v1.StoreService.Dump:input_type -> threadd.v1.DumpRequest
+	72, // 87: threadd.v1.StoreService.Load:input_type -> threadd.v1.LoadRequest
+	29, // 88: threadd.v1.StoreService.Stats:input_type -> threadd.v1.StatsRequest
+	31, // 89: threadd.v1.StoreService.Ping:input_type -> threadd.v1.PingRequest
+	73, // 90: threadd.v1.StoreService.Verify:input_type -> threadd.v1.VerifyRequest
+	74, // 91: threadd.v1.StoreService.Backup:input_type -> threadd.v1.BackupRequest
+	75, // 92: threadd.v1.StoreService.Compact:input_type -> threadd.v1.CompactRequest
+	76, // 93: threadd.v1.StoreService.CreateToken:input_type -> threadd.v1.CreateTokenRequest
+	77, // 94: threadd.v1.StoreService.ListTokens:input_type -> threadd.v1.ListTokensRequest
+	78, // 95: threadd.v1.StoreService.RevokeToken:input_type -> threadd.v1.RevokeTokenRequest
+	2,  // 96: threadd.v1.StoreService.Create:output_type -> threadd.v1.CreateResponse
+	4,  // 97: threadd.v1.StoreService.Get:output_type -> threadd.v1.GetResponse
+	6,  // 98: threadd.v1.StoreService.GetBy:output_type -> threadd.v1.GetByResponse
+	8,  // 99: threadd.v1.StoreService.Update:output_type -> threadd.v1.UpdateResponse
+	10, // 100: threadd.v1.StoreService.Delete:output_type -> threadd.v1.DeleteResponse
+	12, // 101: threadd.v1.StoreService.Erase:output_type -> threadd.v1.EraseResponse
+	14, // 102: threadd.v1.StoreService.List:output_type -> threadd.v1.ListResponse
+	16, // 103: threadd.v1.StoreService.Search:output_type -> threadd.v1.SearchResponse
+	79, // 104: threadd.v1.StoreService.Recall:output_type -> threadd.v1.RecallResponse
+	21, // 105: threadd.v1.StoreService.WatchAll:output_type -> threadd.v1.WatchAllResponse
+	25, // 106: threadd.v1.StoreService.Batch:output_type -> threadd.v1.BatchResponse
+	80, // 107: threadd.v1.StoreService.GetRecords:output_type -> threadd.v1.GetRecordsResponse
+	81, // 108: threadd.v1.StoreService.ScanRecords:output_type -> threadd.v1.ScanRecordsResponse
+	62, // 109: threadd.v1.StoreService.WriteRecords:output_type -> threadd.v1.WriteRecordsResponse
+	27, // 110: threadd.v1.StoreService.Usage:output_type -> threadd.v1.UsageResponse
+	82, // 111: threadd.v1.StoreService.Dump:output_type -> threadd.v1.DumpResponse
+	83, // 112: threadd.v1.StoreService.Load:output_type -> threadd.v1.LoadResponse
+	30, // 113: threadd.v1.StoreService.Stats:output_type -> threadd.v1.StatsResponse
+	32, // 114: threadd.v1.StoreService.Ping:output_type -> threadd.v1.PingResponse
+	84, // 115: threadd.v1.StoreService.Verify:output_type -> threadd.v1.VerifyResponse
+	85, // 116: threadd.v1.StoreService.Backup:output_type -> threadd.v1.BackupResponse
+	86, // 117: threadd.v1.StoreService.Compact:output_type -> threadd.v1.CompactResponse
+	87, // 118: threadd.v1.StoreService.CreateToken:output_type -> threadd.v1.CreateTokenResponse
+	88, // 119: threadd.v1.StoreService.ListTokens:output_type -> threadd.v1.ListTokensResponse
+	89, // 120: threadd.v1.StoreService.RevokeToken:output_type -> threadd.v1.RevokeTokenResponse
+	96, // [96:121] is the sub-list for method output_type
+	71, // [71:96] is the sub-list for method input_type
+	71, // [71:71] is the sub-list for extension type_name
+	71, // [71:71] is the sub-list for extension extendee
+	0,  // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_store_proto_init() }
@@ -3292,6 +3319,7 @@ func file_threadd_v1_store_proto_init() {
 	file_threadd_v1_fork_proto_init()
 	file_threadd_v1_inbox_proto_init()
 	file_threadd_v1_model_proto_init()
+	file_threadd_v1_recall_proto_init()
 	file_threadd_v1_record_proto_init()
 	file_threadd_v1_thread_proto_init()
 	file_threadd_v1_token_proto_init()

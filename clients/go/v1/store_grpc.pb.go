@@ -27,6 +27,7 @@ const (
 	StoreService_Erase_FullMethodName        = "/threadd.v1.StoreService/Erase"
 	StoreService_List_FullMethodName         = "/threadd.v1.StoreService/List"
 	StoreService_Search_FullMethodName       = "/threadd.v1.StoreService/Search"
+	StoreService_Recall_FullMethodName       = "/threadd.v1.StoreService/Recall"
 	StoreService_WatchAll_FullMethodName     = "/threadd.v1.StoreService/WatchAll"
 	StoreService_Batch_FullMethodName        = "/threadd.v1.StoreService/Batch"
 	StoreService_GetRecords_FullMethodName   = "/threadd.v1.StoreService/GetRecords"
@@ -67,6 +68,8 @@ type StoreServiceClient interface {
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListResponse], error)
 	// Streams the threads that best match a query. It sees every acknowledged write.
 	Search(ctx context.Context, in *SearchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SearchResponse], error)
+	// Streams the passages that best answer a question. By words, it sees every acknowledged write.
+	Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RecallResponse], error)
 	// Streams every change in the namespace: first those after a cursor, then live.
 	WatchAll(ctx context.Context, in *WatchAllRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchAllResponse], error)
 	// Applies many writes. Each succeeds or fails alone, unless the Batch is atomic.
@@ -209,9 +212,28 @@ func (c *storeServiceClient) Search(ctx context.Context, in *SearchRequest, opts
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type StoreService_SearchClient = grpc.ServerStreamingClient[SearchResponse]
 
+func (c *storeServiceClient) Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RecallResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[2], StoreService_Recall_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RecallRequest, RecallResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StoreService_RecallClient = grpc.ServerStreamingClient[RecallResponse]
+
 func (c *storeServiceClient) WatchAll(ctx context.Context, in *WatchAllRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchAllResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[2], StoreService_WatchAll_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[3], StoreService_WatchAll_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -270,7 +292,7 @@ func (c *storeServiceClient) WriteRecords(ctx context.Context, in *WriteRecordsR
 
 func (c *storeServiceClient) Usage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UsageResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[3], StoreService_Usage_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[4], StoreService_Usage_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -289,7 +311,7 @@ type StoreService_UsageClient = grpc.ServerStreamingClient[UsageResponse]
 
 func (c *storeServiceClient) Dump(ctx context.Context, in *DumpRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DumpResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[4], StoreService_Dump_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[5], StoreService_Dump_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -338,7 +360,7 @@ func (c *storeServiceClient) Ping(ctx context.Context, in *PingRequest, opts ...
 
 func (c *storeServiceClient) Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[VerifyResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[5], StoreService_Verify_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[6], StoreService_Verify_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -357,7 +379,7 @@ type StoreService_VerifyClient = grpc.ServerStreamingClient[VerifyResponse]
 
 func (c *storeServiceClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[6], StoreService_Backup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[7], StoreService_Backup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -376,7 +398,7 @@ type StoreService_BackupClient = grpc.ServerStreamingClient[BackupResponse]
 
 func (c *storeServiceClient) Compact(ctx context.Context, in *CompactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompactResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[7], StoreService_Compact_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[8], StoreService_Compact_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -405,7 +427,7 @@ func (c *storeServiceClient) CreateToken(ctx context.Context, in *CreateTokenReq
 
 func (c *storeServiceClient) ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTokensResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[8], StoreService_ListTokens_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[9], StoreService_ListTokens_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -454,6 +476,8 @@ type StoreServiceServer interface {
 	List(*ListRequest, grpc.ServerStreamingServer[ListResponse]) error
 	// Streams the threads that best match a query. It sees every acknowledged write.
 	Search(*SearchRequest, grpc.ServerStreamingServer[SearchResponse]) error
+	// Streams the passages that best answer a question. By words, it sees every acknowledged write.
+	Recall(*RecallRequest, grpc.ServerStreamingServer[RecallResponse]) error
 	// Streams every change in the namespace: first those after a cursor, then live.
 	WatchAll(*WatchAllRequest, grpc.ServerStreamingServer[WatchAllResponse]) error
 	// Applies many writes. Each succeeds or fails alone, unless the Batch is atomic.
@@ -521,6 +545,9 @@ func (UnimplementedStoreServiceServer) List(*ListRequest, grpc.ServerStreamingSe
 }
 func (UnimplementedStoreServiceServer) Search(*SearchRequest, grpc.ServerStreamingServer[SearchResponse]) error {
 	return status.Error(codes.Unimplemented, "method Search not implemented")
+}
+func (UnimplementedStoreServiceServer) Recall(*RecallRequest, grpc.ServerStreamingServer[RecallResponse]) error {
+	return status.Error(codes.Unimplemented, "method Recall not implemented")
 }
 func (UnimplementedStoreServiceServer) WatchAll(*WatchAllRequest, grpc.ServerStreamingServer[WatchAllResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchAll not implemented")
@@ -720,6 +747,17 @@ func _StoreService_Search_Handler(srv interface{}, stream grpc.ServerStream) err
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type StoreService_SearchServer = grpc.ServerStreamingServer[SearchResponse]
+
+func _StoreService_Recall_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RecallRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(StoreServiceServer).Recall(m, &grpc.GenericServerStream[RecallRequest, RecallResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StoreService_RecallServer = grpc.ServerStreamingServer[RecallResponse]
 
 func _StoreService_WatchAll_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(WatchAllRequest)
@@ -1037,6 +1075,11 @@ var StoreService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Search",
 			Handler:       _StoreService_Search_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Recall",
+			Handler:       _StoreService_Recall_Handler,
 			ServerStreams: true,
 		},
 		{

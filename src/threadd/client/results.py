@@ -96,6 +96,21 @@ class Hit(View[v1.Hit]):
     turns: list[v1.TurnHit]
 
 
+class Passage(View[v1.Passage]):
+    """A turn that may answer a question, with its neighbours. `text` is ready for a prompt."""
+
+    _shown = ("rank", "thread", "turns")
+
+    thread: ThreadInfo
+    rank: int
+    score: float
+    seq: int
+    turns: list[Turn]
+    excerpted: list[int]
+    text: str
+    estimated_tokens: int
+
+
 class Relative(View[v1.Relative]):
     """A member of a family of forks. `thread` is None if it was deleted."""
 
@@ -164,6 +179,7 @@ class Stats(View[v1.StatsResponse]):
     freeing: bool
     warnings: list[str]
     listen: str
+    semantic: v1.Semantic | None
 
 
 class Problems(list[v1.Problem]):

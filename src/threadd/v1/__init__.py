@@ -82,6 +82,10 @@ from threadd.v1.model_pb2 import ToolCall as ToolCall
 from threadd.v1.model_pb2 import ToolResult as ToolResult
 from threadd.v1.model_pb2 import Turn as Turn
 from threadd.v1.model_pb2 import Usage as Usage
+from threadd.v1.recall_pb2 import Passage as Passage
+from threadd.v1.recall_pb2 import RecallRequest as RecallRequest
+from threadd.v1.recall_pb2 import RecallResponse as RecallResponse
+from threadd.v1.recall_pb2 import Semantic as Semantic
 from threadd.v1.record_pb2 import GetRecordsRequest as GetRecordsRequest
 from threadd.v1.record_pb2 import GetRecordsResponse as GetRecordsResponse
 from threadd.v1.record_pb2 import KeyRange as KeyRange

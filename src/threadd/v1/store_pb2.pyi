@@ -8,6 +8,7 @@ from threadd.v1 import event_pb2 as _event_pb2
 from threadd.v1 import fork_pb2 as _fork_pb2
 from threadd.v1 import inbox_pb2 as _inbox_pb2
 from threadd.v1 import model_pb2 as _model_pb2
+from threadd.v1 import recall_pb2 as _recall_pb2
 from threadd.v1 import record_pb2 as _record_pb2
 from threadd.v1 import thread_pb2 as _thread_pb2
 from threadd.v1 import token_pb2 as _token_pb2
@@ -202,20 +203,22 @@ class ListResponse(_message.Message):
     def __init__(self, threads: _Optional[_Iterable[_Union[_model_pb2.Thread, _Mapping]]] = ..., resume_token: _Optional[str] = ..., total: _Optional[int] = ..., cwds: _Optional[_Iterable[str]] = ..., damaged: _Optional[int] = ...) -> None: ...
 
 class SearchRequest(_message.Message):
-    __slots__ = ("query", "filter", "role", "thread_id", "limit", "turns_per_hit")
+    __slots__ = ("query", "filter", "role", "thread_id", "limit", "turns_per_hit", "offset")
     QUERY_FIELD_NUMBER: _ClassVar[int]
     FILTER_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     TURNS_PER_HIT_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
     query: str
     filter: _model_pb2.Filter
     role: str
     thread_id: str
     limit: int
     turns_per_hit: int
-    def __init__(self, query: _Optional[str] = ..., filter: _Optional[_Union[_model_pb2.Filter, _Mapping]] = ..., role: _Optional[str] = ..., thread_id: _Optional[str] = ..., limit: _Optional[int] = ..., turns_per_hit: _Optional[int] = ...) -> None: ...
+    offset: int
+    def __init__(self, query: _Optional[str] = ..., filter: _Optional[_Union[_model_pb2.Filter, _Mapping]] = ..., role: _Optional[str] = ..., thread_id: _Optional[str] = ..., limit: _Optional[int] = ..., turns_per_hit: _Optional[int] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class SearchResponse(_message.Message):
     __slots__ = ("hits",)
@@ -402,7 +405,7 @@ class StatsRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatsResponse(_message.Message):
-    __slots__ = ("version", "format_version", "pid", "started_at", "store", "threads", "turns", "disk_bytes", "freeing", "listen", "warnings")
+    __slots__ = ("version", "format_version", "pid", "started_at", "store", "threads", "turns", "disk_bytes", "freeing", "listen", "warnings", "semantic")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -414,6 +417,7 @@ class StatsResponse(_message.Message):
     FREEING_FIELD_NUMBER: _ClassVar[int]
     LISTEN_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    SEMANTIC_FIELD_NUMBER: _ClassVar[int]
     version: str
     format_version: int
     pid: int
@@ -425,7 +429,8 @@ class StatsResponse(_message.Message):
     freeing: bool
     listen: str
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, version: _Optional[str] = ..., format_version: _Optional[int] = ..., pid: _Optional[int] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., store: _Optional[str] = ..., threads: _Optional[int] = ..., turns: _Optional[int] = ..., disk_bytes: _Optional[int] = ..., freeing: bool = ..., listen: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    semantic: _recall_pb2.Semantic
+    def __init__(self, version: _Optional[str] = ..., format_version: _Optional[int] = ..., pid: _Optional[int] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., store: _Optional[str] = ..., threads: _Optional[int] = ..., turns: _Optional[int] = ..., disk_bytes: _Optional[int] = ..., freeing: bool = ..., listen: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., semantic: _Optional[_Union[_recall_pb2.Semantic, _Mapping]] = ...) -> None: ...
 
 class PingRequest(_message.Message):
     __slots__ = ()

@@ -5,6 +5,7 @@ import warnings
 
 from threadd.v1 import admin_pb2 as threadd_dot_v1_dot_admin__pb2
 from threadd.v1 import archive_pb2 as threadd_dot_v1_dot_archive__pb2
+from threadd.v1 import recall_pb2 as threadd_dot_v1_dot_recall__pb2
 from threadd.v1 import record_pb2 as threadd_dot_v1_dot_record__pb2
 from threadd.v1 import store_pb2 as threadd_dot_v1_dot_store__pb2
 from threadd.v1 import token_pb2 as threadd_dot_v1_dot_token__pb2
@@ -78,6 +79,11 @@ class StoreServiceStub(object):
                 '/threadd.v1.StoreService/Search',
                 request_serializer=threadd_dot_v1_dot_store__pb2.SearchRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_store__pb2.SearchResponse.FromString,
+                _registered_method=True)
+        self.Recall = channel.unary_stream(
+                '/threadd.v1.StoreService/Recall',
+                request_serializer=threadd_dot_v1_dot_recall__pb2.RecallRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_recall__pb2.RecallResponse.FromString,
                 _registered_method=True)
         self.WatchAll = channel.unary_stream(
                 '/threadd.v1.StoreService/WatchAll',
@@ -216,6 +222,13 @@ class StoreServiceServicer(object):
 
     def Search(self, request, context):
         """Streams the threads that best match a query. It sees every acknowledged write.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Recall(self, request, context):
+        """Streams the passages that best answer a question. By words, it sees every acknowledged write.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -377,6 +390,11 @@ def add_StoreServiceServicer_to_server(servicer, server):
                     servicer.Search,
                     request_deserializer=threadd_dot_v1_dot_store__pb2.SearchRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_store__pb2.SearchResponse.SerializeToString,
+            ),
+            'Recall': grpc.unary_stream_rpc_method_handler(
+                    servicer.Recall,
+                    request_deserializer=threadd_dot_v1_dot_recall__pb2.RecallRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_recall__pb2.RecallResponse.SerializeToString,
             ),
             'WatchAll': grpc.unary_stream_rpc_method_handler(
                     servicer.WatchAll,
@@ -676,6 +694,33 @@ class StoreService(object):
             '/threadd.v1.StoreService/Search',
             threadd_dot_v1_dot_store__pb2.SearchRequest.SerializeToString,
             threadd_dot_v1_dot_store__pb2.SearchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Recall(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/Recall',
+            threadd_dot_v1_dot_recall__pb2.RecallRequest.SerializeToString,
+            threadd_dot_v1_dot_recall__pb2.RecallResponse.FromString,
             options,
             channel_credentials,
             insecure,

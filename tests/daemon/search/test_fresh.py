@@ -25,6 +25,8 @@ def chat(db):
         ("see parseHttpReply", '"http reply"'),
         ("parse http reply", "parseHttpReply"),
         ("run rm -rf now", "rm -rf"),
+        ("I don't", "dont"),
+        ("at 9fceb02d0ae598e95dc9", "9fceb02"),
         ("ZÜRICH", "zurich"),
         ("去北京", "北京"),
         pytest.param("filler " * 20_000 + "otter", "otter", id="more than is kept"),

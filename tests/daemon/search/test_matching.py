@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from threadd import v1
 from threadd.daemon.search.text import content, matching, words
-from threadd.daemon.search.text.index import Index, Owner, Passage
+from threadd.daemon.search.text.index import Document, Index, Owner
 from threadd.daemon.search.text.query import parse
+from threadd.daemon.search.text.translation import Tier, TierQuery, tiers
 
 
 @pytest.fixture(scope="module")
@@ -21,17 +22,17 @@ def finds():
     @cache
     def namespace_with(text):
         namespace = next(namespaces)
-        index.add([Passage(Owner(bytes(16), namespace, 0), 1, "user", text, 1.0)])
+        index.add([Document(Owner(bytes(16), namespace, 0), 1, "user", text, 1.0)])
         index.commit(b"")
         return namespace
 
     def finds(query, text):
         namespace, parsed = namespace_with(text), parse(query)
-        questions = (matching.TierQuery(namespace, "", parsed, t) for t in matching.tiers(parsed))
+        questions = (TierQuery(namespace, "", parsed, t) for t in tiers(parsed))
         return any(
             matching.best_owners(index, question, 1, [], None)
             for question in questions
-            if question.tier is not matching.Tier.SPREAD
+            if question.tier is not Tier.SPREAD
         )
 
     return finds
@@ -61,6 +62,14 @@ def finds():
         ("비밀번호를 잊었어요", ["비밀번호", "\u1107\u1175\u1106\u1175\u11af"], ["비미"]),
         ("ลืมรหัสผ่านแล้ว", ["รหัสผ่าน"], ["รหัสลืม"]),
         ("मेरी किताब", ["किताब"], ["कताब"]),
+        ("I don’t know", ["dont", "don't", '"dont know"', "DONT"], ["cant", "done"]),
+        ("i dont know", ["don't", '"don\'t know"'], ["don"]),
+        ("we'll see, I'd say", ["we'll"], ["well", "id"]),
+        (
+            "in 9fceb02d0ae598e95dc970b74767f19372d61af8, 1234567ab and 76543210",
+            ["9fceb02", "9FCEB02D0A", "1234567"],
+            ["9fceb0", '"9fceb02"', "9fceb03", "7654321"],
+        ),
         ("ship it 🚀", ["🚀"], ["🐛"]),
         (
             "tea with milk",

@@ -99,6 +99,27 @@ def test_many_threads_and_a_filter_that_few_pass(db):
     assert ids(db, "finch", contains="699", limit=1) == ["699"]
 
 
+@pytest.mark.parametrize("query", ["travel insurance", "travel insurance claim form", "travel fee"])
+def test_pages_of_equal_matches_give_every_thread_once(db, query):
+    requests = []
+    for number in range(150):
+        texts = ["travel insurance claim form" + " pad" * (number % 2), "a fee"]
+        requests += [
+            v1.CreateRequest(id=str(number)),
+            v1.AppendRequest(thread_id=str(number), turns=[turn("user", text) for text in texts]),
+        ]
+    db.batch(requests, atomic=True)
+    pages = [hit for at in range(0, 160, 20) for hit in db.search(query, limit=20, offset=at)]
+    assert [hit.thread.id for hit in pages] == ids(db, query)
+    assert [hit.rank for hit in pages] == [*range(1, 151)]
+
+
+def test_a_contraction_and_a_hash_are_marked(db):
+    start(db, "a", "pad " * 100 + "I don't like 9fceb02d0ae598e95dc9")
+    [hit] = db.search("dont 9fceb02")
+    assert marked(hit.turns[0].snippet).endswith("I [don't] like [9fceb02d0ae598e95dc9]")
+
+
 def test_bad_requests_name_the_cause(db):
     with pytest.raises(threadd.InvalidInput, match="role is 'human'"):
         ids(db, "x", role="human")

@@ -11,6 +11,7 @@ COMMANDS = {
     "Find and read": {
         "ls": "ls:ls",
         "search": "search:search",
+        "recall": "recall:recall",
         "show": "show:show",
         "watch": "watch:watch",
         "tree": "tree:tree",

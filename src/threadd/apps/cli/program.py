@@ -19,6 +19,7 @@ INTERRUPTED = 130
 # Other tools' names for our commands, used to suggest the right one.
 _SYNONYMS = {
     "add": "append",
+    "ask": "recall",
     "cat": "show",
     "create": "new",
     "delete": "rm",

@@ -7,7 +7,7 @@ from threadd.client.aio.manager import Manager
 from threadd.client.aio.records import Records
 from threadd.client.aio.scope import Scope
 from threadd.client.aio.state import State
-from threadd.client.aio.streams import Listing, Stream, Turns
+from threadd.client.aio.streams import Listing, Passages, Stream, Turns
 from threadd.client.aio.thread import Thread
 from threadd.client.aio.watch import Watch
 from threadd.client.arguments import UNSET, Fields, Filter
@@ -21,6 +21,7 @@ from threadd.client.results import (
     Diff,
     Enqueued,
     Hit,
+    Passage,
     Problems,
     Record,
     Relative,
@@ -69,6 +70,8 @@ __all__ = [
     "Locked",
     "Manager",
     "NotFound",
+    "Passage",
+    "Passages",
     "PermissionDenied",
     "Problems",
     "Reason",

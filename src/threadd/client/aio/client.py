@@ -15,7 +15,7 @@ from threadd.client.aio import runtime
 from threadd.client.aio.admin import Admin
 from threadd.client.aio.connection import Closing, Connection
 from threadd.client.aio.scope import Scope
-from threadd.client.aio.streams import Listing, Stream
+from threadd.client.aio.streams import Listing, Passages, Stream
 from threadd.client.aio.thread import Thread
 from threadd.client.aio.watch import Watch
 from threadd.client.arguments import (
@@ -30,7 +30,7 @@ from threadd.client.arguments import (
     json_values,
 )
 from threadd.client.methods import batch_of, method_for, outcome
-from threadd.client.results import Hit, Stats, ThreadInfo
+from threadd.client.results import Hit, Passage, Stats, ThreadInfo
 from threadd.client.transport import DEFAULT_RETRY_FOR, DEFAULT_TIMEOUT, Target
 from threadd.common.errors import InvalidInput, quoted
 
@@ -199,6 +199,7 @@ class Client(Scope, Admin, Closing):
         query: str,
         *,
         limit: int | None = None,
+        offset: int = 0,
         role: str | None = None,
         thread_id: str | None = None,
         turns_per_hit: int | None = None,
@@ -212,9 +213,40 @@ class Client(Scope, Admin, Closing):
             role=role,
             thread_id=thread_id,
             limit=limit,
+            offset=offset,
             turns_per_hit=turns_per_hit,
         )
         return await Stream(self._connection, request, lambda page: map(Hit, page.hits))._open()
+
+    @runtime.opens
+    async def recall(
+        self,
+        question: str,
+        *,
+        limit: int | None = None,
+        max_tokens: int | None = None,
+        exclude_thread_id: str | None = None,
+        thread_id: str | None = None,
+        role: str | None = None,
+        passages_per_thread: int | None = None,
+        neighbours: int | None = None,
+        **filter: Unpack[Filter],
+    ) -> Passages:
+        """The passages that best answer a question: by default ten, and one from each thread."""
+        request = build(
+            v1.RecallRequest,
+            question=question,
+            filter=build(v1.Filter, **filter),
+            limit=limit,
+            max_tokens=max_tokens,
+            exclude_thread_id=exclude_thread_id,
+            thread_id=thread_id,
+            role=role,
+            passages_per_thread=passages_per_thread,
+            neighbours=neighbours,
+        )
+        passages = Passages(self._connection, request, lambda page: map(Passage, page.passages))
+        return await passages._open()
 
     @runtime.opens
     async def watch(

@@ -11,7 +11,7 @@ from threadd.client.aio import piped, runtime
 from threadd.client.aio.connection import Closing, Connection
 from threadd.client.cache import CACHE_BYTES, Cached
 from threadd.client.methods import copy_of, method_for
-from threadd.client.results import ThreadInfo
+from threadd.client.results import Passage, ThreadInfo
 from threadd.client.transport import Deadline, log
 from threadd.client.turns import Turn
 from threadd.common.errors import Error, Unavailable
@@ -236,6 +236,15 @@ class Turns(Stream[Turn]):
     def cursor(self) -> str:
         """Watching from here gives every change after that moment."""
         return str(self._first.cursor)
+
+
+class Passages(Stream[Passage]):
+    """The passages that best answer a question."""
+
+    @property
+    def notice(self) -> str:
+        """Why they were ranked by words alone, though the daemon has a model. Usually empty."""
+        return str(self._first.notice)
 
 
 class Listing(Stream[ThreadInfo]):

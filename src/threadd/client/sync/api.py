@@ -12,6 +12,7 @@ from threadd.client.results import (
     Diff,
     Enqueued,
     Hit,
+    Passage,
     Problems,
     Record,
     Relative,
@@ -27,7 +28,7 @@ from threadd.client.sync.manager import Manager
 from threadd.client.sync.records import Records
 from threadd.client.sync.scope import Scope
 from threadd.client.sync.state import State
-from threadd.client.sync.streams import Listing, Stream, Turns
+from threadd.client.sync.streams import Listing, Passages, Stream, Turns
 from threadd.client.sync.thread import Thread
 from threadd.client.sync.watch import Watch
 from threadd.client.turns import Turn
@@ -70,6 +71,8 @@ __all__ = [
     "Locked",
     "Manager",
     "NotFound",
+    "Passage",
+    "Passages",
     "PermissionDenied",
     "Problems",
     "Reason",

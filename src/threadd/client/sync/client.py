@@ -24,11 +24,11 @@ from threadd.client.arguments import (
     json_values,
 )
 from threadd.client.methods import batch_of, method_for, outcome
-from threadd.client.results import Hit, Stats, ThreadInfo
+from threadd.client.results import Hit, Passage, Stats, ThreadInfo
 from threadd.client.sync.admin import Admin
 from threadd.client.sync.connection import Closing, Connection
 from threadd.client.sync.scope import Scope
-from threadd.client.sync.streams import Listing, Stream
+from threadd.client.sync.streams import Listing, Passages, Stream
 from threadd.client.sync.thread import Thread
 from threadd.client.sync.watch import Watch
 from threadd.client.transport import DEFAULT_RETRY_FOR, DEFAULT_TIMEOUT, Target
@@ -196,6 +196,7 @@ class Client(Scope, Admin, Closing):
         query: str,
         *,
         limit: int | None = None,
+        offset: int = 0,
         role: str | None = None,
         thread_id: str | None = None,
         turns_per_hit: int | None = None,
@@ -209,9 +210,39 @@ class Client(Scope, Admin, Closing):
             role=role,
             thread_id=thread_id,
             limit=limit,
+            offset=offset,
             turns_per_hit=turns_per_hit,
         )
         return Stream(self._connection, request, lambda page: map(Hit, page.hits))._open()
+
+    def recall(
+        self,
+        question: str,
+        *,
+        limit: int | None = None,
+        max_tokens: int | None = None,
+        exclude_thread_id: str | None = None,
+        thread_id: str | None = None,
+        role: str | None = None,
+        passages_per_thread: int | None = None,
+        neighbours: int | None = None,
+        **filter: Unpack[Filter],
+    ) -> Passages:
+        """The passages that best answer a question: by default ten, and one from each thread."""
+        request = build(
+            v1.RecallRequest,
+            question=question,
+            filter=build(v1.Filter, **filter),
+            limit=limit,
+            max_tokens=max_tokens,
+            exclude_thread_id=exclude_thread_id,
+            thread_id=thread_id,
+            role=role,
+            passages_per_thread=passages_per_thread,
+            neighbours=neighbours,
+        )
+        passages = Passages(self._connection, request, lambda page: map(Passage, page.passages))
+        return passages._open()
 
     def watch(
         self, *, cursor: str | None = None, view: TurnView = "both", timeout: float | None = None

@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.client.cache import CACHE_BYTES, Cached
 from threadd.client.methods import copy_of, method_for
-from threadd.client.results import ThreadInfo
+from threadd.client.results import Passage, ThreadInfo
 from threadd.client.sync import piped, runtime
 from threadd.client.sync.connection import Closing, Connection
 from threadd.client.transport import Deadline, log
@@ -237,6 +237,15 @@ class Turns(Stream[Turn]):
     def cursor(self) -> str:
         """Watching from here gives every change after that moment."""
         return str(self._first.cursor)
+
+
+class Passages(Stream[Passage]):
+    """The passages that best answer a question."""
+
+    @property
+    def notice(self) -> str:
+        """Why they were ranked by words alone, though the daemon has a model. Usually empty."""
+        return str(self._first.notice)
 
 
 class Listing(Stream[ThreadInfo]):

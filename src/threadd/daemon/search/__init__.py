@@ -1,5 +1,6 @@
-"""Full-text search: an index that follows the change log, and can be rebuilt from the threads."""
+"""Search and Recall, over indexes that follow the change log and can always be rebuilt."""
 
 from threadd.daemon.search.service import SearchIndex
+from threadd.daemon.search.vector.model import Model
 
-__all__ = ["SearchIndex"]
+__all__ = ["Model", "SearchIndex"]

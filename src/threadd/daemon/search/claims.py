@@ -13,7 +13,8 @@ from threadd.daemon.core.turns import history
 from threadd.daemon.core.turns.history import Span
 from threadd.daemon.search.text import matching
 from threadd.daemon.search.text.index import Index
-from threadd.daemon.search.text.matching import Match, Scope, TierQuery
+from threadd.daemon.search.text.matching import Located, Scope
+from threadd.daemon.search.text.translation import TierQuery
 from threadd.daemon.search.thread_filter import ThreadFilter
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, first
@@ -40,7 +41,11 @@ class Claims:
         # Each segment's claimants, oldest first. A claim starts where the one before it ends.
         self._claimants: dict[bytes, list[_Holder]] = {}
 
-    async def claimants(self, matches: Collection[Match]) -> set[bytes]:
+    def admit(self, uids: Iterable[bytes]) -> None:
+        """Spare the check of threads that are known to be eligible."""
+        self._eligible.update(dict.fromkeys(uids, True))
+
+    async def claimants(self, matches: Collection[Located]) -> set[bytes]:
         """The threads that claim any part of the matches' owners."""
         segments = [match.owner for match in matches if match.seq]
         await self._find_claimants(segments)
@@ -117,7 +122,7 @@ class Claims:
     def _selected(self, txn: Reader, uid: bytes) -> Scope | None:
         """None if the thread fails the filter. Otherwise its scope, or {} if none is needed."""
         row = threads.if_sound(txn, uid)
-        if row is None or not self._filter.passes(row):
+        if row is None or not self._filter.passes(txn, row):
             return None
         return _scope(txn, row) if self._query.needs_whole_thread else {}
 

@@ -1,4 +1,4 @@
-"""Keeps the search index up to date with the change log.
+"""Keeps an index up to date with the change log.
 
 The index lives in a worker process, because splitting words holds the GIL, and a damaged index can
 crash the process that maps it. A worker that fails is replaced, and resumes from its last commit.
@@ -8,19 +8,17 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from typing import Any, NoReturn
+from operator import methodcaller
+from typing import Any, Generic, NoReturn
 
 from threadd.common.errors import Error, Reason, failure
 from threadd.daemon.core import paging
 from threadd.daemon.core.store import Store
 from threadd.daemon.search import indexer
-from threadd.daemon.search.text import matching
-from threadd.daemon.search.text.index import Index, open_index
-from threadd.daemon.search.text.query import Query
+from threadd.daemon.search.indexer import S
 from threadd.daemon.storage import disk
 from threadd.daemon.storage.engine import LogEntry
 from threadd.daemon.workers.process import Worker, WorkerFailed
@@ -37,17 +35,19 @@ _COMMIT_SECONDS = 5.0  # A waiting search makes the index commit sooner.
 _RETRY_SECONDS = 10.0
 
 
-class Follower:
-    def __init__(self, store: Store, directory: Path | None) -> None:
-        self._store = store
-        self._directory = directory
-        self._worker: Worker[Index] | None = None
+class Follower(Generic[S]):
+    def __init__(self, store: Store, name: str, open_index: Callable[[bool], S]) -> None:
+        """`open_index` runs in the worker. Its argument says whether to discard what is there."""
+        self._store, self._name, self._open_index = store, name, open_index
+        # True while the index is filled from the whole store, which may take minutes.
+        self.is_building = False
+        self._worker: Worker[S] | None = None
         # The log positions up to which the worker has indexed, and has committed.
         self._position = self._committed = 0
         # Whether the worker has changed any document since its last commit.
         self._uncommitted = False
         self._lock = asyncio.Lock()
-        self._tasks: set[asyncio.Task[Worker[Index]]] = set()
+        self._tasks: set[asyncio.Task[Worker[S]]] = set()
         self._closed = False
         # How many entries were logged since the daemon started, and when it was last calm.
         self._logged, self._calm_at = 0, 0.0
@@ -67,7 +67,7 @@ class Follower:
                         commit_at = time.monotonic() + _COMMIT_SECONDS
                 except Exception as error:
                     expected = isinstance(error, WorkerFailed | Error | OSError)
-                    log.error("the search index failed: %s", error, exc_info=not expected)
+                    log.error("the %s index failed: %s", self._name, error, exc_info=not expected)
                     await asyncio.sleep(_RETRY_SECONDS)
                     continue
                 is_calm = not changed.is_set()
@@ -92,8 +92,8 @@ class Follower:
             if time.monotonic() > self._calm_at + _BURST_SECONDS:
                 return
 
-    async def fresh(self, query: Query | None) -> Worker[Index]:
-        """A worker whose index shows the query every write that was acknowledged before now."""
+    async def fresh(self, needs_commit: Callable[[S], bool] | None = None) -> Worker[S]:
+        """A worker that has every write acknowledged before now, committed if `needs_commit`."""
         indexed = self._position
         head = await self._store.read(lambda txn: txn.log_end())
         if head < indexed:  # The database restarted, and lost its last commits.
@@ -101,7 +101,7 @@ class Follower:
         worker = self._worker
         if worker and not worker.failure and self._position >= head and not self._uncommitted:
             return worker
-        return await self._shielded(self._advance(head, query=query))
+        return await self._shielded(self._advance(head, needs_commit=needs_commit))
 
     async def rebuild(self) -> None:
         await self._shielded(self._advance(0, discard=True))
@@ -113,7 +113,7 @@ class Follower:
         async with self._lock:
             await self._stop()
 
-    async def _shielded(self, work: Coroutine[Any, Any, Worker[Index]]) -> Worker[Index]:
+    async def _shielded(self, work: Coroutine[Any, Any, Worker[S]]) -> Worker[S]:
         """Run `work` as a task, so that a cancelled caller cannot abort what others wait for."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
@@ -121,9 +121,14 @@ class Follower:
         return await asyncio.shield(task)
 
     async def _advance(
-        self, head: int, *, query: Query | None = None, commit: bool = False, discard: bool = False
-    ) -> Worker[Index]:
-        """Index the log up to `head`. With a `query`, commit if that could change its hits."""
+        self,
+        head: int,
+        *,
+        needs_commit: Callable[[S], bool] | None = None,
+        commit: bool = False,
+        discard: bool = False,
+    ) -> Worker[S]:
+        """Index the log up to `head`."""
         async with self._lock:
             try:
                 worker = self._worker
@@ -139,8 +144,8 @@ class Follower:
                     self._uncommitted |= bool(batch)
                     await indexer.apply(self._store, worker, batch)
                     self._position = batch.position
-                if query and self._uncommitted and self._committed < head:
-                    commit = await worker.call(matching.needs_commit, query)
+                if needs_commit and self._uncommitted and self._committed < head:
+                    commit = await worker.call(needs_commit)
                 if commit and self._position != self._committed:
                     await self._commit(worker)
                 return worker
@@ -148,14 +153,13 @@ class Follower:
                 await self._stop()  # The worker may hold only part of a batch.
                 raise
 
-    async def _start(self, *, discard: bool) -> Worker[Index]:
+    async def _start(self, *, discard: bool) -> Worker[S]:
         await self._stop()
         if self._closed:
             raise failure(Reason.UNAVAILABLE, "the daemon is stopping; try again")
         self._uncommitted = True
-        set_up = partial(open_index, self._directory, self._store.engine.id.hex(), discard=discard)
-        worker = self._worker = Worker("search", set_up)
-        bookmark = await worker.call(Index.bookmark)
+        worker = self._worker = Worker(self._name, partial(self._open_index, discard))
+        bookmark = await worker.call(methodcaller("bookmark"))
         position = await self._store.read(indexer.resume_at, bookmark)
         if position is not None:
             self._position = self._committed = position
@@ -163,14 +167,19 @@ class Follower:
         elif bookmark is not None:
             return await self._start(discard=True)
         else:
-            log.info("building the search index")
+            log.info("building the %s index", self._name)
             self._position = await self._store.read(lambda txn: txn.log_end())
-            await indexer.index_all(self._store, worker)
+            self.is_building = True
+            try:
+                await indexer.index_all(self._store, worker)
+            finally:
+                self.is_building = False
             await self._commit(worker)
         return worker
 
-    async def _commit(self, worker: Worker[Index]) -> None:
-        await worker.call(Index.commit, await self._store.read(indexer.bookmark, self._position))
+    async def _commit(self, worker: Worker[S]) -> None:
+        bookmark = await self._store.read(indexer.bookmark, self._position)
+        await worker.call(methodcaller("commit", bookmark))
         self._committed, self._uncommitted = self._position, False
 
     async def _stop(self) -> None:

@@ -1,4 +1,4 @@
-"""Reads threads and turns from the store, and sends them to the index.
+"""Reads threads and turns from the store, and sends them to an index.
 
 The change log says what changed, and the content is read as it is now. A turn that is already gone
 is never indexed, and one that is deleted afterwards is removed by a later log entry.
@@ -6,9 +6,11 @@ is never indexed, and one that is deleted afterwards is removed by a later log e
 
 import hashlib
 import logging
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, Protocol, TypeVar
 
 from google.protobuf.message import DecodeError
 
@@ -16,8 +18,8 @@ from threadd.common.errors import Error
 from threadd.daemon.core import changelog, codec, integrity, paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns.history import Span
-from threadd.daemon.search.text import content
-from threadd.daemon.search.text.index import Index, Owner, Passage, family_of
+from threadd.daemon.search.text import content, english
+from threadd.daemon.search.text.index import Document, Owner, family_of
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Pair, Reader
 from threadd.daemon.storage.rows_pb2 import Change, SegmentRow, TurnRow
@@ -29,6 +31,23 @@ _ENTRIES = 512
 _TURNS = 256
 _BYTES = 256 * 1024
 _LAST_SEQ = keys.TO_THE_END - 1
+_DAY_SECONDS = 24 * 3600
+
+
+class Sink(Protocol):
+    """What follows the store: the index of words, or that of vectors. It lives in a worker."""
+
+    def bookmark(self) -> bytes | None:
+        """The log position saved by the last commit, or None if all must be added anew."""
+
+    def add(self, documents: Iterable[Document]) -> None: ...
+
+    def remove(self, spans: Iterable[tuple[bytes, int, int]]) -> None: ...
+
+    def commit(self, position: bytes) -> None: ...
+
+
+S = TypeVar("S", bound=Sink)
 
 
 class _Fields(NamedTuple):
@@ -110,7 +129,7 @@ def _reindex_fields(batch: Batch, uid: bytes) -> None:
         batch.removed.append(Span(uid, 0, 0))
 
 
-async def apply(store: Store, worker: Worker[Index], batch: Batch) -> None:
+async def apply(store: Store, worker: Worker[S], batch: Batch) -> None:
     described = await paging.read_each(store.engine, _fields, list(batch.described))
     if batch.removed or described:
         await worker.call(_update, batch.removed, [fields for fields in described if fields])
@@ -131,7 +150,7 @@ def _joined(spans: list[Span]) -> list[Span]:
     return joined
 
 
-async def index_all(store: Store, worker: Worker[Index]) -> None:
+async def index_all(store: Store, worker: Worker[S]) -> None:
     """Fill an empty index. A turn appended meanwhile may be added twice, which searches allow."""
     async for page in paging.scan(store.engine, keys.THREAD):
         await apply(store, worker, Batch(described={uid for uid, _ in page}))
@@ -175,18 +194,18 @@ def _some_turns(txn: Reader, spans: list[Span]) -> tuple[list[_StoredTurns], lis
     return turns, []
 
 
-def _update(index: Index, removed: Sequence[Span], described: Sequence[_Fields]) -> None:
+def _update(index: Sink, removed: Sequence[Span], described: Sequence[_Fields]) -> None:
     index.remove(removed)
     for owner, title, summary in described:
-        index.add([Passage(owner, 0, "", title, content.TITLE_WEIGHT)])
-        index.add([Passage(owner, 0, "", summary, content.SUMMARY_WEIGHT)])
+        index.add([Document(owner, 0, "", title, content.TITLE_WEIGHT)])
+        index.add([Document(owner, 0, "", summary, content.SUMMARY_WEIGHT)])
 
 
-def _add_turns(index: Index, turns: Sequence[_StoredTurns]) -> None:
-    index.add(passage for owner, pairs in turns for passage in _passages(owner, pairs))
+def _add_turns(index: Sink, turns: Sequence[_StoredTurns]) -> None:
+    index.add(document for owner, pairs in turns for document in _documents(owner, pairs))
 
 
-def _passages(owner: Owner, pairs: list[Pair]) -> Iterator[Passage]:
+def _documents(owner: Owner, pairs: list[Pair]) -> Iterator[Document]:
     for key, value in pairs:
         seq = keys.parse_number(key)
         try:
@@ -196,4 +215,14 @@ def _passages(owner: Owner, pairs: list[Pair]) -> Iterator[Passage]:
             log.error("turn %d of segment %s is damaged, and is not searched", seq, owner.id.hex())
         else:
             if turn is not None:
-                yield Passage(owner, seq, turn.role, *content.searchable(turn))
+                text, weight = content.searchable(turn)
+                month = _month(turn.created_at.seconds // _DAY_SECONDS)
+                yield Document(
+                    owner, seq, turn.role, text, weight, row.messages, turn.author, month
+                )
+
+
+@lru_cache(maxsize=256)
+def _month(day: int) -> str:
+    moment = time.gmtime(day * _DAY_SECONDS)
+    return f"{english.MONTHS[moment.tm_mon - 1]} {moment.tm_year}"

@@ -7,13 +7,13 @@ from threadd.daemon.core.store import Store
 from threadd.daemon.search.claims import Claims, whole_scope
 from threadd.daemon.search.text import matching
 from threadd.daemon.search.text.index import Index
-from threadd.daemon.search.text.matching import Match, Scope, Tier, TierQuery
+from threadd.daemon.search.text.matching import Match, Scope
+from threadd.daemon.search.text.translation import Tier, TierQuery
 from threadd.daemon.search.thread_filter import ThreadFilter
 from threadd.daemon.workers.process import Worker
 
 _MOST_OWNERS = 4096  # One round takes at most this many owners from the index.
 _LISTED_PER_OWNER = 16  # Listing a thread for the filter is this much cheaper than ranking one.
-_ROUNDING = 1 - 1e-5  # Equal scores may differ, as tantivy sums their parts in no fixed order.
 
 
 class RankedThread(NamedTuple):
@@ -40,7 +40,8 @@ class Ranking:
         """Yield the threads not in `skip`, in rounds that start at about `count` and grow.
 
         Each round takes the next best owners (segments and titles) from the index. A fork may claim
-        only part of a segment and score lower, so it waits until no remaining owner can beat it.
+        only part of a segment and score lower, so it waits until no remaining owner can equal it.
+        The order is thus total: by score, then newest first, whatever `count` is.
         """
         call, examined = self._worker.call, set(skip)
         owners: list[bytes] = []
@@ -62,7 +63,7 @@ class Ranking:
             if len(best) < count:
                 yield waiting
                 return
-            ready = sum(found.matches[0].score >= best[-1].score * _ROUNDING for found in waiting)
+            ready = sum(found.matches[0].score > best[-1].score for found in waiting)
             yield waiting[:ready]
             del waiting[:ready]
             count = min(count * 4, _MOST_OWNERS)

@@ -1,6 +1,7 @@
 """The threads that a search's filter lets through."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 
 from threadd import v1
 from threadd.daemon.core import paging, threads
@@ -9,7 +10,6 @@ from threadd.daemon.core.threads import filters
 from threadd.daemon.search.text.index import family_of
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
-from threadd.daemon.storage.rows_pb2 import ThreadRow
 
 # A filter with more terms than this divides that many scans' steps among them.
 _FULL_SCANS = 4
@@ -31,16 +31,18 @@ class ThreadFilter:
     Which is quicker is not known beforehand, so the two alternate until one of them finishes.
     """
 
-    def __init__(self, store: Store, namespace: str, wanted: v1.Filter) -> None:
+    def __init__(
+        self, store: Store, namespace: str, wanted: v1.Filter, *, list_unfiltered: bool = False
+    ) -> None:
+        """An empty filter rules out nothing, so its threads are listed only on request."""
         self._store = store
-        self._namespace = namespace
-        self._test = filters.compile_filter(wanted, store.limits)
-        self._scans = _scans(namespace, wanted)
-        # The families of all threads that pass, once they are known.
+        matcher = filters.Matcher(namespace, wanted, store.limits)
+        self.passes = matcher.passes
+        is_listed = list_unfiltered or wanted.ListFields()
+        self._scans = _scans(namespace, wanted, matcher.terms) if is_listed else []
+        # All the threads that pass, and their families, once they are known.
+        self.uids: list[bytes] | None = None
         self.families: set[int] | None = None
-
-    def passes(self, row: ThreadRow) -> bool:
-        return row.namespace == self._namespace and self._test(row.info)
 
     async def list_more(self, steps: int) -> None:
         """Advance each scan. Each covers all threads that pass, so one that finishes is enough."""
@@ -55,22 +57,21 @@ class ThreadFilter:
                     break
             else:
                 families = await paging.read_each(engine, self._families, scan.uids)
+                self.uids = list(dict.fromkeys(compress(scan.uids, families)))
                 self.families, self._scans = set().union(*families), []
                 return
 
     def _families(self, txn: Reader, uid: bytes) -> set[int]:
         row = threads.if_sound(txn, uid)
-        if row is None or not self.passes(row):
+        if row is None or not self.passes(txn, row):
             return set()
         # Until its first turn, a thread's family is its uid, and its title may still be indexed so.
         return {family_of(row.root or uid), family_of(uid)}
 
 
-def _scans(namespace: str, wanted: v1.Filter) -> list[_Scan]:
-    if not wanted.ListFields():
-        return []
+def _scans(namespace: str, wanted: v1.Filter, terms: list[bytes]) -> list[_Scan]:
     created, updated = (_bounds(wanted, name) for name in ("created", "updated"))
-    prefixes = threads.terms(namespace, wanted) or [keys.order(namespace, keys.BY_CREATED)]
+    prefixes = terms or [keys.order(namespace, keys.BY_CREATED)]
     scans = [_Scan(prefix, *created) for prefix in prefixes]
     if any(updated):
         scans.append(_Scan(keys.order(namespace, keys.BY_UPDATED), *updated))

@@ -74,6 +74,7 @@ def all_handlers(
         "GetBy": partial(write.get_by, store),
         "List": partial(list.list_threads, store),
         "Search": index.search,
+        "Recall": index.recall,
         "WatchAll": partial(watcher.watch_all, store),
         "Batch": partial(batch, store),
         "GetRecords": reader(get_records),

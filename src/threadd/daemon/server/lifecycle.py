@@ -71,8 +71,8 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         mirror = Mirror(store, engine) if isinstance(engine, JsonEngine) else None
         if mirror:
             await mirror.start()
-        index_directory = home.path / "index"
-        index = SearchIndex(store, None if store_name == engines.MEMORY else index_directory)
+        index_home = None if store_name == engines.MEMORY else home.path
+        index = SearchIndex(store, index_home, settings.semantic)
         stack.push_async_callback(index.close)
         authenticator = Authenticator(store)
         background = [
@@ -81,7 +81,7 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
             *jobs.background(store, authenticator, settings),
         ]
         await stack.enter_async_context(_running(background))
-        stats = Stats(store, store_name, index_directory, mirror)
+        stats = Stats(store, store_name, index, mirror)
         admission = Admission(settings.max_calls, 4 * settings.limits.max_request_bytes)
         measure = None
         if settings.metrics:

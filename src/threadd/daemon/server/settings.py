@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from threadd.common.endpoint import Endpoint
 from threadd.common.limits import Limits
 from threadd.daemon.core.store import DEFAULT_LOG_SECONDS
+from threadd.daemon.search import Model
 from threadd.daemon.server.network import Network
 
 
@@ -16,6 +17,8 @@ class Settings:
     network: Network | None = None
     # None when no metrics are served.
     metrics: Endpoint | None = None
+    # None when Recall goes by words alone.
+    semantic: Model | None = None
     # Whether to replace a daemon that a client started.
     take_over: bool = False
     default_ttl_seconds: float = 0

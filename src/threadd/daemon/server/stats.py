@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from pathlib import Path
 
 from threadd import v1
 from threadd._version import __version__
@@ -14,7 +13,8 @@ from threadd.daemon.core.gc import collector
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import damaged
 from threadd.daemon.mirror import Mirror
-from threadd.daemon.storage import disk, keys
+from threadd.daemon.search import SearchIndex
+from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import FORMAT_VERSION, Pair, Reader
 
 _MOST_WARNINGS = 1000
@@ -22,10 +22,9 @@ _MOST_WARNINGS = 1000
 
 class Stats:
     def __init__(
-        self, store: Store, store_name: str, index_directory: Path, mirror: Mirror | None
+        self, store: Store, store_name: str, index: SearchIndex, mirror: Mirror | None
     ) -> None:
-        self._store, self._mirror = store, mirror
-        self._index_directory = index_directory
+        self._store, self._index, self._mirror = store, index, mirror
         self._fixed = v1.StatsResponse(
             version=__version__,
             format_version=FORMAT_VERSION,
@@ -56,13 +55,15 @@ class Stats:
                     response.turns += found
         response.freeing = await self._store.read(collector.has_work)
         response.disk_bytes = await self.disk_bytes()
+        if self._index.semantic:
+            response.semantic.CopyFrom(await self._index.semantic.status())
         if self._mirror:
             warnings += await self._mirror.warnings()
         response.warnings.extend(warnings[:_MOST_WARNINGS])
         return response
 
     async def disk_bytes(self) -> int:
-        index_bytes = await asyncio.to_thread(disk.size_of, self._index_directory)
+        index_bytes = await asyncio.to_thread(self._index.disk_bytes)
         return index_bytes + await self._store.engine.disk_bytes()
 
 

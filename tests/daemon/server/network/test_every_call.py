@@ -22,7 +22,7 @@ METHODS = {
 }
 # Stated apart from the daemon's table. A call that is in neither set must refuse a read token.
 READS = {
-    *("Ping", "Stats", "Get", "GetBy", "List", "Search", "WatchAll", "Usage"),
+    *("Ping", "Stats", "Get", "GetBy", "List", "Search", "Recall", "WatchAll", "Usage"),
     *("GetRecords", "ScanRecords", "GetArtifact", "ListArtifacts", "Lineage", "Tree", "Diff"),
     *("Read", "ReadNew", "Context", "Watch", "GetState", "Render", "Dump", "ReadInbox"),
 }

@@ -6,22 +6,22 @@ import click
 
 from threadd import v1
 from threadd.apps.cli import jsonlines, layout, output, safetext, values, words
-from threadd.apps.cli.completion import complete_thread
+from threadd.apps.cli.commands import recall
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.options import FreeText, filter_options, limit_option
 from threadd.apps.cli.output import Line, Span, Style
 from threadd.apps.cli.transcript import turn_label
+from threadd.common.errors import Error
+
+_NEAREST = 5
 
 
 @click.command(cls=FreeText)
 @click.argument("query", nargs=-1, required=True)
 @limit_option(20)
-@click.option(
-    "--role",
-    type=click.Choice(["system", "user", "assistant", "tool"], case_sensitive=False),
-    help="Only in turns with this role.",
-)
-@click.option("--thread", metavar="THREAD", shell_complete=complete_thread, help="Only in this.")
+@click.option("--offset", type=values.count, default=0, metavar="N", help="Skip this many first.")
+@recall.role_option
+@recall.thread_option
 @click.option(
     "--turns", type=values.count, metavar="N", help="Turns to show of each: 3; with --thread, 20."
 )
@@ -31,6 +31,7 @@ def search(
     invocation: Invocation,
     query: tuple[str, ...],
     limit: int,
+    offset: int,
     role: str | None,
     thread: str | None,
     turns: int | None,
@@ -39,6 +40,7 @@ def search(
     """Find threads by what was said in them.
 
     A QUERY has words, '"exact phrases"', prefix*, -excluded words and OR. Any text will do.
+    If no thread has it all, the nearest passages are shown, as by `recall`.
     """
     request = v1.SearchRequest(
         query=" ".join(query),
@@ -46,6 +48,7 @@ def search(
         role=role,
         thread_id=None if thread is None else invocation.thread(thread).id,
         limit=limit,
+        offset=offset,
         turns_per_hit=20 if thread and turns is None else turns,
     )
     hits = [hit for page in invocation.db.stream(request) for hit in page.hits]
@@ -59,10 +62,28 @@ def search(
     else:
         layout.table([], (row for hit in hits for row in _rows(hit)))
 
-    if not invocation.json or output.on_terminal():
+    if not (hits or offset or invocation.json) and (passages := _nearest(invocation, request)):
+        output.note(Span("No thread matches. Here is what `threadd recall` finds instead:", "dim"))
+        # A script takes each line of the output for a match, so a pipe must get none of these.
+        recall.show(passages, output.say if output.on_terminal() else output.note)
+    elif not invocation.json or output.on_terminal():
         more = "; --limit 0 looks for more" if limit and len(hits) == limit else ""
         found = f"{words.count(len(hits), 'thread')}{more}." if hits else "No thread matches."
         output.note(Span(found, "dim"))
+
+
+def _nearest(invocation: Invocation, search: v1.SearchRequest) -> list[v1.Passage]:
+    request = v1.RecallRequest(
+        question=search.query,
+        filter=search.filter,
+        role=search.role,
+        thread_id=search.thread_id,
+        limit=min(search.limit or _NEAREST, _NEAREST),
+    )
+    try:
+        return recall.ask(invocation, request)
+    except Error:  # The search did answer, perhaps from a daemon that is too old for Recall.
+        return []
 
 
 def _lines(hit: v1.Hit) -> Iterator[Line]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from threadd.apps.cli import values
 from threadd.common import text
@@ -28,6 +29,7 @@ Try, in another terminal:
   threadd import            # looks for your Claude Code and Codex histories
 Ctrl-C stops the daemon.
 """
+_DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 # gRPC takes a message's size as a 32-bit number.
 _LIMIT = click.IntRange(1, 2**31 - 1)
 _PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -124,6 +126,20 @@ def _loopback_by_default(argument: str) -> Endpoint:
     help="Serve Prometheus metrics over HTTP, on loopback unless a host is named.",
 )
 @click.option(
+    "--semantic/--no-semantic", help="Let Recall find by meaning too. Needs the extra `semantic`."
+)
+@click.option(
+    "--semantic-model",
+    metavar="MODEL",
+    help="An ONNX model on the Hugging Face hub or in a folder, or the endpoint's name for one."
+    f" Default: {_DEFAULT_MODEL}.",
+)
+@click.option(
+    "--semantic-url",
+    metavar="URL",
+    help="Embed with this OpenAI-compatible API. Its key, if any, is in THREADD_SEMANTIC_KEY.",
+)
+@click.option(
     "--default-ttl",
     type=values.duration,
     default="0",
@@ -158,6 +174,9 @@ def serve(
     tls_client_ca: Path | None,
     tls_by_proxy: bool,
     metrics: Endpoint | None,
+    semantic: bool,
+    semantic_model: str | None,
+    semantic_url: str | None,
     default_ttl: timedelta,
     log_retention: timedelta,
     max_calls: int,
@@ -169,6 +188,7 @@ def serve(
     It keeps its data and its socket in THREADD_HOME. config.toml there takes the same settings,
     as in `default_ttl = "90d"`; a flag wins over it.
     """
+    from threadd.daemon.search import Model
     from threadd.daemon.server import lifecycle, logs
     from threadd.daemon.server.network import Network
     from threadd.daemon.server.settings import Settings
@@ -176,8 +196,17 @@ def serve(
     tls = (tls_cert, tls_key, tls_client_ca, tls_by_proxy)
     if any(tls) and not listen:
         raise click.UsageError("the --tls options need --listen")
+    is_unset = (
+        click.get_current_context().get_parameter_source("semantic") is ParameterSource.DEFAULT
+    )
+    if is_unset and (semantic_model, semantic_url) != (None, None):
+        raise click.UsageError("--semantic-model and --semantic-url need --semantic")
+    if semantic_url is not None and semantic_model is None:
+        raise click.UsageError("--semantic-url needs --semantic-model, the endpoint's name for one")
     try:
         network = Network(listen, *tls) if listen else None
+        name = _DEFAULT_MODEL if semantic_model is None else semantic_model
+        model = Model(name, semantic_url) if semantic else None
     except InvalidInput as error:
         raise click.UsageError(str(error)) from None
 
@@ -186,6 +215,7 @@ def serve(
         store=store,
         network=network,
         metrics=metrics,
+        semantic=model,
         take_over=take_over,
         default_ttl_seconds=default_ttl.total_seconds(),
         log_seconds=log_retention.total_seconds(),

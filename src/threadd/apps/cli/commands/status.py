@@ -44,13 +44,19 @@ def status(invocation: Invocation) -> None:
         "threads": words.number(stats.threads),
         "turns": words.number(stats.turns),
         "on disk": words.size(stats.disk_bytes) + freeing,
+        "semantic": _semantic(stats.semantic),
     }
     # The daemon hides its pid and other host details from a token with limited access.
     for name in facts if stats.pid else ("address", "threads", "turns"):
         if facts[name]:
             output.say(Span(f"{name:9}", "dim"), facts[name])
-    for warning in stats.warnings:
+    failing = [f"Recall goes by words alone: {stats.semantic.problem}"]
+    for warning in (*stats.warnings, *(failing if stats.semantic.problem else ())):
         output.say(Span(f"{'warning':9}", "yellow"), warning)
+
+
+def _semantic(semantic: v1.Semantic) -> str:
+    return semantic.model and f"{semantic.model}, backlog {words.number(semantic.backlog)}"
 
 
 @click.command()

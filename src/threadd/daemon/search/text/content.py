@@ -1,5 +1,6 @@
 """Which parts of a turn are searched, and how much a match in each counts."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -12,6 +13,7 @@ SUMMARY_WEIGHT = 3.5
 _PROSE_WEIGHTS = {"user": 3.0, "assistant": 2.2}
 _CALL_WEIGHT = 1.3
 _LEAST_WEIGHT = 1.0  # Tool output and system prompts have this weight.
+_USUAL_CHARACTERS = 200
 
 _JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]){1,1000}')
 # Coding agents send command output and reminders as user turns, wrapped in these tags.
@@ -24,7 +26,7 @@ _INJECTED = re.compile(
 def searchable(turn: v1.Turn) -> tuple[str, float]:
     """The turn's text, and the mean of its parts' weights, weighted by their lengths."""
     texts, length, weighted = [], 0, 0.0
-    for text, weight in _passages(turn):
+    for text, weight in _texts(turn):
         if text:
             texts.append(text)
             length += len(text)
@@ -34,7 +36,22 @@ def searchable(turn: v1.Turn) -> tuple[str, float]:
     return words.without_terminal_codes("\n".join(texts)), weighted / length
 
 
-def _passages(turn: v1.Turn) -> Iterator[tuple[str, float]]:
+def strength(weight: float, characters: int) -> float:
+    """How much a word counts for Recall: 1 in a sentence or two that either side said.
+
+    A longer text has more words by chance. It also repeats those that matter, which Recall does
+    not count, so length costs less here than in BM25.
+    """
+    said = min(weight / _PROSE_WEIGHTS["assistant"], 1.0)
+    return said / math.sqrt((1 + characters / _USUAL_CHARACTERS) / 2)
+
+
+def is_prose(weight: float) -> bool:
+    """Whether a text of this weight is more than tool traffic or a system prompt."""
+    return weight > (_CALL_WEIGHT + _PROSE_WEIGHTS["assistant"]) / 2
+
+
+def _texts(turn: v1.Turn) -> Iterator[tuple[str, float]]:
     for part in turn.parts:
         match part.WhichOneof("kind"):
             case "text":

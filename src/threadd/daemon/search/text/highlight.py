@@ -56,13 +56,7 @@ class Highlighter:
 
     def snippet(self, text: str) -> list[v1.Piece]:
         """About a line of the text, from where the most terms match."""
-        best, matches = (0, _edge(text, _SNIPPET)), list[_Match]()
-        for window, found in islice(self._windows(text), _TERMS_TRIED):
-            if _distinct_terms(found) > _distinct_terms(matches):
-                best, matches = window, found
-            if _distinct_terms(matches) == len(self._terms):
-                break
-        start, end = best
+        (start, end), matches = self._best_window(text)
         runs = [(_SPACES.sub(" ", run), hit) for run, hit in _runs(text[start:end], matches)]
         pieces = [v1.Piece(text=run, matched=hit) for run, hit in runs]
         if start > 0:
@@ -70,6 +64,20 @@ class Highlighter:
         if end < len(text):
             pieces.append(v1.Piece(text="…"))
         return pieces
+
+    def best_start(self, text: str) -> int | None:
+        """Where the snippet would start, or None if nothing matches."""
+        (start, _), matches = self._best_window(text)
+        return start if matches else None
+
+    def _best_window(self, text: str) -> tuple[tuple[int, int], list[_Match]]:
+        best, matches = (0, edge(text, _SNIPPET)), list[_Match]()
+        for window, found in islice(self._windows(text), _TERMS_TRIED):
+            if _distinct_terms(found) > _distinct_terms(matches):
+                best, matches = window, found
+            if _distinct_terms(matches) == len(self._terms):
+                break
+        return best, matches
 
     def _windows(self, text: str) -> Iterator[tuple[tuple[int, int], list[_Match]]]:
         """A window around the query as it was typed, then around each term's first match."""
@@ -94,8 +102,8 @@ class Highlighter:
         for _ in range(_PLACES_TRIED):
             if not (place := hint.search(rough, position)):
                 return
-            start = _edge(text, min(place.start() - _LEAD, len(text) - _SNIPPET))
-            end = _edge(text, max(start + _SNIPPET, place.end() + _SLACK))
+            start = edge(text, min(place.start() - _LEAD, len(text) - _SNIPPET))
+            end = edge(text, max(start + _SNIPPET, place.end() + _SLACK))
             yield (start, end), self._matches(text[start:end])
             position = end if end == len(text) else max(place.end(), end - _LEAD)
 
@@ -116,7 +124,7 @@ class Highlighter:
 
 def _hint(term: Term) -> re.Pattern[str]:
     """A fast pattern for where a term may be in roughly folded text. It has false positives."""
-    first, *rest = term.spellings[-1]
+    first, *rest = max(reversed(term.spellings), key=len)
     if term.stemmed and not rest:
         stem = words.stem(first)
         first = stem.rstrip("ie") or stem  # `happi` is the stem of `happy`, and `hope` of `hoping`
@@ -133,10 +141,12 @@ def _pieces(word: re.Match[str]) -> _Row:
 def _occurrences(term: Term, spelling: tuple[str, ...], row: _Row) -> Iterator[tuple[int, int]]:
     *leading, last = spelling
     stem = words.stem(last) if term.stemmed and not leading else None
+    hash_start = term.hash_start
     for first, word in enumerate(row.folded[len(leading) :]):
         if not (
             word == last
             or (term.prefix and word.startswith(last))
+            or (hash_start and words.abbreviates(hash_start, word))
             or (stem and word[0] == last[0] and words.stem(word) == stem)
         ):
             continue
@@ -149,7 +159,7 @@ def _distinct_terms(matches: list[_Match]) -> int:
     return len({match.term for match in matches})
 
 
-def _edge(text: str, near: int) -> int:
+def edge(text: str, near: int) -> int:
     """A place to cut the text, at a space if one is close."""
     if near <= 0:
         return 0

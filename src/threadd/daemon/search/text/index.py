@@ -13,6 +13,7 @@ import struct
 import unicodedata
 import zlib
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,12 +21,15 @@ import tantivy
 from tantivy import FieldType, Query
 
 from threadd.common.jsontext import loads_plain
-from threadd.daemon.search.text import words
+from threadd.daemon.search.text import content, words
 from threadd.daemon.search.text.pending import Pending
 
 # Raise the version when the schema, the weights or the splitting of words changes.
-_VERSION = f"1/unicode {unicodedata.unidata_version}"
+_VERSION = f"2/unicode {unicodedata.unidata_version}"
 _WRITER_BYTES = 48_000_000
+# An owner's id changes its weight by up to this share. tantivy then orders equal matches in the
+# same way for any limit, so a search need not fetch them all to find the first few.
+_TIE_BREAK = 2**-10
 # Each commit adds a bookmark. Deleting one makes a commit open every segment, so they may pile up.
 MOST_BOOKMARKS = 64
 
@@ -39,10 +43,12 @@ def _schema() -> tantivy.Schema:
     builder = tantivy.SchemaBuilder()
     builder.add_text_field("words", tokenizer_name="words")
     builder.add_text_field("stems", tokenizer_name="stems", index_option="freq")
-    builder.add_float_field("weight", fast=True)
+    builder.add_text_field("about", tokenizer_name="stems", index_option="basic")
+    for factor in ("weight", "strength"):
+        builder.add_float_field(factor, fast=True)
     for label in ("namespace", "role", "owner"):
         builder.add_text_field(label, tokenizer_name="raw", index_option="basic")
-    for number in ("owner_high", "owner_low", "seq"):
+    for number in ("owner_high", "owner_low", "seq", "place"):
         builder.add_unsigned_field(number, fast=True)
     builder.add_unsigned_field("family", indexed=True, fast=True)
     # The log position is kept in a document of its own, so that it commits with the others.
@@ -60,14 +66,17 @@ class Owner(NamedTuple):
     family: int
 
 
-class Passage(NamedTuple):
-    """The content of one document."""
-
+class Document(NamedTuple):
     owner: Owner
     seq: int
     role: str
     text: str
     weight: float
+    # The turn's place among its thread's messages. Unlike seqs, places skip events.
+    place: int = 0
+    author: str = ""
+    # The month in which the turn was written, as in "march 2026".
+    month: str = ""
 
 
 def family_of(root: bytes) -> int:
@@ -130,15 +139,17 @@ class Index:
         """The log position saved by the last commit, or None for a new index."""
         return self._bookmark
 
-    def add(self, passages: Iterable[Passage]) -> None:
+    def add(self, documents: Iterable[Document]) -> None:
         # All are made first. If they trickled in, tantivy's thread would be woken for each.
-        documents = []
-        for passage in passages:
-            if terms := words.indexed(passage.text):
-                self.pending.note_added(terms)
-                documents.append(_document(passage, terms))
+        made = []
         for document in documents:
-            self._writer.add_document(document)
+            if terms := words.indexed(document.text):
+                about = _about(document.author, document.month)
+                self.pending.note_added(terms)
+                self.pending.note_added(about)
+                made.append(_for_tantivy(document, terms, about))
+        for one in made:
+            self._writer.add_document(one)
 
     def remove(self, spans: Iterable[tuple[bytes, int, int]]) -> None:
         """Remove documents, given as an owner and a first and last seq."""
@@ -163,33 +174,48 @@ class Index:
         self._bookmark, self.pending = position, Pending()
 
 
-def _document(passage: Passage, terms: str) -> tantivy.Document:
-    owner, seq, role, _, weight = passage
-    document = tantivy.Document()
-    document.add_text("words", terms)
-    document.add_text("stems", terms)
-    document.add_float("weight", 2**weight - 2)  # tantivy multiplies by log2(2 + value)
-    document.add_text("namespace", owner.namespace)
-    document.add_text("role", role)
-    document.add_text("owner", owner.id.hex())
+@lru_cache(maxsize=256)
+def _about(author: str, month: str) -> str:
+    """The terms by which Recall, but not Search, finds who wrote a turn and when."""
+    return f"{words.indexed(author)} {month}"
+
+
+def _for_tantivy(document: Document, terms: str, about: str) -> tantivy.Document:
+    owner = document.owner
+    weight = document.weight * (1 + _TIE_BREAK * zlib.crc32(owner.id) / 2**32)
+    made = tantivy.Document()
+    made.add_text("words", terms)
+    made.add_text("stems", terms)
+    made.add_text("about", about)
+    made.add_float("weight", 2**weight - 2)  # tantivy multiplies by log2(2 + value)
+    made.add_float("strength", content.strength(document.weight, len(document.text)))
+    made.add_text("namespace", owner.namespace)
+    made.add_text("role", document.role)
+    made.add_text("owner", owner.id.hex())
     high, low = OWNER_HALVES.unpack(owner.id)
-    document.add_unsigned("owner_high", high)
-    document.add_unsigned("owner_low", low)
-    document.add_unsigned("seq", seq)
-    document.add_unsigned("family", owner.family)
-    return document
+    made.add_unsigned("owner_high", high)
+    made.add_unsigned("owner_low", low)
+    made.add_unsigned("seq", document.seq)
+    made.add_unsigned("place", document.place)
+    made.add_unsigned("family", owner.family)
+    return made
 
 
-def open_index(directory: Path | None, store_id: str, *, discard: bool) -> Index:
-    """Set up the search worker, which keeps the directory locked until its process ends."""
+def open_index(directory: Path | None, store_id: str, discard: bool) -> Index:
+    """Set up the search worker."""
+    take_directory(directory)
+    if directory is not None and discard:
+        _clear(directory)
+    return Index(directory, store_id)
+
+
+def take_directory(directory: Path | None) -> None:
+    """Make this process the worker of an index. The directory stays locked until it ends."""
     os.nice(5)  # Writers get the CPU first, and the index catches up later.
     if directory is not None:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         # The worker of a daemon that was just killed may not have exited yet.
         fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX)
-        if discard:
-            _clear(directory)
-    return Index(directory, store_id)
 
 
 def _clear(directory: Path) -> None:

@@ -37,6 +37,8 @@ def _may_match(term: Term, added: set[str]) -> bool:
     firsts = tuple(spelling[0] for spelling in term.spellings)
     if term.prefix:
         return any(word.startswith(firsts) for word in added)
+    if (start := term.hash_start) and any(words.abbreviates(start, word) for word in added):
+        return True
     if term.stemmed:
         return not set(map(words.stem, firsts)).isdisjoint(map(words.stem, added))
     return not added.isdisjoint(firsts)

@@ -49,6 +49,9 @@ _RUNS = re.sub(rb"\S", b"w", _LOWERED_WORDS)
 _FLAG = re.compile(r'-(?<!\S-)(?:[^\W\d_][^\W_]{0,30}|["“])')
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _ACCENT = re.compile(rf"[{_ACCENTS}\s]")
+_SHORT_HASH = re.compile(r"[0-9a-f]{7,63}")  # Git abbreviates to seven digits or more.
+_HASH = re.compile(r"[0-9]*[a-f][0-9a-f]*")
+_UNSPACED_WORD = re.compile(rf"[{_UNSPACED}{_JAMO}]")
 _SPACE = re.compile(r"\s")
 # Letters that Unicode does not decompose, but people type without their stroke or ligature.
 _PLAIN_LETTERS = str.maketrans(
@@ -128,6 +131,21 @@ def locate(text: str) -> Iterator[re.Match[str]]:
 def flags(text: str) -> list[str]:
     """The words that look like a command's options, such as `-rf`, with their dash."""
     return [flag.lower() for flag in _FLAG.findall(text)]
+
+
+def may_abbreviate(word: str) -> bool:
+    """Whether a folded word could be the start of a hash."""
+    return _SHORT_HASH.fullmatch(word) is not None
+
+
+def abbreviates(start: str, word: str) -> bool:
+    """Whether `word` is a hash with this start. A longer number is no hash, but another number."""
+    return word.startswith(start) and _HASH.fullmatch(word) is not None
+
+
+def is_unspaced(word: str) -> bool:
+    """Whether the word is one character of a script that is written without spaces."""
+    return _UNSPACED_WORD.match(word) is not None
 
 
 def without_terminal_codes(text: str) -> str:

@@ -21,7 +21,7 @@ class Need(IntEnum):
 
 _CALLS = {
     Need.READ: """
-        Ping Stats Get GetBy List Search WatchAll GetRecords ScanRecords Usage
+        Ping Stats Get GetBy List Search Recall WatchAll GetRecords ScanRecords Usage
         Read ReadNew Context Watch GetState Render GetArtifact ListArtifacts Lineage Tree Diff Dump
         ReadInbox
     """,

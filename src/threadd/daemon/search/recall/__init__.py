@@ -1,0 +1,1 @@
+"""Recall: the passages that best answer a question, which need not have all of its words."""

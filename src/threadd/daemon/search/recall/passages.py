@@ -1,0 +1,156 @@
+"""Makes passages: loads the turns around each centre, cuts the long ones, and writes the text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from threadd import v1
+from threadd.common.limits import KIB
+from threadd.daemon.core import codec, integrity, paging, threads
+from threadd.daemon.core.context import estimate
+from threadd.daemon.core.turns import history
+from threadd.daemon.search.recall.scoring import Centre
+from threadd.daemon.search.text import content
+from threadd.daemon.search.text.highlight import Highlighter, edge
+from threadd.daemon.search.text.index import Index
+from threadd.daemon.search.text.query import Query
+from threadd.daemon.storage.engine import Reader
+from threadd.daemon.storage.rows_pb2 import TurnRow
+
+_CENTRES_AT_ONCE = 32
+_MOST_EVENTS = 64  # The search for a neighbour passes at most this many events.
+# A turn that is larger, with its images and its native bytes, is given as its text alone.
+_WHOLE_TURN_BYTES = 64 * KIB
+_NAME_CHARACTERS = 100
+# The characters kept of the centre and of each neighbour. A tight budget takes the later pairs.
+_ROOMS = ((2000, 800), (1000, 300), (1000, 0), (400, 0), (150, 0))
+
+
+class Source(NamedTuple):
+    centre: Centre
+    thread: v1.Thread
+    turns: list[tuple[int, TurnRow]]
+
+
+@dataclass
+class _Said:
+    turn: v1.Turn
+    text: str
+    highlighter: Highlighter
+    # The offset in `text` of what is nearest in meaning.
+    nearest: int
+
+    def excerpt(self, room: int) -> str:
+        return self.text if len(self.text) <= room else _excerpt(self.text, self._match, room)
+
+    @cached_property
+    def _match(self) -> int:
+        start = self.highlighter.best_start(self.text)
+        return self.nearest if start is None else start
+
+
+def load(txn: Reader, centres: list[Centre], neighbours: int) -> tuple[list[Source], int]:
+    """The sources for the first of the centres, and how many centres were used."""
+    sources: list[Source] = []
+    budget, centres = paging.Budget(), centres[:_CENTRES_AT_ONCE]
+
+    def source_of(txn: Reader, centre: Centre) -> Source | None:
+        return integrity.unless_damaged(_source, txn, centre, neighbours)
+
+    for taken, source in enumerate(paging.load_each(txn, source_of, centres), 1):
+        if source:
+            sources.append(source)
+            budget.spend(source.thread.ByteSize() + sum(len(row.frame) for _, row in source.turns))
+        if budget.is_spent:
+            return sources, taken
+    return sources, len(centres)
+
+
+def _source(txn: Reader, centre: Centre, neighbours: int) -> Source | None:
+    row, seq = threads.if_sound(txn, centre.uid), centre.seq
+    if row is None or (seq and not history.holds(txn, row, centre.owner, seq)):
+        return None
+    reach = neighbours + _MOST_EVENTS
+    first, last = max(seq - reach, 1), min(seq + reach, row.info.turn_count)
+    before = _messages(history.rows(txn, row.tip, first, seq - 1, reverse=True), neighbours)
+    onward = _messages(history.rows(txn, row.tip, max(seq, 1), last), neighbours + 1)
+    return Source(centre, threads.describe(row, txn.now), before[::-1] + onward)
+
+
+def _messages(rows: Iterator[tuple[int, TurnRow]], count: int) -> list[tuple[int, TurnRow]]:
+    return list(islice((pair for pair in rows if not pair[1].is_event), count))
+
+
+def make(_: Index, sources: Sequence[Source], question: Query, tokens: int) -> list[v1.Passage]:
+    """The passages that fit in `tokens`, without their ranks. This runs in the worker."""
+    highlighter, passages = Highlighter(question), []
+    for source in sources:
+        said = list(_decoded(source, highlighter))
+        forms = (_passage(source, said, *rooms) for rooms in _ROOMS)
+        if passage := next((form for form in forms if form.estimated_tokens <= tokens), None):
+            passages.append(passage)
+            tokens -= passage.estimated_tokens
+    return passages
+
+
+def _decoded(source: Source, highlighter: Highlighter) -> Iterator[_Said]:
+    for seq, row in source.turns:
+        # A turn may have been damaged after it was indexed. Read and `verify` report that.
+        if (turn := integrity.unless_damaged(codec.decode_turn, seq, row)) is not None:
+            text, _weight = content.searchable(turn)
+            nearest = source.centre.start if seq == source.centre.seq else 0
+            yield _Said(turn, text, highlighter, nearest)
+
+
+def _passage(source: Source, said: list[_Said], room: int, neighbours_room: int) -> v1.Passage:
+    centre, thread = source.centre, source.thread
+    passage = v1.Passage(thread=thread, score=centre.score, seq=centre.seq)
+    when, lines = thread.created_at, []
+    if not centre.seq and thread.summary:
+        lines.append(_line("summary", _excerpt(thread.summary, 0, room)))
+    for one in said:
+        turn = one.turn
+        is_centre = turn.seq == centre.seq
+        if not (is_centre or neighbours_room):
+            continue
+        shown = one.excerpt(room if is_centre else neighbours_room)
+        if shown == one.text and turn.ByteSize() <= _WHOLE_TURN_BYTES:
+            passage.turns.append(turn)
+        else:
+            passage.turns.append(_as_text(turn, shown))
+            passage.excerpted.append(turn.seq)
+        if is_centre:
+            when = turn.created_at
+        if shown:
+            lines.append(_line(turn.author or turn.role, shown))
+    title = "" if thread.title_generated else f": {_name(thread.title)}"
+    heading = f"[{when.ToDatetime().date()}, thread {_name(thread.id)}{title}]"
+    passage.text = "\n".join([heading, *lines])
+    as_turn = v1.Turn(parts=[v1.Part(text=passage.text)])
+    passage.estimated_tokens = estimate.weigh(as_turn, "", {}).tokens
+    return passage
+
+
+def _as_text(turn: v1.Turn, text: str) -> v1.Turn:
+    kept = {name: getattr(turn, name) for name in ("seq", "id", "role", "author", "created_at")}
+    return v1.Turn(parts=[v1.Part(text=text)], **kept)
+
+
+def _excerpt(text: str, match: int, room: int) -> str:
+    """About `room` characters, from a little before the match."""
+    if len(text) <= room:
+        return text
+    start = edge(text, min(match - room // 8, len(text) - room))
+    end = edge(text, start + room)
+    return "…" * (start > 0) + text[start:end].strip() + "…" * (end < len(text))
+
+
+def _line(speaker: str, text: str) -> str:
+    """Later lines are indented, so that no text can pose as a heading or as another speaker."""
+    return f"{_name(speaker)}: " + "\n  ".join(text.splitlines())
+
+
+def _name(text: str) -> str:
+    return " ".join(text[:_NAME_CHARACTERS].split())

@@ -1,0 +1,182 @@
+"""Scores the turns of the candidate threads. This runs in the search worker.
+
+A turn's score is the sum of three parts, each about a logarithm of how unlikely it is by chance:
+BM25 over the turn and its two neighbours, BM25 over its whole thread, and nearness in meaning.
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+from threadd.daemon.search.recall import evidence
+from threadd.daemon.search.recall.evidence import Evidence, Mention
+from threadd.daemon.search.text.index import Index
+from threadd.daemon.search.text.matching import Scope
+from threadd.daemon.search.text.translation import TierQuery, idf
+
+_SATURATION = 1.2  # This is BM25's k1.
+_SOFTNESS = 0.5
+_FINALISTS = 32
+# What one standard deviation of nearness is worth, in the turn itself and in a neighbour.
+_MEANING = 1.0
+_NEIGHBOURS_MEANING = 0.5
+
+
+class Near(NamedTuple):
+    """A document that is nearer in meaning to the question than most."""
+
+    owner: bytes
+    seq: int
+    place: int
+    # The offset in its text of the piece that is nearest.
+    start: int
+    # How much nearer it is than the mean, in standard deviations.
+    nearness: float
+
+
+class Candidate(NamedTuple):
+    uid: bytes
+    scope: Scope
+    message_count: int
+
+
+class Centre(NamedTuple):
+    """The turn around which a passage is made. Seq 0 stands for the title and the summary."""
+
+    score: float
+    uid: bytes
+    owner: bytes
+    seq: int
+    # Where in its text the meaning is nearest.
+    start: int
+
+
+class Shape(NamedTuple):
+    """What the caller wants of the passages."""
+
+    per_thread: int
+    neighbours: int
+
+
+class _Thread(NamedTuple):
+    uid: bytes
+    # The score of its words as a whole.
+    score: float
+    mentions: list[Mention]
+    near: list[Near]
+
+    def promise(self, weights: list[float]) -> tuple[float, bytes]:
+        """Its score, with only its rarest mention and its nearest turn standing for the rest."""
+        score = self.score + _MEANING * max((one.nearness for one in self.near), default=0)
+        for best in self.mentions[:1]:
+            score += sum(weights[n] for n in _bits(best.clauses)) * _saturated(best.strength)
+        return score, self.uid
+
+    def centres(self, weights: list[float], shape: Shape) -> Iterator[Centre]:
+        scored = _turn_scores(self.mentions, self.near, weights)
+        whole = self.score + _runners_up([score for score, _ in scored])
+        starts = {one.seq: one.start for one in self.near}
+        for score, turn in islice(_apart(scored, shape.neighbours), shape.per_thread):
+            yield Centre(whole + score, self.uid, turn.owner, turn.seq, starts.get(turn.seq, 0))
+
+
+def rank(
+    index: Index,
+    asked: TierQuery,
+    candidates: Sequence[Candidate],
+    families: Collection[int] | None,
+    near: Sequence[Near],
+    shape: Shape,
+    limit: int,
+) -> list[Centre]:
+    """The best centres, in a total order."""
+    found = evidence.gather(index.searcher, asked, [one.scope for one in candidates], families)
+    weights = [idf(count, found.total) for count in found.counts]
+    near_by_owner = defaultdict[bytes, list[Near]](list)
+    for one in near:
+        near_by_owner[one.owner].append(one)
+
+    matching = []
+    for candidate, mentions in zip(candidates, found.mentions, strict=True):
+        own_near = [
+            one
+            for owner, (first, last) in candidate.scope.items()
+            for one in near_by_owner.get(owner, ())
+            if first <= one.seq <= last
+        ]
+        if mentions or own_near:
+            score = _thread_score(mentions, found, candidate.message_count)
+            matching.append(_Thread(candidate.uid, score, mentions, own_near))
+
+    # Scoring each turn costs the most, so it is done only for the most promising threads.
+    finalists = heapq.nlargest(max(_FINALISTS, 2 * limit), matching, lambda it: it.promise(weights))
+    centres = (centre for thread in finalists for centre in thread.centres(weights, shape))
+    return heapq.nlargest(limit, centres)
+
+
+def _thread_score(mentions: list[Mention], found: Evidence, message_count: int) -> float:
+    """A word is worth less the likelier a thread of this length is to have it."""
+    sums = defaultdict[int, float](float)
+    for mention in mentions:
+        for clause in _bits(mention.clauses):
+            sums[clause] += mention.strength
+    score = 0.0
+    for clause, strength in sums.items():
+        chance = 1 - (1 - found.counts[clause] / (found.total + 1)) ** max(message_count, 1)
+        score -= math.log(chance) * _saturated(strength)
+    return score
+
+
+def _runners_up(scores: list[float]) -> float:
+    """What a soft maximum adds to the best score, since any good turn may be the answer."""
+    return _SOFTNESS * math.log(sum(math.exp((score - scores[0]) / _SOFTNESS) for score in scores))
+
+
+def _turn_scores(
+    mentions: list[Mention], near: list[Near], weights: list[float]
+) -> list[tuple[float, Mention | Near]]:
+    """The documents that match by words or by meaning, best first."""
+    words_at = {mention.place: mention for mention in mentions}
+    meaning_at = {one.place: one.nearness for one in near}
+    turns: dict[int, Mention | Near] = {one.place: one for one in near}
+    scored = []
+    for place, turn in (turns | words_at).items():
+        window: dict[int, float] = {}
+        score = own = 0.0
+        for at in (place - 1, place, place + 1):
+            score += meaning_at.get(at, 0) * (_MEANING if at == place else _NEIGHBOURS_MEANING)
+            if mention := words_at.get(at):
+                for clause in _bits(mention.clauses):
+                    window[clause] = window.get(clause, 0) + mention.strength
+                    own += weights[clause] * mention.strength * (at == place)
+        for clause, strength in window.items():
+            score += weights[clause] * _saturated(strength)
+        # Of two turns that are each other's only matching neighbour, the better is the centre.
+        scored.append((score, own, -place, turn))
+    return [(score, turn) for score, _, _, turn in sorted(scored, reverse=True)]
+
+
+def _apart(
+    turns: list[tuple[float, Mention | Near]], neighbours: int
+) -> Iterator[tuple[float, Mention | Near]]:
+    """Skip each turn whose passage would overlap that of a better one."""
+    taken: set[int] = set()
+    for score, turn in turns:
+        place = max(turn.place, 1)  # A title's passage is the start of its thread.
+        places = range(place - neighbours, place + neighbours + 1)
+        if taken.isdisjoint(places):
+            taken.update(places)
+            yield score, turn
+
+
+def _saturated(strength: float) -> float:
+    return strength / (strength + _SATURATION)
+
+
+@lru_cache(maxsize=1024)
+def _bits(number: int) -> tuple[int, ...]:
+    return tuple(bit for bit in range(number.bit_length()) if number >> bit & 1)

@@ -1,0 +1,1 @@
+"""Recall by meaning. The extra `semantic` is imported only in workers, never by the daemon."""
