@@ -15,7 +15,7 @@ from threadd import v1
 from threadd.apps.mcp import build_server
 from threadd.apps.mcp.replies import REPLY_BYTES
 
-READS = {"search_threads", "list_threads", "read_thread", "read_turn"}
+READS = {"recall", "search_threads", "list_threads", "read_thread", "read_turn"}
 # Each of these takes more room in a reply than in the text.
 AWKWARD = '\x01"\\\n語😀'
 
@@ -47,8 +47,8 @@ class Agent:
 @pytest.fixture
 def session(daemon, namespace):
     @asynccontextmanager
-    async def start(allow_writes=False, address=daemon.address):
-        async with Client(build_server(address, namespace, allow_writes)) as client:
+    async def start(allow_writes=False, address=daemon.address, user=None):
+        async with Client(build_server(address, namespace, allow_writes, user)) as client:
             yield Agent(client)
 
     return start
@@ -58,11 +58,12 @@ def session(daemon, namespace):
     ("flags", "writes"), [([], set()), (["--allow-writes"], {"append_turn", "fork_thread"})]
 )
 async def test_recalling_over_stdio(daemon, db, namespace, flags, writes):
-    chat = db.create("trip", title="Oslo")
+    chat = db.create("trip", title="Oslo", user="mia")
+    db.create("another's", user="ola").append(said("Cancel my flight"))
     chat.append(*(said("Move my flight" if seq == 20 else f"turn {seq}") for seq in range(1, 41)))
     command = StdioServerParameters(
         command=COMMAND[0],
-        args=[*COMMAND[1:], "mcp", "--namespace", namespace, *flags],
+        args=[*COMMAND[1:], "mcp", "--namespace", namespace, "--user", "mia", *flags],
         env={"THREADD_HOME": str(daemon.home)},
     )
     async with Client(command) as client:
@@ -73,11 +74,73 @@ async def test_recalling_over_stdio(daemon, db, namespace, flags, writes):
         (hit,) = (await agent("search_threads", query="flight"))["threads"]
         assert (hit["id"], hit["title"]) == ("trip", "Oslo")
         assert hit["matches"] == [{"seq": 20, "role": "user", "snippet": "Move my flight"}]
+        (passage,) = (await agent("recall", question="What about my flights?"))["passages"]
+        assert [turn["seq"] for turn in passage["turns"]] == [19, 20, 21]
         read = await agent("read_thread", thread=hit["thread"], around=20, before=1, after=1)
         assert [turn["text"] for turn in read["turns"]] == ["turn 19", "Move my flight", "turn 21"]
         written = await client.call_tool("append_turn", {"thread": "trip", "text": "noted"})
         assert written.is_error == (not writes)
     assert chat.info().turn_count == 40 + bool(writes)
+
+
+async def test_one_call_answers_a_question_and_an_empty_search_falls_back_on_it(db, session):
+    question = "what did I say about peanuts"
+    db.create("now").append(said(question))
+    db.create("dinner", tags=["old"]).append(said("I'm allergic to peanuts") | {"name": "Mia"})
+    async with session() as agent:
+        (passage,) = (await agent("recall", question=question, exclude_thread="now"))["passages"]
+        (turn,) = passage["turns"]
+        assert (passage["id"], turn["author"]) == ("dinner", "Mia")
+        assert (turn["text"], "at" in turn) == ("I'm allergic to peanuts", True)
+        instead = await agent("search_threads", query=question, tag="old")
+        assert (instead["threads"], instead["passages"]) == ([], [passage])
+        assert "recall" in instead["note"]
+
+
+async def test_long_passages_fit_a_reply_and_lead_to_their_whole_turns(db, session):
+    long = f"needle {AWKWARD * 2000}"
+    for _ in range(3):
+        db.create(title=AWKWARD * 100, summary=AWKWARD * 100).append(*[said(long)] * 3)
+    async with session() as agent:
+        first, *_ = (await agent("recall", question="needle"))["passages"]
+        pieces = await agent.follow(await agent(**first["turns"][0]["whole"]), "rest")
+        assert "".join(piece["text"] for piece in pieces) == long
+
+
+async def test_a_user_confines_every_tool(db, session):
+    db.create("mine", user="mia").append(said("my fare"))
+    theirs = db.create("theirs", user="ola")
+    theirs.append(said("their fare"))
+    db.create("nobody's").append(said("a fare"))
+    async with session(allow_writes=True, user="mia") as agent:
+        finders = {
+            "recall": {"question": "fare"},
+            "search_threads": {"query": "fare"},
+            "list_threads": {},
+        }
+        for tool, arguments in [*finders.items(), ("search_threads", {"query": "fare cost"})]:
+            reply = await agent(tool, arguments)
+            assert [one["id"] for one in reply.get("passages") or reply["threads"]] == ["mine"]
+        by_name = {
+            "search_threads": {"query": "fare"},
+            "read_thread": {},
+            "read_turn": {"seq": 1},
+            "append_turn": {"text": "x"},
+            "fork_thread": {},
+        }
+        tools = (await agent.client.list_tools()).tools
+        assert {tool.name for tool in tools} == finders.keys() | by_name.keys()
+        for tool, arguments in by_name.items():
+            assert await agent(tool, thread="mine", **arguments)
+            missing = await agent.error(tool, thread="absent", **arguments)
+            for name in ("theirs", theirs.info().fingerprint):
+                refused = await agent.error(tool, thread=name, **arguments)
+                assert refused == missing.replace("absent", name)
+    assert (theirs.info().turn_count, len(db.list(user="mia").all())) == (1, 2)
+
+
+def test_an_empty_user_is_refused(tmp_path):
+    assert "empty" in Cli(tmp_path)("mcp", "--user", "", status=2).err
 
 
 async def test_earlier_and_later_reach_every_turn_once(db, session):

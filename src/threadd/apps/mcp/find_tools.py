@@ -1,15 +1,22 @@
-"""The tools that find threads."""
+"""The tools that find passages and threads."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from threadd.aio import Client, Hit
-from threadd.apps.mcp import replies
+from threadd.aio import Error, Hit, NotFound
+from threadd.apps.mcp import read_tools, replies
 from threadd.apps.mcp.replies import Reply
+from threadd.apps.mcp.threads import Threads
 
 _SNIPPET_BYTES = 600
+_MOST_TOKENS = 4000
+_NO_MATCH: Reply = {
+    "threads": [],
+    "note": "No thread matches the query. These are the nearest passages, as recall finds them.",
+}
 
 
 def _text(description: str, max_length: int = 256) -> Any:
@@ -25,8 +32,35 @@ Limit = Annotated[int, Field(ge=1, le=100, description="At most this many thread
 Offset = Annotated[int, Field(ge=0, le=10**9, description="Skip this many threads first.")]
 
 
+async def recall(
+    threads: Threads,
+    question: Annotated[str, _text("A question in plain words, or its subject.", 4000)],
+    exclude_thread: Annotated[str, _text("The id of the current thread, to leave it out.")] = "",
+    cwd: Cwd = "",
+    tag: Tag = "",
+    since: Since = None,
+    before: Before = None,
+    limit: Annotated[int, Field(ge=1, le=50, description="At most this many passages.")] = 10,
+    max_tokens: Annotated[
+        int, Field(ge=100, le=_MOST_TOKENS, description="About this much text in all.")
+    ] = _MOST_TOKENS,
+) -> Reply:
+    """Answer a question from earlier conversations. Gives the passages most likely to hold the
+    answer, best first: each is a turn with its neighbours, their authors and dates. They are the
+    nearest that there are, and may not hold it.
+    """
+    excluded = None
+    if exclude_thread:
+        with suppress(NotFound):  # The current thread may not be stored yet.
+            excluded = (await threads.named(exclude_thread)).id
+    wanted = threads.confined(_filter(cwd, tag, since, before))
+    return await _passages(
+        threads, question, exclude_thread_id=excluded, limit=limit, max_tokens=max_tokens, **wanted
+    )
+
+
 async def search_threads(
-    db: Client,
+    threads: Threads,
     query: Annotated[str, _text('Words, "phrases", prefix*, -exclusions and OR.', 1000)],
     thread: Annotated[str, _text("Only in this thread.")] = "",
     role: Annotated[str, _text("Only in turns of user, assistant, tool or system.", 16)] = "",
@@ -39,22 +73,27 @@ async def search_threads(
 ) -> Reply:
     """Search the full text of earlier conversations. Gives threads, best first, each with snippets
     of its best turns. Pass a thread and a match's seq to read_thread to see what surrounds it.
+    A thread must have every word. If none does, this gives the passages that recall finds.
     """
-    hits = await db.search(
-        query,
-        thread_id=(await db.thread(thread)).id if thread else None,
-        role=role or None,
-        limit=offset + limit + 1,
-        turns_per_hit=10 if thread else 3,
-        **_filter(cwd, tag, since, before),
+    wanted = threads.confined(_filter(cwd, tag, since, before)) | replies.without_blanks(
+        thread_id=thread and (await threads.named(thread)).id, role=role
     )
+    hits = await threads.db.search(
+        query, limit=limit + 1, offset=offset, turns_per_hit=10 if thread else 3, **wanted
+    )
+    found = [_hit(hit) async for hit in hits]
+    if not (found or offset):
+        with suppress(Error):  # The search did answer, perhaps from a daemon too old for Recall.
+            nearest = await _passages(threads, query, limit=limit, **wanted)
+            if nearest["passages"]:
+                return _NO_MATCH | nearest
     same = {"cwd": cwd, "tag": tag, "since": since, "before": before, "limit": limit}
     again = replies.next_call("search_threads", query=query, thread=thread, role=role, **same)
-    return _page([_hit(hit) async for hit in hits if hit.rank > offset], limit, offset, again)
+    return _page(found, limit, offset, again)
 
 
 async def list_threads(
-    db: Client,
+    threads: Threads,
     contains: Annotated[
         str, _text("Only threads with this text in the id, directory, title, opening or summary.")
     ] = "",
@@ -67,16 +106,30 @@ async def list_threads(
 ) -> Reply:
     """List earlier conversations, the most recently changed first."""
     wanted = _filter(cwd, tag, since, before) | replies.without_blanks(contains=contains)
-    threads = await db.list(limit=limit + 1, offset=offset, **wanted)
+    listed = await threads.db.list(limit=limit + 1, offset=offset, **threads.confined(wanted))
     again = replies.next_call(
         "list_threads", contains=contains, cwd=cwd, tag=tag, since=since, before=before, limit=limit
     )
-    return _page([replies.heading(info) async for info in threads], limit, offset, again)
+    return _page([replies.heading(info) async for info in listed], limit, offset, again)
 
 
 def _filter(cwd: str, tag: str, since: datetime | None, before: datetime | None) -> Reply:
     tags = [tag] if tag else []
     return replies.without_blanks(cwd=cwd, tags=tags, updated_after=since, updated_before=before)
+
+
+async def _passages(threads: Threads, question: str, **options: Any) -> Reply:
+    """As many of the best passages as fit in a reply."""
+    passages = await threads.db.recall(question, **options)
+    found: list[Reply] = []
+    reply = {"passages": found, **replies.without_blanks(notice=passages.notice)}
+    for passage in await passages.all():
+        turns = read_tools.quoted_turns(passage)
+        found.append(replies.heading(passage.thread) | {"turns": turns})
+        if replies.size(_NO_MATCH | reply) > replies.REPLY_BYTES:
+            found.pop()
+            break
+    return reply
 
 
 def _hit(hit: Hit) -> Reply:

@@ -5,21 +5,23 @@ from typing import Annotated
 from pydantic import Field
 
 from threadd import v1
-from threadd.aio import Client, InvalidInput, ThreadInfo, Turn
+from threadd.aio import InvalidInput, Passage, ThreadInfo, Turn
 from threadd.apps.mcp import replies
 from threadd.apps.mcp.replies import REPLY_BYTES, Reply
+from threadd.apps.mcp.threads import Threads
 
 # With more turns on each side, each would get too small a share of the reply to be useful.
 _MOST_EACH_WAY = 15
 _STEP = 10
 _AUTHOR_BYTES = 60
+_QUOTED_BYTES = 5000  # A passage's three turns always fit in a reply.
 
 ThreadName = Annotated[str, Field(description="The `thread` of an earlier reply, or an id.")]
 Count = Annotated[int, Field(ge=0, le=_MOST_EACH_WAY)]
 
 
 async def read_thread(
-    db: Client,
+    threads: Threads,
     thread: ThreadName,
     around: Annotated[
         int | None, Field(ge=1, description="A turn's seq, from 1. Default: the last turn.")
@@ -30,7 +32,7 @@ async def read_thread(
     """Read the turns of a conversation around one of them. A long turn is cut short, and its
     `rest` is the call that continues it. `earlier` and `later` are the calls for the other turns.
     """
-    chat = await db.thread(thread)
+    chat = await threads.named(thread)
     info = await chat.info()
     if around is not None:
         _check_seq(info, around)
@@ -52,13 +54,13 @@ async def read_thread(
 
 
 async def read_turn(
-    db: Client,
+    threads: Threads,
     thread: ThreadName,
     seq: Annotated[int, Field(ge=1, description="The turn's place in the thread, from 1.")],
     offset: Annotated[int, Field(ge=0, description="Skip this many characters first.")] = 0,
 ) -> Reply:
     """Read one long turn, a piece at a time. `rest` is the call that continues it."""
-    chat = await db.thread(thread)
+    chat = await threads.named(thread)
     info = await chat.info()
     _check_seq(info, seq)
     turns = await (await chat.turns(start=seq, end=seq)).all()
@@ -70,6 +72,21 @@ async def read_turn(
     reply = _heading(turns[0]) | {"characters": len(text)}
     _put_text(reply, info, text[offset:], offset, REPLY_BYTES - replies.size(reply))
     return reply
+
+
+def quoted_turns(passage: Passage) -> list[Reply]:
+    """A passage's turns without their reasoning. `whole` is the call for one that was cut."""
+    turns = []
+    for turn in passage.turns:
+        text = "\n".join(
+            filter(None, (_part(p) for p in turn.parts if not p.HasField("reasoning")))
+        )
+        shown = _heading(turn) | {"text": replies.shortened(text, _QUOTED_BYTES)}
+        if turn.seq in passage.excerpted or shown["text"] != text:
+            name = passage.thread.fingerprint
+            shown["whole"] = replies.next_call("read_turn", thread=name, seq=turn.seq)
+        turns.append(shown)
+    return turns
 
 
 def _check_seq(info: ThreadInfo, seq: int) -> None:
