@@ -95,12 +95,17 @@ async def test_racing_saves_each_get_a_version_and_a_delete_frees_them_all(adb, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
-async def test_generated_memory_operations_give_what_the_in_memory_service_gives(adb, seed):
+async def test_generated_memory_operations_keep_what_the_in_memory_service_keeps(adb, seed):
     rng = random.Random(seed)
     services = ThreaddMemoryService(client=adb), InMemoryMemoryService()
 
+    vocabulary = ["BLÅ", "私はPythonを使う", *(f"word{number}" for number in range(20))]
+
     def words():
-        return " ".join(rng.sample(["Friday", "flight", "seat", "BLÅ", "私はPythonを使う", "?"], 2))
+        return " ".join(rng.sample(vocabulary, 2))
+
+    def unranked(response):
+        return sorted(memory.model_dump_json() for memory in response.memories)
 
     def some_event():
         ids = {"id": f"e{rng.randrange(30)}", "invocation_id": f"i{rng.randrange(6)}"}
@@ -120,8 +125,33 @@ async def test_generated_memory_operations_give_what_the_in_memory_service_gives
             ("delete_memory", owner | {"memory_id": rng.choice([some_event().id, None])}),
         ]
         await agree(services, *rng.choices(operations, [1, 1, 1, 3])[0])
-        found += len((await agree(services, "search_memory", owner | {"query": words()})).memories)
-    assert found > 100
+        query = rng.choice(vocabulary)
+        ours, theirs = [unranked(await s.search_memory(**owner, query=query)) for s in services]
+        assert ours == theirs or len(ours) == len(theirs) == 10
+        found += len(ours)
+    assert found > 30
+
+
+async def test_a_question_finds_a_whole_memory_of_that_user_and_app_only(adb):
+    memory, long = ThreaddMemoryService(client=adb), "I bought peanuts " + "and more " * 1000
+    await memory.add_events_to_memory(**MIA, events=[event("What did you say?"), event(long)])
+    for other in ({"user_id": "ola"}, {"app_name": "zoo"}):
+        await memory.add_events_to_memory(**MIA | other, events=[event("I bought a peanut")])
+    chat = await adb.create(app=APP, user="mia")
+    await chat.append({"role": "user", "content": "I bought a hat, which is not remembered"})
+    [found] = (await memory.search_memory(**MIA, query="What did I buy?")).memories
+    assert found.content.parts[0].text == long
+
+
+async def test_the_first_releases_memories_move_from_records_to_threads(adb):
+    records, memory = adb.user("mia", app=APP).records, ThreaddMemoryService(client=adb)
+    await records.put("adk/memory/index", b'[["s",null],[]]')
+    for place, text in enumerate(["Window seat", "Aisle seat"]):
+        stored = event(text).model_dump_json(include={"id", "author", "timestamp", "content"})
+        await records.put(f"adk/memory/events/{place:08x}/00000000", stored.encode())
+    await memory.add_events_to_memory(**MIA, session_id="s", events=[event("Any seat")])
+    assert len((await memory.search_memory(**MIA, query="seat")).memories) == 3
+    assert [record.key for record in await records.scan().all()] == [b"adk/memory/index"]
 
 
 async def test_racing_memories_are_all_kept_and_a_deleted_one_leaves_no_text(adb):
@@ -130,8 +160,9 @@ async def test_racing_memories_are_all_kept_and_a_deleted_one_leaves_no_text(adb
     await memory.delete_memory(**MIA, memory_id=events[3].id)
     await memory.add_events_to_memory(**MIA, events=events)
     assert len((await memory.search_memory(**MIA, query="secret")).memories) == 4
-    records = await adb.user("mia", app=APP).records.scan().all()
-    assert not [record for record in records if b"secret 3" in record.value]
+    [info] = await adb.list().all()
+    turns = await (await adb.thread(info.id)).turns().all()
+    assert not [turn for turn in turns if b"secret 3" in turn.native]
 
 
 async def test_artifacts_and_memories_outlive_their_thread_but_not_their_user(adb):
@@ -150,7 +181,7 @@ async def test_artifacts_and_memories_outlive_their_thread_but_not_their_user(ad
         return len(memories), await artifacts.load_artifact(**MIA, filename="user:photo")
 
     await sessions.delete_session(**key)
-    assert await adb.list().all() == []
+    assert await adb.list(archived=False).all() == []
     assert await kept() == (1, types.Part(text="Me"))
     await adb.erase("mia")
     assert await kept() == (0, None)

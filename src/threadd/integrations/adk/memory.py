@@ -1,50 +1,38 @@
-"""Memories as records of their user. ADK's own rules merge and rank them."""
+"""Memories as threads of their user, merged by ADK's own rules and found by Recall.
 
+Each remembered session has a thread of its own, since a memory outlives its session and holds only
+the events that it was given. A record of the user lists those sessions.
+"""
+
+import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
+from datetime import datetime
+from itertools import takewhile
 
 from google.adk.events import Event
-from google.adk.memory import BaseMemoryService, InMemoryMemoryService
+from google.adk.memory import BaseMemoryService
 from google.adk.memory.base_memory_service import SearchMemoryResponse
 from google.adk.memory.in_memory_memory_service import _merge_events
+from google.adk.memory.memory_entry import MemoryEntry
 from google.adk.sessions import Session
+from google.genai import types
+from google.protobuf.message import Message
 
 from threadd import v1
-from threadd.aio import Change, Conflict, Records
+from threadd.aio import Change, Client, Conflict, NotFound, Passage
 from threadd.common import jsontext
 from threadd.integrations._history import json_bytes
 from threadd.integrations._shared import AnyClient, Clients
-from threadd.integrations.adk.events import from_json, to_json
+from threadd.integrations.adk.events import FORMAT, from_json, to_json
 
+_TAG = "adk-memory"
 _INDEX = "adk/memory/index"
-# An event's key continues with its session's place in the index, then its own place.
-_EVENTS = "adk/memory/events/"
+# The first release kept the events as records: this, a session's place in the index, then theirs.
+_OLD_EVENTS = "adk/memory/events/"
 _REMEMBERED = ("id", "invocation_id", "author", "timestamp", "content")
-
-
-@dataclass
-class _Index:
-    """The index of a user's memory. Every write expects its version, which detects races."""
-
-    records: Records
-    version: int
-    # Sessions are kept oldest first, because that order breaks ties between matches.
-    sessions: list[str | None]
-    # Events that must not come back when their session is added again.
-    deleted: set[str]
-
-    @classmethod
-    async def read(cls, records: Records) -> "_Index":
-        if (record := await records.get(_INDEX)) is None:
-            return cls(records, 0, [], set())
-        sessions, deleted = jsontext.loads_plain(record.value)
-        return cls(records, record.version, sessions, set(deleted))
-
-    async def commit(self, changes: list[v1.RecordChange]) -> None:
-        index = Change.put(_INDEX, json_bytes([self.sessions, sorted(self.deleted)]))
-        await self.records.write(index, *changes, expected={_INDEX: self.version})
+_MOST_MEMORIES = 10  # ADK's own service returns this many.
 
 
 class ThreaddMemoryService(BaseMemoryService):
@@ -54,8 +42,8 @@ class ThreaddMemoryService(BaseMemoryService):
         self._clients = Clients(client)
 
     async def add_session_to_memory(self, session: Session) -> None:
-        records = await self._records(session.app_name, session.user_id)
-        await _remember(records, session.id, session.events, is_whole=True)
+        memory = await self._memory(session.app_name, session.user_id)
+        await memory.remember(session.id, session.events, is_whole=True)
 
     async def add_events_to_memory(
         self,
@@ -66,66 +54,172 @@ class ThreaddMemoryService(BaseMemoryService):
         session_id: str | None = None,
         custom_metadata: Mapping[str, object] | None = None,
     ) -> None:
-        records = await self._records(app_name, user_id)
-        await _remember(records, session_id or None, events, is_whole=False)
+        memory = await self._memory(app_name, user_id)
+        await memory.remember(session_id or None, events, is_whole=False)
 
     async def search_memory(
         self, *, app_name: str, user_id: str, query: str
     ) -> SearchMemoryResponse:
-        ranking = InMemoryMemoryService()
-        for prefix, held in (await _stored_events(await self._records(app_name, user_id))).items():
-            events = [from_json(value) for value in held]
-            await ranking.add_events_to_memory(
-                app_name=app_name, user_id=user_id, session_id=prefix, events=events
-            )
-        return await ranking.search_memory(app_name=app_name, user_id=user_id, query=query)
+        events = await (await self._memory(app_name, user_id)).recall(query)
+        return SearchMemoryResponse(memories=[_entry(event) for event in events])
 
     async def delete_memory(
         self, *, app_name: str, user_id: str, memory_id: str | None = None
     ) -> None:
-        records = await self._records(app_name, user_id)
-        while memory_id:
-            index, changes = await _Index.read(records), []
-            for prefix, held in (await _stored_events(records)).items():
-                events = [from_json(value) for value in held]
-                if any(event.id == memory_id and event.content for event in events):
-                    index.deleted.add(memory_id)
-                    changes += _changes(prefix, held, _merge_events([], events, index.deleted))
+        if memory_id:
+            await (await self._memory(app_name, user_id)).delete(memory_id)
+
+    async def _memory(self, app: str, user: str) -> "_Memory":
+        memory = _Memory(await self._clients.aio(), app, user)
+        await memory.move_old_records()
+        return memory
+
+
+@dataclass
+class _Index:
+    """Every write expects its version, which detects races."""
+
+    version: int
+    # A session's place here names its thread.
+    sessions: list[str | None]
+    # Events that must not come back when their session is added again.
+    deleted: set[str]
+
+
+class _Memory:
+    """The memories of one user of one app."""
+
+    def __init__(self, db: Client, app: str, user: str) -> None:
+        self._db, self._app, self._user = db, app, user
+        self._records = db.user(user, app=app).records
+
+    async def remember(self, session: str | None, events: Sequence[Event], is_whole: bool) -> None:
+        while True:
+            index = await self._index()
+            if session not in index.sessions:
+                index.sessions.append(session)
+            place = index.sessions.index(session)
+            held = await self._held(place)
+            before = [] if is_whole else _parsed(held)
+            writes = self._replace(place, held, _merge_events(before, events, index.deleted))
             with suppress(Conflict):
-                return await index.commit(changes) if changes else None
+                return await self._commit(index, writes)
 
-    async def _records(self, app_name: str, user_id: str) -> Records:
-        return (await self._clients.aio()).user(user_id, app=app_name).records
+    async def delete(self, event_id: str) -> None:
+        while True:
+            index, writes = await self._index(), []
+            for place in range(len(index.sessions)):
+                held = await self._held(place)
+                events = _parsed(held)
+                if any(event.id == event_id and event.content for event in events):
+                    index.deleted.add(event_id)
+                    writes += self._replace(place, held, _merge_events([], events, index.deleted))
+            with suppress(Conflict):
+                return await self._commit(index, writes) if writes else None
+
+    async def recall(self, question: str) -> list[Event]:
+        passages = await self._db.recall(
+            jsontext.well_formed(question),
+            limit=_MOST_MEMORIES,
+            passages_per_thread=_MOST_MEMORIES,
+            neighbours=0,
+            app=self._app,
+            user=self._user,
+            tags=[_TAG],
+        )
+        return [event async for passage in passages for event in await self._events(passage)]
+
+    async def move_old_records(self) -> None:
+        while old := await self._records.scan(_OLD_EVENTS, limit=1).all():
+            index, prefix = await self._index(), old[0].key.rpartition(b"/")[0] + b"/"
+            if not (records := await self._records.scan(prefix).all()):
+                continue  # Another program has just moved them.
+            place = int(prefix.split(b"/")[-2], 16)
+            held = await self._held(place)
+            events = _parsed([*held, *(record.value for record in records)])
+            writes = self._replace(place, held, _merge_events([], events, index.deleted))
+            with suppress(Conflict):
+                await self._commit(index, writes, Change.delete_range(prefix))
+
+    async def _events(self, passage: Passage) -> list[Event]:
+        turns = passage.turns if passage.seq else []
+        if passage.excerpted:
+            with suppress(NotFound):
+                chat = await self._db.thread(passage.thread.id, check=False)
+                turns = await chat.turns(start=passage.seq, end=passage.seq).all()
+        return [from_json(turn.native) for turn in turns if turn.format == FORMAT]
+
+    async def _index(self) -> _Index:
+        if (record := await self._records.get(_INDEX)) is None:
+            return _Index(0, [], set())
+        sessions, deleted = jsontext.loads_plain(record.value)
+        return _Index(record.version, sessions, set(deleted))
+
+    async def _commit(self, index: _Index, writes: list[Message], *also: v1.RecordChange) -> None:
+        guard = v1.WriteRecordsRequest(
+            scope=v1.Scope(user=v1.AppUser(app=self._app, user=self._user)),
+            changes=[
+                Change.put(_INDEX, json_bytes([index.sessions, sorted(index.deleted)])),
+                *also,
+            ],
+            expected=[v1.RecordVersion(key=_INDEX.encode(), version=index.version)],
+        )
+        await self._db.batch([guard, *writes], atomic=True)
+
+    def _thread_id(self, place: int) -> str:
+        """The names are hashed, because together they may be longer than an id."""
+        owner = hashlib.sha256(json_bytes([self._app, self._user])).hexdigest()[:32]
+        return f"{_TAG}/{owner}/{place}"
+
+    async def _held(self, place: int) -> list[bytes]:
+        """A session's stored events, as JSON. Another program's turn is empty."""
+        chat = await self._db.thread(self._thread_id(place), check=False)
+        try:
+            turns = await chat.turns(view="native").all()
+        except NotFound:
+            return []
+        return [turn.native if turn.format == FORMAT else b"" for turn in turns]
+
+    def _replace(self, place: int, held: list[bytes], events: list[Event]) -> list[Message]:
+        """The writes that replace a session's stored events, from the first that differs."""
+        thread_id, turns = self._thread_id(place), [_turn(event) for event in events]
+        pairs = zip(held, turns, strict=False)
+        same = len(list(takewhile(lambda pair: pair[0] == pair[1].native.data, pairs)))
+        # A ttl of 0 exempts the thread from the daemon's default.
+        fields = v1.ThreadFields(app=self._app, user=self._user, tags=[_TAG], archived=True, ttl={})
+        create = v1.CreateRequest(id=thread_id, fields=fields, exist_ok=True)
+        if same < len(turns):
+            return [create, v1.AppendRequest(thread_id=thread_id, turns=turns[same:], keep=same)]
+        return [v1.TruncateRequest(thread_id=thread_id, keep=same)] if same < len(held) else []
 
 
-async def _remember(
-    records: Records, session_id: str | None, events: Sequence[Event], is_whole: bool
-) -> None:
-    while True:
-        index = await _Index.read(records)
-        if session_id not in index.sessions:
-            index.sessions.append(session_id)
-        prefix = f"{_EVENTS}{index.sessions.index(session_id):08x}/"
-        held = (await _stored_events(records, prefix)).get(prefix, [])
-        before = [] if is_whole else [from_json(value) for value in held]
-        changes = _changes(prefix, held, _merge_events(before, events, index.deleted))
-        with suppress(Conflict):
-            return await index.commit(changes)
+def _parsed(held: list[bytes]) -> list[Event]:
+    return [from_json(value) for value in held if value]
 
 
-async def _stored_events(records: Records, prefix: str = _EVENTS) -> dict[str, list[bytes]]:
-    """The stored events, by the prefix of their session's keys."""
-    found = await records.scan(prefix).all()
-    sessions = groupby(found, lambda record: record.key.rpartition(b"/")[0].decode() + "/")
-    return {prefix: [record.value for record in group] for prefix, group in sessions}
+def _visible(event: Event) -> list[types.Part]:
+    return [part for part in (event.content and event.content.parts) or () if not part.thought]
 
 
-def _changes(prefix: str, held: list[bytes], events: list[Event]) -> list[v1.RecordChange]:
-    """The changes that replace a session's stored events, skipping those that are equal."""
-    changes = [Change.delete_range(prefix, start=f"{prefix}{len(events):08x}")]
-    for place, event in enumerate(events):
-        record = to_json(Event(**{name: getattr(event, name) for name in _REMEMBERED}))
-        value = json_bytes({name: record[name] for name in _REMEMBERED if name in record})
-        if held[place : place + 1] != [value]:
-            changes.append(Change.put(f"{prefix}{place:08x}", value))
-    return changes
+def _turn(event: Event) -> v1.Turn:
+    """As in ADK, only an event's visible text is searched."""
+    record = to_json(Event(**{name: getattr(event, name) for name in _REMEMBERED}))
+    data = json_bytes({name: record[name] for name in _REMEMBERED if name in record})
+    turn = v1.Turn(role="event", native=v1.Native(format=FORMAT, data=data))
+    if text := " ".join(part.text for part in _visible(event) if part.text):
+        turn.role = "user" if event.author == "user" else "assistant"
+        turn.parts.add(text=jsontext.well_formed(text))
+    turn.author = "" if event.author == "user" else jsontext.well_formed(event.author)
+    turn.created_at.FromSeconds(int(event.timestamp))
+    return turn
+
+
+def _entry(event: Event) -> MemoryEntry:
+    return MemoryEntry(
+        id=event.id,
+        content=types.Content(
+            role=event.content.role if event.content else None, parts=_visible(event)
+        ),
+        author=event.author,
+        timestamp=datetime.fromtimestamp(event.timestamp).isoformat(),
+    )
