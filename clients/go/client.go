@@ -10,6 +10,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"iter"
+	"log/slog"
 	"net/url"
 	"os"
 	"strings"
@@ -40,7 +41,8 @@ type Config struct {
 	RetryFor time.Duration
 }
 
-// Client works in one namespace, whose state and artifacts are its own. Goroutines can share it.
+// Client works in one namespace, whose state, records and artifacts are its own. Goroutines can
+// share it.
 //
 // It is also a [grpc.ClientConnInterface] that adds request ids, retries, resumption and typed
 // errors to the stub of any service.
@@ -53,6 +55,9 @@ type Client struct {
 
 	connection *connection
 	end        context.CancelFunc
+	// closing ends as Close begins, so that no wait takes up a lease that Close releases.
+	closing      context.Context
+	beginClosing context.CancelFunc
 	// The set of *Lease values that have not been released.
 	leases sync.Map
 }
@@ -73,6 +78,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	}
 	life, end := context.WithCancel(context.Background())
 	c := &Client{connection: &connection{headers: headers, policy: wait, life: life}, end: end}
+	c.closing, c.beginClosing = context.WithCancel(life)
 	c.Scope = Scope{c, &v1.Scope{Owner: &v1.Scope_Namespace{Namespace: true}}}
 	c.StoreService, c.ThreadService = v1.NewStoreServiceClient(c), v1.NewThreadServiceClient(c)
 	c.ForkService, c.ArtifactService = v1.NewForkServiceClient(c), v1.NewArtifactServiceClient(c)
@@ -96,11 +102,12 @@ func (config Config) headers() ([]string, error) {
 	return headers, nil
 }
 
-// Close releases the client's leases, and ends its calls, drafts and watches.
+// Close ends the client's calls, drafts and watches. A lease still held is released as failed.
 func (c *Client) Close() error {
+	c.beginClosing()
 	var problems []error
 	for lease := range c.leases.Range {
-		problems = append(problems, lease.(*Lease).Release())
+		problems = append(problems, lease.(*Lease).ReleaseFailed())
 	}
 	c.end()
 	for _, to := range c.connection.endpoints {
@@ -145,16 +152,35 @@ func (c *Client) Get(ctx context.Context, id string) (*Thread, error) {
 	return c.handle(reply.GetThread(), false, err)
 }
 
-// Create makes an empty thread or, with ExistOk, finds the one that has the id.
+// Create makes an empty thread or, with ExistOk, finds the one that has the id. If that one has
+// another user or app, it logs a warning with [slog].
 func (c *Client) Create(ctx context.Context, request *v1.CreateRequest) (*Thread, error) {
 	reply, err := c.StoreService.Create(ctx, request)
+	warnOfAnotherOwner(ctx, request.GetFields(), reply.GetThread())
 	return c.handle(reply.GetThread(), reply.GetCreated(), err)
 }
 
 // GetBy finds the oldest thread with a metadata pair. With Create, racing callers get one thread.
+// It warns as [Client.Create] does.
 func (c *Client) GetBy(ctx context.Context, request *v1.GetByRequest) (*Thread, error) {
 	reply, err := c.StoreService.GetBy(ctx, request)
+	warnOfAnotherOwner(ctx, request.GetFields(), reply.GetThread())
 	return c.handle(reply.GetThread(), reply.GetCreated(), err)
+}
+
+// Another owner is worth a warning, since Erase, filters and shared state all go by it.
+func warnOfAnotherOwner(ctx context.Context, asked *v1.ThreadFields, found *v1.Thread) {
+	if asked == nil || found == nil {
+		return
+	}
+	check := func(field string, wanted *string, actual string) {
+		if wanted != nil && *wanted != actual {
+			slog.WarnContext(ctx, "threadd: the thread exists with another "+field+"; change it with Update",
+				"thread", found.Id, field, actual, "ignored", *wanted)
+		}
+	}
+	check("user", asked.User, found.User)
+	check("app", asked.App, found.App)
 }
 
 // List iterates over the threads that pass a filter, by default the last changed first.
@@ -167,12 +193,17 @@ func (c *Client) Search(ctx context.Context, request *v1.SearchRequest) iter.Seq
 	return items(Pages(ctx, c.StoreService.Search, request), (*v1.SearchResponse).GetHits)
 }
 
-// User returns the state and artifacts of one user of one app.
+// Erase deletes a user's threads, state, records and artifacts, in one app or in all.
+func (c *Client) Erase(ctx context.Context, request *v1.EraseRequest) (*v1.EraseResponse, error) {
+	return c.StoreService.Erase(ctx, request)
+}
+
+// User returns the state, records and artifacts of one user of one app.
 func (c *Client) User(user, app string) Scope {
 	return Scope{c, &v1.Scope{Owner: &v1.Scope_User{User: &v1.AppUser{App: app, User: user}}}}
 }
 
-// App returns the state and artifacts of an app.
+// App returns the state, records and artifacts of an app.
 func (c *Client) App(app string) Scope {
 	return Scope{c, &v1.Scope{Owner: &v1.Scope_App{App: app}}}
 }

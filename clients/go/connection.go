@@ -120,7 +120,7 @@ func (c *connection) explain(ctx context.Context, err error, to endpoint) (faile
 	case errors.As(err, &failed):
 		return failed
 	case c.life.Err() != nil:
-		return failure("UNAVAILABLE", nil, "the client is closed; connect again")
+		return closed()
 	case errors.Is(cause, context.Canceled):
 		return cancelled(ctx)
 	case cause != nil:
@@ -133,6 +133,8 @@ func (c *connection) explain(ctx context.Context, err error, to endpoint) (faile
 	}
 	return failed
 }
+
+func closed() *Error { return failure("UNAVAILABLE", nil, "the client is closed; connect again") }
 
 // cancelled keeps the cause, so that a call under a lease's context fails with ErrLeaseLost.
 func cancelled(ctx context.Context) *Error {

@@ -25,7 +25,7 @@ type LockOptions struct {
 	Holder string
 	// TTL is how long the lease lasts without renewal; 30 seconds by default.
 	TTL time.Duration
-	// Wait is how long to keep trying, or [Forever]. Waiters poll, in no order.
+	// Wait is how long to stand in line, or [Forever]. Waiters are served in the order they came.
 	Wait time.Duration
 	// Preempt takes the lease from its holder.
 	Preempt bool
@@ -53,11 +53,7 @@ func (t *Thread) Lock(ctx context.Context, options LockOptions) (*Lease, error) 
 	if options.TTL != 0 {
 		request.Ttl = durationpb.New(options.TTL)
 	}
-	var pace pace
-	reply, err := t.client.ThreadService.Lock(ctx, request)
-	for errors.Is(err, ErrLocked) && pace.pause(ctx, options.Wait) {
-		reply, err = t.client.ThreadService.Lock(ctx, request)
-	}
+	granted, err := t.client.acquire(ctx, request, options.Wait)
 	if errors.Is(ctx.Err(), context.Canceled) && errors.Is(err, ErrLocked) {
 		return nil, cancelled(ctx)
 	}
@@ -65,28 +61,68 @@ func (t *Thread) Lock(ctx context.Context, options LockOptions) (*Lease, error) 
 		failed.cause = errors.Join(failed.cause, ctx.Err())
 		return nil, err
 	}
-	lease := &Lease{Token: reply.Lease.Token, Fence: reply.Lease.Fence, thread: t}
+	lease := &Lease{Token: granted.Token, Fence: granted.Fence, thread: t}
 	lease.life, lease.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	t.lease.Store(lease)
 	t.client.leases.Store(lease, nil)
-	go lease.renew(reply.Lease.Ttl.AsDuration())
+	go lease.renew(granted.Ttl.AsDuration())
 	return lease, nil
+}
+
+// WithLock does some work under the lease, and returns the work's error. The work's context also
+// ends if the lease is lost. After an error or a panic, the lease is released as failed.
+func (t *Thread) WithLock(ctx context.Context, options LockOptions, work func(context.Context) error) error {
+	lease, err := t.Lock(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer lease.ReleaseFailed() // this does nothing after Release
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	context.AfterFunc(lease.life, func() {
+		if cause := context.Cause(lease.life); errors.Is(cause, ErrLeaseLost) {
+			cancel(cause)
+		}
+	})
+	if err := work(ctx); err != nil {
+		return err
+	}
+	return lease.Release()
+}
+
+func (c *Client) acquire(ctx context.Context, request *v1.LockRequest, wait time.Duration) (*v1.Lease, error) {
+	reply, refusal := c.ThreadService.Lock(ctx, request)
+	if wait > 0 && errors.Is(refusal, ErrLocked) {
+		if granted, err := c.waitInLine(ctx, request, wait); granted != nil || err != nil {
+			return granted, err
+		}
+	}
+	return reply.GetLease(), refusal
 }
 
 // Context ends when the lease is released or lost. After a loss, its cause is an [ErrLeaseLost].
 func (l *Lease) Context() context.Context { return l.life }
 
-// Release gives the lease up. If the daemon is out of reach, it lapses instead.
-func (l *Lease) Release() error {
+// Release gives the lease up, and says that what was accepted under it needs no further answer.
+// If the daemon is out of reach, the lease lapses instead.
+func (l *Lease) Release() error { return l.release(false) }
+
+// ReleaseFailed is Release, but what was accepted and not answered waits for another worker.
+func (l *Lease) ReleaseFailed() error { return l.release(true) }
+
+func (l *Lease) release(failed bool) error {
 	if _, held := l.thread.client.leases.LoadAndDelete(l); !held {
 		return nil
 	}
 	l.thread.lease.CompareAndSwap(l, nil)
 	l.end(nil)
-	connection := l.thread.client.connection
-	brief := retryPolicy{connection.policy.timeout, min(connection.policy.retryFor, unlockRetryFor)}
-	request := &v1.UnlockRequest{ThreadId: l.thread.ID, LeaseToken: l.Token}
-	err := connection.invoke(context.WithoutCancel(l.life), brief,
+	return l.thread.client.unlock(l.life, &v1.UnlockRequest{ThreadId: l.thread.ID, LeaseToken: l.Token, Failed: failed})
+}
+
+// unlock makes its call even if the context has ended.
+func (c *Client) unlock(ctx context.Context, request *v1.UnlockRequest) error {
+	brief := retryPolicy{c.connection.policy.timeout, min(c.connection.policy.retryFor, unlockRetryFor)}
+	err := c.connection.invoke(context.WithoutCancel(ctx), brief,
 		v1.ThreadService_Unlock_FullMethodName, request, new(v1.UnlockResponse))
 	if errors.Is(err, ErrUnavailable) || errors.Is(err, ErrNotFound) {
 		return nil

@@ -31,6 +31,8 @@ func (p *pages) RecvMsg(page any) error {
 	wait := p.policy
 	if _, watching := p.requests[0].(cursored); watching && p.attempts > 0 {
 		wait = retryPolicy{Forever, Forever}
+	} else if waiter, ok := p.requests[0].(*v1.WaitForLeaseRequest); ok && waiter.ResumeToken != "" {
+		wait.timeout = Forever // the daemon is silent until the waiter's turn comes
 	} else if p.unrepeatable {
 		wait.retryFor = 0
 	}
@@ -105,6 +107,26 @@ func Pages[Request, Page any](
 		}
 		if err != io.EOF {
 			yield(nil, err)
+		}
+	}
+}
+
+// unaryPages is Pages for a call with one reply, which is repeated for each page.
+func unaryPages[Request proto.Message, Page resumable](
+	ctx context.Context, call func(context.Context, Request, ...grpc.CallOption) (Page, error), request Request,
+) iter.Seq2[Page, error] {
+	return func(yield func(Page, error) bool) {
+		for next := request; ; {
+			page, err := call(ctx, next)
+			if err != nil {
+				var none Page
+				yield(none, err)
+				return
+			}
+			if !yield(page, nil) || page.GetResumeToken() == "" {
+				return
+			}
+			next = with(request, "resume_token", page.GetResumeToken())
 		}
 	}
 }

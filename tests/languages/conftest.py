@@ -1,7 +1,8 @@
 import shutil
+import sys
 
 import pytest
-from support.languages import CLIENTS, LANGUAGES, Driver, environment, need, run
+from support.languages import CLIENTS, LANGUAGES, ROOT, Driver, environment, need, run
 from support.relay import Relay
 
 
@@ -29,6 +30,11 @@ def packed(tmp_path_factory):
 @pytest.fixture(scope="session")
 def typescript_driver(packed):
     return ["node", packed / "dist/test/driver.js"]
+
+
+@pytest.fixture(scope="session")
+def python_driver():
+    return [sys.executable, "-P", ROOT / "tests/support/python_driver.py"]
 
 
 @pytest.fixture(scope="session")

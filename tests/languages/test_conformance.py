@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from support.languages import LANGUAGES, Refusal, as_json, encoded, environment, refused
+from support.languages import ALL_LANGUAGES, Refusal, as_json, encoded, environment, refused
 
 from threadd import v1
 from threadd.client.methods import method_for
@@ -13,55 +13,6 @@ LARGE = 2**63 + 12345
 EVERY_BYTE = bytes(range(256))
 TEXT = "\ufeffblåbær 漢字 👩‍🚀 \0 \r\n"
 STATE = {"id": LARGE, "low": -(2**70), "text": f'<"{LARGE}\\', "__proto__": [None, 0.1, 1e300]}
-
-
-class Python:
-    """The verbs of the other two drivers, on the Python client."""
-
-    def __init__(self, db):
-        self.db, self.threads = db, {}
-
-    def chat(self, thread):
-        return self.threads.setdefault(thread, self.db.thread(thread))
-
-    def get_by(self, request):
-        return self.db.get_by(request.key, request.value, create=request.create).id
-
-    def watch(self, thread):
-        self.events = self.chat(thread).watch()
-
-    def next(self):
-        return as_json(next(self.events).proto)
-
-    def lock(self, thread, text):
-        self.lease = self.chat(thread).lock(holder=text)
-
-    def release(self):
-        self.lease.release()
-
-    def append(self, thread, request):
-        self.chat(thread).append(*request.turns)
-
-    def read(self, thread):
-        return {"turns": [as_json(turn.proto) for turn in self.chat(thread).turns()]}
-
-    def put(self, thread, key, path):
-        self.chat(thread).put_artifact(path.read_bytes(), name=key)
-
-    def fetch(self, thread, key, path):
-        path.write_bytes(self.chat(thread).get_artifact(name=key))
-
-    def move_state(self, thread, key, text):
-        self.chat(thread).state[text] = self.chat(thread).state.pop(key)
-
-    def fork(self, thread, request):
-        return self.chat(thread).fork(request.at).id
-
-    def context(self, thread, request):
-        return json.dumps(self.chat(thread).context(request.format))
-
-    def search(self, request):
-        return [as_json(hit.proto) for hit in self.db.search(request.query)]
 
 
 def turns_by(author):
@@ -84,8 +35,7 @@ def namespace(namespace):
 
 
 def test_each_reads_what_the_others_wrote(drivers, db, tmp_path):
-    everyone = {name: drivers(name).connect(environment(db)) for name in LANGUAGES}
-    everyone["python"] = Python(db)
+    everyone = {name: drivers(name).connect(environment(db)) for name in ALL_LANGUAGES}
     pair = v1.GetByRequest(key="slack.thread_ts", value="1712345678.000100", create=True)
     (thread,) = {client.get_by(request=pair) for client in everyone.values()}
     chat = db.thread(thread)
@@ -96,7 +46,7 @@ def test_each_reads_what_the_others_wrote(drivers, db, tmp_path):
     files, previous = {}, "python"
     for name, client in everyone.items():
         client.lock(thread, text=name)
-        for rival in set(LANGUAGES) - {name}:
+        for rival in set(ALL_LANGUAGES) - {name}:
             with refused("Locked") as refusal:
                 everyone[rival].say(thread, text="out of turn")
             assert refusal.value.metadata["holder"] == name, "FENCED"
@@ -110,7 +60,7 @@ def test_each_reads_what_the_others_wrote(drivers, db, tmp_path):
         previous = name
 
     written = [as_json(turn) for name in everyone for turn in turns_by(name)]
-    history = everyone["python"].read(thread)["turns"]
+    history = [as_json(turn.proto) for turn in chat.turns()]
     for turn, sent in zip(history, written, strict=True):
         assert turn.items() >= sent.items(), "EXACT"
     context = chat.context("anthropic")

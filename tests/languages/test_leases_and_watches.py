@@ -21,17 +21,6 @@ def test_a_lease_is_renewed_until_it_is_taken(client, chat):
     assert client.say("chat", text="without a lease")["seqs"] == ["2"], "FENCED"
 
 
-def test_waiting_for_a_lease(client, chat):
-    with chat.lock(holder="python"):
-        with refused("Locked", "python"):
-            client.lock("chat", wait_ms=50)
-        with refused("Cancelled"):
-            client.lock("chat", wait_ms=600_000, cancel_ms=50)
-        client.begin("lock", "chat", wait_ms=600_000)
-    client.finish()
-    assert client.delete("chat")
-
-
 def test_a_watch_resumes_and_ends_with_its_thread(driver, relay, chat):
     driver.watch("chat")
     for text in "abc":

@@ -18,7 +18,10 @@ def go_programs(tmp_path_factory):
     module, project = CLIENTS / "go", tmp_path_factory.mktemp("go-project")
     shutil.copytree(module / "examples/bridge", project / "example")
     (project / "readme").mkdir()
-    (project / "readme/main.go").write_text(*blocks_in(module / "README.md", "go"))
+    program = "".join(blocks_in(module / "README.md", "go"))
+    # The second block is a function, which is called at the end of the first.
+    call = "\tlease.Release()\n\treturn support(ctx, db, chat)\n}"
+    (project / "readme/main.go").write_text(program.replace("\treturn nil\n}", call, 1))
     run("go", "mod", "init", "conduit", cwd=project)
     run("go", "mod", "edit", "-require=threadd@v0.0.0", f"-replace=threadd={module}", cwd=project)
     # Known sums spare a trip to the checksum database.
@@ -33,7 +36,7 @@ def typescript_programs(packed, tmp_path_factory):
     project = tmp_path_factory.mktemp("node-project")
     (project / "package.json").write_text('{"type": "module"}')
     shutil.copy(packed / "examples/bot.ts", project / "example.ts")
-    (project / "readme.ts").write_text(*blocks_in(packed / "README.md", "ts"))
+    (project / "readme.ts").write_text("".join(blocks_in(packed / "README.md", "ts")))
     (tarball,) = packed.glob("*.tgz")
     quiet = ["--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"]
     run("npm", "install", *quiet, tarball, "@types/node@20", cwd=project)
@@ -55,10 +58,14 @@ def running(command, db):
 @pytest.mark.parametrize("language", ["go", "typescript"])
 def test_the_readme(request, language, db):
     command = request.getfixturevalue(f"{language}_programs")["readme"]
-    assert (
-        run(*command, env=environment(db)) == "1 user Move my flight\n2 assistant To which day?\n"
-    )
-    assert not db.thread("support:42").info().is_running
+    output = run(*command, env=environment(db))
+    assert output == "1 user Move my flight\n2 assistant To which day?\nsupport:42\n"
+    chat = db.thread("support:42")
+    assert [(turn.text, turn.annotations) for turn in chat.turns(start=3)] == [
+        ("And my bag?", {}),
+        ("It follows you.", {"rating": 1}),
+    ]
+    assert not chat.info().is_running
 
 
 def test_go_and_node_take_turns_while_python_watches(go_programs, typescript_programs, db):

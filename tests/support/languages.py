@@ -1,4 +1,4 @@
-"""Drives the Go and TypeScript clients through their driver programs."""
+"""Drives the Go, TypeScript and Python clients through their driver programs."""
 
 import base64
 import json
@@ -15,6 +15,7 @@ from google.protobuf.message import Message
 ROOT = Path(__file__).parents[2]
 CLIENTS = ROOT / "clients"
 LANGUAGES = ["go", "typescript"]
+ALL_LANGUAGES = [*LANGUAGES, "python"]
 # So that a slow machine fails no test that is not about time.
 PATIENT = {"timeout_ms": 120_000, "retry_ms": 120_000}
 
@@ -48,8 +49,12 @@ def encoded(data):
     return base64.b64encode(data).decode()
 
 
+def texts_in(turns):
+    return [part["text"] for turn in turns for part in turn["parts"]]
+
+
 def said_in(event):
-    return [part["text"] for turn in event["appended"]["turns"] for part in turn["parts"]]
+    return texts_in(event["appended"]["turns"])
 
 
 class Refusal(Exception):
@@ -58,6 +63,10 @@ class Refusal(Exception):
     def __init__(self, kinds, reason="", message="", metadata=None):
         super().__init__(f"{reason} {kinds}: {message}")
         self.kinds, self.reason, self.metadata = set(kinds), reason, metadata or {}
+
+
+# Runs a test of `driver` or `client` on the Python client too.
+in_all_languages = pytest.mark.parametrize("driver", ALL_LANGUAGES, indirect=True)
 
 
 def refused(kind, match=None):

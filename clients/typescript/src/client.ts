@@ -14,6 +14,8 @@ import { Watch } from "./watch.js";
 
 const store = v1.StoreService.method;
 
+type Fields = Init<typeof v1.ThreadFieldsSchema>;
+
 /** The timeouts become the defaults of every call. The signal only aborts connecting. */
 export interface ConnectOptions extends CallOptions {
   /**
@@ -61,7 +63,7 @@ function headersFor(options: ConnectOptions): Metadata {
   return headers;
 }
 
-/** Makes and finds threads in one namespace, whose state and artifacts are its own. */
+/** Makes and finds threads in one namespace, whose state, records and artifacts are its own. */
 export class Client extends Scope implements AsyncDisposable {
   readonly #connection: Connection;
 
@@ -70,7 +72,7 @@ export class Client extends Scope implements AsyncDisposable {
     this.#connection = connection;
   }
 
-  /** Releases its leases, and ends its calls, drafts and watches. */
+  /** Ends its calls, drafts and watches. A lease still held is released as failed. */
   close(): Promise<void> {
     return this.#connection.close();
   }
@@ -89,17 +91,23 @@ export class Client extends Scope implements AsyncDisposable {
     return this.#handle(await this.call(store.get, { threadId: id }, options));
   }
 
-  /** Makes an empty thread or, with `existOk`, finds the one that has the id. */
+  /**
+   * Makes an empty thread or, with `existOk`, finds the one that has the id. If that one has
+   * another user or app, the process emits a `ThreaddWarning`.
+   */
   async create(
     request: Init<typeof v1.CreateRequestSchema> = {},
     options?: CallOptions,
   ): Promise<Thread> {
-    return this.#handle(await this.call(store.create, request, options));
+    return this.#handle(await this.call(store.create, request, options), request.fields);
   }
 
-  /** The oldest thread with a metadata pair. With `create`, racing callers get one thread. */
+  /**
+   * The oldest thread with a metadata pair. With `create`, racing callers get one thread. It warns
+   * as `create` does.
+   */
   async getBy(request: Init<typeof v1.GetByRequestSchema>, options?: CallOptions): Promise<Thread> {
-    return this.#handle(await this.call(store.getBy, request, options));
+    return this.#handle(await this.call(store.getBy, request, options), request.fields);
   }
 
   /** The threads that pass a filter, by default the last changed first. */
@@ -121,12 +129,20 @@ export class Client extends Scope implements AsyncDisposable {
     return Watch.open(pages, request.cursor ?? "", this.#connection.closed);
   }
 
-  /** The state and artifacts of one user of one app. */
+  /** Deletes a user's threads, state, records and artifacts, in one app or in all. */
+  erase(
+    request: Init<typeof v1.EraseRequestSchema>,
+    options?: CallOptions,
+  ): Promise<v1.EraseResponse> {
+    return this.call(store.erase, request, options);
+  }
+
+  /** The state, records and artifacts of one user of one app. */
   user(user: string, app = ""): Scope {
     return new Scope(this.#connection, { owner: { case: "user", value: { app, user } } });
   }
 
-  /** The state and artifacts of an app. */
+  /** The state, records and artifacts of an app. */
   app(app: string): Scope {
     return new Scope(this.#connection, { owner: { case: "app", value: app } });
   }
@@ -149,7 +165,22 @@ export class Client extends Scope implements AsyncDisposable {
     return Stream.of(this.#connection, method, request, options);
   }
 
-  #handle({ thread, created }: { thread?: v1.Thread; created?: boolean }): Thread {
+  #handle({ thread, created }: { thread?: v1.Thread; created?: boolean }, asked?: Fields): Thread {
+    warnOfAnotherOwner(thread!, asked);
     return new Thread(this.#connection, thread!.id, created);
+  }
+}
+
+/** Another owner is worth a warning, since erasing, filters and shared state all go by it. */
+function warnOfAnotherOwner(thread: v1.Thread, asked?: Fields): void {
+  for (const name of ["user", "app"] as const) {
+    if ((asked?.[name] ?? thread[name]) === thread[name]) continue;
+    const [id, actual, wanted] = [thread.id, thread[name], asked?.[name]].map((each) =>
+      JSON.stringify(each),
+    );
+    process.emitWarning(
+      `thread ${id} exists with the ${name} ${actual}, so ${wanted} is ignored; change it with update()`,
+      "ThreaddWarning",
+    );
   }
 }

@@ -8,7 +8,7 @@ import {
 } from "@bufbuild/protobuf";
 
 import type { Endpoint } from "./endpoint.js";
-import { failure, transient, Unavailable } from "./errors.js";
+import { closed, failure, transient, Unavailable } from "./errors.js";
 import { StoreService } from "./generated/v1.js";
 import { encode, identified, type Init, pathOf, withRequestId } from "./requests.js";
 import { after, onAbort, Pace } from "./timing.js";
@@ -33,7 +33,7 @@ type Attempt<T> = (to: Endpoint, signal: AbortSignal) => Promise<T>;
 
 /** Makes calls with deadlines and retries, to whichever daemon answers. */
 export class Connection {
-  /** Leases and drafts, whose background work must end with the connection. */
+  /** Leases, waits and drafts, whose background work must end with the connection. */
   readonly dependents = new Set<AsyncDisposable>();
   readonly #life = new AbortController();
   /** Aborts when the connection is closed. */
@@ -71,7 +71,7 @@ export class Connection {
 
   async close(): Promise<void> {
     await Promise.allSettled([...this.dependents].map((each) => each[Symbol.asyncDispose]()));
-    this.#life.abort(failure("UNAVAILABLE", "the client is closed; connect again"));
+    this.#life.abort(closed());
     for (const endpoint of this.endpoints) endpoint.close();
   }
 

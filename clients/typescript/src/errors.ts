@@ -78,6 +78,10 @@ export function invalid(message: string): ThreaddError {
   return failure("INVALID_INPUT", message);
 }
 
+export function closed(): ThreaddError {
+  return failure("UNAVAILABLE", "the client is closed; connect again");
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

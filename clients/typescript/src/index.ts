@@ -17,10 +17,12 @@ export {
   failureOf,
 } from "./errors.js";
 export * as v1 from "./generated/v1.js";
+export { jsonValues, parseValues } from "./json.js";
 export type { Lease, LockOptions } from "./lease.js";
+export { Change, type Key, type KeyRange, type Records } from "./records.js";
 export type { Scope } from "./scope.js";
 export type { State } from "./state.js";
 export type { Stream } from "./streams.js";
-export type { Thread } from "./thread.js";
-export { native, text, textOf } from "./turns.js";
+export type { Accepted, Thread } from "./thread.js";
+export { annotationsOf, native, text, textOf } from "./turns.js";
 export type { Watch } from "./watch.js";

@@ -22,7 +22,25 @@ export function stringify(value: unknown, subject: string): string {
   }
 }
 
-export function parse(text: string): unknown {
+/** Encodes each value, for a field of JSON texts such as a filter's `annotations`. */
+export function jsonValues(values: Record<string, unknown>): Record<string, string> {
+  return mapValues(values, (value, name) =>
+    stringify(value, `the value of ${JSON.stringify(name)}`),
+  );
+}
+
+/** Decodes a field of JSON texts, such as the `values` of an `annotated` event. */
+export function parseValues(texts: Record<string, string>): Record<string, unknown> {
+  return mapValues(texts, parse);
+}
+
+function mapValues<From, To>(values: Record<string, From>, map: (value: From, name: string) => To) {
+  return Object.fromEntries(
+    Object.entries(values).map(([name, value]) => [name, map(value, name)]),
+  );
+}
+
+function parse(text: string): unknown {
   if (!/\d{16}/.test(text)) return JSON.parse(text);
   let inString = false;
   const marked = text.replace(TOKENS, (token) => {

@@ -1,13 +1,12 @@
 import { hostname } from "node:os";
 
 import type { DescMessage, MessageShape } from "@bufbuild/protobuf";
-import { durationFromMs, durationMs } from "@bufbuild/protobuf/wkt";
+import { durationMs } from "@bufbuild/protobuf/wkt";
 
 import type { CallOptions, Connection, Method } from "./connection.js";
 import {
   failure,
   ignoring,
-  invalid,
   LeaseLost,
   Locked,
   messageOf,
@@ -16,7 +15,8 @@ import {
 } from "./errors.js";
 import { type Lease as Grant, ThreadService } from "./generated/v1.js";
 import type { Init } from "./requests.js";
-import { after, Pace } from "./timing.js";
+import { after, ttlOf } from "./timing.js";
+import { waitInLine } from "./waiter.js";
 
 const RENEWALS_PER_TTL = 3;
 // An unreleased lease expires by itself, so Unlock is not worth a long wait.
@@ -27,7 +27,7 @@ export interface LockOptions extends CallOptions {
   holder?: string;
   /** How long the lease lasts without renewal; 30,000 by default. */
   ttlMs?: number;
-  /** How long to keep trying, or Infinity. Waiters poll, in no order. */
+  /** How long to stand in line, or Infinity. Waiters are served in the order they came. */
   waitMs?: number;
   /** Take the lease from its holder. */
   preempt?: boolean;
@@ -66,18 +66,19 @@ export class Lease implements AsyncDisposable {
     options: LockOptions,
   ): Promise<Lease> {
     const { holder = `pid ${process.pid} on ${hostname()}`, ttlMs, waitMs = 0, preempt } = options;
-    if (!Number.isFinite(ttlMs ?? 0))
-      throw invalid(`ttlMs cannot be ${ttlMs}: give a finite number`);
-    const ttl = ttlMs === undefined ? undefined : durationFromMs(ttlMs);
-    const request = { threadId, holder, ttl, preempt };
-    for (const pace = new Pace(); ;) {
-      try {
-        const { lease } = await connection.call(ThreadService.method.lock, request, options);
-        return new Lease(connection, threadId, lease!);
-      } catch (error) {
-        if (!(error instanceof Locked && (await pace.pause(waitMs, Infinity, options.signal))))
-          throw error;
-      }
+    const waiter = { threadId, holder, ttl: ttlOf(ttlMs) };
+    try {
+      const { lease } = await connection.call(
+        ThreadService.method.lock,
+        { ...waiter, preempt },
+        options,
+      );
+      return new Lease(connection, threadId, lease!);
+    } catch (refusal) {
+      if (!(refusal instanceof Locked && waitMs > 0)) throw refusal;
+      const grant = await waitInLine(connection, waiter, waitMs, options);
+      if (!grant) throw refusal;
+      return new Lease(connection, threadId, grant);
     }
   }
 
@@ -85,21 +86,25 @@ export class Lease implements AsyncDisposable {
     return this.#release.signal.aborted;
   }
 
-  /** Releases the lease. If the daemon cannot be reached, the lease expires instead. */
-  async release(): Promise<void> {
+  /**
+   * Releases the lease. With `failed`, what was accepted and not answered waits for another worker.
+   * If the daemon cannot be reached, the lease expires instead.
+   */
+  async release({ failed = false } = {}): Promise<void> {
     if (this.released) return;
     this.#release.abort();
     clearTimeout(this.#renewal);
     this.#connection.dependents.delete(this);
-    const request = { threadId: this.#threadId, leaseToken: this.token };
+    const request = { threadId: this.#threadId, leaseToken: this.token, failed };
     const retryForMs = Math.min(this.#connection.retryForMs, UNLOCK_RETRY_MS);
     await this.#connection
       .call(ThreadService.method.unlock, request, { retryForMs })
       .catch(ignoring(Unavailable, NotFound));
   }
 
+  /** Releases the lease as failed, since disposal is not told whether the block threw. */
   [Symbol.asyncDispose](): Promise<void> {
-    return this.release();
+    return this.release({ failed: true });
   }
 
   /** Makes a write under this lease. */

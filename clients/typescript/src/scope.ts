@@ -3,6 +3,7 @@ import { create } from "@bufbuild/protobuf";
 import type { CallOptions, Connection } from "./connection.js";
 import { invalid, transient } from "./errors.js";
 import * as v1 from "./generated/v1.js";
+import { Records } from "./records.js";
 import type { Init, Rest } from "./requests.js";
 import { State } from "./state.js";
 import { Stream } from "./streams.js";
@@ -13,17 +14,19 @@ const { putArtifact, getArtifact, listArtifacts } = v1.ArtifactService.method;
 /** An artifact's id, the name of its newest reference, or its short code. */
 export type ArtifactKey = string | { name: string } | { shortCode: string };
 
-/** An owner of state and artifacts: a thread, a user, an app or the namespace. */
+/** An owner of state, records and artifacts: a thread, a user, an app or the namespace. */
 export class Scope {
   /** Names the owner in a request. */
   readonly scope: v1.Scope;
   readonly state: State;
+  readonly records: Records;
   readonly #connection: Connection;
 
   constructor(connection: Connection, scope: Init<typeof v1.ScopeSchema>) {
     this.#connection = connection;
     this.scope = create(v1.ScopeSchema, scope);
     this.state = new State(connection, this.scope);
+    this.records = new Records(connection, this.scope);
   }
 
   /**

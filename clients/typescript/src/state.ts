@@ -1,6 +1,6 @@
 import type { CallOptions, Connection } from "./connection.js";
 import { type Scope, ThreadService } from "./generated/v1.js";
-import { parse, stringify } from "./json.js";
+import { parseValues, stringify } from "./json.js";
 
 /** JSON values by key. Nothing is cached. An integer too large for a number is a bigint. */
 export class State {
@@ -16,7 +16,7 @@ export class State {
   async read(keys: string[] = [], options?: CallOptions): Promise<Record<string, unknown>> {
     const request = { scope: this.#scope, keys };
     const { values } = await this.#connection.call(ThreadService.method.getState, request, options);
-    return Object.fromEntries(Object.entries(values).map(([key, text]) => [key, parse(text)]));
+    return parseValues(values);
   }
 
   /**

@@ -8,7 +8,11 @@ import {
 
 import type { CallOptions, Connection, Method } from "./connection.js";
 import type { Endpoint } from "./endpoint.js";
-import { ListRequestSchema, ListResponseSchema } from "./generated/v1.js";
+import {
+  ListRequestSchema,
+  ListResponseSchema,
+  WaitForLeaseRequestSchema,
+} from "./generated/v1.js";
 import { encode, identified, type Init, pathOf } from "./requests.js";
 import { onAbort } from "./timing.js";
 
@@ -104,6 +108,10 @@ export class Pages<I extends DescMessage, O extends DescMessage> {
       ) {
         request.limit = BigInt(request.limit) - BigInt(page.threads.length);
         if (!request.limit) return false;
+      }
+      if (isMessage(request, WaitForLeaseRequestSchema)) {
+        // The daemon is silent until the waiter's turn comes.
+        this.#options = { ...this.#options, timeoutMs: Infinity };
       }
       return Boolean(page.resumeToken);
     }

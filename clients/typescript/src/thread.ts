@@ -3,6 +3,7 @@ import type { DescMessage, MessageShape } from "@bufbuild/protobuf";
 import type { CallOptions, Connection, Method } from "./connection.js";
 import { Draft } from "./draft.js";
 import * as v1 from "./generated/v1.js";
+import { jsonValues } from "./json.js";
 import { Lease, type LockOptions } from "./lease.js";
 import { type Init, newRequestId, type Rest } from "./requests.js";
 import { Scope } from "./scope.js";
@@ -13,6 +14,15 @@ const store = v1.StoreService.method;
 const threads = v1.ThreadService.method;
 
 type NewTurn = Init<typeof v1.TurnSchema>;
+
+/** What moved from the inbox into the history. */
+export interface Accepted {
+  turns: v1.Turn[];
+  /** The thread's head afterwards. */
+  head: string;
+  /** Whether to reply. It is also true if a holder that failed left turns unanswered. */
+  unanswered: boolean;
+}
 
 /**
  * A handle that caches nothing. It puts its id into each request, and sends the lease that it holds
@@ -73,6 +83,60 @@ export class Thread extends Scope {
     return this.#write(threads.truncate, this.#own(request), options);
   }
 
+  /**
+   * Sets an annotation of the turn with this seq or id to a JSON value or, with `undefined`,
+   * deletes it. It needs no lease.
+   */
+  async annotate(
+    turn: bigint | number | string,
+    name: string,
+    value: unknown,
+    options: CallOptions & { requestId?: string } = {},
+  ): Promise<void> {
+    // Protobuf encodes a number as it does a bigint, and refuses a fraction.
+    const position = typeof turn === "string" ? { turnId: turn } : { turn: turn as bigint };
+    const request = {
+      requestId: options.requestId,
+      ...position,
+      ...(value === undefined
+        ? { deleteNames: [name] }
+        : { values: jsonValues({ [name]: value }) }),
+    };
+    await this.#connection.call(threads.annotate, this.#own(request), options);
+  }
+
+  /** As `append`, but to the inbox. It needs no lease, and leaves the head alone. */
+  enqueue(
+    turns: NewTurn | NewTurn[],
+    request: Rest<typeof v1.EnqueueRequestSchema, "threadId" | "turns"> = {},
+    options?: CallOptions,
+  ): Promise<v1.EnqueueResponse> {
+    return this.#connection.call(
+      threads.enqueue,
+      this.#own({ ...request, turns: [turns].flat() }),
+      options,
+    );
+  }
+
+  /** The turns that wait in the inbox, oldest first. Their `seq` is 0. */
+  inbox(options?: CallOptions): Stream<v1.Turn> {
+    const pages = Stream.of(this.#connection, threads.readInbox, { threadId: this.id }, options);
+    return pages.flatMap((page) => page.turns);
+  }
+
+  /** Moves all that waits in the inbox to the end of the history, and returns it. */
+  async accept(
+    request: Rest<typeof v1.AcceptRequestSchema> = {},
+    options?: CallOptions,
+  ): Promise<Accepted> {
+    const { range, head, unanswered } = await this.#write(
+      threads.accept,
+      this.#own(request),
+      options,
+    );
+    return { turns: range ? await this.turns({ range }, options).all() : [], head, unanswered };
+  }
+
   /** Turns from one moment in the history. */
   turns(request: Rest<typeof v1.ReadRequestSchema> = {}, options?: CallOptions): Stream<v1.Turn> {
     const pages = Stream.of(this.#connection, threads.read, this.#own(request), options);
@@ -118,6 +182,20 @@ export class Thread extends Scope {
   /** Takes the lease, or throws `Locked`. A signal aborts the wait, not the lease. */
   async lock(options: LockOptions = {}): Promise<Lease> {
     return (this.#lease = await Lease.acquire(this.#connection, this.id, options));
+  }
+
+  /** Does some work under the lease. If the work throws, the lease is released as failed. */
+  async withLock<T>(options: LockOptions, work: (lease: Lease) => Promise<T>): Promise<T> {
+    const lease = await this.lock(options);
+    try {
+      const result = await work(lease);
+      await lease.release();
+      return result;
+    } catch (error) {
+      // If this fails too, the lease lapses, and the work's error is the one to report.
+      await lease.release({ failed: true }).catch(() => {});
+      throw error;
+    }
   }
 
   /** Follows the thread's changes after the request's cursor, or from now, and its drafts. */

@@ -1,6 +1,16 @@
+import { type Duration, durationFromMs } from "@bufbuild/protobuf/wkt";
+
+import { invalid } from "./errors.js";
+
 const LONGEST_PAUSE_MS = 250;
 // A timer that is set for longer fires at once.
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export function ttlOf(ms: number | undefined): Duration | undefined {
+  if (ms === undefined) return undefined;
+  if (!Number.isFinite(ms)) throw invalid(`ttlMs cannot be ${ms}: give a finite number`);
+  return durationFromMs(ms);
+}
 
 /** Like `setTimeout`, but sets no timer for Infinity. */
 export function after(ms: number, action: () => void): NodeJS.Timeout | undefined {

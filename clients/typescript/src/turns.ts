@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 
 import { type Turn, TurnSchema } from "./generated/v1.js";
-import { stringify } from "./json.js";
+import { parseValues, stringify } from "./json.js";
 
 /** A turn of plain text. */
 export function text(role: string, value: string): Turn {
@@ -16,6 +16,11 @@ export function native(format: string, message: Uint8Array | object): Turn {
   const data =
     message instanceof Uint8Array ? message : Buffer.from(stringify(message, "the message"));
   return create(TurnSchema, { native: { format, data } });
+}
+
+/** A turn's annotations. An integer too large for a number is a bigint. */
+export function annotationsOf(turn: Turn): Record<string, unknown> {
+  return parseValues(turn.annotations);
 }
 
 /** A turn's prose and its tools' answers, each part on a new line. */

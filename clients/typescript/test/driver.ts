@@ -1,5 +1,6 @@
 // Does what tests/languages asks, one JSON object a line each way.
 
+import { once } from "node:events";
 import { createReadStream, createWriteStream } from "node:fs";
 import { createInterface } from "node:readline";
 import { pipeline } from "node:stream/promises";
@@ -25,6 +26,8 @@ interface Order {
   key: string;
   text: string;
   path: string;
+  seq: number;
+  failed?: boolean;
   timeout_ms?: number;
   retry_ms?: number;
   ttl_ms?: number;
@@ -41,6 +44,8 @@ let lease: threadd.Lease;
 let watch: threadd.Watch;
 let draft: threadd.Draft | undefined;
 const threads = new Map<string, threadd.Thread>();
+const warnings: string[] = [];
+process.on("warning", ({ name, message }) => name === "ThreaddWarning" && warnings.push(message));
 
 async function obey(order: Order): Promise<unknown> {
   const options = { signal: order.cancel_ms ? AbortSignal.timeout(order.cancel_ms) : undefined };
@@ -57,6 +62,9 @@ async function obey(order: Order): Promise<unknown> {
   }
   const chat = threads.get(order.thread) ?? db.thread(order.thread);
   threads.set(order.thread, chat);
+
+  const annotation = async () =>
+    threadd.annotationsOf((await chat.read()).turns[order.seq - 1]!)[order.key];
 
   switch (order.verb) {
     case "close":
@@ -86,6 +94,10 @@ async function obey(order: Order): Promise<unknown> {
       return db.list(request(v1.ListRequestSchema)).all();
     case "search":
       return db.search(request(v1.SearchRequestSchema)).all();
+    case "warnings":
+      return warnings.splice(0);
+    case "erase":
+      return db.erase(request(v1.EraseRequestSchema));
     case "info":
       return chat.info();
     case "update":
@@ -99,6 +111,29 @@ async function obey(order: Order): Promise<unknown> {
     case "append": {
       const { turns, ...rest } = request(v1.AppendRequestSchema);
       return chat.append(turns, rest);
+    }
+    case "enqueue": {
+      const { turns, ...rest } = request(v1.EnqueueRequestSchema);
+      return chat.enqueue(turns, rest);
+    }
+    case "enqueue_text":
+      return chat.enqueue(threadd.text("user", order.text));
+    case "inbox":
+      return chat.inbox().all();
+    case "accept": {
+      const accepted = await chat.accept(request(v1.AcceptRequestSchema));
+      return { ...accepted, turns: plain(accepted.turns) };
+    }
+    case "annotate": {
+      const { turn, turnId, values, deleteNames } = request(v1.AnnotateRequestSchema);
+      const [name, value] = Object.entries(threadd.parseValues(values))[0] ?? [deleteNames[0]!];
+      return chat.annotate(turnId || turn, name, value);
+    }
+    case "copy_annotation":
+      return chat.annotate(order.seq, order.text, await annotation());
+    case "list_alike": {
+      const annotations = threadd.jsonValues({ [order.key]: await annotation() });
+      return (await db.list({ filter: { annotations } }).all()).map(({ id }) => id);
     }
     case "truncate":
       return chat.truncate(request(v1.TruncateRequestSchema));
@@ -117,6 +152,26 @@ async function obey(order: Order): Promise<unknown> {
       await db.user("mia", "shop").state.set(order.key, "user");
       await db.app("shop").state.set(order.key, "app");
       return db.state.set(order.key, "namespace");
+    case "write_records": {
+      const { changes, expected } = request(v1.WriteRecordsRequestSchema);
+      return chat.records.write(changes, { expected });
+    }
+    case "get_records":
+      return (await chat.records.getMany(request(v1.GetRecordsRequestSchema).keys)).filter(Boolean);
+    case "scan_records": {
+      const { range, descending, limit, keysOnly } = request(v1.ScanRecordsRequestSchema);
+      const keys = {
+        prefix: range?.prefix,
+        start: range?.start,
+        end: range?.end.length ? range.end : undefined,
+      };
+      return chat.records.scan({ ...keys, descending, limit, keysOnly }).all();
+    }
+    case "records": {
+      const method = Reflect.get(chat.records, order.method);
+      const result = await method.apply(chat.records, revived(order.text));
+      return typeof result === "bigint" ? String(result) : result;
+    }
     case "put":
       return (await chat.putArtifact(createReadStream(order.path), { name: order.key }, options))
         .id;
@@ -132,12 +187,21 @@ async function obey(order: Order): Promise<unknown> {
         waitMs: order.wait_ms,
       });
       return null;
+    case "queue":
+      db.thread(order.thread)
+        .lock({ holder: order.text, waitMs: Infinity })
+        .catch(() => {});
+      return null;
+    case "work":
+      return chat.withLock({ ttlMs: order.ttl_ms }, async ({ signal }) => {
+        await chat.accept();
+        if (order.key === "hang") await loss(signal);
+        if (order.key) throw new Error("the model is down");
+      });
     case "await_loss":
-      if (!lease.signal.aborted)
-        await new Promise((lost) => lease.signal.addEventListener("abort", lost));
-      throw lease.signal.reason;
+      return loss(lease.signal);
     case "release":
-      return lease.release();
+      return lease.release({ failed: order.failed });
     case "draft":
       return (draft ??= chat.draft("bot")).text(order.text);
     case "abandon":
@@ -151,6 +215,18 @@ async function obey(order: Order): Promise<unknown> {
       return watch.cursor;
   }
   throw new Error(`no such verb: ${order.verb}`);
+}
+
+async function loss(signal: AbortSignal): Promise<never> {
+  if (!signal.aborted) await once(signal, "abort");
+  throw signal.reason;
+}
+
+/** JSON in which `{"bytes": TEXT}` stands for bytes. */
+function revived(text: string): unknown {
+  return JSON.parse(text, (_, item) =>
+    item?.bytes === undefined ? item : Buffer.from(item.bytes),
+  );
 }
 
 function plain(value: unknown): unknown {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"log/slog"
 	"os"
 	"strings"
 
@@ -32,9 +33,12 @@ var kinds = map[string]error{
 	"Cancelled":        context.Canceled,
 }
 
+var logged strings.Builder
+
 func main() {
 	orders, outcomes := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	var state driver
+	slog.SetDefault(slog.New(slog.NewTextHandler(&logged, nil)))
 	for {
 		var next order
 		if orders.Decode(&next) != nil {
@@ -76,6 +80,14 @@ func collect[Item, Shown any](items iter.Seq2[Item, error], show func(Item) Show
 		all = append(all, plain(show(item)))
 	}
 	return all, nil
+}
+
+func each[Item any](items []Item) []any {
+	all := []any{}
+	for _, item := range items {
+		all = append(all, plain(item))
+	}
+	return all
 }
 
 func itself[T any](value T) T { return value }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"threadd"
@@ -14,6 +16,8 @@ import (
 type order struct {
 	Verb, Method, Thread, Key, Text, Path string
 
+	Seq     uint64
+	Failed  bool
 	Env     map[string]string
 	Request json.RawMessage
 	Timeout time.Duration `json:"timeout_ms"`
@@ -38,6 +42,33 @@ func id(thread *threadd.Thread, err error) (any, error) {
 		return nil, err
 	}
 	return thread.ID, nil
+}
+
+func annotation(ctx context.Context, chat *threadd.Thread, o order) (value any) {
+	must(threadd.Annotation(must(chat.Read(ctx, nil)).Turns[o.Seq-1], o.Key, &value))
+	return value
+}
+
+// work accepts under the lease, and then ends as the order's key says.
+func work(ctx context.Context, chat *threadd.Thread, o order) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	return chat.WithLock(ctx, threadd.LockOptions{TTL: o.TTL * ms}, func(ctx context.Context) error {
+		must(chat.Accept(ctx, nil))
+		switch o.Key {
+		case "fail":
+			return errors.New("the model is down")
+		case "crash":
+			panic("the model is down")
+		case "hang":
+			<-ctx.Done()
+			return context.Cause(ctx)
+		}
+		return nil
+	})
 }
 
 func (d *driver) obey(o order) (result any, err error) {
@@ -85,6 +116,11 @@ func (d *driver) obey(o order) (result any, err error) {
 		return collect(db.List(ctx, request[v1.ListRequest](o)), itself)
 	case "search":
 		return collect(db.Search(ctx, request[v1.SearchRequest](o)), itself)
+	case "warnings":
+		defer logged.Reset()
+		return strings.FieldsFunc(logged.String(), func(r rune) bool { return r == '\n' }), nil
+	case "erase":
+		return db.Erase(ctx, request[v1.EraseRequest](o))
 	case "info":
 		return chat.Info(ctx)
 	case "update":
@@ -97,6 +133,26 @@ func (d *driver) obey(o order) (result any, err error) {
 		return chat.Append(ctx, threadd.Text("user", string(must(os.ReadFile(o.Path)))))
 	case "append":
 		return chat.AppendWith(ctx, request[v1.AppendRequest](o))
+	case "enqueue":
+		return chat.EnqueueWith(ctx, request[v1.EnqueueRequest](o))
+	case "enqueue_text":
+		return chat.Enqueue(ctx, threadd.Text("user", o.Text))
+	case "inbox":
+		return collect(chat.Inbox(ctx), itself)
+	case "accept":
+		accepted, err := chat.Accept(ctx, request[v1.AcceptRequest](o))
+		if err != nil {
+			return nil, err
+		}
+		return map[string]any{"turns": each(accepted.Turns), "head": accepted.Head, "unanswered": accepted.Unanswered}, nil
+	case "annotate":
+		_, err := chat.AnnotateWith(ctx, request[v1.AnnotateRequest](o))
+		return nil, err
+	case "copy_annotation":
+		return nil, chat.Annotate(ctx, o.Seq, o.Text, annotation(ctx, chat, o))
+	case "list_alike":
+		values := must(threadd.JSONValues(map[string]any{o.Key: annotation(ctx, chat, o)}))
+		return collect(db.List(ctx, &v1.ListRequest{Filter: &v1.Filter{Annotations: values}}), (*v1.Thread).GetId)
 	case "truncate":
 		return chat.Truncate(ctx, request[v1.TruncateRequest](o))
 	case "texts":
@@ -117,6 +173,12 @@ func (d *driver) obey(o order) (result any, err error) {
 			db.User("mia", "shop").SetState(ctx, map[string]any{o.Key: "user"}),
 			db.App("shop").SetState(ctx, map[string]any{o.Key: "app"}),
 			db.SetState(ctx, map[string]any{o.Key: "namespace"}))
+	case "write_records":
+		return chat.WriteRecords(ctx, request[v1.WriteRecordsRequest](o))
+	case "get_records":
+		return collect(chat.GetRecords(ctx, request[v1.GetRecordsRequest](o).Keys...), itself)
+	case "scan_records":
+		return collect(chat.ScanRecords(ctx, request[v1.ScanRecordsRequest](o)), itself)
 	case "put":
 		file := must(os.Open(o.Path))
 		defer file.Close()
@@ -132,10 +194,23 @@ func (d *driver) obey(o order) (result any, err error) {
 	case "lock":
 		d.lease, err = chat.Lock(ctx, threadd.LockOptions{Holder: o.Text, TTL: o.TTL * ms, Wait: o.Wait * ms})
 		return nil, err
+	case "lock_by_deadline":
+		ctx, cancel := context.WithTimeout(ctx, o.Wait*ms)
+		defer cancel()
+		_, err := chat.Lock(ctx, threadd.LockOptions{Wait: threadd.Forever})
+		return nil, err
+	case "queue":
+		go db.Thread(o.Thread).Lock(ctx, threadd.LockOptions{Holder: o.Text, Wait: threadd.Forever})
+		return nil, nil
+	case "work":
+		return nil, work(ctx, chat, o)
 	case "await_loss":
 		<-d.lease.Context().Done()
 		return nil, context.Cause(d.lease.Context())
 	case "release":
+		if o.Failed {
+			return nil, d.lease.ReleaseFailed()
+		}
 		return nil, d.lease.Release()
 	case "draft":
 		if d.draft == nil {
