@@ -10,7 +10,7 @@ from threadd.apps.exporter.source import Source, line, put
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput
 from threadd.formats import messages
-from threadd.formats.files import chatgpt, claude_ai, message_lists, sharegpt, values
+from threadd.formats.files import chatgpt, claude_ai, logs, message_lists, sharegpt, values
 from threadd.formats.files.values import record_of
 from threadd.formats.messages.fields import Json
 
@@ -28,8 +28,9 @@ def write(source: Source) -> Iterator[bytes]:
         return
     if not format and source.turns:
         raise InvalidInput("none of its turns has a native form; export it in another format")
-    turns = [turn for turn in source.turns if turn.native.format == format]
-    source.left_out(len(source.turns) - len(turns), f"of its turns, which are not in {format}")
+    recorded = [turn for turn in source.turns if logs.IMPLIED not in turn.metadata]
+    turns = [turn for turn in recorded if turn.native.format == format]
+    source.left_out(len(recorded) - len(turns), f"of its turns, which are not in {format}")
     if format == chatgpt.NAME:
         yield line(_tree(source, turns))
     elif format == claude_ai.NAME:

@@ -37,6 +37,23 @@ class Problem:
     unfinished: bool = False
 
 
+class NeedsWholeFile(Exception):
+    """A log's new records cannot be understood without the earlier ones."""
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What is known of the records before a log's tail, when only the tail is read."""
+
+    # The `Conversation.memory` of the reading that ended where the tail starts.
+    memory: Json
+    # The time of the last turn before the tail, and the latest time of any.
+    time: int
+    latest: int
+    # Asks the store whether the thread has a turn with this id.
+    has_turn: Callable[[str], bool]
+
+
 @dataclass(frozen=True)
 class Origin:
     """What a reader may need besides a record: the file's name and its attachments."""
@@ -46,6 +63,22 @@ class Origin:
     attachment: Callable[[str], tuple[str, bytes] | None] = lambda _: None
     # The record that is being read, as written.
     text: bytes = b""
+    # Returns the bytes at a path relative to the file's folder, if there is such a file.
+    nearby: Callable[[str], bytes | None] = lambda _: None
+    # Set if the records are only a log's tail.
+    earlier: Earlier | None = None
+
+
+@dataclass(frozen=True)
+class Charge:
+    """Names a billed call, so that it is counted once however many files repeat it."""
+
+    # Equal in every file that has the call.
+    key: str
+    # Whether the file shows that it took the call over from another.
+    is_copy: bool = False
+    # False if two calls may have one key by chance. Then only a fork's or a copy's is a repeat.
+    is_unique: bool = True
 
 
 @dataclass
@@ -66,10 +99,21 @@ class Conversation:
     # The total usage, for a source that does not give it for each turn.
     usage: v1.Usage | None = None
     lineage: v1.Lineage | None = None
+    # The id of the last turn that a fork took from its source. It corrects `lineage.at`.
+    fork_point: str = ""
+    # For a source whose usage another file may repeat: by turn id, what the turn's usage paid for.
+    charges: dict[str, Charge] = field(default_factory=dict)
+    # What the source has and the reader could not use, such as "usage". The user is told.
+    unread: set[str] = field(default_factory=set)
     # The other paths through a tree of messages, each from the root.
     branches: list[list[v1.Turn]] = field(default_factory=list)
+    # Whether the order of the turns comes from their parents, rather than from the file.
+    is_tree: bool = False
     # In a log, a turn's id covers only that record. Otherwise it covers all earlier turns too.
     is_log: bool = False
+    # What a log's reader needs to go on with later records: plain JSON, of a size that does not
+    # follow the file's. With None, the file is read whole each time.
+    memory: Json | None = None
     # The line on which the conversation starts and, for a log, each turn's line by id.
     line: int = 1
     lines: dict[str, int] = field(default_factory=dict)
