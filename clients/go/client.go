@@ -193,6 +193,19 @@ func (c *Client) Search(ctx context.Context, request *v1.SearchRequest) iter.Seq
 	return items(Pages(ctx, c.StoreService.Search, request), (*v1.SearchResponse).GetHits)
 }
 
+// Recall returns the passages that best answer a question, best first, with the daemon's notice.
+func (c *Client) Recall(ctx context.Context, request *v1.RecallRequest) (*v1.RecallResponse, error) {
+	whole := new(v1.RecallResponse)
+	for page, err := range Pages(ctx, c.StoreService.Recall, request) {
+		if err != nil {
+			return nil, err
+		}
+		whole.Passages = append(whole.Passages, page.Passages...)
+		whole.Notice = cmp.Or(whole.Notice, page.Notice)
+	}
+	return whole, nil
+}
+
 // Erase deletes a user's threads, state, records and artifacts, in one app or in all.
 func (c *Client) Erase(ctx context.Context, request *v1.EraseRequest) (*v1.EraseResponse, error) {
 	return c.StoreService.Erase(ctx, request)

@@ -84,6 +84,11 @@ class Verbs:
     async def search(self, request):
         return await (await self.db.search(**filtered(parsed(v1.SearchRequest, request)))).all()
 
+    async def recall(self, request):
+        found = await self.db.recall(**filtered(parsed(v1.RecallRequest, request)))
+        passages = [passage.proto async for passage in found]
+        return v1.RecallResponse(passages=passages, notice=found.notice)
+
     async def erase(self, request):
         return await self.db.erase(**request)
 

@@ -120,6 +120,15 @@ export class Client extends Scope implements AsyncDisposable {
     return this.stream(store.search, request, options).flatMap((page) => page.hits);
   }
 
+  /** The passages that best answer a question, best first, with the daemon's notice. */
+  async recall(
+    request: Init<typeof v1.RecallRequestSchema>,
+    options?: CallOptions,
+  ): Promise<v1.RecallResponse> {
+    const pages = await this.stream(store.recall, request, options).all();
+    return { ...pages[0]!, passages: pages.flatMap((page) => page.passages) };
+  }
+
   /** Follows every change in the namespace after the request's cursor, or from now. */
   async watch(
     request: Init<typeof v1.WatchAllRequestSchema> = {},

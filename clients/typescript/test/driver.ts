@@ -94,6 +94,8 @@ async function obey(order: Order): Promise<unknown> {
       return db.list(request(v1.ListRequestSchema)).all();
     case "search":
       return db.search(request(v1.SearchRequestSchema)).all();
+    case "recall":
+      return db.recall(request(v1.RecallRequestSchema));
     case "warnings":
       return warnings.splice(0);
     case "erase":

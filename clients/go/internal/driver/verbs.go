@@ -116,6 +116,8 @@ func (d *driver) obey(o order) (result any, err error) {
 		return collect(db.List(ctx, request[v1.ListRequest](o)), itself)
 	case "search":
 		return collect(db.Search(ctx, request[v1.SearchRequest](o)), itself)
+	case "recall":
+		return db.Recall(ctx, request[v1.RecallRequest](o))
 	case "warnings":
 		defer logged.Reset()
 		return strings.FieldsFunc(logged.String(), func(r rune) bool { return r == '\n' }), nil
