@@ -2366,7 +2366,9 @@ type UsageRequest struct {
 	// Only what was spent at or after this time.
 	SpentAfter *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=spent_after,json=spentAfter,proto3" json:"spent_after,omitempty"`
 	// Only what was spent before this time.
-	SpentBefore   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=spent_before,json=spentBefore,proto3" json:"spent_before,omitempty"`
+	SpentBefore *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=spent_before,json=spentBefore,proto3" json:"spent_before,omitempty"`
+	// Fill Spending.unpriced, for a caller that estimates costs.
+	WithUnpriced  bool `protobuf:"varint,4,opt,name=with_unpriced,json=withUnpriced,proto3" json:"with_unpriced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2420,6 +2422,13 @@ func (x *UsageRequest) GetSpentBefore() *timestamppb.Timestamp {
 		return x.SpentBefore
 	}
 	return nil
+}
+
+func (x *UsageRequest) GetWithUnpriced() bool {
+	if x != nil {
+		return x.WithUnpriced
+	}
+	return false
 }
 
 // One page of a Usage. An interrupted Usage must be started again.
@@ -2494,7 +2503,12 @@ type Spending struct {
 	// callers can sum by local day.
 	Time *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
 	// The tokens and their cost, without the context window.
-	Usage         *Usage `protobuf:"bytes,5,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage *Usage `protobuf:"bytes,5,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The turns' provider, or else the thread's.
+	Provider string `protobuf:"bytes,6,opt,name=provider,proto3" json:"provider,omitempty"`
+	// The part of `usage` that has no recorded cost. It is given turn by turn, because some prices
+	// rise with the size of a request.
+	Unpriced      []*Unpriced `protobuf:"bytes,7,rep,name=unpriced,proto3" json:"unpriced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2564,6 +2578,84 @@ func (x *Spending) GetUsage() *Usage {
 	return nil
 }
 
+func (x *Spending) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
+func (x *Spending) GetUnpriced() []*Unpriced {
+	if x != nil {
+		return x.Unpriced
+	}
+	return nil
+}
+
+// Tokens that were stored without a cost.
+type Unpriced struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tokens.
+	Usage *Usage `protobuf:"bytes,1,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The size of their request's prompt, cached tokens included. 0 for usage that is in no turn.
+	PromptTokens uint64 `protobuf:"varint,2,opt,name=prompt_tokens,json=promptTokens,proto3" json:"prompt_tokens,omitempty"`
+	// How many of the cache-write tokens were cached for an hour, where the turn's native bytes say.
+	CacheWrite_1HTokens uint64 `protobuf:"varint,3,opt,name=cache_write_1h_tokens,json=cacheWrite1hTokens,proto3" json:"cache_write_1h_tokens,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *Unpriced) Reset() {
+	*x = Unpriced{}
+	mi := &file_threadd_v1_store_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unpriced) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unpriced) ProtoMessage() {}
+
+func (x *Unpriced) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_store_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unpriced.ProtoReflect.Descriptor instead.
+func (*Unpriced) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Unpriced) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *Unpriced) GetPromptTokens() uint64 {
+	if x != nil {
+		return x.PromptTokens
+	}
+	return 0
+}
+
+func (x *Unpriced) GetCacheWrite_1HTokens() uint64 {
+	if x != nil {
+		return x.CacheWrite_1HTokens
+	}
+	return 0
+}
+
 // The request of Stats.
 type StatsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2573,7 +2665,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_threadd_v1_store_proto_msgTypes[28]
+	mi := &file_threadd_v1_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2585,7 +2677,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[28]
+	mi := &file_threadd_v1_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2598,7 +2690,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{28}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{29}
 }
 
 // The reply of Stats.
@@ -2634,7 +2726,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_threadd_v1_store_proto_msgTypes[29]
+	mi := &file_threadd_v1_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2646,7 +2738,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[29]
+	mi := &file_threadd_v1_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2659,7 +2751,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{29}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *StatsResponse) GetVersion() string {
@@ -2755,7 +2847,7 @@ type PingRequest struct {
 
 func (x *PingRequest) Reset() {
 	*x = PingRequest{}
-	mi := &file_threadd_v1_store_proto_msgTypes[30]
+	mi := &file_threadd_v1_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2767,7 +2859,7 @@ func (x *PingRequest) String() string {
 func (*PingRequest) ProtoMessage() {}
 
 func (x *PingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[30]
+	mi := &file_threadd_v1_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2780,7 +2872,7 @@ func (x *PingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PingRequest.ProtoReflect.Descriptor instead.
 func (*PingRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{30}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{31}
 }
 
 // The reply of Ping.
@@ -2794,7 +2886,7 @@ type PingResponse struct {
 
 func (x *PingResponse) Reset() {
 	*x = PingResponse{}
-	mi := &file_threadd_v1_store_proto_msgTypes[31]
+	mi := &file_threadd_v1_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2806,7 +2898,7 @@ func (x *PingResponse) String() string {
 func (*PingResponse) ProtoMessage() {}
 
 func (x *PingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[31]
+	mi := &file_threadd_v1_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2819,7 +2911,7 @@ func (x *PingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PingResponse.ProtoReflect.Descriptor instead.
 func (*PingResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{31}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *PingResponse) GetVersion() string {
@@ -3002,21 +3094,28 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x06writes\x18\x01 \x03(\v2\x11.threadd.v1.WriteR\x06writes\x12\x16\n" +
 	"\x06atomic\x18\x02 \x01(\bR\x06atomic\"B\n" +
 	"\rBatchResponse\x121\n" +
-	"\aresults\x18\x01 \x03(\v2\x17.threadd.v1.WriteResultR\aresults\"\xb6\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x17.threadd.v1.WriteResultR\aresults\"\xdb\x01\n" +
 	"\fUsageRequest\x12*\n" +
 	"\x06filter\x18\x01 \x01(\v2\x12.threadd.v1.FilterR\x06filter\x12;\n" +
 	"\vspent_after\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"spentAfter\x12=\n" +
-	"\fspent_before\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vspentBefore\"]\n" +
+	"\fspent_before\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vspentBefore\x12#\n" +
+	"\rwith_unpriced\x18\x04 \x01(\bR\fwithUnpriced\"]\n" +
 	"\rUsageResponse\x122\n" +
 	"\tspendings\x18\x01 \x03(\v2\x14.threadd.v1.SpendingR\tspendings\x12\x18\n" +
-	"\adamaged\x18\x02 \x01(\x04R\adamaged\"\xa8\x01\n" +
+	"\adamaged\x18\x02 \x01(\x04R\adamaged\"\xf6\x01\n" +
 	"\bSpending\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x10\n" +
 	"\x03cwd\x18\x02 \x01(\tR\x03cwd\x12\x14\n" +
 	"\x05model\x18\x03 \x01(\tR\x05model\x12.\n" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
-	"\x05usage\x18\x05 \x01(\v2\x11.threadd.v1.UsageR\x05usage\"\x0e\n" +
+	"\x05usage\x18\x05 \x01(\v2\x11.threadd.v1.UsageR\x05usage\x12\x1a\n" +
+	"\bprovider\x18\x06 \x01(\tR\bprovider\x120\n" +
+	"\bunpriced\x18\a \x03(\v2\x14.threadd.v1.UnpricedR\bunpriced\"\x8b\x01\n" +
+	"\bUnpriced\x12'\n" +
+	"\x05usage\x18\x01 \x01(\v2\x11.threadd.v1.UsageR\x05usage\x12#\n" +
+	"\rprompt_tokens\x18\x02 \x01(\x04R\fpromptTokens\x121\n" +
+	"\x15cache_write_1h_tokens\x18\x03 \x01(\x04R\x12cacheWrite1hTokens\"\x0e\n" +
 	"\fStatsRequest\"\x82\x03\n" +
 	"\rStatsResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12%\n" +
@@ -3083,7 +3182,7 @@ func file_threadd_v1_store_proto_rawDescGZIP() []byte {
 }
 
 var file_threadd_v1_store_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_threadd_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_threadd_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_threadd_v1_store_proto_goTypes = []any{
 	(Sort)(0),                       // 0: threadd.v1.Sort
 	(*CreateRequest)(nil),           // 1: threadd.v1.CreateRequest
@@ -3114,195 +3213,198 @@ var file_threadd_v1_store_proto_goTypes = []any{
 	(*UsageRequest)(nil),            // 26: threadd.v1.UsageRequest
 	(*UsageResponse)(nil),           // 27: threadd.v1.UsageResponse
 	(*Spending)(nil),                // 28: threadd.v1.Spending
-	(*StatsRequest)(nil),            // 29: threadd.v1.StatsRequest
-	(*StatsResponse)(nil),           // 30: threadd.v1.StatsResponse
-	(*PingRequest)(nil),             // 31: threadd.v1.PingRequest
-	(*PingResponse)(nil),            // 32: threadd.v1.PingResponse
-	nil,                             // 33: threadd.v1.CreateRequest.StateEntry
-	(*ThreadFields)(nil),            // 34: threadd.v1.ThreadFields
-	(*timestamppb.Timestamp)(nil),   // 35: google.protobuf.Timestamp
-	(*Usage)(nil),                   // 36: threadd.v1.Usage
-	(*Lineage)(nil),                 // 37: threadd.v1.Lineage
-	(*Thread)(nil),                  // 38: threadd.v1.Thread
-	(*Filter)(nil),                  // 39: threadd.v1.Filter
-	(View)(0),                       // 40: threadd.v1.View
-	(*Event)(nil),                   // 41: threadd.v1.Event
-	(*AppendRequest)(nil),           // 42: threadd.v1.AppendRequest
-	(*TruncateRequest)(nil),         // 43: threadd.v1.TruncateRequest
-	(*LockRequest)(nil),             // 44: threadd.v1.LockRequest
-	(*RenewRequest)(nil),            // 45: threadd.v1.RenewRequest
-	(*UnlockRequest)(nil),           // 46: threadd.v1.UnlockRequest
-	(*SetStateRequest)(nil),         // 47: threadd.v1.SetStateRequest
-	(*CreateForkRequest)(nil),       // 48: threadd.v1.CreateForkRequest
-	(*ReleaseArtifactRequest)(nil),  // 49: threadd.v1.ReleaseArtifactRequest
-	(*WriteRecordsRequest)(nil),     // 50: threadd.v1.WriteRecordsRequest
-	(*EnqueueRequest)(nil),          // 51: threadd.v1.EnqueueRequest
-	(*AcceptRequest)(nil),           // 52: threadd.v1.AcceptRequest
-	(*AnnotateRequest)(nil),         // 53: threadd.v1.AnnotateRequest
-	(*AppendResponse)(nil),          // 54: threadd.v1.AppendResponse
-	(*TruncateResponse)(nil),        // 55: threadd.v1.TruncateResponse
-	(*LockResponse)(nil),            // 56: threadd.v1.LockResponse
-	(*RenewResponse)(nil),           // 57: threadd.v1.RenewResponse
-	(*UnlockResponse)(nil),          // 58: threadd.v1.UnlockResponse
-	(*SetStateResponse)(nil),        // 59: threadd.v1.SetStateResponse
-	(*CreateForkResponse)(nil),      // 60: threadd.v1.CreateForkResponse
-	(*ReleaseArtifactResponse)(nil), // 61: threadd.v1.ReleaseArtifactResponse
-	(*WriteRecordsResponse)(nil),    // 62: threadd.v1.WriteRecordsResponse
-	(*EnqueueResponse)(nil),         // 63: threadd.v1.EnqueueResponse
-	(*AcceptResponse)(nil),          // 64: threadd.v1.AcceptResponse
-	(*AnnotateResponse)(nil),        // 65: threadd.v1.AnnotateResponse
-	(*Error)(nil),                   // 66: threadd.v1.Error
-	(*Semantic)(nil),                // 67: threadd.v1.Semantic
-	(*RecallRequest)(nil),           // 68: threadd.v1.RecallRequest
-	(*GetRecordsRequest)(nil),       // 69: threadd.v1.GetRecordsRequest
-	(*ScanRecordsRequest)(nil),      // 70: threadd.v1.ScanRecordsRequest
-	(*DumpRequest)(nil),             // 71: threadd.v1.DumpRequest
-	(*LoadRequest)(nil),             // 72: threadd.v1.LoadRequest
-	(*VerifyRequest)(nil),           // 73: threadd.v1.VerifyRequest
-	(*BackupRequest)(nil),           // 74: threadd.v1.BackupRequest
-	(*CompactRequest)(nil),          // 75: threadd.v1.CompactRequest
-	(*CreateTokenRequest)(nil),      // 76: threadd.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 77: threadd.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 78: threadd.v1.RevokeTokenRequest
-	(*RecallResponse)(nil),          // 79: threadd.v1.RecallResponse
-	(*GetRecordsResponse)(nil),      // 80: threadd.v1.GetRecordsResponse
-	(*ScanRecordsResponse)(nil),     // 81: threadd.v1.ScanRecordsResponse
-	(*DumpResponse)(nil),            // 82: threadd.v1.DumpResponse
-	(*LoadResponse)(nil),            // 83: threadd.v1.LoadResponse
-	(*VerifyResponse)(nil),          // 84: threadd.v1.VerifyResponse
-	(*BackupResponse)(nil),          // 85: threadd.v1.BackupResponse
-	(*CompactResponse)(nil),         // 86: threadd.v1.CompactResponse
-	(*CreateTokenResponse)(nil),     // 87: threadd.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 88: threadd.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 89: threadd.v1.RevokeTokenResponse
+	(*Unpriced)(nil),                // 29: threadd.v1.Unpriced
+	(*StatsRequest)(nil),            // 30: threadd.v1.StatsRequest
+	(*StatsResponse)(nil),           // 31: threadd.v1.StatsResponse
+	(*PingRequest)(nil),             // 32: threadd.v1.PingRequest
+	(*PingResponse)(nil),            // 33: threadd.v1.PingResponse
+	nil,                             // 34: threadd.v1.CreateRequest.StateEntry
+	(*ThreadFields)(nil),            // 35: threadd.v1.ThreadFields
+	(*timestamppb.Timestamp)(nil),   // 36: google.protobuf.Timestamp
+	(*Usage)(nil),                   // 37: threadd.v1.Usage
+	(*Lineage)(nil),                 // 38: threadd.v1.Lineage
+	(*Thread)(nil),                  // 39: threadd.v1.Thread
+	(*Filter)(nil),                  // 40: threadd.v1.Filter
+	(View)(0),                       // 41: threadd.v1.View
+	(*Event)(nil),                   // 42: threadd.v1.Event
+	(*AppendRequest)(nil),           // 43: threadd.v1.AppendRequest
+	(*TruncateRequest)(nil),         // 44: threadd.v1.TruncateRequest
+	(*LockRequest)(nil),             // 45: threadd.v1.LockRequest
+	(*RenewRequest)(nil),            // 46: threadd.v1.RenewRequest
+	(*UnlockRequest)(nil),           // 47: threadd.v1.UnlockRequest
+	(*SetStateRequest)(nil),         // 48: threadd.v1.SetStateRequest
+	(*CreateForkRequest)(nil),       // 49: threadd.v1.CreateForkRequest
+	(*ReleaseArtifactRequest)(nil),  // 50: threadd.v1.ReleaseArtifactRequest
+	(*WriteRecordsRequest)(nil),     // 51: threadd.v1.WriteRecordsRequest
+	(*EnqueueRequest)(nil),          // 52: threadd.v1.EnqueueRequest
+	(*AcceptRequest)(nil),           // 53: threadd.v1.AcceptRequest
+	(*AnnotateRequest)(nil),         // 54: threadd.v1.AnnotateRequest
+	(*AppendResponse)(nil),          // 55: threadd.v1.AppendResponse
+	(*TruncateResponse)(nil),        // 56: threadd.v1.TruncateResponse
+	(*LockResponse)(nil),            // 57: threadd.v1.LockResponse
+	(*RenewResponse)(nil),           // 58: threadd.v1.RenewResponse
+	(*UnlockResponse)(nil),          // 59: threadd.v1.UnlockResponse
+	(*SetStateResponse)(nil),        // 60: threadd.v1.SetStateResponse
+	(*CreateForkResponse)(nil),      // 61: threadd.v1.CreateForkResponse
+	(*ReleaseArtifactResponse)(nil), // 62: threadd.v1.ReleaseArtifactResponse
+	(*WriteRecordsResponse)(nil),    // 63: threadd.v1.WriteRecordsResponse
+	(*EnqueueResponse)(nil),         // 64: threadd.v1.EnqueueResponse
+	(*AcceptResponse)(nil),          // 65: threadd.v1.AcceptResponse
+	(*AnnotateResponse)(nil),        // 66: threadd.v1.AnnotateResponse
+	(*Error)(nil),                   // 67: threadd.v1.Error
+	(*Semantic)(nil),                // 68: threadd.v1.Semantic
+	(*RecallRequest)(nil),           // 69: threadd.v1.RecallRequest
+	(*GetRecordsRequest)(nil),       // 70: threadd.v1.GetRecordsRequest
+	(*ScanRecordsRequest)(nil),      // 71: threadd.v1.ScanRecordsRequest
+	(*DumpRequest)(nil),             // 72: threadd.v1.DumpRequest
+	(*LoadRequest)(nil),             // 73: threadd.v1.LoadRequest
+	(*VerifyRequest)(nil),           // 74: threadd.v1.VerifyRequest
+	(*BackupRequest)(nil),           // 75: threadd.v1.BackupRequest
+	(*CompactRequest)(nil),          // 76: threadd.v1.CompactRequest
+	(*CreateTokenRequest)(nil),      // 77: threadd.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 78: threadd.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 79: threadd.v1.RevokeTokenRequest
+	(*RecallResponse)(nil),          // 80: threadd.v1.RecallResponse
+	(*GetRecordsResponse)(nil),      // 81: threadd.v1.GetRecordsResponse
+	(*ScanRecordsResponse)(nil),     // 82: threadd.v1.ScanRecordsResponse
+	(*DumpResponse)(nil),            // 83: threadd.v1.DumpResponse
+	(*LoadResponse)(nil),            // 84: threadd.v1.LoadResponse
+	(*VerifyResponse)(nil),          // 85: threadd.v1.VerifyResponse
+	(*BackupResponse)(nil),          // 86: threadd.v1.BackupResponse
+	(*CompactResponse)(nil),         // 87: threadd.v1.CompactResponse
+	(*CreateTokenResponse)(nil),     // 88: threadd.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 89: threadd.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 90: threadd.v1.RevokeTokenResponse
 }
 var file_threadd_v1_store_proto_depIdxs = []int32{
-	34, // 0: threadd.v1.CreateRequest.fields:type_name -> threadd.v1.ThreadFields
-	33, // 1: threadd.v1.CreateRequest.state:type_name -> threadd.v1.CreateRequest.StateEntry
-	35, // 2: threadd.v1.CreateRequest.created_at:type_name -> google.protobuf.Timestamp
-	35, // 3: threadd.v1.CreateRequest.updated_at:type_name -> google.protobuf.Timestamp
-	36, // 4: threadd.v1.CreateRequest.usage:type_name -> threadd.v1.Usage
-	37, // 5: threadd.v1.CreateRequest.lineage:type_name -> threadd.v1.Lineage
-	38, // 6: threadd.v1.CreateResponse.thread:type_name -> threadd.v1.Thread
-	38, // 7: threadd.v1.GetResponse.thread:type_name -> threadd.v1.Thread
-	34, // 8: threadd.v1.GetByRequest.fields:type_name -> threadd.v1.ThreadFields
-	38, // 9: threadd.v1.GetByResponse.thread:type_name -> threadd.v1.Thread
-	34, // 10: threadd.v1.UpdateRequest.fields:type_name -> threadd.v1.ThreadFields
-	35, // 11: threadd.v1.UpdateRequest.updated_at:type_name -> google.protobuf.Timestamp
-	36, // 12: threadd.v1.UpdateRequest.add_usage:type_name -> threadd.v1.Usage
-	38, // 13: threadd.v1.UpdateResponse.thread:type_name -> threadd.v1.Thread
-	39, // 14: threadd.v1.ListRequest.filter:type_name -> threadd.v1.Filter
+	35, // 0: threadd.v1.CreateRequest.fields:type_name -> threadd.v1.ThreadFields
+	34, // 1: threadd.v1.CreateRequest.state:type_name -> threadd.v1.CreateRequest.StateEntry
+	36, // 2: threadd.v1.CreateRequest.created_at:type_name -> google.protobuf.Timestamp
+	36, // 3: threadd.v1.CreateRequest.updated_at:type_name -> google.protobuf.Timestamp
+	37, // 4: threadd.v1.CreateRequest.usage:type_name -> threadd.v1.Usage
+	38, // 5: threadd.v1.CreateRequest.lineage:type_name -> threadd.v1.Lineage
+	39, // 6: threadd.v1.CreateResponse.thread:type_name -> threadd.v1.Thread
+	39, // 7: threadd.v1.GetResponse.thread:type_name -> threadd.v1.Thread
+	35, // 8: threadd.v1.GetByRequest.fields:type_name -> threadd.v1.ThreadFields
+	39, // 9: threadd.v1.GetByResponse.thread:type_name -> threadd.v1.Thread
+	35, // 10: threadd.v1.UpdateRequest.fields:type_name -> threadd.v1.ThreadFields
+	36, // 11: threadd.v1.UpdateRequest.updated_at:type_name -> google.protobuf.Timestamp
+	37, // 12: threadd.v1.UpdateRequest.add_usage:type_name -> threadd.v1.Usage
+	39, // 13: threadd.v1.UpdateResponse.thread:type_name -> threadd.v1.Thread
+	40, // 14: threadd.v1.ListRequest.filter:type_name -> threadd.v1.Filter
 	0,  // 15: threadd.v1.ListRequest.sort:type_name -> threadd.v1.Sort
-	38, // 16: threadd.v1.ListResponse.threads:type_name -> threadd.v1.Thread
-	39, // 17: threadd.v1.SearchRequest.filter:type_name -> threadd.v1.Filter
+	39, // 16: threadd.v1.ListResponse.threads:type_name -> threadd.v1.Thread
+	40, // 17: threadd.v1.SearchRequest.filter:type_name -> threadd.v1.Filter
 	17, // 18: threadd.v1.SearchResponse.hits:type_name -> threadd.v1.Hit
-	38, // 19: threadd.v1.Hit.thread:type_name -> threadd.v1.Thread
+	39, // 19: threadd.v1.Hit.thread:type_name -> threadd.v1.Thread
 	19, // 20: threadd.v1.Hit.title:type_name -> threadd.v1.Piece
 	19, // 21: threadd.v1.Hit.summary:type_name -> threadd.v1.Piece
 	18, // 22: threadd.v1.Hit.turns:type_name -> threadd.v1.TurnHit
 	19, // 23: threadd.v1.TurnHit.snippet:type_name -> threadd.v1.Piece
-	40, // 24: threadd.v1.WatchAllRequest.view:type_name -> threadd.v1.View
-	41, // 25: threadd.v1.WatchAllResponse.events:type_name -> threadd.v1.Event
+	41, // 24: threadd.v1.WatchAllRequest.view:type_name -> threadd.v1.View
+	42, // 25: threadd.v1.WatchAllResponse.events:type_name -> threadd.v1.Event
 	1,  // 26: threadd.v1.Write.create:type_name -> threadd.v1.CreateRequest
 	5,  // 27: threadd.v1.Write.get_by:type_name -> threadd.v1.GetByRequest
 	7,  // 28: threadd.v1.Write.update:type_name -> threadd.v1.UpdateRequest
 	9,  // 29: threadd.v1.Write.delete:type_name -> threadd.v1.DeleteRequest
 	11, // 30: threadd.v1.Write.erase:type_name -> threadd.v1.EraseRequest
-	42, // 31: threadd.v1.Write.append:type_name -> threadd.v1.AppendRequest
-	43, // 32: threadd.v1.Write.truncate:type_name -> threadd.v1.TruncateRequest
-	44, // 33: threadd.v1.Write.lock:type_name -> threadd.v1.LockRequest
-	45, // 34: threadd.v1.Write.renew:type_name -> threadd.v1.RenewRequest
-	46, // 35: threadd.v1.Write.unlock:type_name -> threadd.v1.UnlockRequest
-	47, // 36: threadd.v1.Write.set_state:type_name -> threadd.v1.SetStateRequest
-	48, // 37: threadd.v1.Write.create_fork:type_name -> threadd.v1.CreateForkRequest
-	49, // 38: threadd.v1.Write.release_artifact:type_name -> threadd.v1.ReleaseArtifactRequest
-	50, // 39: threadd.v1.Write.write_records:type_name -> threadd.v1.WriteRecordsRequest
-	51, // 40: threadd.v1.Write.enqueue:type_name -> threadd.v1.EnqueueRequest
-	52, // 41: threadd.v1.Write.accept:type_name -> threadd.v1.AcceptRequest
-	53, // 42: threadd.v1.Write.annotate:type_name -> threadd.v1.AnnotateRequest
+	43, // 31: threadd.v1.Write.append:type_name -> threadd.v1.AppendRequest
+	44, // 32: threadd.v1.Write.truncate:type_name -> threadd.v1.TruncateRequest
+	45, // 33: threadd.v1.Write.lock:type_name -> threadd.v1.LockRequest
+	46, // 34: threadd.v1.Write.renew:type_name -> threadd.v1.RenewRequest
+	47, // 35: threadd.v1.Write.unlock:type_name -> threadd.v1.UnlockRequest
+	48, // 36: threadd.v1.Write.set_state:type_name -> threadd.v1.SetStateRequest
+	49, // 37: threadd.v1.Write.create_fork:type_name -> threadd.v1.CreateForkRequest
+	50, // 38: threadd.v1.Write.release_artifact:type_name -> threadd.v1.ReleaseArtifactRequest
+	51, // 39: threadd.v1.Write.write_records:type_name -> threadd.v1.WriteRecordsRequest
+	52, // 40: threadd.v1.Write.enqueue:type_name -> threadd.v1.EnqueueRequest
+	53, // 41: threadd.v1.Write.accept:type_name -> threadd.v1.AcceptRequest
+	54, // 42: threadd.v1.Write.annotate:type_name -> threadd.v1.AnnotateRequest
 	2,  // 43: threadd.v1.WriteResult.create:type_name -> threadd.v1.CreateResponse
 	6,  // 44: threadd.v1.WriteResult.get_by:type_name -> threadd.v1.GetByResponse
 	8,  // 45: threadd.v1.WriteResult.update:type_name -> threadd.v1.UpdateResponse
 	10, // 46: threadd.v1.WriteResult.delete:type_name -> threadd.v1.DeleteResponse
 	12, // 47: threadd.v1.WriteResult.erase:type_name -> threadd.v1.EraseResponse
-	54, // 48: threadd.v1.WriteResult.append:type_name -> threadd.v1.AppendResponse
-	55, // 49: threadd.v1.WriteResult.truncate:type_name -> threadd.v1.TruncateResponse
-	56, // 50: threadd.v1.WriteResult.lock:type_name -> threadd.v1.LockResponse
-	57, // 51: threadd.v1.WriteResult.renew:type_name -> threadd.v1.RenewResponse
-	58, // 52: threadd.v1.WriteResult.unlock:type_name -> threadd.v1.UnlockResponse
-	59, // 53: threadd.v1.WriteResult.set_state:type_name -> threadd.v1.SetStateResponse
-	60, // 54: threadd.v1.WriteResult.create_fork:type_name -> threadd.v1.CreateForkResponse
-	61, // 55: threadd.v1.WriteResult.release_artifact:type_name -> threadd.v1.ReleaseArtifactResponse
-	62, // 56: threadd.v1.WriteResult.write_records:type_name -> threadd.v1.WriteRecordsResponse
-	63, // 57: threadd.v1.WriteResult.enqueue:type_name -> threadd.v1.EnqueueResponse
-	64, // 58: threadd.v1.WriteResult.accept:type_name -> threadd.v1.AcceptResponse
-	65, // 59: threadd.v1.WriteResult.annotate:type_name -> threadd.v1.AnnotateResponse
-	66, // 60: threadd.v1.WriteResult.error:type_name -> threadd.v1.Error
+	55, // 48: threadd.v1.WriteResult.append:type_name -> threadd.v1.AppendResponse
+	56, // 49: threadd.v1.WriteResult.truncate:type_name -> threadd.v1.TruncateResponse
+	57, // 50: threadd.v1.WriteResult.lock:type_name -> threadd.v1.LockResponse
+	58, // 51: threadd.v1.WriteResult.renew:type_name -> threadd.v1.RenewResponse
+	59, // 52: threadd.v1.WriteResult.unlock:type_name -> threadd.v1.UnlockResponse
+	60, // 53: threadd.v1.WriteResult.set_state:type_name -> threadd.v1.SetStateResponse
+	61, // 54: threadd.v1.WriteResult.create_fork:type_name -> threadd.v1.CreateForkResponse
+	62, // 55: threadd.v1.WriteResult.release_artifact:type_name -> threadd.v1.ReleaseArtifactResponse
+	63, // 56: threadd.v1.WriteResult.write_records:type_name -> threadd.v1.WriteRecordsResponse
+	64, // 57: threadd.v1.WriteResult.enqueue:type_name -> threadd.v1.EnqueueResponse
+	65, // 58: threadd.v1.WriteResult.accept:type_name -> threadd.v1.AcceptResponse
+	66, // 59: threadd.v1.WriteResult.annotate:type_name -> threadd.v1.AnnotateResponse
+	67, // 60: threadd.v1.WriteResult.error:type_name -> threadd.v1.Error
 	22, // 61: threadd.v1.BatchRequest.writes:type_name -> threadd.v1.Write
 	23, // 62: threadd.v1.BatchResponse.results:type_name -> threadd.v1.WriteResult
-	39, // 63: threadd.v1.UsageRequest.filter:type_name -> threadd.v1.Filter
-	35, // 64: threadd.v1.UsageRequest.spent_after:type_name -> google.protobuf.Timestamp
-	35, // 65: threadd.v1.UsageRequest.spent_before:type_name -> google.protobuf.Timestamp
+	40, // 63: threadd.v1.UsageRequest.filter:type_name -> threadd.v1.Filter
+	36, // 64: threadd.v1.UsageRequest.spent_after:type_name -> google.protobuf.Timestamp
+	36, // 65: threadd.v1.UsageRequest.spent_before:type_name -> google.protobuf.Timestamp
 	28, // 66: threadd.v1.UsageResponse.spendings:type_name -> threadd.v1.Spending
-	35, // 67: threadd.v1.Spending.time:type_name -> google.protobuf.Timestamp
-	36, // 68: threadd.v1.Spending.usage:type_name -> threadd.v1.Usage
-	35, // 69: threadd.v1.StatsResponse.started_at:type_name -> google.protobuf.Timestamp
-	67, // 70: threadd.v1.StatsResponse.semantic:type_name -> threadd.v1.Semantic
-	1,  // 71: threadd.v1.StoreService.Create:input_type -> threadd.v1.CreateRequest
-	3,  // 72: threadd.v1.StoreService.Get:input_type -> threadd.v1.GetRequest
-	5,  // 73: threadd.v1.StoreService.GetBy:input_type -> threadd.v1.GetByRequest
-	7,  // 74: threadd.v1.StoreService.Update:input_type -> threadd.v1.UpdateRequest
-	9,  // 75: threadd.v1.StoreService.Delete:input_type -> threadd.v1.DeleteRequest
-	11, // 76: threadd.v1.StoreService.Erase:input_type -> threadd.v1.EraseRequest
-	13, // 77: threadd.v1.StoreService.List:input_type -> threadd.v1.ListRequest
-	15, // 78: threadd.v1.StoreService.Search:input_type -> threadd.v1.SearchRequest
-	68, // 79: threadd.v1.StoreService.Recall:input_type -> threadd.v1.RecallRequest
-	20, // 80: threadd.v1.StoreService.WatchAll:input_type -> threadd.v1.WatchAllRequest
-	24, // 81: threadd.v1.StoreService.Batch:input_type -> threadd.v1.BatchRequest
-	69, // 82: threadd.v1.StoreService.GetRecords:input_type -> threadd.v1.GetRecordsRequest
-	70, // 83: threadd.v1.StoreService.ScanRecords:input_type -> threadd.v1.ScanRecordsRequest
-	50, // 84: threadd.v1.StoreService.WriteRecords:input_type -> threadd.v1.WriteRecordsRequest
-	26, // 85: threadd.v1.StoreService.Usage:input_type -> threadd.v1.UsageRequest
-	71, // 86: threadd.v1.StoreService.Dump:input_type -> threadd.v1.DumpRequest
-	72, // 87: threadd.v1.StoreService.Load:input_type -> threadd.v1.LoadRequest
-	29, // 88: threadd.v1.StoreService.Stats:input_type -> threadd.v1.StatsRequest
-	31, // 89: threadd.v1.StoreService.Ping:input_type -> threadd.v1.PingRequest
-	73, // 90: threadd.v1.StoreService.Verify:input_type -> threadd.v1.VerifyRequest
-	74, // 91: threadd.v1.StoreService.Backup:input_type -> threadd.v1.BackupRequest
-	75, // 92: threadd.v1.StoreService.Compact:input_type -> threadd.v1.CompactRequest
-	76, // 93: threadd.v1.StoreService.CreateToken:input_type -> threadd.v1.CreateTokenRequest
-	77, // 94: threadd.v1.StoreService.ListTokens:input_type -> threadd.v1.ListTokensRequest
-	78, // 95: threadd.v1.StoreService.RevokeToken:input_type -> threadd.v1.RevokeTokenRequest
-	2,  // 96: threadd.v1.StoreService.Create:output_type -> threadd.v1.CreateResponse
-	4,  // 97: threadd.v1.StoreService.Get:output_type -> threadd.v1.GetResponse
-	6,  // 98: threadd.v1.StoreService.GetBy:output_type -> threadd.v1.GetByResponse
-	8,  // 99: threadd.v1.StoreService.Update:output_type -> threadd.v1.UpdateResponse
-	10, // 100: threadd.v1.StoreService.Delete:output_type -> threadd.v1.DeleteResponse
-	12, // 101: threadd.v1.StoreService.Erase:output_type -> threadd.v1.EraseResponse
-	14, // 102: threadd.v1.StoreService.List:output_type -> threadd.v1.ListResponse
-	16, // 103: threadd.v1.StoreService.Search:output_type -> threadd.v1.SearchResponse
-	79, // 104: threadd.v1.StoreService.Recall:output_type -> threadd.v1.RecallResponse
-	21, // 105: threadd.v1.StoreService.WatchAll:output_type -> threadd.v1.WatchAllResponse
-	25, // 106: threadd.v1.StoreService.Batch:output_type -> threadd.v1.BatchResponse
-	80, // 107: threadd.v1.StoreService.GetRecords:output_type -> threadd.v1.GetRecordsResponse
-	81, // 108: threadd.v1.StoreService.ScanRecords:output_type -> threadd.v1.ScanRecordsResponse
-	62, // 109: threadd.v1.StoreService.WriteRecords:output_type -> threadd.v1.WriteRecordsResponse
-	27, // 110: threadd.v1.StoreService.Usage:output_type -> threadd.v1.UsageResponse
-	82, // 111: threadd.v1.StoreService.Dump:output_type -> threadd.v1.DumpResponse
-	83, // 112: threadd.v1.StoreService.Load:output_type -> threadd.v1.LoadResponse
-	30, // 113: threadd.v1.StoreService.Stats:output_type -> threadd.v1.StatsResponse
-	32, // 114: threadd.v1.StoreService.Ping:output_type -> threadd.v1.PingResponse
-	84, // 115: threadd.v1.StoreService.Verify:output_type -> threadd.v1.VerifyResponse
-	85, // 116: threadd.v1.StoreService.Backup:output_type -> threadd.v1.BackupResponse
-	86, // 117: threadd.v1.StoreService.Compact:output_type -> threadd.v1.CompactResponse
-	87, // 118: threadd.v1.StoreService.CreateToken:output_type -> threadd.v1.CreateTokenResponse
-	88, // 119: threadd.v1.StoreService.ListTokens:output_type -> threadd.v1.ListTokensResponse
-	89, // 120: threadd.v1.StoreService.RevokeToken:output_type -> threadd.v1.RevokeTokenResponse
-	96, // [96:121] is the sub-list for method output_type
-	71, // [71:96] is the sub-list for method input_type
-	71, // [71:71] is the sub-list for extension type_name
-	71, // [71:71] is the sub-list for extension extendee
-	0,  // [0:71] is the sub-list for field type_name
+	36, // 67: threadd.v1.Spending.time:type_name -> google.protobuf.Timestamp
+	37, // 68: threadd.v1.Spending.usage:type_name -> threadd.v1.Usage
+	29, // 69: threadd.v1.Spending.unpriced:type_name -> threadd.v1.Unpriced
+	37, // 70: threadd.v1.Unpriced.usage:type_name -> threadd.v1.Usage
+	36, // 71: threadd.v1.StatsResponse.started_at:type_name -> google.protobuf.Timestamp
+	68, // 72: threadd.v1.StatsResponse.semantic:type_name -> threadd.v1.Semantic
+	1,  // 73: threadd.v1.StoreService.Create:input_type -> threadd.v1.CreateRequest
+	3,  // 74: threadd.v1.StoreService.Get:input_type -> threadd.v1.GetRequest
+	5,  // 75: threadd.v1.StoreService.GetBy:input_type -> threadd.v1.GetByRequest
+	7,  // 76: threadd.v1.StoreService.Update:input_type -> threadd.v1.UpdateRequest
+	9,  // 77: threadd.v1.StoreService.Delete:input_type -> threadd.v1.DeleteRequest
+	11, // 78: threadd.v1.StoreService.Erase:input_type -> threadd.v1.EraseRequest
+	13, // 79: threadd.v1.StoreService.List:input_type -> threadd.v1.ListRequest
+	15, // 80: threadd.v1.StoreService.Search:input_type -> threadd.v1.SearchRequest
+	69, // 81: threadd.v1.StoreService.Recall:input_type -> threadd.v1.RecallRequest
+	20, // 82: threadd.v1.StoreService.WatchAll:input_type -> threadd.v1.WatchAllRequest
+	24, // 83: threadd.v1.StoreService.Batch:input_type -> threadd.v1.BatchRequest
+	70, // 84: threadd.v1.StoreService.GetRecords:input_type -> threadd.v1.GetRecordsRequest
+	71, // 85: threadd.v1.StoreService.ScanRecords:input_type -> threadd.v1.ScanRecordsRequest
+	51, // 86: threadd.v1.StoreService.WriteRecords:input_type -> threadd.v1.WriteRecordsRequest
+	26, // 87: threadd.v1.StoreService.Usage:input_type -> threadd.v1.UsageRequest
+	72, // 88: threadd.v1.StoreService.Dump:input_type -> threadd.v1.DumpRequest
+	73, // 89: threadd.v1.StoreService.Load:input_type -> threadd.v1.LoadRequest
+	30, // 90: threadd.v1.StoreService.Stats:input_type -> threadd.v1.StatsRequest
+	32, // 91: threadd.v1.StoreService.Ping:input_type -> threadd.v1.PingRequest
+	74, // 92: threadd.v1.StoreService.Verify:input_type -> threadd.v1.VerifyRequest
+	75, // 93: threadd.v1.StoreService.Backup:input_type -> threadd.v1.BackupRequest
+	76, // 94: threadd.v1.StoreService.Compact:input_type -> threadd.v1.CompactRequest
+	77, // 95: threadd.v1.StoreService.CreateToken:input_type -> threadd.v1.CreateTokenRequest
+	78, // 96: threadd.v1.StoreService.ListTokens:input_type -> threadd.v1.ListTokensRequest
+	79, // 97: threadd.v1.StoreService.RevokeToken:input_type -> threadd.v1.RevokeTokenRequest
+	2,  // 98: threadd.v1.StoreService.Create:output_type -> threadd.v1.CreateResponse
+	4,  // 99: threadd.v1.StoreService.Get:output_type -> threadd.v1.GetResponse
+	6,  // 100: threadd.v1.StoreService.GetBy:output_type -> threadd.v1.GetByResponse
+	8,  // 101: threadd.v1.StoreService.Update:output_type -> threadd.v1.UpdateResponse
+	10, // 102: threadd.v1.StoreService.Delete:output_type -> threadd.v1.DeleteResponse
+	12, // 103: threadd.v1.StoreService.Erase:output_type -> threadd.v1.EraseResponse
+	14, // 104: threadd.v1.StoreService.List:output_type -> threadd.v1.ListResponse
+	16, // 105: threadd.v1.StoreService.Search:output_type -> threadd.v1.SearchResponse
+	80, // 106: threadd.v1.StoreService.Recall:output_type -> threadd.v1.RecallResponse
+	21, // 107: threadd.v1.StoreService.WatchAll:output_type -> threadd.v1.WatchAllResponse
+	25, // 108: threadd.v1.StoreService.Batch:output_type -> threadd.v1.BatchResponse
+	81, // 109: threadd.v1.StoreService.GetRecords:output_type -> threadd.v1.GetRecordsResponse
+	82, // 110: threadd.v1.StoreService.ScanRecords:output_type -> threadd.v1.ScanRecordsResponse
+	63, // 111: threadd.v1.StoreService.WriteRecords:output_type -> threadd.v1.WriteRecordsResponse
+	27, // 112: threadd.v1.StoreService.Usage:output_type -> threadd.v1.UsageResponse
+	83, // 113: threadd.v1.StoreService.Dump:output_type -> threadd.v1.DumpResponse
+	84, // 114: threadd.v1.StoreService.Load:output_type -> threadd.v1.LoadResponse
+	31, // 115: threadd.v1.StoreService.Stats:output_type -> threadd.v1.StatsResponse
+	33, // 116: threadd.v1.StoreService.Ping:output_type -> threadd.v1.PingResponse
+	85, // 117: threadd.v1.StoreService.Verify:output_type -> threadd.v1.VerifyResponse
+	86, // 118: threadd.v1.StoreService.Backup:output_type -> threadd.v1.BackupResponse
+	87, // 119: threadd.v1.StoreService.Compact:output_type -> threadd.v1.CompactResponse
+	88, // 120: threadd.v1.StoreService.CreateToken:output_type -> threadd.v1.CreateTokenResponse
+	89, // 121: threadd.v1.StoreService.ListTokens:output_type -> threadd.v1.ListTokensResponse
+	90, // 122: threadd.v1.StoreService.RevokeToken:output_type -> threadd.v1.RevokeTokenResponse
+	98, // [98:123] is the sub-list for method output_type
+	73, // [73:98] is the sub-list for method input_type
+	73, // [73:73] is the sub-list for extension type_name
+	73, // [73:73] is the sub-list for extension extendee
+	0,  // [0:73] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_store_proto_init() }
@@ -3371,7 +3473,7 @@ func file_threadd_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadd_v1_store_proto_rawDesc), len(file_threadd_v1_store_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   33,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -122,6 +122,7 @@ from threadd.v1.store_pb2 import Spending as Spending
 from threadd.v1.store_pb2 import StatsRequest as StatsRequest
 from threadd.v1.store_pb2 import StatsResponse as StatsResponse
 from threadd.v1.store_pb2 import TurnHit as TurnHit
+from threadd.v1.store_pb2 import Unpriced as Unpriced
 from threadd.v1.store_pb2 import UpdateRequest as UpdateRequest
 from threadd.v1.store_pb2 import UpdateResponse as UpdateResponse
 from threadd.v1.store_pb2 import UsageRequest as UsageRequest

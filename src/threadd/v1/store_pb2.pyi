@@ -369,14 +369,16 @@ class BatchResponse(_message.Message):
     def __init__(self, results: _Optional[_Iterable[_Union[WriteResult, _Mapping]]] = ...) -> None: ...
 
 class UsageRequest(_message.Message):
-    __slots__ = ("filter", "spent_after", "spent_before")
+    __slots__ = ("filter", "spent_after", "spent_before", "with_unpriced")
     FILTER_FIELD_NUMBER: _ClassVar[int]
     SPENT_AFTER_FIELD_NUMBER: _ClassVar[int]
     SPENT_BEFORE_FIELD_NUMBER: _ClassVar[int]
+    WITH_UNPRICED_FIELD_NUMBER: _ClassVar[int]
     filter: _model_pb2.Filter
     spent_after: _timestamp_pb2.Timestamp
     spent_before: _timestamp_pb2.Timestamp
-    def __init__(self, filter: _Optional[_Union[_model_pb2.Filter, _Mapping]] = ..., spent_after: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., spent_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    with_unpriced: bool
+    def __init__(self, filter: _Optional[_Union[_model_pb2.Filter, _Mapping]] = ..., spent_after: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., spent_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., with_unpriced: bool = ...) -> None: ...
 
 class UsageResponse(_message.Message):
     __slots__ = ("spendings", "damaged")
@@ -387,18 +389,32 @@ class UsageResponse(_message.Message):
     def __init__(self, spendings: _Optional[_Iterable[_Union[Spending, _Mapping]]] = ..., damaged: _Optional[int] = ...) -> None: ...
 
 class Spending(_message.Message):
-    __slots__ = ("thread_id", "cwd", "model", "time", "usage")
+    __slots__ = ("thread_id", "cwd", "model", "time", "usage", "provider", "unpriced")
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
     CWD_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     USAGE_FIELD_NUMBER: _ClassVar[int]
+    PROVIDER_FIELD_NUMBER: _ClassVar[int]
+    UNPRICED_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     cwd: str
     model: str
     time: _timestamp_pb2.Timestamp
     usage: _model_pb2.Usage
-    def __init__(self, thread_id: _Optional[str] = ..., cwd: _Optional[str] = ..., model: _Optional[str] = ..., time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., usage: _Optional[_Union[_model_pb2.Usage, _Mapping]] = ...) -> None: ...
+    provider: str
+    unpriced: _containers.RepeatedCompositeFieldContainer[Unpriced]
+    def __init__(self, thread_id: _Optional[str] = ..., cwd: _Optional[str] = ..., model: _Optional[str] = ..., time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., usage: _Optional[_Union[_model_pb2.Usage, _Mapping]] = ..., provider: _Optional[str] = ..., unpriced: _Optional[_Iterable[_Union[Unpriced, _Mapping]]] = ...) -> None: ...
+
+class Unpriced(_message.Message):
+    __slots__ = ("usage", "prompt_tokens", "cache_write_1h_tokens")
+    USAGE_FIELD_NUMBER: _ClassVar[int]
+    PROMPT_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    CACHE_WRITE_1H_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    usage: _model_pb2.Usage
+    prompt_tokens: int
+    cache_write_1h_tokens: int
+    def __init__(self, usage: _Optional[_Union[_model_pb2.Usage, _Mapping]] = ..., prompt_tokens: _Optional[int] = ..., cache_write_1h_tokens: _Optional[int] = ...) -> None: ...
 
 class StatsRequest(_message.Message):
     __slots__ = ()

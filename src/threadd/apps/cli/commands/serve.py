@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import sys
-import tomllib
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -13,7 +12,7 @@ import click
 from click.core import ParameterSource
 
 from threadd.apps.cli import values
-from threadd.common import text
+from threadd.common import config
 from threadd.common.endpoint import Endpoint
 from threadd.common.errors import InvalidInput, quoted
 from threadd.common.home import Home
@@ -44,12 +43,8 @@ class _ConfiguredCommand(click.Command):
         return super().parse_args(ctx, args)
 
     def configured(self, ctx: click.Context, home: Home) -> dict[str, Any]:
-        try:
-            table = tomllib.loads(text.decode(home.config.read_bytes()))
-        except (FileNotFoundError, NotADirectoryError):
-            return {}
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise InvalidInput(f"{home.config} is not valid TOML: {error}") from None
+        table = config.read(home)
+        table.pop(config.PRICES, None)
         flags = {param.name: param for param in self.params}
         defaults = {}
         for key, value in table.items():
