@@ -51,12 +51,17 @@ def _compact(arguments):
     return jsontext.dumps(jsontext.loads(arguments, "arguments")) if is_json else arguments
 
 
-def context(thread, format="openai-chat", **budget):
+def context(thread, format="openai-chat", **options):
     """The thread's context, which the vendor takes. `exact` has its fractions as Decimal."""
-    request = thread.context(format, **budget)
+    request = thread.context(format, **options)
     request.exact = jsontext.loads(request.proto.request, "the request")
-    vendors.check(format, request.exact)
+    vendors.check(format, request.exact, prefill=not options.get("end_with_user"))
     return request
+
+
+def kinds(request):
+    """A context's repairs as (seq, kind), but for those that only took off a reply's fields."""
+    return [(repair.seq, repair.kind) for repair in request.repairs if repair.kind != "reshaped"]
 
 
 def spans(ranges):

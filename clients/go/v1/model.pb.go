@@ -1272,7 +1272,9 @@ type ToolResult struct {
 	// True if the tool failed.
 	IsError bool `protobuf:"varint,5,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
 	// The answer as JSON, for programs. Optional.
-	Structured    string `protobuf:"bytes,6,opt,name=structured,proto3" json:"structured,omitempty"`
+	Structured string `protobuf:"bytes,6,opt,name=structured,proto3" json:"structured,omitempty"`
+	// True if the tool is still at work, and the call will get another result.
+	IsRunning     bool `protobuf:"varint,7,opt,name=is_running,json=isRunning,proto3" json:"is_running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1347,6 +1349,13 @@ func (x *ToolResult) GetStructured() string {
 		return x.Structured
 	}
 	return ""
+}
+
+func (x *ToolResult) GetIsRunning() bool {
+	if x != nil {
+		return x.IsRunning
+	}
+	return false
 }
 
 // An image or a file.
@@ -2154,7 +2163,7 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	"\bToolCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1c\n" +
-	"\targuments\x18\x03 \x01(\tR\targuments\"\xb1\x01\n" +
+	"\targuments\x18\x03 \x01(\tR\targuments\"\xd0\x01\n" +
 	"\n" +
 	"ToolResult\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
@@ -2164,7 +2173,9 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	"\bis_error\x18\x05 \x01(\bR\aisError\x12\x1e\n" +
 	"\n" +
 	"structured\x18\x06 \x01(\tR\n" +
-	"structured\"\x95\x01\n" +
+	"structured\x12\x1d\n" +
+	"\n" +
+	"is_running\x18\a \x01(\bR\tisRunning\"\x95\x01\n" +
 	"\x05Media\x12!\n" +
 	"\vartifact_id\x18\x01 \x01(\tH\x00R\n" +
 	"artifactId\x12\x12\n" +

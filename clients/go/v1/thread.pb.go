@@ -779,7 +779,15 @@ type ContextRequest struct {
 	// A budget in estimated tokens. 0 sets none.
 	MaxTokens uint64 `protobuf:"varint,3,opt,name=max_tokens,json=maxTokens,proto3" json:"max_tokens,omitempty"`
 	// A budget in turns, not counting the system prompt. 0 sets none.
-	MaxTurns      uint64 `protobuf:"varint,4,opt,name=max_turns,json=maxTurns,proto3" json:"max_turns,omitempty"`
+	MaxTurns uint64 `protobuf:"varint,4,opt,name=max_turns,json=maxTurns,proto3" json:"max_turns,omitempty"`
+	// Keep the start of the request the same from call to call, for the provider's prompt cache.
+	// The window then moves in steps, and the summaries in force are kept like the system prompt.
+	Stable bool `protobuf:"varint,5,opt,name=stable,proto3" json:"stable,omitempty"`
+	// `5m` or `1h`: place Anthropic's cache marks with this lifetime, instead of the stored ones.
+	// The other formats need no marks, and ignore it.
+	Cache string `protobuf:"bytes,6,opt,name=cache,proto3" json:"cache,omitempty"`
+	// If the assistant would speak last, add a user message that asks it to go on.
+	EndWithUser   bool `protobuf:"varint,7,opt,name=end_with_user,json=endWithUser,proto3" json:"end_with_user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -842,6 +850,27 @@ func (x *ContextRequest) GetMaxTurns() uint64 {
 	return 0
 }
 
+func (x *ContextRequest) GetStable() bool {
+	if x != nil {
+		return x.Stable
+	}
+	return false
+}
+
+func (x *ContextRequest) GetCache() string {
+	if x != nil {
+		return x.Cache
+	}
+	return ""
+}
+
+func (x *ContextRequest) GetEndWithUser() bool {
+	if x != nil {
+		return x.EndWithUser
+	}
+	return false
+}
+
 // The reply of Context.
 type ContextResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -858,7 +887,12 @@ type ContextResponse struct {
 	// The head that was read, for the next Append's `expected_head`.
 	Head string `protobuf:"bytes,6,opt,name=head,proto3" json:"head,omitempty"`
 	// True if the system prompt and the newest exchange alone exceed the budget. They are sent anyway.
-	OverBudget    bool `protobuf:"varint,7,opt,name=over_budget,json=overBudget,proto3" json:"over_budget,omitempty"`
+	OverBudget bool `protobuf:"varint,7,opt,name=over_budget,json=overBudget,proto3" json:"over_budget,omitempty"`
+	// True if the assistant speaks last in the request, which a model without prefill refuses.
+	EndsWithAssistant bool `protobuf:"varint,8,opt,name=ends_with_assistant,json=endsWithAssistant,proto3" json:"ends_with_assistant,omitempty"`
+	// An opaque name for where the request starts. Anthropic's thinking is sent back under a budget
+	// only if its turn has this under the metadata key `threadd.window`, and the start is the same.
+	Window        string `protobuf:"bytes,9,opt,name=window,proto3" json:"window,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -940,6 +974,20 @@ func (x *ContextResponse) GetOverBudget() bool {
 		return x.OverBudget
 	}
 	return false
+}
+
+func (x *ContextResponse) GetEndsWithAssistant() bool {
+	if x != nil {
+		return x.EndsWithAssistant
+	}
+	return false
+}
+
+func (x *ContextResponse) GetWindow() string {
+	if x != nil {
+		return x.Window
+	}
+	return ""
 }
 
 // One change that Context made to keep a request valid.
@@ -2241,13 +2289,16 @@ const file_threadd_v1_thread_proto_rawDesc = "" +
 	"\n" +
 	"turn_count\x18\x03 \x01(\x04R\tturnCount\x12\x12\n" +
 	"\x04head\x18\x04 \x01(\tR\x04head\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\x04R\aversion\"\x81\x01\n" +
+	"\aversion\x18\x05 \x01(\x04R\aversion\"\xd3\x01\n" +
 	"\x0eContextRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x16\n" +
 	"\x06format\x18\x02 \x01(\tR\x06format\x12\x1d\n" +
 	"\n" +
 	"max_tokens\x18\x03 \x01(\x04R\tmaxTokens\x12\x1b\n" +
-	"\tmax_turns\x18\x04 \x01(\x04R\bmaxTurns\"\x95\x02\n" +
+	"\tmax_turns\x18\x04 \x01(\x04R\bmaxTurns\x12\x16\n" +
+	"\x06stable\x18\x05 \x01(\bR\x06stable\x12\x14\n" +
+	"\x05cache\x18\x06 \x01(\tR\x05cache\x12\"\n" +
+	"\rend_with_user\x18\a \x01(\bR\vendWithUser\"\xdd\x02\n" +
 	"\x0fContextResponse\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12)\n" +
 	"\x10estimated_tokens\x18\x02 \x01(\x04R\x0festimatedTokens\x12+\n" +
@@ -2256,7 +2307,9 @@ const file_threadd_v1_thread_proto_rawDesc = "" +
 	"\arepairs\x18\x05 \x03(\v2\x12.threadd.v1.RepairR\arepairs\x12\x12\n" +
 	"\x04head\x18\x06 \x01(\tR\x04head\x12\x1f\n" +
 	"\vover_budget\x18\a \x01(\bR\n" +
-	"overBudget\"F\n" +
+	"overBudget\x12.\n" +
+	"\x13ends_with_assistant\x18\b \x01(\bR\x11endsWithAssistant\x12\x16\n" +
+	"\x06window\x18\t \x01(\tR\x06window\"F\n" +
 	"\x06Repair\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x16\n" +

@@ -200,3 +200,5 @@ class Context(dict[str, Any]):
         self.repairs = list(proto.repairs)
         self.head = proto.head
         self.over_budget = proto.over_budget
+        self.ends_with_assistant = proto.ends_with_assistant
+        self.window = proto.window

@@ -1,14 +1,18 @@
 """Turns, as read and as written."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from threadd import v1
+from threadd.client import sdk_objects
 from threadd.client.arguments import Position, build, json_values, span
 from threadd.client.views import View, parse_json, parse_values
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput
+
+T = TypeVar("T")
+Message: TypeAlias = Mapping[str, Any] | bytes | sdk_objects.Model
 
 DEFAULT_FORMAT = "openai-chat"
 
@@ -36,7 +40,7 @@ class Turn(View[v1.Turn]):
     @classmethod
     def new(
         cls,
-        message: Mapping[str, Any] | bytes | None = None,
+        message: Message | None = None,
         *,
         format: str = DEFAULT_FORMAT,
         role: str | None = None,
@@ -60,7 +64,7 @@ class Turn(View[v1.Turn]):
             parts = [v1.Part(text=jsontext.well_formed(text)), *parts]
         turn = build(
             v1.Turn,
-            native=None if message is None else _native(message, format),
+            native=None if message is None else _only(_natives(message, format)),
             role=role,
             parts=parts,
             id=id,
@@ -109,21 +113,47 @@ class Turn(View[v1.Turn]):
         return parse_values(self.proto.annotations)
 
 
-Appendable: TypeAlias = Mapping[str, Any] | bytes | Turn | v1.Turn
+Appendable: TypeAlias = Message | Turn | v1.Turn
+
+
+def turns_of(messages: Iterable[Appendable], format: str) -> list[v1.Turn]:
+    """A turn for each message. An SDK's whole response may hold several."""
+    turns = []
+    for message in messages:
+        if isinstance(message, Turn | v1.Turn):
+            turns.append(message.proto if isinstance(message, Turn) else message)
+        else:
+            turns += [v1.Turn(native=native) for native in _natives(message, format)]
+    return turns
 
 
 def turn_of(message: Appendable, format: str) -> v1.Turn:
-    if isinstance(message, Turn):
-        return message.proto
-    return message if isinstance(message, v1.Turn) else v1.Turn(native=_native(message, format))
+    return _only(turns_of([message], format))
 
 
-def _native(message: Mapping[str, Any] | bytes, format: str) -> v1.Native:
+def _only(items: Sequence[T]) -> T:
+    if len(items) > 1:
+        raise InvalidInput(f"the response holds {len(items)} items; give each by itself here")
+    return items[0]
+
+
+def _natives(message: Message, format: str) -> list[v1.Native]:
+    """An SDK's object is in that SDK's format, whatever `format` says."""
     if isinstance(message, Mapping):
-        message = jsontext.encoded(dict(message), "the message")
-    elif not isinstance(message, bytes):
+        try:
+            encoded = [jsontext.encoded(dict(message), "the message")]
+        except InvalidInput:  # It may hold an SDK's objects, such as the blocks of a reply.
+            format = sdk_objects.format_within(message) or format
+            encoded = [jsontext.encoded(sdk_objects.plain(message, format), "the message")]
+    elif isinstance(message, bytes):
+        encoded = [message]
+    elif sdk_objects.is_model(message):
+        format = sdk_objects.format_of(message) or format
+        found = sdk_objects.messages_in(message, format)
+        encoded = [jsontext.encoded(each, "the message") for each in found]
+    else:
         raise InvalidInput(
             f"a message cannot be a {type(message).__name__}: give each as a dict, "
-            'such as {"role": "user", "content": "Hi"}, as bytes or as a Turn'
+            'such as {"role": "user", "content": "Hi"}, as an SDK\'s object, as bytes or as a Turn'
         )
-    return build(v1.Native, format=format, data=message)
+    return [build(v1.Native, format=format, data=data) for data in encoded]

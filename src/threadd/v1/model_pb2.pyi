@@ -257,20 +257,22 @@ class ToolCall(_message.Message):
     def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., arguments: _Optional[str] = ...) -> None: ...
 
 class ToolResult(_message.Message):
-    __slots__ = ("call_id", "name", "text", "media", "is_error", "structured")
+    __slots__ = ("call_id", "name", "text", "media", "is_error", "structured", "is_running")
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     MEDIA_FIELD_NUMBER: _ClassVar[int]
     IS_ERROR_FIELD_NUMBER: _ClassVar[int]
     STRUCTURED_FIELD_NUMBER: _ClassVar[int]
+    IS_RUNNING_FIELD_NUMBER: _ClassVar[int]
     call_id: str
     name: str
     text: str
     media: _containers.RepeatedCompositeFieldContainer[Media]
     is_error: bool
     structured: str
-    def __init__(self, call_id: _Optional[str] = ..., name: _Optional[str] = ..., text: _Optional[str] = ..., media: _Optional[_Iterable[_Union[Media, _Mapping]]] = ..., is_error: bool = ..., structured: _Optional[str] = ...) -> None: ...
+    is_running: bool
+    def __init__(self, call_id: _Optional[str] = ..., name: _Optional[str] = ..., text: _Optional[str] = ..., media: _Optional[_Iterable[_Union[Media, _Mapping]]] = ..., is_error: bool = ..., structured: _Optional[str] = ..., is_running: bool = ...) -> None: ...
 
 class Media(_message.Message):
     __slots__ = ("artifact_id", "url", "inline", "media_type", "name")

@@ -142,19 +142,25 @@ class TruncateResponse(_message.Message):
     def __init__(self, removed_count: _Optional[int] = ..., removed: _Optional[_Iterable[_Union[_model_pb2.Turn, _Mapping]]] = ..., turn_count: _Optional[int] = ..., head: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class ContextRequest(_message.Message):
-    __slots__ = ("thread_id", "format", "max_tokens", "max_turns")
+    __slots__ = ("thread_id", "format", "max_tokens", "max_turns", "stable", "cache", "end_with_user")
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     MAX_TOKENS_FIELD_NUMBER: _ClassVar[int]
     MAX_TURNS_FIELD_NUMBER: _ClassVar[int]
+    STABLE_FIELD_NUMBER: _ClassVar[int]
+    CACHE_FIELD_NUMBER: _ClassVar[int]
+    END_WITH_USER_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     format: str
     max_tokens: int
     max_turns: int
-    def __init__(self, thread_id: _Optional[str] = ..., format: _Optional[str] = ..., max_tokens: _Optional[int] = ..., max_turns: _Optional[int] = ...) -> None: ...
+    stable: bool
+    cache: str
+    end_with_user: bool
+    def __init__(self, thread_id: _Optional[str] = ..., format: _Optional[str] = ..., max_tokens: _Optional[int] = ..., max_turns: _Optional[int] = ..., stable: bool = ..., cache: _Optional[str] = ..., end_with_user: bool = ...) -> None: ...
 
 class ContextResponse(_message.Message):
-    __slots__ = ("request", "estimated_tokens", "omitted", "replaced", "repairs", "head", "over_budget")
+    __slots__ = ("request", "estimated_tokens", "omitted", "replaced", "repairs", "head", "over_budget", "ends_with_assistant", "window")
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     ESTIMATED_TOKENS_FIELD_NUMBER: _ClassVar[int]
     OMITTED_FIELD_NUMBER: _ClassVar[int]
@@ -162,6 +168,8 @@ class ContextResponse(_message.Message):
     REPAIRS_FIELD_NUMBER: _ClassVar[int]
     HEAD_FIELD_NUMBER: _ClassVar[int]
     OVER_BUDGET_FIELD_NUMBER: _ClassVar[int]
+    ENDS_WITH_ASSISTANT_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
     request: str
     estimated_tokens: int
     omitted: _containers.RepeatedCompositeFieldContainer[_model_pb2.Range]
@@ -169,7 +177,9 @@ class ContextResponse(_message.Message):
     repairs: _containers.RepeatedCompositeFieldContainer[Repair]
     head: str
     over_budget: bool
-    def __init__(self, request: _Optional[str] = ..., estimated_tokens: _Optional[int] = ..., omitted: _Optional[_Iterable[_Union[_model_pb2.Range, _Mapping]]] = ..., replaced: _Optional[_Iterable[_Union[_model_pb2.Range, _Mapping]]] = ..., repairs: _Optional[_Iterable[_Union[Repair, _Mapping]]] = ..., head: _Optional[str] = ..., over_budget: bool = ...) -> None: ...
+    ends_with_assistant: bool
+    window: str
+    def __init__(self, request: _Optional[str] = ..., estimated_tokens: _Optional[int] = ..., omitted: _Optional[_Iterable[_Union[_model_pb2.Range, _Mapping]]] = ..., replaced: _Optional[_Iterable[_Union[_model_pb2.Range, _Mapping]]] = ..., repairs: _Optional[_Iterable[_Union[Repair, _Mapping]]] = ..., head: _Optional[str] = ..., over_budget: bool = ..., ends_with_assistant: bool = ..., window: _Optional[str] = ...) -> None: ...
 
 class Repair(_message.Message):
     __slots__ = ("seq", "kind", "detail")

@@ -104,3 +104,14 @@ def test_context(cli, db):
     assert "Left out turns 2-3." in result.err
     (reply,) = cli("context", "a", "--json").objects
     assert len(json.loads(reply["request"])["messages"]) == 4
+
+
+def test_context_for_a_prompt_cache(cli, db):
+    chat = db.create("a")
+    chat.append(*({"role": role, "content": "text"} for role in ["user", "assistant"] * 9))
+    asked = "context", "a", "--format", "anthropic", "--max-turns", 15
+    assert "--end-with-user" in cli(*asked).err
+    result = cli(*asked, "--stable", "--cache", "1h", "--end-with-user")
+    options = {"stable": True, "cache": "1h", "end_with_user": True}
+    assert result.objects == [chat.context("anthropic", max_turns=15, **options)]
+    assert "Left out turns 1-6." in result.err

@@ -35,8 +35,9 @@ def test_media_are_inlined_with_the_type_of_their_bytes(format, part, sent):
 
 def test_an_address_is_passed_on(format):
     request, repairs = write(format, turn("user", image(url="https://example.com/chart")))
-    assert sent_media(format, request) == [("https://example.com/chart", "")]
-    assert repairs == []
+    is_typed = format == "gemini"
+    assert sent_media(format, request) == [("https://example.com/chart", "image/jpeg" * is_typed)]
+    assert repairs == [(1, "media_type")] * is_typed
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

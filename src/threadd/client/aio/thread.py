@@ -5,7 +5,7 @@ import os
 import socket
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from threadd import v1
 from threadd.client.aio import runtime
@@ -40,7 +40,7 @@ from threadd.client.results import (
     Truncated,
 )
 from threadd.client.transport import Deadline
-from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turn_of
+from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turns_of
 from threadd.common.request_ids import new_request_id
 
 
@@ -116,7 +116,7 @@ class Thread(Scope):
             v1.AppendRequest,
             request_id=request_id,
             thread_id=self.id,
-            turns=[turn_of(message, format) for message in messages],
+            turns=turns_of(messages, format),
             expected_head=expected_head,
             rewind_state=rewind_state,
             skip_reused_ids=skip_reused_ids,
@@ -196,7 +196,7 @@ class Thread(Scope):
             v1.EnqueueRequest,
             request_id=request_id,
             thread_id=self.id,
-            turns=[turn_of(message, format) for message in messages],
+            turns=turns_of(messages, format),
             skip_reused_ids=skip_reused_ids,
         )
         return Enqueued(await self._connection.call(request))
@@ -220,14 +220,23 @@ class Thread(Scope):
         *,
         max_tokens: int | None = None,
         max_turns: int | None = None,
+        stable: bool = False,
+        cache: bool | Literal["5m", "1h"] = False,
+        end_with_user: bool = False,
     ) -> Context:
-        """The history as the fields of a valid request in `format`, within the budgets."""
+        """The history as the fields of a valid request in `format`, within the budgets.
+
+        `stable` keeps its start the same between calls, and `cache` places Anthropic's cache marks.
+        """
         request = build(
             v1.ContextRequest,
             thread_id=self.id,
             format=format,
             max_tokens=max_tokens,
             max_turns=max_turns,
+            stable=stable,
+            cache="5m" if cache is True else cache or None,
+            end_with_user=end_with_user,
         )
         return Context(await self._connection.call(request))
 
@@ -301,7 +310,7 @@ class Thread(Scope):
             source_id=self.id,
             id=id,
             mode=None if unsaved is None else "live_snapshot",
-            turns=[turn_of(message, format) for message in unsaved or ()],
+            turns=turns_of(unsaved or (), format),
             drop_keys=drop_keys,
             with_records=with_records,
             initiator=initiator,

@@ -2,6 +2,5 @@
 
 from threadd.formats.messages.parser import FORMATS, check_format, parse, to_turn
 from threadd.formats.messages.request import to_request
-from threadd.formats.messages.request.exchanges import cuts
 
-__all__ = ["FORMATS", "check_format", "cuts", "parse", "to_request", "to_turn"]
+__all__ = ["FORMATS", "check_format", "parse", "to_request", "to_turn"]

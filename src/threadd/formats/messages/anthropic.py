@@ -1,5 +1,7 @@
 """Reads a message of Anthropic's Messages API: `{role, content}` with content blocks."""
 
+from collections import Counter
+
 from threadd import v1
 from threadd.formats.messages import fields, media, parts
 from threadd.formats.messages.fields import Json
@@ -7,6 +9,15 @@ from threadd.formats.messages.fields import Json
 NAME = "anthropic"
 
 _ROLES = {"system": "system", "user": "user", "assistant": "assistant"}
+_COUNTS = {
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "cache_read_tokens": "cache_read_input_tokens",
+    "cache_write_tokens": "cache_creation_input_tokens",
+}
+_MOST_TOKENS = 2**64 - 1
+# The entries of `usage.iterations` in which the model worked on the conversation itself.
+_SAMPLINGS = ("message", "fallback_message")
 
 
 def read(message: Json) -> v1.Turn:
@@ -30,7 +41,10 @@ def _read_block(block: Json, at: str) -> v1.Part:
         case "tool_result":
             call_id = fields.optional_string(block, "tool_use_id", at)
             content = [_read_content(*inner) for inner in fields.blocks(block, "content", at)]
-            return parts.tool_result(call_id, "", content, block.get("is_error") is True)
+            is_error = block.get("is_error") is True or block.get("status") == "failed"
+            part = parts.tool_result(call_id, "", content, is_error)
+            part.tool_result.is_running = block.get("status") == "running" and not is_error
+            return part
     return _read_content(block, at)
 
 
@@ -64,11 +78,21 @@ def _read_media(block: Json, at: str) -> v1.Media | None:
 def _read_usage(message: Json) -> v1.Usage | None:
     if not (usage := fields.optional_child(message, "usage")):
         return None
-    cache_read = fields.tokens(usage, "cache_read_input_tokens", "usage.")
-    cache_write = fields.tokens(usage, "cache_creation_input_tokens", "usage.")
-    return fields.usage(
-        prompt=fields.tokens(usage, "input_tokens", "usage.") + cache_read + cache_write,
-        output=fields.tokens(usage, "output_tokens", "usage."),
-        cache_read=cache_read,
-        cache_write=cache_write,
-    )
+    total = window = _read_counts(usage, "usage.")
+    sampled, others = Counter[str](), Counter[str]()
+    for iteration, at in fields.children(usage, "iterations", "usage."):
+        counts = _read_counts(iteration, at)
+        if iteration.get("type") in _SAMPLINGS:
+            sampled, window = sampled + counts, counts
+        else:
+            others += counts
+    # The top-level counts leave out a compaction, an advisor, and a model that declined.
+    total = (total | sampled) + others
+    read = v1.Usage(context_window=window.total())
+    for name, count in total.items():
+        setattr(read, name, min(count, _MOST_TOKENS))
+    return read
+
+
+def _read_counts(usage: Json, at: str) -> Counter[str]:
+    return Counter({ours: fields.tokens(usage, theirs, at) for ours, theirs in _COUNTS.items()})

@@ -1,6 +1,7 @@
 """OpenAI's Responses: a flat list of items, of which each is one turn."""
 
 from threadd import v1
+from threadd.common import jsontext
 from threadd.formats.messages import fields, media, parts
 from threadd.formats.messages.fields import Json
 
@@ -70,6 +71,8 @@ def _read_call(kind: str, item: Json) -> v1.Part:
     is_named = kind in ("function_call", "custom_tool_call")
     call_id = fields.optional_string(item, "call_id")
     name = fields.string(item, "name") if is_named else kind.removesuffix("_call")
+    if kind == "computer_call" and item.get("actions"):
+        return parts.tool_call(call_id, name, jsontext.dumps({"actions": item["actions"]}))
     return parts.tool_call(call_id, name, fields.json_text(item, _CALLS[kind]))
 
 

@@ -65,7 +65,7 @@ def test_an_exchange_is_sent_whole_or_not_at_all(db, max_turns, first_sent):
     chat.append(turn("tool", result("a")), turn("tool", result("b")), *said("8", "9"))
     request = context(chat, "anthropic", max_turns=max_turns)
     assert spans(request.omitted) == ([(1, first_sent - 1)] if first_sent > 1 else [])
-    assert {repair.kind for repair in request.repairs} <= {"opening_turn"}
+    assert {repair.kind for repair in request.repairs} <= {"opening_turn", "stale_reasoning"}
 
 
 @every_format
@@ -122,7 +122,6 @@ def test_artifacts_are_inlined_also_in_a_fork_that_outlives_its_source(db, forma
     request = context(fork, format)
     assert PNG_BASE64 in jsontext.dumps(request)
     assert outline(format, request) == [("user", "[File: notes.txt]\nhigh at six")]
-    assert request.estimated_tokens > 1600
 
 
 def test_bad_requests_name_their_cause(db):

@@ -1,13 +1,16 @@
 """What Context reads is counted, in this process, over a real store."""
 
+import math
+
 import pytest
-from support.turns import turn
+from support.turns import call, turn
 
 from threadd import v1
 from threadd.common.errors import InvalidInput
 from threadd.common.limits import Limits
 from threadd.daemon.core import write
-from threadd.daemon.core.context.build import build as build_context
+from threadd.daemon.core.context import offload, writing
+from threadd.daemon.core.context.build import Builder
 from threadd.daemon.core.turns import history
 
 
@@ -31,7 +34,7 @@ async def create(store, *turns):
 
 async def build(store, **budget):
     request = v1.ContextRequest(thread_id="t", format="anthropic", **budget)
-    return await build_context(store, "default", request)
+    return await Builder(store)("default", request)
 
 
 def long_history():
@@ -66,3 +69,28 @@ async def test_a_reply_past_the_limit_is_refused_and_a_budget_helps(store, text)
     with pytest.raises(InvalidInput, match=r"max_tokens.*max_request_bytes is 100,000"):
         await build(store)
     assert (await build(store, max_turns=50)).omitted[0].last == 950
+
+
+@pytest.mark.slow
+async def test_a_stable_window_reads_a_few_windows_and_finds_its_summary(store, rows_read):
+    summary = turn("user", "So far.", replaces=v1.Range(first=2, last=2))
+    await create(store, turn("system", "Rules."), turn("user", "old"), summary, *long_history()[1:])
+    reply = await build(store, max_turns=20, stable=True)
+    assert "So far." in reply.request
+    assert len(rows_read) <= 200
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("turns", [[turn("user", "x" * 5_000_000)], [turn("user", "a")] * 6000])
+async def test_the_worker_writes_a_large_context_as_the_daemon_would(
+    store, builder, monkeypatch, turns
+):
+    await create(store, *turns, turn("assistant", call("a")))
+    asked = v1.ContextRequest(thread_id="t", format="anthropic")
+    with monkeypatch.context() as patch:
+        patch.setattr(writing, "write", None)
+        from_worker = await builder("default", asked)
+    monkeypatch.setattr(offload, "THREAD_BYTES", math.inf)
+    monkeypatch.setattr(offload, "THREAD_PARTS", math.inf)
+    assert await builder("default", asked) == from_worker
+    assert [repair.kind for repair in from_worker.repairs] == ["unanswered_call"]

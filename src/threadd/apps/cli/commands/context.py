@@ -19,6 +19,15 @@ from threadd.apps.cli.options import MESSAGE_FORMATS, thread_argument
 )
 @click.option("--max-tokens", type=values.count, metavar="N", help="A budget in estimated tokens.")
 @click.option("--max-turns", type=values.count, metavar="N", help="A budget in turns.")
+@click.option(
+    "--stable", is_flag=True, help="Move the window in steps, for the provider's prompt cache."
+)
+@click.option(
+    "--cache", type=click.Choice(["5m", "1h"]), help="Place Anthropic's cache marks, for this long."
+)
+@click.option(
+    "--end-with-user", is_flag=True, help="Add a user message if the assistant would speak last."
+)
 @pass_invocation
 def context(
     invocation: Invocation,
@@ -26,6 +35,9 @@ def context(
     format_name: str,
     max_tokens: int | None,
     max_turns: int | None,
+    stable: bool,
+    cache: str | None,
+    end_with_user: bool,
 ) -> None:
     """Print a thread as JSON that is ready to send to a model.
 
@@ -36,6 +48,9 @@ def context(
         format=format_name,
         max_tokens=max_tokens,
         max_turns=max_turns,
+        stable=stable,
+        cache=cache,
+        end_with_user=end_with_user,
     )
     reply = invocation.db.call(request)
     if invocation.json:
@@ -49,5 +64,7 @@ def context(
         output.note(f"A summary stands for {words.turns(span)}.")
     for repair in reply.repairs:
         output.note(f"Repaired turn {repair.seq}: {repair.detail}")
+    if reply.ends_with_assistant and format_name == "anthropic":
+        output.note("The assistant speaks last, which newer models refuse; see --end-with-user.")
     if reply.over_budget:
         output.warn("the system prompt and the newest exchange alone exceed the budget")

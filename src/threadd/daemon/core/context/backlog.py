@@ -1,13 +1,17 @@
 """The history as Context sees it: its system prompt, and the rest from the newest turn back."""
 
-from bisect import bisect_left, bisect_right, insort
-from collections.abc import AsyncIterator, Iterator
+from bisect import insort
+from collections.abc import AsyncIterator, Collection, Sequence
 
 from threadd import v1
-from threadd.daemon.core import codec, paging
+from threadd.daemon.core import paging
+from threadd.daemon.core.context.entries import Entry, Loader
+from threadd.daemon.core.context.offload import INLINE_PARTS, run
+from threadd.daemon.core.context.ranges import Ranges
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage.rows_pb2 import ThreadRow, TurnRow
+from threadd.formats.messages.request import exchanges
 
 # How many turns are searched for the end of the system prompt, or the other half of an exchange.
 REACH = 1000
@@ -16,75 +20,67 @@ _FIRST_PAGE_TURNS = 8
 _PAGE_TURNS = 256
 
 
-class Ranges:
-    """A set of seqs, as sorted ranges that do not touch."""
-
-    def __init__(self) -> None:
-        self._firsts: list[int] = []
-        self._lasts: list[int] = []
-
-    def __iter__(self) -> Iterator[tuple[int, int]]:
-        return zip(self._firsts, self._lasts, strict=True)
-
-    def add(self, first: int, last: int) -> None:
-        if first > last:
-            return
-        joined = slice(bisect_left(self._lasts, first - 1), bisect_right(self._firsts, last + 1))
-        self._firsts[joined] = [min([first, *self._firsts[joined]])]
-        self._lasts[joined] = [max([last, *self._lasts[joined]])]
-
-    def start_of(self, seq: int) -> int | None:
-        """Where the range that holds `seq` starts, if one does."""
-        at = bisect_left(self._lasts, seq)
-        return self._firsts[at] if at < len(self._firsts) and self._firsts[at] <= seq else None
-
-    def gaps(self, first: int, last: int) -> Iterator[tuple[int, int]]:
-        """What is left of `first` to `last` without these ranges."""
-        for start, end in (*self, (last + 1, last + 1)):
-            if first < min(start, last + 1):
-                yield first, min(start - 1, last)
-            first = max(first, end + 1)
-
-
 class Backlog:
     """A thread's history as it was at one moment. The caller keeps its tip pinned."""
 
-    def __init__(self, store: Store, thread: ThreadRow) -> None:
-        self._store = store
-        self._tip = thread.tip
+    def __init__(self, store: Store, thread: ThreadRow, loader: Loader) -> None:
+        self._store, self._thread, self._loader = store, thread, loader
         self._length = thread.info.turn_count
         # The first seq after the system prompt.
         self.start = 1
-        # For each summary that was met, by its seq, the turns that it stands for.
+        # For each summary that was met, by the seq at which it is sent, the turns it stands for.
         self.summaries: dict[int, tuple[int, int]] = {}
+        # The seq of the newest of them.
+        self.newest_summary = 0
+        self._narrowed: dict[int, tuple[int, int]] = {}
 
-    async def system_prompt(self) -> list[v1.Turn]:
+    async def system_prompt(self) -> list[Entry]:
         """The system turns before any other message. Call this first, since it sets `start`."""
         prompt = []
-        async for turn in self._messages(1, self._length):
-            if turn.role != "system":
+        async for entry in self._messages(1, self._length):
+            if entry.turn.role != "system":
                 break
-            prompt.append(turn)
-            self.start = turn.seq + 1
+            prompt.append(entry)
+            self.start = entry.turn.seq + 1
         return prompt
 
-    async def newest_first(self) -> AsyncIterator[v1.Turn]:
+    async def summaries_in_force(self) -> AsyncIterator[Entry]:
+        """The summaries that no later one replaces, newest first. An index finds them."""
+        hidden = Ranges()
+        last = self._length
+        for _ in range(REACH):
+            last = (hidden.start_of(last) or last + 1) - 1
+            engine, thread = self._store.engine, self._thread
+            if not (
+                seq := await paging.read(engine, history.newest_summary, thread, self.start, last)
+            ):
+                return
+            last = seq - 1
+            if hidden.start_of(seq) is None:
+                async for _, row in self._rows(seq, seq, reverse=True):
+                    if await self._note_summary(seq, row, hidden) and not row.is_event:
+                        entry = await self._loader.load(seq, row)
+                        if exchanges.is_summary(entry.turn):
+                            yield entry
+
+    async def newest_first(self, without: Collection[int]) -> AsyncIterator[Entry]:
         """The messages after the prompt. A tool result that replaces turns takes their place."""
-        held: list[v1.Turn] = []
-        async for turn in self._unreplaced():
-            while held and held[-1].seq > turn.seq:
+        held: list[Entry] = []
+        async for entry in self._unreplaced():
+            turn = entry.turn
+            while held and held[-1].turn.seq > turn.seq:
                 yield held.pop()
             first, last = self.summaries.get(turn.seq, (1, 0))
-            if first <= last and _has_result(turn):
+            if first <= last and exchanges.has_result(turn):
                 self.summaries[first] = self.summaries.pop(turn.seq)
                 turn.seq = first
-                insort(held, turn, key=lambda turn: turn.seq)
-            else:
-                yield turn
+                insort(held, entry, key=lambda entry: entry.turn.seq)
+            elif turn.seq not in without:
+                yield entry
         while held:
             yield held.pop()
 
-    async def _unreplaced(self) -> AsyncIterator[v1.Turn]:
+    async def _unreplaced(self) -> AsyncIterator[Entry]:
         """The messages, newest first. Those that a summary replaces are not even read."""
         hidden = Ranges()
         last = self._length
@@ -96,56 +92,82 @@ class Backlog:
                 if row.replaces_last and not await self._note_summary(seq, row, hidden):
                     continue
                 if not row.is_event:
-                    yield codec.decode_turn(seq, row)
+                    yield await self._loader.load(seq, row)
             else:
                 return
 
     async def _note_summary(self, seq: int, row: TurnRow, hidden: Ranges) -> bool:
         """Hide what the summary replaces. Return False if later summaries replace all of that."""
-        first, last = max(row.replaces_first, self.start), row.replaces_last
-        if first <= last:
-            first, last = await self._whole_exchanges(first, last, seq)
+        if seq not in self._narrowed:
+            first, last = max(row.replaces_first, self.start), row.replaces_last
+            is_empty = first > last
+            self._narrowed[seq] = (
+                (first, last) if is_empty else await self._whole_exchanges(first, last, seq)
+            )
+        first, last = self._narrowed[seq]
         is_superseded = first <= last and (hidden.start_of(last) or last + 1) <= first
         self.summaries[seq] = (seq, seq) if is_superseded else (first, last)
+        self.newest_summary = max(self.newest_summary, seq)
         hidden.add(first, last)
         return not is_superseded
 
     async def _whole_exchanges(self, first: int, last: int, summary: int) -> tuple[int, int]:
-        """Narrow the range so that it does not part a tool call from its result."""
-        async for turn in self._messages(first, last):
-            if not _has_result(turn):
-                first = turn.seq
+        """Narrow the range so that it parts no exchange. Reasoning goes with what it led to."""
+        async for entry in self._messages(first, last):
+            if not exchanges.has_result(entry.turn):
+                first = entry.turn.seq
                 break
         else:
             # Results alone are replaced on purpose, as when a long one is shortened.
             return first, last
-        async for turn in self._messages(last + 1, self._length):
-            if turn.seq != summary:
-                if _has_result(turn):
-                    last = await self._before_last_reply(first, last)
-                break
+        if entry.turn.role == "assistant":
+            async for turn in self._neighbours(self.start, first - 1, summary, reverse=True):
+                if not exchanges.is_reasoning(turn):
+                    break
+                first = turn.seq
+        if bond := await self._bond_across(first, summary):
+            first = bond[1] + 1
+        if bond := await self._bond_across(last + 1, summary):
+            last = bond[0] - 1
         return first, last
 
-    async def _before_last_reply(self, first: int, last: int) -> int:
-        """The seq before the reply that ends the range, if that reply makes a call."""
-        reply: list[v1.Turn] = []
-        async for turn in self._messages(first, last, reverse=True):
-            if turn.role == "assistant":
-                reply.append(turn)
-            elif reply or not _has_result(turn):
+    async def _bond_across(self, seq: int, summary: int) -> tuple[int, int] | None:
+        """The stretch that a cut just before `seq` would part, if there is one."""
+        earlier = self._neighbours(self.start, seq - 1, summary, reverse=True)
+        later = self._neighbours(seq, self._length, summary)
+        before, after = await anext(earlier, None), await anext(later, None)
+        if before is None or after is None or exchanges.starts_exchange(before, after):
+            return None
+        turns = [before]
+        async for turn in earlier:
+            if exchanges.starts_exchange(turn, turns[-1]):
                 break
-        has_call = any(part.HasField("tool_call") for turn in reply for part in turn.parts)
-        return reply[-1].seq - 1 if has_call else last
+            turns.append(turn)
+        turns = [*reversed(turns), after]
+        async for turn in later:
+            if exchanges.starts_exchange(turns[-1], turn):
+                break
+            turns.append(turn)
+        bonds = (await exchanges_in(turns, lead_in=0)).bonds
+        return next((bond for bond in bonds if bond[0] < seq <= bond[1]), None)
+
+    async def _neighbours(
+        self, first: int, last: int, summary: int, *, reverse: bool = False
+    ) -> AsyncIterator[v1.Turn]:
+        """As `_messages`, without the summaries, which are sent elsewhere."""
+        async for entry in self._messages(first, last, reverse=reverse):
+            if entry.turn.seq != summary and not exchanges.is_summary(entry.turn):
+                yield entry.turn
 
     async def _messages(
         self, first: int, last: int, *, reverse: bool = False
-    ) -> AsyncIterator[v1.Turn]:
+    ) -> AsyncIterator[Entry]:
         """The messages among the first REACH turns of the range, or among its last in reverse."""
         if reverse:
             first = max(first, last - REACH + 1)
         async for seq, row in self._rows(first, min(last, first + REACH - 1), reverse=reverse):
             if not row.is_event:
-                yield codec.decode_turn(seq, row)
+                yield await self._loader.load(seq, row)
 
     async def _rows(
         self, first: int, last: int, *, reverse: bool
@@ -155,14 +177,16 @@ class Backlog:
             ends = (last - count + 1, last) if reverse else (first, first + count - 1)
             low, high = max(first, ends[0]), min(last, ends[1])
             page = await paging.read(
-                self._store.engine, history.page, self._tip, low, high, reverse=reverse
+                self._store.engine, history.page, self._thread.tip, low, high, reverse=reverse
             )
+            if count == _PAGE_TURNS or len(page) <= high - low:
+                await paging.pause()
             for entry in page:
                 yield entry
             first, last = (first, last - len(page)) if reverse else (first + len(page), last)
             count = min(2 * count, _PAGE_TURNS)
 
 
-def _has_result(turn: v1.Turn) -> bool:
-    is_answer = any(part.HasField("tool_result") for part in turn.parts)
-    return turn.role == "tool" or (turn.role == "user" and is_answer)
+async def exchanges_in(turns: Sequence[v1.Turn], **options: int) -> exchanges.Cuts:
+    is_large = len(turns) > INLINE_PARTS or sum(len(turn.parts) for turn in turns) > INLINE_PARTS
+    return await run(lambda: exchanges.cuts(turns, **options), in_thread=is_large)

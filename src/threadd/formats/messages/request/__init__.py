@@ -7,14 +7,16 @@ from threadd.formats.messages import parser
 from threadd.formats.messages.fields import Json
 from threadd.formats.messages.request import (
     anthropic,
+    dialogue,
     gemini,
+    links,
     openai_chat,
     openai_responses,
     tool_pairs,
 )
 from threadd.formats.messages.request.attachments import LoadArtifact
 from threadd.formats.messages.request.content import ContentFilter
-from threadd.formats.messages.request.model import Repairs
+from threadd.formats.messages.request.model import Options, Repairs
 
 _DIALECTS = {
     "openai-chat": openai_chat.DIALECT,
@@ -25,21 +27,45 @@ _DIALECTS = {
 
 
 def to_request(
-    format: str, turns: Iterable[v1.Turn], load_artifact: LoadArtifact = lambda _: None
+    format: str,
+    turns: Iterable[v1.Turn],
+    load_artifact: LoadArtifact = lambda _: None,
+    options: Options = Options(),  # noqa: B008
 ) -> tuple[Json, list[v1.Repair]]:
     """The request's fields, and what was changed to make them valid. Events are skipped.
 
     Fractions in the fields are `Decimal`, so write them with `jsontext.dumps`.
     """
     parser.check_format(format)
-    dialect, repairs = _DIALECTS[format], Repairs()
+    dialect, repairs = _DIALECTS[format], Repairs(options.changed_at)
     content_filter = ContentFilter(format, dialect, load_artifact, repairs)
     messages = (
         message
-        for turn in turns
-        if turn.role != "event"
-        for message in content_filter.messages(turn)
+        for place, turn in enumerate(turn for turn in turns if turn.role != "event")
+        for message in content_filter.messages(turn, place)
     )
     steps = list(tool_pairs.answer_all(tool_pairs.pair(messages, repairs), repairs))
     tool_pairs.name_calls(steps, dialect, repairs)
-    return dialect.write(steps, repairs), repairs.in_order()
+    if not dialect.takes_later_results:
+        tool_pairs.spell_out_later_results(steps, repairs)
+    steps = links.without_orphans(steps, repairs)
+    if options.end_with_user:
+        dialogue.close(steps, repairs)
+    steps = links.without_unanswered(steps, repairs)
+    links.drop_stray_mentions(steps, repairs)
+    return dialect.write(steps, options, repairs), repairs.in_order()
+
+
+def carries(format: str, media: v1.Media, role: str) -> bool:
+    """Whether the format takes such an image or file from this role."""
+    return role != "system" and _DIALECTS[format].takes_media(media, role)
+
+
+def ends_with_assistant(request: Json) -> bool:
+    """Whether the last message of a request is the model's own."""
+    messages = request.get("messages") or request.get("input") or request.get("contents")
+    if not messages:
+        return False
+    if role := messages[-1].get("role"):
+        return role in ("assistant", "model")
+    return not messages[-1]["type"].endswith(("_output", "_response"))

@@ -3,13 +3,21 @@
 from collections.abc import Iterator, Sequence
 
 from threadd import v1
-from threadd.formats.messages import fields
+from threadd.formats.messages import fields, media
 from threadd.formats.messages.fields import Json
-from threadd.formats.messages.request import attachments, content, dialogue, tool_pairs
+from threadd.formats.messages.request import (
+    attachments,
+    cache_marks,
+    content,
+    dialogue,
+    thinking,
+    tool_pairs,
+)
 from threadd.formats.messages.request.model import (
     Dialect,
     Fix,
     Message,
+    Options,
     Piece,
     Repairs,
     Step,
@@ -18,6 +26,8 @@ from threadd.formats.messages.request.model import (
 
 # The SDK's replies can have null for these keys, but the API refuses null in a request.
 _NEVER_NULL = ("caller", "content", "is_error")
+# This many characters of base64 are enough to show an image's type.
+_SIGNATURE_CHARACTERS = 16
 
 
 def _blocks_of(holder: Json) -> list[Json]:
@@ -44,40 +54,41 @@ def _is_valid(block: Json, role: str) -> bool:
             return isinstance(block.get("input"), dict)
         case "tool_result":
             inner = _blocks_of(block)
-            is_mute_error = block.get("is_error") and not inner
+            is_mute_error = (block.get("is_error") or block.get("status") == "failed") and not inner
             return not is_mute_error and all(_is_valid(item, role) for item in inner)
         case "image" if block["source"].get("type") == "base64":
-            return (
-                role != "assistant" and block["source"].get("media_type") in attachments.IMAGE_TYPES
-            )
+            return role != "assistant" and _is_typed_rightly(block["source"])
     return True
 
 
-def _write(steps: list[Step], repairs: Repairs) -> Json:
-    system, groups = dialogue.arrange(list(_without_dangling_thinking(steps, repairs)), repairs)
+def _is_typed_rightly(source: Json) -> bool:
+    stated = source.get("media_type")
+    if stated not in attachments.IMAGE_TYPES:
+        return False
+    start = media.from_base64(source["data"][:_SIGNATURE_CHARACTERS], stated)
+    return start is None or attachments.type_of(start) == stated
+
+
+def _write(steps: list[Step], options: Options, repairs: Repairs) -> Json:
+    steps = list(thinking.without_stale(steps, repairs))
+    system, groups = dialogue.arrange(list(thinking.without_dangling(steps, repairs)), repairs)
     if groups and groups[-1][-1].role == "assistant":
         _trim_prefill(groups[-1][-1].pieces[-1], repairs)
     request: Json = {"system": _system(system, repairs)} if system else {}
-    return request | {"messages": [_message(group, repairs) for group in groups]}
+    request["messages"] = [_message(group, repairs) for group in groups]
+    if options.cache:
+        kept = [at for at, group in enumerate(groups) if group[-1].seq == options.summary]
+        cache_marks.place(request, options.cache, max(kept, default=None))
+    else:
+        cache_marks.limit(_numbered_blocks(request, [system, *groups]), repairs)
+    return request
 
 
-def _without_dangling_thinking(steps: Sequence[Step], repairs: Repairs) -> Iterator[Step]:
-    """Drop thinking from the end of each reply, because the API refuses it there."""
-    for step in steps:
-        while step.messages and _is_thinking(step.messages[-1].pieces[-1]):
-            last = step.messages[-1]
-            last.pieces.pop()
-            repairs.add(
-                last.seq, Fix.DANGLING_REASONING, "thinking that led to nothing was left out"
-            )
-            if not last.pieces:
-                step.messages.pop()
-        if step.messages:
-            yield step
-
-
-def _is_thinking(piece: Piece) -> bool:
-    return piece.kind == "reasoning" or piece.part.data.kind == content.REDACTED_THINKING
+def _numbered_blocks(request: Json, groups: Sequence[list[Message]]) -> Iterator[tuple[int, Json]]:
+    contents = (request.get("system"), *(message["content"] for message in request["messages"]))
+    for group, blocks in zip(groups, contents, strict=True):
+        if isinstance(blocks, list):
+            yield from zip((piece.seq for piece in pieces_of(group)), blocks, strict=True)
 
 
 def _trim_prefill(piece: Piece, repairs: Repairs) -> None:
@@ -104,11 +115,7 @@ def _message(group: Sequence[Message], repairs: Repairs) -> Json:
 
 
 def _block(piece: Piece, repairs: Repairs) -> Json:
-    own = piece.own and {
-        key: value
-        for key, value in piece.own.items()
-        if value is not None or key not in _NEVER_NULL
-    }
+    own = piece.own and _tidy(piece.own)
     if piece.kind == "tool_call":
         block = own or {"type": "tool_use", "input": content.arguments_object(piece, repairs)}
         return block | {"id": piece.call.id, "name": piece.call.name}
@@ -117,12 +124,32 @@ def _block(piece: Piece, repairs: Repairs) -> Json:
     return own or _content(piece.part)
 
 
+def _tidy(own: Json) -> Json:
+    """The block without what a dump of the SDK's reply has, and a request may not."""
+    block = {
+        "from" if key == "from_" else key: value
+        for key, value in own.items()
+        if key != "parsed_output" and (value is not None or key not in _NEVER_NULL)
+    }
+    if isinstance(citations := block.get("citations"), list):
+        block["citations"] = [
+            {key: value for key, value in citation.items() if key != "file_id"}
+            for citation in citations
+            if isinstance(citation, dict)
+        ]
+    if block.get("status") and block["type"] == "tool_result" and block.pop("is_error", False):
+        block["status"] = "failed"
+    return block
+
+
 def _result(result: v1.ToolResult) -> Json:
     text = result.text if result.text.strip() else "The tool failed." if result.is_error else ""
     block: Json = {"type": "tool_result", "content": text}
     if result.media:
         words = [v1.Part(text=text)] if text else []
         block["content"] = [_content(part) for part in (*words, *attachments.parts_of(result))]
+    if result.is_running:
+        return block | {"status": "running"}
     return block | {"is_error": True} if result.is_error else block
 
 
@@ -139,16 +166,17 @@ def _content(part: v1.Part) -> Json:
     return {"type": "text", "text": part.text}
 
 
-def _source(media: v1.Media) -> Json:
-    if media.url:
-        return {"type": "url", "url": media.url}
-    return {"type": "base64", "media_type": media.media_type, "data": attachments.base64_of(media)}
+def _source(file: v1.Media) -> Json:
+    if file.url:
+        return {"type": "url", "url": file.url}
+    return {"type": "base64", "media_type": file.media_type, "data": attachments.base64_of(file)}
 
 
 DIALECT = Dialect(
     adopt=_adopt,
-    takes_media=lambda media, role: role != "assistant" and attachments.is_common(media),
+    takes_media=lambda file, role: role != "assistant" and attachments.is_common(file),
     keeps_id=lambda call_id, repeats: tool_pairs.is_plain(call_id) and not repeats,
     write=_write,
     rebuilds_reasoning=True,
+    takes_later_results=True,
 )

@@ -18,7 +18,7 @@ PDF = "application/pdf"
 # OpenAI refuses a file without a name.
 UNNAMED_PDF = "document.pdf"
 IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-_ANY_IMAGE = "image/*"
+ANY_IMAGE = "image/*"
 _SIGNATURES = {
     "image/png": re.compile(rb"\x89PNG\r\n"),
     "image/jpeg": re.compile(rb"\xff\xd8\xff"),
@@ -47,20 +47,20 @@ def prepare(
     if media.artifact_id:
         if (stored := load_artifact(media.artifact_id)) is None:
             repairs.add(seq, Fix.MISSING_ARTIFACT, f"artifact {quoted(media.artifact_id)} is gone")
-            return _absent(media)
+            return absent(media)
         media.inline = stored.inline
         media.media_type = media.media_type or stored.media_type
         media.name = media.name or stored.name
     elif media.url.startswith("data:"):
         media = encoded.from_url(media.url, name=media.name) or v1.Media(name=media.name)
-    media.media_type = type_of(media) or (_ANY_IMAGE if part.HasField("image") else "")
+    media.media_type = type_of(media) or (ANY_IMAGE if part.HasField("image") else "")
     if (text := as_text(media)) is not None:
         return v1.Part(text=f"[File: {media.name}]\n{text}" if media.name else text)
     if (media.url or media.inline) and takes(media):
         return v1.Part(image=media) if is_image(media) else v1.Part(file=media)
     what = quoted(media.name or media.media_type)
     repairs.add(seq, Fix.UNSUPPORTED_MEDIA, f"the format cannot carry {what} here")
-    return _absent(media)
+    return absent(media)
 
 
 def type_of(media: v1.Media) -> str:
@@ -83,7 +83,7 @@ def as_text(media: v1.Media) -> str | None:
     return text if text and text.strip() else None
 
 
-def _absent(media: v1.Media) -> v1.Part:
+def absent(media: v1.Media) -> v1.Part:
     what = media.name or media.url or media.media_type or "a file"
     return v1.Part(text=f"[Attachment not shown: {what}]")
 
@@ -95,7 +95,7 @@ def is_image(media: v1.Media) -> bool:
 def is_common(media: v1.Media) -> bool:
     """Whether it is a PDF or an image of a kind that all providers read, inline or on the web."""
     if media.url:
-        is_known = media.media_type in (*IMAGE_TYPES, PDF, _ANY_IMAGE)
+        is_known = media.media_type in (*IMAGE_TYPES, PDF, ANY_IMAGE)
         return is_known and media.url.startswith(("https://", "http://"))
     return media.media_type in (*IMAGE_TYPES, PDF)
 

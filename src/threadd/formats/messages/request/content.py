@@ -28,7 +28,7 @@ class ContentFilter:
     load_artifact: attachments.LoadArtifact
     repairs: Repairs
 
-    def messages(self, turn: v1.Turn) -> Iterator[Message]:
+    def messages(self, turn: v1.Turn, place: int) -> Iterator[Message]:
         whole = self._own(turn) or foreign(turn)
         if whole.role not in ROLES or not (whole.pieces or whole.native):
             self.repairs.add(turn.seq, Fix.EMPTY_TURN, "a turn with no content was left out")
@@ -36,7 +36,7 @@ class ContentFilter:
         if whole.native is None and turn.native.format == self.format:
             self.repairs.reshaped(turn.seq)
         for message in tool_pairs.split(whole):
-            was_empty = not message.pieces
+            was_empty, message.place = not message.pieces, place
             message.pieces = [piece for piece in message.pieces if self._keeps(piece, message.role)]
             if message.pieces or was_empty:
                 yield message
@@ -100,6 +100,7 @@ class ContentFilter:
             content.insert(0, v1.Part(text=text))
         ready = parts.tool_result(result.call_id, result.name, content, result.is_error)
         ready.tool_result.structured = result.structured
+        ready.tool_result.is_running = result.is_running
         return ready
 
     def _drop(self, piece: Piece, kind: Fix, what: str) -> bool:

@@ -31,13 +31,42 @@ class Fix(StrEnum):
     MOVED_MEDIA = "moved_media"
     UNSUPPORTED_PART = "unsupported_part"
     RESHAPED = "reshaped"
+    STALE_REASONING = "stale_reasoning"
+    UNPAIRED_PART = "unpaired_part"
+    LATER_RESULT = "later_result"
+    CACHE_MARK = "cache_mark"
+    CLOSING_TURN = "closing_turn"
+    MEDIA_TYPE = "media_type"
+    CONVERTED_IMAGE = "converted_image"
+    DROPPED_MEDIA = "dropped_media"
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a request is written, and what its turns alone do not show."""
+
+    # Write each turn in the same way however the thread goes on, where there is a choice.
+    stable: bool = False
+    # Add a user message if the assistant would speak last.
+    end_with_user: bool = False
+    # The lifetime of the cache marks to place for Anthropic. If it is empty, none are placed.
+    cache: str = ""
+    # The seq of the last summary that is kept like the system prompt, or 0.
+    summary: int = 0
+    # Replies before this seq were written under a request that began differently.
+    changed_at: int = 0
 
 
 class Repairs:
     """What was changed, by turn."""
 
-    def __init__(self) -> None:
+    def __init__(self, changed_at: int = 0) -> None:
         self._by_seq: dict[int, list[v1.Repair]] = {}
+        self.changed_at = changed_at
+
+    def note_change(self, seq: int) -> None:
+        """Note that since the turn `seq` came, some turn before it is sent differently."""
+        self.changed_at = max(self.changed_at, seq)
 
     def add(self, seq: int, kind: Fix, detail: str) -> None:
         self._by_seq.setdefault(seq, []).append(v1.Repair(seq=seq, kind=kind, detail=detail))
@@ -66,8 +95,10 @@ class Piece:
     part: v1.Part
     # The JSON that the part came from, if that is in the asked format and may be sent.
     own: Json | None = None
-    # A call's result, or a result's call.
+    # A call's first result, or a result's call.
     partner: "Piece | None" = None
+    # Whether a call's latest result said that more will follow.
+    is_running: bool = False
 
     @property
     def kind(self) -> str | None:
@@ -90,6 +121,8 @@ class Message:
     pieces: list[Piece]
     # The whole turn, if it came in the asked format.
     native: Json | None = None
+    # How many turns, events aside, came before its own. A gap shows that one was left out.
+    place: int = 0
 
     def of_kind(self, kind: str) -> list[Piece]:
         return [piece for piece in self.pieces if piece.kind == kind]
@@ -97,7 +130,7 @@ class Message:
 
 @dataclass(eq=False)
 class Step:
-    """One system or user message; or a reply, in one or more messages, and its calls' results."""
+    """A reply, in one or more messages, and its calls' first results; or any other one message."""
 
     messages: list[Message]
     results: list[Message] = field(default_factory=list)
@@ -109,6 +142,19 @@ class Step:
     @property
     def calls(self) -> list[Piece]:
         return [piece for piece in pieces_of(self.messages) if piece.kind == "tool_call"]
+
+    def remove(self, is_unwanted: Callable[[Piece], bool]) -> list[Piece]:
+        """Take pieces out of the messages, and with them each message that they leave empty."""
+        removed: list[Piece] = []
+        kept = []
+        for message in self.messages:
+            if unwanted := [piece for piece in message.pieces if is_unwanted(piece)]:
+                message.pieces = [piece for piece in message.pieces if not is_unwanted(piece)]
+                removed += unwanted
+            if message.pieces or not unwanted:
+                kept.append(message)
+        self.messages = kept
+        return removed
 
     def grouped(self) -> list[list[Message]]:
         """The messages, in groups to be sent as one each, so that all calls are in the last."""
@@ -134,6 +180,10 @@ class Dialect:
     takes_media: Callable[[v1.Media, str], bool]
     # Whether a call in this format may keep its id, given whether an earlier reply used it.
     keeps_id: Callable[[str, bool], bool]
-    write: Callable[[list[Step], Repairs], Json]
+    write: Callable[[list[Step], Options, Repairs], Json]
     # Whether reasoning can be rebuilt from its text and signature.
     rebuilds_reasoning: bool = False
+    # Whether a call may have further results after its first.
+    takes_later_results: bool = False
+    # The longest call id that it takes.
+    longest_id: int = 64

@@ -6,12 +6,20 @@ from threadd import v1
 from threadd.formats.messages import fields, openai_chat
 from threadd.formats.messages.fields import Json
 from threadd.formats.messages.request import attachments
-from threadd.formats.messages.request.model import Dialect, Message, Piece, Repairs, Step, pieces_of
+from threadd.formats.messages.request.model import (
+    Dialect,
+    Message,
+    Options,
+    Piece,
+    Repairs,
+    Step,
+    pieces_of,
+)
 
 _AUDIO_FORMATS = {media_type: name for name, media_type in openai_chat.AUDIO_TYPES.items()}
 _TEXT_BLOCKS = {"system": {"text"}, "tool": {"text"}, "assistant": {"text", "refusal"}}
-# Callers often store these fields of a completion in its message, but a request has neither.
-_NOT_SENT = ("model", "usage")
+# A stored message may have these fields of a completion, or of the SDK's parser, but no request.
+_NOT_SENT = ("model", "usage", "parsed")
 
 
 def _adopt(native: Json, turn: v1.Turn) -> list[Piece] | None:
@@ -45,7 +53,7 @@ def _takes_media(media: v1.Media, role: str) -> bool:
     return attachments.is_common(media) or media.media_type in _AUDIO_FORMATS
 
 
-def _write(steps: list[Step], repairs: Repairs) -> Json:
+def _write(steps: list[Step], options: Options, repairs: Repairs) -> Json:
     return {"messages": [message for step in steps for message in _step(step, repairs)]}
 
 
@@ -71,6 +79,8 @@ def _tidy(native: Json) -> Json:
     }
     if kept.get("content") == []:
         kept["content"] = None
+    if isinstance(audio := kept.get("audio"), dict) and "id" in audio:
+        kept["audio"] = {"id": audio["id"]}
     return kept | {"role": native["role"].lower()}
 
 
@@ -92,6 +102,7 @@ def _call(piece: Piece) -> Json:
     kind, key = ("custom", "input") if own.get("type") == "custom" else ("function", "arguments")
     arguments = call.arguments if own else call.arguments or "{}"
     tool = own.get(kind, {}) | {"name": call.name, key: arguments}
+    tool.pop("parsed_arguments", None)
     return own | {"id": call.id, "type": kind, kind: tool}
 
 
@@ -116,4 +127,5 @@ DIALECT = Dialect(
     takes_media=_takes_media,
     keeps_id=lambda call_id, repeats: bool(call_id),
     write=_write,
+    longest_id=40,
 )

@@ -9,6 +9,7 @@ from itertools import groupby
 from threadd import v1
 from threadd.common.errors import quoted
 from threadd.formats.messages import parts
+from threadd.formats.messages.request import attachments
 from threadd.formats.messages.request.model import Dialect, Fix, Message, Piece, Repairs, Step
 
 NO_RESULT = "The tool call was interrupted, and no result was recorded."
@@ -42,7 +43,7 @@ def split(message: Message) -> Iterator[Message]:
 
 
 class _Waiting:
-    """The calls that have no result yet. If several share an id, a result goes to the newest."""
+    """The calls that await a result. If several share an id, a result goes to the newest."""
 
     def __init__(self) -> None:
         self._by_id: dict[str, list[tuple[Step, list[Piece]]]] = {}
@@ -64,7 +65,7 @@ class _Waiting:
         replies = self._by_id.get(result.call_id, [])
         while replies:
             step, calls = replies[-1]
-            if call := next((call for call in calls if not call.partner), None):
+            if call := next((call for call in calls if call.is_running or not call.partner), None):
                 return step, call
             replies.pop()
         if latest is None or latest is not self._newest:
@@ -77,19 +78,30 @@ class _Waiting:
 
 
 def pair(messages: Iterable[Message], repairs: Repairs) -> list[Step]:
-    """Steps in which every result is with its call. One that answers no call is left out."""
+    """Steps in which each call's first result is with it. One that answers no call is left out."""
     steps: list[Step] = []
     waiting = _Waiting()
     reply = None
     for message in messages:
         if message.role == "tool":
+            later = []
             for piece in message.pieces:
-                if claimed := waiting.claim(piece.part.tool_result, reply):
-                    _answer(*claimed, message, piece)
-                    if claimed[0] is not steps[-1]:
-                        repairs.add(piece.seq, Fix.MOVED_RESULT, "a result was moved to its call")
-                else:
+                if not (claimed := waiting.claim(piece.part.tool_result, reply)):
                     repairs.add(piece.seq, Fix.ORPHAN_RESULT, "a result with no call was left out")
+                    continue
+                step, call = claimed
+                call.is_running = piece.part.tool_result.is_running
+                if call.partner:
+                    piece.partner = call
+                    later.append(piece)
+                    continue
+                _answer(step, call, message, piece)
+                if step is not steps[-1]:
+                    repairs.add(piece.seq, Fix.MOVED_RESULT, "a result was moved to its call")
+                if step is not reply:
+                    repairs.note_change(piece.seq)
+            if later:
+                steps.append(Step([replace(message, pieces=later)]))
         elif message.role == "assistant":
             if reply is None or reply is not steps[-1] or reply.results:
                 steps.append(reply := Step([]))
@@ -129,6 +141,20 @@ def answer_all(steps: Iterable[Step], repairs: Repairs) -> Iterator[Step]:
             yield Step(afterwards[::-1])
 
 
+def spell_out_later_results(steps: Sequence[Step], repairs: Repairs) -> None:
+    """Make a user's message of each result that follows a call's first."""
+    for step in steps:
+        if step.role == "tool":
+            [message] = step.messages
+            said = []
+            for piece in message.pieces:
+                result = piece.part.tool_result
+                text = f"[Later result of the call to {piece.call.name}]\n{result.text}"
+                said += [v1.Part(text=text), *attachments.parts_of(result)]
+                repairs.add(piece.seq, Fix.LATER_RESULT, "a call's later result was sent as text")
+            step.messages = [Message(message.seq, "user", [Piece(message.seq, p) for p in said])]
+
+
 def name_calls(steps: Sequence[Step], dialect: Dialect, repairs: Repairs) -> None:
     """Replace the ids and tool names that the provider would refuse."""
     used: set[str] = set()
@@ -142,6 +168,7 @@ def name_calls(steps: Sequence[Step], dialect: Dialect, repairs: Repairs) -> Non
                 keep = is_plain(call_id) and len(call_id) <= _LONGEST_ID and call_id not in used
             else:
                 keep = call_id not in in_reply and dialect.keeps_id(call_id, call_id in used)
+                keep = keep and len(call_id) <= dialect.longest_id
             if not keep:
                 call_id = _fresh_id(call.id, used, attempts)
                 repairs.add(piece.seq, Fix.CALL_ID, f"call id {quoted(call.id)} became {call_id}")
