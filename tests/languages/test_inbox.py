@@ -104,6 +104,7 @@ def test_work_that_fails_is_offered_again(client, chat):
     assert (chat.info().is_running, waiting(client)) == (False, [])
 
 
+@in_all_languages
 def test_work_that_a_close_interrupts_is_offered_again(client, chat):
     chat.enqueue(said("Hi"))
     client.lock("chat")

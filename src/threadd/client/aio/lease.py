@@ -93,7 +93,8 @@ class Lease(Closing):
             await self._connection.call(request, self._connection.deadline(retry_for=retry_for))
 
     async def close(self) -> None:
-        await self.release()
+        """Release the lease as failed. A client that is closed while it holds one does this."""
+        await self.release(failed=True)
 
     def _lend(self) -> None:
         """Let the adapters write under this lease, when the current context calls them."""

@@ -94,7 +94,8 @@ class Lease(Closing):
             self._connection.call(request, self._connection.deadline(retry_for=retry_for))
 
     def close(self) -> None:
-        self.release()
+        """Release the lease as failed. A client that is closed while it holds one does this."""
+        self.release(failed=True)
 
     def _lend(self) -> None:
         """Let the adapters write under this lease, when the current context calls them."""
