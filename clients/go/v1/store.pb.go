@@ -94,7 +94,8 @@ type CreateRequest struct {
 	UpdatedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
 	// For importers: what was spent in it besides its turns' usage.
 	Usage *Usage `protobuf:"bytes,8,opt,name=usage,proto3" json:"usage,omitempty"`
-	// For importers: where it was forked from, by ids. The source need not exist.
+	// For importers: where it was forked from, by ids. The source need not exist, and becomes its
+	// source if it is created later with `created_at`.
 	Lineage       *Lineage `protobuf:"bytes,9,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -497,7 +498,12 @@ type UpdateRequest struct {
 	// For importers: the thread's new `updated_at`, instead of now.
 	UpdatedAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
 	// Usage that belongs to no turn, to add to the thread's.
-	AddUsage      *Usage `protobuf:"bytes,9,opt,name=add_usage,json=addUsage,proto3" json:"add_usage,omitempty"`
+	AddUsage *Usage `protobuf:"bytes,9,opt,name=add_usage,json=addUsage,proto3" json:"add_usage,omitempty"`
+	// For importers: usage to take off the thread's, such as that of turns that were replaced by
+	// corrected ones. No total falls below zero.
+	RemoveUsage *Usage `protobuf:"bytes,10,opt,name=remove_usage,json=removeUsage,proto3" json:"remove_usage,omitempty"`
+	// For importers: as CreateRequest.lineage. A thread that is a fork already stays as it is.
+	Lineage       *Lineage `protobuf:"bytes,11,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -591,6 +597,20 @@ func (x *UpdateRequest) GetUpdatedAt() *timestamppb.Timestamp {
 func (x *UpdateRequest) GetAddUsage() *Usage {
 	if x != nil {
 		return x.AddUsage
+	}
+	return nil
+}
+
+func (x *UpdateRequest) GetRemoveUsage() *Usage {
+	if x != nil {
+		return x.RemoveUsage
+	}
+	return nil
+}
+
+func (x *UpdateRequest) GetLineage() *Lineage {
+	if x != nil {
+		return x.Lineage
 	}
 	return nil
 }
@@ -2961,7 +2981,7 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x06fields\x18\x05 \x01(\v2\x18.threadd.v1.ThreadFieldsR\x06fields\"U\n" +
 	"\rGetByResponse\x12*\n" +
 	"\x06thread\x18\x01 \x01(\v2\x12.threadd.v1.ThreadR\x06thread\x12\x18\n" +
-	"\acreated\x18\x02 \x01(\bR\acreated\"\xfa\x02\n" +
+	"\acreated\x18\x02 \x01(\bR\acreated\"\xdf\x03\n" +
 	"\rUpdateRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1b\n" +
@@ -2974,7 +2994,10 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x10expected_version\x18\a \x01(\x04R\x0fexpectedVersion\x129\n" +
 	"\n" +
 	"updated_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x12.\n" +
-	"\tadd_usage\x18\t \x01(\v2\x11.threadd.v1.UsageR\baddUsage\"<\n" +
+	"\tadd_usage\x18\t \x01(\v2\x11.threadd.v1.UsageR\baddUsage\x124\n" +
+	"\fremove_usage\x18\n" +
+	" \x01(\v2\x11.threadd.v1.UsageR\vremoveUsage\x12-\n" +
+	"\alineage\x18\v \x01(\v2\x13.threadd.v1.LineageR\alineage\"<\n" +
 	"\x0eUpdateResponse\x12*\n" +
 	"\x06thread\x18\x01 \x01(\v2\x12.threadd.v1.ThreadR\x06thread\"\x82\x01\n" +
 	"\rDeleteRequest\x12\x1d\n" +
@@ -3277,134 +3300,136 @@ var file_threadd_v1_store_proto_goTypes = []any{
 	(*RevokeTokenResponse)(nil),     // 90: threadd.v1.RevokeTokenResponse
 }
 var file_threadd_v1_store_proto_depIdxs = []int32{
-	35, // 0: threadd.v1.CreateRequest.fields:type_name -> threadd.v1.ThreadFields
-	34, // 1: threadd.v1.CreateRequest.state:type_name -> threadd.v1.CreateRequest.StateEntry
-	36, // 2: threadd.v1.CreateRequest.created_at:type_name -> google.protobuf.Timestamp
-	36, // 3: threadd.v1.CreateRequest.updated_at:type_name -> google.protobuf.Timestamp
-	37, // 4: threadd.v1.CreateRequest.usage:type_name -> threadd.v1.Usage
-	38, // 5: threadd.v1.CreateRequest.lineage:type_name -> threadd.v1.Lineage
-	39, // 6: threadd.v1.CreateResponse.thread:type_name -> threadd.v1.Thread
-	39, // 7: threadd.v1.GetResponse.thread:type_name -> threadd.v1.Thread
-	35, // 8: threadd.v1.GetByRequest.fields:type_name -> threadd.v1.ThreadFields
-	39, // 9: threadd.v1.GetByResponse.thread:type_name -> threadd.v1.Thread
-	35, // 10: threadd.v1.UpdateRequest.fields:type_name -> threadd.v1.ThreadFields
-	36, // 11: threadd.v1.UpdateRequest.updated_at:type_name -> google.protobuf.Timestamp
-	37, // 12: threadd.v1.UpdateRequest.add_usage:type_name -> threadd.v1.Usage
-	39, // 13: threadd.v1.UpdateResponse.thread:type_name -> threadd.v1.Thread
-	40, // 14: threadd.v1.ListRequest.filter:type_name -> threadd.v1.Filter
-	0,  // 15: threadd.v1.ListRequest.sort:type_name -> threadd.v1.Sort
-	39, // 16: threadd.v1.ListResponse.threads:type_name -> threadd.v1.Thread
-	40, // 17: threadd.v1.SearchRequest.filter:type_name -> threadd.v1.Filter
-	17, // 18: threadd.v1.SearchResponse.hits:type_name -> threadd.v1.Hit
-	39, // 19: threadd.v1.Hit.thread:type_name -> threadd.v1.Thread
-	19, // 20: threadd.v1.Hit.title:type_name -> threadd.v1.Piece
-	19, // 21: threadd.v1.Hit.summary:type_name -> threadd.v1.Piece
-	18, // 22: threadd.v1.Hit.turns:type_name -> threadd.v1.TurnHit
-	19, // 23: threadd.v1.TurnHit.snippet:type_name -> threadd.v1.Piece
-	41, // 24: threadd.v1.WatchAllRequest.view:type_name -> threadd.v1.View
-	42, // 25: threadd.v1.WatchAllResponse.events:type_name -> threadd.v1.Event
-	1,  // 26: threadd.v1.Write.create:type_name -> threadd.v1.CreateRequest
-	5,  // 27: threadd.v1.Write.get_by:type_name -> threadd.v1.GetByRequest
-	7,  // 28: threadd.v1.Write.update:type_name -> threadd.v1.UpdateRequest
-	9,  // 29: threadd.v1.Write.delete:type_name -> threadd.v1.DeleteRequest
-	11, // 30: threadd.v1.Write.erase:type_name -> threadd.v1.EraseRequest
-	43, // 31: threadd.v1.Write.append:type_name -> threadd.v1.AppendRequest
-	44, // 32: threadd.v1.Write.truncate:type_name -> threadd.v1.TruncateRequest
-	45, // 33: threadd.v1.Write.lock:type_name -> threadd.v1.LockRequest
-	46, // 34: threadd.v1.Write.renew:type_name -> threadd.v1.RenewRequest
-	47, // 35: threadd.v1.Write.unlock:type_name -> threadd.v1.UnlockRequest
-	48, // 36: threadd.v1.Write.set_state:type_name -> threadd.v1.SetStateRequest
-	49, // 37: threadd.v1.Write.create_fork:type_name -> threadd.v1.CreateForkRequest
-	50, // 38: threadd.v1.Write.release_artifact:type_name -> threadd.v1.ReleaseArtifactRequest
-	51, // 39: threadd.v1.Write.write_records:type_name -> threadd.v1.WriteRecordsRequest
-	52, // 40: threadd.v1.Write.enqueue:type_name -> threadd.v1.EnqueueRequest
-	53, // 41: threadd.v1.Write.accept:type_name -> threadd.v1.AcceptRequest
-	54, // 42: threadd.v1.Write.annotate:type_name -> threadd.v1.AnnotateRequest
-	2,  // 43: threadd.v1.WriteResult.create:type_name -> threadd.v1.CreateResponse
-	6,  // 44: threadd.v1.WriteResult.get_by:type_name -> threadd.v1.GetByResponse
-	8,  // 45: threadd.v1.WriteResult.update:type_name -> threadd.v1.UpdateResponse
-	10, // 46: threadd.v1.WriteResult.delete:type_name -> threadd.v1.DeleteResponse
-	12, // 47: threadd.v1.WriteResult.erase:type_name -> threadd.v1.EraseResponse
-	55, // 48: threadd.v1.WriteResult.append:type_name -> threadd.v1.AppendResponse
-	56, // 49: threadd.v1.WriteResult.truncate:type_name -> threadd.v1.TruncateResponse
-	57, // 50: threadd.v1.WriteResult.lock:type_name -> threadd.v1.LockResponse
-	58, // 51: threadd.v1.WriteResult.renew:type_name -> threadd.v1.RenewResponse
-	59, // 52: threadd.v1.WriteResult.unlock:type_name -> threadd.v1.UnlockResponse
-	60, // 53: threadd.v1.WriteResult.set_state:type_name -> threadd.v1.SetStateResponse
-	61, // 54: threadd.v1.WriteResult.create_fork:type_name -> threadd.v1.CreateForkResponse
-	62, // 55: threadd.v1.WriteResult.release_artifact:type_name -> threadd.v1.ReleaseArtifactResponse
-	63, // 56: threadd.v1.WriteResult.write_records:type_name -> threadd.v1.WriteRecordsResponse
-	64, // 57: threadd.v1.WriteResult.enqueue:type_name -> threadd.v1.EnqueueResponse
-	65, // 58: threadd.v1.WriteResult.accept:type_name -> threadd.v1.AcceptResponse
-	66, // 59: threadd.v1.WriteResult.annotate:type_name -> threadd.v1.AnnotateResponse
-	67, // 60: threadd.v1.WriteResult.error:type_name -> threadd.v1.Error
-	22, // 61: threadd.v1.BatchRequest.writes:type_name -> threadd.v1.Write
-	23, // 62: threadd.v1.BatchResponse.results:type_name -> threadd.v1.WriteResult
-	40, // 63: threadd.v1.UsageRequest.filter:type_name -> threadd.v1.Filter
-	36, // 64: threadd.v1.UsageRequest.spent_after:type_name -> google.protobuf.Timestamp
-	36, // 65: threadd.v1.UsageRequest.spent_before:type_name -> google.protobuf.Timestamp
-	28, // 66: threadd.v1.UsageResponse.spendings:type_name -> threadd.v1.Spending
-	36, // 67: threadd.v1.Spending.time:type_name -> google.protobuf.Timestamp
-	37, // 68: threadd.v1.Spending.usage:type_name -> threadd.v1.Usage
-	29, // 69: threadd.v1.Spending.unpriced:type_name -> threadd.v1.Unpriced
-	37, // 70: threadd.v1.Unpriced.usage:type_name -> threadd.v1.Usage
-	36, // 71: threadd.v1.StatsResponse.started_at:type_name -> google.protobuf.Timestamp
-	68, // 72: threadd.v1.StatsResponse.semantic:type_name -> threadd.v1.Semantic
-	1,  // 73: threadd.v1.StoreService.Create:input_type -> threadd.v1.CreateRequest
-	3,  // 74: threadd.v1.StoreService.Get:input_type -> threadd.v1.GetRequest
-	5,  // 75: threadd.v1.StoreService.GetBy:input_type -> threadd.v1.GetByRequest
-	7,  // 76: threadd.v1.StoreService.Update:input_type -> threadd.v1.UpdateRequest
-	9,  // 77: threadd.v1.StoreService.Delete:input_type -> threadd.v1.DeleteRequest
-	11, // 78: threadd.v1.StoreService.Erase:input_type -> threadd.v1.EraseRequest
-	13, // 79: threadd.v1.StoreService.List:input_type -> threadd.v1.ListRequest
-	15, // 80: threadd.v1.StoreService.Search:input_type -> threadd.v1.SearchRequest
-	69, // 81: threadd.v1.StoreService.Recall:input_type -> threadd.v1.RecallRequest
-	20, // 82: threadd.v1.StoreService.WatchAll:input_type -> threadd.v1.WatchAllRequest
-	24, // 83: threadd.v1.StoreService.Batch:input_type -> threadd.v1.BatchRequest
-	70, // 84: threadd.v1.StoreService.GetRecords:input_type -> threadd.v1.GetRecordsRequest
-	71, // 85: threadd.v1.StoreService.ScanRecords:input_type -> threadd.v1.ScanRecordsRequest
-	51, // 86: threadd.v1.StoreService.WriteRecords:input_type -> threadd.v1.WriteRecordsRequest
-	26, // 87: threadd.v1.StoreService.Usage:input_type -> threadd.v1.UsageRequest
-	72, // 88: threadd.v1.StoreService.Dump:input_type -> threadd.v1.DumpRequest
-	73, // 89: threadd.v1.StoreService.Load:input_type -> threadd.v1.LoadRequest
-	30, // 90: threadd.v1.StoreService.Stats:input_type -> threadd.v1.StatsRequest
-	32, // 91: threadd.v1.StoreService.Ping:input_type -> threadd.v1.PingRequest
-	74, // 92: threadd.v1.StoreService.Verify:input_type -> threadd.v1.VerifyRequest
-	75, // 93: threadd.v1.StoreService.Backup:input_type -> threadd.v1.BackupRequest
-	76, // 94: threadd.v1.StoreService.Compact:input_type -> threadd.v1.CompactRequest
-	77, // 95: threadd.v1.StoreService.CreateToken:input_type -> threadd.v1.CreateTokenRequest
-	78, // 96: threadd.v1.StoreService.ListTokens:input_type -> threadd.v1.ListTokensRequest
-	79, // 97: threadd.v1.StoreService.RevokeToken:input_type -> threadd.v1.RevokeTokenRequest
-	2,  // 98: threadd.v1.StoreService.Create:output_type -> threadd.v1.CreateResponse
-	4,  // 99: threadd.v1.StoreService.Get:output_type -> threadd.v1.GetResponse
-	6,  // 100: threadd.v1.StoreService.GetBy:output_type -> threadd.v1.GetByResponse
-	8,  // 101: threadd.v1.StoreService.Update:output_type -> threadd.v1.UpdateResponse
-	10, // 102: threadd.v1.StoreService.Delete:output_type -> threadd.v1.DeleteResponse
-	12, // 103: threadd.v1.StoreService.Erase:output_type -> threadd.v1.EraseResponse
-	14, // 104: threadd.v1.StoreService.List:output_type -> threadd.v1.ListResponse
-	16, // 105: threadd.v1.StoreService.Search:output_type -> threadd.v1.SearchResponse
-	80, // 106: threadd.v1.StoreService.Recall:output_type -> threadd.v1.RecallResponse
-	21, // 107: threadd.v1.StoreService.WatchAll:output_type -> threadd.v1.WatchAllResponse
-	25, // 108: threadd.v1.StoreService.Batch:output_type -> threadd.v1.BatchResponse
-	81, // 109: threadd.v1.StoreService.GetRecords:output_type -> threadd.v1.GetRecordsResponse
-	82, // 110: threadd.v1.StoreService.ScanRecords:output_type -> threadd.v1.ScanRecordsResponse
-	63, // 111: threadd.v1.StoreService.WriteRecords:output_type -> threadd.v1.WriteRecordsResponse
-	27, // 112: threadd.v1.StoreService.Usage:output_type -> threadd.v1.UsageResponse
-	83, // 113: threadd.v1.StoreService.Dump:output_type -> threadd.v1.DumpResponse
-	84, // 114: threadd.v1.StoreService.Load:output_type -> threadd.v1.LoadResponse
-	31, // 115: threadd.v1.StoreService.Stats:output_type -> threadd.v1.StatsResponse
-	33, // 116: threadd.v1.StoreService.Ping:output_type -> threadd.v1.PingResponse
-	85, // 117: threadd.v1.StoreService.Verify:output_type -> threadd.v1.VerifyResponse
-	86, // 118: threadd.v1.StoreService.Backup:output_type -> threadd.v1.BackupResponse
-	87, // 119: threadd.v1.StoreService.Compact:output_type -> threadd.v1.CompactResponse
-	88, // 120: threadd.v1.StoreService.CreateToken:output_type -> threadd.v1.CreateTokenResponse
-	89, // 121: threadd.v1.StoreService.ListTokens:output_type -> threadd.v1.ListTokensResponse
-	90, // 122: threadd.v1.StoreService.RevokeToken:output_type -> threadd.v1.RevokeTokenResponse
-	98, // [98:123] is the sub-list for method output_type
-	73, // [73:98] is the sub-list for method input_type
-	73, // [73:73] is the sub-list for extension type_name
-	73, // [73:73] is the sub-list for extension extendee
-	0,  // [0:73] is the sub-list for field type_name
+	35,  // 0: threadd.v1.CreateRequest.fields:type_name -> threadd.v1.ThreadFields
+	34,  // 1: threadd.v1.CreateRequest.state:type_name -> threadd.v1.CreateRequest.StateEntry
+	36,  // 2: threadd.v1.CreateRequest.created_at:type_name -> google.protobuf.Timestamp
+	36,  // 3: threadd.v1.CreateRequest.updated_at:type_name -> google.protobuf.Timestamp
+	37,  // 4: threadd.v1.CreateRequest.usage:type_name -> threadd.v1.Usage
+	38,  // 5: threadd.v1.CreateRequest.lineage:type_name -> threadd.v1.Lineage
+	39,  // 6: threadd.v1.CreateResponse.thread:type_name -> threadd.v1.Thread
+	39,  // 7: threadd.v1.GetResponse.thread:type_name -> threadd.v1.Thread
+	35,  // 8: threadd.v1.GetByRequest.fields:type_name -> threadd.v1.ThreadFields
+	39,  // 9: threadd.v1.GetByResponse.thread:type_name -> threadd.v1.Thread
+	35,  // 10: threadd.v1.UpdateRequest.fields:type_name -> threadd.v1.ThreadFields
+	36,  // 11: threadd.v1.UpdateRequest.updated_at:type_name -> google.protobuf.Timestamp
+	37,  // 12: threadd.v1.UpdateRequest.add_usage:type_name -> threadd.v1.Usage
+	37,  // 13: threadd.v1.UpdateRequest.remove_usage:type_name -> threadd.v1.Usage
+	38,  // 14: threadd.v1.UpdateRequest.lineage:type_name -> threadd.v1.Lineage
+	39,  // 15: threadd.v1.UpdateResponse.thread:type_name -> threadd.v1.Thread
+	40,  // 16: threadd.v1.ListRequest.filter:type_name -> threadd.v1.Filter
+	0,   // 17: threadd.v1.ListRequest.sort:type_name -> threadd.v1.Sort
+	39,  // 18: threadd.v1.ListResponse.threads:type_name -> threadd.v1.Thread
+	40,  // 19: threadd.v1.SearchRequest.filter:type_name -> threadd.v1.Filter
+	17,  // 20: threadd.v1.SearchResponse.hits:type_name -> threadd.v1.Hit
+	39,  // 21: threadd.v1.Hit.thread:type_name -> threadd.v1.Thread
+	19,  // 22: threadd.v1.Hit.title:type_name -> threadd.v1.Piece
+	19,  // 23: threadd.v1.Hit.summary:type_name -> threadd.v1.Piece
+	18,  // 24: threadd.v1.Hit.turns:type_name -> threadd.v1.TurnHit
+	19,  // 25: threadd.v1.TurnHit.snippet:type_name -> threadd.v1.Piece
+	41,  // 26: threadd.v1.WatchAllRequest.view:type_name -> threadd.v1.View
+	42,  // 27: threadd.v1.WatchAllResponse.events:type_name -> threadd.v1.Event
+	1,   // 28: threadd.v1.Write.create:type_name -> threadd.v1.CreateRequest
+	5,   // 29: threadd.v1.Write.get_by:type_name -> threadd.v1.GetByRequest
+	7,   // 30: threadd.v1.Write.update:type_name -> threadd.v1.UpdateRequest
+	9,   // 31: threadd.v1.Write.delete:type_name -> threadd.v1.DeleteRequest
+	11,  // 32: threadd.v1.Write.erase:type_name -> threadd.v1.EraseRequest
+	43,  // 33: threadd.v1.Write.append:type_name -> threadd.v1.AppendRequest
+	44,  // 34: threadd.v1.Write.truncate:type_name -> threadd.v1.TruncateRequest
+	45,  // 35: threadd.v1.Write.lock:type_name -> threadd.v1.LockRequest
+	46,  // 36: threadd.v1.Write.renew:type_name -> threadd.v1.RenewRequest
+	47,  // 37: threadd.v1.Write.unlock:type_name -> threadd.v1.UnlockRequest
+	48,  // 38: threadd.v1.Write.set_state:type_name -> threadd.v1.SetStateRequest
+	49,  // 39: threadd.v1.Write.create_fork:type_name -> threadd.v1.CreateForkRequest
+	50,  // 40: threadd.v1.Write.release_artifact:type_name -> threadd.v1.ReleaseArtifactRequest
+	51,  // 41: threadd.v1.Write.write_records:type_name -> threadd.v1.WriteRecordsRequest
+	52,  // 42: threadd.v1.Write.enqueue:type_name -> threadd.v1.EnqueueRequest
+	53,  // 43: threadd.v1.Write.accept:type_name -> threadd.v1.AcceptRequest
+	54,  // 44: threadd.v1.Write.annotate:type_name -> threadd.v1.AnnotateRequest
+	2,   // 45: threadd.v1.WriteResult.create:type_name -> threadd.v1.CreateResponse
+	6,   // 46: threadd.v1.WriteResult.get_by:type_name -> threadd.v1.GetByResponse
+	8,   // 47: threadd.v1.WriteResult.update:type_name -> threadd.v1.UpdateResponse
+	10,  // 48: threadd.v1.WriteResult.delete:type_name -> threadd.v1.DeleteResponse
+	12,  // 49: threadd.v1.WriteResult.erase:type_name -> threadd.v1.EraseResponse
+	55,  // 50: threadd.v1.WriteResult.append:type_name -> threadd.v1.AppendResponse
+	56,  // 51: threadd.v1.WriteResult.truncate:type_name -> threadd.v1.TruncateResponse
+	57,  // 52: threadd.v1.WriteResult.lock:type_name -> threadd.v1.LockResponse
+	58,  // 53: threadd.v1.WriteResult.renew:type_name -> threadd.v1.RenewResponse
+	59,  // 54: threadd.v1.WriteResult.unlock:type_name -> threadd.v1.UnlockResponse
+	60,  // 55: threadd.v1.WriteResult.set_state:type_name -> threadd.v1.SetStateResponse
+	61,  // 56: threadd.v1.WriteResult.create_fork:type_name -> threadd.v1.CreateForkResponse
+	62,  // 57: threadd.v1.WriteResult.release_artifact:type_name -> threadd.v1.ReleaseArtifactResponse
+	63,  // 58: threadd.v1.WriteResult.write_records:type_name -> threadd.v1.WriteRecordsResponse
+	64,  // 59: threadd.v1.WriteResult.enqueue:type_name -> threadd.v1.EnqueueResponse
+	65,  // 60: threadd.v1.WriteResult.accept:type_name -> threadd.v1.AcceptResponse
+	66,  // 61: threadd.v1.WriteResult.annotate:type_name -> threadd.v1.AnnotateResponse
+	67,  // 62: threadd.v1.WriteResult.error:type_name -> threadd.v1.Error
+	22,  // 63: threadd.v1.BatchRequest.writes:type_name -> threadd.v1.Write
+	23,  // 64: threadd.v1.BatchResponse.results:type_name -> threadd.v1.WriteResult
+	40,  // 65: threadd.v1.UsageRequest.filter:type_name -> threadd.v1.Filter
+	36,  // 66: threadd.v1.UsageRequest.spent_after:type_name -> google.protobuf.Timestamp
+	36,  // 67: threadd.v1.UsageRequest.spent_before:type_name -> google.protobuf.Timestamp
+	28,  // 68: threadd.v1.UsageResponse.spendings:type_name -> threadd.v1.Spending
+	36,  // 69: threadd.v1.Spending.time:type_name -> google.protobuf.Timestamp
+	37,  // 70: threadd.v1.Spending.usage:type_name -> threadd.v1.Usage
+	29,  // 71: threadd.v1.Spending.unpriced:type_name -> threadd.v1.Unpriced
+	37,  // 72: threadd.v1.Unpriced.usage:type_name -> threadd.v1.Usage
+	36,  // 73: threadd.v1.StatsResponse.started_at:type_name -> google.protobuf.Timestamp
+	68,  // 74: threadd.v1.StatsResponse.semantic:type_name -> threadd.v1.Semantic
+	1,   // 75: threadd.v1.StoreService.Create:input_type -> threadd.v1.CreateRequest
+	3,   // 76: threadd.v1.StoreService.Get:input_type -> threadd.v1.GetRequest
+	5,   // 77: threadd.v1.StoreService.GetBy:input_type -> threadd.v1.GetByRequest
+	7,   // 78: threadd.v1.StoreService.Update:input_type -> threadd.v1.UpdateRequest
+	9,   // 79: threadd.v1.StoreService.Delete:input_type -> threadd.v1.DeleteRequest
+	11,  // 80: threadd.v1.StoreService.Erase:input_type -> threadd.v1.EraseRequest
+	13,  // 81: threadd.v1.StoreService.List:input_type -> threadd.v1.ListRequest
+	15,  // 82: threadd.v1.StoreService.Search:input_type -> threadd.v1.SearchRequest
+	69,  // 83: threadd.v1.StoreService.Recall:input_type -> threadd.v1.RecallRequest
+	20,  // 84: threadd.v1.StoreService.WatchAll:input_type -> threadd.v1.WatchAllRequest
+	24,  // 85: threadd.v1.StoreService.Batch:input_type -> threadd.v1.BatchRequest
+	70,  // 86: threadd.v1.StoreService.GetRecords:input_type -> threadd.v1.GetRecordsRequest
+	71,  // 87: threadd.v1.StoreService.ScanRecords:input_type -> threadd.v1.ScanRecordsRequest
+	51,  // 88: threadd.v1.StoreService.WriteRecords:input_type -> threadd.v1.WriteRecordsRequest
+	26,  // 89: threadd.v1.StoreService.Usage:input_type -> threadd.v1.UsageRequest
+	72,  // 90: threadd.v1.StoreService.Dump:input_type -> threadd.v1.DumpRequest
+	73,  // 91: threadd.v1.StoreService.Load:input_type -> threadd.v1.LoadRequest
+	30,  // 92: threadd.v1.StoreService.Stats:input_type -> threadd.v1.StatsRequest
+	32,  // 93: threadd.v1.StoreService.Ping:input_type -> threadd.v1.PingRequest
+	74,  // 94: threadd.v1.StoreService.Verify:input_type -> threadd.v1.VerifyRequest
+	75,  // 95: threadd.v1.StoreService.Backup:input_type -> threadd.v1.BackupRequest
+	76,  // 96: threadd.v1.StoreService.Compact:input_type -> threadd.v1.CompactRequest
+	77,  // 97: threadd.v1.StoreService.CreateToken:input_type -> threadd.v1.CreateTokenRequest
+	78,  // 98: threadd.v1.StoreService.ListTokens:input_type -> threadd.v1.ListTokensRequest
+	79,  // 99: threadd.v1.StoreService.RevokeToken:input_type -> threadd.v1.RevokeTokenRequest
+	2,   // 100: threadd.v1.StoreService.Create:output_type -> threadd.v1.CreateResponse
+	4,   // 101: threadd.v1.StoreService.Get:output_type -> threadd.v1.GetResponse
+	6,   // 102: threadd.v1.StoreService.GetBy:output_type -> threadd.v1.GetByResponse
+	8,   // 103: threadd.v1.StoreService.Update:output_type -> threadd.v1.UpdateResponse
+	10,  // 104: threadd.v1.StoreService.Delete:output_type -> threadd.v1.DeleteResponse
+	12,  // 105: threadd.v1.StoreService.Erase:output_type -> threadd.v1.EraseResponse
+	14,  // 106: threadd.v1.StoreService.List:output_type -> threadd.v1.ListResponse
+	16,  // 107: threadd.v1.StoreService.Search:output_type -> threadd.v1.SearchResponse
+	80,  // 108: threadd.v1.StoreService.Recall:output_type -> threadd.v1.RecallResponse
+	21,  // 109: threadd.v1.StoreService.WatchAll:output_type -> threadd.v1.WatchAllResponse
+	25,  // 110: threadd.v1.StoreService.Batch:output_type -> threadd.v1.BatchResponse
+	81,  // 111: threadd.v1.StoreService.GetRecords:output_type -> threadd.v1.GetRecordsResponse
+	82,  // 112: threadd.v1.StoreService.ScanRecords:output_type -> threadd.v1.ScanRecordsResponse
+	63,  // 113: threadd.v1.StoreService.WriteRecords:output_type -> threadd.v1.WriteRecordsResponse
+	27,  // 114: threadd.v1.StoreService.Usage:output_type -> threadd.v1.UsageResponse
+	83,  // 115: threadd.v1.StoreService.Dump:output_type -> threadd.v1.DumpResponse
+	84,  // 116: threadd.v1.StoreService.Load:output_type -> threadd.v1.LoadResponse
+	31,  // 117: threadd.v1.StoreService.Stats:output_type -> threadd.v1.StatsResponse
+	33,  // 118: threadd.v1.StoreService.Ping:output_type -> threadd.v1.PingResponse
+	85,  // 119: threadd.v1.StoreService.Verify:output_type -> threadd.v1.VerifyResponse
+	86,  // 120: threadd.v1.StoreService.Backup:output_type -> threadd.v1.BackupResponse
+	87,  // 121: threadd.v1.StoreService.Compact:output_type -> threadd.v1.CompactResponse
+	88,  // 122: threadd.v1.StoreService.CreateToken:output_type -> threadd.v1.CreateTokenResponse
+	89,  // 123: threadd.v1.StoreService.ListTokens:output_type -> threadd.v1.ListTokensResponse
+	90,  // 124: threadd.v1.StoreService.RevokeToken:output_type -> threadd.v1.RevokeTokenResponse
+	100, // [100:125] is the sub-list for method output_type
+	75,  // [75:100] is the sub-list for method input_type
+	75,  // [75:75] is the sub-list for extension type_name
+	75,  // [75:75] is the sub-list for extension extendee
+	0,   // [0:75] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_store_proto_init() }

@@ -101,7 +101,7 @@ class GetByResponse(_message.Message):
     def __init__(self, thread: _Optional[_Union[_model_pb2.Thread, _Mapping]] = ..., created: bool = ...) -> None: ...
 
 class UpdateRequest(_message.Message):
-    __slots__ = ("request_id", "thread_id", "fields", "remove_tags", "remove_metadata", "clear_ttl", "expected_version", "updated_at", "add_usage")
+    __slots__ = ("request_id", "thread_id", "fields", "remove_tags", "remove_metadata", "clear_ttl", "expected_version", "updated_at", "add_usage", "remove_usage", "lineage")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
@@ -111,6 +111,8 @@ class UpdateRequest(_message.Message):
     EXPECTED_VERSION_FIELD_NUMBER: _ClassVar[int]
     UPDATED_AT_FIELD_NUMBER: _ClassVar[int]
     ADD_USAGE_FIELD_NUMBER: _ClassVar[int]
+    REMOVE_USAGE_FIELD_NUMBER: _ClassVar[int]
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     thread_id: str
     fields: _model_pb2.ThreadFields
@@ -120,7 +122,9 @@ class UpdateRequest(_message.Message):
     expected_version: int
     updated_at: _timestamp_pb2.Timestamp
     add_usage: _model_pb2.Usage
-    def __init__(self, request_id: _Optional[str] = ..., thread_id: _Optional[str] = ..., fields: _Optional[_Union[_model_pb2.ThreadFields, _Mapping]] = ..., remove_tags: _Optional[_Iterable[str]] = ..., remove_metadata: _Optional[_Iterable[str]] = ..., clear_ttl: bool = ..., expected_version: _Optional[int] = ..., updated_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., add_usage: _Optional[_Union[_model_pb2.Usage, _Mapping]] = ...) -> None: ...
+    remove_usage: _model_pb2.Usage
+    lineage: _model_pb2.Lineage
+    def __init__(self, request_id: _Optional[str] = ..., thread_id: _Optional[str] = ..., fields: _Optional[_Union[_model_pb2.ThreadFields, _Mapping]] = ..., remove_tags: _Optional[_Iterable[str]] = ..., remove_metadata: _Optional[_Iterable[str]] = ..., clear_ttl: bool = ..., expected_version: _Optional[int] = ..., updated_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., add_usage: _Optional[_Union[_model_pb2.Usage, _Mapping]] = ..., remove_usage: _Optional[_Union[_model_pb2.Usage, _Mapping]] = ..., lineage: _Optional[_Union[_model_pb2.Lineage, _Mapping]] = ...) -> None: ...
 
 class UpdateResponse(_message.Message):
     __slots__ = ("thread",)

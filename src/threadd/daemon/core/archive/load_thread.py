@@ -8,7 +8,7 @@ from threadd.common.errors import InvalidInput, Reason, failure, quoted
 from threadd.common.limits import Limits, check_name
 from threadd.daemon.core import changelog, threads, times
 from threadd.daemon.core.call import Call
-from threadd.daemon.core.threads import create, fields, leases
+from threadd.daemon.core.threads import create, fields, leases, relink
 from threadd.daemon.core.threads.lineage import check_imported, relative
 from threadd.daemon.core.turns import history, truncate
 from threadd.daemon.core.usage import totals
@@ -119,6 +119,8 @@ def _new(txn: Writer, namespace: str, request: v1.LoadRequest) -> ThreadRow:
     if info.HasField("lineage"):
         thread.info.lineage.CopyFrom(info.lineage)
         _join(txn, thread, {each.uid: each for each in archived.ancestors})
+    # A source that was imported after its forks also comes after them in an archive.
+    relink.take_forks(txn, thread, keys.derived_id(bytes.fromhex(info.uid), namespace))
     return thread
 
 

@@ -7,7 +7,7 @@ from threadd.common.errors import Error, Reason, failure, quoted
 from threadd.common.limits import check_name
 from threadd.daemon.core import changelog, owners, state, threads, times
 from threadd.daemon.core.call import Call, Step
-from threadd.daemon.core.threads import fields, lineage
+from threadd.daemon.core.threads import fields, lineage, relink
 from threadd.daemon.core.usage import totals
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, Writer, first
@@ -31,6 +31,8 @@ def create(call: Call, request: v1.CreateRequest) -> Step[v1.CreateResponse]:
         totals.add(thread.info.usage, request.usage)
         if request.HasField("lineage"):
             lineage.adopt(txn, thread, request.lineage)
+        if created is not None:
+            relink.take_forks(txn, thread, lineage.stand_in(call.namespace, thread.info.id))
         announce(txn, thread)
         if values:
             owner = owners.of_thread(thread)

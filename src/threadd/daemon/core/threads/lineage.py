@@ -37,11 +37,11 @@ def check_imported(lineage: v1.Lineage) -> None:
 
 def join(txn: Writer, fork: ThreadRow, source: v1.Thread) -> None:
     """Complete the fork's lineage from its source, and list it among the source's forks."""
-    _descend(fork.info.lineage, source)
+    descend(fork.info.lineage, source)
     txn.put(keys.fork(bytes.fromhex(source.uid), fork.uid), b"")
 
 
-def _descend(lineage: v1.Lineage, source: v1.Thread | v1.Relative) -> None:
+def descend(lineage: v1.Lineage, source: v1.Thread | v1.Relative) -> None:
     lineage.source_id, lineage.source_uid = source.id, source.uid
     lineage.root_id = source.lineage.root_id or source.id
     lineage.root_uid = source.lineage.root_uid or source.uid
@@ -91,8 +91,8 @@ def markers_of_damaged(txn: Reader, namespace: str, uids: set[bytes]) -> dict[by
     }
     for uid in markers.keys() & sources.keys():
         source = integrity.unless_damaged(_stored_relative, txn, namespace, sources[uid])
-        stand_in = v1.Relative(id=id_of(sources[uid]), uid=sources[uid].hex())
-        _descend(markers[uid].lineage, source or stand_in)
+        unknown = v1.Relative(id=id_of(sources[uid]), uid=sources[uid].hex())
+        descend(markers[uid].lineage, source or unknown)
     return markers
 
 
@@ -146,8 +146,12 @@ def _named(found: v1.Relative, known: v1.Thread | AncestorRow) -> v1.Relative:
     return found
 
 
+def stand_in(namespace: str, thread_id: str) -> bytes:
+    """The uid for an absent source. It is derived from the id, so that its forks are siblings."""
+    return keys.digest(keys.space(namespace).hex() + thread_id)
+
+
 def _known_or_stand_in(txn: Reader, namespace: str, thread_id: str) -> v1.Thread:
     if (thread := threads.find(txn, namespace, thread_id)) is not None:
         return thread.info
-    # The uid is derived from the id, so that the forks of one absent source are siblings.
-    return v1.Thread(id=thread_id, uid=keys.digest(keys.space(namespace).hex() + thread_id).hex())
+    return v1.Thread(id=thread_id, uid=stand_in(namespace, thread_id).hex())

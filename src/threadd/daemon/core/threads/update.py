@@ -4,7 +4,7 @@ from threadd import v1
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
 from threadd.daemon.core import changelog, threads, times
 from threadd.daemon.core.call import Call, Step
-from threadd.daemon.core.threads import fields
+from threadd.daemon.core.threads import fields, lineage, relink
 from threadd.daemon.core.usage import totals
 from threadd.daemon.storage.engine import Writer
 
@@ -12,6 +12,9 @@ from threadd.daemon.storage.engine import Writer
 def update(call: Call, request: v1.UpdateRequest) -> Step[v1.UpdateResponse]:
     fields.check(request.fields, call.limits)
     totals.check(request.add_usage, "add_usage")
+    totals.check(request.remove_usage, "remove_usage")
+    if request.HasField("lineage"):
+        lineage.check_imported(request.lineage)
     updated = times.optional(request, "updated_at")
     if request.clear_ttl and request.fields.HasField("ttl"):
         raise InvalidInput("give fields.ttl or clear_ttl, not both")
@@ -30,6 +33,9 @@ def update(call: Call, request: v1.UpdateRequest) -> Step[v1.UpdateResponse]:
         fields.remove(info, request.remove_tags, request.remove_metadata)
         fields.apply(info, request.fields, call.limits)
         totals.add(info.usage, request.add_usage)
+        totals.remove(info.usage, request.remove_usage)
+        if request.HasField("lineage") and not info.HasField("lineage"):
+            relink.give_source(txn, thread, request.lineage)
         if request.clear_ttl:
             info.ClearField("ttl")
         if updated is not None:

@@ -26,3 +26,8 @@ def add(total: v1.Usage, more: v1.Usage) -> None:
             setattr(total, field.name, amount)
         else:
             setattr(total, field.name, min(getattr(total, field.name) + amount, _LARGEST_SUM))
+
+
+def remove(total: v1.Usage, less: v1.Usage) -> None:
+    for name in TOKENS + COSTS:
+        setattr(total, name, max(0, getattr(total, name) - getattr(less, name)))
