@@ -6,7 +6,18 @@ import sys
 import time
 from pathlib import Path
 
-from bench import checkpoints, growth, live, report, scaling, searching, sessions, stalls, writers
+from bench import (
+    checkpoints,
+    growth,
+    live,
+    recalling,
+    report,
+    scaling,
+    searching,
+    sessions,
+    stalls,
+    writers,
+)
 from bench.lab import FULL, QUICK, Lab
 
 ROWS = {
@@ -25,6 +36,8 @@ ROWS = {
     "import": growth.importing,
     "search": searching.search,
     "fresh": searching.after_append,
+    "recall": recalling.quality,
+    "recall-speed": recalling.speed,
     "busy": live.busy,
     "largest": stalls.largest_calls,
     "footprint": growth.footprint,
@@ -40,7 +53,7 @@ def main() -> None:
         "--data",
         type=Path,
         default=SHARED_DATA,
-        help="a folder with openai-chat/airline.jsonl and claude-code/; else text is generated",
+        help="a folder with openai-chat/, claude-code/ and recall/; else text is generated",
     )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.rows if name not in ROWS]:
