@@ -74,7 +74,7 @@ def test_each_reads_what_the_others_wrote(drivers, db, tmp_path):
             client.fetch(thread, key=name, path=tmp_path / "fetched")
             assert (tmp_path / "fetched").read_bytes() == content
         asked = v1.ContextRequest(format="anthropic")
-        assert json.loads(client.context(thread, request=asked)) == context
+        assert json.loads(client.context(thread, request=asked)["request"]) == context
         (hit,) = client.search(request=v1.SearchRequest(query="quokka"))
         assert hit["thread"]["id"] == thread, "FRESH"
 

@@ -105,7 +105,7 @@ class Verbs:
         return {"turns": await (await self.chat.turns()).all()}
 
     async def context(self, request):
-        return json.dumps(await self.chat.context(**given(parsed(v1.ContextRequest, request))))
+        return (await self.chat.context(**given(parsed(v1.ContextRequest, request)))).proto
 
     async def fork(self, request):
         return (await self.chat.fork(parsed(v1.CreateForkRequest, request).at)).id

@@ -144,7 +144,7 @@ async function obey(order: Order): Promise<unknown> {
     case "read":
       return chat.read();
     case "context":
-      return (await chat.context(request(v1.ContextRequestSchema))).request;
+      return chat.context(request(v1.ContextRequestSchema));
     case "fork":
       return (await chat.fork(request(v1.CreateForkRequestSchema))).id;
     case "move_state":

@@ -162,8 +162,7 @@ func (d *driver) obey(o order) (result any, err error) {
 	case "read":
 		return chat.Read(ctx, nil)
 	case "context":
-		reply, err := chat.Context(ctx, request[v1.ContextRequest](o))
-		return reply.GetRequest(), err
+		return chat.Context(ctx, request[v1.ContextRequest](o))
 	case "fork":
 		return id(chat.Fork(ctx, request[v1.CreateForkRequest](o)))
 	case "move_state":
