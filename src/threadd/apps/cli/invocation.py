@@ -12,6 +12,7 @@ import click
 
 import threadd
 from threadd.apps.cli import output
+from threadd.common.errors import NotFound, quoted
 from threadd.common.home import Home
 
 if TYPE_CHECKING:
@@ -65,14 +66,21 @@ class Invocation:
             output.note(note)
 
     def thread(self, name: str) -> v1.Thread:
-        """The thread with this id or fingerprint."""
+        """The thread with this id or fingerprint or, where that is safe, whose id starts so."""
         from threadd import v1
+        from threadd.apps.cli import prefixes
 
-        found: v1.Thread = self.db.call(v1.GetRequest(thread_id=name)).thread
+        try:
+            found: v1.Thread = self.db.call(v1.GetRequest(thread_id=name)).thread
+        except NotFound:
+            if (meant := prefixes.find(click.get_current_context(), self.db, name)) is None:
+                raise
+            output.note(output.Span(f"{quoted(name)} stands for {quoted(meant.id)}.", "dim"))
+            return meant
         return found
 
     def threads(self, names: tuple[str, ...]) -> list[v1.Thread]:
-        """The threads with these ids or fingerprints, each once."""
+        """The threads with these names, each once."""
         return list({thread.id: thread for thread in map(self.thread, names)}.values())
 
 
