@@ -77,3 +77,17 @@ def test_a_terminal_gets_a_table_that_fits(cli, db, columns):
     assert row.startswith(chat.info().fingerprint)
     assert columns - 2 <= cells(row) <= columns
     assert ("/end" in row) == (columns == 120)
+
+
+def test_subagents_fold_into_their_parent(cli, db):
+    for name, parent in [("main", ""), ("a", "main"), ("b", "a"), ("orphan", "gone"), ("c", "")]:
+        db.create(name, metadata={"parent_thread": parent} if parent else {}, title=f"{name}!")
+    rows = cli("ls", "--fold").rows
+    assert [(row[1], row[-1]) for row in rows] == [("c", "0"), ("orphan", "0"), ("main", "2")]
+    [last] = cli("ls", "--fold", "--offset", 2, "--json").objects
+    assert (last["thread"]["id"], last["subagents"]) == ("main", ["b", "a"])
+    assert "more than 2" in cli("ls", "--fold", "--limit", 2).err
+    assert cli("ls", "--fold", "--count").lines == ["3"]
+    assert [row[1] for row in cli("ls", "--fold", "--contains", "b!").rows] == ["b"]
+    heading, *_, main = cli.terminal("ls", "--fold").plain.splitlines()
+    assert (heading.split()[-1], main.split()[-2:]) == ("SUBAGENTS", ["main!", "2"])

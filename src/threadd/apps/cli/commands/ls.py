@@ -1,7 +1,8 @@
 """`ls`: threads by filter and order."""
 
 import itertools
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
 import click
 
@@ -11,6 +12,7 @@ from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.layout import Column
 from threadd.apps.cli.options import filter_options, limit_option
 from threadd.apps.cli.output import Span
+from threadd.apps.subagents import Parents
 
 SORTS = {
     "updated": v1.Sort.SORT_UNSPECIFIED,
@@ -28,6 +30,7 @@ WIDE = 110
 @click.option("--reverse", is_flag=True, help="Lowest first.")
 @click.option("--count", is_flag=True, help="Print only how many threads match.")
 @click.option("--cwds", is_flag=True, help="Print only the directories of all threads.")
+@click.option("--fold", is_flag=True, help="Fold subagents into the row of their parent.")
 @filter_options
 @pass_invocation
 def ls(
@@ -38,6 +41,7 @@ def ls(
     reverse: bool,
     count: bool,
     cwds: bool,
+    fold: bool,
     chosen: v1.Filter,
 ) -> None:
     """List threads, the most recently changed first."""
@@ -52,23 +56,37 @@ def ls(
         with_total=count,
         with_cwds=cwds,
     )
-    if count or cwds:
+    if cwds or (count and not fold):
         (page,) = invocation.db.stream(request)
         facts = [("total", page.total)] if count else [("cwd", cwd) for cwd in page.cwds]
         for name, value in facts:
             jsonlines.emit({name: value}) if invocation.json else output.say(str(value))
         return
 
-    # Fetch one extra thread, to learn whether there are more without counting them all.
-    request.limit += bool(limit)
-    found = (thread for page in invocation.db.stream(request) for thread in page.threads)
+    subagents = None
+    if fold:
+        # A thread's subagents can be anywhere in the order, so all threads are read.
+        everything = v1.ListRequest(filter=chosen, sort=request.sort, ascending=reverse)
+        parents, subagents = _folded(list(_listed(invocation, everything)))
+        if count:
+            invocation.answer({"total": len(parents)}, say=str(len(parents)))
+            return
+        found = iter(parents[offset:])
+    else:
+        # Fetch one extra thread, to learn whether there are more without counting them all.
+        request.limit += bool(limit)
+        found = _listed(invocation, request)
     first = next(found, None)
     shown = itertools.islice(itertools.chain([first] if first else [], found), limit or None)
     if invocation.json:
         for thread in shown:
-            jsonlines.emit(thread)
+            jsonlines.emit(
+                thread
+                if subagents is None
+                else {"thread": thread, "subagents": subagents[thread.id]}
+            )
     else:
-        print_threads(shown, by_creation=sort == "created")
+        print_threads(shown, sort == "created", subagents)
     if next(found, None):
         output.note(Span(f"There are more than {limit:,}; --limit 0 lists all.", "dim"))
     elif first is None and output.on_terminal():
@@ -76,13 +94,33 @@ def ls(
         output.note("No thread matches." if narrowed else "No threads yet. Try `threadd import`.")
 
 
-def print_threads(threads: Iterable[v1.Thread], by_creation: bool = False) -> None:
+def _listed(invocation: Invocation, request: v1.ListRequest) -> Iterator[v1.Thread]:
+    return (thread for page in invocation.db.stream(request) for thread in page.threads)
+
+
+def _folded(threads: list[v1.Thread]) -> tuple[list[v1.Thread], Mapping[str, list[str]]]:
+    """The threads whose parent is not among them, and the ids of each one's subagents."""
+    top = Parents(threads).top
+    parents, subagents = [], defaultdict(list)
+    for thread in threads:
+        if top(thread.id) == thread.id:
+            parents.append(thread)
+        else:
+            subagents[top(thread.id)].append(thread.id)
+    return parents, subagents
+
+
+def print_threads(
+    threads: Iterable[v1.Thread],
+    by_creation: bool = False,
+    subagents: Mapping[str, list[str]] | None = None,
+) -> None:
     terminal = output.on_terminal()
     with_cwd = not terminal or layout.width() >= WIDE
 
     def row(thread: v1.Thread) -> list[str]:
         marks = "".join(f"[{mark}] " for mark in words.marks(thread)) if terminal else ""
-        return [
+        fields = [
             thread.fingerprint,
             words.name(thread.id) if terminal else thread.id,
             words.when(thread.created_at if by_creation else thread.updated_at),
@@ -90,6 +128,10 @@ def print_threads(threads: Iterable[v1.Thread], by_creation: bool = False) -> No
             thread.cwd if with_cwd else "",
             marks + words.title(thread),
         ]
+        if subagents is not None:
+            folded = len(subagents[thread.id])
+            fields.append(words.number(folded) if folded or not terminal else "")
+        return fields
 
     columns = [
         Column("THREAD", "yellow"),
@@ -99,4 +141,6 @@ def print_threads(threads: Iterable[v1.Thread], by_creation: bool = False) -> No
         Column("DIRECTORY", "dim", share=1, keep_end=True),
         Column("TITLE", share=3),
     ]
+    if subagents is not None:
+        columns.append(Column("SUBAGENTS", right=True))
     layout.table(columns, map(row, threads))
