@@ -1,6 +1,6 @@
 """Usage: what threads spent, with each stored turn counted once however many forks hold it."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Iterator
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads.filters import Matcher
 from threadd.daemon.core.turns import history
 from threadd.daemon.core.turns.history import Span
+from threadd.daemon.core.usage import unpriced
 from threadd.daemon.core.usage.totals import COSTS, TOKENS, WINDOWS, add
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, first
@@ -18,6 +19,7 @@ from threadd.daemon.storage.rows_pb2 import ThreadRow
 
 _QUARTER_HOUR = 15 * 60 * times.SECOND
 _PAGE_SPENDINGS = 256
+_PAGE_UNPRICED = 4096
 # Costs that are summed in another order can differ by this share. That is rounding, not spending.
 _ROUNDING = 1e-9
 
@@ -25,7 +27,10 @@ _ROUNDING = 1e-9
 class _Amount(NamedTuple):
     time: int
     model: str
+    provider: str
     usage: v1.Usage
+    # None unless the caller asked for it, and the usage has no cost.
+    unpriced: v1.Unpriced | None
 
 
 async def usage(
@@ -50,6 +55,9 @@ async def usage(
         if len(ledger.ready) >= _PAGE_SPENDINGS:
             yield ledger.page()
     last = ledger.page()
+    while ledger.ready:
+        yield last
+        last = ledger.page()
     last.damaged = damaged
     yield last
 
@@ -62,11 +70,12 @@ class _Ledger:
         self._after = times.checked(request.spent_after, "spent_after")
         self._before = times.checked(request.spent_before, "spent_before")
         self._request = request
+        self.with_unpriced = request.with_unpriced
         # For each segment, the last seq that was counted.
         self.counted: dict[bytes, int] = {}
         self.threads: dict[bytes, v1.Thread] = {}
         self._in_turns: defaultdict[bytes, v1.Usage] = defaultdict(v1.Usage)
-        self.ready: list[v1.Spending] = []
+        self.ready: deque[v1.Spending] = deque()
 
     def book(self, holder: ThreadRow, writer: ThreadRow | None, amounts: list[_Amount]) -> None:
         if writer is not None:
@@ -84,21 +93,29 @@ class _Ledger:
                 setattr(rest, name, left)
         time = thread.last_turn_at if thread.turn_count else thread.created_at
         if rest.ListFields():
-            self._report(thread, [_Amount(times.nanos(time), "", rest)])
+            tokens = unpriced.of_usage(rest) if self.with_unpriced else None
+            self._report(thread, [_Amount(times.nanos(time), "", "", rest, tokens)])
 
     def page(self) -> v1.UsageResponse:
-        page = v1.UsageResponse(spendings=self.ready[:_PAGE_SPENDINGS])
-        del self.ready[:_PAGE_SPENDINGS]
+        page, room = v1.UsageResponse(), _PAGE_UNPRICED
+        while self.ready and len(page.spendings) < _PAGE_SPENDINGS and room > 0:
+            room -= len(self.ready[0].unpriced)
+            page.spendings.append(self.ready.popleft())
         return page
 
     def _report(self, thread: v1.Thread, amounts: list[_Amount]) -> None:
-        sums: defaultdict[tuple[int, str], v1.Usage] = defaultdict(v1.Usage)
-        for time, model, spent in filter(self._in_period, amounts):
-            add(sums[time - time % _QUARTER_HOUR, model or thread.model], spent)
-        for (time, model), spent in sums.items():
+        sums: defaultdict[tuple[int, str, str], v1.Spending] = defaultdict(v1.Spending)
+        for time, model, provider, spent, tokens in filter(self._in_period, amounts):
+            quarter = time - time % _QUARTER_HOUR
+            spending = sums[quarter, model or thread.model, provider or thread.provider]
+            add(spending.usage, spent)
+            if tokens is not None:
+                spending.unpriced.append(tokens)
+        for (time, model, provider), spending in sums.items():
             for name in WINDOWS:
-                setattr(spent, name, 0)
-            spending = v1.Spending(thread_id=thread.id, cwd=thread.cwd, model=model, usage=spent)
+                setattr(spending.usage, name, 0)
+            spending.thread_id, spending.cwd = thread.id, thread.cwd
+            spending.model, spending.provider = model, provider
             times.assign(spending.time, time)
             self.ready.append(spending)
 
@@ -116,6 +133,7 @@ async def _count_thread(store: Store, ledger: _Ledger, thread: ThreadRow) -> Non
             id=info.id,
             cwd=info.cwd,
             model=info.model,
+            provider=info.provider,
             usage=info.usage,
             turn_count=info.turn_count,
             created_at=info.created_at,
@@ -127,7 +145,7 @@ async def _count_thread(store: Store, ledger: _Ledger, thread: ThreadRow) -> Non
         if writer is not None and not await store.read(ledger.passes, writer):
             continue
         while span.first <= span.last:
-            amounts, span = await paging.read(store.engine, _amounts, span)
+            amounts, span = await paging.read(store.engine, _amounts, span, ledger.with_unpriced)
             ledger.book(thread, writer, amounts)
 
 
@@ -152,10 +170,20 @@ def _writer(txn: Reader, segment: bytes) -> ThreadRow | None:
     return threads.if_sound(txn, history.load_segment(txn, segment).writer)
 
 
-def _amounts(txn: Reader, span: Span) -> tuple[list[_Amount], Span]:
+def _amounts(txn: Reader, span: Span, with_unpriced: bool) -> tuple[list[_Amount], Span]:
     """What the span's first turns cost, and the rest of the span."""
     turns = [codec.decode_turn(*each) for each in history.page(txn, *span)]
-    amounts = [_Amount(times.nanos(t.created_at), t.model, t.usage) for t in turns if _spent(t)]
+    amounts = [
+        _Amount(
+            times.nanos(turn.created_at),
+            turn.model,
+            turn.provider,
+            turn.usage,
+            unpriced.of_turn(turn) if with_unpriced else None,
+        )
+        for turn in turns
+        if _spent(turn)
+    ]
     return amounts, span._replace(first=span.first + len(turns))
 
 
