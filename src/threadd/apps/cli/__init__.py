@@ -17,6 +17,7 @@ COMMANDS = {
         "tree": "tree:tree",
         "diff": "tree:diff",
         "context": "context:context",
+        "resume": "resume:resume",
         "usage": "usage:usage",
         "web": "web:web",
         "mcp": "mcp:mcp",

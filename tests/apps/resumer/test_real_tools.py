@@ -1,0 +1,138 @@
+"""The tools' own programs open what `resume` prepares, and send its history to a mock model."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support.cli import Cli
+from support.coding_tools import Desk, folders
+from support.mock_model import REPLY, serving
+
+from threadd import v1
+
+pytestmark = pytest.mark.external
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+TOOLS = ["claude-code", "codex"]
+FOLDERS = {"claude-code": ".claude/projects", "codex": ".codex/sessions"}
+PROMPT = "Where were we?"
+
+
+@pytest.fixture
+def desk(tmp_path):
+    with serving() as model:
+        yield Desk(tmp_path, model)
+
+
+@pytest.fixture
+def cli(daemon, db, desk):
+    cli = Cli(daemon.home, db.namespace)
+    cli.env |= folders(desk.home)
+    return cli
+
+
+def ask(desk, command, prompt, cwd=None):
+    """Run a tool's command without its terminal interface."""
+    if command[0] == "codex":
+        command = ["codex", "exec", "--skip-git-repo-check", *command[1:], prompt]
+    else:
+        command = [*command, "-p", prompt]
+    assert REPLY in desk.run(*command, cwd=cwd)
+
+
+def start(cli, db, desk, tool, *prompts):
+    """Have the tool write a session, import it, and return its id."""
+    ask(desk, [tool.removesuffix("-code")], prompts[0])
+    cli("import", desk.home / FOLDERS[tool])
+    [thread] = db.list()
+    for prompt in prompts[1:]:
+        resumed(cli, desk, thread.id, prompt=prompt)
+        cli("import", desk.home / FOLDERS[tool])
+    return thread.id
+
+
+def resumed(cli, desk, *arguments, prompt=PROMPT):
+    """What the tool sends to the model, as text, once it is resumed."""
+    [facts] = cli("resume", "--json", *arguments).objects
+    ask(desk, facts["command"], prompt, facts["cwd"])
+    return json.dumps(desk.model.history(prompt), ensure_ascii=False)
+
+
+def assert_in_order(sent, *texts):
+    at = 0
+    for text in texts:
+        assert text in sent[at:], text
+        at = sent.index(text, at) + len(text)
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_cleaned_session_goes_on_as_the_same_thread(cli, db, desk, tool):
+    id = start(cli, db, desk, tool, "Count the bees.", "Now the wasps.")
+    shutil.rmtree(desk.home / FOLDERS[tool])
+    sent = resumed(cli, desk, id[:8])
+    assert_in_order(sent, "Count the bees.", REPLY, "Now the wasps.", REPLY, PROMPT)
+
+    cli("import", desk.home / FOLDERS[tool])
+    [row] = cli("usage", "--json", "--by", "thread", "--by", "tool").objects
+    assert (row["thread"], row["tool"], row["output_tokens"]) == (id, tool, 300)
+    assert row["estimated_cost"] > 0
+
+
+@pytest.mark.parametrize("source", TOOLS)
+@pytest.mark.parametrize("target", TOOLS)
+def test_from_an_earlier_turn_in_either_tool(cli, db, desk, source, target):
+    id = start(cli, db, desk, source, "Count the bees.", "Now the wasps.")
+    first_reply = next(turn.seq for turn in db.thread(id).turns() if turn.text == REPLY)
+    [original] = (desk.home / FOLDERS[source]).rglob("*.jsonl")
+    before = original.read_bytes()
+    sent = resumed(cli, desk, id, "--at", first_reply, "--in", target)
+    assert_in_order(sent, "Count the bees.", REPLY, PROMPT)
+    assert "wasps" not in sent
+    assert ("<permissions instructions>" in sent) == (target == "codex")
+    assert original.read_bytes() == before
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_chatgpt_conversation(cli, db, desk, tool):
+    cli("import", SAMPLES / "chatgpt.json")
+    [thread] = [thread for thread in db.list() if thread.message_count == 4]
+    sent = resumed(cli, desk, thread.id, "--in", tool, "--cwd", desk.project)
+    assert_in_order(sent, "Which knot is this?", "nœud plat", "Will it hold?", "under load", PROMPT)
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_system_prompt_pictures_files_and_calls_arrive(cli, db, desk, tool):
+    cli("import", SAMPLES / "anthropic.json")
+    [thread] = db.list()
+    pdf = v1.Media(inline=b"%PDF-1.4", media_type="application/pdf", name="chart.pdf")
+    unanswered = v1.ToolCall(id="call|2", name="ruler", arguments="{}")
+    turns = [
+        v1.Turn(role="user", parts=[v1.Part(text="See the chart."), v1.Part(file=pdf)]),
+        v1.Turn(role="assistant", parts=[v1.Part(tool_call=unanswered)]),
+    ]
+    db.call(v1.AppendRequest(thread_id=thread.id, turns=turns))
+    # Claude Code names its folder for a directory in a way of its own once the path is long.
+    (directory := desk.project / ("🐝" * 50) / ("x" * 120)).mkdir(parents=True)
+    sent = resumed(cli, desk, thread.id, "--in", tool, "--cwd", directory)
+    start = ("You name colours.", "iVBOR", "Which colour", "swatch", "#008080", "Teal")
+    assert_in_order(sent, *start, "See the chart.", "ruler", PROMPT)
+    assert len(list((desk.home / FOLDERS[tool]).rglob("*.jsonl"))) == 1
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_long_real_session_with_a_compaction(cli, db, desk, shared_data, tool):
+    [path] = (shared_data / "claude-code").rglob("258c7280-*.jsonl")
+    cli("import", path)
+    turns = list(db.thread(path.stem).turns())
+    sent = resumed(cli, desk, "258c", "--in", tool, "--cwd", desk.project)
+    last = [turn.text for turn in turns if turn.role == "assistant" and turn.text][-1]
+    ending = json.dumps(last[:40], ensure_ascii=False)[1:-1]
+    assert_in_order(sent, "This session is being continued", ending, PROMPT)
+
+
+def test_the_command_runs_the_tool(cli, db, desk):
+    id = start(cli, db, desk, "claude-code", "Count the bees.")
+    done = cli.piped("resume", id, "--", "-p", PROMPT, env=desk.env)
+    assert done.lines == [REPLY]
+    assert "Count the bees." in json.dumps(desk.model.history(PROMPT))

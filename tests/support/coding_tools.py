@@ -1,0 +1,64 @@
+"""The real command lines of coding tools, in a home of their own, with a mock as their model."""
+
+import importlib.resources
+import os
+import subprocess
+
+# A tool that strays from the mock, say to look for an update, meets only this refusing proxy.
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+_CODEX_CONFIG = """
+model = "gpt-5.1"
+model_provider = "mock"
+check_for_update_on_startup = false
+analytics.enabled = false
+features.plugins = false
+model_providers.mock = {{ name = "mock", base_url = "{url}/v1", wire_api = "responses" }}
+projects."{project}".trust_level = "trusted"
+"""
+
+
+def folders(home):
+    """The variables that send every tool to this home."""
+    others = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR", "GEMINI_CLI_HOME")
+    return dict.fromkeys((*others, "COPILOT_HOME")) | {
+        "HOME": str(home),
+        "CLAUDE_CONFIG_DIR": str(home / ".claude"),
+        "CODEX_HOME": str(home / ".codex"),
+    }
+
+
+class Desk:
+    """A home with a project in it. `env` is all that a tool should see of the environment."""
+
+    def __init__(self, home, model):
+        self.home, self.model, self.project = home, model, home / "my project"
+        for path in (self.project, home / ".codex"):
+            path.mkdir(exist_ok=True)
+        config = _CODEX_CONFIG.format(url=model.url, project=self.project)
+        (home / ".codex" / "config.toml").write_text(config)
+        programs = [
+            importlib.resources.files("claude_agent_sdk") / "_bundled",
+            importlib.resources.files("codex_cli_bin") / "bin",
+        ]
+        self.env = {name: value for name, value in folders(home).items() if value} | {
+            "PATH": os.pathsep.join([*map(str, programs), os.environ["PATH"]]),
+            "TERM": "xterm",
+            **dict.fromkeys(_PROXIES, model.url),
+            **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
+            "ANTHROPIC_BASE_URL": model.url,
+            "ANTHROPIC_API_KEY": "mock",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
+
+    def run(self, *command, cwd=None):
+        done = subprocess.run(
+            command,
+            cwd=cwd or self.project,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
