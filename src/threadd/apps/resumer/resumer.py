@@ -19,6 +19,7 @@ from threadd.apps.resumer.model import Session, Tool
 from threadd.common import atomic, jsontext
 from threadd.common.errors import InvalidInput, quoted
 from threadd.formats import files
+from threadd.formats.files import logs
 
 _ELSEWHERE = f"give --in {' or --in '.join(tools.TARGETS)} to continue it there"
 # A fork that is made only to be read expires by itself, in case this process is killed first.
@@ -129,7 +130,8 @@ class Resumer:
 
 
 def _was_added_here(turn: v1.Turn, tool: Tool) -> bool:
-    return turn.role != "event" and turn.native.format != tool.name
+    is_message = turn.role != "event" and logs.IMPLIED not in turn.metadata
+    return is_message and turn.native.format != tool.name
 
 
 def _session_ids(data: bytes, tool: Tool) -> list[str]:
