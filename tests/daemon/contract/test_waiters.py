@@ -115,3 +115,12 @@ def test_the_line_outlives_a_crash_of_the_daemon(durable_daemon):
             lease = confirm(db, line)
             assert lease.holder == str(number)
             unlock(db, lease)
+
+
+def test_a_call_that_ends_late_does_not_take_the_place_of_its_successor(db, held):
+    stale = db.stream(v1.WaitForLeaseRequest(thread_id="chat", holder="first"))
+    resumed = stand_in_line(db, "chat", "first", resume_token=next(stale).resume_token)
+    stale.close()
+    with stand_in_line(db, "chat", "second"):
+        held.release()
+        assert confirm(db, resumed).fence == held.fence + 1

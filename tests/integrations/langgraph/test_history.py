@@ -236,3 +236,13 @@ def test_a_thread_of_the_first_releases_saver_goes_on(db, saver, first_release):
     graph.update_state(CHAT, {"messages": [RemoveMessage("a")]})
     assert transcript(db) == ["a", "A", "after a", "b", "B", "after b", "c", "C"]
     assert held(graph) == shown(db) == transcript(db)[1:]
+
+
+@every_state
+def test_messages_without_ids_become_turns_once(db, saver, state):
+    def reply(_):
+        return {"messages": [("assistant", "ok")]}
+
+    for text in "abacad":
+        chain(saver, reply, state=state).invoke({"messages": [("user", text)]}, CHAT)
+    assert transcript(db) == [each for text in "abacad" for each in (text, "ok")]

@@ -87,10 +87,7 @@ class Lease(Closing):
         self._connection.dependents.discard(self)
         if not self.lost:
             self._renewal.stop()
-        request = v1.UnlockRequest(thread_id=self._thread_id, lease_token=self.token, failed=failed)
-        retry_for = min(self._connection.retry_for, _UNLOCK_RETRY_SECONDS)
-        with suppress(Unavailable, NotFound):
-            await self._connection.call(request, self._connection.deadline(retry_for=retry_for))
+        await _unlock(self._connection, self._thread_id, self.token, failed)
 
     async def close(self) -> None:
         """Release the lease as failed. A client that is closed while it holds one does this."""
@@ -154,10 +151,8 @@ async def _wait_in_line(
             if not page.HasField("lease"):
                 request.resume_token = page.resume_token
                 continue
-            confirm = v1.RenewRequest(thread_id=lock.thread_id, lease_token=page.lease.token)
             with suppress(LeaseLost):
-                confirmed: v1.Lease = (await connection.call(confirm)).lease
-                return confirmed
+                return await _confirm(connection, lock.thread_id, page.lease.token)
             pages.close()
             pages = Pages(connection, request)
     except TimeoutError:
@@ -165,3 +160,22 @@ async def _wait_in_line(
     finally:
         pages.close()
     return None
+
+
+async def _confirm(connection: Connection, thread_id: str, token: str) -> v1.Lease:
+    try:
+        reply = await connection.call(v1.RenewRequest(thread_id=thread_id, lease_token=token))
+    except Error:
+        raise
+    except BaseException:  # The caller was cancelled, and the Renew may have taken effect.
+        await _unlock(connection, thread_id, token, failed=True)
+        raise
+    lease: v1.Lease = reply.lease
+    return lease
+
+
+async def _unlock(connection: Connection, thread_id: str, token: str, failed: bool) -> None:
+    request = v1.UnlockRequest(thread_id=thread_id, lease_token=token, failed=failed)
+    retry_for = min(connection.retry_for, _UNLOCK_RETRY_SECONDS)
+    with suppress(Unavailable, NotFound):
+        await connection.call(request, connection.deadline(retry_for=retry_for))

@@ -88,10 +88,7 @@ class Lease(Closing):
         self._connection.dependents.discard(self)
         if not self.lost:
             self._renewal.stop()
-        request = v1.UnlockRequest(thread_id=self._thread_id, lease_token=self.token, failed=failed)
-        retry_for = min(self._connection.retry_for, _UNLOCK_RETRY_SECONDS)
-        with suppress(Unavailable, NotFound):
-            self._connection.call(request, self._connection.deadline(retry_for=retry_for))
+        _unlock(self._connection, self._thread_id, self.token, failed)
 
     def close(self) -> None:
         """Release the lease as failed. A client that is closed while it holds one does this."""
@@ -153,10 +150,8 @@ def _wait_in_line(connection: Connection, lock: v1.LockRequest, give_up: float) 
             if not page.HasField("lease"):
                 request.resume_token = page.resume_token
                 continue
-            confirm = v1.RenewRequest(thread_id=lock.thread_id, lease_token=page.lease.token)
             with suppress(LeaseLost):
-                confirmed: v1.Lease = (connection.call(confirm)).lease
-                return confirmed
+                return _confirm(connection, lock.thread_id, page.lease.token)
             pages.close()
             pages = Pages(connection, request)
     except TimeoutError:
@@ -164,3 +159,22 @@ def _wait_in_line(connection: Connection, lock: v1.LockRequest, give_up: float) 
     finally:
         pages.close()
     return None
+
+
+def _confirm(connection: Connection, thread_id: str, token: str) -> v1.Lease:
+    try:
+        reply = connection.call(v1.RenewRequest(thread_id=thread_id, lease_token=token))
+    except Error:
+        raise
+    except BaseException:  # The caller was cancelled, and the Renew may have taken effect.
+        _unlock(connection, thread_id, token, failed=True)
+        raise
+    lease: v1.Lease = reply.lease
+    return lease
+
+
+def _unlock(connection: Connection, thread_id: str, token: str, failed: bool) -> None:
+    request = v1.UnlockRequest(thread_id=thread_id, lease_token=token, failed=failed)
+    retry_for = min(connection.retry_for, _UNLOCK_RETRY_SECONDS)
+    with suppress(Unavailable, NotFound):
+        connection.call(request, connection.deadline(retry_for=retry_for))

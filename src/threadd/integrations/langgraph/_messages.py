@@ -49,7 +49,7 @@ def messages_of(turn: v1.Turn) -> list[BaseMessage]:
     return [] if turn.role == "event" else messages
 
 
-def key_of(turn: v1.Turn) -> Hashable:
+def key_of(turn: v1.Turn) -> tuple[str | None, str, bytes]:
     """What identifies the message that `turn_of` made this turn from."""
     return turn.metadata.get(MESSAGE_ID), turn.role, v1.Turn(parts=turn.parts).SerializeToString()
 

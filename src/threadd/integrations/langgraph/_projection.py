@@ -4,6 +4,7 @@ Turns are only added. What the graph removes or edits is hidden by `replaces`, s
 gives the graph's list, and Read all that was ever in it.
 """
 
+from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Sequence
 
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
@@ -117,6 +118,8 @@ async def _changes(
 ) -> tuple[list[v1.Turn], bool]:
     """The turns to append, and whether the graph has then seen all that is visible."""
     wanted = await _keyed(thread, edit, digests)
+    if thread.channel in thread.known.deltas:
+        wanted = _matched_by_content(wanted, turns)
     known = {key for key, _ in wanted}
     seen, unseen = known, set[int]()
     has_others = not all(map(marks.is_own, turns))
@@ -148,6 +151,23 @@ async def _changes(
         if turn.metadata.get(MESSAGE_ID) in paid:
             turn.ClearField("usage")
     return added, not unseen
+
+
+def _matched_by_content(wanted: list[Message], turns: Sequence[v1.Turn]) -> list[Message]:
+    """A DeltaChannel gives a message that came without an id a new one at each replay."""
+    shown = [key_of(turn) for *_, turn in visible(turns, marks.is_own) if marks.is_own(turn)]
+    matched = set(shown).intersection(key for key, _ in wanted)
+    spare: defaultdict[Hashable, deque[Hashable]] = defaultdict(deque)
+    for key in shown:
+        if key not in matched:
+            spare[key[1:]].append(key)
+    return [
+        (
+            equal.popleft() if key not in matched and (equal := spare[key_of(turn)[1:]]) else key,
+            turn,
+        )
+        for key, turn in wanted
+    ]
 
 
 def _unseen(

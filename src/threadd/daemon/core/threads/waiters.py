@@ -4,6 +4,7 @@ A ticket begins with the time at which its waiter came, so the line is in the or
 """
 
 import asyncio
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
@@ -36,7 +37,10 @@ async def wait_for_lease(
 class _Waiter:
     def __init__(self, namespace: str, request: v1.WaitForLeaseRequest) -> None:
         self._namespace, self._request = namespace, request
-        self._wanted = leases.asked_for(request)
+        wanted = leases.asked_for(request)
+        # This tells the row from that of a later call, which took up the place before this ended.
+        wanted.token = secrets.token_hex(8)
+        self._row = wanted.SerializeToString()
         self.uid = self.ticket = b""
 
     def take_ticket(self, txn: Reader) -> None:
@@ -49,7 +53,7 @@ class _Waiter:
 
     def join(self, txn: Writer) -> None:
         if self.lease(txn) is None:
-            txn.put(keys.waiter(self.uid, self.ticket), self._wanted.SerializeToString())
+            txn.put(keys.waiter(self.uid, self.ticket), self._row)
             thread = threads.indexed(txn, self.uid)
             if thread.lease.expires <= txn.now:
                 leases.pass_on(txn, thread, "lapsed")
@@ -66,8 +70,9 @@ class _Waiter:
         return self.lease(txn), txn.get(keys.waiter(self.uid, self.ticket)) is not None
 
     def leave(self, txn: Writer) -> None:
-        txn.delete(keys.waiter(self.uid, self.ticket))
-        if self.lease(txn) is not None:
+        if txn.get(key := keys.waiter(self.uid, self.ticket)) == self._row:
+            txn.delete(key)
+        elif self.lease(txn) is not None:
             leases.pass_on(txn, thread := threads.indexed(txn, self.uid), "released")
             threads.keep_alive(txn, thread)
 
