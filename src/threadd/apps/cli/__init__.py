@@ -60,5 +60,5 @@ def main() -> None:
     """Keep, search and share the conversations of AI agents.
 
     The local daemon starts by itself when a command needs it. THREAD is a thread's id or its
-    fingerprint, the short handle that `ls` prints.
+    fingerprint, the short handle that `ls` prints. To read a thread, the start of its id will do.
     """
