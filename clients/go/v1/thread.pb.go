@@ -787,7 +787,11 @@ type ContextRequest struct {
 	// The other formats need no marks, and ignore it.
 	Cache string `protobuf:"bytes,6,opt,name=cache,proto3" json:"cache,omitempty"`
 	// If the assistant would speak last, add a user message that asks it to go on.
-	EndWithUser   bool `protobuf:"varint,7,opt,name=end_with_user,json=endWithUser,proto3" json:"end_with_user,omitempty"`
+	EndWithUser bool `protobuf:"varint,7,opt,name=end_with_user,json=endWithUser,proto3" json:"end_with_user,omitempty"`
+	// Build it as if the thread had only this many turns.
+	At *uint64 `protobuf:"varint,8,opt,name=at,proto3,oneof" json:"at,omitempty"`
+	// Or as if it ended with the turn that has this id.
+	AtId          string `protobuf:"bytes,9,opt,name=at_id,json=atId,proto3" json:"at_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -869,6 +873,20 @@ func (x *ContextRequest) GetEndWithUser() bool {
 		return x.EndWithUser
 	}
 	return false
+}
+
+func (x *ContextRequest) GetAt() uint64 {
+	if x != nil && x.At != nil {
+		return *x.At
+	}
+	return 0
+}
+
+func (x *ContextRequest) GetAtId() string {
+	if x != nil {
+		return x.AtId
+	}
+	return ""
 }
 
 // The reply of Context.
@@ -2289,7 +2307,7 @@ const file_threadd_v1_thread_proto_rawDesc = "" +
 	"\n" +
 	"turn_count\x18\x03 \x01(\x04R\tturnCount\x12\x12\n" +
 	"\x04head\x18\x04 \x01(\tR\x04head\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\x04R\aversion\"\xd3\x01\n" +
+	"\aversion\x18\x05 \x01(\x04R\aversion\"\x84\x02\n" +
 	"\x0eContextRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x16\n" +
 	"\x06format\x18\x02 \x01(\tR\x06format\x12\x1d\n" +
@@ -2298,7 +2316,10 @@ const file_threadd_v1_thread_proto_rawDesc = "" +
 	"\tmax_turns\x18\x04 \x01(\x04R\bmaxTurns\x12\x16\n" +
 	"\x06stable\x18\x05 \x01(\bR\x06stable\x12\x14\n" +
 	"\x05cache\x18\x06 \x01(\tR\x05cache\x12\"\n" +
-	"\rend_with_user\x18\a \x01(\bR\vendWithUser\"\xdd\x02\n" +
+	"\rend_with_user\x18\a \x01(\bR\vendWithUser\x12\x13\n" +
+	"\x02at\x18\b \x01(\x04H\x00R\x02at\x88\x01\x01\x12\x13\n" +
+	"\x05at_id\x18\t \x01(\tR\x04atIdB\x05\n" +
+	"\x03_at\"\xdd\x02\n" +
 	"\x0fContextResponse\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12)\n" +
 	"\x10estimated_tokens\x18\x02 \x01(\x04R\x0festimatedTokens\x12+\n" +
@@ -2576,6 +2597,7 @@ func file_threadd_v1_thread_proto_init() {
 	file_threadd_v1_thread_proto_msgTypes[0].OneofWrappers = []any{}
 	file_threadd_v1_thread_proto_msgTypes[2].OneofWrappers = []any{}
 	file_threadd_v1_thread_proto_msgTypes[6].OneofWrappers = []any{}
+	file_threadd_v1_thread_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -142,7 +142,7 @@ class TruncateResponse(_message.Message):
     def __init__(self, removed_count: _Optional[int] = ..., removed: _Optional[_Iterable[_Union[_model_pb2.Turn, _Mapping]]] = ..., turn_count: _Optional[int] = ..., head: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
 
 class ContextRequest(_message.Message):
-    __slots__ = ("thread_id", "format", "max_tokens", "max_turns", "stable", "cache", "end_with_user")
+    __slots__ = ("thread_id", "format", "max_tokens", "max_turns", "stable", "cache", "end_with_user", "at", "at_id")
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     MAX_TOKENS_FIELD_NUMBER: _ClassVar[int]
@@ -150,6 +150,8 @@ class ContextRequest(_message.Message):
     STABLE_FIELD_NUMBER: _ClassVar[int]
     CACHE_FIELD_NUMBER: _ClassVar[int]
     END_WITH_USER_FIELD_NUMBER: _ClassVar[int]
+    AT_FIELD_NUMBER: _ClassVar[int]
+    AT_ID_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     format: str
     max_tokens: int
@@ -157,7 +159,9 @@ class ContextRequest(_message.Message):
     stable: bool
     cache: str
     end_with_user: bool
-    def __init__(self, thread_id: _Optional[str] = ..., format: _Optional[str] = ..., max_tokens: _Optional[int] = ..., max_turns: _Optional[int] = ..., stable: bool = ..., cache: _Optional[str] = ..., end_with_user: bool = ...) -> None: ...
+    at: int
+    at_id: str
+    def __init__(self, thread_id: _Optional[str] = ..., format: _Optional[str] = ..., max_tokens: _Optional[int] = ..., max_turns: _Optional[int] = ..., stable: bool = ..., cache: _Optional[str] = ..., end_with_user: bool = ..., at: _Optional[int] = ..., at_id: _Optional[str] = ...) -> None: ...
 
 class ContextResponse(_message.Message):
     __slots__ = ("request", "estimated_tokens", "omitted", "replaced", "repairs", "head", "over_budget", "ends_with_assistant", "window")

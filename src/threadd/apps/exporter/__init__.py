@@ -1,6 +1,16 @@
 """Writes threads out, as an archive or in another program's format."""
 
-from threadd.apps.exporter.exporter import ARCHIVE, FORMATS, Exporter
+from threadd.apps.exporter.examples import PURPOSES, Examples
+from threadd.apps.exporter.exporter import ARCHIVE, FORMATS, Exporter, Format
 from threadd.apps.exporter.files import replacing, unique_stem
 
-__all__ = ["ARCHIVE", "FORMATS", "Exporter", "replacing", "unique_stem"]
+__all__ = [
+    "ARCHIVE",
+    "FORMATS",
+    "PURPOSES",
+    "Examples",
+    "Exporter",
+    "Format",
+    "replacing",
+    "unique_stem",
+]

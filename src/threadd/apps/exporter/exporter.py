@@ -53,9 +53,9 @@ class Exporter:
 
         return archive.write(entries())
 
-    def thread(self, thread: v1.Thread, format: str) -> tuple[str, list[bytes]]:
+    def thread(self, thread: v1.Thread, format: str | Format) -> tuple[str, list[bytes]]:
         """The suffix for the thread's file, and the file's pieces."""
         source = Source(self._db, thread, partial(self._warn, thread.id))
-        chosen = _FORMATS[format]
+        chosen = _FORMATS[format] if isinstance(format, str) else format
         pieces = list(chosen.write(source))
         return chosen.suffix(source), pieces

@@ -222,10 +222,12 @@ class Thread(Scope):
         stable: bool = False,
         cache: bool | Literal["5m", "1h"] = False,
         end_with_user: bool = False,
+        at: Position | None = None,
     ) -> Context:
         """The history as the fields of a valid request in `format`, within the budgets.
 
         `stable` keeps its start the same between calls, and `cache` places Anthropic's cache marks.
+        With `at`, the history is taken to end with that turn.
         """
         request = build(
             v1.ContextRequest,
@@ -236,6 +238,7 @@ class Thread(Scope):
             stable=stable,
             cache="5m" if cache is True else cache or None,
             end_with_user=end_with_user,
+            **position("at", at),
         )
         return Context(self._connection.call(request))
 

@@ -6,6 +6,7 @@ from threadd import v1
 from threadd.apps.cli import values
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.options import thread_argument
+from threadd.client.arguments import position
 
 
 @click.command()
@@ -31,9 +32,8 @@ def annotate(
         raise click.UsageError("give NAME=VALUE, or --unset NAME")
     request = v1.AnnotateRequest(
         thread_id=invocation.thread(thread).id,
-        turn=turn if isinstance(turn, int) else None,
-        turn_id=turn if isinstance(turn, str) else None,
         values=dict(pairs),
         delete_names=unset,
+        **position("turn", turn),
     )
     invocation.answer(invocation.db.call(request))

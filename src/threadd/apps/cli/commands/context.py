@@ -6,6 +6,7 @@ from threadd import v1
 from threadd.apps.cli import jsonlines, output, values, words
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.options import MESSAGE_FORMATS, thread_argument
+from threadd.client.arguments import position
 
 
 @click.command()
@@ -28,6 +29,7 @@ from threadd.apps.cli.options import MESSAGE_FORMATS, thread_argument
 @click.option(
     "--end-with-user", is_flag=True, help="Add a user message if the assistant would speak last."
 )
+@click.option("--at", type=values.turn, metavar="SEQ", help="As if it ended with this turn or id.")
 @pass_invocation
 def context(
     invocation: Invocation,
@@ -38,6 +40,7 @@ def context(
     stable: bool,
     cache: str | None,
     end_with_user: bool,
+    at: int | str | None,
 ) -> None:
     """Print a thread as JSON that is ready to send to a model.
 
@@ -51,6 +54,7 @@ def context(
         stable=stable,
         cache=cache,
         end_with_user=end_with_user,
+        **position("at", at),
     )
     reply = invocation.db.call(request)
     if invocation.json:

@@ -11,9 +11,18 @@ import click
 from threadd import v1
 from threadd.apps.cli import jsonlines, output, safetext, words
 from threadd.apps.cli.invocation import Invocation, pass_invocation
-from threadd.apps.cli.options import filter_options, thread_argument
+from threadd.apps.cli.options import MESSAGE_FORMATS, filter_options, thread_argument
 from threadd.apps.cli.progress import progress
-from threadd.apps.exporter import ARCHIVE, FORMATS, Exporter, replacing, unique_stem
+from threadd.apps.exporter import (
+    ARCHIVE,
+    FORMATS,
+    PURPOSES,
+    Examples,
+    Exporter,
+    Format,
+    replacing,
+    unique_stem,
+)
 from threadd.common.errors import Error, Reason, Unavailable, quoted
 
 Write = Callable[[bytes], object]
@@ -27,7 +36,6 @@ ARCHIVE_NAME = "threadd-archive.jsonl"
 @click.option(
     "--format",
     type=click.Choice(FORMATS, case_sensitive=False),
-    default=ARCHIVE,
     metavar="FORMAT",
     help=f"{', '.join(FORMATS)}. Default: {ARCHIVE}, the only one that loses nothing.",
 )
@@ -39,14 +47,21 @@ ARCHIVE_NAME = "threadd-archive.jsonl"
     default="-",
     help="A file, packed if it ends in .gz or .zst; or a folder/, for a file a thread.",
 )
+@click.option(
+    "--examples",
+    "purpose",
+    type=click.Choice(PURPOSES, case_sensitive=False),
+    help="A line for each reply with --annotation or --annotated, and its context.",
+)
 @filter_options
 @pass_invocation
 def export(
     invocation: Invocation,
     names: tuple[str, ...],
     everything: bool,
-    format: str,
+    format: str | None,
     target: str,
+    purpose: str | None,
     chosen: v1.Filter,
 ) -> None:
     """Export threads: by name, by filter, or --all.
@@ -56,6 +71,13 @@ def export(
     is_filtered = bool(chosen.ListFields())
     if bool(names) == (everything or is_filtered):
         raise click.UsageError("either name threads, or pass --all or filters such as --tag")
+    format = format or ("openai-chat" if purpose else ARCHIVE)
+    if purpose and not (chosen.annotations or chosen.annotated):
+        raise click.UsageError(
+            "--examples needs --annotation or --annotated, to choose the replies"
+        )
+    if purpose and format not in MESSAGE_FORMATS.choices:
+        raise click.UsageError(f"--examples takes the formats {', '.join(MESSAGE_FORMATS.choices)}")
     if not target:
         raise click.BadParameter("it is empty", param_hint="--output")
     threads, damaged = None, 0
@@ -66,7 +88,9 @@ def export(
         pages = invocation.db.stream(request)
         threads, damaged = [thread for page in pages for thread in page.threads], pages.damaged
 
-    run = _Run(invocation, format, target, are_named=bool(names))
+    examples = Examples(invocation.db, chosen, purpose, format) if purpose else None
+    writer = Format(examples.write, lambda _: ".jsonl") if examples else format
+    run = _Run(invocation, writer, target, are_named=bool(names))
     with _progress(target, threads) as run.show:
         if format == ARCHIVE:
             run.archive(None if threads is None else [thread.id for thread in threads])
@@ -74,15 +98,19 @@ def export(
             run.each(threads or [])
     run.skipped += damaged
     if invocation.json and target != "-":
-        jsonlines.emit({"exported": run.exported, "skipped": run.skipped})
+        counts = {"exported": run.exported, "skipped": run.skipped}
+        jsonlines.emit(counts | ({"examples": examples.count} if examples else {}))
     elif target != "-" or not run.exported:
-        output.note(f"Exported {words.count(run.exported, 'thread')}.")
+        found = f"{words.count(examples.count, 'example')} from " if examples else ""
+        output.note(f"Exported {found}{words.count(run.exported, 'thread')}.")
     if run.skipped:
         raise click.exceptions.Exit(1)
 
 
 class _Run:
-    def __init__(self, invocation: Invocation, format: str, target: str, are_named: bool) -> None:
+    def __init__(
+        self, invocation: Invocation, format: str | Format, target: str, are_named: bool
+    ) -> None:
         self._exporter = Exporter(invocation.db, _warn)
         self._format, self._target, self._are_named = format, target, are_named
         self._is_folder = target != "-" and (target.endswith(os.sep) or os.path.isdir(target))

@@ -14,7 +14,9 @@ from threadd.daemon.core.context.entries import Entry, Loader
 from threadd.daemon.core.context.media_limits import Bounds
 from threadd.daemon.core.context.window import Choice, Window
 from threadd.daemon.core.store import Store
-from threadd.daemon.storage.rows_pb2 import TurnRow
+from threadd.daemon.core.turns import history
+from threadd.daemon.storage.engine import Reader
+from threadd.daemon.storage.rows_pb2 import ThreadRow, TurnRow
 from threadd.daemon.workers.standby import Standby
 from threadd.formats import messages
 from threadd.formats.messages.request import cache_marks
@@ -40,7 +42,7 @@ class Builder:
             raise InvalidInput(
                 f"cache is {quoted(request.cache)}; give {' or '.join(cache_marks.TTLS)}"
             )
-        thread = await store.read(threads.load, namespace, request.thread_id)
+        thread = await store.read(_thread_at, namespace, request)
         with store.pins.segment(thread.tip), self.cache.of(thread.uid) as cache:
             loader = Loader(store, thread, request.format, self.helper, cache)
             window = Window(Backlog(store, thread, loader), loader, request, max_bytes)
@@ -62,6 +64,13 @@ class Builder:
 
 
 handler = Builder
+
+
+def _thread_at(txn: Reader, namespace: str, request: v1.ContextRequest) -> ThreadRow:
+    thread = threads.load(txn, namespace, request.thread_id)
+    at = request.at if request.HasField("at") else None
+    thread.info.turn_count = history.length_at(txn, thread, "at", at, request.at_id)
+    return thread
 
 
 async def _prepare(
