@@ -80,7 +80,7 @@ RULES = {
 }
 
 
-@pytest.mark.parametrize("seeds", [SEEDS[:3], pytest.param(SEEDS[3:], marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [SEEDS[:2], pytest.param(SEEDS[2:], marks=pytest.mark.slow)])
 async def test_every_request_is_valid_and_loses_nothing_unreported(store, builder, seeds):
     for seed in seeds:
         try:

@@ -63,7 +63,9 @@ def with_image(format, data, media_type):
     return {"role": "user", "content": [block]}
 
 
-@pytest.mark.parametrize("source", [*FORMATS, "artifact", "result"])
+@pytest.mark.parametrize(
+    "source", ["result", *(pytest.param(s, marks=pytest.mark.slow) for s in (*FORMATS, "artifact"))]
+)
 def test_a_tall_screenshot_is_scaled_for_anthropic_alone(db, source):
     data = tall()
     chat = db.create()
@@ -178,6 +180,7 @@ def test_past_the_number_of_images_the_oldest_go_in_steps(db):
     assert context(chat, "anthropic")["messages"][:-1] == first["messages"]
 
 
+@pytest.mark.slow
 def test_what_can_be_neither_sent_nor_scaled_leaves_a_note(db):
     chat = db.create()
     chat.append(turn("user", image(inline=claiming("png", 60_000), name="huge.png")))

@@ -43,9 +43,8 @@ def share_that_extends(format, requests):
     return sum(new[: len(old)] == old for old, new in pairs) / len(pairs)
 
 
-@pytest.mark.parametrize(
-    "format", ["gemini", *(pytest.param(format, marks=pytest.mark.slow) for format in FORMATS[:3])]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("format", FORMATS)
 def test_nine_requests_in_ten_extend_the_last_and_the_window_stays_full(db, format):
     requests = steady_chat(db.create(), format, 150, max_tokens=BUDGET, stable=True)
     assert len(requests) > 100

@@ -1,11 +1,13 @@
 """What each vendor refuses of its own replies, as its SDK makes them."""
 
 import json
+from operator import itemgetter
 
 import pytest
 from agents.models.chatcmpl_converter import Converter
 from anthropic.types import beta
 from openai.types import responses
+from pydantic import TypeAdapter
 from support import replies, vendors
 from support.replies import anthropic_message, server_call, server_result, text, tool_result
 from support.requests import context, kinds, outline, spans
@@ -91,6 +93,30 @@ def test_a_dumped_call_is_sent_as_the_sdk_sends_it(db, is_async):
     chat.append(made.model_dump(), format="openai-responses")
     wanted = made.model_dump(by_alias=True, exclude_unset=True, exclude=made.__api_exclude__)
     assert context(chat, "openai-responses")["input"][0] == wanted
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"type": "code_interpreter_call", "container_id": "c", "status": "completed"},
+        {"type": "image_generation_call", "status": "completed"},
+        {"type": "file_search_call", "queries": [], "status": "completed", "results": [{}]},
+        {"type": "compaction", "encrypted_content": "c2VhbGVk", "created_by": "me"},
+        {
+            "type": "mcp_list_tools",
+            "server_label": "sea",
+            "tools": [{"name": "tide", "input_schema": {"default": None}}],
+        },
+    ],
+    ids=itemgetter("type"),
+)
+def test_a_dump_of_any_item_has_only_the_nulls_that_a_request_takes(db, fields):
+    item = TypeAdapter(responses.ResponseOutputItem).validate_python({"id": "i"} | fields)
+    chat = db.create()
+    chat.append(item.model_dump(), format="openai-responses")
+    request = context(chat, "openai-responses")
+    vendors.check("openai-responses", request, strict=True)
+    assert request["input"][0].get("tools") == fields.get("tools")
 
 
 def test_a_dumped_and_parsed_chat_message_is_sent_without_what_was_parsed(db):

@@ -1,6 +1,5 @@
 """Context: the system prompt and the newest turns that fit a budget, as a model's request."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 
@@ -84,10 +83,7 @@ async def _prepare(
         lambda: media_limits.plan(turns, request.format, max_bytes),
         in_thread=parts > offload.INLINE_PARTS,
     )
-    changes = defaultdict[int, dict[int, Bounds | None]](dict)
-    for (seq, index), bounds in plan.changes.items():
-        changes[seq][index] = bounds
-
+    changes = plan.changes
     seqs, frames, thinking = list[int](), list[bytes](), {}
     artifacts: dict[str, tuple[bytes, str, str]] = {}
     size = 0
@@ -139,7 +135,7 @@ async def _refit(
 ) -> bytes:
     """The entry's frame with these changes to its attachments, which the reply then reports."""
     frame, dropped = await loader.refit(entry, changes)
-    for index in sorted(changes):
+    for count, index in enumerate(changes, 1):
         file = entry.attachments[index]
         what = f"{quoted(file.media_type)} of {file.size:,} bytes"
         if index in dropped:
@@ -155,4 +151,6 @@ async def _refit(
                 f"an image, {what} and {file.width}×{file.height} pixels, was scaled or converted"
             )
         reply.repairs.add(seq=entry.turn.seq, kind=kind, detail=detail)
+        if count % paging.PAGE_ITEMS == 0:
+            await paging.pause()
     return frame

@@ -69,8 +69,9 @@ class Loader:
         if size <= _SMALL_BYTES:
             turn = codec.decode_turn(seq, row)
             held = list(media_in(turn))
-            if not held or not (turn.HasField("native") or any(map(_holds_bytes, held))):
-                found = list(survey.attachments_in(turn, self._format, _unmeasured)) if held else ()
+            is_own = turn.native.format == self._format
+            if not any(_may_hold_bytes(media, is_own) for media in held):
+                found = list(survey.attachments_in(turn, self._format)) if held else ()
                 weight = estimate.weigh(turn, self._format)
                 return Entry(turn, seq, size, len(turn.parts), weight, found, frame)
         digest = await _digest(frame)
@@ -121,7 +122,7 @@ class Loader:
 
     async def refit(self, entry: Entry, changes: Mapping[int, Bounds | None]) -> Refitted:
         """The turn with some of its images scaled, and some of its files left out."""
-        key = entry.digest or await _digest(entry.frame), self._format, *sorted(changes.items())
+        key = entry.digest or await _digest(entry.frame), self._format, *changes.items()
         return await self._cache.get(
             key, lambda: self._refit(entry, changes), lambda made: len(made.frame)
         )
@@ -156,7 +157,7 @@ class Loader:
             found = await paging.read(self._store.engine, _find, owner, stated.artifact_id)
             self._artifacts[stated.artifact_id] = found
         if (found := self._artifacts[stated.artifact_id]) is None:
-            return stated._replace(is_carried=False)
+            return stated
         media_type = stated.media_type or found.media_type
 
         async def measure() -> Attachment:
@@ -166,8 +167,7 @@ class Loader:
             measured = Attachment(found.media_type, found.size, found.width, found.height)
         else:
             measured = await self._cache.get((found.sha256, media_type), measure)
-        # The survey has noted whether the turn's role may have attachments at all.
-        measured = survey.carried(measured, self._format, "user" if stated.is_carried else "system")
+        measured = survey.carried(measured, self._format, stated.role)
         return measured._replace(artifact_id=stated.artifact_id)
 
     async def _refit(self, entry: Entry, changes: Mapping[int, Bounds | None]) -> Refitted:
@@ -191,12 +191,9 @@ class Loader:
         return b"".join([piece async for piece in pieces])
 
 
-def _holds_bytes(media: v1.Media) -> bool:
-    return media.HasField("inline") or media.url.startswith("data:")
-
-
-def _unmeasured(data: bytes, media_type: str) -> Attachment:
-    return Attachment(media_type, len(data))
+def _may_hold_bytes(media: v1.Media, is_own: bool) -> bool:
+    """A turn in the asked format is sent as its native bytes, which cannot name an artifact."""
+    return media.url.startswith("data:") if media.url else is_own or not media.artifact_id
 
 
 async def _digest(frame: bytes) -> bytes:

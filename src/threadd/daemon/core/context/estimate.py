@@ -58,7 +58,9 @@ class Attachment(NamedTuple):
     # A text file is sent as text. Any other is sent as it is, if the format carries it.
     is_text: bool = False
     is_carried: bool = False
+    # For an artifact, its id, and the role that sends it.
     artifact_id: str = ""
+    role: str = ""
 
     @property
     def is_image(self) -> bool:

@@ -56,9 +56,9 @@ Place = tuple[int, int]
 
 
 class Plan(NamedTuple):
-    # What to scale an image to, or None to leave an attachment out. The others stay as they are.
-    changes: dict[Place, Bounds | None]
-    # The newest turn that changed how an earlier one is sent, or 0.
+    # By seq and then in order of index: what to scale an image to, or None to leave a file out.
+    changes: dict[int, dict[int, Bounds | None]]
+    # Replies before this seq were written when some attachment was sent differently.
     changed_at: int
 
 
@@ -122,11 +122,14 @@ def plan(
             ):
                 changes[load.drop_oldest()] = None
         if had_any and before != (level, load.kept[0] if load.kept else None):
-            changed_at = max(changed_at, seq)
+            changed_at = max(changed_at, seq + 1)
     for place, attachment in load.kept:
         if bounds := _scaled(attachment, _LEVELS[level], limits):
             changes[place] = bounds
-    return Plan(changes, changed_at)
+    by_turn: dict[int, dict[int, Bounds | None]] = {}
+    for seq, index in sorted(changes):
+        by_turn.setdefault(seq, {})[index] = changes[seq, index]
+    return Plan(by_turn, changed_at)
 
 
 def _scaled(image: Attachment, level: Bounds, limits: _Limits) -> Bounds | None:

@@ -48,9 +48,9 @@ def outline(turn: v1.Turn) -> v1.Turn:
 
 
 def attachments_in(
-    turn: v1.Turn, format: str, measure: Callable[[bytes, str], Attachment]
+    turn: v1.Turn, format: str, measure: Callable[[bytes, str], Attachment] | None = None
 ) -> Iterator[Attachment]:
-    """In the order of `media_in`. An artifact has only its id, and what the turn says of it."""
+    """In the order of `media_in`. An artifact is not measured, and inline bytes need `measure`."""
     for part in turn.parts:
         match kind := part.WhichOneof("kind"):
             case "image" | "file":
@@ -62,11 +62,8 @@ def attachments_in(
         for media in held:
             media_type = attachments.type_of(media)
             if media.artifact_id:
-                is_carried = request.carries(format, v1.Media(media_type="image/png"), role)
-                yield Attachment(
-                    media.media_type, artifact_id=media.artifact_id, is_carried=is_carried
-                )
-            elif media.inline:
+                yield Attachment(media.media_type, artifact_id=media.artifact_id, role=role)
+            elif media.inline and measure:
                 yield carried(measure(media.inline, media_type), format, role)
             else:
                 media_type = media_type or (attachments.ANY_IMAGE if kind == "image" else "")

@@ -42,13 +42,14 @@ def cuts(turns: Sequence[v1.Turn], lead_in: int = _LEAD_IN) -> Cuts:
         if not ahead or seq <= ahead[-1][0]:
             starts.append(seq)
     orphans = [repair.seq for repair in repairs.in_order() if repair.kind == Fix.ORPHAN_RESULT]
-    return Cuts(starts, max([0, *orphans, *(piece.seq for piece in traced.orphans)]), bonds)
+    return Cuts(starts, max([traced.newest_stray, *orphans]), bonds)
 
 
 def is_summary(turn: v1.Turn) -> bool:
     """Whether it replaces other turns, and is no half of an exchange."""
-    is_half = has_result(turn) or any(part.HasField("tool_call") for part in turn.parts)
-    return turn.HasField("replaces") and not is_half
+    if not turn.HasField("replaces") or has_result(turn):
+        return False
+    return not any(part.HasField("tool_call") for part in turn.parts)
 
 
 def has_result(turn: v1.Turn) -> bool:

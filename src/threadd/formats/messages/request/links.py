@@ -27,6 +27,8 @@ class Link(NamedTuple):
 
 
 def link_of(part: v1.Part) -> Link | None:
+    if not part.HasField("data"):
+        return None
     role: Literal["call", "answer", "mention"]
     match kind := part.data.kind:
         case "server_tool_use" | "mcp_tool_use" | "mcp_approval_request" | "tool_call":
@@ -65,12 +67,16 @@ class Trace:
     bonds: list[tuple[int, int]] = field(default_factory=list)
     # The answers that have no call.
     orphans: list[Piece] = field(default_factory=list)
+    # The newest turn that answers or mentions a call that is not there, or 0.
+    newest_stray: int = 0
     # The calls that can no longer get an answer, each with the seq from which that is so.
     unanswered: dict[Piece, int] = field(default_factory=dict)
 
 
 def trace(steps: Sequence[Step]) -> Trace:
     found = Trace()
+    if not any(piece.kind == "data" for step in steps for piece in pieces_of(step.messages)):
+        return found
     made: dict[str, int] = {}
     waiting: dict[str, Piece] = {}
     resumable: list[str] = []
@@ -84,6 +90,8 @@ def trace(steps: Sequence[Step]) -> Trace:
         for piece, link in links:
             if link is None:
                 continue
+            if link.role != "call" and link.id not in made:
+                found.newest_stray = piece.seq
             if link.role == "call" and link.id in made:
                 found.unanswered[piece] = 0
             elif link.role == "call":
@@ -118,7 +126,7 @@ def _without(
     steps: Sequence[Step], unpaired: Collection[Piece], partner: str, repairs: Repairs
 ) -> Iterator[Step]:
     for step in steps:
-        for piece in step.remove(unpaired.__contains__):
+        for piece in step.remove(unpaired.__contains__) if unpaired else ():
             detail = f"a {quoted(piece.part.data.kind)} part was left out, as {partner} is missing"
             repairs.add(piece.seq, Fix.UNPAIRED_PART, detail)
         if step.messages:

@@ -23,8 +23,12 @@ def _holds_thinking(piece: Piece) -> bool:
 
 def without_stale(steps: Sequence[Step], repairs: Repairs) -> Iterator[Step]:
     first_valid = max(repairs.changed_at, _last_change(steps))
+
+    def is_stale(piece: Piece) -> bool:
+        return piece.seq < first_valid and _holds_thinking(piece)
+
     for step in steps:
-        for piece in step.remove(lambda piece: piece.seq < first_valid and _holds_thinking(piece)):
+        for piece in step.remove(is_stale) if step.role == "assistant" else ():
             detail = "thinking was left out, since what came before it has changed"
             repairs.add(piece.seq, Fix.STALE_REASONING, detail)
         if step.messages:

@@ -33,7 +33,7 @@ def split(message: Message) -> Iterator[Message]:
         return
     role = "user" if message.role == "tool" else message.role
     if "tool_result" not in kinds:
-        yield replace(message, role=role)
+        yield message if role == message.role else replace(message, role=role)
         return
     pieces = message.pieces
     if role != "assistant":
