@@ -61,6 +61,9 @@ def test_among_many_threads_and_deep_in_a_long_turn(db):
     for options in ({}, {"user": "mia"}):
         [passage] = embedded(db).recall("refund", **options)
         assert (passage.thread.id, BACK in passage.text) == ("5", True)
+    db.thread("5").delete()
+    start(db, "new", "Please, my money back")
+    assert recalled(embedded(db), "refund") == [("new", 1)]
 
 
 @pytest.mark.slow

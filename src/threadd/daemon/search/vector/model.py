@@ -35,11 +35,11 @@ class Model:
     url: str | None = None
 
     def __post_init__(self) -> None:
-        if not self.name.strip():
-            raise InvalidInput("--semantic-model is empty")
+        if not (self.name.strip() and self.name.isprintable()):
+            raise InvalidInput("--semantic-model is empty, or is not text")
         if self.url is not None and not _is_http(self.url):
             raise InvalidInput("--semantic-url must be like http://localhost:11434/v1")
-        if not all(map(find_spec, ("apsw", "sqlite_vec", "httpx" if self.url else "fastembed"))):
+        if not all(map(find_spec, ("faiss", "httpx" if self.url else "fastembed"))):
             raise InvalidInput(
                 "--semantic needs the extra `semantic`: "
                 "run `pip install '.[semantic]'` in threadd's source folder"
