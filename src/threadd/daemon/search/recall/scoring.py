@@ -1,7 +1,7 @@
 """Scores the turns of the candidate threads. This runs in the search worker.
 
 A turn's score is the sum of three parts, each about a logarithm of how unlikely it is by chance:
-BM25 over the turn and its two neighbours, BM25 over its whole thread, and nearness in meaning.
+BM25 over the turn and its two neighbours, the words of its whole thread, and nearness in meaning.
 """
 
 import heapq
@@ -21,9 +21,11 @@ from threadd.daemon.search.text.translation import TierQuery, idf
 _SATURATION = 1.2  # This is BM25's k1.
 _SOFTNESS = 0.5
 _FINALISTS = 32
-# What one standard deviation of nearness is worth, in the turn itself and in a neighbour.
-_MEANING = 1.0
-_NEIGHBOURS_MEANING = 0.5
+# What one standard deviation of nearness is worth: in a thread's nearest turn, which mostly ranks
+# the thread, and in a turn and its neighbours, which mostly choose the passage.
+_THREADS_MEANING = 1.2
+_MEANING = 0.4
+_NEIGHBOURS_MEANING = 0.3
 
 
 class Near(NamedTuple):
@@ -64,14 +66,14 @@ class Shape(NamedTuple):
 
 class _Thread(NamedTuple):
     uid: bytes
-    # The score of its words as a whole.
+    # Its score as a whole, which each of its turns shares.
     score: float
     mentions: list[Mention]
     near: list[Near]
 
     def promise(self, weights: list[float]) -> tuple[float, bytes]:
-        """Its score, with only its rarest mention and its nearest turn standing for the rest."""
-        score = self.score + _MEANING * max((one.nearness for one in self.near), default=0)
+        """Its score, with only its rarest mention standing for the best turn."""
+        score = self.score
         for best in self.mentions[:1]:
             score += sum(weights[n] for n in _bits(best.clauses)) * _saturated(best.strength)
         return score, self.uid
@@ -110,6 +112,7 @@ def rank(
         ]
         if mentions or own_near:
             score = _thread_score(mentions, found, candidate.message_count)
+            score += _THREADS_MEANING * max((one.nearness for one in own_near), default=0)
             matching.append(_Thread(candidate.uid, score, mentions, own_near))
 
     # Scoring each turn costs the most, so it is done only for the most promising threads.
