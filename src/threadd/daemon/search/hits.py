@@ -1,76 +1,53 @@
 """Builds a search's hits, by loading the current threads and turns that the index matched."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
 
 from threadd import v1
 from threadd.common.errors import Error
-from threadd.daemon.core import codec, integrity, paging, threads
+from threadd.daemon.core import codec, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
 from threadd.daemon.search.ranking import RankedThread
+from threadd.daemon.search.sources import Source, first_page
 from threadd.daemon.search.text import content
 from threadd.daemon.search.text.highlight import Highlighter
 from threadd.daemon.search.text.index import Index
 from threadd.daemon.search.text.query import Query
 from threadd.daemon.storage.engine import Reader
-from threadd.daemon.storage.rows_pb2 import TurnRow
 from threadd.daemon.workers.process import Worker
-
-_THREADS_AT_ONCE = 64
-
-
-class _Source(NamedTuple):
-    found: RankedThread
-    thread: v1.Thread
-    turns: list[tuple[int, TurnRow]]
 
 
 async def make(
     store: Store, worker: Worker[Index], found: list[RankedThread], query: Query, turn_count: int
 ) -> tuple[list[tuple[RankedThread, v1.Hit]], int]:
     """Hits for the first items of `found`, without rank or score, and how many items were used."""
-    sources, taken = await store.read(_sources, found[:_THREADS_AT_ONCE], turn_count)
+    load = partial(_source, turn_count=turn_count)
+    sources, taken = await store.read(first_page, load, found)
     hits = await worker.call(_highlighted, sources, query)
-    return [(source.found, hit) for source, hit in zip(sources, hits, strict=True)], taken
+    return [(source.ranked, hit) for source, hit in zip(sources, hits, strict=True)], taken
 
 
-def _sources(txn: Reader, found: list[RankedThread], turn_count: int) -> tuple[list[_Source], int]:
-    sources: list[_Source] = []
-    budget = paging.Budget()
-
-    def source_of(txn: Reader, one: RankedThread) -> _Source | None:
-        return integrity.unless_damaged(_source, txn, one, turn_count)
-
-    loaded = paging.load_each(txn, source_of, found)
-    for taken, source in enumerate(loaded, 1):
-        if source:
-            sources.append(source)
-            budget.spend(source.thread.ByteSize() + sum(len(row.frame) for _, row in source.turns))
-        if budget.is_spent:
-            return sources, taken
-    return sources, len(found)
-
-
-def _source(txn: Reader, one: RankedThread, turn_count: int) -> _Source | None:
+def _source(txn: Reader, one: RankedThread, turn_count: int) -> Source[RankedThread] | None:
     if (row := threads.if_sound(txn, one.uid)) is None:
         return None
     held = [m for m in one.matches if not m.seq or history.holds(txn, row, m.owner, m.seq)]
     shown = [match for match in held if match.seq][:turn_count]
     turns = [(match.seq, history.load_turn(txn, match.owner, match.seq)) for match in shown]
-    return _Source(one, threads.describe(row, txn.now), turns) if held else None
+    return Source(one, threads.describe(row, txn.now), turns) if held else None
 
 
-def _highlighted(_: Index, sources: Sequence[_Source], query: Query) -> list[v1.Hit]:
+def _highlighted(_: Index, sources: Sequence[Source[RankedThread]], query: Query) -> list[v1.Hit]:
     highlighter = Highlighter(query)
     hits = []
-    for _found, thread, turns in sources:
+    for source in sources:
+        thread = source.thread
         hit = v1.Hit(
             thread=thread,
             title=highlighter.whole(thread.title),
             summary=highlighter.whole(thread.summary),
         )
-        for seq, row in turns:
+        for seq, row in source.turns:
             try:
                 turn = codec.decode_turn(seq, row)
             except (

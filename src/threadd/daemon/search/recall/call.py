@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import AsyncGenerator
+from functools import partial
 
 from threadd import v1
 from threadd.daemon.core import paging
@@ -9,6 +10,7 @@ from threadd.daemon.core.store import Store
 from threadd.daemon.search.recall import passages, question, scoring
 from threadd.daemon.search.recall.candidates import Candidates
 from threadd.daemon.search.recall.scoring import Centre, Near, Shape
+from threadd.daemon.search.sources import first_page
 from threadd.daemon.search.text import query
 from threadd.daemon.search.text.index import Index
 from threadd.daemon.search.text.translation import Tier, TierQuery
@@ -46,10 +48,9 @@ class Recall:
     async def pages(self, worker: Worker[Index]) -> AsyncGenerator[v1.RecallResponse]:
         if self._centres is None:
             self._centres = await self._ranked(worker)
+        load = partial(passages.load, neighbours=self._shape.neighbours)
         while self._centres:
-            sources, taken = await paging.read(
-                self._store.engine, passages.load, self._centres, self._shape.neighbours
-            )
+            sources, taken = await paging.read(self._store.engine, first_page, load, self._centres)
             made = await worker.call(passages.make, sources, self.query, self._tokens)
             # Once a passage does not fit the budget, few of the later ones would.
             del self._centres[: taken if len(made) == len(sources) else None]

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
 
 from threadd import v1
 from threadd.common.limits import KIB
-from threadd.daemon.core import codec, integrity, paging, threads
+from threadd.daemon.core import codec, integrity, threads
 from threadd.daemon.core.context import estimate
 from threadd.daemon.core.turns import history
 from threadd.daemon.search.recall.scoring import Centre
+from threadd.daemon.search.sources import Source
 from threadd.daemon.search.text import content
 from threadd.daemon.search.text.highlight import Highlighter, edge
 from threadd.daemon.search.text.index import Index
@@ -19,19 +19,12 @@ from threadd.daemon.search.text.query import Query
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import TurnRow
 
-_CENTRES_AT_ONCE = 32
 _MOST_EVENTS = 64  # The search for a neighbour passes at most this many events.
 # A turn that is larger, with its images and its native bytes, is given as its text alone.
 _WHOLE_TURN_BYTES = 64 * KIB
 _NAME_CHARACTERS = 100
 # The characters kept of the centre and of each neighbour. A tight budget takes the later pairs.
 _ROOMS = ((2000, 800), (1000, 300), (1000, 0), (400, 0), (150, 0))
-
-
-class Source(NamedTuple):
-    centre: Centre
-    thread: v1.Thread
-    turns: list[tuple[int, TurnRow]]
 
 
 @dataclass
@@ -51,24 +44,7 @@ class _Said:
         return self.nearest if start is None else start
 
 
-def load(txn: Reader, centres: list[Centre], neighbours: int) -> tuple[list[Source], int]:
-    """The sources for the first of the centres, and how many centres were used."""
-    sources: list[Source] = []
-    budget, centres = paging.Budget(), centres[:_CENTRES_AT_ONCE]
-
-    def source_of(txn: Reader, centre: Centre) -> Source | None:
-        return integrity.unless_damaged(_source, txn, centre, neighbours)
-
-    for taken, source in enumerate(paging.load_each(txn, source_of, centres), 1):
-        if source:
-            sources.append(source)
-            budget.spend(source.thread.ByteSize() + sum(len(row.frame) for _, row in source.turns))
-        if budget.is_spent:
-            return sources, taken
-    return sources, len(centres)
-
-
-def _source(txn: Reader, centre: Centre, neighbours: int) -> Source | None:
+def load(txn: Reader, centre: Centre, neighbours: int) -> Source[Centre] | None:
     row, seq = threads.if_sound(txn, centre.uid), centre.seq
     if row is None or (seq and not history.holds(txn, row, centre.owner, seq)):
         return None
@@ -83,7 +59,9 @@ def _messages(rows: Iterator[tuple[int, TurnRow]], count: int) -> list[tuple[int
     return list(islice((pair for pair in rows if not pair[1].is_event), count))
 
 
-def make(_: Index, sources: Sequence[Source], question: Query, tokens: int) -> list[v1.Passage]:
+def make(
+    _: Index, sources: Sequence[Source[Centre]], question: Query, tokens: int
+) -> list[v1.Passage]:
     """The passages that fit in `tokens`, without their ranks. This runs in the worker."""
     highlighter, passages = Highlighter(question), []
     for source in sources:
@@ -95,17 +73,19 @@ def make(_: Index, sources: Sequence[Source], question: Query, tokens: int) -> l
     return passages
 
 
-def _decoded(source: Source, highlighter: Highlighter) -> Iterator[_Said]:
+def _decoded(source: Source[Centre], highlighter: Highlighter) -> Iterator[_Said]:
     for seq, row in source.turns:
         # A turn may have been damaged after it was indexed. Read and `verify` report that.
         if (turn := integrity.unless_damaged(codec.decode_turn, seq, row)) is not None:
             text, _weight = content.searchable(turn)
-            nearest = source.centre.start if seq == source.centre.seq else 0
+            nearest = source.ranked.start if seq == source.ranked.seq else 0
             yield _Said(turn, text, highlighter, nearest)
 
 
-def _passage(source: Source, said: list[_Said], room: int, neighbours_room: int) -> v1.Passage:
-    centre, thread = source.centre, source.thread
+def _passage(
+    source: Source[Centre], said: list[_Said], room: int, neighbours_room: int
+) -> v1.Passage:
+    centre, thread = source.ranked, source.thread
     passage = v1.Passage(thread=thread, score=centre.score, seq=centre.seq)
     when, lines = thread.created_at, []
     if not centre.seq and thread.summary:
