@@ -38,6 +38,14 @@ def _openai_responses(request):
     ]
 
 
+def _openai_chat(request):
+    usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+    choice = {"index": 0, "delta": {"role": "assistant", "content": REPLY}, "finish_reason": "stop"}
+    return [
+        {"id": uuid.uuid4().hex, "model": request["model"], "choices": [choice], "usage": usage}
+    ]
+
+
 def _gemini(request):
     content = {"role": "model", "parts": [{"text": REPLY}]}
     usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
@@ -45,6 +53,7 @@ def _gemini(request):
 
 
 _ENDPOINTS = {
+    "/chat/completions": _openai_chat,
     "/messages": _anthropic,
     "/responses": _openai_responses,
     ":streamGenerateContent": _gemini,

@@ -220,3 +220,27 @@ def test_the_tool_takes_over_the_process(cli, home, imported):
         (folder / "claude").chmod(0o755)
     done = cli.piped("resume", SESSION, "--", "-p", "a b", env={"PATH": "."}, status=7)
     assert done.lines == [f"{home}/project|{home}/project|--resume|{SESSION}|-p|a b"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "id", "command"),
+    [
+        ("cursor", SESSION, f"cursor-agent --resume {SESSION}"),
+        ("hermes", "20260301_120000_7643a0", "hermes --resume 20260301_120000_7643a0"),
+        ("opencode", "ses_1", "opencode --session ses_1"),
+    ],
+)
+def test_a_tool_with_a_database_gets_its_own_sessions_whole(cli, db, home, tool, id, command):
+    session = db.create(id, tags=[tool])
+    assert cli("resume", id, "--print").out == f"cd {home} && {command}\n"
+    assert "cannot write part" in cli("resume", id, "--at", 0, "--print", status=1).err
+    for other in (session.fork(), db.create("-" + id, tags=[tool])):
+        assert "is not a session of" in cli("resume", "--print", "--", other.id, status=1).err
+    assert not files_in(home)
+
+
+@pytest.mark.parametrize("tool", ["copilot-vscode", "openclaw"])
+def test_a_tool_without_a_command_is_named(cli, db, tool):
+    db.create(SESSION, tags=[tool]).append({"role": "user", "content": "Hello"})
+    assert "has no command to resume a session" in cli("resume", SESSION, status=1).err
+    assert as_claude_reads(resume(cli, SESSION, "--in", "claude-code")) == ["Hello"]

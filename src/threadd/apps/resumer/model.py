@@ -52,6 +52,6 @@ class Tool:
     writer: Writer | None = None
 
 
-def folder(variable: str, default: str) -> Path:
+def folder(variable: str, default: str | Path) -> Path:
     """A tool's own folder: the one in an environment variable, or else one in the home."""
-    return Path(os.environ.get(variable) or Path.home() / default).absolute()
+    return Path(os.environ.get(variable) or Path.home() / default).expanduser().absolute()

@@ -48,7 +48,9 @@ class Resumer:
         if tool is None:
             raise self._refusal("is no session of a coding tool")
         if not tool.command:
-            raise self._refusal(f"is from {tool.label}, which has no command to resume a session")
+            raise self._refusal(
+                f"is from {tool.label}, which has no command to resume a session by its id"
+            )
         self.tool: Tool = tool
 
     def prepare(self, cwd: str, at: int | str | None = None) -> Resumption:
@@ -57,11 +59,11 @@ class Resumer:
         if at is not None:
             obstacle = f"is from {tool.label}, for which threadd cannot write part of a session"
         elif not self._is_session():
-            obstacle = f"is not a session that {tool.label} knows as it stands"
+            obstacle = f"is not a session of {tool.label}, or was added to in threadd"
         elif found := self._existing(cwd):
             return found
         else:
-            obstacle = f"is no longer among the sessions of {tool.label}"
+            obstacle = f"is not among the sessions that {tool.label} has here"
         if tool.writer is None:
             raise self._refusal(obstacle)
         return self._new(cwd, at)
@@ -74,6 +76,9 @@ class Resumer:
         """Whether the tool knows this very history, and by the thread's id."""
         thread, tool = self._thread, self.tool
         if tool is not self._origin or not tool.session_id.fullmatch(thread.id):
+            return False
+        # A fork has its source's tags. Where the tool has no file to look for, only this tells.
+        if tool.files is None and thread.HasField("lineage") and not self._source.is_original:
             return False
         return not any(_was_added_here(turn, tool) for turn in self._source.turns)
 
