@@ -168,6 +168,10 @@ class Largest:
             yield name, getattr(v1, f"{name}Request")()
 
     def _removals(self) -> Iterator[Case]:
+        yield (
+            "Redact, the most turns",
+            v1.RedactRequest(thread_id="loaded", texts=self._keys[100:356]),
+        )
         yield "Truncate", v1.TruncateRequest(thread_id="turns", keep=0, return_removed=True)
         yield "Delete", v1.DeleteRequest(thread_id="state")
         yield f"Erase, {2 * self._writes:,} threads", v1.EraseRequest(user="many")

@@ -50,6 +50,7 @@ type Event struct {
 	//	*Event_DraftEnded
 	//	*Event_Enqueued
 	//	*Event_Annotated
+	//	*Event_Redacted
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -228,6 +229,15 @@ func (x *Event) GetAnnotated() *Annotated {
 	return nil
 }
 
+func (x *Event) GetRedacted() *Redacted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Redacted); ok {
+			return x.Redacted
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -292,6 +302,11 @@ type Event_Annotated struct {
 	Annotated *Annotated `protobuf:"bytes,16,opt,name=annotated,proto3,oneof"`
 }
 
+type Event_Redacted struct {
+	// Something in it was redacted. Drop what you have kept of it.
+	Redacted *Redacted `protobuf:"bytes,17,opt,name=redacted,proto3,oneof"`
+}
+
 func (*Event_Created) isEvent_Kind() {}
 
 func (*Event_Updated) isEvent_Kind() {}
@@ -315,6 +330,8 @@ func (*Event_DraftEnded) isEvent_Kind() {}
 func (*Event_Enqueued) isEvent_Kind() {}
 
 func (*Event_Annotated) isEvent_Kind() {}
+
+func (*Event_Redacted) isEvent_Kind() {}
 
 // A thread was created.
 type Created struct {
@@ -609,6 +626,52 @@ func (x *Annotated) GetValues() map[string]string {
 	return nil
 }
 
+// Redact rewrote something in the thread. One call may give several of these.
+type Redacted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The turns that were rewritten, if any were.
+	Seqs          []uint64 `protobuf:"varint,1,rep,packed,name=seqs,proto3" json:"seqs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Redacted) Reset() {
+	*x = Redacted{}
+	mi := &file_threadd_v1_event_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Redacted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Redacted) ProtoMessage() {}
+
+func (x *Redacted) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_event_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Redacted.ProtoReflect.Descriptor instead.
+func (*Redacted) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Redacted) GetSeqs() []uint64 {
+	if x != nil {
+		return x.Seqs
+	}
+	return nil
+}
+
 // Turns were taken off the end.
 type Truncated struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -620,7 +683,7 @@ type Truncated struct {
 
 func (x *Truncated) Reset() {
 	*x = Truncated{}
-	mi := &file_threadd_v1_event_proto_msgTypes[6]
+	mi := &file_threadd_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +695,7 @@ func (x *Truncated) String() string {
 func (*Truncated) ProtoMessage() {}
 
 func (x *Truncated) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[6]
+	mi := &file_threadd_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +708,7 @@ func (x *Truncated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Truncated.ProtoReflect.Descriptor instead.
 func (*Truncated) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Truncated) GetRange() *Range {
@@ -672,7 +735,7 @@ type StateChanged struct {
 
 func (x *StateChanged) Reset() {
 	*x = StateChanged{}
-	mi := &file_threadd_v1_event_proto_msgTypes[7]
+	mi := &file_threadd_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +747,7 @@ func (x *StateChanged) String() string {
 func (*StateChanged) ProtoMessage() {}
 
 func (x *StateChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[7]
+	mi := &file_threadd_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +760,7 @@ func (x *StateChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateChanged.ProtoReflect.Descriptor instead.
 func (*StateChanged) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StateChanged) GetScope() *Scope {
@@ -743,7 +806,7 @@ type LeaseChanged struct {
 
 func (x *LeaseChanged) Reset() {
 	*x = LeaseChanged{}
-	mi := &file_threadd_v1_event_proto_msgTypes[8]
+	mi := &file_threadd_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +818,7 @@ func (x *LeaseChanged) String() string {
 func (*LeaseChanged) ProtoMessage() {}
 
 func (x *LeaseChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[8]
+	mi := &file_threadd_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +831,7 @@ func (x *LeaseChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseChanged.ProtoReflect.Descriptor instead.
 func (*LeaseChanged) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LeaseChanged) GetChange() string {
@@ -805,7 +868,7 @@ type Forked struct {
 
 func (x *Forked) Reset() {
 	*x = Forked{}
-	mi := &file_threadd_v1_event_proto_msgTypes[9]
+	mi := &file_threadd_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +880,7 @@ func (x *Forked) String() string {
 func (*Forked) ProtoMessage() {}
 
 func (x *Forked) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[9]
+	mi := &file_threadd_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +893,7 @@ func (x *Forked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forked.ProtoReflect.Descriptor instead.
 func (*Forked) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Forked) GetForkId() string {
@@ -858,7 +921,7 @@ type Deleted struct {
 
 func (x *Deleted) Reset() {
 	*x = Deleted{}
-	mi := &file_threadd_v1_event_proto_msgTypes[10]
+	mi := &file_threadd_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +933,7 @@ func (x *Deleted) String() string {
 func (*Deleted) ProtoMessage() {}
 
 func (x *Deleted) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[10]
+	mi := &file_threadd_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +946,7 @@ func (x *Deleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deleted.ProtoReflect.Descriptor instead.
 func (*Deleted) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Deleted) GetExpired() bool {
@@ -910,7 +973,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_threadd_v1_event_proto_msgTypes[11]
+	mi := &file_threadd_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +985,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[11]
+	mi := &file_threadd_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +998,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Delta) GetKind() isDelta_Kind {
@@ -1016,7 +1079,7 @@ type DraftGrew struct {
 
 func (x *DraftGrew) Reset() {
 	*x = DraftGrew{}
-	mi := &file_threadd_v1_event_proto_msgTypes[12]
+	mi := &file_threadd_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1091,7 @@ func (x *DraftGrew) String() string {
 func (*DraftGrew) ProtoMessage() {}
 
 func (x *DraftGrew) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[12]
+	mi := &file_threadd_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1104,7 @@ func (x *DraftGrew) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DraftGrew.ProtoReflect.Descriptor instead.
 func (*DraftGrew) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DraftGrew) GetDraftId() string {
@@ -1093,7 +1156,7 @@ type DraftEnded struct {
 
 func (x *DraftEnded) Reset() {
 	*x = DraftEnded{}
-	mi := &file_threadd_v1_event_proto_msgTypes[13]
+	mi := &file_threadd_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1168,7 @@ func (x *DraftEnded) String() string {
 func (*DraftEnded) ProtoMessage() {}
 
 func (x *DraftEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_event_proto_msgTypes[13]
+	mi := &file_threadd_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1181,7 @@ func (x *DraftEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DraftEnded.ProtoReflect.Descriptor instead.
 func (*DraftEnded) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_threadd_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DraftEnded) GetDraftId() string {
@@ -1140,7 +1203,7 @@ var File_threadd_v1_event_proto protoreflect.FileDescriptor
 const file_threadd_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"\x16threadd/v1/event.proto\x12\n" +
-	"threadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/model.proto\"\x9f\x06\n" +
+	"threadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/model.proto\"\xd3\x06\n" +
 	"\x05Event\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1b\n" +
@@ -1161,7 +1224,8 @@ const file_threadd_v1_event_proto_rawDesc = "" +
 	"\vdraft_ended\x18\x0e \x01(\v2\x16.threadd.v1.DraftEndedH\x00R\n" +
 	"draftEnded\x122\n" +
 	"\benqueued\x18\x0f \x01(\v2\x14.threadd.v1.EnqueuedH\x00R\benqueued\x125\n" +
-	"\tannotated\x18\x10 \x01(\v2\x15.threadd.v1.AnnotatedH\x00R\tannotatedB\x06\n" +
+	"\tannotated\x18\x10 \x01(\v2\x15.threadd.v1.AnnotatedH\x00R\tannotated\x122\n" +
+	"\bredacted\x18\x11 \x01(\v2\x14.threadd.v1.RedactedH\x00R\bredactedB\x06\n" +
 	"\x04kind\"5\n" +
 	"\aCreated\x12*\n" +
 	"\x06thread\x18\x01 \x01(\v2\x12.threadd.v1.ThreadR\x06thread\"M\n" +
@@ -1182,7 +1246,9 @@ const file_threadd_v1_event_proto_rawDesc = "" +
 	"\x06values\x18\x03 \x03(\v2!.threadd.v1.Annotated.ValuesEntryR\x06values\x1a9\n" +
 	"\vValuesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"4\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x1e\n" +
+	"\bRedacted\x12\x12\n" +
+	"\x04seqs\x18\x01 \x03(\x04R\x04seqs\"4\n" +
 	"\tTruncated\x12'\n" +
 	"\x05range\x18\x01 \x01(\v2\x11.threadd.v1.RangeR\x05range\"\xe4\x01\n" +
 	"\fStateChanged\x12'\n" +
@@ -1232,7 +1298,7 @@ func file_threadd_v1_event_proto_rawDescGZIP() []byte {
 	return file_threadd_v1_event_proto_rawDescData
 }
 
-var file_threadd_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_threadd_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_threadd_v1_event_proto_goTypes = []any{
 	(*Event)(nil),                 // 0: threadd.v1.Event
 	(*Created)(nil),               // 1: threadd.v1.Created
@@ -1240,53 +1306,55 @@ var file_threadd_v1_event_proto_goTypes = []any{
 	(*Appended)(nil),              // 3: threadd.v1.Appended
 	(*Enqueued)(nil),              // 4: threadd.v1.Enqueued
 	(*Annotated)(nil),             // 5: threadd.v1.Annotated
-	(*Truncated)(nil),             // 6: threadd.v1.Truncated
-	(*StateChanged)(nil),          // 7: threadd.v1.StateChanged
-	(*LeaseChanged)(nil),          // 8: threadd.v1.LeaseChanged
-	(*Forked)(nil),                // 9: threadd.v1.Forked
-	(*Deleted)(nil),               // 10: threadd.v1.Deleted
-	(*Delta)(nil),                 // 11: threadd.v1.Delta
-	(*DraftGrew)(nil),             // 12: threadd.v1.DraftGrew
-	(*DraftEnded)(nil),            // 13: threadd.v1.DraftEnded
-	nil,                           // 14: threadd.v1.Annotated.ValuesEntry
-	nil,                           // 15: threadd.v1.StateChanged.ValuesEntry
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*Thread)(nil),                // 17: threadd.v1.Thread
-	(*Range)(nil),                 // 18: threadd.v1.Range
-	(*Turn)(nil),                  // 19: threadd.v1.Turn
-	(*Scope)(nil),                 // 20: threadd.v1.Scope
-	(*ToolCall)(nil),              // 21: threadd.v1.ToolCall
+	(*Redacted)(nil),              // 6: threadd.v1.Redacted
+	(*Truncated)(nil),             // 7: threadd.v1.Truncated
+	(*StateChanged)(nil),          // 8: threadd.v1.StateChanged
+	(*LeaseChanged)(nil),          // 9: threadd.v1.LeaseChanged
+	(*Forked)(nil),                // 10: threadd.v1.Forked
+	(*Deleted)(nil),               // 11: threadd.v1.Deleted
+	(*Delta)(nil),                 // 12: threadd.v1.Delta
+	(*DraftGrew)(nil),             // 13: threadd.v1.DraftGrew
+	(*DraftEnded)(nil),            // 14: threadd.v1.DraftEnded
+	nil,                           // 15: threadd.v1.Annotated.ValuesEntry
+	nil,                           // 16: threadd.v1.StateChanged.ValuesEntry
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*Thread)(nil),                // 18: threadd.v1.Thread
+	(*Range)(nil),                 // 19: threadd.v1.Range
+	(*Turn)(nil),                  // 20: threadd.v1.Turn
+	(*Scope)(nil),                 // 21: threadd.v1.Scope
+	(*ToolCall)(nil),              // 22: threadd.v1.ToolCall
 }
 var file_threadd_v1_event_proto_depIdxs = []int32{
-	16, // 0: threadd.v1.Event.time:type_name -> google.protobuf.Timestamp
+	17, // 0: threadd.v1.Event.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: threadd.v1.Event.created:type_name -> threadd.v1.Created
 	2,  // 2: threadd.v1.Event.updated:type_name -> threadd.v1.Updated
 	3,  // 3: threadd.v1.Event.appended:type_name -> threadd.v1.Appended
-	6,  // 4: threadd.v1.Event.truncated:type_name -> threadd.v1.Truncated
-	7,  // 5: threadd.v1.Event.state_changed:type_name -> threadd.v1.StateChanged
-	8,  // 6: threadd.v1.Event.lease_changed:type_name -> threadd.v1.LeaseChanged
-	9,  // 7: threadd.v1.Event.forked:type_name -> threadd.v1.Forked
-	10, // 8: threadd.v1.Event.deleted:type_name -> threadd.v1.Deleted
-	12, // 9: threadd.v1.Event.draft_grew:type_name -> threadd.v1.DraftGrew
-	13, // 10: threadd.v1.Event.draft_ended:type_name -> threadd.v1.DraftEnded
+	7,  // 4: threadd.v1.Event.truncated:type_name -> threadd.v1.Truncated
+	8,  // 5: threadd.v1.Event.state_changed:type_name -> threadd.v1.StateChanged
+	9,  // 6: threadd.v1.Event.lease_changed:type_name -> threadd.v1.LeaseChanged
+	10, // 7: threadd.v1.Event.forked:type_name -> threadd.v1.Forked
+	11, // 8: threadd.v1.Event.deleted:type_name -> threadd.v1.Deleted
+	13, // 9: threadd.v1.Event.draft_grew:type_name -> threadd.v1.DraftGrew
+	14, // 10: threadd.v1.Event.draft_ended:type_name -> threadd.v1.DraftEnded
 	4,  // 11: threadd.v1.Event.enqueued:type_name -> threadd.v1.Enqueued
 	5,  // 12: threadd.v1.Event.annotated:type_name -> threadd.v1.Annotated
-	17, // 13: threadd.v1.Created.thread:type_name -> threadd.v1.Thread
-	17, // 14: threadd.v1.Updated.thread:type_name -> threadd.v1.Thread
-	18, // 15: threadd.v1.Appended.range:type_name -> threadd.v1.Range
-	19, // 16: threadd.v1.Appended.turns:type_name -> threadd.v1.Turn
-	19, // 17: threadd.v1.Enqueued.turns:type_name -> threadd.v1.Turn
-	14, // 18: threadd.v1.Annotated.values:type_name -> threadd.v1.Annotated.ValuesEntry
-	18, // 19: threadd.v1.Truncated.range:type_name -> threadd.v1.Range
-	20, // 20: threadd.v1.StateChanged.scope:type_name -> threadd.v1.Scope
-	15, // 21: threadd.v1.StateChanged.values:type_name -> threadd.v1.StateChanged.ValuesEntry
-	21, // 22: threadd.v1.Delta.tool_call:type_name -> threadd.v1.ToolCall
-	11, // 23: threadd.v1.DraftGrew.deltas:type_name -> threadd.v1.Delta
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	6,  // 13: threadd.v1.Event.redacted:type_name -> threadd.v1.Redacted
+	18, // 14: threadd.v1.Created.thread:type_name -> threadd.v1.Thread
+	18, // 15: threadd.v1.Updated.thread:type_name -> threadd.v1.Thread
+	19, // 16: threadd.v1.Appended.range:type_name -> threadd.v1.Range
+	20, // 17: threadd.v1.Appended.turns:type_name -> threadd.v1.Turn
+	20, // 18: threadd.v1.Enqueued.turns:type_name -> threadd.v1.Turn
+	15, // 19: threadd.v1.Annotated.values:type_name -> threadd.v1.Annotated.ValuesEntry
+	19, // 20: threadd.v1.Truncated.range:type_name -> threadd.v1.Range
+	21, // 21: threadd.v1.StateChanged.scope:type_name -> threadd.v1.Scope
+	16, // 22: threadd.v1.StateChanged.values:type_name -> threadd.v1.StateChanged.ValuesEntry
+	22, // 23: threadd.v1.Delta.tool_call:type_name -> threadd.v1.ToolCall
+	12, // 24: threadd.v1.DraftGrew.deltas:type_name -> threadd.v1.Delta
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_event_proto_init() }
@@ -1308,8 +1376,9 @@ func file_threadd_v1_event_proto_init() {
 		(*Event_DraftEnded)(nil),
 		(*Event_Enqueued)(nil),
 		(*Event_Annotated)(nil),
+		(*Event_Redacted)(nil),
 	}
-	file_threadd_v1_event_proto_msgTypes[11].OneofWrappers = []any{
+	file_threadd_v1_event_proto_msgTypes[12].OneofWrappers = []any{
 		(*Delta_Text)(nil),
 		(*Delta_Reasoning)(nil),
 		(*Delta_ToolCall)(nil),
@@ -1320,7 +1389,7 @@ func file_threadd_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadd_v1_event_proto_rawDesc), len(file_threadd_v1_event_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

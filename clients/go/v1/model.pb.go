@@ -92,7 +92,10 @@ type Thread struct {
 	Unanswered bool `protobuf:"varint,28,opt,name=unanswered,proto3" json:"unanswered,omitempty"`
 	// True if it needs a worker: its inbox has turns, or it is unanswered and the holder that
 	// accepted them is gone.
-	Waiting       bool `protobuf:"varint,29,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Waiting bool `protobuf:"varint,29,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// Present once Redact has rewritten anything in it. Turns up to this seq may have been written
+	// before an earlier one was rewritten.
+	RedactedUpto  *uint64 `protobuf:"varint,30,opt,name=redacted_upto,json=redactedUpto,proto3,oneof" json:"redacted_upto,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -328,6 +331,13 @@ func (x *Thread) GetWaiting() bool {
 		return x.Waiting
 	}
 	return false
+}
+
+func (x *Thread) GetRedactedUpto() uint64 {
+	if x != nil && x.RedactedUpto != nil {
+		return *x.RedactedUpto
+	}
+	return 0
 }
 
 // The fields of a thread that callers set. Thread describes each.
@@ -639,7 +649,7 @@ func (x *Initiator) GetToolName() string {
 	return ""
 }
 
-// One entry in a thread's history. Only its annotations can change.
+// One entry in a thread's history. Only its annotations change, unless it is redacted.
 type Turn struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its place in the thread, from 1. Assigned by the daemon.
@@ -676,7 +686,9 @@ type Turn struct {
 	// A program wrote this in the user's role, so it never counts as the thread's first message.
 	Injected bool `protobuf:"varint,16,opt,name=injected,proto3" json:"injected,omitempty"`
 	// JSON values by name, such as a rating. They belong to the thread, and Annotate changes them.
-	Annotations   map[string]string `protobuf:"bytes,17,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Annotations map[string]string `protobuf:"bytes,17,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// True if Redact has rewritten it. Any turn with the same id then counts as equal to it.
+	Redacted      bool `protobuf:"varint,18,opt,name=redacted,proto3" json:"redacted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -828,6 +840,13 @@ func (x *Turn) GetAnnotations() map[string]string {
 		return x.Annotations
 	}
 	return nil
+}
+
+func (x *Turn) GetRedacted() bool {
+	if x != nil {
+		return x.Redacted
+	}
+	return false
 }
 
 // Consecutive turns, both ends included. In a request, each end is a seq or an id.
@@ -2025,7 +2044,7 @@ var File_threadd_v1_model_proto protoreflect.FileDescriptor
 const file_threadd_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"\x16threadd/v1/model.proto\x12\n" +
-	"threadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\b\n" +
+	"threadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\b\n" +
 	"\x06Thread\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12 \n" +
@@ -2064,10 +2083,12 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"unanswered\x18\x1c \x01(\bR\n" +
 	"unanswered\x12\x18\n" +
-	"\awaiting\x18\x1d \x01(\bR\awaiting\x1a;\n" +
+	"\awaiting\x18\x1d \x01(\bR\awaiting\x12(\n" +
+	"\rredacted_upto\x18\x1e \x01(\x04H\x00R\fredactedUpto\x88\x01\x01\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x81\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x10\n" +
+	"\x0e_redacted_upto\"\x81\x04\n" +
 	"\fThreadFields\x12\x19\n" +
 	"\x05title\x18\x01 \x01(\tH\x00R\x05title\x88\x01\x01\x12\x1d\n" +
 	"\asummary\x18\x02 \x01(\tH\x01R\asummary\x88\x01\x01\x12\x15\n" +
@@ -2106,7 +2127,7 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	"\tInitiator\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12!\n" +
 	"\fextension_id\x18\x02 \x01(\tR\vextensionId\x12\x1b\n" +
-	"\ttool_name\x18\x03 \x01(\tR\btoolName\"\xe5\x06\n" +
+	"\ttool_name\x18\x03 \x01(\tR\btoolName\"\x81\a\n" +
 	"\x04Turn\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -2127,7 +2148,8 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	"\breplaces\x18\x0e \x01(\v2\x11.threadd.v1.RangeR\breplaces\x12*\n" +
 	"\x06native\x18\x0f \x01(\v2\x12.threadd.v1.NativeR\x06native\x12\x1a\n" +
 	"\binjected\x18\x10 \x01(\bR\binjected\x12C\n" +
-	"\vannotations\x18\x11 \x03(\v2!.threadd.v1.Turn.AnnotationsEntryR\vannotations\x1a;\n" +
+	"\vannotations\x18\x11 \x03(\v2!.threadd.v1.Turn.AnnotationsEntryR\vannotations\x12\x1a\n" +
+	"\bredacted\x18\x12 \x01(\bR\bredacted\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a=\n" +
@@ -2329,6 +2351,7 @@ func file_threadd_v1_model_proto_init() {
 	if File_threadd_v1_model_proto != nil {
 		return
 	}
+	file_threadd_v1_model_proto_msgTypes[0].OneofWrappers = []any{}
 	file_threadd_v1_model_proto_msgTypes[1].OneofWrappers = []any{}
 	file_threadd_v1_model_proto_msgTypes[4].OneofWrappers = []any{}
 	file_threadd_v1_model_proto_msgTypes[7].OneofWrappers = []any{

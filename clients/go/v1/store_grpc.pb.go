@@ -25,6 +25,7 @@ const (
 	StoreService_Update_FullMethodName       = "/threadd.v1.StoreService/Update"
 	StoreService_Delete_FullMethodName       = "/threadd.v1.StoreService/Delete"
 	StoreService_Erase_FullMethodName        = "/threadd.v1.StoreService/Erase"
+	StoreService_Redact_FullMethodName       = "/threadd.v1.StoreService/Redact"
 	StoreService_List_FullMethodName         = "/threadd.v1.StoreService/List"
 	StoreService_Search_FullMethodName       = "/threadd.v1.StoreService/Search"
 	StoreService_Recall_FullMethodName       = "/threadd.v1.StoreService/Recall"
@@ -64,6 +65,8 @@ type StoreServiceClient interface {
 	Delete(ctx context.Context, in *DeleteRequest, opts ...grpc.CallOption) (*DeleteResponse, error)
 	// Deletes a user's threads, leased or not, with the user's state, records and artifacts.
 	Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResponse, error)
+	// Replaces a text, or a turn's content, with a marker in every copy. It needs no lease.
+	Redact(ctx context.Context, in *RedactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RedactResponse], error)
 	// Streams the threads that pass a filter, in order.
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListResponse], error)
 	// Streams the threads that best match a query. It sees every acknowledged write.
@@ -174,9 +177,28 @@ func (c *storeServiceClient) Erase(ctx context.Context, in *EraseRequest, opts .
 	return out, nil
 }
 
+func (c *storeServiceClient) Redact(ctx context.Context, in *RedactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RedactResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[0], StoreService_Redact_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RedactRequest, RedactResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StoreService_RedactClient = grpc.ServerStreamingClient[RedactResponse]
+
 func (c *storeServiceClient) List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[0], StoreService_List_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[1], StoreService_List_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -195,7 +217,7 @@ type StoreService_ListClient = grpc.ServerStreamingClient[ListResponse]
 
 func (c *storeServiceClient) Search(ctx context.Context, in *SearchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SearchResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[1], StoreService_Search_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[2], StoreService_Search_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -214,7 +236,7 @@ type StoreService_SearchClient = grpc.ServerStreamingClient[SearchResponse]
 
 func (c *storeServiceClient) Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RecallResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[2], StoreService_Recall_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[3], StoreService_Recall_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -233,7 +255,7 @@ type StoreService_RecallClient = grpc.ServerStreamingClient[RecallResponse]
 
 func (c *storeServiceClient) WatchAll(ctx context.Context, in *WatchAllRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchAllResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[3], StoreService_WatchAll_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[4], StoreService_WatchAll_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -292,7 +314,7 @@ func (c *storeServiceClient) WriteRecords(ctx context.Context, in *WriteRecordsR
 
 func (c *storeServiceClient) Usage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UsageResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[4], StoreService_Usage_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[5], StoreService_Usage_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -311,7 +333,7 @@ type StoreService_UsageClient = grpc.ServerStreamingClient[UsageResponse]
 
 func (c *storeServiceClient) Dump(ctx context.Context, in *DumpRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DumpResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[5], StoreService_Dump_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[6], StoreService_Dump_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -360,7 +382,7 @@ func (c *storeServiceClient) Ping(ctx context.Context, in *PingRequest, opts ...
 
 func (c *storeServiceClient) Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[VerifyResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[6], StoreService_Verify_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[7], StoreService_Verify_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -379,7 +401,7 @@ type StoreService_VerifyClient = grpc.ServerStreamingClient[VerifyResponse]
 
 func (c *storeServiceClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[7], StoreService_Backup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[8], StoreService_Backup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -398,7 +420,7 @@ type StoreService_BackupClient = grpc.ServerStreamingClient[BackupResponse]
 
 func (c *storeServiceClient) Compact(ctx context.Context, in *CompactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompactResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[8], StoreService_Compact_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[9], StoreService_Compact_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -427,7 +449,7 @@ func (c *storeServiceClient) CreateToken(ctx context.Context, in *CreateTokenReq
 
 func (c *storeServiceClient) ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTokensResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[9], StoreService_ListTokens_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[10], StoreService_ListTokens_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -472,6 +494,8 @@ type StoreServiceServer interface {
 	Delete(context.Context, *DeleteRequest) (*DeleteResponse, error)
 	// Deletes a user's threads, leased or not, with the user's state, records and artifacts.
 	Erase(context.Context, *EraseRequest) (*EraseResponse, error)
+	// Replaces a text, or a turn's content, with a marker in every copy. It needs no lease.
+	Redact(*RedactRequest, grpc.ServerStreamingServer[RedactResponse]) error
 	// Streams the threads that pass a filter, in order.
 	List(*ListRequest, grpc.ServerStreamingServer[ListResponse]) error
 	// Streams the threads that best match a query. It sees every acknowledged write.
@@ -539,6 +563,9 @@ func (UnimplementedStoreServiceServer) Delete(context.Context, *DeleteRequest) (
 }
 func (UnimplementedStoreServiceServer) Erase(context.Context, *EraseRequest) (*EraseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Erase not implemented")
+}
+func (UnimplementedStoreServiceServer) Redact(*RedactRequest, grpc.ServerStreamingServer[RedactResponse]) error {
+	return status.Error(codes.Unimplemented, "method Redact not implemented")
 }
 func (UnimplementedStoreServiceServer) List(*ListRequest, grpc.ServerStreamingServer[ListResponse]) error {
 	return status.Error(codes.Unimplemented, "method List not implemented")
@@ -725,6 +752,17 @@ func _StoreService_Erase_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _StoreService_Redact_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RedactRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(StoreServiceServer).Redact(m, &grpc.GenericServerStream[RedactRequest, RedactResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StoreService_RedactServer = grpc.ServerStreamingServer[RedactResponse]
 
 func _StoreService_List_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ListRequest)
@@ -1067,6 +1105,11 @@ var StoreService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Redact",
+			Handler:       _StoreService_Redact_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "List",
 			Handler:       _StoreService_List_Handler,

@@ -30,6 +30,7 @@ class Event(View[v1.Event]):
     draft_ended: v1.DraftEnded | None
     enqueued: v1.Enqueued | None
     annotated: v1.Annotated | None
+    redacted: v1.Redacted | None
 
     @property
     def kind(self) -> str:

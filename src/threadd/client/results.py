@@ -42,6 +42,7 @@ class ThreadInfo(View[v1.Thread]):
     inbox_count: int
     unanswered: bool
     waiting: bool
+    redacted_upto: int | None
 
 
 class Appended(View[v1.AppendResponse]):
@@ -163,6 +164,15 @@ class Written(View[v1.WriteRecordsResponse]):
 
     counts: list[int]
     version: int
+
+
+class Redaction(View[v1.Redaction]):
+    """What was rewritten in one thread, user, app or namespace, and what was `left`."""
+
+    scope: v1.Scope
+    seqs: list[int]
+    places: list[str]
+    left: list[str]
 
 
 class Stats(View[v1.StatsResponse]):

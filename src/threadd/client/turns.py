@@ -36,6 +36,7 @@ class Turn(View[v1.Turn]):
     created_at: datetime
     replaces: v1.Range | None
     injected: bool
+    redacted: bool
 
     @classmethod
     def new(

@@ -47,6 +47,7 @@ from threadd.v1.event_pb2 import Enqueued as Enqueued
 from threadd.v1.event_pb2 import Event as Event
 from threadd.v1.event_pb2 import Forked as Forked
 from threadd.v1.event_pb2 import LeaseChanged as LeaseChanged
+from threadd.v1.event_pb2 import Redacted as Redacted
 from threadd.v1.event_pb2 import StateChanged as StateChanged
 from threadd.v1.event_pb2 import Truncated as Truncated
 from threadd.v1.event_pb2 import Updated as Updated
@@ -97,6 +98,9 @@ from threadd.v1.record_pb2 import ScanRecordsRequest as ScanRecordsRequest
 from threadd.v1.record_pb2 import ScanRecordsResponse as ScanRecordsResponse
 from threadd.v1.record_pb2 import WriteRecordsRequest as WriteRecordsRequest
 from threadd.v1.record_pb2 import WriteRecordsResponse as WriteRecordsResponse
+from threadd.v1.redaction_pb2 import RedactRequest as RedactRequest
+from threadd.v1.redaction_pb2 import RedactResponse as RedactResponse
+from threadd.v1.redaction_pb2 import Redaction as Redaction
 from threadd.v1.store_pb2 import BatchRequest as BatchRequest
 from threadd.v1.store_pb2 import BatchResponse as BatchResponse
 from threadd.v1.store_pb2 import CreateRequest as CreateRequest

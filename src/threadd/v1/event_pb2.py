@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from threadd.v1 import model_pb2 as threadd_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16threadd/v1/event.proto\x12\nthreadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/model.proto\"\xfc\x04\n\x05\x45vent\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tthread_id\x18\x03 \x01(\t\x12\x12\n\nthread_uid\x18\x04 \x01(\t\x12&\n\x07\x63reated\x18\x05 \x01(\x0b\x32\x13.threadd.v1.CreatedH\x00\x12&\n\x07updated\x18\x06 \x01(\x0b\x32\x13.threadd.v1.UpdatedH\x00\x12(\n\x08\x61ppended\x18\x07 \x01(\x0b\x32\x14.threadd.v1.AppendedH\x00\x12*\n\ttruncated\x18\x08 \x01(\x0b\x32\x15.threadd.v1.TruncatedH\x00\x12\x31\n\rstate_changed\x18\t \x01(\x0b\x32\x18.threadd.v1.StateChangedH\x00\x12\x31\n\rlease_changed\x18\n \x01(\x0b\x32\x18.threadd.v1.LeaseChangedH\x00\x12$\n\x06\x66orked\x18\x0b \x01(\x0b\x32\x12.threadd.v1.ForkedH\x00\x12&\n\x07\x64\x65leted\x18\x0c \x01(\x0b\x32\x13.threadd.v1.DeletedH\x00\x12+\n\ndraft_grew\x18\r \x01(\x0b\x32\x15.threadd.v1.DraftGrewH\x00\x12-\n\x0b\x64raft_ended\x18\x0e \x01(\x0b\x32\x16.threadd.v1.DraftEndedH\x00\x12(\n\x08\x65nqueued\x18\x0f \x01(\x0b\x32\x14.threadd.v1.EnqueuedH\x00\x12*\n\tannotated\x18\x10 \x01(\x0b\x32\x15.threadd.v1.AnnotatedH\x00\x42\x06\n\x04kind\"-\n\x07\x43reated\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\"=\n\x07Updated\x12\x0e\n\x06\x66ields\x18\x01 \x03(\t\x12\"\n\x06thread\x18\x02 \x01(\x0b\x32\x12.threadd.v1.Thread\"p\n\x08\x41ppended\x12 \n\x05range\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Range\x12\x1f\n\x05turns\x18\x02 \x03(\x0b\x32\x10.threadd.v1.Turn\x12\x0f\n\x07removed\x18\x03 \x01(\x08\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x04 \x01(\x08\":\n\x08\x45nqueued\x12\r\n\x05\x63ount\x18\x01 \x01(\x04\x12\x1f\n\x05turns\x18\x02 \x03(\x0b\x32\x10.threadd.v1.Turn\"\x89\x01\n\tAnnotated\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x12\r\n\x05names\x18\x02 \x03(\t\x12\x31\n\x06values\x18\x03 \x03(\x0b\x32!.threadd.v1.Annotated.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"-\n\tTruncated\x12 \n\x05range\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Range\"\xb7\x01\n\x0cStateChanged\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x0c\n\x04keys\x18\x02 \x03(\t\x12\x34\n\x06values\x18\x03 \x03(\x0b\x32$.threadd.v1.StateChanged.ValuesEntry\x12\x12\n\nincomplete\x18\x04 \x01(\x08\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"=\n\x0cLeaseChanged\x12\x0e\n\x06\x63hange\x18\x01 \x01(\t\x12\x0e\n\x06holder\x18\x02 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x03 \x01(\x04\"%\n\x06\x46orked\x12\x0f\n\x07\x66ork_id\x18\x01 \x01(\t\x12\n\n\x02\x61t\x18\x02 \x01(\x04\"\x1a\n\x07\x44\x65leted\x12\x0f\n\x07\x65xpired\x18\x01 \x01(\x08\"_\n\x05\x44\x65lta\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x13\n\treasoning\x18\x02 \x01(\tH\x00\x12)\n\ttool_call\x18\x03 \x01(\x0b\x32\x14.threadd.v1.ToolCallH\x00\x42\x06\n\x04kind\"m\n\tDraftGrew\x12\x10\n\x08\x64raft_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12!\n\x06\x64\x65ltas\x18\x04 \x03(\x0b\x32\x11.threadd.v1.Delta\x12\x0b\n\x03gap\x18\x05 \x01(\x08\"-\n\nDraftEnded\x12\x10\n\x08\x64raft_id\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16threadd/v1/event.proto\x12\nthreadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/model.proto\"\xa6\x05\n\x05\x45vent\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tthread_id\x18\x03 \x01(\t\x12\x12\n\nthread_uid\x18\x04 \x01(\t\x12&\n\x07\x63reated\x18\x05 \x01(\x0b\x32\x13.threadd.v1.CreatedH\x00\x12&\n\x07updated\x18\x06 \x01(\x0b\x32\x13.threadd.v1.UpdatedH\x00\x12(\n\x08\x61ppended\x18\x07 \x01(\x0b\x32\x14.threadd.v1.AppendedH\x00\x12*\n\ttruncated\x18\x08 \x01(\x0b\x32\x15.threadd.v1.TruncatedH\x00\x12\x31\n\rstate_changed\x18\t \x01(\x0b\x32\x18.threadd.v1.StateChangedH\x00\x12\x31\n\rlease_changed\x18\n \x01(\x0b\x32\x18.threadd.v1.LeaseChangedH\x00\x12$\n\x06\x66orked\x18\x0b \x01(\x0b\x32\x12.threadd.v1.ForkedH\x00\x12&\n\x07\x64\x65leted\x18\x0c \x01(\x0b\x32\x13.threadd.v1.DeletedH\x00\x12+\n\ndraft_grew\x18\r \x01(\x0b\x32\x15.threadd.v1.DraftGrewH\x00\x12-\n\x0b\x64raft_ended\x18\x0e \x01(\x0b\x32\x16.threadd.v1.DraftEndedH\x00\x12(\n\x08\x65nqueued\x18\x0f \x01(\x0b\x32\x14.threadd.v1.EnqueuedH\x00\x12*\n\tannotated\x18\x10 \x01(\x0b\x32\x15.threadd.v1.AnnotatedH\x00\x12(\n\x08redacted\x18\x11 \x01(\x0b\x32\x14.threadd.v1.RedactedH\x00\x42\x06\n\x04kind\"-\n\x07\x43reated\x12\"\n\x06thread\x18\x01 \x01(\x0b\x32\x12.threadd.v1.Thread\"=\n\x07Updated\x12\x0e\n\x06\x66ields\x18\x01 \x03(\t\x12\"\n\x06thread\x18\x02 \x01(\x0b\x32\x12.threadd.v1.Thread\"p\n\x08\x41ppended\x12 \n\x05range\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Range\x12\x1f\n\x05turns\x18\x02 \x03(\x0b\x32\x10.threadd.v1.Turn\x12\x0f\n\x07removed\x18\x03 \x01(\x08\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x04 \x01(\x08\":\n\x08\x45nqueued\x12\r\n\x05\x63ount\x18\x01 \x01(\x04\x12\x1f\n\x05turns\x18\x02 \x03(\x0b\x32\x10.threadd.v1.Turn\"\x89\x01\n\tAnnotated\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x12\r\n\x05names\x18\x02 \x03(\t\x12\x31\n\x06values\x18\x03 \x03(\x0b\x32!.threadd.v1.Annotated.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x18\n\x08Redacted\x12\x0c\n\x04seqs\x18\x01 \x03(\x04\"-\n\tTruncated\x12 \n\x05range\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Range\"\xb7\x01\n\x0cStateChanged\x12 \n\x05scope\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Scope\x12\x0c\n\x04keys\x18\x02 \x03(\t\x12\x34\n\x06values\x18\x03 \x03(\x0b\x32$.threadd.v1.StateChanged.ValuesEntry\x12\x12\n\nincomplete\x18\x04 \x01(\x08\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"=\n\x0cLeaseChanged\x12\x0e\n\x06\x63hange\x18\x01 \x01(\t\x12\x0e\n\x06holder\x18\x02 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x03 \x01(\x04\"%\n\x06\x46orked\x12\x0f\n\x07\x66ork_id\x18\x01 \x01(\t\x12\n\n\x02\x61t\x18\x02 \x01(\x04\"\x1a\n\x07\x44\x65leted\x12\x0f\n\x07\x65xpired\x18\x01 \x01(\x08\"_\n\x05\x44\x65lta\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x13\n\treasoning\x18\x02 \x01(\tH\x00\x12)\n\ttool_call\x18\x03 \x01(\x0b\x32\x14.threadd.v1.ToolCallH\x00\x42\x06\n\x04kind\"m\n\tDraftGrew\x12\x10\n\x08\x64raft_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12!\n\x06\x64\x65ltas\x18\x04 \x03(\x0b\x32\x11.threadd.v1.Delta\x12\x0b\n\x03gap\x18\x05 \x01(\x08\"-\n\nDraftEnded\x12\x10\n\x08\x64raft_id\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,35 +38,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STATECHANGED_VALUESENTRY']._loaded_options = None
   _globals['_STATECHANGED_VALUESENTRY']._serialized_options = b'8\001'
   _globals['_EVENT']._serialized_start=96
-  _globals['_EVENT']._serialized_end=732
-  _globals['_CREATED']._serialized_start=734
-  _globals['_CREATED']._serialized_end=779
-  _globals['_UPDATED']._serialized_start=781
-  _globals['_UPDATED']._serialized_end=842
-  _globals['_APPENDED']._serialized_start=844
-  _globals['_APPENDED']._serialized_end=956
-  _globals['_ENQUEUED']._serialized_start=958
-  _globals['_ENQUEUED']._serialized_end=1016
-  _globals['_ANNOTATED']._serialized_start=1019
-  _globals['_ANNOTATED']._serialized_end=1156
-  _globals['_ANNOTATED_VALUESENTRY']._serialized_start=1111
-  _globals['_ANNOTATED_VALUESENTRY']._serialized_end=1156
-  _globals['_TRUNCATED']._serialized_start=1158
-  _globals['_TRUNCATED']._serialized_end=1203
-  _globals['_STATECHANGED']._serialized_start=1206
-  _globals['_STATECHANGED']._serialized_end=1389
-  _globals['_STATECHANGED_VALUESENTRY']._serialized_start=1111
-  _globals['_STATECHANGED_VALUESENTRY']._serialized_end=1156
-  _globals['_LEASECHANGED']._serialized_start=1391
-  _globals['_LEASECHANGED']._serialized_end=1452
-  _globals['_FORKED']._serialized_start=1454
-  _globals['_FORKED']._serialized_end=1491
-  _globals['_DELETED']._serialized_start=1493
-  _globals['_DELETED']._serialized_end=1519
-  _globals['_DELTA']._serialized_start=1521
-  _globals['_DELTA']._serialized_end=1616
-  _globals['_DRAFTGREW']._serialized_start=1618
-  _globals['_DRAFTGREW']._serialized_end=1727
-  _globals['_DRAFTENDED']._serialized_start=1729
-  _globals['_DRAFTENDED']._serialized_end=1774
+  _globals['_EVENT']._serialized_end=774
+  _globals['_CREATED']._serialized_start=776
+  _globals['_CREATED']._serialized_end=821
+  _globals['_UPDATED']._serialized_start=823
+  _globals['_UPDATED']._serialized_end=884
+  _globals['_APPENDED']._serialized_start=886
+  _globals['_APPENDED']._serialized_end=998
+  _globals['_ENQUEUED']._serialized_start=1000
+  _globals['_ENQUEUED']._serialized_end=1058
+  _globals['_ANNOTATED']._serialized_start=1061
+  _globals['_ANNOTATED']._serialized_end=1198
+  _globals['_ANNOTATED_VALUESENTRY']._serialized_start=1153
+  _globals['_ANNOTATED_VALUESENTRY']._serialized_end=1198
+  _globals['_REDACTED']._serialized_start=1200
+  _globals['_REDACTED']._serialized_end=1224
+  _globals['_TRUNCATED']._serialized_start=1226
+  _globals['_TRUNCATED']._serialized_end=1271
+  _globals['_STATECHANGED']._serialized_start=1274
+  _globals['_STATECHANGED']._serialized_end=1457
+  _globals['_STATECHANGED_VALUESENTRY']._serialized_start=1153
+  _globals['_STATECHANGED_VALUESENTRY']._serialized_end=1198
+  _globals['_LEASECHANGED']._serialized_start=1459
+  _globals['_LEASECHANGED']._serialized_end=1520
+  _globals['_FORKED']._serialized_start=1522
+  _globals['_FORKED']._serialized_end=1559
+  _globals['_DELETED']._serialized_start=1561
+  _globals['_DELETED']._serialized_end=1587
+  _globals['_DELTA']._serialized_start=1589
+  _globals['_DELTA']._serialized_end=1684
+  _globals['_DRAFTGREW']._serialized_start=1686
+  _globals['_DRAFTGREW']._serialized_end=1795
+  _globals['_DRAFTENDED']._serialized_start=1797
+  _globals['_DRAFTENDED']._serialized_end=1842
 # @@protoc_insertion_point(module_scope)

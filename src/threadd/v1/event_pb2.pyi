@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Event(_message.Message):
-    __slots__ = ("cursor", "time", "thread_id", "thread_uid", "created", "updated", "appended", "truncated", "state_changed", "lease_changed", "forked", "deleted", "draft_grew", "draft_ended", "enqueued", "annotated")
+    __slots__ = ("cursor", "time", "thread_id", "thread_uid", "created", "updated", "appended", "truncated", "state_changed", "lease_changed", "forked", "deleted", "draft_grew", "draft_ended", "enqueued", "annotated", "redacted")
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
@@ -25,6 +25,7 @@ class Event(_message.Message):
     DRAFT_ENDED_FIELD_NUMBER: _ClassVar[int]
     ENQUEUED_FIELD_NUMBER: _ClassVar[int]
     ANNOTATED_FIELD_NUMBER: _ClassVar[int]
+    REDACTED_FIELD_NUMBER: _ClassVar[int]
     cursor: str
     time: _timestamp_pb2.Timestamp
     thread_id: str
@@ -41,7 +42,8 @@ class Event(_message.Message):
     draft_ended: DraftEnded
     enqueued: Enqueued
     annotated: Annotated
-    def __init__(self, cursor: _Optional[str] = ..., time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., thread_id: _Optional[str] = ..., thread_uid: _Optional[str] = ..., created: _Optional[_Union[Created, _Mapping]] = ..., updated: _Optional[_Union[Updated, _Mapping]] = ..., appended: _Optional[_Union[Appended, _Mapping]] = ..., truncated: _Optional[_Union[Truncated, _Mapping]] = ..., state_changed: _Optional[_Union[StateChanged, _Mapping]] = ..., lease_changed: _Optional[_Union[LeaseChanged, _Mapping]] = ..., forked: _Optional[_Union[Forked, _Mapping]] = ..., deleted: _Optional[_Union[Deleted, _Mapping]] = ..., draft_grew: _Optional[_Union[DraftGrew, _Mapping]] = ..., draft_ended: _Optional[_Union[DraftEnded, _Mapping]] = ..., enqueued: _Optional[_Union[Enqueued, _Mapping]] = ..., annotated: _Optional[_Union[Annotated, _Mapping]] = ...) -> None: ...
+    redacted: Redacted
+    def __init__(self, cursor: _Optional[str] = ..., time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., thread_id: _Optional[str] = ..., thread_uid: _Optional[str] = ..., created: _Optional[_Union[Created, _Mapping]] = ..., updated: _Optional[_Union[Updated, _Mapping]] = ..., appended: _Optional[_Union[Appended, _Mapping]] = ..., truncated: _Optional[_Union[Truncated, _Mapping]] = ..., state_changed: _Optional[_Union[StateChanged, _Mapping]] = ..., lease_changed: _Optional[_Union[LeaseChanged, _Mapping]] = ..., forked: _Optional[_Union[Forked, _Mapping]] = ..., deleted: _Optional[_Union[Deleted, _Mapping]] = ..., draft_grew: _Optional[_Union[DraftGrew, _Mapping]] = ..., draft_ended: _Optional[_Union[DraftEnded, _Mapping]] = ..., enqueued: _Optional[_Union[Enqueued, _Mapping]] = ..., annotated: _Optional[_Union[Annotated, _Mapping]] = ..., redacted: _Optional[_Union[Redacted, _Mapping]] = ...) -> None: ...
 
 class Created(_message.Message):
     __slots__ = ("thread",)
@@ -93,6 +95,12 @@ class Annotated(_message.Message):
     names: _containers.RepeatedScalarFieldContainer[str]
     values: _containers.ScalarMap[str, str]
     def __init__(self, seq: _Optional[int] = ..., names: _Optional[_Iterable[str]] = ..., values: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class Redacted(_message.Message):
+    __slots__ = ("seqs",)
+    SEQS_FIELD_NUMBER: _ClassVar[int]
+    seqs: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, seqs: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Truncated(_message.Message):
     __slots__ = ("range",)

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Thread(_message.Message):
-    __slots__ = ("id", "uid", "fingerprint", "title", "title_generated", "summary", "cwd", "provider", "model", "app", "user", "tags", "metadata", "archived", "ttl", "created_at", "updated_at", "last_turn_at", "turn_count", "message_count", "first_message", "usage", "is_running", "lineage", "version", "head", "inbox_count", "unanswered", "waiting")
+    __slots__ = ("id", "uid", "fingerprint", "title", "title_generated", "summary", "cwd", "provider", "model", "app", "user", "tags", "metadata", "archived", "ttl", "created_at", "updated_at", "last_turn_at", "turn_count", "message_count", "first_message", "usage", "is_running", "lineage", "version", "head", "inbox_count", "unanswered", "waiting", "redacted_upto")
     class MetadataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -45,6 +45,7 @@ class Thread(_message.Message):
     INBOX_COUNT_FIELD_NUMBER: _ClassVar[int]
     UNANSWERED_FIELD_NUMBER: _ClassVar[int]
     WAITING_FIELD_NUMBER: _ClassVar[int]
+    REDACTED_UPTO_FIELD_NUMBER: _ClassVar[int]
     id: str
     uid: str
     fingerprint: str
@@ -74,7 +75,8 @@ class Thread(_message.Message):
     inbox_count: int
     unanswered: bool
     waiting: bool
-    def __init__(self, id: _Optional[str] = ..., uid: _Optional[str] = ..., fingerprint: _Optional[str] = ..., title: _Optional[str] = ..., title_generated: bool = ..., summary: _Optional[str] = ..., cwd: _Optional[str] = ..., provider: _Optional[str] = ..., model: _Optional[str] = ..., app: _Optional[str] = ..., user: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., archived: bool = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., last_turn_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., turn_count: _Optional[int] = ..., message_count: _Optional[int] = ..., first_message: _Optional[str] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., is_running: bool = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., version: _Optional[int] = ..., head: _Optional[str] = ..., inbox_count: _Optional[int] = ..., unanswered: bool = ..., waiting: bool = ...) -> None: ...
+    redacted_upto: int
+    def __init__(self, id: _Optional[str] = ..., uid: _Optional[str] = ..., fingerprint: _Optional[str] = ..., title: _Optional[str] = ..., title_generated: bool = ..., summary: _Optional[str] = ..., cwd: _Optional[str] = ..., provider: _Optional[str] = ..., model: _Optional[str] = ..., app: _Optional[str] = ..., user: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., archived: bool = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., last_turn_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., turn_count: _Optional[int] = ..., message_count: _Optional[int] = ..., first_message: _Optional[str] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., is_running: bool = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., version: _Optional[int] = ..., head: _Optional[str] = ..., inbox_count: _Optional[int] = ..., unanswered: bool = ..., waiting: bool = ..., redacted_upto: _Optional[int] = ...) -> None: ...
 
 class ThreadFields(_message.Message):
     __slots__ = ("title", "summary", "cwd", "provider", "model", "app", "user", "tags", "metadata", "archived", "ttl")
@@ -140,7 +142,7 @@ class Initiator(_message.Message):
     def __init__(self, type: _Optional[str] = ..., extension_id: _Optional[str] = ..., tool_name: _Optional[str] = ...) -> None: ...
 
 class Turn(_message.Message):
-    __slots__ = ("seq", "id", "role", "parts", "author", "model", "provider", "temperature", "processing_ms", "usage", "metadata", "state_delta", "created_at", "replaces", "native", "injected", "annotations")
+    __slots__ = ("seq", "id", "role", "parts", "author", "model", "provider", "temperature", "processing_ms", "usage", "metadata", "state_delta", "created_at", "replaces", "native", "injected", "annotations", "redacted")
     class MetadataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -179,6 +181,7 @@ class Turn(_message.Message):
     NATIVE_FIELD_NUMBER: _ClassVar[int]
     INJECTED_FIELD_NUMBER: _ClassVar[int]
     ANNOTATIONS_FIELD_NUMBER: _ClassVar[int]
+    REDACTED_FIELD_NUMBER: _ClassVar[int]
     seq: int
     id: str
     role: str
@@ -196,7 +199,8 @@ class Turn(_message.Message):
     native: Native
     injected: bool
     annotations: _containers.ScalarMap[str, str]
-    def __init__(self, seq: _Optional[int] = ..., id: _Optional[str] = ..., role: _Optional[str] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., author: _Optional[str] = ..., model: _Optional[str] = ..., provider: _Optional[str] = ..., temperature: _Optional[float] = ..., processing_ms: _Optional[int] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., state_delta: _Optional[_Mapping[str, str]] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., replaces: _Optional[_Union[Range, _Mapping]] = ..., native: _Optional[_Union[Native, _Mapping]] = ..., injected: bool = ..., annotations: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    redacted: bool
+    def __init__(self, seq: _Optional[int] = ..., id: _Optional[str] = ..., role: _Optional[str] = ..., parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., author: _Optional[str] = ..., model: _Optional[str] = ..., provider: _Optional[str] = ..., temperature: _Optional[float] = ..., processing_ms: _Optional[int] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., state_delta: _Optional[_Mapping[str, str]] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., replaces: _Optional[_Union[Range, _Mapping]] = ..., native: _Optional[_Union[Native, _Mapping]] = ..., injected: bool = ..., annotations: _Optional[_Mapping[str, str]] = ..., redacted: bool = ...) -> None: ...
 
 class Range(_message.Message):
     __slots__ = ("first", "last", "first_id", "last_id")

@@ -10,6 +10,7 @@ from threadd.v1 import inbox_pb2 as _inbox_pb2
 from threadd.v1 import model_pb2 as _model_pb2
 from threadd.v1 import recall_pb2 as _recall_pb2
 from threadd.v1 import record_pb2 as _record_pb2
+from threadd.v1 import redaction_pb2 as _redaction_pb2
 from threadd.v1 import thread_pb2 as _thread_pb2
 from threadd.v1 import token_pb2 as _token_pb2
 from google.protobuf.internal import containers as _containers

@@ -7,6 +7,7 @@ from threadd.v1 import admin_pb2 as threadd_dot_v1_dot_admin__pb2
 from threadd.v1 import archive_pb2 as threadd_dot_v1_dot_archive__pb2
 from threadd.v1 import recall_pb2 as threadd_dot_v1_dot_recall__pb2
 from threadd.v1 import record_pb2 as threadd_dot_v1_dot_record__pb2
+from threadd.v1 import redaction_pb2 as threadd_dot_v1_dot_redaction__pb2
 from threadd.v1 import store_pb2 as threadd_dot_v1_dot_store__pb2
 from threadd.v1 import token_pb2 as threadd_dot_v1_dot_token__pb2
 
@@ -69,6 +70,11 @@ class StoreServiceStub(object):
                 '/threadd.v1.StoreService/Erase',
                 request_serializer=threadd_dot_v1_dot_store__pb2.EraseRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_store__pb2.EraseResponse.FromString,
+                _registered_method=True)
+        self.Redact = channel.unary_stream(
+                '/threadd.v1.StoreService/Redact',
+                request_serializer=threadd_dot_v1_dot_redaction__pb2.RedactRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_redaction__pb2.RedactResponse.FromString,
                 _registered_method=True)
         self.List = channel.unary_stream(
                 '/threadd.v1.StoreService/List',
@@ -208,6 +214,13 @@ class StoreServiceServicer(object):
 
     def Erase(self, request, context):
         """Deletes a user's threads, leased or not, with the user's state, records and artifacts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Redact(self, request, context):
+        """Replaces a text, or a turn's content, with a marker in every copy. It needs no lease.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -380,6 +393,11 @@ def add_StoreServiceServicer_to_server(servicer, server):
                     servicer.Erase,
                     request_deserializer=threadd_dot_v1_dot_store__pb2.EraseRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_store__pb2.EraseResponse.SerializeToString,
+            ),
+            'Redact': grpc.unary_stream_rpc_method_handler(
+                    servicer.Redact,
+                    request_deserializer=threadd_dot_v1_dot_redaction__pb2.RedactRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_redaction__pb2.RedactResponse.SerializeToString,
             ),
             'List': grpc.unary_stream_rpc_method_handler(
                     servicer.List,
@@ -640,6 +658,33 @@ class StoreService(object):
             '/threadd.v1.StoreService/Erase',
             threadd_dot_v1_dot_store__pb2.EraseRequest.SerializeToString,
             threadd_dot_v1_dot_store__pb2.EraseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Redact(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/Redact',
+            threadd_dot_v1_dot_redaction__pb2.RedactRequest.SerializeToString,
+            threadd_dot_v1_dot_redaction__pb2.RedactResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -11,6 +11,7 @@ export * from "./threadd/v1/inbox_pb.js";
 export * from "./threadd/v1/model_pb.js";
 export * from "./threadd/v1/recall_pb.js";
 export * from "./threadd/v1/record_pb.js";
+export * from "./threadd/v1/redaction_pb.js";
 export * from "./threadd/v1/store_pb.js";
 export * from "./threadd/v1/thread_pb.js";
 export * from "./threadd/v1/token_pb.js";

@@ -30,6 +30,7 @@ COMMANDS = {
         "edit": "edit:edit",
         "fork": "edit:fork",
         "rm": "rm:rm",
+        "redact": "redact:redact",
         "state": "state:state",
         "artifact": "artifact:artifact",
     },

@@ -84,6 +84,8 @@ class Changes:
         else:
             self.cursor = event.cursor
             self._news["deleted" if event.deleted else "changed"] = True
+        if event.redacted:
+            self._news["stale"] = True
         if truncated := event.truncated:
             first = truncated.range.first
             self._news["cut"] = min(first, self._news.get("cut", first))

@@ -11,7 +11,7 @@ import grpc
 from google.protobuf.message import Message
 
 from threadd import v1
-from threadd.client.aio import runtime
+from threadd.client.aio import redaction, runtime
 from threadd.client.aio.admin import Admin
 from threadd.client.aio.connection import Closing, Connection
 from threadd.client.aio.scope import Scope
@@ -30,7 +30,7 @@ from threadd.client.arguments import (
     json_values,
 )
 from threadd.client.methods import batch_of, method_for, outcome
-from threadd.client.results import Hit, Passage, Stats, ThreadInfo
+from threadd.client.results import Hit, Passage, Redaction, Stats, ThreadInfo
 from threadd.client.transport import DEFAULT_RETRY_FOR, DEFAULT_TIMEOUT, Target
 from threadd.common.errors import InvalidInput, quoted
 
@@ -271,6 +271,13 @@ class Client(Scope, Admin, Closing):
         request = build(v1.EraseRequest, request_id=request_id, user=user, app=app)
         erased: v1.EraseResponse = await self.call(request)
         return erased
+
+    async def redact(
+        self, *texts: str, dry_run: bool = False, **filter: Unpack[Filter]
+    ) -> builtins.list[Redaction]:
+        """Replace texts with a marker in the threads that pass the filter, by default all."""
+        chosen = build(v1.Filter, **filter)
+        return await redaction.redact(self._connection, texts, filter=chosen, dry_run=dry_run)
 
     async def stats(self) -> Stats:
         return Stats(await self.call(v1.StatsRequest()))

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, Literal, Unpack
 
 from threadd import v1
-from threadd.client.aio import runtime
+from threadd.client.aio import redaction, runtime
 from threadd.client.aio.connection import Connection
 from threadd.client.aio.draft import Draft
 from threadd.client.aio.lease import Lease
@@ -35,6 +35,7 @@ from threadd.client.results import (
     Context,
     Diff,
     Enqueued,
+    Redaction,
     Relative,
     ThreadInfo,
     Truncated,
@@ -169,6 +170,13 @@ class Thread(Scope):
             **position("keep", keep),
         )
         return Truncated(await self._write(request))
+
+    async def redact(
+        self, *texts: str, turn: Position | None = None, dry_run: bool = False
+    ) -> list[Redaction]:
+        """Replace texts, or one turn's whole content, with a marker: here, and in forks' copies."""
+        fields = {"thread_id": self.id, "dry_run": dry_run, **position("turn", turn)}
+        return await redaction.redact(self._connection, texts, **fields)
 
     async def annotate(
         self, turn: Position, name: str, value: Any, *, request_id: str | None = None

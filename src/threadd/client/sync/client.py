@@ -24,7 +24,8 @@ from threadd.client.arguments import (
     json_values,
 )
 from threadd.client.methods import batch_of, method_for, outcome
-from threadd.client.results import Hit, Passage, Stats, ThreadInfo
+from threadd.client.results import Hit, Passage, Redaction, Stats, ThreadInfo
+from threadd.client.sync import redaction
 from threadd.client.sync.admin import Admin
 from threadd.client.sync.connection import Closing, Connection
 from threadd.client.sync.scope import Scope
@@ -266,6 +267,13 @@ class Client(Scope, Admin, Closing):
         request = build(v1.EraseRequest, request_id=request_id, user=user, app=app)
         erased: v1.EraseResponse = self.call(request)
         return erased
+
+    def redact(
+        self, *texts: str, dry_run: bool = False, **filter: Unpack[Filter]
+    ) -> builtins.list[Redaction]:
+        """Replace texts with a marker in the threads that pass the filter, by default all."""
+        chosen = build(v1.Filter, **filter)
+        return redaction.redact(self._connection, texts, filter=chosen, dry_run=dry_run)
 
     def stats(self) -> Stats:
         return Stats(self.call(v1.StatsRequest()))

@@ -29,10 +29,12 @@ from threadd.client.results import (
     Context,
     Diff,
     Enqueued,
+    Redaction,
     Relative,
     ThreadInfo,
     Truncated,
 )
+from threadd.client.sync import redaction
 from threadd.client.sync.connection import Connection
 from threadd.client.sync.draft import Draft
 from threadd.client.sync.lease import Lease
@@ -168,6 +170,13 @@ class Thread(Scope):
             **position("keep", keep),
         )
         return Truncated(self._write(request))
+
+    def redact(
+        self, *texts: str, turn: Position | None = None, dry_run: bool = False
+    ) -> list[Redaction]:
+        """Replace texts, or one turn's whole content, with a marker: here, and in forks' copies."""
+        fields = {"thread_id": self.id, "dry_run": dry_run, **position("turn", turn)}
+        return redaction.redact(self._connection, texts, **fields)
 
     def annotate(
         self, turn: Position, name: str, value: Any, *, request_id: str | None = None

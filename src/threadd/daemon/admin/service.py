@@ -1,4 +1,4 @@
-"""Verify, Backup and Compact, as the daemon serves them: one at a time, with progress."""
+"""Verify, Backup, Compact and Redact, as the daemon serves them, with progress."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from functools import partial
 
 from threadd import v1
 from threadd.common.errors import Unavailable
-from threadd.daemon.admin import backup, compact, verify
+from threadd.daemon.admin import backup, compact, redaction, verify
 from threadd.daemon.admin.progress import Page, ProgressStream
 from threadd.daemon.core.store import Store
 from threadd.daemon.search import SearchIndex
@@ -28,21 +28,29 @@ class AdminService:
         self._lock = asyncio.Lock()
 
     def verify(self, namespace: str, request: v1.VerifyRequest) -> AsyncIterator[v1.VerifyResponse]:
-        return self._stream(v1.VerifyResponse, partial(verify.verify, self._store))
+        return self._stream_alone(v1.VerifyResponse, partial(verify.verify, self._store))
 
     def backup(self, namespace: str, request: v1.BackupRequest) -> AsyncIterator[v1.BackupResponse]:
-        return self._stream(v1.BackupResponse, partial(backup.back_up, self._store))
+        return self._stream_alone(v1.BackupResponse, partial(backup.back_up, self._store))
 
     def compact(
         self, namespace: str, request: v1.CompactRequest
     ) -> AsyncIterator[v1.CompactResponse]:
-        return self._stream(v1.CompactResponse, self._compact)
+        return self._stream_alone(v1.CompactResponse, self._compact)
+
+    def redact(self, namespace: str, request: v1.RedactRequest) -> AsyncIterator[v1.RedactResponse]:
+        """It runs beside the others, so that a long backup keeps no secret in view."""
+        work = partial(redaction.redact, self._store, namespace, request)
+        return self._stream(v1.RedactResponse, work)
+
+    def _stream_alone(self, kind: type[Page], work: _Work[Page]) -> AsyncIterator[Page]:
+        name = kind.__name__.removesuffix("Response")
+        return self._stream(kind, partial(self._run_alone, name, work))
 
     async def _stream(self, kind: type[Page], work: _Work[Page]) -> AsyncIterator[Page]:
         """Run `work` as a task and yield its pages and progress. Ending the call cancels it."""
         stream: ProgressStream[Page] = ProgressStream()
-        name = kind.__name__.removesuffix("Response")
-        task = asyncio.create_task(self._run_alone(name, work, stream))
+        task = asyncio.ensure_future(work(stream))
         page = asyncio.create_task(stream.pages.get())
         try:
             while not task.done() or page.done() or not stream.pages.empty():

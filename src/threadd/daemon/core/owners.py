@@ -35,7 +35,7 @@ def resolve(txn: Reader, namespace: str, scope: v1.Scope) -> Owner:
             check_name(scope.app, "scope.app")
             return of_app(namespace, scope.app)
         case "namespace" if scope.namespace:
-            return Owner(namespace, keys.namespace_owner(namespace), scope)
+            return of_namespace(namespace)
     raise InvalidInput("scope is missing; name a thread, a user, an app or the namespace")
 
 
@@ -50,3 +50,7 @@ def of_user(namespace: str, app: str, user: str) -> Owner:
 
 def of_app(namespace: str, app: str) -> Owner:
     return Owner(namespace, keys.app_owner(namespace, app), v1.Scope(app=app))
+
+
+def of_namespace(namespace: str) -> Owner:
+    return Owner(namespace, keys.namespace_owner(namespace), v1.Scope(namespace=True))

@@ -110,12 +110,14 @@ def _add_change(batch: Batch, change: Change) -> None:
     match event.WhichOneof("kind"):
         case None if change.HasField("freed"):
             batch.removed.append(Span(change.segment, change.freed.first, change.freed.last))
+            if change.rewritten:
+                batch.appended.append(batch.removed[-1])
         case "appended":
             seqs = event.appended.range
             batch.appended.append(Span(change.segment, seqs.first, seqs.last))
             if seqs.first == 1:  # The thread has a new root segment, and so a new family.
                 _reindex_fields(batch, change.uid)
-        case "created" | "deleted":
+        case "created" | "deleted" | "redacted":
             _reindex_fields(batch, change.uid)
         case "updated" if {"title", "summary"}.intersection(event.updated.fields):
             _reindex_fields(batch, change.uid)

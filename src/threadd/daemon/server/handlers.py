@@ -85,6 +85,7 @@ def all_handlers(
         "Verify": admin.verify,
         "Backup": admin.backup,
         "Compact": admin.compact,
+        "Redact": admin.redact,
         "Ping": stats.ping,
         "CreateToken": partial(tokens.create, store),
         "ListTokens": partial(tokens.list_tokens, store),

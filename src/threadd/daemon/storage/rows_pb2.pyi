@@ -241,7 +241,7 @@ class WalRecord(_message.Message):
     def __init__(self, keys: _Optional[_Iterable[bytes]] = ..., values: _Optional[_Iterable[bytes]] = ..., deleted_keys: _Optional[_Iterable[bytes]] = ..., topics: _Optional[_Iterable[bytes]] = ..., payloads: _Optional[_Iterable[bytes]] = ..., trim_upto: _Optional[int] = ..., time: _Optional[int] = ...) -> None: ...
 
 class Change(_message.Message):
-    __slots__ = ("namespace", "time", "uid", "thread_id", "event", "segment", "freed", "has_reply", "last_enqueued")
+    __slots__ = ("namespace", "time", "uid", "thread_id", "event", "segment", "freed", "has_reply", "last_enqueued", "rewritten")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     UID_FIELD_NUMBER: _ClassVar[int]
@@ -251,6 +251,7 @@ class Change(_message.Message):
     FREED_FIELD_NUMBER: _ClassVar[int]
     HAS_REPLY_FIELD_NUMBER: _ClassVar[int]
     LAST_ENQUEUED_FIELD_NUMBER: _ClassVar[int]
+    REWRITTEN_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     time: int
     uid: bytes
@@ -260,4 +261,5 @@ class Change(_message.Message):
     freed: _model_pb2.Range
     has_reply: bool
     last_enqueued: int
-    def __init__(self, namespace: _Optional[str] = ..., time: _Optional[int] = ..., uid: _Optional[bytes] = ..., thread_id: _Optional[str] = ..., event: _Optional[_Union[_event_pb2.Event, _Mapping]] = ..., segment: _Optional[bytes] = ..., freed: _Optional[_Union[_model_pb2.Range, _Mapping]] = ..., has_reply: bool = ..., last_enqueued: _Optional[int] = ...) -> None: ...
+    rewritten: bool
+    def __init__(self, namespace: _Optional[str] = ..., time: _Optional[int] = ..., uid: _Optional[bytes] = ..., thread_id: _Optional[str] = ..., event: _Optional[_Union[_event_pb2.Event, _Mapping]] = ..., segment: _Optional[bytes] = ..., freed: _Optional[_Union[_model_pb2.Range, _Mapping]] = ..., has_reply: bool = ..., last_enqueued: _Optional[int] = ..., rewritten: bool = ...) -> None: ...

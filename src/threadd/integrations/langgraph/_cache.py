@@ -31,6 +31,8 @@ class CachedThread(NodeCache):
         super().__init__()
         self.epoch = epoch
         self.latest: Latest | None = None
+        # A head at which the epoch was seen to be current. A redaction changes both.
+        self.checked_head = ""
         # The version and key of the newest node. Writes check it as well as the epoch, because a
         # restored backup may have the same epoch and fewer nodes.
         self.newest = (0, b"")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from langgraph.checkpoint.base import writes_sort_key
 
 from threadd import InvalidInput, v1
+from threadd.formats.checkpoints import EPOCH as _EPOCH
 from threadd.integrations.langgraph._nodes import Node
 from threadd.integrations.langgraph._record_format import unpack
 
@@ -14,9 +15,9 @@ CHECKPOINTS = b"lg/c"  # + namespace, id, then \0, task, index -> Write; or \1 -
 NODES = b"lg/n"  # + digest -> a node
 RUNS = b"lg/r"  # + digest of a run's id -> nothing; marks that the run wrote to this thread
 TRANSCRIPTS = b"lg/t"  # + namespace, digest of its id -> Transcript
-# EPOCH is rewritten whenever nodes are deleted, which invalidates caches. With an encrypting
-# serializer, it holds the salt of the digests.
-EPOCH = b"lg/E"
+# EPOCH is rewritten whenever nodes are deleted or redacted, which invalidates caches. With an
+# encrypting serializer, it holds the salt of the digests.
+EPOCH = _EPOCH
 # The id of the newest root checkpoint, whose messages the turns show.
 LATEST = b"lg/L"
 # Every write rewrites TOUCH, so that pruning can detect a concurrent write.

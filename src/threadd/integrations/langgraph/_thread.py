@@ -31,8 +31,8 @@ _ATTEMPTS = 100
 _RACES = (Reason.RECORD_MISMATCH, Reason.HEAD_MOVED, Reason.THREAD_NOT_FOUND)
 
 
-class _MissingNodeError(Exception):
-    pass
+class _StaleCacheError(Exception):
+    """A node is missing, or the epoch has changed."""
 
 
 class Thread:
@@ -83,7 +83,7 @@ class Thread:
                     await fill_in(self.link.client, self.id, self.fields, updated_at=self.time)
                     known.fields.update(self.fields)
                 result = await step()
-            except _MissingNodeError:
+            except _StaleCacheError:
                 if (known := await self._revalidate(known)) is self.known:
                     problem = f"thread {quoted(self.id)} lacks a record that a checkpoint needs"
                     raise failure(Reason.DAMAGED, f"{problem}; restore a backup") from None
@@ -107,7 +107,15 @@ class Thread:
         keys = v1.KeyRange(prefix=prefix, start=start, end=end)
         request = v1.ScanRecordsRequest(scope=self._scope, range=keys, descending=True, **options)
         pages = await self.link.pages(request)
-        self.head = pages[0].head
+        self.head, known = pages[0].head, self.known
+        if known.nodes and self.head not in (
+            known.checked_head,
+            known.latest and known.latest.head,
+        ):
+            epoch = (await self.get(layout.EPOCH)).get(layout.EPOCH, v1.Record())
+            if epoch.version != known.epoch.version:
+                raise _StaleCacheError
+            known.checked_head = self.head
         return [record for page in pages for record in page.records]
 
     async def turns(self, **options: Any) -> tuple[str, list[v1.Turn]]:
@@ -124,7 +132,7 @@ class Thread:
         while digests := [digest for digest in reachable(roots, nodes) if digest not in nodes]:
             found = await self.get(*(layout.NODES + digest for digest in digests))
             if len(found) < len(digests):
-                raise _MissingNodeError
+                raise _StaleCacheError
             for key, record in found.items():
                 self._cache_node(key, unpack(record.value), record.value, record.version)
             roots = digests

@@ -93,7 +93,7 @@ def test_every_call_refuses_a_token_for_another_namespace(outcomes, daemon, name
         ("read", True, READS),
         ("write", False, READS | WRITES),
         ("write", True, READS | WRITES),
-        ("admin", False, READS | WRITES | {"Erase"}),
+        ("admin", False, READS | WRITES | {"Erase", "Redact"}),
         ("admin", True, set(METHODS)),
     ],
 )

@@ -167,6 +167,8 @@ def _described(event: v1.Event) -> str:
             return f"enqueued {words.count(event.enqueued.count, 'turn')}{said and ': '}{said}"
         case "annotated":
             return f"annotated turn {event.annotated.seq}: {', '.join(event.annotated.names)}"
+        case "redacted" if event.redacted.seqs:
+            return f"redacted turn {', '.join(map(str, event.redacted.seqs))}"
         case "forked":
             return f"forked at turn {event.forked.at} as {event.forked.fork_id}"
         case "deleted" if event.deleted.expired:

@@ -147,7 +147,7 @@ def check_content(audit: Audit, row: TurnRow) -> bytes | None:
         and row.artifacts == prepare.artifacts_in(turn),
         "its row disagrees with its content",
     )
-    return codec.digest(content) if turn.id else None
+    return prepare.digest_of(turn, content) if turn.id else None
 
 
 CHECKS: dict[bytes, Check] = {

@@ -192,7 +192,7 @@ async def shared_owners(store: Store, namespace: str) -> tuple[list[Owner], list
         owner = owners.resolve(txn, namespace, row.scope)
         return owner.key.removeprefix(kind), owner
 
-    found = [Owner(namespace, keys.namespace_owner(namespace), v1.Scope(namespace=True))]
+    found = [owners.of_namespace(namespace)]
     damaged = []
     for table, kind in product(_SHARED_TABLES, keys.named_owners(namespace)):
         async for each in paging.scan_groups(

@@ -44,17 +44,20 @@ def release(call: Call, request: v1.ReleaseArtifactRequest) -> Step[v1.ReleaseAr
 
     def step(txn: Writer) -> v1.ReleaseArtifactResponse:
         owner = owners.resolve(txn, call.namespace, request.scope)
-        rows = [
-            row
-            for row in artifacts.references_to(txn, owner, artifact)
-            if not request.HasField("name") or row.artifact.name == request.name
-        ]
-        for row in rows:
-            _drop(txn, call.namespace, owner.key, row)
+        released = drop(txn, owner, artifact, request.name if request.HasField("name") else None)
         threads.keep_alive(txn, owner.thread)
-        return v1.ReleaseArtifactResponse(released=len(rows))
+        return v1.ReleaseArtifactResponse(released=released)
 
     return step
+
+
+def drop(txn: Writer, owner: Owner, artifact: bytes, name: str | None = None) -> int:
+    """Drop the owner's references to an artifact, or those with one name, and count them."""
+    held = artifacts.references_to(txn, owner, artifact)
+    rows = [row for row in held if name in (None, row.artifact.name)]
+    for row in rows:
+        _drop(txn, owner.namespace, owner.key, row)
+    return len(rows)
 
 
 def of(txn: Reader, owner_prefix: bytes, low: bytes = b"") -> Iterator[tuple[bytes, ReferenceRow]]:

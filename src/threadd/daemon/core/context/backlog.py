@@ -26,6 +26,7 @@ class Backlog:
     def __init__(self, store: Store, thread: ThreadRow, loader: Loader) -> None:
         self._store, self._thread, self._loader = store, thread, loader
         self._length = thread.info.turn_count
+        self.redacted_upto = thread.info.redacted_upto
         # The first seq after the system prompt.
         self.start = 1
         # For each summary that was met, by the seq at which it is sent, the turns it stands for.

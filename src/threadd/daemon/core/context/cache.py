@@ -1,7 +1,7 @@
 """Keeps what Context has worked out about large turns and files, so that a repeat is cheap.
 
-It lives only in memory, and what it has of a thread goes when that is truncated or deleted. Keys
-are digests of content, so an entry is never out of date.
+It lives only in memory, and what it has of a thread goes when that is truncated, redacted or
+deleted. Keys are digests of content, so an entry is never out of date.
 """
 
 from collections import OrderedDict
@@ -40,7 +40,7 @@ class Cache:
         for entry in logged:
             if entry.topic in self._keys:
                 kind = Change.FromString(entry.payload).event.WhichOneof("kind")
-                if kind in ("truncated", "deleted"):
+                if kind in ("truncated", "redacted", "deleted"):
                     for key in self._keys.pop(entry.topic):
                         self.bytes -= self._entries.pop((entry.topic, key))[1]
 

@@ -161,7 +161,8 @@ class Window:
 
         entries = self._prompt + sorted(kept + self._pinned, key=place)
         writing.check_size(sum(entry.weight.bytes for entry in entries), self._max_bytes)
-        changed_at = self._backlog.newest_summary
+        redacted_upto = self._backlog.redacted_upto
+        changed_at = max(self._backlog.newest_summary, redacted_upto and redacted_upto + 1)
         thinking = [entry for entry in entries if entry.weight.thinking]
         stale = sum(entry.weight.thinking for entry in thinking if entry.turn.seq < changed_at)
         tokens = _tokens(entries)

@@ -94,7 +94,7 @@ def _acceptable(txn: Reader, thread: ThreadRow, value: bytes) -> PreparedTurn:
         return prepare.prepare_turn(_LOST, Limits(), "")
     if turn.id:
         earlier = history.find_indexed(txn, thread, keys.turn_id(thread.root, row.id_hash))
-        if earlier and earlier[1] != turn.digest:  # An Append has taken its id meanwhile.
+        if earlier and prepare.differ(earlier[1], turn.digest):  # An Append took its id.
             content = v1.Turn.FromString(codec.decode(row))
             content.ClearField("id")
             frame = codec.encode(content.SerializeToString(deterministic=True))

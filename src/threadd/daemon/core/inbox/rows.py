@@ -17,7 +17,7 @@ from threadd.daemon.core import (
     threads,
     times,
 )
-from threadd.daemon.core.turns import append
+from threadd.daemon.core.turns import append, prepare
 from threadd.daemon.core.turns.prepare import PreparedTurn
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, Writer, delete_under
@@ -91,7 +91,7 @@ def _used_by(txn: Reader, namespace: str, user: bytes) -> list[bytes]:
 
 def _is_known(txn: Writer, thread: ThreadRow, turn: PreparedTurn, skip_reused_ids: bool) -> bool:
     digest = txn.get(keys.inbox_id(thread.uid, keys.digest(turn.id)))
-    if digest not in (None, turn.digest) and not skip_reused_ids:
+    if digest is not None and prepare.differ(digest, turn.digest) and not skip_reused_ids:
         raise failure(
             Reason.TURN_ID_REUSED,
             f"a turn in the inbox has the id {quoted(turn.id)} and other content; give a new id,"

@@ -24,14 +24,14 @@ def get(txn: Reader, root: bytes, key: str) -> str | None:
     while root:
         node = load(txn, root)
         if not node.children:
-            return next((_value(txn, entry) for entry in node.entries if entry.key == key), None)
+            return next((value_of(txn, entry) for entry in node.entries if entry.key == key), None)
         root = node.children[_way(key, depth)]
         depth += 1
     return None
 
 
 def items(txn: Reader, root: bytes) -> Iterator[tuple[str, str]]:
-    return ((entry.key, _value(txn, entry)) for entry in _entries(txn, root))
+    return ((entry.key, value_of(txn, entry)) for entry in _entries(txn, root))
 
 
 def differing_keys(txn: Reader, left: bytes, right: bytes) -> list[str]:
@@ -105,7 +105,7 @@ def _entries(txn: Reader, root: bytes) -> Iterator[StateEntry]:
             yield from _entries(txn, child)
 
 
-def _value(txn: Reader, entry: StateEntry) -> str:
+def value_of(txn: Reader, entry: StateEntry) -> str:
     return load(txn, entry.node).value if entry.node else entry.value
 
 

@@ -100,7 +100,7 @@ def earlier_seq(txn: Writer, thread: ThreadRow, turn: PreparedTurn, skip_reused_
     if found is None:
         return 0
     seq, digest = found
-    if digest != turn.digest and not skip_reused_ids:
+    if prepare.differ(digest, turn.digest) and not skip_reused_ids:
         raise failure(
             Reason.TURN_ID_REUSED,
             f"turn {seq} has the id {quoted(turn.id)} and other content; give a new id,"

@@ -27,6 +27,10 @@ from threadd.formats.messages.media import media_in
 
 ROLES = ("system", "user", "assistant", "tool", "event")
 
+# The digest of a redacted turn. The old one would let its content be guessed, and a new one would
+# refuse the original when it is sent again.
+ANY_CONTENT = b""
+
 _CONTENT = frozenset(("role", "parts", "native"))
 # Keys and rows hold these fields, so a turn's frame does not.
 _IN_THE_ROW = frozenset(("seq", "created_at", "replaces", "annotations"))
@@ -124,7 +128,7 @@ def _prepare(given: v1.Turn, content: bytes, limits: Limits, at: str) -> Prepare
         )
     prepared.frame = codec.encode(content, read_often=role != "event")
     if prepared.id:
-        prepared.digest = codec.digest(content)
+        prepared.digest = digest_of(turn, content)
     return prepared
 
 
@@ -136,7 +140,7 @@ def from_stored(row: TurnRow) -> PreparedTurn:
         role=turn.role,
         frame=row.frame,
         id=turn.id,
-        digest=codec.digest(content) if turn.id else b"",
+        digest=digest_of(turn, content) if turn.id else b"",
         created_at=row.created_at,
         artifacts=list(row.artifacts),
         state_delta=dict(turn.state_delta),
@@ -144,6 +148,14 @@ def from_stored(row: TurnRow) -> PreparedTurn:
     )
     _summarize(turn, prepared)
     return prepared
+
+
+def digest_of(turn: v1.Turn, content: bytes) -> bytes:
+    return ANY_CONTENT if turn.redacted else codec.digest(content)
+
+
+def differ(digest: bytes, other: bytes) -> bool:
+    return digest != other and ANY_CONTENT not in (digest, other)
 
 
 def _summarize(turn: v1.Turn, prepared: PreparedTurn) -> None:

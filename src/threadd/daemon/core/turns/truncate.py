@@ -68,5 +68,7 @@ def end_at(txn: Writer, thread: ThreadRow, tip: bytes, length: int) -> None:
     segments.end_at(txn, thread, tip, length)
     if thread.first_message_seq > length:
         fields.set_first_message(thread, 0, "")
+    if thread.info.redacted_upto > length:
+        thread.info.redacted_upto = length
     for key, upto in list(thread.dropped_keys.items()):
         thread.dropped_keys[key] = min(upto, length)

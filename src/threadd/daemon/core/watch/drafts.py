@@ -83,6 +83,9 @@ class Drafts:
         if entry.topic not in self._live:
             return
         change = Change.FromString(entry.payload)
+        if change.event.HasField("redacted"):  # A text may span fragments, so none is kept.
+            for draft in self.of(entry.topic):
+                self._forget(draft, len(draft.kept))
         if change.has_reply or change.event.WhichOneof("kind") in ("lease_changed", "deleted"):
             for draft in list(self.of(entry.topic)):
                 if draft.began < entry.position:

@@ -29,7 +29,7 @@ _CALLS = {
         Create Update Delete Batch WriteRecords Append Truncate Lock Renew Unlock Publish SetState
         PutArtifact ReleaseArtifact CreateFork Load Annotate Enqueue Accept WaitForLease
     """,
-    Need.ADMIN: "Erase",
+    Need.ADMIN: "Erase Redact",
     Need.WHOLE_STORE: "CreateToken ListTokens RevokeToken Compact Backup Verify",
 }
 NEEDS = {call: need for need, calls in _CALLS.items() for call in calls.split()}

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file threadd/v1/event.proto.
  */
 export const file_threadd_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0aHJlYWRkL3YxL2V2ZW50LnByb3RvEgp0aHJlYWRkLnYxIvwECgVFdmVudBIOCgZjdXJzb3IYASABKAkSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJdGhyZWFkX2lkGAMgASgJEhIKCnRocmVhZF91aWQYBCABKAkSJgoHY3JlYXRlZBgFIAEoCzITLnRocmVhZGQudjEuQ3JlYXRlZEgAEiYKB3VwZGF0ZWQYBiABKAsyEy50aHJlYWRkLnYxLlVwZGF0ZWRIABIoCghhcHBlbmRlZBgHIAEoCzIULnRocmVhZGQudjEuQXBwZW5kZWRIABIqCgl0cnVuY2F0ZWQYCCABKAsyFS50aHJlYWRkLnYxLlRydW5jYXRlZEgAEjEKDXN0YXRlX2NoYW5nZWQYCSABKAsyGC50aHJlYWRkLnYxLlN0YXRlQ2hhbmdlZEgAEjEKDWxlYXNlX2NoYW5nZWQYCiABKAsyGC50aHJlYWRkLnYxLkxlYXNlQ2hhbmdlZEgAEiQKBmZvcmtlZBgLIAEoCzISLnRocmVhZGQudjEuRm9ya2VkSAASJgoHZGVsZXRlZBgMIAEoCzITLnRocmVhZGQudjEuRGVsZXRlZEgAEisKCmRyYWZ0X2dyZXcYDSABKAsyFS50aHJlYWRkLnYxLkRyYWZ0R3Jld0gAEi0KC2RyYWZ0X2VuZGVkGA4gASgLMhYudGhyZWFkZC52MS5EcmFmdEVuZGVkSAASKAoIZW5xdWV1ZWQYDyABKAsyFC50aHJlYWRkLnYxLkVucXVldWVkSAASKgoJYW5ub3RhdGVkGBAgASgLMhUudGhyZWFkZC52MS5Bbm5vdGF0ZWRIAEIGCgRraW5kIi0KB0NyZWF0ZWQSIgoGdGhyZWFkGAEgASgLMhIudGhyZWFkZC52MS5UaHJlYWQiPQoHVXBkYXRlZBIOCgZmaWVsZHMYASADKAkSIgoGdGhyZWFkGAIgASgLMhIudGhyZWFkZC52MS5UaHJlYWQicAoIQXBwZW5kZWQSIAoFcmFuZ2UYASABKAsyES50aHJlYWRkLnYxLlJhbmdlEh8KBXR1cm5zGAIgAygLMhAudGhyZWFkZC52MS5UdXJuEg8KB3JlbW92ZWQYAyABKAgSEAoIYWNjZXB0ZWQYBCABKAgiOgoIRW5xdWV1ZWQSDQoFY291bnQYASABKAQSHwoFdHVybnMYAiADKAsyEC50aHJlYWRkLnYxLlR1cm4iiQEKCUFubm90YXRlZBILCgNzZXEYASABKAQSDQoFbmFtZXMYAiADKAkSMQoGdmFsdWVzGAMgAygLMiEudGhyZWFkZC52MS5Bbm5vdGF0ZWQuVmFsdWVzRW50cnkaLQoLVmFsdWVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASItCglUcnVuY2F0ZWQSIAoFcmFuZ2UYASABKAsyES50aHJlYWRkLnYxLlJhbmdlIrcBCgxTdGF0ZUNoYW5nZWQSIAoFc2NvcGUYASABKAsyES50aHJlYWRkLnYxLlNjb3BlEgwKBGtleXMYAiADKAkSNAoGdmFsdWVzGAMgAygLMiQudGhyZWFkZC52MS5TdGF0ZUNoYW5nZWQuVmFsdWVzRW50cnkSEgoKaW5jb21wbGV0ZRgEIAEoCBotCgtWYWx1ZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIj0KDExlYXNlQ2hhbmdlZBIOCgZjaGFuZ2UYASABKAkSDgoGaG9sZGVyGAIgASgJEg0KBWZlbmNlGAMgASgEIiUKBkZvcmtlZBIPCgdmb3JrX2lkGAEgASgJEgoKAmF0GAIgASgEIhoKB0RlbGV0ZWQSDwoHZXhwaXJlZBgBIAEoCCJfCgVEZWx0YRIOCgR0ZXh0GAEgASgJSAASEwoJcmVhc29uaW5nGAIgASgJSAASKQoJdG9vbF9jYWxsGAMgASgLMhQudGhyZWFkZC52MS5Ub29sQ2FsbEgAQgYKBGtpbmQibQoJRHJhZnRHcmV3EhAKCGRyYWZ0X2lkGAEgASgJEg4KBmF1dGhvchgCIAEoCRIOCgZvZmZzZXQYAyABKAQSIQoGZGVsdGFzGAQgAygLMhEudGhyZWFkZC52MS5EZWx0YRILCgNnYXAYBSABKAgiLQoKRHJhZnRFbmRlZBIQCghkcmFmdF9pZBgBIAEoCRINCgVjYXVzZRgCIAEoCWIGcHJvdG8z", [file_google_protobuf_timestamp, file_threadd_v1_model]);
+  fileDesc("ChZ0aHJlYWRkL3YxL2V2ZW50LnByb3RvEgp0aHJlYWRkLnYxIqYFCgVFdmVudBIOCgZjdXJzb3IYASABKAkSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJdGhyZWFkX2lkGAMgASgJEhIKCnRocmVhZF91aWQYBCABKAkSJgoHY3JlYXRlZBgFIAEoCzITLnRocmVhZGQudjEuQ3JlYXRlZEgAEiYKB3VwZGF0ZWQYBiABKAsyEy50aHJlYWRkLnYxLlVwZGF0ZWRIABIoCghhcHBlbmRlZBgHIAEoCzIULnRocmVhZGQudjEuQXBwZW5kZWRIABIqCgl0cnVuY2F0ZWQYCCABKAsyFS50aHJlYWRkLnYxLlRydW5jYXRlZEgAEjEKDXN0YXRlX2NoYW5nZWQYCSABKAsyGC50aHJlYWRkLnYxLlN0YXRlQ2hhbmdlZEgAEjEKDWxlYXNlX2NoYW5nZWQYCiABKAsyGC50aHJlYWRkLnYxLkxlYXNlQ2hhbmdlZEgAEiQKBmZvcmtlZBgLIAEoCzISLnRocmVhZGQudjEuRm9ya2VkSAASJgoHZGVsZXRlZBgMIAEoCzITLnRocmVhZGQudjEuRGVsZXRlZEgAEisKCmRyYWZ0X2dyZXcYDSABKAsyFS50aHJlYWRkLnYxLkRyYWZ0R3Jld0gAEi0KC2RyYWZ0X2VuZGVkGA4gASgLMhYudGhyZWFkZC52MS5EcmFmdEVuZGVkSAASKAoIZW5xdWV1ZWQYDyABKAsyFC50aHJlYWRkLnYxLkVucXVldWVkSAASKgoJYW5ub3RhdGVkGBAgASgLMhUudGhyZWFkZC52MS5Bbm5vdGF0ZWRIABIoCghyZWRhY3RlZBgRIAEoCzIULnRocmVhZGQudjEuUmVkYWN0ZWRIAEIGCgRraW5kIi0KB0NyZWF0ZWQSIgoGdGhyZWFkGAEgASgLMhIudGhyZWFkZC52MS5UaHJlYWQiPQoHVXBkYXRlZBIOCgZmaWVsZHMYASADKAkSIgoGdGhyZWFkGAIgASgLMhIudGhyZWFkZC52MS5UaHJlYWQicAoIQXBwZW5kZWQSIAoFcmFuZ2UYASABKAsyES50aHJlYWRkLnYxLlJhbmdlEh8KBXR1cm5zGAIgAygLMhAudGhyZWFkZC52MS5UdXJuEg8KB3JlbW92ZWQYAyABKAgSEAoIYWNjZXB0ZWQYBCABKAgiOgoIRW5xdWV1ZWQSDQoFY291bnQYASABKAQSHwoFdHVybnMYAiADKAsyEC50aHJlYWRkLnYxLlR1cm4iiQEKCUFubm90YXRlZBILCgNzZXEYASABKAQSDQoFbmFtZXMYAiADKAkSMQoGdmFsdWVzGAMgAygLMiEudGhyZWFkZC52MS5Bbm5vdGF0ZWQuVmFsdWVzRW50cnkaLQoLVmFsdWVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASIYCghSZWRhY3RlZBIMCgRzZXFzGAEgAygEIi0KCVRydW5jYXRlZBIgCgVyYW5nZRgBIAEoCzIRLnRocmVhZGQudjEuUmFuZ2UitwEKDFN0YXRlQ2hhbmdlZBIgCgVzY29wZRgBIAEoCzIRLnRocmVhZGQudjEuU2NvcGUSDAoEa2V5cxgCIAMoCRI0CgZ2YWx1ZXMYAyADKAsyJC50aHJlYWRkLnYxLlN0YXRlQ2hhbmdlZC5WYWx1ZXNFbnRyeRISCgppbmNvbXBsZXRlGAQgASgIGi0KC1ZhbHVlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiPQoMTGVhc2VDaGFuZ2VkEg4KBmNoYW5nZRgBIAEoCRIOCgZob2xkZXIYAiABKAkSDQoFZmVuY2UYAyABKAQiJQoGRm9ya2VkEg8KB2ZvcmtfaWQYASABKAkSCgoCYXQYAiABKAQiGgoHRGVsZXRlZBIPCgdleHBpcmVkGAEgASgIIl8KBURlbHRhEg4KBHRleHQYASABKAlIABITCglyZWFzb25pbmcYAiABKAlIABIpCgl0b29sX2NhbGwYAyABKAsyFC50aHJlYWRkLnYxLlRvb2xDYWxsSABCBgoEa2luZCJtCglEcmFmdEdyZXcSEAoIZHJhZnRfaWQYASABKAkSDgoGYXV0aG9yGAIgASgJEg4KBm9mZnNldBgDIAEoBBIhCgZkZWx0YXMYBCADKAsyES50aHJlYWRkLnYxLkRlbHRhEgsKA2dhcBgFIAEoCCItCgpEcmFmdEVuZGVkEhAKCGRyYWZ0X2lkGAEgASgJEg0KBWNhdXNlGAIgASgJYgZwcm90bzM", [file_google_protobuf_timestamp, file_threadd_v1_model]);
 
 /**
  * Something that happened to a thread, or to state outside any thread.
@@ -152,6 +152,14 @@ export type Event = Message<"threadd.v1.Event"> & {
      */
     value: Annotated;
     case: "annotated";
+  } | {
+    /**
+     * Something in it was redacted. Drop what you have kept of it.
+     *
+     * @generated from field: threadd.v1.Redacted redacted = 17;
+     */
+    value: Redacted;
+    case: "redacted";
   } | { case: undefined; value?: undefined };
 };
 
@@ -317,6 +325,27 @@ export const AnnotatedSchema: GenMessage<Annotated> = /*@__PURE__*/
   messageDesc(file_threadd_v1_event, 5);
 
 /**
+ * Redact rewrote something in the thread. One call may give several of these.
+ *
+ * @generated from message threadd.v1.Redacted
+ */
+export type Redacted = Message<"threadd.v1.Redacted"> & {
+  /**
+   * The turns that were rewritten, if any were.
+   *
+   * @generated from field: repeated uint64 seqs = 1;
+   */
+  seqs: bigint[];
+};
+
+/**
+ * Describes the message threadd.v1.Redacted.
+ * Use `create(RedactedSchema)` to create a new message.
+ */
+export const RedactedSchema: GenMessage<Redacted> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_event, 6);
+
+/**
  * Turns were taken off the end.
  *
  * @generated from message threadd.v1.Truncated
@@ -335,7 +364,7 @@ export type Truncated = Message<"threadd.v1.Truncated"> & {
  * Use `create(TruncatedSchema)` to create a new message.
  */
 export const TruncatedSchema: GenMessage<Truncated> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 6);
+  messageDesc(file_threadd_v1_event, 7);
 
 /**
  * State was set or deleted.
@@ -377,7 +406,7 @@ export type StateChanged = Message<"threadd.v1.StateChanged"> & {
  * Use `create(StateChangedSchema)` to create a new message.
  */
 export const StateChangedSchema: GenMessage<StateChanged> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 7);
+  messageDesc(file_threadd_v1_event, 8);
 
 /**
  * A lease was taken or ended.
@@ -412,7 +441,7 @@ export type LeaseChanged = Message<"threadd.v1.LeaseChanged"> & {
  * Use `create(LeaseChangedSchema)` to create a new message.
  */
 export const LeaseChangedSchema: GenMessage<LeaseChanged> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 8);
+  messageDesc(file_threadd_v1_event, 9);
 
 /**
  * A thread was forked.
@@ -440,7 +469,7 @@ export type Forked = Message<"threadd.v1.Forked"> & {
  * Use `create(ForkedSchema)` to create a new message.
  */
 export const ForkedSchema: GenMessage<Forked> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 9);
+  messageDesc(file_threadd_v1_event, 10);
 
 /**
  * A thread was deleted.
@@ -461,7 +490,7 @@ export type Deleted = Message<"threadd.v1.Deleted"> & {
  * Use `create(DeletedSchema)` to create a new message.
  */
 export const DeletedSchema: GenMessage<Deleted> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 10);
+  messageDesc(file_threadd_v1_event, 11);
 
 /**
  * A fragment of a draft. Deltas are never stored.
@@ -506,7 +535,7 @@ export type Delta = Message<"threadd.v1.Delta"> & {
  * Use `create(DeltaSchema)` to create a new message.
  */
 export const DeltaSchema: GenMessage<Delta> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 11);
+  messageDesc(file_threadd_v1_event, 12);
 
 /**
  * A draft, which is a reply that is still being written, grew.
@@ -555,7 +584,7 @@ export type DraftGrew = Message<"threadd.v1.DraftGrew"> & {
  * Use `create(DraftGrewSchema)` to create a new message.
  */
 export const DraftGrewSchema: GenMessage<DraftGrew> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 12);
+  messageDesc(file_threadd_v1_event, 13);
 
 /**
  * A draft ended.
@@ -584,5 +613,5 @@ export type DraftEnded = Message<"threadd.v1.DraftEnded"> & {
  * Use `create(DraftEndedSchema)` to create a new message.
  */
 export const DraftEndedSchema: GenMessage<DraftEnded> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_event, 13);
+  messageDesc(file_threadd_v1_event, 14);
 
