@@ -164,6 +164,7 @@ class Largest:
         yield "CreateToken", v1.CreateTokenRequest(token=token, secret="s" * 256)
         yield "ListTokens", v1.ListTokensRequest()
         yield "RevokeToken", v1.RevokeTokenRequest(name="t")
+        yield "Usage, turn by turn", v1.UsageRequest(with_unpriced=True)
         for name in ("Usage", "Stats", "Ping", "WatchAll", "Verify", "Backup", "Compact"):
             yield name, getattr(v1, f"{name}Request")()
 
