@@ -104,7 +104,7 @@ def _cd(directory: str) -> str:
 
 def _run(program: str, command: list[str], directory: str) -> NoReturn:
     """Become the tool, so that it gets the terminal and its signals, and gives the exit status."""
-    click.get_current_context().find_root().close()
+    # The client stays open: gRPC starts a thread to shut down, and complains if exec prevents it.
     sys.stderr.flush()
     # Python ignores these, and a program that it starts would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
