@@ -152,6 +152,7 @@ def test_recorded_estimated_and_unknown_stay_apart(cli, db):
     assert "No price is known for homemade" in advice
 
 
+@pytest.mark.slow
 def test_every_page_is_priced(cli, db):
     for _ in range(5):
         spend(db, "long", SONNET, times=1000, output_tokens=1000)

@@ -22,6 +22,7 @@ def chat(db):
         ("tree sup", "support:42"),
         ("diff sup support:4", ""),
         ("state get sup seat", "4A"),
+        ("state render sup {seat}", "4A"),
         ("artifact ls sup", ""),
         ("fork sup --id copy", "copy"),
     ],

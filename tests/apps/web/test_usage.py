@@ -2,11 +2,13 @@
 
 import re
 
+import pytest
 from support.web import viewing
 
 from threadd import Turn
 
 
+@pytest.mark.slow
 def test_estimates_are_marked_and_subagents_count_for_their_parent(daemon, db):
     def spend(thread, model, **cost):
         usage = {"output_tokens": 100_000, **cost}
