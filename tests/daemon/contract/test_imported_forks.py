@@ -41,7 +41,7 @@ def test_a_deleted_fork_passes_the_new_root_on(db):
     db.thread("b").delete()
     create(db, "a")
     assert family(db, "a") == [WHOLE[0], ("b", False, 1, "a"), WHOLE[2]]
-    assert not db.admin.verify()
+    assert db.verify() == []
 
 
 def test_a_thread_is_given_its_source_once(db):
