@@ -132,7 +132,7 @@ async def test_a_real_transcript_is_counted_once_and_leaves_an_import_nothing_to
         await store.append(key, entries[start : start + 97])
     assert run_import(db, path).turns_added == 0
     [info] = db.list()
-    assert (info.turn_count, info.message_count, info.usage.output_tokens) == (1863, 491, 38899)
+    assert (info.turn_count, info.message_count, info.usage.output_tokens) == (1863, 493, 38899)
     assert await store.load(key) == entries
 
 

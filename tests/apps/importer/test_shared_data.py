@@ -42,12 +42,13 @@ def test_claude_code(db, shared_data):
     assert len(parents) == 4
     assert set(parents) <= held.keys()
     for id, expected in {
-        LONG: (1863, 491, 38_899),
+        LONG: (1863, 493, 38_899),
         "8463c716-a2ea-4c14-9efa-87158ebd9f20": (1593, 458, 40_320),
     }.items():
         assert (held[id].turn_count, held[id].message_count, tokens(held[id])[2]) == expected
 
     stored = turns(db, LONG)
+    assert [stored[line - 1].role for line in (497, 603)] == ["user", "user"]
     source = (shared_data / "claude-code" / f"{LONG}.jsonl").read_bytes()
     assert b"".join(turn.native.data + b"\n" for turn in stored) == source
     [boundary] = [turn for turn in stored if turn.HasField("replaces")]

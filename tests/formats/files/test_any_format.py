@@ -10,7 +10,7 @@ from support.importing import ODD, SAMPLE, jsonl, places, read, said, sample
 
 from threadd.common.errors import InvalidInput
 from threadd.formats import files
-from threadd.formats.files import values
+from threadd.formats.files import logs, values
 
 each_format = pytest.mark.parametrize("format", SAMPLE)
 
@@ -88,7 +88,10 @@ def test_a_wrong_value_anywhere_is_read_or_reported(format, data):
     for conversation in conversations:
         ids = [turn.id for turn in conversation.turns]
         assert len(set(ids)) == len(ids)
-        assert all(turn.id and turn.role and turn.native.data for turn in conversation.turns)
+        for turn in conversation.turns:
+            assert turn.id
+            assert turn.role
+            assert turn.native.data or logs.IMPLIED in turn.metadata
 
 
 @pytest.mark.parametrize("text", ["plain words\n", '{"name": "a package"}', "[1, 2]"])

@@ -77,8 +77,10 @@ class Charge:
     key: str
     # Whether the file shows that it took the call over from another.
     is_copy: bool = False
-    # False if two calls may have one key by chance. Then only a fork's or a copy's is a repeat.
+    # False if two calls may have one key by chance. A call that is not known to be a copy then
+    # repeats only one of a related thread, with the same witness: a digest of what led to it.
     is_unique: bool = True
+    witness: str = ""
 
 
 @dataclass
@@ -149,6 +151,8 @@ class StreamFormat:
     name: str
     recognizes: Callable[[Any], bool]
     read: Callable[[Iterable[Item], Origin], Iterator[Result]]
+    # For a log whose thread can span files: whether a record starts a file of the given thread.
+    starts_file: Callable[[Any, str], bool] | None = None
 
 
 Format = DocumentFormat | StreamFormat

@@ -61,8 +61,13 @@ class Rewinds:
 
     def event(self, id: str, parent: str | None, turns: list[v1.Turn]) -> list[v1.Turn]:
         """Pass a record that does not move the live branch."""
-        if id and parent in self.steps:
-            self.steps.setdefault(id, self.steps[parent])
+        # A record that is written again moves only onto the live branch.
+        if (
+            id
+            and parent in self.steps
+            and (id not in self.steps or self.steps[parent] in self.tips)
+        ):
+            self.steps[id] = self.steps[parent]
         self._leave_tip(turns[0])
         self.last = turns[-1].id
         return turns

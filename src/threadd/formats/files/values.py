@@ -31,6 +31,7 @@ _SECOND = 10**9
 # A larger number is read in a smaller unit: it is after the year 5000 as seconds, and only 1973 as
 # milliseconds.
 _MAX_SECONDS = 10**11
+_TITLE_CHARACTERS = 60
 
 
 def digest(*values: Any) -> str:
@@ -140,6 +141,12 @@ def with_plain_types(message: Json) -> Json:
 def thread_fields(**given: Any) -> v1.ThreadFields:
     """Fields in which whatever is empty stays unset."""
     return v1.ThreadFields(**{name: value for name, value in given.items() if value})
+
+
+def title(words: str) -> str:
+    """A title from a person's words, for a first message that a tool wrapped in text of its own."""
+    text = " ".join(words[: 100 * _TITLE_CHARACTERS].split())
+    return text if len(text) <= _TITLE_CHARACTERS else f"{text[: _TITLE_CHARACTERS - 1].rstrip()}…"
 
 
 def time(holder: Json, *keys: str) -> int:

@@ -84,13 +84,14 @@ class Appender:
             transcript = Transcript("", [])
         else:
             if transcript is None or transcript.head != thread.head:
-                transcript = Transcript(thread.head, (await read(db, thread_id)).turns)
+                held = await read(db, thread_id, with_parts=True)
+                transcript = Transcript(thread.head, held.turns)
             delivered = await records.get(_DELIVERED)
             transcript.delivered = int(delivered.value) if delivered else 0
 
         parent = key.session if thread_id == key.plain_id else key._replace(subpath="").composite_id
         before = transcript.source(parent).fields
-        turns = [turn for entry in entries if (turn := transcript.add(entry, as_events))]
+        turns = [turn for entry in entries for turn in transcript.add(entry, as_events)]
         source = transcript.source(parent)
         if as_events or (thread and source.fields == before):
             source.fields.Clear()
@@ -128,7 +129,7 @@ async def _thread_writes(
         fields = v1.ThreadFields(tags=[claude_code.NAME], metadata=key.metadata)
         fields.MergeFrom(source.fields)
         state = settings.first_state(source, thread_id)
-        return [v1.CreateRequest(id=thread_id, fields=fields, state=state)]
+        return [v1.CreateRequest(id=thread_id, fields=fields, state=state, lineage=source.lineage)]
     scope, fields, state = v1.Scope(thread_id=thread_id), v1.ThreadFields(), {}
     if source.fields.ListFields():
         held = await db.call(v1.GetStateRequest(scope=scope, keys=[settings.STATE_KEY]))

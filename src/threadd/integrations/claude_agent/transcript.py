@@ -35,6 +35,9 @@ class Transcript:
         # True once the thread is known to have the store's user, app and ttl.
         self.has_fields = False
         self._description = claude_code.Description()
+        self._branch = claude_code.LiveBranch()
+        # The session that this one was forked from, and how many entries it copied.
+        self._source, self._copies = "", 0
         self._updated = 0
         self._length = 0
         self._seq_by_id: dict[str, int] = {}
@@ -42,32 +45,43 @@ class Transcript:
         # The tokens counted so far for each reply, whose lines all repeat its usage.
         self._counted: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for turn in turns:
-            self._note(_record(turn.native.data) if _is_entry(turn) else {}, turn)
+            record = _record(turn.native.data) if _is_entry(turn) else {}
+            if _is_entry(turn):
+                self._branch.place(record, [v1.Turn(id=turn.id, role=turn.role, parts=turn.parts)])
+            self._note(record, turn)
 
-    def add(self, entry: bytes, as_event: bool = False) -> v1.Turn | None:
-        """The turn for an entry, or None if the thread has it."""
+    def add(self, entry: bytes, as_event: bool = False) -> list[v1.Turn]:
+        """The entry's turn, after an event if it rewinds. There is none if the thread has it."""
         record = _record(entry)
         uuid = values.label(record, "uuid")
         if uuid in self._seq_by_uuid:
             self.delivered = max(self.delivered, self._seq_by_uuid[uuid])
-            return None
+            return []
         turn_id = uuid
         if not 0 < len(uuid.encode()) <= NAME_BYTES or uuid in self._seq_by_id:
             turn_id = self._derived_id(record or entry.decode())
         if turn_id in self._seq_by_id:
             self.delivered = self._seq_by_id[turn_id]
-            return None
+            return []
         turn = v1.Turn(role="event") if as_event else self._read(record)
         turn.id = turn_id
         turn.native.format, turn.native.data = claude_code.NAME, entry
-        self._note(record, turn)
+        turns = self._branch.place(record, [turn])
+        for each in turns:
+            # The first release stored no events for rewinds, and a range may start with one.
+            if each.replaces.first_id and each.replaces.first_id not in self._seq_by_id:
+                each.ClearField("replaces")
+            self._note(record if each is turn else {}, each)
         self.delivered = self._length
-        return turn
+        return turns
 
     def source(self, session_thread: str) -> Conversation:
         """What the entries so far say about their thread, without its turns."""
         fields = self._description.fields(session_thread)
-        return Conversation(claude_code.NAME, [], fields=fields, updated=self._updated)
+        found = Conversation(claude_code.NAME, [], fields=fields, updated=self._updated)
+        if self._source:
+            found.lineage = v1.Lineage(source_id=self._source, at=self._copies)
+        return found
 
     def _derived_id(self, content: Json | str) -> str:
         """Number equal entries in order, reusing a turn that an import stored ahead of the SDK."""
@@ -81,12 +95,11 @@ class Transcript:
         with suppress(InvalidInput):
             turn = claude_code.to_turn(record)
         values.stamp(turn, _time(record))
-        if claude_code.is_compaction(record) and self._length:
-            turn.replaces.last = self._length
-        if reply := claude_code.reply_id(record, turn):
+        if turn.HasField("usage") and (reply := claude_code.reply_id(record, turn)):
             for name in logs.COUNTS:
                 more = getattr(turn.usage, name) - self._counted[reply][name]
-                setattr(turn.usage, name, max(0, more))
+                # The SDK forks within one store, where the source has counted the reply.
+                setattr(turn.usage, name, 0 if claude_code.forked_from(record) else max(0, more))
         return turn
 
     def _note(self, record: Json, turn: v1.Turn) -> None:
@@ -96,6 +109,8 @@ class Transcript:
             self._seq_by_uuid.setdefault(uuid, self._length)
         if reply := claude_code.reply_id(record, turn):
             self._counted[reply].update({name: getattr(turn.usage, name) for name in logs.COUNTS})
+        if source := claude_code.forked_from(record):
+            self._source, self._copies = source, self._length
         self._description.note(record, turn)
         self._updated = max(self._updated, _time(record))
 
