@@ -5,13 +5,13 @@ from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple
 
 from threadd import v1
-from threadd.apps.importer import thread_ids
+from threadd.apps.importer import misread, thread_ids
 from threadd.apps.importer.destination import Destination, has_media
 from threadd.apps.importer.history import History
 from threadd.apps.importer.job import BATCH_BYTES, BATCH_TURNS, Job, append
 from threadd.apps.importer.merge import Merge
-from threadd.apps.importer.report import Report
-from threadd.common.errors import Error, Locked, Unavailable
+from threadd.apps.importer.report import Notice, Report
+from threadd.common.errors import Error, Locked, Unavailable, quoted
 
 
 class _Sent(NamedTuple):
@@ -44,7 +44,8 @@ class Batcher:
         turns = conversation.turns
         size = sum(turn.ByteSize() for turn in turns)
         is_small = 0 < len(turns) <= BATCH_TURNS and size <= BATCH_BYTES
-        is_simple = is_small and not conversation.branches and not any(map(has_media, turns))
+        is_related = conversation.branches or conversation.charges or conversation.lineage
+        is_simple = is_small and not is_related and not any(map(has_media, turns))
         self._jobs.append((job, is_simple))
         self._turns += 1 + len(turns) + sum(map(len, conversation.branches))
         self._bytes += size
@@ -54,6 +55,18 @@ class Batcher:
     def flush(self) -> None:
         self._send()
         self._finish()
+
+    def extend(self, job: Job, thread: v1.Thread) -> None:
+        """Add a log's tail to its thread, which must be as given. Raises NeedsWholeFile."""
+        Merge(job, self._destination, self._claims, self._report).extend(thread)
+
+    def retire(self, job: Job, former_id: str) -> None:
+        """Delete the thread that an earlier version misread the job's conversation as, if any."""
+        if former := self._destination.find(former_id):
+            self.flush()
+            if not misread.retire(self._destination, former, job.conversation):
+                cause = f"{quoted(former_id)} is a wrong reading of it, but has changed here"
+                self._report.notice(Notice("misread", job.file, job.conversation.line, cause))
 
     def _send(self) -> None:
         self._finish()
@@ -85,6 +98,7 @@ class Batcher:
                     if not job.conversation.id:
                         self._claims.claim(job.file_number, thread_id)
                     self._count_added(reply)
+                    job.on_stored(job.conversation, reply.head)
                 else:
                     self._merge(job, None if thread_id in written else sent.opened[index])
                 written.add(thread_id)

@@ -33,11 +33,20 @@ class Destination:
         """Apply the writes atomically, and return the last one's reply."""
         return self._db.batch(requests, atomic=True)[-1]
 
+    def rewrite(
+        self, before: Sequence[Message], append: v1.AppendRequest, after: Sequence[Message]
+    ) -> v1.AppendResponse:
+        """Apply the writes atomically, and return the append's reply."""
+        reply: v1.AppendResponse = self._db.batch([*before, append, *after], atomic=True)[
+            len(before)
+        ]
+        return reply
+
     def history(self, opened: v1.CreateResponse) -> History:
         thread = opened.thread
         if not thread.turn_count:
             return History(thread, opened.created)
-        pages = list(self._db.stream(v1.ReadRequest(thread_id=thread.id, view=v1.View.VIEW_NATIVE)))
+        pages = list(self._db.stream(v1.ReadRequest(thread_id=thread.id)))
         thread.head, thread.turn_count = pages[0].head, pages[0].turn_count
         return History(thread, opened.created, (turn for page in pages for turn in page.turns))
 
@@ -49,6 +58,38 @@ class Destination:
             if error.reason != Reason.THREAD_EXISTS:
                 raise
         return self.history(v1.CreateResponse(thread=self._get(request.id)))
+
+    def find(self, name: str) -> v1.Thread | None:
+        """The thread with this id or fingerprint."""
+        with suppress(NotFound):
+            thread: v1.Thread = self._db.call(v1.GetRequest(thread_id=name)).thread
+            return thread
+        return None
+
+    def read(self, thread: v1.Thread) -> History:
+        return self.history(v1.CreateResponse(thread=thread))
+
+    def seq_of(self, thread_id: str, turn_id: str) -> int:
+        """The turn's seq, or 0 if there is no such thread or turn."""
+        wanted = v1.Range(first_id=turn_id, last_id=turn_id)
+        request = v1.ReadRequest(thread_id=thread_id, range=wanted, view=v1.View.VIEW_PARTS)
+        with suppress(NotFound):
+            [page] = self._db.stream(request)
+            return int(page.turns[0].seq)
+        return 0
+
+    def family(self, thread_id: str) -> list[v1.Thread]:
+        pages = self._db.stream(v1.TreeRequest(thread_id=thread_id))
+        return [each.thread for page in pages for each in page.relatives if each.HasField("thread")]
+
+    def records(self, scope: v1.Scope, keys: Sequence[bytes]) -> Iterator[v1.Record]:
+        request = v1.GetRecordsRequest(scope=scope, keys=keys)
+        while True:
+            page = self._db.call(request)
+            yield from page.records
+            if not page.resume_token:
+                return
+            request.resume_token = page.resume_token
 
     def state(self, thread_id: str) -> dict[str, str] | None:
         """The thread's state, or None for a thread that a dry run only pretended to create."""

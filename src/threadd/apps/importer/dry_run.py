@@ -42,11 +42,17 @@ class DryRun(Destination):
                 return v1.AppendResponse(seqs=seqs, added=len(seqs), turn_count=seqs[-1])
         return None
 
+    def rewrite(
+        self, before: Sequence[Message], append: v1.AppendRequest, after: Sequence[Message]
+    ) -> v1.AppendResponse:
+        seqs = range(append.keep + 1, append.keep + len(append.turns) + 1)
+        return v1.AppendResponse(seqs=seqs, turn_count=seqs.stop - 1)
+
     def history(self, opened: v1.CreateResponse) -> History:
         history = super().history(opened)
         for id, seq in self._added(opened.thread.id):
             history.turns[id] = seq, v1.Turn(id=id)
-            history.thread.turn_count = seq
+            history.thread.turn_count, history.stored = seq, []
         return history
 
     def fork(self, source: History, request: v1.CreateForkRequest) -> History:

@@ -16,13 +16,19 @@ class History:
         self.thread = thread
         # Whether this import made the thread.
         self.created = created
+        # All its turns as they were read, until the import first writes to it.
+        self.stored = list(turns)
         self.turns: dict[str, tuple[int, v1.Turn]] = {
-            turn.id: (turn.seq, turn) for turn in turns if turn.id
+            turn.id: (turn.seq, turn) for turn in self.stored if turn.id
         }
 
+    def cut(self, length: int) -> None:
+        self.turns = {id: held for id, held in self.turns.items() if held[0] <= length}
+
     def extend(self, turns: list[v1.Turn], reply: v1.AppendResponse) -> None:
+        self.stored = []
         self.turns.update(
-            (turn.id, (seq, turn)) for seq, turn in zip(reply.seqs, turns, strict=True)
+            (turn.id, (seq, turn)) for seq, turn in zip(reply.seqs, turns, strict=True) if turn.id
         )
         self.thread.head, self.thread.turn_count = reply.head, reply.turn_count
 
@@ -30,7 +36,7 @@ class History:
         """The log's records that the thread lacks. An edited record is included, under a new id."""
         missing = []
         for turn in log:
-            if turn.id in self.turns and self._was_edited(turn):
+            if turn.id in self.turns and self.was_edited(turn):
                 turn = _as_edit(turn)
             if turn.id not in self.turns:
                 missing.append(turn)
@@ -56,7 +62,7 @@ class History:
         fork.turns = {id: held for id, held in self.turns.items() if held[0] <= at}
         return fork
 
-    def _was_edited(self, turn: v1.Turn) -> bool:
+    def was_edited(self, turn: v1.Turn) -> bool:
         held = self.turns[turn.id][1].native.data
         if turn.id.startswith(values.DERIVED) or held in (turn.native.data, b""):
             return False

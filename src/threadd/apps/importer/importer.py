@@ -1,28 +1,35 @@
 """Runs an import: reads each file, and passes its conversations to the batcher or restorer."""
 
+import io
 import os
 import sqlite3
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import threadd
+from threadd.apps.importer import misread
 from threadd.apps.importer.archive import Restorer
 from threadd.apps.importer.batcher import Batcher
 from threadd.apps.importer.containers import File, unpack
 from threadd.apps.importer.destination import Destination
 from threadd.apps.importer.dry_run import DryRun
 from threadd.apps.importer.job import Job
+from threadd.apps.importer.nearby import nearby
 from threadd.apps.importer.report import Notice, Report
 from threadd.apps.importer.sources import STDIN, Entry
+from threadd.apps.importer.tails import Bookmark, Place, Tracked, read_tail
 from threadd.apps.importer.thread_ids import Claims
 from threadd.common import jsontext
 from threadd.common.errors import quoted
 from threadd.common.limits import KIB, Limits
 from threadd.formats import files
-from threadd.formats.files import Archived, Conversation, Problem, UnknownFormat, chatgpt
+from threadd.formats.files import Archived, Conversation, Origin, Problem, UnknownFormat, chatgpt
+from threadd.formats.files.model import Item, NeedsWholeFile
 
 # A file's extra fields are kept in one state value, which needs room for the importer's digests.
 _MAX_STATE_BYTES = Limits.max_state_value_bytes - 64 * KIB
@@ -37,7 +44,16 @@ class Importer:
         format: str | None = None,
         dry_run: bool = False,
         max_record_bytes: int = files.MAX_RECORD_BYTES,
+        bookmarks: MutableMapping[str, bytes] | None = None,
+        admit: Callable[[Conversation], bool] = lambda _: True,
     ) -> None:
+        """With `bookmarks`, a log that has only grown is read from where its last import stopped.
+
+        They are opaque values by path, which the caller may store for a later importer. Each has
+        the title of its thread. A conversation for which `admit` returns False is left out.
+        """
+        self._bookmarks = None if dry_run else bookmarks
+        self._admit = admit
         self._db = db
         self._report = report
         self._format = format
@@ -59,31 +75,70 @@ class Importer:
             done = 0
             numbers: dict[int, str] = {}
             for entry in entries:
-                for file, is_named, position in self._files(entry):
-                    numbers[self._report.files + 1] = entry.path
-                    for _ in self._take(file, is_named, batcher):
-                        progress(done + position())
+                if not self._take_tail(entry, batcher, destination):
+                    for file, is_named, source in self._files(entry):
+                        numbers[self._report.files + 1] = entry.path
+                        for _ in self._take(file, is_named, source, batcher):
+                            progress(done + source.offset)
                 done += entry.size
             batcher.flush()
         postponed = {numbers[number] for number in batcher.postponed}
         self._versions |= {e.path: e.version for e in entries if e.path not in postponed}
 
-    def _take(self, file: File, is_named: bool, batcher: Batcher) -> Iterator[None]:
+    def _take_tail(self, entry: Entry, batcher: Batcher, destination: Destination) -> bool:
+        """Import what was added to a log since its bookmark. False if it must be read whole."""
+        if self._bookmarks is None or not (mark := Bookmark.loads(self._bookmarks.get(entry.path))):
+            return False
+        batcher.flush()
+        try:
+            tail = read_tail(entry.path, mark, destination, self._max_record_bytes)
+            if tail.conversation:
+                on_stored = partial(self._bookmark, entry.path, tail.place)
+                job = Job(
+                    tail.conversation, entry.path, self._report.files + 1, on_stored=on_stored
+                )
+                batcher.extend(job, tail.thread)
+            else:
+                self._report.count("unchanged")
+        except (NeedsWholeFile, OSError):
+            del self._bookmarks[entry.path]
+            return False
+        self._report.files += 1
+        for problem in tail.problems:
+            self._tell(entry.path, problem)
+        return True
+
+    def _bookmark(self, path: str, place: Place | None, read: Conversation, head: str) -> None:
+        if self._bookmarks is not None and place and read.memory is not None:
+            self._bookmarks[path] = Bookmark.after(place, read, head).dumps()
+
+    def _take(
+        self, file: File, is_named: bool, source: Tracked, batcher: Batcher
+    ) -> Iterator[None]:
         """Import the file, yielding after each conversation so that progress can be shown."""
-        name, has_warned = file.origin.name, False
-        with closing(Restorer(self._db, self._report, name, self._dry_run)) as restorer:
-            for found in self._read(file, is_named):
+        origin, warned = file.origin, set[str]()
+        if source.path and not file.is_member:
+            origin = replace(origin, nearby=nearby(source.path))
+        with closing(Restorer(self._db, self._report, origin.name, self._dry_run)) as restorer:
+            for found in self._read(source.watch(file.items), origin, is_named):
                 if isinstance(found, Archived):
                     batcher.flush()
                     restorer.take(found)
-                else:
-                    has_warned = has_warned or self._warn_of_events(name, found)
-                    self._drop_oversized(name, found)
-                    batcher.add(Job(found, name, self._report.files))
+                elif self._admit(found):
+                    self._warn(origin.name, found, warned)
+                    self._drop_oversized(origin.name, found)
+                    has_tails = self._bookmarks is not None and found.memory is not None
+                    on_stored = partial(
+                        self._bookmark, source.path, source.place() if has_tails else None
+                    )
+                    job = Job(found, origin.name, self._report.files, origin, on_stored)
+                    batcher.add(job)
+                    if former := misread.former_id(found, source.last):
+                        batcher.retire(job, former)
                 yield
 
-    def _files(self, entry: Entry) -> Iterator[tuple[File, bool, Callable[[], int]]]:
-        """Each file in the entry, whether it was named, and how far the entry has been read."""
+    def _files(self, entry: Entry) -> Iterator[tuple[File, bool, Tracked]]:
+        """Each file in the entry, whether it was named, and the entry as far as it was read."""
         is_stdin = entry.path == STDIN
         name = "standard input" if is_stdin else entry.path
         try:
@@ -95,18 +150,21 @@ class Importer:
         before = self._report.files + self._report.skipped
         with opened as raw:
             path = Path(entry.path) if not is_stdin and os.path.isfile(entry.path) else None
-            for file in unpack(name, raw, path, self._max_record_bytes):
-                yield file, is_named and not file.is_member, raw.tell if path else lambda: 0
+            source = Tracked(raw, entry.path if path else "")
+            for file in unpack(name, io.BufferedReader(source), path, self._max_record_bytes):
+                yield file, is_named and not file.is_member, source
         if is_named and before == self._report.files + self._report.skipped:
             self._report.skip(name, 0, f"it holds no file in {files.A_KNOWN_FORMAT}")
 
-    def _read(self, file: File, is_named: bool) -> Iterator[Conversation | Archived]:
+    def _read(
+        self, items: Iterable[Item], origin: Origin, is_named: bool
+    ) -> Iterator[Conversation | Archived]:
         """Read a file. An unknown format is an error only if the user named the file itself."""
-        name = file.origin.name
+        name = origin.name
         self._report.files += 1
         is_empty = True
         try:
-            for result in files.read(file.items, file.origin, self._format, is_named):
+            for result in files.read(items, origin, self._format, is_named):
                 is_empty = False
                 if isinstance(result, Problem):
                     self._tell(name, result)
@@ -132,14 +190,18 @@ class Importer:
         else:
             self._report.skip(name, problem.line, problem.cause)
 
-    def _warn_of_events(self, name: str, conversation: Conversation) -> bool:
-        """Warn if messages became events, since users do not expect them to be hidden."""
-        if conversation.is_log or conversation.format == chatgpt.NAME:
-            return False
-        if has_events := any(turn.role == "event" for turn in conversation.turns):
+    def _warn(self, name: str, conversation: Conversation, warned: set[str]) -> None:
+        """Say, once for a file, what was not read as users would expect."""
+        if unread := sorted(conversation.unread - warned):
+            cause = f"not read, here and perhaps further on: {', '.join(unread)}"
+            self._report.notice(Notice("unread", name, conversation.line, cause))
+            warned.update(unread)
+        if conversation.is_log or conversation.is_tree or conversation.format == chatgpt.NAME:
+            return
+        if "event" not in warned and any(turn.role == "event" for turn in conversation.turns):
             cause = "messages with an unknown role, the first of them here, are kept as events"
             self._report.notice(Notice("unknown_role", name, conversation.line, cause))
-        return has_events
+            warned.add("event")
 
     def _drop_oversized(self, name: str, conversation: Conversation) -> None:
         """Drop values too large for state, so that the messages can still be imported."""

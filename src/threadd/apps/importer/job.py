@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -10,7 +10,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from threadd import v1
 from threadd.apps.importer.history import History
 from threadd.common.limits import MIB
-from threadd.formats.files import Conversation, settings
+from threadd.formats.files import Conversation, Origin, settings
 
 M = TypeVar("M", v1.Turn, v1.Entry)
 
@@ -20,7 +20,7 @@ BATCH_BYTES = MIB
 # Many retries are safe, because each conflict means that another writer made progress.
 ATTEMPTS = 100
 
-_SUMMED = (
+SUMMED = (
     *("input_tokens", "output_tokens", "cache_write_tokens", "cache_read_tokens"),
     *("input_cost", "output_cost", "cache_write_cost", "cache_read_cost"),
 )
@@ -32,6 +32,9 @@ class Job:
     # The file's name, and its number in this import.
     file: str
     file_number: int
+    origin: Origin = field(default_factory=Origin)
+    # It is called with the thread's head, once that thread has all of a log.
+    on_stored: Callable[[Conversation, str], None] = lambda *_: None
 
     def create(self, thread_id: str) -> v1.CreateRequest:
         conversation = self.conversation
@@ -42,7 +45,8 @@ class Job:
             state=settings.first_state(conversation, thread_id),
             created_at=timestamp(conversation.created),
             updated_at=timestamp(conversation.updated),
-            lineage=conversation.lineage,
+            # The merge gives a log its source, once it has looked up the point of the fork.
+            lineage=None if conversation.is_log else conversation.lineage,
             usage=None if conversation.turns else conversation.usage,
         )
 
@@ -61,7 +65,7 @@ class Job:
 
 
 def subtract(total: v1.Usage, part: v1.Usage) -> None:
-    for name in _SUMMED:
+    for name in SUMMED:
         setattr(total, name, max(0, getattr(total, name) - getattr(part, name)))
 
 

@@ -1,13 +1,19 @@
 """Brings one conversation into a store that may hold some of it, or another version."""
 
+from contextlib import suppress
+
 from threadd import v1
-from threadd.apps.importer import thread_ids
+from threadd.apps.importer import corrections, stored_logs, thread_ids
 from threadd.apps.importer.destination import Destination
 from threadd.apps.importer.history import History
 from threadd.apps.importer.job import ATTEMPTS, Job, append, batches, timestamp, updated_at
+from threadd.apps.importer.ledger import Ledger
 from threadd.apps.importer.report import Outcome, Report
-from threadd.common.errors import Conflict, InvalidInput, Reason, quoted
+from threadd.common.errors import Conflict, InvalidInput, Locked, NotFound, Reason, quoted
 from threadd.formats.files import settings, values
+from threadd.formats.files.model import NeedsWholeFile
+
+_RACES = (Reason.HEAD_MOVED, Reason.RECORD_MISMATCH)
 
 
 class Merge:
@@ -27,6 +33,8 @@ class Merge:
         self._changed: set[str] = set()
         self._targets: set[str] = set()
         self._spare_id = ""
+        # The ids of the turns that a correction took out, which are not new when they come back.
+        self._removed: set[str] = set()
 
     def run(self, first: v1.CreateResponse | None) -> None:
         """Merge. `first` is the reply to creating the first candidate id, if the caller has it."""
@@ -37,16 +45,36 @@ class Merge:
                     base = self._choose(first)
                     return self._place_all(base)
                 except Conflict as error:
-                    if error.reason != Reason.HEAD_MOVED or not attempts_left:
+                    if error.reason not in _RACES or not attempts_left:
                         raise
                     first = None
                     self._histories.clear()
         finally:
             if base and not self._conversation.id:
                 self._claims.claim(self._job.file_number, base.thread.id)
-            for target in self._targets | self._created | self._changed:
-                changed: Outcome = "updated" if target in self._changed else "unchanged"
-                self._report.count("added" if target in self._created else changed)
+            self._count()
+
+    def extend(self, thread: v1.Thread) -> None:
+        """Append a log's tail without reading the thread. Whatever fails needs the whole file."""
+        conversation, history = self._conversation, History(thread, created=False)
+        try:
+            self._relate(history)
+            self._update(history)
+            for batch, _ in batches(conversation.turns):
+                ready = [self._destination.with_artifacts(thread.id, turn) for turn in batch]
+                reply = self._destination.write(append(history, ready, conversation.updated))
+                self._note_appended(history, ready, reply)
+                if reply.added < len(ready):
+                    raise NeedsWholeFile
+        except (Conflict, InvalidInput, NotFound, Locked):
+            raise NeedsWholeFile from None
+        self._count()
+        self._job.on_stored(conversation, history.thread.head)
+
+    def _count(self) -> None:
+        for target in self._targets | self._created | self._changed:
+            changed: Outcome = "updated" if target in self._changed else "unchanged"
+            self._report.count("added" if target in self._created else changed)
 
     def _choose(self, first: v1.CreateResponse | None) -> History:
         conversation, file = self._conversation, self._job.file_number
@@ -73,12 +101,16 @@ class Merge:
         return history
 
     def _place_all(self, base: History) -> None:
-        conversation = self._conversation
+        conversation = self._conversation = stored_logs.with_other_files(self._job, base)
+        self._relate(base)
         if conversation.is_log:
+            self._correct(base, conversation.turns)
             target, missing = base, base.missing_records(conversation.turns)
         else:
+            if conversation.is_tree:
+                self._reorder(base)
             visited = self._walk(base, conversation.turns)
-            target = visited[-1]
+            self._correct(target := visited[-1], conversation.turns)
             counted = {
                 id: turn.usage
                 for history in visited
@@ -92,7 +124,54 @@ class Merge:
         self._extend(target, missing, conversation.updated)
         for path in conversation.branches:
             target = self._walk(base, path, is_branch=True)[-1]
+            self._correct(target, path)
             self._extend(target, path[target.shared(path) :], path[-1].created_at.ToNanoseconds())
+        self._job.on_stored(conversation, base.thread.head)
+
+    def _relate(self, history: History) -> None:
+        """Leave out the usage that other threads have counted, and name the thread's source."""
+        conversation, thread = self._conversation, history.thread
+        if conversation.charges:
+            Ledger(self._destination, thread, conversation).settle()
+        if conversation.lineage and not thread.HasField("lineage"):
+            lineage = conversation.lineage
+            if point := conversation.fork_point:
+                lineage.at = self._destination.seq_of(lineage.source_id, point) or lineage.at
+            request = v1.UpdateRequest(
+                thread_id=thread.id, lineage=lineage, updated_at=thread.updated_at
+            )
+            # Two files may each claim to be a fork of the other. The later one then stays a root.
+            with suppress(InvalidInput):
+                self._destination.write(request)
+                self._changed.add(thread.id)
+
+    def _correct(self, history: History, path: list[v1.Turn]) -> None:
+        if wanted := corrections.corrected(history, self._conversation, path):
+            self._rewrite(history, wanted, path)
+
+    def _reorder(self, base: History) -> None:
+        """Mend a tree that an earlier import took in the order of its file."""
+        if not (wanted := corrections.reordered(base, self._conversation)):
+            return
+        for fork in self._destination.family(base.thread.id):
+            is_ours = fork.lineage.initiator.type == "import" and fork.id.startswith(
+                f"{base.thread.id}~"
+            )
+            if is_ours and corrections.is_spare(self._destination.read(fork), self._conversation):
+                self._destination.write(v1.DeleteRequest(thread_id=fork.id))
+        self._rewrite(base, wanted, self._conversation.turns)
+
+    def _rewrite(self, history: History, wanted: corrections.Plan, path: list[v1.Turn]) -> None:
+        thread, before = history.thread, set(history.turns)
+        try:
+            corrections.apply(self._destination, history, wanted, {turn.id for turn in path})
+        except (InvalidInput, NotFound) as error:
+            cause = f"the earlier import of {quoted(thread.id)} cannot be corrected: {error}"
+            self._report.skip(self._job.file, self._conversation.line, cause)
+            return
+        self._changed.add(thread.id)
+        self._removed |= before - history.turns.keys()
+        self._report.turns_added += len(history.turns.keys() - before)
 
     def _walk(self, base: History, path: list[v1.Turn], is_branch: bool = False) -> list[History]:
         """List the threads from `base` through its forks to the one that `path` continues.
@@ -154,9 +233,14 @@ class Merge:
             else:
                 self._skip_turn(history, turns[0], error)
             return
+        self._note_appended(history, turns, reply)
+
+    def _note_appended(
+        self, history: History, turns: list[v1.Turn], reply: v1.AppendResponse
+    ) -> None:
         history.extend(turns, reply)
         self._changed.add(history.thread.id)
-        self._report.turns_added += reply.added
+        self._report.turns_added += reply.added - sum(turn.id in self._removed for turn in turns)
 
     def _skip_turn(self, history: History, turn: v1.Turn, error: InvalidInput) -> None:
         conversation, thread = self._conversation, history.thread
@@ -165,5 +249,10 @@ class Merge:
         )
         self._report.skip(self._job.file, conversation.lines.get(turn.id, conversation.line), cause)
         for later in conversation.turns:
-            if later.replaces.last_id == turn.id:
-                later.replaces.CopyFrom(v1.Range(last=thread.turn_count))
+            ends = later.replaces
+            if ends.first_id == ends.last_id == turn.id:
+                later.ClearField("replaces")
+            elif ends.first_id == turn.id:
+                ends.first_id, ends.first = "", thread.turn_count + 1
+            elif ends.last_id == turn.id:
+                ends.last_id, ends.last = "", thread.turn_count

@@ -11,7 +11,7 @@ Outcome = Literal["added", "updated", "unchanged"]
 class Notice:
     """Something that was not imported as one would expect. Only `skipped` is a failure."""
 
-    kind: Literal["skipped", "unfinished", "empty", "unknown_role"]
+    kind: Literal["skipped", "unfinished", "empty", "unknown_role", "unread", "misread"]
     file: str
     # 0 stands for the whole file.
     line: int
