@@ -26,3 +26,15 @@ def test_a_fork_of_a_deleted_thread_under_a_budget(db):
     ]
     assert (spans(request.replaced), spans(request.omitted)) == ([(2, 20)], [(21, 38)])
     assert [(repair.seq, repair.kind) for repair in request.repairs] == [(40, "unanswered_call")]
+
+
+def test_a_stable_window_finds_its_summary_in_a_forks_ancestor(db):
+    source = db.create()
+    source.append(turn("user", "1"), turn("user", "summary", replaces=v1.Range(first=1, last=1)))
+    source.append(turn("user", "3"), turn("user", "later", replaces=v1.Range(first=1, last=3)))
+    fork = source.fork(at=3)
+    source.delete()
+    fork.append(*(turn("user", str(seq)) for seq in range(4, 40)))
+
+    request = context(fork, max_turns=1, stable=True)
+    assert outline("openai-chat", request) == [("user", "summary"), ("user", "39")]
