@@ -87,8 +87,8 @@ type Thread struct {
 	Head string `protobuf:"bytes,26,opt,name=head,proto3" json:"head,omitempty"`
 	// The number of turns in its inbox.
 	InboxCount uint64 `protobuf:"varint,27,opt,name=inbox_count,json=inboxCount,proto3" json:"inbox_count,omitempty"`
-	// True from when a lease's holder accepts turns until they are answered: by an assistant turn
-	// with text and no tool call, by that holder's Unlock, or by a preemption.
+	// True from when a lease's holder accepts a user's or a tool's turn until that is answered: by an
+	// assistant's turn that no tool call follows, by that holder's Unlock, or by a preemption.
 	Unanswered bool `protobuf:"varint,28,opt,name=unanswered,proto3" json:"unanswered,omitempty"`
 	// True if it needs a worker: its inbox has turns, or it is unanswered and the holder that
 	// accepted them is gone.

@@ -19,7 +19,7 @@ def test_a_fork_begins_with_its_sources_turns(db, at, expected):
 
 def test_a_point_past_the_end_is_refused(db):
     source = thread_of(db, "a")
-    with refused("OUT_OF_RANGE", "give 0 to 1"):
+    with refused("OUT_OF_RANGE", "give at most 1"):
         source.fork(2)
     assert len(db.list().all()) == 1
 

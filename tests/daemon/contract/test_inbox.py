@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 from support.clients import refused, said, texts, thread_of, wait_until
-from support.turns import call, file, turn
+from support.turns import call, file, reasoning, turn
 
 import threadd
 from threadd import v1
@@ -182,6 +182,44 @@ def test_a_holder_that_raises_leaves_the_thread_waiting(db, chat):
     with pytest.raises(ZeroDivisionError), chat.lock():
         len(chat.accept()) / 0
     assert waiting(db) == ["chat"]
+
+
+@pytest.mark.parametrize(
+    ("appends", "is_answered"),
+    [
+        ([[turn("assistant", "Let me look."), turn("assistant", call("c"))]], False),
+        ([[turn("assistant", "Let me look.")], [turn("assistant", call("c"))]], False),
+        ([[turn("assistant", reasoning("Hm"))]], False),
+        ([[turn("assistant", "So far", replaces=v1.Range(first=1, last=1))]], False),
+        ([[turn("assistant", call("c")), turn("assistant", "Found.")]], True),
+        ([[said("", "assistant")], [turn("event", "logged")]], True),
+        ([[turn("assistant")]], True),
+    ],
+)
+def test_what_ends_a_reply(chat, appends, is_answered):
+    chat.enqueue(said("two"))
+    with chat.lock():
+        chat.accept()
+        for turns in appends:
+            chat.append(*turns)
+        assert chat.accept().unanswered != is_answered
+
+
+@pytest.mark.parametrize(
+    ("roles", "is_due"),
+    [
+        (["assistant"], False),
+        (["event"], False),
+        (["user", "assistant"], False),
+        (["user", "event"], True),
+    ],
+)
+def test_only_what_asks_for_a_reply_is_unanswered(chat, roles, is_due):
+    chat.enqueue(*(turn(role, "text") for role in roles))
+    with chat.lock():
+        assert chat.accept().unanswered == chat.info().unanswered == is_due
+        chat.truncate(keep=0)
+        assert not chat.info().unanswered
 
 
 def test_the_stop_button_leaves_nothing_to_take_up(db, chat):

@@ -215,7 +215,7 @@ def test_truncating(db):
     [
         ({}, "INVALID_INPUT", "exactly one"),
         ({"keep": 1, "pop": 1}, "INVALID_INPUT", "exactly one"),
-        ({"keep": 3}, "OUT_OF_RANGE", "give 0 to 2"),
+        ({"keep": 3}, "OUT_OF_RANGE", "give at most 2"),
         ({"keep": "z"}, "TURN_NOT_FOUND", "'z'"),
     ],
 )

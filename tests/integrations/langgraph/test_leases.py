@@ -4,6 +4,9 @@ from contextlib import suppress
 from threading import Barrier
 
 import pytest
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 from support.graphs import CHAT, STATES, chain, echo, held, said, say, transcript
 
 import threadd
@@ -78,3 +81,30 @@ def test_a_holder_may_delete_its_thread(db, saver):
     with db.thread("chat").lock():
         saver.delete_thread("chat")
     assert db.list().all() == []
+
+
+def test_a_run_that_failed_in_a_tool_is_finished_before_the_next_message(db, saver):
+    chat, attempts = db.create("chat"), []
+
+    def model(state):
+        last = state["messages"][-1]
+        calls = [{"id": "c", "name": "look", "args": {}}] * (last.content == "one")
+        return {"messages": [AIMessage(f"re {last.content}", tool_calls=calls)]}
+
+    def look():
+        """Fails the first time."""
+        attempts.append(1)
+        return f"found {1 // (len(attempts) - 1)}"
+
+    builder = StateGraph(MessagesState).add_node(model).add_node("tools", ToolNode([look]))
+    builder.add_edge(START, "model").add_edge("tools", "model")
+    graph = builder.add_conditional_edges("model", tools_condition).compile(checkpointer=saver)
+    for text in ("one", "two"):
+        chat.enqueue({"role": "user", "content": text})
+        with suppress(ZeroDivisionError), chat.lock():
+            if graph.get_state(CHAT).next:
+                graph.invoke(None, CHAT)
+            chat.accept()
+            graph.invoke({"messages": []}, CHAT)
+        assert chat.info().waiting == (text == "one")
+    assert transcript(db) == ["one", "re one", "found 1", "re found 1", "two", "re two"]

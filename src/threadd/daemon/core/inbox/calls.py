@@ -66,16 +66,17 @@ def accept(call: Call, request: v1.AcceptRequest) -> Step[v1.AcceptResponse]:
         before, ranks = info.turn_count, threads.ranks(info)
         turns = [_acceptable(txn, thread, value) for _, value in inbox.stored(txn, thread.uid)]
         # The history takes up the turns' artifacts before the inbox lets go of them.
-        append.add_turns(txn, thread, turns, accepted=True)
+        is_due = info.unanswered
+        seqs = append.add_turns(txn, thread, turns, accepted=True)
+        for turn in (turn for turn, seq in zip(turns, seqs, strict=True) if seq > before):
+            is_due = turn.role in ("user", "tool") or (is_due and not turn.ends_reply)
         inbox.clear(txn, thread)
         if request.lease_token:
             thread.lease.accepted = True
         # Without a lease, no one's death could be noticed, so nothing is kept as unanswered.
-        is_new = info.turn_count > before
-        response.unanswered = info.unanswered or is_new
-        info.unanswered = response.unanswered and bool(request.lease_token)
+        response.unanswered, info.unanswered = is_due, is_due and bool(request.lease_token)
         threads.update_waiting(txn, thread)
-        if is_new:
+        if info.turn_count > before:
             response.range.first, response.range.last = before + 1, info.turn_count
             threads.touch(txn, thread)
             threads.save(txn, thread, ranks)

@@ -142,8 +142,9 @@ def _add(txn: Writer, thread: ThreadRow, info: v1.Thread, turn: PreparedTurn, se
         totals.add(info.usage, turn.usage)
     if turn.annotations:
         annotations.assign(txn, thread, seq, turn.annotations)
-    if turn.is_answer and info.unanswered:
-        info.unanswered = False
+    # Some formats store a reply's text and its call as two turns, so a call reopens the reply.
+    if turn.ends_reply == info.unanswered and (info.unanswered or thread.lease.accepted):
+        info.unanswered = not turn.ends_reply
         threads.update_waiting(txn, thread)
     state.mark(txn, thread, seq)
     txn.put(keys.turn(tip, seq), row.SerializeToString())

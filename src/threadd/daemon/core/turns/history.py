@@ -199,7 +199,7 @@ def length_at(txn: Reader, thread: ThreadRow, field: str, count: int | None, tur
         raise failure(
             Reason.OUT_OF_RANGE,
             f"{field} is {count}, past the end of thread {quoted(thread.info.id)};"
-            f" give 0 to {length}",
+            f" give at most {length}",
         )
     return length if count is None else count
 

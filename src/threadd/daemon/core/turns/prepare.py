@@ -58,8 +58,8 @@ class PreparedTurn:
     state_delta: Mapping[str, str] | None = None
     replaces: v1.Range | None = None
     annotations: Mapping[str, Annotation] | None = None
-    # Whether it ends a reply: it is the assistant's, with text and no tool call.
-    is_answer: bool = False
+    # Of an assistant's turn: True if it ends the reply, False if it calls a tool, and else None.
+    ends_reply: bool | None = None
     # Whether the thread must refer to the turn's artifacts. An archived turn may outlive that.
     must_reach: bool = True
 
@@ -166,9 +166,12 @@ def _summarize(turn: v1.Turn, prepared: PreparedTurn) -> None:
     if prepared.role == "user" and not turn.injected:
         text = "\n".join(filter(None, [part.text for part in turn.parts]))
         prepared.first_message = text.strip()[: fields.FIRST_MESSAGE_CHARACTERS]
-    elif prepared.role == "assistant":
+    elif prepared.role == "assistant" and prepared.replaces is None:
         kinds = [part.WhichOneof("kind") for part in turn.parts]
-        prepared.is_answer = "text" in kinds and "tool_call" not in kinds
+        if "tool_call" in kinds:
+            prepared.ends_reply = False
+        elif not kinds or kinds[-1] not in ("reasoning", "data"):
+            prepared.ends_reply = True
 
 
 def _check_format(format: str, at: str) -> None:

@@ -60,6 +60,9 @@ def cut(txn: Writer, thread: ThreadRow, length: int, rewind_state: bool) -> None
     annotations.drop_after(txn, thread, length)
     end_at(txn, thread, thread.tip, length)
     references.follow_truncation(txn, thread)
+    if not length:
+        thread.info.unanswered = False
+        threads.update_waiting(txn, thread)
     thread.revision += 1
 
 

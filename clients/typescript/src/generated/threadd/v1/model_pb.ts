@@ -217,8 +217,8 @@ export type Thread = Message<"threadd.v1.Thread"> & {
   inboxCount: bigint;
 
   /**
-   * True from when a lease's holder accepts turns until they are answered: by an assistant turn
-   * with text and no tool call, by that holder's Unlock, or by a preemption.
+   * True from when a lease's holder accepts a user's or a tool's turn until that is answered: by an
+   * assistant's turn that no tool call follows, by that holder's Unlock, or by a preemption.
    *
    * @generated from field: bool unanswered = 28;
    */
