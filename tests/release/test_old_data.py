@@ -69,6 +69,19 @@ def test_a_store(old, kind, tmp_path, request):
                 assert (list(db.verify()), db.stats().warnings) == ([], [])
 
 
+def test_the_upgrade_indexes_the_summaries(tmp_path):
+    old = specimens.folder(1)
+    store = f"lmdb:{unpacked(old / 'lmdb.tar.xz', tmp_path / 'store')}"
+    namespace = next(iter(expected_of(old, "lmdb")))
+    with (
+        Daemon(tmp_path / "home", ["--store", store]) as daemon,
+        daemon.connect(namespace=namespace) as db,
+    ):
+        leaf = db.thread("leaf")
+        leaf.append(*[said("newer")] * 50)
+        assert leaf.context(max_turns=1, stable=True)["messages"][0] == said("In short")
+
+
 @pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
 def test_the_write_ahead_log_of_a_killed_daemon(version, tmp_path):
     old = specimens.folder(version)

@@ -94,7 +94,7 @@ def all_handlers(
         "ReadNew": partial(read.read_new, store),
         "ReadInbox": partial(read_inbox, store),
         "WaitForLease": partial(waiters.wait_for_lease, store),
-        "Context": build.handler(store),
+        "Context": build.Builder(store),
         "Watch": partial(watcher.watch, store),
         "Publish": partial(watcher.publish, store),
         "GetState": reader(state.get_state),

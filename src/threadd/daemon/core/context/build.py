@@ -62,9 +62,6 @@ class Builder:
         return await offload.run(lambda: writing.write(job), in_thread=is_large)
 
 
-handler = Builder
-
-
 def _thread_at(txn: Reader, namespace: str, request: v1.ContextRequest) -> ThreadRow:
     thread = threads.load(txn, namespace, request.thread_id)
     at = request.at if request.HasField("at") else None

@@ -67,7 +67,7 @@ class Attachment(NamedTuple):
         return self.media_type.startswith("image/")
 
 
-def weigh(turn: v1.Turn, format: str, _: object = None) -> Weight:
+def weigh(turn: v1.Turn, format: str) -> Weight:
     """The weight of the turn without its attachments."""
     tokens, size, thought = _TURN_TOKENS, 0, 0
     is_own = turn.native.format == format

@@ -109,7 +109,7 @@ def _passage(
     heading = f"[{when.ToDatetime().date()}, thread {_name(thread.id)}{title}]"
     passage.text = "\n".join([heading, *lines])
     as_turn = v1.Turn(parts=[v1.Part(text=passage.text)])
-    passage.estimated_tokens = estimate.weigh(as_turn, "", {}).tokens
+    passage.estimated_tokens = estimate.weigh(as_turn, "").tokens
     return passage
 
 
