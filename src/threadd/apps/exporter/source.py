@@ -1,6 +1,6 @@
 """Reads what the export formats need of one thread: its turns, state and artifacts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -50,6 +50,14 @@ class Source:
             return {}
         ids = () if self.is_original else (key for key in _ID_KEYS if values.label(rest, key))
         return rest | dict.fromkeys(ids, self.thread.id)
+
+    def branch_turns(self) -> Iterator[v1.Turn]:
+        """The turns of the forks that an import made for the source's other branches."""
+        pages = self._db.stream(v1.TreeRequest(thread_id=self.thread.id))
+        for fork in [each for page in pages for each in page.relatives if each.HasField("thread")]:
+            if fork.id.startswith(f"{self.thread.id}~"):
+                for page in self._db.stream(v1.ReadRequest(thread_id=fork.id)):
+                    yield from page.turns
 
     def file(self, artifact_id: str) -> v1.Media | None:
         """An artifact's bytes, type and name; None if it is gone."""

@@ -114,10 +114,12 @@ class Backlog:
 
     async def _whole_exchanges(self, first: int, last: int, summary: int) -> tuple[int, int]:
         """Narrow the range so that it parts no exchange. Reasoning goes with what it led to."""
+        asked, has_skipped = first, False
         async for entry in self._messages(first, last):
             if not exchanges.has_result(entry.turn):
                 first = entry.turn.seq
                 break
+            has_skipped = True
         else:
             # Results alone are replaced on purpose, as when a long one is shortened.
             return first, last
@@ -128,6 +130,8 @@ class Backlog:
                 first = turn.seq
         if bond := await self._bond_across(first, summary):
             first = bond[1] + 1
+        elif not has_skipped:
+            first = min(first, asked)  # A leading event may itself replace turns.
         if bond := await self._bond_across(last + 1, summary):
             last = bond[0] - 1
         return first, last
