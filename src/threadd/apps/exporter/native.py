@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from threadd import v1
-from threadd.apps.exporter import kodelet, ore
+from threadd.apps.exporter import branches, kodelet, ore
 from threadd.apps.exporter.source import Source, line, put
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput
@@ -35,7 +35,8 @@ def write(source: Source) -> Iterator[bytes]:
         yield line(_tree(source, turns))
     elif format == claude_ai.NAME:
         record = source.rest(format) or {"uuid": source.thread.id, "chat_messages": []}
-        put(record, "chat_messages", [record_of(turn) for turn in turns])
+        own, order = [record_of(turn) for turn in turns], record.get("chat_messages")
+        put(record, "chat_messages", branches.in_file_order(source, own, order, "uuid"))
         yield line(record)
     elif format in _DOCUMENTS:
         yield _message_list(format, source.rest(format), turns)

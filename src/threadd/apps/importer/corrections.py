@@ -16,6 +16,7 @@ from threadd.apps.importer.history import History
 from threadd.apps.importer.job import SUMMED, append, batches
 from threadd.common.errors import InvalidInput
 from threadd.formats.files import Conversation, logs, values
+from threadd.formats.redaction.redactor import MARKER
 
 Request = v1.UpdateRequest | v1.SetStateRequest | v1.WriteRecordsRequest
 
@@ -51,7 +52,7 @@ def corrected(history: History, conversation: Conversation, path: list[v1.Turn])
     for index, held in enumerate(plan.turns):
         if not held.seq or held.id not in source:
             continue
-        turn = source[held.id]
+        turn = _redacted_like(held, source[held.id]) if held.redacted else source[held.id]
         # In a document, a record that has changed is not a reading that has.
         if not (conversation.is_log or conversation.is_tree or turn.native == held.native):
             continue
@@ -63,13 +64,25 @@ def corrected(history: History, conversation: Conversation, path: list[v1.Turn])
     return plan if gaps or plan.successors else None
 
 
+def keep_redacted(history: History, log: list[v1.Turn]) -> None:
+    """Redact the turns that a redacted line implies, in case the thread lacks them."""
+    redacted, is_redacted = {turn.id for turn in history.stored if turn.redacted}, False
+    for turn in log if redacted else ():
+        if logs.IMPLIED not in turn.metadata:
+            is_redacted = turn.id in redacted
+        elif is_redacted and turn.parts and turn.id not in history.turns:
+            turn.ClearField("native")
+            turn.ClearField("parts")
+            turn.parts.add(text=MARKER)
+
+
 def reordered(history: History, conversation: Conversation) -> Plan | None:
     """The live path, if the thread has the tree's messages in an order that no path has."""
     if not (matches := _misplaced(history, conversation)):
         return None
     plan = Plan(conversation.turns + [turn for turn in history.stored if turn.seq not in matches])
     for index, held in enumerate(history.stored):
-        if index < len(plan.turns) and held.id == plan.turns[index].id:
+        if index < len(plan.turns) and _is_same(held, plan.turns[index]):
             plan.turns[index] = held
         elif turn := matches.get(held.seq):
             turn.annotations.update(held.annotations)
@@ -147,10 +160,25 @@ def _has_all_lines(history: History, format: str, source: dict[str, v1.Turn]) ->
     )
 
 
+def _redacted_like(held: v1.Turn, turn: v1.Turn) -> v1.Turn:
+    """The source's turn with the stored content, so that no correction brings a secret back."""
+    new = deepcopy(held)
+    new.seq = 0
+    for name in ("usage", "replaces"):
+        new.ClearField(name)
+        if turn.HasField(name):
+            getattr(new, name).CopyFrom(getattr(turn, name))
+    return new
+
+
 def _differs(held: v1.Turn, turn: v1.Turn) -> bool:
     if (held.role, held.injected) != (turn.role, turn.injected):
         return True
     return held.parts != turn.parts and _words(held) != _words(turn)
+
+
+def _is_same(held: v1.Turn, turn: v1.Turn) -> bool:
+    return (held.id, held.native) == (turn.id, turn.native) and not _differs(held, turn)
 
 
 def _words(turn: v1.Turn) -> list[object]:
@@ -166,23 +194,26 @@ def _words(turn: v1.Turn) -> list[object]:
 def _in_place_of(held: v1.Turn, turn: v1.Turn, usage: v1.Usage | None) -> v1.Turn:
     new = deepcopy(turn)
     new.annotations.update(held.annotations)
-    if held.HasField("native"):
+    if not turn.id.startswith(values.DERIVED):
+        # The line is equal JSON, but it keeps the bytes in which it was first stored.
         new.native.CopyFrom(held.native)
     new.ClearField("usage")
-    if usage and usage.ByteSize():
+    if usage is not None and (usage.ByteSize() or turn.HasField("usage")):
         new.usage.CopyFrom(usage)
     return new
 
 
-def _misplaced(history: History, conversation: Conversation) -> dict[int, v1.Turn]:
+def _misplaced(history: History, conversation: Conversation) -> dict[int, v1.Turn | None]:
     """By seq, the source's turn for each imported one. Empty if all are in place or one is gone."""
     turns = {turn.id: turn for turn in chain(conversation.turns, *conversation.branches)}
     imported = [turn for turn in history.stored if turn.id.startswith(values.DERIVED)]
-    if all(turn.id in turns for turn in imported):
+    if all(turn.id in turns for turn in imported) or any(turn.redacted for turn in imported):
         return {}
-    by_message = {_message(turn): turn for turn in turns.values()}
+    by_message = {_message(turn): turn for turn in turns.values() if turn.native.data}
     with suppress(InvalidInput, KeyError):
-        return {held.seq: by_message[_message(held)] for held in imported}
+        return {
+            held.seq: by_message[_message(held)] if held.native.data else None for held in imported
+        }
     return {}
 
 

@@ -63,8 +63,9 @@ class History:
         return fork
 
     def was_edited(self, turn: v1.Turn) -> bool:
-        held = self.turns[turn.id][1].native.data
-        if turn.id.startswith(values.DERIVED) or held in (turn.native.data, b""):
+        stored = self.turns[turn.id][1]
+        held = stored.native.data
+        if turn.id.startswith(values.DERIVED) or stored.redacted or held in (turn.native.data, b""):
             return False
         try:
             return not jsontext.equal(_parsed(held), _parsed(turn.native.data))

@@ -28,7 +28,7 @@ from threadd.common import jsontext
 from threadd.common.errors import quoted
 from threadd.common.limits import KIB, Limits
 from threadd.formats import files
-from threadd.formats.files import Archived, Conversation, Origin, Problem, UnknownFormat, chatgpt
+from threadd.formats.files import Archived, Conversation, Origin, Problem, UnknownFormat
 from threadd.formats.files.model import Item, NeedsWholeFile
 
 # A file's extra fields are kept in one state value, which needs room for the importer's digests.
@@ -196,7 +196,7 @@ class Importer:
             cause = f"not read, here and perhaps further on: {', '.join(unread)}"
             self._report.notice(Notice("unread", name, conversation.line, cause))
             warned.update(unread)
-        if conversation.is_log or conversation.is_tree or conversation.format == chatgpt.NAME:
+        if conversation.is_log or conversation.is_tree:
             return
         if "event" not in warned and any(turn.role == "event" for turn in conversation.turns):
             cause = "messages with an unknown role, the first of them here, are kept as events"

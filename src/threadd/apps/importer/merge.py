@@ -10,7 +10,7 @@ from threadd.apps.importer.job import ATTEMPTS, Job, append, batches, timestamp,
 from threadd.apps.importer.ledger import Ledger
 from threadd.apps.importer.report import Outcome, Report
 from threadd.common.errors import Conflict, InvalidInput, Locked, NotFound, Reason, quoted
-from threadd.formats.files import settings, values
+from threadd.formats.files import settings, trees, values
 from threadd.formats.files.model import NeedsWholeFile
 
 _RACES = (Reason.HEAD_MOVED, Reason.RECORD_MISMATCH)
@@ -104,6 +104,7 @@ class Merge:
         conversation = self._conversation = stored_logs.with_other_files(self._job, base)
         self._relate(base)
         if conversation.is_log:
+            corrections.keep_redacted(base, conversation.turns)
             self._correct(base, conversation.turns)
             target, missing = base, base.missing_records(conversation.turns)
         else:
@@ -174,13 +175,10 @@ class Merge:
         self._report.turns_added += len(history.turns.keys() - before)
 
     def _walk(self, base: History, path: list[v1.Turn], is_branch: bool = False) -> list[History]:
-        """List the threads from `base` through its forks to the one that `path` continues.
-
-        A fork is named after its first own turn, so the same path always finds the same forks.
-        """
+        """List the threads from `base` through its forks to the one that `path` continues."""
         visited = [history := base]
         while (shared := history.shared(path)) < len(path):
-            fork_id = f"{base.thread.id}~{path[shared].id[-10:]}"
+            fork_id = trees.fork_id(base.thread.id, path[shared])
             must_fork = history.diverges_from(path) or (is_branch and history is base)
             if not must_fork or any(fork_id == seen.thread.id for seen in visited):
                 break

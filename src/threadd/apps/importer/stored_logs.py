@@ -31,6 +31,9 @@ def with_other_files(job: Job, history: History) -> Conversation:
     others = [turn for turn in history.stored if turn.id not in own.lines]
     if not any(format.starts_file(each.value, own.id) for each in _records(own.format, others)):
         return own
+    # A redacted line would get another id, and be stored twice.
+    if any(turn.redacted for turn in others):
+        return own
     start = own.turns[0].created_at.ToNanoseconds()
     earlier = [turn for turn in others if turn.created_at.ToNanoseconds() <= start]
     later = [turn for turn in others if turn.created_at.ToNanoseconds() > start]

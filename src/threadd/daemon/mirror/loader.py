@@ -2,22 +2,25 @@
 
 import asyncio
 import hashlib
+import logging
 from collections.abc import Iterator
 
 from threadd import v1
-from threadd.common.errors import InvalidInput
+from threadd.common.errors import Error, InvalidInput, Reason
 from threadd.daemon.core import artifacts, threads, times
 from threadd.daemon.core.archive import load
 from threadd.daemon.core.call import Call
 from threadd.daemon.core.gc import collector, sweeper
 from threadd.daemon.core.store import Store
-from threadd.daemon.core.threads import create
+from threadd.daemon.core.threads import create, fork
 from threadd.daemon.core.turns import append
 from threadd.daemon.storage.engine import Writer
 from threadd.daemon.storage.json import document
 from threadd.formats import entries
-from threadd.formats.files import Origin, ore, settings
+from threadd.formats.files import Conversation, Origin, ore, settings, trees
 from threadd.formats.messages.fields import Json
+
+log = logging.getLogger(__name__)
 
 
 class Loader:
@@ -28,6 +31,8 @@ class Loader:
         self._new_uids: dict[str, str] = {}
         # Maps the digest of each prefix of a loaded history to the id of a thread that has it.
         self._holders: dict[bytes, str] = {}
+        # The trees that were loaded from ore's files: each one's namespace, id and paths.
+        self._trees: list[tuple[str, str, Conversation]] = []
 
     async def from_ore(self, namespace: str, id: str, record: Json) -> bytes:
         """Load it as `threadd import` would, so that importing the same file adds nothing."""
@@ -47,7 +52,32 @@ class Loader:
                 step(txn)
             return threads.load(txn, namespace, id).uid
 
-        return await self._store.write(run)
+        uid = await self._store.write(run)
+        if conversation.branches:
+            self._trees.append((namespace, id, conversation))
+        return uid
+
+    async def add_branches(self) -> None:
+        """Fork ore's threads for their other branches. Call it last, as a fork may have a file."""
+        for namespace, id, tree in self._trees:
+            call = Call(namespace, self._store.limits)
+            holders = dict.fromkeys((turn.id for turn in tree.turns), id)
+            for path in tree.branches:
+                at = sum(turn.id in holders for turn in path)
+                new = v1.CreateForkRequest(
+                    source_id=holders[path[at - 1].id] if at else id,
+                    id=trees.fork_id(id, path[at]),
+                    at=at,
+                    initiator=v1.Initiator(type="import"),
+                )
+                holders |= dict.fromkeys((turn.id for turn in path[at:]), new.id)
+                try:
+                    turns = v1.AppendRequest(thread_id=new.id, turns=path[at:])
+                    steps = [fork.create_fork(call, new), append.append(call, turns)]
+                    await self._store.write(lambda txn, steps: [step(txn) for step in steps], steps)
+                except Error as error:
+                    if error.reason != Reason.THREAD_EXISTS:
+                        log.warning("a branch of an ore file was not loaded: %s", error.reason)
 
     async def from_entries(self, namespace: str, found: list[v1.Entry]) -> bytes:
         header, own = found[0].thread, [e for e in found[1:-1] if not e.HasField("file")]

@@ -1,11 +1,13 @@
 """ChatGPT's data export: each conversation is a tree of nodes, in which an edit is a branch."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, quoted
-from threadd.formats.files import values
+from threadd.formats.files import trees, values
 from threadd.formats.files.model import Conversation, DocumentFormat, Origin
 from threadd.formats.messages import fields, parts
 from threadd.formats.messages.fields import Json
@@ -18,6 +20,10 @@ _ROLES = ("system", "user", "assistant", "tool")
 _CONTEXT = ("user_editable_context", "model_editable_context")
 # Where the kinds of content without `parts` keep their text.
 _TEXT_KEYS = ("text", "result", "content", "summary")
+# A citation or a widget, with the space before it. A reply that was stopped may end inside one.
+_SPAN = re.compile(r"( ?)(\ue200[^\ue200\ue201]*\ue201|\ue200\S*$)")
+# These mark the words that a citation supports.
+_MARKS = re.compile(r"[\ue203-\ue206]")
 
 
 def recognizes(record: Any) -> bool:
@@ -28,13 +34,14 @@ def recognizes(record: Any) -> bool:
 def read(record: Any, origin: Origin) -> Conversation:
     record = fields.as_object(record)
     mapping = fields.child(record, "mapping")
-    paths = _Tree(mapping, origin).paths(values.label(record, "current_node"))
+    paths = _paths(mapping, values.label(record, "current_node"), origin)
     bare = {key: node for key, node in mapping.items() if not node.get("message")}
     models = [turn.model for turn in paths[0] if turn.model]
     return Conversation(
         NAME,
         paths[0],
         branches=paths[1:],
+        is_tree=True,
         id=values.label(record, "conversation_id", "id"),
         fields=values.thread_fields(
             title=values.label(record, "title"),
@@ -49,44 +56,19 @@ def read(record: Any, origin: Origin) -> Conversation:
     )
 
 
-class _Tree:
-    def __init__(self, mapping: Json, origin: Origin) -> None:
-        children: dict[str | None, list[str]] = {}
-        self._parents: dict[str, str | None] = {}
-        for key, node in mapping.items():
-            parent = values.label(fields.as_object(node, f"node {quoted(key)}"), "parent")
-            self._parents[key] = parent if parent in mapping else None
-            children.setdefault(self._parents[key], []).append(key)
-        self._leaves = [key for key in mapping if key not in children]
-        self._turns: dict[str, v1.Turn | None] = {}
-        unread: list[tuple[str, v1.Turn | None]] = [(key, None) for key in children.get(None, [])]
-        while unread:
-            key, before = unread.pop()
-            try:
-                turn = self._turns[key] = _read_node(key, mapping[key], before, origin)
-            except InvalidInput as error:
-                raise InvalidInput(f"in node {quoted(key)}, {error}") from None
-            unread += [(child, turn or before) for child in children.get(key, [])]
-        if len(self._turns) < len(mapping):
-            raise InvalidInput("the parents in mapping form a circle")
+def _paths(mapping: Json, current: str, origin: Origin) -> list[list[v1.Turn]]:
+    def read_node(key: str, before: v1.Turn | None) -> list[v1.Turn]:
+        try:
+            turn = _read_node(key, mapping[key], before, origin)
+        except InvalidInput as error:
+            raise InvalidInput(f"in node {quoted(key)}, {error}") from None
+        return [turn] if turn else []
 
-    def paths(self, current: str) -> list[list[v1.Turn]]:
-        """All paths from the root. The first leads to the current node, or else the newest leaf."""
-        paths = [self._path(leaf) for leaf in self._leaves if leaf != current]
-        paths.sort(
-            key=lambda path: (max((t.created_at.seconds for t in path), default=0), len(path))
-        )
-        main = self._path(current) if current in self._turns or not paths else paths.pop()
-        shown = {turn.id for turn in main}
-        return [main, *(path for path in paths if path and path[-1].id not in shown)]
-
-    def _path(self, key: str | None) -> list[v1.Turn]:
-        path = []
-        while key in self._turns:
-            if turn := self._turns[key]:
-                path.append(turn)
-            key = self._parents[key]
-        return path[::-1]
+    parents = {
+        key: values.label(fields.as_object(node, f"node {quoted(key)}"), "parent")
+        for key, node in mapping.items()
+    }
+    return trees.paths(parents, current, read_node)
 
 
 def _read_node(key: str, node: Json, before: v1.Turn | None, origin: Origin) -> v1.Turn | None:
@@ -97,6 +79,11 @@ def _read_node(key: str, node: Json, before: v1.Turn | None, origin: Origin) -> 
     metadata = fields.optional_child(message, "metadata", "message.")
     role, recipient = values.kind(author, "role"), values.label(message, "recipient")
     found = _read_content(content, origin)
+    # Only the key and text go into the turn's id, because other details vary between exports.
+    words = [part.text for part in found if part.text]
+    for part in found if role != "user" else ():
+        if not part.text.isascii():
+            part.text = _without_citations(part.text, metadata.get("content_references"))
     is_hidden = metadata.get("is_visually_hidden_from_conversation") is True
     if is_hidden or role not in _ROLES or not found or content.get("content_type") in _CONTEXT:
         turn = v1.Turn(role="event", parts=found)
@@ -115,9 +102,28 @@ def _read_node(key: str, node: Json, before: v1.Turn | None, origin: Origin) -> 
     values.stamp(turn, values.time(message, "create_time"))
     if node.get("id") != key:
         turn.metadata[NODE_KEY] = jsontext.well_formed(key)
-    # Only the key and text go into the turn's id, because other details vary between exports.
-    words = [part.text for part in found if part.text]
     return values.follow(values.keep(turn, NAME, node), before, [key, words])
+
+
+def _without_citations(text: str, references: Any) -> str:
+    """Replace each span with what ChatGPT shows where it cannot draw one: a link, or a name."""
+    listed = references if isinstance(references, list) else ()
+    shown = {values.label(each, "matched_text"): values.label(each, "alt") for each in listed}
+
+    def replace(span: re.Match[str]) -> str:
+        plain = shown.get(span[2]) or _entity_name(span[2])
+        return span[1] + plain if plain else ""
+
+    return _MARKS.sub("", _SPAN.sub(replace, text))
+
+
+def _entity_name(span: str) -> str:
+    kind, _, details = span.strip("\ue200\ue201").partition("\ue202")
+    with suppress(InvalidInput):
+        match kind.endswith("entity") and jsontext.loads(details, "the entity"):
+            case [_, str() as name, *_]:
+                return jsontext.well_formed(name)
+    return ""
 
 
 def _read_content(content: Json, origin: Origin) -> list[v1.Part]:

@@ -5,7 +5,7 @@ from typing import Any
 from threadd import v1
 from threadd.common.errors import InvalidInput
 from threadd.formats import messages
-from threadd.formats.files import values
+from threadd.formats.files import trees, values
 from threadd.formats.files.model import Conversation, DocumentFormat, Origin
 from threadd.formats.messages import fields
 from threadd.formats.messages.fields import Json
@@ -13,6 +13,7 @@ from threadd.formats.messages.fields import Json
 NAME = "claude-ai"
 
 _ROLES = {"human": "user", "user": "user", "assistant": "assistant"}
+_NO_PARENT = "00000000-0000-4000-8000-000000000000"
 
 
 def recognizes(record: Any) -> bool:
@@ -21,9 +22,22 @@ def recognizes(record: Any) -> bool:
 
 def read(record: Any, origin: Origin) -> Conversation:
     record = fields.as_object(record)
+    said = values.each(record, "chat_messages", _read_message)
+    parents = _parents(values.array(record, "chat_messages"))
+    paths = [] if parents else [values.chain(said)]
+    if parents:
+        nodes = dict(zip(parents, said, strict=True))
+        paths = trees.paths(
+            parents,
+            values.label(record, "current_leaf_message_uuid"),
+            lambda key, before: [values.follow(nodes[key][0], before, nodes[key][1])],
+        )
     return Conversation(
         NAME,
-        values.chain(values.each(record, "chat_messages", _read_message)),
+        paths[0],
+        branches=paths[1:],
+        is_tree=bool(parents),
+        unread={"roles" for turn, _ in said if parents and turn.role == "event"},
         id=values.label(record, "uuid"),
         fields=values.thread_fields(
             title=values.label(record, "name"),
@@ -32,10 +46,24 @@ def read(record: Any, origin: Origin) -> Conversation:
             model=values.label(record, "model"),
             tags=[NAME],
         ),
-        rest=values.emptied(record, chat_messages=[]),
+        rest=values.emptied(record, chat_messages=list(parents)),
         created=values.time(record, "created_at"),
         updated=values.time(record, "updated_at"),
     )
+
+
+def _parents(listed: list[Json]) -> dict[str, str]:
+    """Each message's parent, by uuid. Empty if each follows the one before, as in older exports."""
+    uuids = [values.label(message, "uuid") for message in listed]
+    known = {*uuids, _NO_PARENT}
+    if "" in known or len(known) <= len(uuids):
+        return {}
+    in_order = dict(zip(uuids, [_NO_PARENT, *uuids], strict=False))
+    parents = dict(in_order)
+    for uuid, message in zip(uuids, listed, strict=True):
+        if (parent := values.label(message, "parent_message_uuid")) in known:
+            parents[uuid] = parent
+    return {} if parents == in_order else parents
 
 
 def _read_message(message: Json) -> tuple[v1.Turn, Any]:

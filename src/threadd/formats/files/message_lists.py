@@ -7,8 +7,9 @@ from typing import Any
 
 from threadd import v1
 from threadd.common import jsontext
+from threadd.common.errors import InvalidInput
 from threadd.formats import messages
-from threadd.formats.files import records, values
+from threadd.formats.files import extras, records, values
 from threadd.formats.files.model import Conversation, DocumentFormat, Origin
 from threadd.formats.messages import fields
 from threadd.formats.messages.fields import Json
@@ -34,7 +35,7 @@ def is_message(value: Any) -> bool:
         return False
     if "role" in value:
         return not {"content", "parts", "tool_calls", "function_call"}.isdisjoint(value)
-    return isinstance(value.get("parts"), list) or _is_item(value)
+    return _is_bare_content(value) or _is_item(value)
 
 
 def format_of(listed: list[Any]) -> str | None:
@@ -107,6 +108,13 @@ def _role(format: str, message: Json) -> str:
     return role
 
 
+def _is_bare_content(value: Json) -> bool:
+    """Gemini takes `parts` without a role as the user's. With other keys, they name the speaker."""
+    parts = value.get("parts")
+    is_bare = isinstance(parts, list) and value.keys() <= {"parts", "id", *_TIME_KEYS}
+    return is_bare and not any(values.kind(part, "type") for part in parts or ())
+
+
 def _is_item(value: Json) -> bool:
     return bool(_ITEM.fullmatch(values.kind(value, "type")))
 
@@ -135,26 +143,62 @@ def _read(format: str, record: Any, origin: Origin) -> Conversation:
     if keys == ["input"] and isinstance(record.get("output"), list):
         keys.append("output")
     prompts = (_system(format, record[key]) for key in SYSTEM_KEYS if record.get(key))
-    turns = [_read_timed(format, iter(()), prompt) for prompt in prompts]
+    unread: set[str] = set()
+    turns = [_read_timed(format, iter(()), unread, prompt) for prompt in prompts]
     for key in keys:
         written = records.elements_as_written(origin.text, key, values.array(record, key))
-        turns += values.each(record, key, partial(_read_timed, format, written))
+        turns += values.each(record, key, partial(_read_timed, format, written, unread))
     # The keys stay, so that an export can put the messages back.
     left = {keys[0]: [], **{key: len(record[key]) for key in keys[1:]}}
     rest = values.emptied(record, **left, **dict.fromkeys(SYSTEM_KEYS, True))
     conversation = describe(format, values.chain(turns), {} if rest == {"messages": []} else rest)
     if not any(turn.HasField("usage") for turn in conversation.turns):
         conversation.usage = _read_usage(format, record)
+    conversation.unread = unread
+    if conversation.rest:
+        unread |= unread_beside(conversation)
+    if conversation.usage and conversation.usage.ByteSize():
+        unread.discard(extras.USAGE)
     return conversation
 
 
-def _read_timed(format: str, written: Iterator[bytes], message: Json) -> tuple[v1.Turn, Any]:
+def unread_beside(conversation: Conversation) -> set[str]:
+    """What the record appears to say of the whole conversation, and no turn says either."""
+    turns, found = conversation.turns, set(extras.signs(conversation.rest))
+    if any(turn.usage.ByteSize() for turn in turns):
+        found.discard(extras.USAGE)
+    if any(turn.usage.output_cost for turn in turns):
+        found.discard(extras.COST)
+    if conversation.created or any(turn.HasField("created_at") for turn in turns):
+        found.discard(extras.TIMES)
+    return found
+
+
+def _read_timed(
+    format: str, written: Iterator[bytes], unread: set[str], message: Json
+) -> tuple[v1.Turn, Any]:
     """`written` gives each message's text in the file, for as long as that is known."""
+    if format == "gemini" and isinstance(message.get("parts"), list) and not is_message(message):
+        raise InvalidInput("role is missing; give user or model")
     turn = read_message(format, message, next(written, None))
-    values.stamp(turn, values.time(message, *_TIME_KEYS))
+    if not message.keys() <= extras.CONTENT:
+        values.stamp(turn, values.time(message, *_TIME_KEYS))
+        if turn.role == "assistant":
+            extras.read_spending(turn, message)
+        unread |= extras.unread(turn, message)
+    if format == "gemini" and _has_typed_parts(message):
+        unread.add("the kinds of its parts")
     said = {key: value for key, value in message.items() if value is not None}
     said["role"] = turn.role
     return turn, said
+
+
+def _has_typed_parts(message: Json) -> bool:
+    """Gemini's parts have no `type`. Another program's that are not text would be misread."""
+    parts = message.get("parts")
+    return isinstance(parts, list) and any(
+        values.kind(p, "type") not in ("", "text") for p in parts
+    )
 
 
 def _system(format: str, prompt: Any) -> Json:

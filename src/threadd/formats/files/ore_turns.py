@@ -1,14 +1,19 @@
 """Writes turns in the format of ore, an agent framework. Turns imported from ore are unchanged."""
 
-from collections.abc import Callable, Iterator
-from itertools import groupby
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby, takewhile
 
 from threadd import v1
 from threadd.common import jsontext
+from threadd.common.errors import InvalidInput
 from threadd.formats.files import values
 from threadd.formats.files.ore import NAME
 from threadd.formats.messages.fields import Json
 from threadd.formats.messages.request import attachments
+
+_WORD_START = re.compile("(?<=[a-z])(?=[A-Z])")
 
 
 class TurnWriter:
@@ -19,9 +24,31 @@ class TurnWriter:
         self.lost = 0
 
     def turns(self, turn: v1.Turn) -> list[Json]:
-        """Convert a turn. An event gives no turns, and ore needs tool results in separate ones."""
-        if turn.native.format == NAME:
-            return [values.record_of(turn)]
+        """Convert a turn to the older shape, which is a list."""
+        return [values.record_of(turn)] if turn.native.format == NAME else self._converted(turn)
+
+    def tree(self, turns: Sequence[v1.Turn]) -> list[Json]:
+        """Convert a history to the current shape. The last turn is the tip."""
+        nodes: list[Json] = []
+        hidden = _hidden(turns)
+        for turn in turns:
+            for node in (
+                [values.record_of(turn)] if is_node(turn) else self._nodes(turn, turn.seq in hidden)
+            ):
+                parent = nodes[-1]["id"] if nodes else ""
+                node = node if "id" in node else {"id": values.digest(parent, node)[:16]} | node
+                # A turn that was added here may have come between a node and its parent.
+                nodes.append(node | {"parent_id": parent} if parent else node)
+        return nodes
+
+    def _nodes(self, turn: v1.Turn, is_hidden: bool) -> Iterator[Json]:
+        for written in self._converted(turn):
+            artifacts = [_in_snake_case(artifact, turn.usage) for artifact in written["artifacts"]]
+            node = written | {"artifacts": artifacts, "timestamp": turn.created_at.ToJsonString()}
+            yield node | {"metadata": {"control": "skip"}} if is_hidden else node
+
+    def _converted(self, turn: v1.Turn) -> list[Json]:
+        """An event gives no turns, and ore needs tool results in separate ones."""
         if turn.role == "event":
             return []
         artifacts = [artifact for part in turn.parts for artifact in self._artifacts(part)]
@@ -62,6 +89,33 @@ class TurnWriter:
     def _url(self, media: v1.Media) -> str:
         found = self._file(media.artifact_id) if media.artifact_id else media
         return attachments.url_of(found) if found else ""
+
+
+def is_node(turn: v1.Turn) -> bool:
+    """Whether the turn was imported from a file in the current shape."""
+    with suppress(InvalidInput):  # A turn may claim ore's format and not be in it.
+        return turn.native.format == NAME and bool(values.label(values.record_of(turn), "id"))
+    return False
+
+
+def _hidden(turns: Sequence[v1.Turn]) -> set[int]:
+    """The seqs of the turns that a rewind or a summary replaces, and ore must not send."""
+    hidden: set[int] = set()
+    for turn in reversed(turns):
+        if turn.HasField("replaces") and turn.seq not in hidden:
+            hidden.update(range(turn.replaces.first, turn.replaces.last + 1))
+    return hidden - {turn.seq for turn in takewhile(lambda turn: turn.role == "system", turns)}
+
+
+def _in_snake_case(artifact: Json, usage: v1.Usage) -> Json:
+    kind, data = artifact["kind"], values.without(artifact["data"], "Value")
+    data = {_WORD_START.sub("_", key).lower(): value for key, value in data.items()}
+    if kind == "usage":
+        cached = {
+            name: getattr(usage, name) for name in ("cache_read_tokens", "cache_write_tokens")
+        }
+        data |= {name: count for name, count in cached.items() if count}
+    return {"kind": kind, "data": {"kind": kind} | data}
 
 
 def _artifact(kind: str, **data: object) -> Json:

@@ -44,7 +44,8 @@ def changes(
         return fields, {}
 
     held = _flatten(thread, state)
-    if thread.title_generated:
+    # After a redaction, the source's title may hold the very text that was taken out of this one.
+    if thread.title_generated and not thread.HasField("redacted_upto"):
         held.pop(("field", "title"), None)
     seen = before["seen"] if isinstance(before.get("seen"), list) else []
     for name, value in wanted.items():

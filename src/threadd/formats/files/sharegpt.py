@@ -5,7 +5,7 @@ from typing import Any
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput
-from threadd.formats.files import message_lists, records, values
+from threadd.formats.files import extras, message_lists, records, values
 from threadd.formats.files.model import Conversation, DocumentFormat, Origin
 from threadd.formats.messages import fields
 from threadd.formats.messages.fields import Json
@@ -41,7 +41,13 @@ def read(record: Any, origin: Origin) -> Conversation:
         turns.insert(0, _read_message({"from": "system", "value": system}))
     _pair_calls([turn for turn, _ in turns])
     rest = values.emptied(record, conversations=[], system=True)
-    return message_lists.describe(NAME, values.chain(turns), {} if rest == {_KEY: []} else rest)
+    conversation = message_lists.describe(
+        NAME, values.chain(turns), {} if rest == {_KEY: []} else rest
+    )
+    beside = (values.without(each, "from", "value") for each in record[_KEY] or () if len(each) > 2)
+    conversation.unread = {sign for each in beside for sign in extras.signs(each)}
+    conversation.unread |= message_lists.unread_beside(conversation)
+    return conversation
 
 
 def _read_message(message: Json) -> tuple[v1.Turn, Any]:

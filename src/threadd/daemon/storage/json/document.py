@@ -16,7 +16,7 @@ from threadd.common.errors import InvalidInput, quoted
 from threadd.formats import files
 from threadd.formats.files import values
 from threadd.formats.files.model import Problem, Record
-from threadd.formats.files.ore_turns import TurnWriter
+from threadd.formats.files.ore_turns import TurnWriter, is_node
 from threadd.formats.messages.fields import Json
 
 EXTRA = "threadd"
@@ -31,14 +31,19 @@ def render(namespace: str, entries: list[v1.Entry]) -> bytes:
         return v1.Media(inline=content, media_type=artifact.media_type)
 
     writer = TurnWriter(media)
-    turns = (entry.turn.turn for entry in entries if entry.HasField("turn"))
-    record = {
+    turns = [entry.turn.turn for entry in entries if entry.HasField("turn")]
+    record: Json = {
         "id": thread.id,
         "created_at": thread.created_at.ToJsonString(),
         "updated_at": thread.updated_at.ToJsonString(),
         "metadata": dict(sorted(thread.metadata.items())),
-        "turns": [written for turn in turns for written in _as_ore(writer, turn)],
     }
+    # The version of ore that wrote a tree would read a list as empty.
+    if any(map(is_node, turns)):
+        nodes = writer.tree(turns)
+        record |= {"current_tip": nodes[-1]["id"], "turns": nodes}
+    else:
+        record["turns"] = [written for turn in turns for written in _as_ore(writer, turn)]
     text = _indented(record)
     extra = {"version": VERSION, "namespace": namespace, "ore_sha256": digest(text)}
     lines = [json_format.MessageToDict(each, preserving_proto_field_name=True) for each in entries]
