@@ -93,10 +93,12 @@ def speed(lab: Lab) -> Iterator[Result]:
     pairs = searching.queries(lab.corpus.originals, 2 * lab.sizes.rounds)["two words"]
     times = defaultdict[str, Times](Times)
     with large.daemon.connect() as db:
-        threads = db.list(limit=_USERS * _THREADS_OF_A_USER, sort="created").all()
+        # A user's threads are scattered over the index, as they would be after months of use.
+        ids = [thread.id for thread in db.list(sort="created")]
+        chosen = random.Random(0).sample(ids, min(_USERS * _THREADS_OF_A_USER, len(ids)))
         db.batch(
-            v1.UpdateRequest(thread_id=thread.id, fields={"user": str(number % _USERS)})
-            for number, thread in enumerate(threads)
+            v1.UpdateRequest(thread_id=id, fields={"user": str(number % _USERS)})
+            for number, id in enumerate(chosen)
         )
         sides: dict[str, Callable[[int], list[threadd.Hit] | list[threadd.Passage]]] = {
             "search": lambda n: db.search(pairs[n % len(pairs)], limit=searching.TOP).all(),

@@ -143,6 +143,8 @@ def _written(txn: Reader, uid: bytes) -> tuple[Scope, Span | None]:
     if (row := threads.if_sound(txn, uid)) is None:
         return {}, None
     scope = {uid: (0, 0)}
+    if row.tip_open and row.tip == row.root:  # Most threads have one segment, and wrote it.
+        return scope | {row.tip: (1, row.info.turn_count)}, None
     for span in _spans_back(txn, row.tip, row.info.turn_count):
         if history.load_segment(txn, span.segment).writer != uid:
             return scope, span

@@ -1,7 +1,6 @@
 """The threads that a search's filter lets through."""
 
 from dataclasses import dataclass, field
-from itertools import compress
 
 from threadd import v1
 from threadd.daemon.core import paging, threads
@@ -40,8 +39,8 @@ class ThreadFilter:
         self.passes = matcher.passes
         is_listed = list_unfiltered or wanted.ListFields()
         self._scans = _scans(namespace, wanted, matcher.terms) if is_listed else []
-        # All the threads that pass, and their families, once they are known.
-        self.uids: list[bytes] | None = None
+        # The sizes of all the threads that pass, by uid, and their families, once they are known.
+        self.message_counts: dict[bytes, int] | None = None
         self.families: set[int] | None = None
 
     async def list_more(self, steps: int) -> None:
@@ -56,17 +55,21 @@ class ThreadFilter:
                 if len(scan.uids) >= enough:
                     break
             else:
-                families = await paging.read_each(engine, self._families, scan.uids)
-                self.uids = list(dict.fromkeys(compress(scan.uids, families)))
-                self.families, self._scans = set().union(*families), []
+                listed = await paging.read_each(engine, self._if_passing, scan.uids)
+                passing = [one for one in listed if one]
+                self.message_counts = {uid: count for uid, _, count in passing}
+                # Until its first turn, a thread's family is its uid, and its title may still be
+                # indexed so.
+                self.families = {family_of(id) for uid, root, _ in passing for id in (uid, root)}
+                self._scans = []
                 return
 
-    def _families(self, txn: Reader, uid: bytes) -> set[int]:
+    def _if_passing(self, txn: Reader, uid: bytes) -> tuple[bytes, bytes, int] | None:
+        """The thread's uid, the root of its family, and its number of messages."""
         row = threads.if_sound(txn, uid)
         if row is None or not self.passes(txn, row):
-            return set()
-        # Until its first turn, a thread's family is its uid, and its title may still be indexed so.
-        return {family_of(row.root or uid), family_of(uid)}
+            return None
+        return uid, row.root or uid, row.info.message_count
 
 
 def _scans(namespace: str, wanted: v1.Filter, terms: list[bytes]) -> list[_Scan]:

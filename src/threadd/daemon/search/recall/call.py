@@ -9,6 +9,7 @@ from threadd.daemon.core import paging
 from threadd.daemon.core.store import Store
 from threadd.daemon.search.recall import passages, question, scoring
 from threadd.daemon.search.recall.candidates import Candidates
+from threadd.daemon.search.recall.evidence import Population
 from threadd.daemon.search.recall.scoring import Centre, Near, Shape
 from threadd.daemon.search.sources import first_page
 from threadd.daemon.search.text import query
@@ -70,6 +71,7 @@ class Recall:
         found = await (choose.one(request.thread_id) if request.thread_id else choose.all_if_few())
         if not self.query.clauses:
             return []
+        size = None if found is None else sum(candidate.message_count for candidate in found)
         if found is None:
             near = await self._near(Among(families=self._filter.families))
             found = await choose.likeliest(self._limit, near)
@@ -77,10 +79,8 @@ class Recall:
             near = await self._near(Among(scopes=[candidate.scope for candidate in found]))
         if not found:
             return []
-        families = self._filter.families
-        return await worker.call(
-            scoring.rank, asked, found, families, near, self._shape, self._limit
-        )
+        among = Population(self._filter.families, size)
+        return await worker.call(scoring.rank, asked, found, among, near, self._shape, self._limit)
 
     async def _near(self, among: Among) -> list[Near]:
         if self._semantic is None:

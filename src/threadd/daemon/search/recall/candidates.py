@@ -44,9 +44,10 @@ class Candidates:
 
     async def all_if_few(self) -> list[Candidate] | None:
         await self._filter.list_more(_LISTED_THREADS)
-        uids = self._filter.uids
-        if uids is None or len(uids) > _FEW_THREADS:
+        passing = self._filter.message_counts
+        if passing is None or len(passing) > _FEW_THREADS:
             return None
+        uids = list(passing)
         self._claims.admit(uids)
         return await self._made(uids, await self._claims.scopes(uids))
 
@@ -81,7 +82,10 @@ class Candidates:
 
     async def _made(self, uids: list[bytes], scopes: list[Scope]) -> list[Candidate]:
         excluded = await self._store.read(self._excluded) if self._exclude_thread_id else {}
-        lengths = await paging.read_each(self._store.engine, _message_count, uids)
+        if (known := self._filter.message_counts) is None:
+            lengths = await paging.read_each(self._store.engine, _message_count, uids)
+        else:
+            lengths = [known.get(uid, 0) for uid in uids]
         made = map(Candidate, uids, (_without(scope, excluded) for scope in scopes), lengths)
         return [candidate for candidate in made if candidate.scope]
 

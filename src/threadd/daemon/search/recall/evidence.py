@@ -1,20 +1,33 @@
 """Finds which turns have which of a question's words. This runs in the search worker."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import partial
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-from tantivy import Occur, Query, Searcher
+from tantivy import DocAddress, Occur, Query, Searcher
 
-from threadd.daemon.search.text import matching
+from threadd.daemon.search.text import matching, words
 from threadd.daemon.search.text.matching import Scope
-from threadd.daemon.search.text.translation import QueryBuilder, TierQuery, in_families, narrowed
+from threadd.daemon.search.text.query import Term
+from threadd.daemon.search.text.translation import (
+    QueryBuilder,
+    TierQuery,
+    idf,
+    in_families,
+    narrowed,
+    owned_by,
+)
 
 # Only the rarest clauses count. Each is one bit of a score, and tantivy's scores have 24.
 _MOST_CLAUSES = 20
-# The threads share this many matching turns, but each gets at least the second number.
-_TURNS = 4096
-_TURNS_OF_A_THREAD = 32
+_MOST_HITS = 8192
+# The best this many hits are looked up, or the second number for each passage if that is more.
+_MENTIONS = 768
+_MENTIONS_OF_A_PASSAGE = 8
+
+# A document's clauses, as its score, and its address.
+_Hit = tuple[float, DocAddress]
 
 
 class Mention(NamedTuple):
@@ -28,46 +41,99 @@ class Mention(NamedTuple):
     clauses: int
 
 
+class Population(NamedTuple):
+    """The documents among which words are counted. A word may be rare for all but one user."""
+
+    # None stands for the whole namespace.
+    families: Collection[int] | None
+    # Their number, if the scopes hold them all.
+    size: int | None
+
+
 class Evidence(NamedTuple):
-    # How many documents were asked about, and how many of them match each clause.
+    # The size of the population, how many of it match each clause, and each clause's weight.
     total: int
     counts: list[int]
-    # The mentions in each scope, those of the rarest clauses first.
+    weights: list[float]
+    # The mentions in each scope, the best first.
     mentions: list[list[Mention]]
 
 
 def gather(
-    searcher: Searcher, asked: TierQuery, scopes: Sequence[Scope], families: Collection[int] | None
+    searcher: Searcher, asked: TierQuery, scopes: Sequence[Scope], among: Population, limit: int
 ) -> Evidence:
-    """Words are counted within `families`, since a word may be rare for all but one user."""
     builder = QueryBuilder(searcher, asked)
-    among = [] if families is None else [in_families(families)]
-
-    def count(query: Query) -> int:
-        found = searcher.search(builder.in_namespace_and_role(narrowed(query, *among)), 1)
-        return int(found.count)  # type: ignore[attr-defined]
-
-    counted = [(count(query), query) for query in map(builder.any_of, asked.query.clauses)]
-    rarest_last = sorted((pair for pair in counted if pair[0]), key=lambda pair: -pair[0])
-    kept = rarest_last[-_MOST_CLAUSES:]
+    frequencies = {clause: _frequency(searcher, clause) for clause in asked.query.clauses}
+    rarest_last = sorted(filter(frequencies.get, frequencies), key=lambda it: -frequencies[it])
+    clauses = [builder.any_of(clause) for clause in rarest_last[-_MOST_CLAUSES:]]
     # A document's score spells out its clauses, so one query finds them all, the rarest first.
-    bits = [Query.const_score_query(query, 2**bit) for bit, (_, query) in enumerate(kept)]
-    any_clause = Query.boolean_query([(Occur.Should, query) for query in bits])
-    mentions = matching.best_in_each(
-        partial(_mentions, searcher),
-        builder.in_namespace_and_role(any_clause),
-        scopes,
-        max(_TURNS // len(scopes), _TURNS_OF_A_THREAD),
+    scored = [Query.const_score_query(query, 2**bit) for bit, query in enumerate(clauses)]
+    any_clause = builder.in_namespace_and_role(
+        Query.boolean_query([(Occur.Should, query) for query in scored])
     )
-    return Evidence(count(Query.all_query()), [number for number, _ in kept], mentions)
+    owners = owned_by({owner for scope in scopes for owner in scope})
+    hits = searcher.search(narrowed(any_clause, owners), _MOST_HITS, count=False).hits
+
+    if among.size is not None and len(hits) < _MOST_HITS:
+        counts = _counts_in(hits, len(clauses))
+        total = max([among.size, *counts])
+    else:
+        within = [] if among.families is None else [in_families(among.families)]
+        counted = (narrowed(query, *within) for query in (Query.all_query(), *clauses))
+        total, *counts = (_count(searcher, builder.in_namespace_and_role(q)) for q in counted)
+    weights = [idf(count, total) for count in counts]
+
+    @cache
+    def weight(score: float) -> float:
+        return sum(weights[bit] for bit in bits(int(score)))
+
+    def search(query: Query, count: int) -> list[Mention]:
+        return _mentions(searcher, searcher.search(query, count, count=False).hits)
+
+    most = max(_MENTIONS, limit * _MENTIONS_OF_A_PASSAGE)
+    hits.sort(key=lambda hit: -weight(hit[0]))
+    mentions = matching.within_each(scopes, _mentions(searcher, hits[:most]))
+    if len(hits) > most and sum(map(bool, mentions)) < limit:  # Long threads crowd out the rest.
+        left = [at for at, some in enumerate(mentions) if not some]
+        theirs = [scopes[at] for at in left]
+        more = matching.best_in_each(search, any_clause, theirs, _MENTIONS_OF_A_PASSAGE)
+        for at, some in zip(left, more, strict=True):
+            mentions[at] = some
+    return Evidence(total, counts, weights, mentions)
 
 
-def _mentions(searcher: Searcher, query: Query, limit: int) -> list[Mention]:
-    hits = searcher.search(query, limit, count=False).hits
+@lru_cache(maxsize=1024)
+def bits(number: int) -> tuple[int, ...]:
+    return tuple(bit for bit in range(number.bit_length()) if number >> bit & 1)
+
+
+def _frequency(searcher: Searcher, clause: Sequence[Term]) -> int:
+    """About how many documents of the whole index match. It is 0 only if none does."""
+    return sum(
+        bool(term.hash_start)
+        + min(searcher.doc_freq("about" if term.about else "stems", words.stem(w)) for w in spelt)
+        for term in clause
+        for spelt in term.spellings
+    )
+
+
+def _counts_in(hits: list[_Hit], clauses: int) -> list[int]:
+    counts = [0] * clauses
+    for score, count in Counter(score for score, _ in hits).items():
+        for bit in bits(int(score)):
+            counts[bit] += count
+    return counts
+
+
+def _count(searcher: Searcher, query: Query) -> int:
+    return int(searcher.search(query, 1).count)  # type: ignore[attr-defined]
+
+
+def _mentions(searcher: Searcher, hits: list[_Hit]) -> list[Mention]:
     addresses = [address for _, address in hits]
     columns = (searcher.fast_field_values(field, addresses) for field in ("place", "strength"))
     rows = zip(hits, matching.located(searcher, addresses), *columns, strict=True)
     return [
-        Mention(owner, seq, place, strength, clauses=int(score))
+        Mention(owner, seq, place, strength, int(score))
         for (score, _), (owner, seq), place, strength in rows
     ]

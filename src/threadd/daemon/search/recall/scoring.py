@@ -7,16 +7,15 @@ BM25 over the turn and its two neighbours, the words of its whole thread, and ne
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from threadd.daemon.search.recall import evidence
-from threadd.daemon.search.recall.evidence import Evidence, Mention
+from threadd.daemon.search.recall.evidence import Evidence, Mention, Population, bits
 from threadd.daemon.search.text.index import Index
-from threadd.daemon.search.text.matching import Scope
-from threadd.daemon.search.text.translation import TierQuery, idf
+from threadd.daemon.search.text.matching import Scope, within_each
+from threadd.daemon.search.text.translation import TierQuery
 
 _SATURATION = 1.2  # This is BM25's k1.
 _SOFTNESS = 0.5
@@ -72,10 +71,10 @@ class _Thread(NamedTuple):
     near: list[Near]
 
     def promise(self, weights: list[float]) -> tuple[float, bytes]:
-        """Its score, with only its rarest mention standing for the best turn."""
+        """Its score, with only its best mention standing for the best turn."""
         score = self.score
         for best in self.mentions[:1]:
-            score += sum(weights[n] for n in _bits(best.clauses)) * _saturated(best.strength)
+            score += sum(weights[n] for n in bits(best.clauses)) * _saturated(best.strength)
         return score, self.uid
 
     def centres(self, weights: list[float], shape: Shape) -> Iterator[Centre]:
@@ -90,26 +89,18 @@ def rank(
     index: Index,
     asked: TierQuery,
     candidates: Sequence[Candidate],
-    families: Collection[int] | None,
+    among: Population,
     near: Sequence[Near],
     shape: Shape,
     limit: int,
 ) -> list[Centre]:
     """The best centres, in a total order."""
-    found = evidence.gather(index.searcher, asked, [one.scope for one in candidates], families)
-    weights = [idf(count, found.total) for count in found.counts]
-    near_by_owner = defaultdict[bytes, list[Near]](list)
-    for one in near:
-        near_by_owner[one.owner].append(one)
-
+    scopes = [candidate.scope for candidate in candidates]
+    found = evidence.gather(index.searcher, asked, scopes, among, limit)
+    weights = found.weights
     matching = []
-    for candidate, mentions in zip(candidates, found.mentions, strict=True):
-        own_near = [
-            one
-            for owner, (first, last) in candidate.scope.items()
-            for one in near_by_owner.get(owner, ())
-            if first <= one.seq <= last
-        ]
+    each = zip(candidates, found.mentions, within_each(scopes, near), strict=True)
+    for candidate, mentions, own_near in each:
         if mentions or own_near:
             score = _thread_score(mentions, found, candidate.message_count)
             score += _THREADS_MEANING * max((one.nearness for one in own_near), default=0)
@@ -125,11 +116,12 @@ def _thread_score(mentions: list[Mention], found: Evidence, message_count: int) 
     """A word is worth less the likelier a thread of this length is to have it."""
     sums = defaultdict[int, float](float)
     for mention in mentions:
-        for clause in _bits(mention.clauses):
+        for clause in bits(mention.clauses):
             sums[clause] += mention.strength
     score = 0.0
     for clause, strength in sums.items():
-        chance = 1 - (1 - found.counts[clause] / (found.total + 1)) ** max(message_count, 1)
+        share = max(found.counts[clause], 1) / (found.total + 2)
+        chance = 1 - (1 - share) ** max(message_count, 1)
         score -= math.log(chance) * _saturated(strength)
     return score
 
@@ -153,7 +145,7 @@ def _turn_scores(
         for at in (place - 1, place, place + 1):
             score += meaning_at.get(at, 0) * (_MEANING if at == place else _NEIGHBOURS_MEANING)
             if mention := words_at.get(at):
-                for clause in _bits(mention.clauses):
+                for clause in bits(mention.clauses):
                     window[clause] = window.get(clause, 0) + mention.strength
                     own += weights[clause] * mention.strength * (at == place)
         for clause, strength in window.items():
@@ -178,8 +170,3 @@ def _apart(
 
 def _saturated(strength: float) -> float:
     return strength / (strength + _SATURATION)
-
-
-@lru_cache(maxsize=1024)
-def _bits(number: int) -> tuple[int, ...]:
-    return tuple(bit for bit in range(number.bit_length()) if number >> bit & 1)

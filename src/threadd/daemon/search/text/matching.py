@@ -4,7 +4,7 @@
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -134,6 +134,26 @@ def _distinct(matches: list[Match]) -> list[Match]:
     return list({(match.owner, match.seq): match for match in matches}.values())
 
 
+def within_each(scopes: Sequence[Scope], documents: Iterable[L]) -> list[list[L]]:
+    """The documents in each scope, in their order. One that was indexed twice is given once."""
+    scopes_of = _scopes_by_owner(scopes, range(len(scopes)))
+    found: list[dict[int, L]] = [{} for _ in scopes]
+    for document in documents:
+        for at in scopes_of[document.owner]:
+            first, last = scopes[at][document.owner]
+            if first <= document.seq <= last:
+                found[at].setdefault(document.seq, document)
+    return [list(some.values()) for some in found]
+
+
+def _scopes_by_owner(scopes: Sequence[Scope], places: Iterable[int]) -> dict[bytes, list[int]]:
+    scopes_of: defaultdict[bytes, list[int]] = defaultdict(list)
+    for at in places:
+        for owner in scopes[at]:
+            scopes_of[owner].append(at)
+    return scopes_of
+
+
 def best_in_each(
     search: Callable[[Query, int], list[L]], query: Query, scopes: Sequence[Scope], count: int
 ) -> list[list[L]]:
@@ -144,10 +164,7 @@ def best_in_each(
     out_of_range: set[bytes] = set()
     fetch = min(len(scopes) * count * 4, _MOST_DOCUMENTS)
     while waiting:
-        scopes_of: defaultdict[bytes, list[int]] = defaultdict(list)
-        for at in waiting:
-            for owner in scopes[at]:
-                scopes_of[owner].append(at)
+        scopes_of = _scopes_by_owner(scopes, waiting)
         ranges = {
             (o, *scopes[at][o]) for o in out_of_range & scopes_of.keys() for at in scopes_of[o]
         }
