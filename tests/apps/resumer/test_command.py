@@ -244,3 +244,12 @@ def test_a_tool_without_a_command_is_named(cli, db, tool):
     db.create(SESSION, tags=[tool]).append({"role": "user", "content": "Hello"})
     assert "has no command to resume a session" in cli("resume", SESSION, status=1).err
     assert as_claude_reads(resume(cli, SESSION, "--in", "claude-code")) == ["Hello"]
+
+
+def test_what_was_rewound_stays_out_of_a_new_session(cli, db, shared_data):
+    cli("import", shared_data / "reports" / "claude-rewind")
+    [thread] = db.list()
+    texts = as_claude_reads(resume(cli, thread.id, "--at", thread.turn_count))
+    assert len(texts) == 4
+    assert "Drop the weight column." not in texts
+    assert as_claude_reads(resume(cli, thread.id)) == texts

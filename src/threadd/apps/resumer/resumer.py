@@ -6,7 +6,7 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -14,16 +14,14 @@ import threadd
 from threadd import v1
 from threadd.apps.exporter import native
 from threadd.apps.exporter.source import Source, line
-from threadd.apps.resumer import tools
+from threadd.apps.resumer import codex_bases, context, tools
 from threadd.apps.resumer.model import Session, Tool
-from threadd.common import atomic, jsontext
+from threadd.common import atomic
 from threadd.common.errors import InvalidInput, quoted
 from threadd.formats import files
-from threadd.formats.files import logs
+from threadd.formats.files import logs, values
 
 _ELSEWHERE = f"give --in {' or --in '.join(tools.TARGETS)} to continue it there"
-# A fork that is made only to be read expires by itself, in case this process is killed first.
-_SCRATCH_TTL = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
@@ -84,9 +82,11 @@ class Resumer:
 
     def _existing(self, cwd: str) -> Resumption | None:
         thread, tool = self._thread, self.tool
-        if tool.files is None or any(tool.files(thread.id)):
+        bases = [values.label(base, "thread_id") for base in codex_bases.bases(self._source.turns)]
+        if all(map(self._is_kept, [thread.id, *bases])):
             return self._resumption(thread.id)
-        if tool.path is None or not self._source.turns:
+        # A session that spans files points into them by offset, so one file cannot stand for it.
+        if bases or tool.path is None or not self._source.turns:
             return None
         data = b"".join(native.write(self._source))
         # The records of a fork name the session that it was forked from.
@@ -96,12 +96,16 @@ class Resumer:
         _create(path, [data])
         return self._resumption(thread.id, path)
 
+    def _is_kept(self, id: str) -> bool:
+        tool = self.tool
+        return bool(tool.session_id.fullmatch(id) and (tool.files is None or any(tool.files(id))))
+
     def _new(self, cwd: str, at: int | str | None) -> Resumption:
         tool = self.tool
         assert tool.writer
         assert tool.path
-        request = jsontext.loads(self._context(tool.writer.format, at), "the context")
-        if not any(request.get(key) for key in ("messages", "input")):
+        request = context.request(self._db, self._source, tool.writer.format, at)
+        if not any(request.get(key) for key in context.MESSAGE_KEYS):
             where = "" if at is None else f" up to turn {at}"
             raise InvalidInput(f"thread {quoted(self._thread.id)} has no message{where}")
         session = Session(str(uuid.uuid4()), cwd, datetime.now(UTC), self._thread.title)
@@ -109,22 +113,6 @@ class Resumer:
         records = tool.writer.records(session, request, self._origin in (None, tool))
         _create(path := tool.path(session), map(line, records))
         return self._resumption(session.id, path)
-
-    def _context(self, format: str, at: int | str | None) -> str:
-        """What a model would be sent after the turn `at`, with rewinds and summaries honoured."""
-        if at is None:
-            return self._context_of(self._thread.id, format)
-        fork = v1.CreateForkRequest(source_id=self._thread.id)
-        fork.fields.ttl.FromTimedelta(_SCRATCH_TTL)
-        setattr(fork, "at" if isinstance(at, int) else "at_id", at)
-        scratch = self._db.call(fork).thread.id
-        try:
-            return self._context_of(scratch, format)
-        finally:
-            self._db.call(v1.DeleteRequest(thread_id=scratch))
-
-    def _context_of(self, thread_id: str, format: str) -> str:
-        return str(self._db.call(v1.ContextRequest(thread_id=thread_id, format=format)).request)
 
     def _resumption(self, session_id: str, written: Path | None = None) -> Resumption:
         command = [argument.format(id=session_id) for argument in self.tool.command]
