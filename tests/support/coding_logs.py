@@ -96,13 +96,14 @@ class Transcript(_Log):
 
 
 class Rollout(_Log):
-    def __init__(self, id, start=0, total=0, **meta):
+    def __init__(self, id, start=0, total=0, first=0, **meta):
         super().__init__(id, start)
-        self.total = total
+        self.total, self.first = total, first
         self.add("session_meta", {"id": id, "cwd": "/srv/mill", **meta})
 
     def add(self, kind, payload, seconds=2):
-        self.records.append({"timestamp": self.time(seconds), "type": kind, "payload": payload})
+        line = {"timestamp": self.time(seconds), "ordinal": self.first + len(self.records)}
+        self.records.append(line | {"type": kind, "payload": payload})
 
     def event(self, kind, **more):
         self.add("event_msg", {"type": kind, **more})
@@ -119,6 +120,12 @@ class Rollout(_Log):
             for name, count in (("total", self.total), ("last", tokens))
         }
         self.event("token_count", info=counts)
+
+    def point_to(self, id):
+        """A fork as newer versions write it, without a replay."""
+        end = self.first + len(self.records)
+        base = {"thread_id": self.id, "end_ordinal_exclusive": end}
+        return Rollout(id, self.clock, self.total, end, forked_from_id=self.id, history_base=base)
 
     def fork(self, id, as_subagent=False):
         spawn = {"subagent": {"thread_spawn": {"parent_thread_id": self.id}}}

@@ -47,6 +47,27 @@ def test_forks_in_any_order(db, tmp_path, kind, order):
         assert b"".join(lines) == path.read_bytes()
 
 
+@pytest.mark.parametrize("order", ORDERS, ids=str)
+def test_codex_forks_that_point_into_their_sources(db, tmp_path, order):
+    first = Rollout(A)
+    first.exchange("plan", tokens=1000)
+    second = first.point_to(B)
+    second.exchange("detour", tokens=500)
+    third = second.point_to(C)
+    third.event("thread_rolled_back", num_turns=1)
+    third.exchange("further", tokens=30)
+    first.exchange("go on", tokens=500)
+    paths = [log.save(tmp_path) for log in (first, second, third)]
+    notices = [notice for index in order for notice in run_import(db, paths[index]).notices]
+    assert bool(notices) == (order != (0, 1, 2))
+    assert (spent(db), sources(db)) == ({A: 1500, B: 500, C: 30}, {A: "", B: A, C: B})
+    assert context(db, C) == ["plan", "re plan", "further", "re further"]
+    db.thread(A).delete()
+    assert counts(run_import(db, *paths[1:])) == (0, 0, 2, 0)
+    _, lines = Exporter(db, pytest.fail).thread(threads(db)[C], "native")
+    assert b"".join(lines) == paths[2].read_bytes()
+
+
 @pytest.mark.parametrize("kind", [Transcript, Rollout])
 def test_forks_count_an_absent_or_deleted_source_once(db, tmp_path, kind):
     first = kind(A)

@@ -110,7 +110,8 @@ def test_a_large_output_is_found_whole_and_sent_as_its_preview(db, tmp_path):
         session.call(name)
         saved = f"Output too large (9KB). Full output saved to: /elsewhere/tool-results/{name}.txt"
         session.result(name, text=f"<persisted-output>\n{saved}\n\nPreview:\nfirst")
-    run_import(db, session.save(tmp_path))
+    (folder / "fetched.json").write_text('[{"role": "user", "content": "moths"}]')
+    run_import(db, session.save(tmp_path).parent)
     assert (hits(db, "weevils"), hits(db, "moths")) == (1, 0)
     reply = db.call(v1.ContextRequest(thread_id=A, format="anthropic"))
     assert (reply.request.count("Preview"), "weevils" in reply.request) == (3, False)
@@ -216,8 +217,7 @@ def test_an_older_codex_compaction_keeps_the_prompts(db, tmp_path):
 
 def test_a_codex_file_that_goes_on_from_an_earlier_line(db, tmp_path):
     first = rolled_back()
-    first.records = [each | {"ordinal": n} for n, each in enumerate(first.records)]
-    second = Rollout(A, 1000, history_base={"thread_id": A, "end_ordinal_exclusive": 5})
+    second = Rollout(A, 1000, first=5, history_base={"thread_id": A, "end_ordinal_exclusive": 5})
     second.say("instead")
     run_import(db, first.save(tmp_path, "1"), second.save(tmp_path, "2"))
     assert context(db, A)[1:] == ["one", "re one", "instead"]

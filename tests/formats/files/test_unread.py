@@ -64,6 +64,12 @@ def test_another_programs_parts_and_sharegpts_times_are_named():
     assert read_one([{"from": "gpt", "value": "Hi.", "time": 17}]).unread == {"times"}
 
 
+def test_a_role_that_chatgpt_did_not_have_is_named():
+    record = chatgpt_reply("Hi.")
+    record["mapping"]["a"]["message"]["author"]["role"] = "critic"
+    assert read_one(record).unread == {"roles"}
+
+
 CITE = "\ue200cite\ue202turn0search1\ue201"
 
 

@@ -61,6 +61,9 @@ class DryRun(Destination):
             self._add(request.id, [(id, seq) for id, (seq, _) in fork.turns.items()])
         return fork
 
+    def family(self, thread_id: str) -> list[v1.Thread]:
+        return [] if self._is_made(thread_id) else super().family(thread_id)
+
     def state(self, thread_id: str) -> dict[str, str] | None:
         return None if self._is_made(thread_id) else super().state(thread_id)
 

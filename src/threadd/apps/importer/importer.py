@@ -139,6 +139,10 @@ class Importer:
 
     def _files(self, entry: Entry) -> Iterator[tuple[File, bool, Tracked]]:
         """Each file in the entry, whether it was named, and the entry as far as it was read."""
+        # Claude Code keeps its tools' large outputs there, and one may look like a conversation.
+        if entry.path != entry.root and Path(entry.path).parent.name == "tool-results":
+            self._report.files_ignored += 1
+            return
         is_stdin = entry.path == STDIN
         name = "standard input" if is_stdin else entry.path
         try:

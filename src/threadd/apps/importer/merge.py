@@ -1,6 +1,7 @@
 """Brings one conversation into a store that may hold some of it, or another version."""
 
 from contextlib import suppress
+from itertools import takewhile
 
 from threadd import v1
 from threadd.apps.importer import corrections, stored_logs, thread_ids
@@ -8,7 +9,7 @@ from threadd.apps.importer.destination import Destination
 from threadd.apps.importer.history import History
 from threadd.apps.importer.job import ATTEMPTS, Job, append, batches, timestamp, updated_at
 from threadd.apps.importer.ledger import Ledger
-from threadd.apps.importer.report import Outcome, Report
+from threadd.apps.importer.report import Notice, Outcome, Report
 from threadd.common.errors import Conflict, InvalidInput, Locked, NotFound, Reason, quoted
 from threadd.formats.files import settings, trees, values
 from threadd.formats.files.model import NeedsWholeFile
@@ -101,7 +102,10 @@ class Merge:
         return history
 
     def _place_all(self, base: History) -> None:
-        conversation = self._conversation = stored_logs.with_other_files(self._job, base)
+        conversation = self._conversation = stored_logs.whole(self._job, base, self._destination)
+        if conversation.base:
+            cause = f"its earlier turns are added once {quoted(conversation.base[0])} is imported"
+            self._report.notice(Notice("unread", self._job.file, conversation.line, cause))
         self._relate(base)
         if conversation.is_log:
             corrections.keep_redacted(base, conversation.turns)
@@ -128,6 +132,22 @@ class Merge:
             self._correct(target, path)
             self._extend(target, path[target.shared(path) :], path[-1].created_at.ToNanoseconds())
         self._job.on_stored(conversation, base.thread.head)
+        if base.thread.id in self._created and stored_logs.spans_files(conversation.format):
+            self._complete_forks(base.thread.id)
+
+    def _complete_forks(self, thread_id: str) -> None:
+        """Give the thread's lines to the forks that only point into it, and came before it."""
+        family = self._destination.family(thread_id)
+        start = next((n for n, each in enumerate(family) if each.id == thread_id), 0)
+        below = takewhile(
+            lambda each: each.lineage.depth > family[start].lineage.depth, family[start + 1 :]
+        )
+        for fork in below:
+            stored = self._destination.read(fork).stored
+            again = stored_logs.read(self._conversation.format, stored, self._job.origin)
+            if again and again.base and again.id == fork.id:
+                job = Job(again, self._job.file, self._job.file_number, self._job.origin)
+                Merge(job, self._destination, self._claims, Report(lambda _: None)).run(None)
 
     def _relate(self, history: History) -> None:
         """Leave out the usage that other threads have counted, and name the thread's source."""

@@ -42,6 +42,7 @@ def read(record: Any, origin: Origin) -> Conversation:
         paths[0],
         branches=paths[1:],
         is_tree=True,
+        unread={"roles" for node in mapping.values() if _role(node) not in ("", *_ROLES)},
         id=values.label(record, "conversation_id", "id"),
         fields=values.thread_fields(
             title=values.label(record, "title"),
@@ -54,6 +55,10 @@ def read(record: Any, origin: Origin) -> Conversation:
         created=values.time(record, "create_time"),
         updated=values.time(record, "update_time"),
     )
+
+
+def _role(node: Json) -> str:
+    return values.kind((node.get("message") or {}).get("author"), "role")
 
 
 def _paths(mapping: Json, current: str, origin: Origin) -> list[list[v1.Turn]]:
@@ -77,7 +82,7 @@ def _read_node(key: str, node: Json, before: v1.Turn | None, origin: Origin) -> 
     author = fields.optional_child(message, "author", "message.")
     content = fields.optional_child(message, "content", "message.")
     metadata = fields.optional_child(message, "metadata", "message.")
-    role, recipient = values.kind(author, "role"), values.label(message, "recipient")
+    role, recipient = _role(node), values.label(message, "recipient")
     found = _read_content(content, origin)
     # Only the key and text go into the turn's id, because other details vary between exports.
     words = [part.text for part in found if part.text]

@@ -103,6 +103,9 @@ class Conversation:
     lineage: v1.Lineage | None = None
     # The id of the last turn that a fork took from its source. It corrects `lineage.at`.
     fork_point: str = ""
+    # For a log that only points into its source's: that thread's id, and a test for the record
+    # after which this one goes on.
+    base: tuple[str, Callable[[Any], bool]] | None = None
     # For a source whose usage another file may repeat: by turn id, what the turn's usage paid for.
     charges: dict[str, Charge] = field(default_factory=dict)
     # What the source has and the reader could not use, such as "usage". The user is told.

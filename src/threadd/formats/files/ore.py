@@ -75,7 +75,7 @@ def _read_turn(written: Json) -> tuple[v1.Turn, Any]:
         raise InvalidInput(f"role is missing; give one of {', '.join(_ROLES)}")
     turn = v1.Turn(role=role if role in _ROLES else "event")
     for artifact, at in fields.children(written, "artifacts"):
-        kind = fields.string(artifact, "kind", at).lower()
+        kind = fields.string(artifact, "kind", at).strip().lower()
         # ore is written in Go, whose JSON decoder matches keys in any letter case.
         data = fields.optional_child(artifact, "data", at)
         data = {key.lower().replace("_", ""): value for key, value in data.items()}

@@ -121,7 +121,7 @@ class _Rollout:
             )
         if starts_file(record, self._thread.id):
             self._go_on_from(record["payload"].get("history_base"), turn)
-        if type(ordinal := record.get("ordinal")) is int:
+        if type(ordinal := record.get("ordinal")) is int and record.get("type") != "session_meta":
             self._ordinals.append((ordinal, turn.id))
         if values.kind(record, "type") == "compacted":
             summary = values.label(record.get("payload"), "message")
@@ -172,15 +172,21 @@ class _Rollout:
         thread.parent = values.label(spawn, "parent_thread_id") or values.label(
             meta, "parent_thread_id"
         )
-        if thread.source or thread.parent:
+        if not (source := thread.source or thread.parent) or source == thread.id:
+            return
+        if isinstance(base := meta.get("history_base"), dict):
+            # Newer versions replay nothing, and name the source's line before which they fork.
+            end = meta.get("forked_from_ordinal_exclusive", base.get("end_ordinal_exclusive"))
+            if type(end) is int and end > 0:
+                self.conversation.base = source, lambda line: line.get("ordinal") == end - 1
+                self._replayed = end
+        else:
             thread.replayed_at = _time(record)
 
     def _go_on_from(self, base: Any, header: v1.Turn) -> None:
         """Undoing turns can start a new file, which names the line after which it goes on."""
         if not isinstance(base, dict) or type(end := base.get("end_ordinal_exclusive")) is not int:
             return
-        if not self._ordinals and self._thread.source:
-            self.conversation.unread.add("the turns that this fork shares with its source")
         if removed := [id for ordinal, id in self._ordinals if ordinal >= end]:
             del self._ordinals[-len(removed) :]
             self._history.revert(header, removed[0], set(removed))

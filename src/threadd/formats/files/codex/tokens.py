@@ -43,5 +43,6 @@ def _counts(usage: Json, name: str) -> list[int]:
         prompt=fields.tokens(usage, "input_tokens", at),
         output=fields.tokens(usage, "output_tokens", at),
         cache_read=fields.tokens(usage, "cached_input_tokens", at),
+        cache_write=fields.tokens(usage, "cache_write_input_tokens", at),
     )
     return [getattr(counted, name) for name in logs.COUNTS]
