@@ -23,6 +23,7 @@ _FORMATS = {
     "native": Format(native.write, native.suffix),
     **{name: Format(partial(requests.write, name)) for name in messages.FORMATS},
     "ore": Format(ore.write),
+    "ore-tree": Format(ore.write_tree),
     "kodelet": Format(kodelet.write),
     "markdown": Format(markdown.write, lambda _: ".md"),
 }

@@ -65,6 +65,7 @@ class Mirror:
             except (Error, OSError) as error:
                 self._load_failures[path] = f"{path} was not loaded, and is left as it is: {error}"
                 log.warning("%s was not loaded; `threadd status` says why", path)
+        await loader.add_branches()
         await self._catch_up()
         self._engine.after_write = self.catch_up
 

@@ -9,6 +9,8 @@ import pytest
 from support.cli import Cli
 from support.clients import said, texts, thread_of
 from support.conversations import PNG, PNG_URL
+from support.importing import all_texts, counts, run_import
+from support.message_trees import ore_tree, saved
 
 import threadd
 from threadd import Turn, v1
@@ -268,3 +270,14 @@ def test_a_backup_from_another_store_gets_its_files(daemon, folder, own_daemon, 
     Cli(daemon.home).piped("restore", tmp_path / "backup", "--store", f"json:{folder}")
     daemon.start()
     assert shown(folder / "chat.json") == ["moved"]
+
+
+def test_ores_tree_is_loaded_with_its_branches_and_stays_a_tree(daemon, folder):
+    path = saved(folder, ore_tree(), "tree.json")
+    with daemon.start().connect() as db:
+        assert all_texts(db) == [["q1", "a1"], ["q1", "a2", "q2"]]
+        assert counts(run_import(db, path)) == (0, 0, 2, 0)
+        db.thread("tree").append(said("Thanks"))
+    record = json.loads(path.read_bytes())
+    assert [turn.get("parent_id") for turn in record["turns"]] == [None, "q1", "a2", "q2"]
+    assert (record["current_tip"], len(names(folder))) == (record["turns"][-1]["id"], 2)
