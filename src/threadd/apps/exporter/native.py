@@ -15,9 +15,16 @@ from threadd.formats.files.values import record_of
 from threadd.formats.messages.fields import Json
 
 _REWRITTEN = {"ore": ore.write, "kodelet": kodelet.write}
-_LIST_KEY = {"gemini": "contents", "openai-responses": "input", sharegpt.NAME: "conversations"}
+_LIST_KEY = {
+    "gemini": "contents",
+    "openai-responses": "input",
+    sharegpt.NAME: "conversations",
+    "copilot-vscode": "requests",
+    "hermes": "messages",
+    "opencode": "messages",
+}
 _SYSTEM_KEY = {"anthropic": "system", "gemini": "systemInstruction"}
-_DOCUMENTS = (*_REWRITTEN, *messages.FORMATS, sharegpt.NAME, chatgpt.NAME, claude_ai.NAME)
+_DOCUMENTS = (*_REWRITTEN, *messages.FORMATS, *_LIST_KEY, chatgpt.NAME, claude_ai.NAME)
 _SPACED = re.compile(rb'\{"\w+": ')
 
 

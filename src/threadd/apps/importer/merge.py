@@ -4,7 +4,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from threadd import v1
-from threadd.apps.importer import corrections, stored_logs, thread_ids
+from threadd.apps.importer import corrections, stored_logs, thread_ids, undone
 from threadd.apps.importer.destination import Destination
 from threadd.apps.importer.history import History
 from threadd.apps.importer.job import ATTEMPTS, Job, append, batches, timestamp, updated_at
@@ -111,6 +111,9 @@ class Merge:
             corrections.keep_redacted(base, conversation.turns)
             self._correct(base, conversation.turns)
             target, missing = base, base.missing_records(conversation.turns)
+            spent = (turn.usage for _, turn in base.turns.values() if turn.HasField("usage"))
+            hiding = undone.events(base, conversation, missing)
+            missing = hiding + self._job.with_usage(missing, spent)
         else:
             if conversation.is_tree:
                 self._reorder(base)

@@ -65,6 +65,8 @@ class Origin:
     text: bytes = b""
     # Returns the bytes at a path relative to the file's folder, if there is such a file.
     nearby: Callable[[str], bytes | None] = lambda _: None
+    # Returns the names in a folder that is given in the same way, in order.
+    listing: Callable[[str], list[str]] = lambda _: []
     # Set if the records are only a log's tail.
     earlier: Earlier | None = None
 
@@ -116,6 +118,8 @@ class Conversation:
     is_tree: bool = False
     # In a log, a turn's id covers only that record. Otherwise it covers all earlier turns too.
     is_log: bool = False
+    # Whether the tool removes from its log what the user undoes, instead of marking it.
+    drops_undone: bool = False
     # What a log's reader needs to go on with later records: plain JSON, of a size that does not
     # follow the file's. With None, the file is read whole each time.
     memory: Json | None = None
