@@ -7,12 +7,13 @@ import time
 import pytest
 from support.cli import Cli
 from support.importing import SAMPLE, SESSION, chat, jsonl, texts, threads
+from support.tools import at_home
 
 
 @pytest.fixture
 def cli(daemon, db, tmp_path):
     cli = Cli(daemon.home, db.namespace)
-    cli.env |= {"HOME": str(tmp_path), "CLAUDE_CONFIG_DIR": None, "CODEX_HOME": None}
+    cli.env |= at_home(tmp_path)
     return cli
 
 

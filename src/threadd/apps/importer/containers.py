@@ -51,10 +51,17 @@ class File:
     is_member: bool = False
 
 
-def unpack(name: str, raw: IO[bytes], path: Path | None, max_bytes: int) -> Iterator[File]:
-    """The files in a stream. `path` is given if the stream is a file that can be opened again."""
-    origin = Origin(name, _beside(path.parent)) if path else Origin(name)
-    return _unpack(origin, _chunks(raw), path, 0, max_bytes)
+def unpack(
+    name: str, raw: IO[bytes], path: Path | None, max_bytes: int, seen: set[str] | None = None
+) -> Iterator[File]:
+    """The files in a stream. `path` is given if the stream is a file that can be opened again.
+
+    `seen` is for a database's sessions, as in `databases.records`.
+    """
+    origin = Origin(name)
+    if path:
+        origin = Origin(name, _beside(path.parent), listing=partial(_listing, path.parent))
+    return _unpack(origin, _chunks(raw), path, 0, max_bytes, seen)
 
 
 class _Stream(io.RawIOBase):
@@ -86,7 +93,12 @@ class _Stream(io.RawIOBase):
 
 
 def _unpack(
-    origin: Origin, chunks: Iterator[bytes], path: Path | None, depth: int, max_bytes: int
+    origin: Origin,
+    chunks: Iterator[bytes],
+    path: Path | None,
+    depth: int,
+    max_bytes: int,
+    seen: set[str] | None = None,
 ) -> Iterator[File]:
     source = _Stream(chunks)
     stream = io.BufferedReader(source, _CHUNK)
@@ -105,7 +117,7 @@ def _unpack(
                 yield from _members(origin.name, archive, depth + 1, max_bytes)
         elif start.startswith(b"SQLite format 3\0"):
             with _on_disk(stream, path) as stored:
-                yield File(origin, _rows(stored, max_bytes))
+                yield File(origin, _rows(stored, max_bytes, seen))
         elif start or not source.problem:
             yield File(origin, files.split(stream, max_bytes))
     except _READ_ERRORS as error:
@@ -141,9 +153,9 @@ def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]
         yield from _chunks(expanded)
 
 
-def _rows(path: Path, max_bytes: int) -> Iterator[Item]:
+def _rows(path: Path, max_bytes: int, seen: set[str] | None) -> Iterator[Item]:
     try:
-        yield from databases.records(path, max_bytes)
+        yield from databases.records(path, max_bytes, seen)
     except sqlite3.Error as error:
         yield _damaged(error)
 
@@ -182,6 +194,12 @@ def _damaged(error: Exception) -> Problem:
 def _content(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         yield from _chunks(file)
+
+
+def _listing(folder: Path, name: str) -> list[str]:
+    with suppress(OSError, ValueError):
+        return sorted(os.listdir(folder / name))
+    return []
 
 
 def _beside(folder: Path) -> Attachment:

@@ -46,14 +46,19 @@ class Importer:
         max_record_bytes: int = files.MAX_RECORD_BYTES,
         bookmarks: MutableMapping[str, bytes] | None = None,
         admit: Callable[[Conversation], bool] = lambda _: True,
+        destination: Destination | None = None,
+        sessions: dict[str, set[str]] | None = None,
     ) -> None:
         """With `bookmarks`, a log that has only grown is read from where its last import stopped.
 
         They are opaque values by path, which the caller may store for a later importer. Each has
         the title of its thread. A conversation for which `admit` returns False is left out.
+        `sessions` is filled with what was read of each database, by path, which is not read again.
         """
         self._bookmarks = None if dry_run else bookmarks
         self._admit = admit
+        self._destination = destination or Destination(db)
+        self._sessions = sessions
         self._db = db
         self._report = report
         self._format = format
@@ -70,7 +75,7 @@ class Importer:
         # A database without a name is a temporary file with a small cache.
         scratch = sqlite3.connect("", check_same_thread=False)
         with closing(scratch), ThreadPoolExecutor(1) as sender:
-            destination = DryRun(self._db, scratch) if self._dry_run else Destination(self._db)
+            destination = DryRun(self._db, scratch) if self._dry_run else self._destination
             batcher = Batcher(destination, Claims(scratch), self._report, sender)
             done = 0
             numbers: dict[int, str] = {}
@@ -155,7 +160,8 @@ class Importer:
         with opened as raw:
             path = Path(entry.path) if not is_stdin and os.path.isfile(entry.path) else None
             source = Tracked(raw, entry.path if path else "")
-            for file in unpack(name, io.BufferedReader(source), path, self._max_record_bytes):
+            seen = None if self._sessions is None else self._sessions.setdefault(name, set())
+            for file in unpack(name, io.BufferedReader(source), path, self._max_record_bytes, seen):
                 yield file, is_named and not file.is_member, source
         if is_named and before == self._report.files + self._report.skipped:
             self._report.skip(name, 0, f"it holds no file in {files.A_KNOWN_FORMAT}")

@@ -5,12 +5,35 @@ import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from fnmatch import fnmatchcase
 
 STDIN = "-"
 
 _CANDIDATE = re.compile(r"\.((nd)?json|jsonl|db|sqlite3?|zip)(\.gz|\.zstd?)?$", re.IGNORECASE)
+# OpenClaw renames the transcript of a session that was reset. Its other files repeat a transcript.
+_RESET = re.compile(r"\.jsonl\.reset\.[^/]+$")
+_REPEAT = re.compile(r"\.(trajectory|checkpoint\.[0-9a-f-]{36})\.jsonl$")
 _SKIPPED_FOLDERS = {".git", "node_modules", "__MACOSX"}
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file or a folder."""
+
+    path: str
+    # In a folder that a tool also uses for other things, globs for the paths that hold histories.
+    within: tuple[str, ...] = ()
+
+    def admits(self, path: str, is_folder: bool) -> bool:
+        """Whether a path below this folder may be, or lead to, a file to import."""
+        names = path[len(self.path) :].strip(os.sep).split(os.sep)
+        if not _SKIPPED_FOLDERS.isdisjoint(names) or not (is_folder or is_candidate(path)):
+            return False
+        globs = (glob.split("/") for glob in self.within)
+        return not self.within or any(
+            all(map(fnmatchcase, names, glob)) and (is_folder or len(names) >= len(glob))
+            for glob in globs
+        )
 
 
 @dataclass(frozen=True)
@@ -27,42 +50,41 @@ class Entry:
 
 def is_candidate(name: str) -> bool:
     """Whether a file in a folder or an archive is worth opening. Its content decides the rest."""
-    return bool(_CANDIDATE.search(name)) and not os.path.basename(name).startswith("._")
+    name = os.path.basename(name)
+    is_left_out = name.startswith("._") or _REPEAT.search(name)
+    return bool(_CANDIDATE.search(name) or _RESET.search(name)) and not is_left_out
 
 
-def find(paths: Iterable[str], failed: Callable[[OSError], None]) -> list[Entry]:
-    """The files at or under the paths, each once, in a fixed order."""
+def find(places: Iterable[str | Location], failed: Callable[[OSError], None]) -> list[Entry]:
+    """The files at or under the places, each once, in a fixed order."""
     entries: dict[str, Entry] = {}
-    for root in paths:
-        for path in _walk(root, failed) if root != STDIN and os.path.isdir(root) else [root]:
-            try:
-                entry = Entry(path, root) if path == STDIN else _entry(path, root)
-            except OSError as error:
-                failed(error)
-            else:
-                if entry:
-                    entries.setdefault(os.path.normpath(path), entry)
+    for given in places:
+        place = given if isinstance(given, Location) else Location(given)
+        for entry in find_at(place, place.path, failed):
+            entries.setdefault(os.path.normpath(entry.path), entry)
     return list(entries.values())
 
 
-def usual_places() -> dict[str, str]:
-    """The paths at which known programs have a history here, and each one's program."""
-    home = Path.home()
-    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or home / ".claude")
-    codex = Path(os.environ.get("CODEX_HOME") or home / ".codex")
-    places = {
-        claude / "projects": "Claude Code",
-        codex / "sessions": "Codex",
-        codex / "archived_sessions": "Codex",
-        home / ".kodelet" / "storage.db": "kodelet",
-    }
-    return {str(path): program for path, program in places.items() if os.path.exists(path)}
+def find_at(place: Location, start: str, failed: Callable[[OSError], None]) -> Iterator[Entry]:
+    """The place's files at or under one of its paths."""
+    is_folder = start != STDIN and os.path.isdir(start)
+    if start != place.path and not place.admits(start, is_folder):
+        return
+    for path in _walk(place, start, failed) if is_folder else [start]:
+        try:
+            entry = Entry(path, path) if path == STDIN else _entry(path, place.path)
+        except OSError as error:
+            failed(error)
+        else:
+            if entry:
+                yield entry
 
 
-def _walk(root: str, failed: Callable[[OSError], None]) -> Iterator[str]:
-    for folder, folders, names in os.walk(root, onerror=failed):
-        folders[:] = sorted(set(folders) - _SKIPPED_FOLDERS)
-        yield from (os.path.join(folder, name) for name in sorted(filter(is_candidate, names)))
+def _walk(place: Location, start: str, failed: Callable[[OSError], None]) -> Iterator[str]:
+    for folder, folders, names in os.walk(start, onerror=failed):
+        folders[:] = sorted(n for n in folders if place.admits(os.path.join(folder, n), True))
+        paths = (os.path.join(folder, name) for name in sorted(names))
+        yield from (path for path in paths if place.admits(path, False))
 
 
 def _entry(path: str, root: str) -> Entry | None:

@@ -23,6 +23,7 @@ from threadd.formats.files import (
     ore,
     records,
     sharegpt,
+    tools,
     values,
 )
 from threadd.formats.files.model import (
@@ -58,6 +59,7 @@ F = TypeVar("F", bound=Format)
 # The first format that recognizes a record reads it, so the most specific come first.
 _FORMATS: list[Format] = [
     archive.FORMAT,
+    *tools.FORMATS,
     claude_code.FORMAT,
     codex.FORMAT,
     chatgpt.FORMAT,

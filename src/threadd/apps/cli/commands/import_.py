@@ -10,7 +10,16 @@ import click
 from threadd.apps.cli import jsonlines, output, words
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.progress import progress
-from threadd.apps.importer import STDIN, Entry, Importer, Notice, Report, find, usual_places
+from threadd.apps.importer import (
+    STDIN,
+    Entry,
+    Importer,
+    Location,
+    Notice,
+    Report,
+    find,
+    usual_places,
+)
 from threadd.common.errors import Reason, Unavailable
 from threadd.common.limits import KIB
 from threadd.formats import files
@@ -52,15 +61,15 @@ def import_(
     """Import conversations from files, folders and exports.
 
     PATH may be a zip, .gz or .zst file, or - for standard input. With no PATH, it looks for the
-    histories of Claude Code, Codex and kodelet. Importing again adds only what is new.
+    histories of coding tools, such as Claude Code and Codex. Importing again adds only what is new.
     """
     if follow and (dry_run or STDIN in paths):
         raise click.UsageError("--follow works neither with --dry-run nor on standard input")
-    if not (paths := paths or _discover(invocation, take=yes or dry_run)):
+    if not (places := list(map(Location, paths)) or _discover(invocation, take=yes or dry_run)):
         return
     # The thread that sends batches would wait 5 ms for the GIL at each step, idling the daemon.
     sys.setswitchinterval(0.0005)
-    run = _Run(invocation, paths, format, dry_run, max_record_bytes)
+    run = _Run(invocation, places, format, dry_run, max_record_bytes)
     try:
         run.first_pass(follow)
         if follow:
@@ -86,13 +95,13 @@ class _Run:
     def __init__(
         self,
         invocation: Invocation,
-        paths: tuple[str, ...],
+        places: list[Location],
         format: str | None,
         dry_run: bool,
         max_record_bytes: int,
     ) -> None:
         self._invocation = invocation
-        self._paths = paths
+        self._places = places
         self._dry_run = dry_run
         self._notices: list[Notice] = []
         self._reported: set[Notice] = set()
@@ -112,7 +121,8 @@ class _Run:
         with progress(label, sum(entry.size for entry in entries) or None) as show:
             self._importer.run(entries, lambda done: show(done, self._so_far()))
         if not (self.report.files or self.report.skipped or follow):
-            self.report.skip(", ".join(self._paths), 0, f"no file is in {files.A_KNOWN_FORMAT}")
+            paths = ", ".join(place.path for place in self._places)
+            self.report.skip(paths, 0, f"no file is in {files.A_KNOWN_FORMAT}")
 
     def follow(self) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -142,7 +152,7 @@ class _Run:
         )
 
     def _find(self) -> list[Entry]:
-        return find(self._paths, self._cannot_read)
+        return find(self._places, self._cannot_read)
 
     def _cannot_read(self, error: OSError) -> None:
         # While following, a file may be deleted after it was listed, which is no failure.
@@ -167,27 +177,29 @@ class _Run:
         (output.error if is_failure else output.warn)(str(notice))
 
 
-def _discover(invocation: Invocation, take: bool) -> tuple[str, ...]:
+def _discover(invocation: Invocation, take: bool) -> list[Location]:
     """List the histories in the usual places, and return those to import."""
     found = []
-    for path, program in usual_places().items():
-        if entries := find([path], lambda error: None):
-            found.append(path)
+    for place, program in usual_places().items():
+        if entries := find([place], lambda error: None):
+            found.append(place)
             size = sum(entry.size for entry in entries)
             if invocation.json and not take:
                 jsonlines.emit(
-                    {"program": program, "path": path, "files": len(entries), "bytes": size}
+                    {"program": program, "path": place.path, "files": len(entries), "bytes": size}
                 )
             else:
                 amount = f"{words.count(len(entries), 'file')}, {words.size(size)}"
-                (output.note if take else output.say)(f"{program}: {path} ({amount})")
+                (output.note if take else output.say)(f"{program}: {place.path} ({amount})")
     if not found:
-        output.note("Found no history of Claude Code, Codex or kodelet. Name a file or folder.")
+        output.note(
+            "Found no history of Claude Code, Codex or another coding tool. Name a file or folder."
+        )
     elif take or (_can_ask() and click.confirm("Import these?", default=True, err=True)):
-        return tuple(found)
+        return found
     elif not _can_ask():
         output.note("`threadd import --yes` takes these; `threadd import -` reads standard input.")
-    return ()
+    return []
 
 
 def _can_ask() -> bool:
