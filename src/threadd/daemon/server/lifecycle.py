@@ -17,7 +17,7 @@ from threadd.daemon.admin import migration, restore
 from threadd.daemon.core.store import Store
 from threadd.daemon.mirror import Mirror
 from threadd.daemon.search import SearchIndex
-from threadd.daemon.server import engines, interpreter, jobs, pipe, systemd, takeover
+from threadd.daemon.server import engines, follower, interpreter, jobs, pipe, systemd, takeover
 from threadd.daemon.server.admission import Admission
 from threadd.daemon.server.auth.authenticator import Authenticator
 from threadd.daemon.server.dispatch import Dispatcher
@@ -100,6 +100,7 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         # The pipe drains while gRPC does, or it would take new calls for all that time.
         stack.callback(pipe_server.drain)
         stack.callback(store.drain)
+        await stack.enter_async_context(follower.supervising(home))
 
         log.info("threadd %s is serving the store %s on %s", __version__, store_name, home.socket)
         # Without this, each full garbage collection would hold up calls to walk all the modules.

@@ -15,7 +15,7 @@ from threadd.daemon.core import (
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.state import shared, trie
-from threadd.daemon.core.threads import damaged, fields, leases, lineage, purge
+from threadd.daemon.core.threads import damaged, fields, leases, lineage, purge, tombstones
 from threadd.daemon.core.turns import segments
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Writer, delete_under
@@ -89,6 +89,7 @@ def erase(call: Call, request: v1.EraseRequest) -> Step[v1.EraseResponse]:
 
 
 def remove(txn: Writer, thread: ThreadRow, *, expired: bool = False) -> None:
+    tombstones.mark_thread(txn, thread)
     txn.delete(keys.thread(thread.uid))
     txn.delete(keys.thread_id(thread.namespace, keys.digest(thread.info.id)))
     threads.reindex(txn, threads.order_keys(thread) | threads.term_keys(thread), set())

@@ -6,7 +6,7 @@ from threadd import v1
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
 from threadd.daemon.core import annotations, artifacts, changelog, owners, state, threads, times
 from threadd.daemon.core.call import Call, Step
-from threadd.daemon.core.threads import fields, leases
+from threadd.daemon.core.threads import fields, leases, tombstones
 from threadd.daemon.core.turns import history, prepare, read, segments, truncate
 from threadd.daemon.core.turns.prepare import PreparedTurn
 from threadd.daemon.core.usage import totals
@@ -31,6 +31,9 @@ def append(call: Call, request: v1.AppendRequest) -> Step[v1.AppendResponse]:
         ranks = threads.ranks(info)
         if truncates:
             length = history.length_at(txn, thread, "keep", keep, request.keep_id)
+            # An importer, which gives `updated_at`, cuts only turns that it then writes again.
+            if not request.HasField("updated_at"):
+                tombstones.mark_turns(txn, thread, length + 1)
             truncate.cut(txn, thread, length, request.rewind_state)
         before = info.turn_count
         seqs = add_turns(txn, thread, prepared, request.skip_reused_ids)

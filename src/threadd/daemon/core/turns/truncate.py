@@ -6,7 +6,7 @@ from threadd.daemon.core import annotations, changelog, codec, owners, state, th
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.state import trie
-from threadd.daemon.core.threads import fields, leases
+from threadd.daemon.core.threads import fields, leases, tombstones
 from threadd.daemon.core.turns import history, segments
 from threadd.daemon.storage.engine import Writer
 from threadd.daemon.storage.rows_pb2 import ThreadRow
@@ -33,6 +33,7 @@ def truncate(call: Call, request: v1.TruncateRequest) -> Step[v1.TruncateRespons
             for seq, values in annotations.each(txn, thread, length + 1, before):
                 response.removed[seq - length - 1].annotations.update(values)
         if length < before:
+            tombstones.mark_turns(txn, thread, length + 1)
             cut(txn, thread, length, request.rewind_state)
             threads.touch(txn, thread)
             threads.save(txn, thread)
