@@ -74,3 +74,18 @@ def test_the_first_release_refuses_a_new_backup(first_release, own_daemon, tmp_p
     cli = Cli(tmp_path / "home")
     failed = cli.piped("restore", tmp_path / "backup", env=first_release.env, status=1)
     assert "was made by a newer threadd" in failed.err
+
+
+def test_a_turn_that_is_read_better_today_can_still_be_sent_again(first_release, tmp_path):
+    def item(**more):
+        call = {"type": "computer_call", "call_id": "c", "actions": [{"type": "wait"}], **more}
+        return threadd.Turn.new(call, format="openai-responses", id="once")
+
+    with Daemon(tmp_path, env=first_release.env) as daemon, daemon.connect() as db:
+        chat = db.create()
+        chat.append(item())
+        daemon.env = {}
+        daemon.restart()
+        assert chat.append(item()).added == 0
+        with refused("TURN_ID_REUSED"):
+            chat.append(item(status="other"))

@@ -20,9 +20,10 @@ def stock(db):
     )
     chat.append(turn("assistant", "In burrows.", file(artifact_id=report.id), id="a1"))
     chat.records.put("checkpoint", b"opaque" * 100, ttl=HOUR)
-    chat.enqueue(turn("user", "And terns?", file(artifact_id=report.id), id="q2"))
-    for seq in (1, 3):
-        chat.annotate(seq, "rating", 1)
+    if db.stats().format_version > 1:
+        chat.enqueue(turn("user", "And terns?", file(artifact_id=report.id), id="q2"))
+        for seq in (1, 3):
+            chat.annotate(seq, "rating", 1)
 
     middle = chat.fork(id="middle")
     for depth in range(4):  # enough runs of turns for a skip pointer
@@ -44,7 +45,8 @@ def contents(db):
     seen = {}
     for info in db.list():
         scopes[info.id] = chat = db.thread(info.id)
-        seen[info.id, "history"] = info, chat.turns().all(), chat.inbox(), chat.lineage()
+        inbox = chat.inbox() if info.inbox_count else []
+        seen[info.id, "history"] = info, chat.turns().all(), inbox, chat.lineage()
     for name, scope in scopes.items():
         files = [(found, scope.get_artifact(found.id)) for found in scope.artifacts()]
         seen[name] = dict(scope.state), scope.records.scan().all(), files

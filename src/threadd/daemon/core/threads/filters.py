@@ -1,4 +1,4 @@
-"""The filter that List and Search share."""
+"""The filter that List, Search, Recall, Usage and Redact share."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,7 @@ class Matcher:
 
     def __init__(self, namespace: str, wanted: v1.Filter, limits: Limits) -> None:
         self._namespace = namespace
-        self._test = compile_filter(wanted, limits)
+        self._test = _test_of_fields(wanted, limits)
         self._annotations = annotations.filter_terms(wanted, limits)
         # The index prefixes that each list all the threads that pass, among others.
         self.terms = threads.terms(namespace, wanted)
@@ -33,7 +33,7 @@ class Matcher:
         )
 
 
-def compile_filter(wanted: v1.Filter, limits: Limits) -> Test:
+def _test_of_fields(wanted: v1.Filter, limits: Limits) -> Test:
     limits.check("max_metadata_pairs", len(wanted.tags), "the filter's number of tags")
     limits.check(
         "max_metadata_pairs", len(wanted.metadata), "the filter's number of metadata pairs"

@@ -4,7 +4,17 @@ from collections.abc import Sequence
 
 from threadd import v1
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
-from threadd.daemon.core import annotations, artifacts, changelog, owners, state, threads, times
+from threadd.daemon.core import (
+    annotations,
+    artifacts,
+    changelog,
+    codec,
+    integrity,
+    owners,
+    state,
+    threads,
+    times,
+)
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.threads import fields, leases, tombstones
 from threadd.daemon.core.turns import history, prepare, read, segments, truncate
@@ -103,7 +113,9 @@ def earlier_seq(txn: Writer, thread: ThreadRow, turn: PreparedTurn, skip_reused_
     if found is None:
         return 0
     seq, digest = found
-    if prepare.differ(digest, turn.digest) and not skip_reused_ids:
+    if prepare.differ(digest, turn.digest) and not (
+        skip_reused_ids or _was_sent_alike(txn, thread, seq, turn)
+    ):
         raise failure(
             Reason.TURN_ID_REUSED,
             f"turn {seq} has the id {quoted(turn.id)} and other content; give a new id,"
@@ -111,6 +123,20 @@ def earlier_seq(txn: Writer, thread: ThreadRow, turn: PreparedTurn, skip_reused_
             seq=str(seq),
         )
     return seq
+
+
+def _was_sent_alike(txn: Writer, thread: ThreadRow, seq: int, turn: PreparedTurn) -> bool:
+    """An earlier release may have derived other parts or usage from the same native bytes."""
+    if not turn.derived:
+        return False
+    stored = history.load_turn(txn, history.segment_at(txn, thread.tip, seq), seq)
+    old, new = (
+        integrity.parse(v1.Turn, codec.decode(row)) for row in (stored, TurnRow(frame=turn.frame))
+    )
+    for name in turn.derived:
+        old.ClearField(name)
+        new.ClearField(name)
+    return old == new
 
 
 def _add(txn: Writer, thread: ThreadRow, info: v1.Thread, turn: PreparedTurn, seq: int) -> None:

@@ -9,7 +9,7 @@ import math
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from threadd import v1
 from threadd.common import items, jsontext
@@ -50,6 +50,8 @@ class PreparedTurn:
     id: str = ""
     # The digest of the content. It is empty for a turn without an id.
     digest: bytes = b""
+    # For a turn with an id, the fields that were derived from its native bytes.
+    derived: Sequence[Literal["parts", "usage"]] = ()
     # A serialized Timestamp, if the caller chose the time.
     created_at: bytes | None = None
     artifacts: Sequence[bytes] = ()
@@ -129,6 +131,8 @@ def _prepare(given: v1.Turn, content: bytes, limits: Limits, at: str) -> Prepare
     prepared.frame = codec.encode(content, read_often=role != "event")
     if prepared.id:
         prepared.digest = digest_of(turn, content)
+        if "native" in present and not has_parts:
+            prepared.derived = ("parts",) if "usage" in present else ("parts", "usage")
     return prepared
 
 
