@@ -143,6 +143,9 @@ class Backlog:
         before, after = await anext(earlier, None), await anext(later, None)
         if before is None or after is None or exchanges.starts_exchange(before, after):
             return None
+        is_open_call = any(part.HasField("tool_call") for part in before.parts)
+        if is_open_call and before.seq < summary < after.seq and after.role == "assistant":
+            return None  # The call was taken back before its result came, as when it is edited.
         turns = [before]
         async for turn in earlier:
             if exchanges.starts_exchange(turn, turns[-1]):
