@@ -12,6 +12,9 @@ import pytest
 from support.cli import Cli
 from support.coding_tools import folders
 
+from threadd import v1
+from threadd.common import sync
+
 SAMPLES = Path(__file__).parents[2] / "samples"
 SESSION = "5e551000-0000-4000-8000-000000000001"
 ROLLOUT = "c0de0000-0000-7000-8000-000000000001"
@@ -102,6 +105,10 @@ def test_an_earlier_turn_starts_a_new_session_and_leaves_no_trace_here(cli, db, 
     assert as_claude_reads(facts) == TEXTS[:2]
     assert len(cli("tree", SESSION).rows) == 1
     assert [thread.id for thread in db.list()] == [SESSION]
+    pages = db.stream(
+        v1.ScanRecordsRequest(scope=v1.Scope(namespace=True), range={"prefix": sync.TOMBSTONES})
+    )
+    assert not any(page.records for page in pages)
 
     cli("import", facts["written"])
     assert sum(row["output_tokens"] for row in cli("usage", "--json").objects) == 20

@@ -1,10 +1,11 @@
 """Where Codex keeps a session, and the records of a new one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from threadd import v1
 from threadd._version import __version__
 from threadd.apps.resumer.model import Session, Tool, Writer, folder
 from threadd.formats.files import codex, values
@@ -27,6 +28,15 @@ def _files(id: str) -> Iterator[Path]:
 def _path(session: Session) -> Path:
     name = f"{session.started:%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S}-{session.id}.jsonl"
     return _home() / "sessions" / name
+
+
+def _bases(turns: Iterable[v1.Turn]) -> Iterator[str]:
+    """After a fork or an undo, Codex starts a file that points into the earlier one."""
+    for turn in turns:
+        if turn.native.format == codex.NAME and b'"history_base"' in turn.native.data:
+            payload = values.record_of(turn).get("payload")
+            if isinstance(payload, dict) and (base := payload.get("history_base")):
+                yield values.label(base, "thread_id")
 
 
 def _records(session: Session, request: Json, with_system: bool) -> Iterator[Json]:
@@ -88,4 +98,5 @@ TOOL = Tool(
     files=_files,
     path=_path,
     writer=Writer("openai-responses", _records),
+    bases=_bases,
 )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from threadd import v1
 from threadd.formats.messages.fields import Json
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -50,6 +51,8 @@ class Tool:
     # Where the session's log belongs. None if one cannot be put back.
     path: Callable[[Session], Path] | None = None
     writer: Writer | None = None
+    # The ids of the other logs in which a session with these turns begins.
+    bases: Callable[[Iterable[v1.Turn]], Iterable[str]] = lambda _: ()
 
 
 def folder(variable: str, default: str | Path) -> Path:

@@ -14,12 +14,12 @@ import threadd
 from threadd import v1
 from threadd.apps.exporter import native
 from threadd.apps.exporter.source import Source, line
-from threadd.apps.resumer import codex_bases, context, tools
+from threadd.apps.resumer import context, tools
 from threadd.apps.resumer.model import Session, Tool
 from threadd.common import atomic
 from threadd.common.errors import InvalidInput, quoted
 from threadd.formats import files
-from threadd.formats.files import logs, values
+from threadd.formats.files import logs
 
 _ELSEWHERE = f"give --in {' or --in '.join(tools.TARGETS)} to continue it there"
 
@@ -82,7 +82,7 @@ class Resumer:
 
     def _existing(self, cwd: str) -> Resumption | None:
         thread, tool = self._thread, self.tool
-        bases = [values.label(base, "thread_id") for base in codex_bases.bases(self._source.turns)]
+        bases = list(tool.bases(self._source.turns))
         if all(map(self._is_kept, [thread.id, *bases])):
             return self._resumption(thread.id)
         # A session that spans files points into them by offset, so one file cannot stand for it.
@@ -104,8 +104,8 @@ class Resumer:
         tool = self.tool
         assert tool.writer
         assert tool.path
-        request = context.request(self._db, self._source, tool.writer.format, at)
-        if not any(request.get(key) for key in context.MESSAGE_KEYS):
+        request = context.request(self._db, self._thread.id, tool.writer.format, at)
+        if not any(request.get(key) for key in ("messages", "input")):
             where = "" if at is None else f" up to turn {at}"
             raise InvalidInput(f"thread {quoted(self._thread.id)} has no message{where}")
         session = Session(str(uuid.uuid4()), cwd, datetime.now(UTC), self._thread.title)
