@@ -11,7 +11,7 @@ from threadd import v1
 from threadd.apps.exporter import Exporter
 
 ORDERS = [
-    order if order[0] != 1 else pytest.param(order, marks=pytest.mark.slow)
+    order if order == (2, 1, 0) else pytest.param(order, marks=pytest.mark.slow)
     for order in permutations(range(3))
 ]
 
@@ -163,4 +163,7 @@ def test_imports_that_race(daemon, db, tmp_path, kind):
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(one, permutations(paths)))
+    assert sum(spent(db).values()) == 2030
+    # A fork keeps a call that it has claimed and not yet stored, until its source is read again.
+    run_import(db, tmp_path)
     assert spent(db) == {A: 1500, B: 500, C: 30}

@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import pytest
 from support.coding_logs import A, B, Rollout, Transcript, contents, context, item, prompts, spent
-from support.importing import counts, jsonl, run_import, texts, threads, turns
+from support.importing import SAMPLE, counts, jsonl, run_import, texts, threads, turns
 from support.message_trees import PARENTS, chatgpt_reply, claude_ai_tree, ore_tree, saved
 
 from threadd import v1
@@ -91,6 +91,29 @@ def test_the_first_releases_import_becomes_todays(old_store, tmp_path):
         assert counts(run_import(db, folder))[::3] == (0, 0)
         assert run_import(db, folder).updated == 0
         assert db.verify() == []
+
+
+@pytest.mark.parametrize("is_changed", [False, True])
+def test_an_export_that_the_first_release_took_for_a_chat(old_store, is_changed):
+    with old_store(SAMPLE["opencode"]).connect() as db:
+        [former] = threads(db)
+        if is_changed:
+            db.thread(former).annotate(1, "rating", 5)
+        report = run_import(db, SAMPLE["opencode"])
+        assert (former in threads(db), len(threads(db))) == (is_changed, 1 + is_changed)
+        assert [notice.kind for notice in report.notices] == ["misread"] * is_changed
+
+
+def test_such_an_export_with_an_id_is_corrected_in_its_thread(old_store):
+    daemon = old_store(SAMPLE["hermes"])
+    with daemon.connect() as db, daemon.connect(namespace="fresh") as fresh:
+        run_import(fresh, SAMPLE["hermes"])
+        [thread] = threads(db)
+        for each in (fresh, db):
+            prompt = next(turn for turn in turns(each, thread) if turn.role == "user")
+            each.thread(thread).annotate(prompt.seq, "rating", 5)
+        counts(run_import(db, SAMPLE["hermes"]))
+        assert (turns(db, thread), spent(db)) == (turns(fresh, thread), spent(fresh))
 
 
 def test_a_new_fork_of_what_the_first_release_imported(old_store, tmp_path):

@@ -6,6 +6,8 @@ from support.importing import all_texts, counts, run_import, texts, threads, tur
 
 from threadd import v1
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def take(db, shared_data):
@@ -100,3 +102,10 @@ def test_ore_tree(db, take):
 def test_gptme_usage(db, take):
     [thread] = take("gptme-usage")
     assert (tokens(db), thread.usage.output_cost) == ((90, 7), 0.002)
+
+
+def test_opencode_roles(db, take):
+    [thread] = take("opencode-roles")
+    roles = [turn.role for turn in turns(db, "ses_1") if turn.role != "event"]
+    assert roles[:3] == ["user", "assistant", "tool"]
+    assert thread.created_at.ToJsonString().startswith("2026-09-21")

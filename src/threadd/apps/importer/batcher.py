@@ -51,6 +51,8 @@ class Batcher:
         self._bytes += size
         if self._turns >= BATCH_TURNS or self._bytes >= BATCH_BYTES:
             self._send()
+        if job.former_id and (former := self._destination.find(job.former_id)):
+            self._retire(job, former)
 
     def flush(self) -> None:
         self._send()
@@ -60,13 +62,12 @@ class Batcher:
         """Add a log's tail to its thread, which must be as given. Raises NeedsWholeFile."""
         Merge(job, self._destination, self._claims, self._report).extend(thread)
 
-    def retire(self, job: Job, former_id: str) -> None:
-        """Delete the thread that an earlier version misread the job's conversation as, if any."""
-        if former := self._destination.find(former_id):
-            self.flush()
-            if not misread.retire(self._destination, former, job.conversation):
-                cause = f"{quoted(former_id)} is a wrong reading of it, but has changed here"
-                self._report.notice(Notice("misread", job.file, job.conversation.line, cause))
+    def _retire(self, job: Job, former: v1.Thread) -> None:
+        """Delete the thread that an earlier version misread the job's conversation as."""
+        self.flush()
+        if not misread.retire(self._destination, former, job.conversation):
+            cause = f"{quoted(former.id)} is a wrong reading of it, but has changed here"
+            self._report.notice(Notice("misread", job.file, job.conversation.line, cause))
 
     def _send(self) -> None:
         self._finish()

@@ -90,10 +90,14 @@ def reordered(history: History, conversation: Conversation) -> Plan | None:
     return plan
 
 
-def is_spare(fork: History, conversation: Conversation) -> bool:
-    """Whether a fork has nothing but the tree's messages, in an order that no path has."""
-    is_annotated = any(turn.annotations for turn in fork.stored)
-    return not is_annotated and 0 < len(_misplaced(fork, conversation)) == len(fork.stored)
+def delete_spare_forks(destination: Destination, thread_id: str, tree: Conversation) -> None:
+    """Delete an import's forks that have only the tree's messages, in an order that no path has."""
+    for thread in destination.family(thread_id):
+        if thread.lineage.initiator.type == "import" and thread.id.startswith(f"{thread_id}~"):
+            fork = destination.read(thread)
+            is_annotated = any(turn.annotations for turn in fork.stored)
+            if not is_annotated and 0 < len(_misplaced(fork, tree)) == len(fork.stored):
+                destination.write(v1.DeleteRequest(thread_id=thread.id))
 
 
 def apply(
@@ -145,7 +149,8 @@ class _Seqs:
             return 0, 0
         ends = turn.replaces
         if turn.seq:
-            return 1 if ends.first == 1 else self._by_old[ends.first], self._by_old[ends.last]
+            first, last = (self._by_old.get(end, 0) for end in (ends.first, ends.last))
+            return 1 if ends.first == 1 else first, last
         first = self._by_id.get(ends.first_id, 0) if ends.first_id else ends.first or 1
         own = self._by_id.get(turn.id, 1)
         return first, self._by_id.get(ends.last_id, 0) if ends.last_id else ends.last or own - 1

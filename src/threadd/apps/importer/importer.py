@@ -137,9 +137,8 @@ class Importer:
                         self._bookmark, source.path, source.place() if has_tails else None
                     )
                     job = Job(found, origin.name, self._report.files, origin, on_stored)
+                    job.former_id = misread.former_id(found, source.last)
                     batcher.add(job)
-                    if former := misread.former_id(found, source.last):
-                        batcher.retire(job, former)
                 yield
 
     def _files(self, entry: Entry) -> Iterator[tuple[File, bool, Tracked]]:

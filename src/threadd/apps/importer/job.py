@@ -35,6 +35,8 @@ class Job:
     origin: Origin = field(default_factory=Origin)
     # It is called with the thread's head, once that thread has all of a log.
     on_stored: Callable[[Conversation, str], None] = lambda *_: None
+    # See `misread.former_id`.
+    former_id: str | None = None
 
     def create(self, thread_id: str) -> v1.CreateRequest:
         conversation = self.conversation

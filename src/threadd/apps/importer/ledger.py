@@ -45,8 +45,8 @@ class Ledger:
         self._sources = {source.fields.metadata.get(_PARENT, "")}
         self._sources.add(source.lineage.source_id if source.lineage else "")
 
-    def settle(self) -> None:
-        """Claim the conversation's calls, and clear the usage of those that others count."""
+    def settle(self) -> list[tuple[v1.Turn, v1.Usage]]:
+        """Claim the calls. Clear the usage of those that others count, and return it."""
         for source in sorted(self._sources - {""}):
             self._enter(source)
         claims = self._claims(_CALL, self._charges)
@@ -62,10 +62,12 @@ class Ledger:
                 free += keys
         if free:
             self._write(self._thread, [self._charges[key] for key in free], claims)
-        conversation = self._conversation
+        conversation, cleared = self._conversation, dict[str, tuple[v1.Turn, v1.Usage]]()
         for turn in chain(conversation.turns, *conversation.branches) if repeats else ():
             if (charge := conversation.charges.get(turn.id)) and charge.key in repeats:
+                cleared.setdefault(turn.id, (turn, deepcopy(turn.usage)))
                 _clear(turn)
+        return list(cleared.values())
 
     def _share(self, holder: v1.Thread, claims: dict[str, _Claim]) -> set[str]:
         """Decide who counts the calls that both threads have. Returns those left to the holder."""

@@ -1,10 +1,9 @@
 """Brings one conversation into a store that may hold some of it, or another version."""
 
 from contextlib import suppress
-from itertools import takewhile
 
 from threadd import v1
-from threadd.apps.importer import corrections, stored_logs, thread_ids, undone
+from threadd.apps.importer import corrections, misread, stored_logs, thread_ids, undone
 from threadd.apps.importer.destination import Destination
 from threadd.apps.importer.history import History
 from threadd.apps.importer.job import ATTEMPTS, Job, append, batches, timestamp, updated_at
@@ -36,6 +35,7 @@ class Merge:
         self._spare_id = ""
         # The ids of the turns that a correction took out, which are not new when they come back.
         self._removed: set[str] = set()
+        self._uncounted: list[tuple[v1.Turn, v1.Usage]] = []
 
     def run(self, first: v1.CreateResponse | None) -> None:
         """Merge. `first` is the reply to creating the first candidate id, if the caller has it."""
@@ -106,6 +106,8 @@ class Merge:
         if conversation.base:
             cause = f"its earlier turns are added once {quoted(conversation.base[0])} is imported"
             self._report.notice(Notice("unread", self._job.file, conversation.line, cause))
+        if self._job.former_id in base.turns and not any(turn.redacted for turn in base.stored):
+            self._rewrite(base, misread.without_misread(base, conversation), [])
         self._relate(base)
         if conversation.is_log:
             corrections.keep_redacted(base, conversation.turns)
@@ -135,28 +137,23 @@ class Merge:
             self._correct(target, path)
             self._extend(target, path[target.shared(path) :], path[-1].created_at.ToNanoseconds())
         self._job.on_stored(conversation, base.thread.head)
-        if base.thread.id in self._created and stored_logs.spans_files(conversation.format):
+        if base.thread.id in self._created:
             self._complete_forks(base.thread.id)
 
     def _complete_forks(self, thread_id: str) -> None:
         """Give the thread's lines to the forks that only point into it, and came before it."""
-        family = self._destination.family(thread_id)
-        start = next((n for n, each in enumerate(family) if each.id == thread_id), 0)
-        below = takewhile(
-            lambda each: each.lineage.depth > family[start].lineage.depth, family[start + 1 :]
-        )
-        for fork in below:
-            stored = self._destination.read(fork).stored
-            again = stored_logs.read(self._conversation.format, stored, self._job.origin)
-            if again and again.base and again.id == fork.id:
-                job = Job(again, self._job.file, self._job.file_number, self._job.origin)
-                Merge(job, self._destination, self._claims, Report(lambda _: None)).run(None)
+        for fork in stored_logs.forks_in_wait(self._destination, thread_id, self._job):
+            job = Job(fork, self._job.file, self._job.file_number, self._job.origin)
+            Merge(job, self._destination, self._claims, Report(lambda _: None)).run(None)
 
     def _relate(self, history: History) -> None:
         """Leave out the usage that other threads have counted, and name the thread's source."""
         conversation, thread = self._conversation, history.thread
         if conversation.charges:
-            Ledger(self._destination, thread, conversation).settle()
+            # An earlier attempt may have left out a call that has since become this thread's.
+            for turn, usage in self._uncounted:
+                turn.usage.CopyFrom(usage)
+            self._uncounted = Ledger(self._destination, thread, conversation).settle()
         if conversation.lineage and not thread.HasField("lineage"):
             lineage = conversation.lineage
             if point := conversation.fork_point:
@@ -175,15 +172,9 @@ class Merge:
 
     def _reorder(self, base: History) -> None:
         """Mend a tree that an earlier import took in the order of its file."""
-        if not (wanted := corrections.reordered(base, self._conversation)):
-            return
-        for fork in self._destination.family(base.thread.id):
-            is_ours = fork.lineage.initiator.type == "import" and fork.id.startswith(
-                f"{base.thread.id}~"
-            )
-            if is_ours and corrections.is_spare(self._destination.read(fork), self._conversation):
-                self._destination.write(v1.DeleteRequest(thread_id=fork.id))
-        self._rewrite(base, wanted, self._conversation.turns)
+        if wanted := corrections.reordered(base, self._conversation):
+            corrections.delete_spare_forks(self._destination, base.thread.id, self._conversation)
+            self._rewrite(base, wanted, self._conversation.turns)
 
     def _rewrite(self, history: History, wanted: corrections.Plan, path: list[v1.Turn]) -> None:
         thread, before = history.thread, set(history.turns)

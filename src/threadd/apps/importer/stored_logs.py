@@ -23,7 +23,23 @@ def read(format: str, turns: Iterable[v1.Turn], origin: Origin) -> Conversation 
     return _read(format, _lines(format, turns), origin)
 
 
-def spans_files(name: str) -> Callable[[Any, str], bool] | None:
+def forks_in_wait(destination: Destination, thread_id: str, job: Job) -> Iterator[Conversation]:
+    """The thread's descendants that only point into their source's file, each before its own."""
+    format = job.conversation.format
+    family = destination.family(thread_id) if _starts_file(format) else []
+    depth = None
+    for member in family:
+        if member.id == thread_id:
+            depth = member.lineage.depth
+        elif depth is not None:
+            if member.lineage.depth <= depth:
+                return
+            fork = read(format, destination.read(member).stored, job.origin)
+            if fork and fork.base and fork.id == member.id:
+                yield fork
+
+
+def _starts_file(name: str) -> Callable[[Any, str], bool] | None:
     """The format's `starts_file`, if its threads can have lines in several files."""
     format = files.FORMATS.get(name)
     return format.starts_file if isinstance(format, StreamFormat) else None
@@ -46,7 +62,7 @@ def whole(job: Job, history: History, destination: Destination) -> Conversation:
 
 
 def _with_other_files(own: Conversation, history: History, origin: Origin) -> Conversation:
-    if not (starts_file := spans_files(own.format)):
+    if not (starts_file := _starts_file(own.format)):
         return own
     others = _lines(own.format, (turn for turn in history.stored if turn.id not in own.lines))
     if not any(starts_file(each.value, own.id) for each in _records(others)):
