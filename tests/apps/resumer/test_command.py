@@ -105,10 +105,8 @@ def test_an_earlier_turn_starts_a_new_session_and_leaves_no_trace_here(cli, db, 
     assert as_claude_reads(facts) == TEXTS[:2]
     assert len(cli("tree", SESSION).rows) == 1
     assert [thread.id for thread in db.list()] == [SESSION]
-    pages = db.stream(
-        v1.ScanRecordsRequest(scope=v1.Scope(namespace=True), range={"prefix": sync.TOMBSTONES})
-    )
-    assert not any(page.records for page in pages)
+    scan = v1.ScanRecordsRequest(scope={"namespace": True}, range={"prefix": sync.TOMBSTONES})
+    assert not db.call(scan).records
 
     cli("import", facts["written"])
     assert sum(row["output_tokens"] for row in cli("usage", "--json").objects) == 20

@@ -1,6 +1,7 @@
 """The tools' own programs open what `resume` prepares, and send its history to a mock model."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -15,7 +16,15 @@ pytestmark = pytest.mark.external
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 TOOLS = ["claude-code", "codex"]
-FOLDERS = {"claude-code": ".claude/projects", "codex": ".codex/sessions"}
+FOLDERS = {
+    "claude-code": ".claude/projects",
+    "codex": ".codex/sessions",
+    "copilot-cli": ".copilot/session-state",
+    "gemini-cli": ".gemini/tmp",
+    "hermes": ".hermes/state.db",
+    "opencode": ".local/share/opencode",
+    "pi": ".pi/agent/sessions",
+}
 PROMPT = "Where were we?"
 
 
@@ -36,6 +45,10 @@ def ask(desk, command, prompt, cwd=None):
     """Run a tool's command without its terminal interface."""
     if command[0] == "codex":
         command = ["codex", "exec", "--skip-git-repo-check", *command[1:], prompt]
+    elif command[0] == "hermes":
+        command = [*command, "chat", "--quiet", "--query", prompt]
+    elif command[0] == "opencode":
+        command = ["opencode", "run", *command[1:], prompt]
     else:
         command = [*command, "-p", prompt]
     assert REPLY in desk.run(*command, cwd=cwd)
@@ -43,7 +56,10 @@ def ask(desk, command, prompt, cwd=None):
 
 def start(cli, db, desk, tool, *prompts):
     """Have the tool write a session, import it, and return its id."""
-    ask(desk, [tool.removesuffix("-code")], prompts[0])
+    program = tool.split("-")[0]
+    if not shutil.which(program, path=desk.env["PATH"]):
+        pytest.skip(f"{program} is not installed")
+    ask(desk, [program], prompts[0])
     cli("import", desk.home / FOLDERS[tool])
     [thread] = db.list()
     for prompt in prompts[1:]:
@@ -66,7 +82,7 @@ def assert_in_order(sent, *texts):
         at = sent.index(text, at) + len(text)
 
 
-@pytest.mark.parametrize("tool", TOOLS)
+@pytest.mark.parametrize("tool", [*TOOLS, "copilot-cli", "gemini-cli", "pi"])
 def test_a_cleaned_session_goes_on_as_the_same_thread(cli, db, desk, tool):
     id = start(cli, db, desk, tool, "Count the bees.", "Now the wasps.")
     shutil.rmtree(desk.home / FOLDERS[tool])
@@ -76,7 +92,25 @@ def test_a_cleaned_session_goes_on_as_the_same_thread(cli, db, desk, tool):
     cli("import", desk.home / FOLDERS[tool])
     [row] = cli("usage", "--json", "--by", "thread", "--by", "tool").objects
     assert (row["thread"], row["tool"], row["output_tokens"]) == (id, tool, 300)
-    assert row["estimated_cost"] > 0
+    assert row["cost" if tool == "pi" else "estimated_cost"] > 0
+
+
+@pytest.mark.parametrize("tool", ["hermes", "opencode"])
+def test_a_session_in_a_database_goes_on_there_or_elsewhere(cli, db, desk, tool):
+    id = start(cli, db, desk, tool, "Count the bees.")
+    assert_in_order(resumed(cli, desk, id), "Count the bees.", REPLY, PROMPT)
+    sent = resumed(cli, desk, id, "--in", "codex", prompt="And now?")
+    assert_in_order(sent, "Count the bees.", REPLY, "And now?")
+
+
+def test_gemini_opens_an_old_session_in_a_directory_that_is_new_to_it(cli, db, desk):
+    id = start(cli, db, desk, "gemini-cli", "Count the bees.")
+    [path] = (desk.home / FOLDERS["gemini-cli"]).rglob("session-*")
+    db.thread(id).delete()
+    cli("import", "-", input=re.sub(r'"\d{4}(-\d\d-\d\dT)', r'"2024\1', path.read_text()))
+    path.unlink()
+    (directory := desk.home / "moved").mkdir()
+    assert_in_order(resumed(cli, desk, id, "--cwd", directory), "Count the bees.", REPLY, PROMPT)
 
 
 @pytest.mark.parametrize("source", TOOLS)
@@ -91,6 +125,22 @@ def test_from_an_earlier_turn_in_either_tool(cli, db, desk, source, target):
     assert "wasps" not in sent
     assert ("<permissions instructions>" in sent) == (target == "codex")
     assert original.read_bytes() == before
+
+
+def test_a_codex_fork_that_points_into_its_source(cli, db, desk):
+    source = start(cli, db, desk, "codex", "Count the bees.")
+    ask(desk, ["codex", "fork", source], "Now the wasps.")
+    ask(desk, ["codex", "resume", source], "Now the hornets.")
+    cli("import", folder := desk.home / FOLDERS["codex"])
+    [fork] = [thread.id for thread in db.list() if thread.id != source]
+    assert "Wrote" not in cli("resume", fork, "--print").err
+
+    next(folder.rglob(f"*{source}*")).unlink()
+    for tool in TOOLS:
+        sent = resumed(cli, desk, fork, "--in", tool, prompt=f"And in {tool}?")
+        assert_in_order(sent, "Count the bees.", REPLY, "Now the wasps.", REPLY)
+        assert sent.count("Count the bees.") == 1
+        assert "hornets" not in sent
 
 
 @pytest.mark.parametrize("tool", TOOLS)
