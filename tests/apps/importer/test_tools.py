@@ -1,6 +1,7 @@
 """The histories of OpenCode, Gemini CLI, Cursor, the two Copilots, pi, OpenClaw and Hermes."""
 
 import json
+import re
 from copy import deepcopy
 
 import pytest
@@ -421,3 +422,13 @@ def test_a_damaged_session_of_a_database_spares_the_others(db, tmp_path):
     report = run_import(db, tools.hermes_database(tmp_path / "state.db", broken, sample("hermes")))
     [notice] = report.notices
     assert ("broken" in notice.cause, "tool_calls" in notice.cause, report.added) == (True, True, 1)
+
+
+@pytest.mark.parametrize(
+    ("format", "role"),
+    [("cursor", "assistant"), ("gemini-cli", "gemini"), ("hermes", "assistant"), ("pi", "message")],
+)
+def test_an_unknown_role_is_said(db, tmp_path, format, role):
+    text = re.sub(f'(: ?)"{role}"', r'\1"oracle"', SAMPLE[format].read_text(), count=1)
+    notices = run_import(db, tools.put(tmp_path / "a.json", text)).notices
+    assert any("unknown role" in notice.cause for notice in notices)

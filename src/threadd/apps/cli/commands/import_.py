@@ -69,7 +69,7 @@ def import_(
         return
     # The thread that sends batches would wait 5 ms for the GIL at each step, idling the daemon.
     sys.setswitchinterval(0.0005)
-    run = _Run(invocation, places, format, dry_run, max_record_bytes)
+    run = _Run(invocation, places, format, dry_run, max_record_bytes, follow)
     try:
         run.first_pass(follow)
         if follow:
@@ -99,6 +99,7 @@ class _Run:
         format: str | None,
         dry_run: bool,
         max_record_bytes: int,
+        follow: bool,
     ) -> None:
         self._invocation = invocation
         self._places = places
@@ -113,6 +114,7 @@ class _Run:
             format=format,
             dry_run=dry_run,
             max_record_bytes=max_record_bytes,
+            bookmarks={} if follow else None,
         )
 
     def first_pass(self, follow: bool) -> None:

@@ -12,6 +12,10 @@ from threadd.formats.files import logs, values
 from threadd.formats.files.model import Charge, Origin
 from threadd.formats.messages.fields import Json
 
+# What a reader may put in `Conversation.unread`.
+UNFINISHED = "a reply that is still being written"
+UNKNOWN_ROLE = "messages with an unknown role, which are kept as events"
+
 _LARGEST_COST = 10**12
 
 

@@ -92,7 +92,7 @@ def _conversation(session: Json, requests: dict[str, Json], origin: Origin) -> I
         state = request.get("modelState")
         is_last = id == next(reversed(live), None)
         if is_last and isinstance(state, dict) and state.get("value") in _UNFINISHED:
-            conversation.unread.add("a reply that is still being written")
+            conversation.unread.add(common.UNFINISHED)
             continue
         try:
             turns = _exchange(id, request, rounds)
@@ -103,6 +103,8 @@ def _conversation(session: Json, requests: dict[str, Json], origin: Origin) -> I
             conversation.unread.add("usage")
         exchanges.append((turns, id in live and not request.get("shouldBeRemovedOnSend")))
     if not exchanges:
+        if conversation.unread:
+            yield Problem(1, "its only request is still being answered", unfinished=True)
         return
     conversation.turns = common.with_rewinds(exchanges)
     named = _FILE_ID.search(origin.name)

@@ -50,6 +50,8 @@ def read(items: Iterable[Item], origin: Origin) -> Iterator[Result]:
         conversation.is_log, conversation.memory = True, vars(state)
     if not (origin.earlier or any(turn.HasField("created_at") for turn in conversation.turns)):
         conversation.unread.add("times")
+    if state.has_unknown_role:
+        conversation.unread.add(common.UNKNOWN_ROLE)
     conversation.fields = values.thread_fields(
         title=state.title,
         model=state.model,
@@ -71,10 +73,12 @@ class _Transcript:
     events: int = 0
     model: str = ""
     title: str = ""
+    has_unknown_role: bool = False
 
     def to_turn(self, record: Json) -> v1.Turn:
         if (role := values.kind(record, "role")) not in ("user", "assistant"):
             self.events += 1
+            self.has_unknown_role |= "message" in record
             return v1.Turn(role="event", id=common.turn_id(self.last, self.events, record))
         message = values.with_plain_types(fields.child(record, "message"))
         turn = messages.to_turn("anthropic", message | {"role": role})

@@ -138,6 +138,8 @@ class _Chat:
         name = values.label(record, "id") or values.digest(record)
         own, *self._more = gemini_messages.pieces(record, name, self._is_new)
         key, turn = own
+        if values.kind(record, "type") not in ("user", "gemini", "info", "warning", "error"):
+            self.conversation.unread.add(common.UNKNOWN_ROLE)
         turn.id = key and common.turn_id(key)
         self._state.model = turn.model or self._state.model
         if turn.role == "user" and not (self._state.opening or gemini_messages.is_withheld(turn)):

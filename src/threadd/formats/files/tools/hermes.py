@@ -62,6 +62,7 @@ def read(record: Any, origin: Origin) -> Conversation:
         usage=_usage(session),
         # A branch, or the session in which a compressed one goes on.
         lineage=v1.Lineage(source_id=parent) if parent and not is_subagent else None,
+        unread={common.UNKNOWN_ROLE for turn, row in rows if _is_unknown(turn, row)},
         is_log=True,
         drops_undone=True,
     )
@@ -69,6 +70,10 @@ def read(record: Any, origin: Origin) -> Conversation:
 
 def _session(record: Json) -> Json:
     return record["session"] if isinstance(record.get("session"), dict) else record
+
+
+def _is_unknown(turn: v1.Turn, row: Json) -> bool:
+    return turn.role == "event" and values.kind(row, "role") != "session_meta"
 
 
 def _identity(row: Json) -> list[Any]:

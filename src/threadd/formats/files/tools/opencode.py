@@ -113,7 +113,7 @@ class _Session:
         conversation.id = values.label(self._info, "id")
         if listed and opencode_messages.is_unfinished(listed[-1]):
             listed = listed[:-1]
-            conversation.unread.add("a reply that is still being written")
+            conversation.unread.add(common.UNFINISHED)
         for index, message in enumerate(listed):
             try:
                 self._add(fields.as_object(message))

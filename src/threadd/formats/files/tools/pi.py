@@ -108,6 +108,8 @@ class _Session:
             return v1.Turn(role="event")
         turn = self._edit(entry) if kind == "context_edit" else pi_messages.to_turn(entry)
         turn.id = id
+        if kind != "message" and isinstance(entry.get("message"), dict):
+            self.conversation.unread.add(common.UNKNOWN_ROLE)
         if kind in ("compaction", "reset"):
             self._compact(turn, values.label(entry, "firstKeptEntryId"))
         elif kind == "session_info":
