@@ -36,6 +36,7 @@ COMMANDS = {
     },
     "Move data": {
         "import": "import_:import_",
+        "sync": "sync:sync",
         "export": "export:export",
     },
     "Set up and run": {
