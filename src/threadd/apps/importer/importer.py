@@ -122,6 +122,10 @@ class Importer:
     ) -> Iterator[None]:
         """Import the file, yielding after each conversation so that progress can be shown."""
         origin, warned = file.origin, set[str]()
+        # Claude Code keeps its tools' large outputs there, and one may look like a conversation.
+        if not is_named and Path(origin.name).parent.name == "tool-results":
+            self._report.files_ignored += 1
+            return
         if source.path and not file.is_member:
             origin = replace(origin, nearby=nearby(source.path))
         with closing(Restorer(self._db, self._report, origin.name, self._dry_run)) as restorer:
@@ -143,10 +147,6 @@ class Importer:
 
     def _files(self, entry: Entry) -> Iterator[tuple[File, bool, Tracked]]:
         """Each file in the entry, whether it was named, and the entry as far as it was read."""
-        # Claude Code keeps its tools' large outputs there, and one may look like a conversation.
-        if entry.path != entry.root and Path(entry.path).parent.name == "tool-results":
-            self._report.files_ignored += 1
-            return
         is_stdin = entry.path == STDIN
         name = "standard input" if is_stdin else entry.path
         try:
