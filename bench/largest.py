@@ -159,6 +159,10 @@ class Largest:
     def _whole_store(self) -> Iterator[Case]:
         yield "Dump, the most ids", v1.DumpRequest(thread_ids=["k0"] * self._items)
         yield "Dump, all, with the most bytes", v1.DumpRequest(all=True)
+        yield "CountUser", v1.CountUserRequest(user="many")
+        yield "DumpUser", v1.DumpUserRequest(user="many")
+        yield "ListScopes", v1.ListScopesRequest()
+        yield "ListNamespaces", v1.ListNamespacesRequest()
         tags = self._keys[:_PAIRS]
         token = v1.Token(name="t", access="ACCESS_READ", namespaces=tags)
         yield "CreateToken", v1.CreateTokenRequest(token=token, secret="s" * 256)

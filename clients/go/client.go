@@ -206,8 +206,12 @@ func (c *Client) Recall(ctx context.Context, request *v1.RecallRequest) (*v1.Rec
 	return whole, nil
 }
 
-// Erase deletes a user's threads, state, records and artifacts, in one app or in all.
+// Erase deletes a user's threads, state, records and artifacts, in one app or in all. An empty user
+// stands for every thread that has none, so it logs a warning with [slog].
 func (c *Client) Erase(ctx context.Context, request *v1.EraseRequest) (*v1.EraseResponse, error) {
+	if request != nil && request.User != nil && *request.User == "" {
+		slog.WarnContext(ctx, "threadd: Erase with an empty user is for every thread that has no user; is the name missing?")
+	}
 	return c.StoreService.Erase(ctx, request)
 }
 

@@ -45,6 +45,7 @@ class Verbs:
         self.warned = warned
 
     async def obey(self, verb, thread, cancel_ms=None, **arguments):
+        self.chat = None
         if thread:
             if thread not in self.threads:
                 self.threads[thread] = await self.db.thread(thread, check=False)
@@ -91,6 +92,11 @@ class Verbs:
 
     async def erase(self, request):
         return await self.db.erase(**request)
+
+    async def redact(self, request):
+        arguments = filtered(parsed(v1.RedactRequest, request))
+        texts = arguments.pop("texts", ())
+        return [each.proto for each in await (self.chat or self.db).redact(*texts, **arguments)]
 
     async def delete(self):
         return await self.chat.delete()

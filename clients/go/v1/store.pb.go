@@ -2946,7 +2946,7 @@ var File_threadd_v1_store_proto protoreflect.FileDescriptor
 const file_threadd_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"\x16threadd/v1/store.proto\x12\n" +
-	"threadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/admin.proto\x1a\x1bthreadd/v1/annotation.proto\x1a\x18threadd/v1/archive.proto\x1a\x19threadd/v1/artifact.proto\x1a\x16threadd/v1/error.proto\x1a\x16threadd/v1/event.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/inbox.proto\x1a\x16threadd/v1/model.proto\x1a\x17threadd/v1/recall.proto\x1a\x17threadd/v1/record.proto\x1a\x1athreadd/v1/redaction.proto\x1a\x17threadd/v1/thread.proto\x1a\x16threadd/v1/token.proto\"\xcf\x03\n" +
+	"threadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16threadd/v1/admin.proto\x1a\x1bthreadd/v1/annotation.proto\x1a\x18threadd/v1/archive.proto\x1a\x19threadd/v1/artifact.proto\x1a\x16threadd/v1/error.proto\x1a\x16threadd/v1/event.proto\x1a\x15threadd/v1/fork.proto\x1a\x16threadd/v1/inbox.proto\x1a\x16threadd/v1/model.proto\x1a\x16threadd/v1/owner.proto\x1a\x17threadd/v1/recall.proto\x1a\x17threadd/v1/record.proto\x1a\x1athreadd/v1/redaction.proto\x1a\x17threadd/v1/thread.proto\x1a\x16threadd/v1/token.proto\"\xcf\x03\n" +
 	"\rCreateRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x0e\n" +
@@ -3162,14 +3162,19 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x04Sort\x12\x14\n" +
 	"\x10SORT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fSORT_CREATED\x10\x01\x12\x16\n" +
-	"\x12SORT_MESSAGE_COUNT\x10\x022\xee\r\n" +
+	"\x12SORT_MESSAGE_COUNT\x10\x022\xab\x10\n" +
 	"\fStoreService\x12?\n" +
 	"\x06Create\x12\x19.threadd.v1.CreateRequest\x1a\x1a.threadd.v1.CreateResponse\x126\n" +
 	"\x03Get\x12\x16.threadd.v1.GetRequest\x1a\x17.threadd.v1.GetResponse\x12<\n" +
 	"\x05GetBy\x12\x18.threadd.v1.GetByRequest\x1a\x19.threadd.v1.GetByResponse\x12?\n" +
 	"\x06Update\x12\x19.threadd.v1.UpdateRequest\x1a\x1a.threadd.v1.UpdateResponse\x12?\n" +
 	"\x06Delete\x12\x19.threadd.v1.DeleteRequest\x1a\x1a.threadd.v1.DeleteResponse\x12<\n" +
-	"\x05Erase\x12\x18.threadd.v1.EraseRequest\x1a\x19.threadd.v1.EraseResponse\x12A\n" +
+	"\x05Erase\x12\x18.threadd.v1.EraseRequest\x1a\x19.threadd.v1.EraseResponse\x12H\n" +
+	"\tCountUser\x12\x1c.threadd.v1.CountUserRequest\x1a\x1d.threadd.v1.CountUserResponse\x12G\n" +
+	"\bDumpUser\x12\x1b.threadd.v1.DumpUserRequest\x1a\x1c.threadd.v1.DumpUserResponse0\x01\x12M\n" +
+	"\n" +
+	"ListScopes\x12\x1d.threadd.v1.ListScopesRequest\x1a\x1e.threadd.v1.ListScopesResponse0\x01\x12Y\n" +
+	"\x0eListNamespaces\x12!.threadd.v1.ListNamespacesRequest\x1a\".threadd.v1.ListNamespacesResponse0\x01\x12A\n" +
 	"\x06Redact\x12\x19.threadd.v1.RedactRequest\x1a\x1a.threadd.v1.RedactResponse0\x01\x12;\n" +
 	"\x04List\x12\x17.threadd.v1.ListRequest\x1a\x18.threadd.v1.ListResponse0\x01\x12A\n" +
 	"\x06Search\x12\x19.threadd.v1.SearchRequest\x1a\x1a.threadd.v1.SearchResponse0\x01\x12A\n" +
@@ -3277,30 +3282,38 @@ var file_threadd_v1_store_proto_goTypes = []any{
 	(*AnnotateResponse)(nil),        // 66: threadd.v1.AnnotateResponse
 	(*Error)(nil),                   // 67: threadd.v1.Error
 	(*Semantic)(nil),                // 68: threadd.v1.Semantic
-	(*RedactRequest)(nil),           // 69: threadd.v1.RedactRequest
-	(*RecallRequest)(nil),           // 70: threadd.v1.RecallRequest
-	(*GetRecordsRequest)(nil),       // 71: threadd.v1.GetRecordsRequest
-	(*ScanRecordsRequest)(nil),      // 72: threadd.v1.ScanRecordsRequest
-	(*DumpRequest)(nil),             // 73: threadd.v1.DumpRequest
-	(*LoadRequest)(nil),             // 74: threadd.v1.LoadRequest
-	(*VerifyRequest)(nil),           // 75: threadd.v1.VerifyRequest
-	(*BackupRequest)(nil),           // 76: threadd.v1.BackupRequest
-	(*CompactRequest)(nil),          // 77: threadd.v1.CompactRequest
-	(*CreateTokenRequest)(nil),      // 78: threadd.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 79: threadd.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 80: threadd.v1.RevokeTokenRequest
-	(*RedactResponse)(nil),          // 81: threadd.v1.RedactResponse
-	(*RecallResponse)(nil),          // 82: threadd.v1.RecallResponse
-	(*GetRecordsResponse)(nil),      // 83: threadd.v1.GetRecordsResponse
-	(*ScanRecordsResponse)(nil),     // 84: threadd.v1.ScanRecordsResponse
-	(*DumpResponse)(nil),            // 85: threadd.v1.DumpResponse
-	(*LoadResponse)(nil),            // 86: threadd.v1.LoadResponse
-	(*VerifyResponse)(nil),          // 87: threadd.v1.VerifyResponse
-	(*BackupResponse)(nil),          // 88: threadd.v1.BackupResponse
-	(*CompactResponse)(nil),         // 89: threadd.v1.CompactResponse
-	(*CreateTokenResponse)(nil),     // 90: threadd.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 91: threadd.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 92: threadd.v1.RevokeTokenResponse
+	(*CountUserRequest)(nil),        // 69: threadd.v1.CountUserRequest
+	(*DumpUserRequest)(nil),         // 70: threadd.v1.DumpUserRequest
+	(*ListScopesRequest)(nil),       // 71: threadd.v1.ListScopesRequest
+	(*ListNamespacesRequest)(nil),   // 72: threadd.v1.ListNamespacesRequest
+	(*RedactRequest)(nil),           // 73: threadd.v1.RedactRequest
+	(*RecallRequest)(nil),           // 74: threadd.v1.RecallRequest
+	(*GetRecordsRequest)(nil),       // 75: threadd.v1.GetRecordsRequest
+	(*ScanRecordsRequest)(nil),      // 76: threadd.v1.ScanRecordsRequest
+	(*DumpRequest)(nil),             // 77: threadd.v1.DumpRequest
+	(*LoadRequest)(nil),             // 78: threadd.v1.LoadRequest
+	(*VerifyRequest)(nil),           // 79: threadd.v1.VerifyRequest
+	(*BackupRequest)(nil),           // 80: threadd.v1.BackupRequest
+	(*CompactRequest)(nil),          // 81: threadd.v1.CompactRequest
+	(*CreateTokenRequest)(nil),      // 82: threadd.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 83: threadd.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 84: threadd.v1.RevokeTokenRequest
+	(*CountUserResponse)(nil),       // 85: threadd.v1.CountUserResponse
+	(*DumpUserResponse)(nil),        // 86: threadd.v1.DumpUserResponse
+	(*ListScopesResponse)(nil),      // 87: threadd.v1.ListScopesResponse
+	(*ListNamespacesResponse)(nil),  // 88: threadd.v1.ListNamespacesResponse
+	(*RedactResponse)(nil),          // 89: threadd.v1.RedactResponse
+	(*RecallResponse)(nil),          // 90: threadd.v1.RecallResponse
+	(*GetRecordsResponse)(nil),      // 91: threadd.v1.GetRecordsResponse
+	(*ScanRecordsResponse)(nil),     // 92: threadd.v1.ScanRecordsResponse
+	(*DumpResponse)(nil),            // 93: threadd.v1.DumpResponse
+	(*LoadResponse)(nil),            // 94: threadd.v1.LoadResponse
+	(*VerifyResponse)(nil),          // 95: threadd.v1.VerifyResponse
+	(*BackupResponse)(nil),          // 96: threadd.v1.BackupResponse
+	(*CompactResponse)(nil),         // 97: threadd.v1.CompactResponse
+	(*CreateTokenResponse)(nil),     // 98: threadd.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 99: threadd.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 100: threadd.v1.RevokeTokenResponse
 }
 var file_threadd_v1_store_proto_depIdxs = []int32{
 	35,  // 0: threadd.v1.CreateRequest.fields:type_name -> threadd.v1.ThreadFields
@@ -3384,54 +3397,62 @@ var file_threadd_v1_store_proto_depIdxs = []int32{
 	7,   // 78: threadd.v1.StoreService.Update:input_type -> threadd.v1.UpdateRequest
 	9,   // 79: threadd.v1.StoreService.Delete:input_type -> threadd.v1.DeleteRequest
 	11,  // 80: threadd.v1.StoreService.Erase:input_type -> threadd.v1.EraseRequest
-	69,  // 81: threadd.v1.StoreService.Redact:input_type -> threadd.v1.RedactRequest
-	13,  // 82: threadd.v1.StoreService.List:input_type -> threadd.v1.ListRequest
-	15,  // 83: threadd.v1.StoreService.Search:input_type -> threadd.v1.SearchRequest
-	70,  // 84: threadd.v1.StoreService.Recall:input_type -> threadd.v1.RecallRequest
-	20,  // 85: threadd.v1.StoreService.WatchAll:input_type -> threadd.v1.WatchAllRequest
-	24,  // 86: threadd.v1.StoreService.Batch:input_type -> threadd.v1.BatchRequest
-	71,  // 87: threadd.v1.StoreService.GetRecords:input_type -> threadd.v1.GetRecordsRequest
-	72,  // 88: threadd.v1.StoreService.ScanRecords:input_type -> threadd.v1.ScanRecordsRequest
-	51,  // 89: threadd.v1.StoreService.WriteRecords:input_type -> threadd.v1.WriteRecordsRequest
-	26,  // 90: threadd.v1.StoreService.Usage:input_type -> threadd.v1.UsageRequest
-	73,  // 91: threadd.v1.StoreService.Dump:input_type -> threadd.v1.DumpRequest
-	74,  // 92: threadd.v1.StoreService.Load:input_type -> threadd.v1.LoadRequest
-	30,  // 93: threadd.v1.StoreService.Stats:input_type -> threadd.v1.StatsRequest
-	32,  // 94: threadd.v1.StoreService.Ping:input_type -> threadd.v1.PingRequest
-	75,  // 95: threadd.v1.StoreService.Verify:input_type -> threadd.v1.VerifyRequest
-	76,  // 96: threadd.v1.StoreService.Backup:input_type -> threadd.v1.BackupRequest
-	77,  // 97: threadd.v1.StoreService.Compact:input_type -> threadd.v1.CompactRequest
-	78,  // 98: threadd.v1.StoreService.CreateToken:input_type -> threadd.v1.CreateTokenRequest
-	79,  // 99: threadd.v1.StoreService.ListTokens:input_type -> threadd.v1.ListTokensRequest
-	80,  // 100: threadd.v1.StoreService.RevokeToken:input_type -> threadd.v1.RevokeTokenRequest
-	2,   // 101: threadd.v1.StoreService.Create:output_type -> threadd.v1.CreateResponse
-	4,   // 102: threadd.v1.StoreService.Get:output_type -> threadd.v1.GetResponse
-	6,   // 103: threadd.v1.StoreService.GetBy:output_type -> threadd.v1.GetByResponse
-	8,   // 104: threadd.v1.StoreService.Update:output_type -> threadd.v1.UpdateResponse
-	10,  // 105: threadd.v1.StoreService.Delete:output_type -> threadd.v1.DeleteResponse
-	12,  // 106: threadd.v1.StoreService.Erase:output_type -> threadd.v1.EraseResponse
-	81,  // 107: threadd.v1.StoreService.Redact:output_type -> threadd.v1.RedactResponse
-	14,  // 108: threadd.v1.StoreService.List:output_type -> threadd.v1.ListResponse
-	16,  // 109: threadd.v1.StoreService.Search:output_type -> threadd.v1.SearchResponse
-	82,  // 110: threadd.v1.StoreService.Recall:output_type -> threadd.v1.RecallResponse
-	21,  // 111: threadd.v1.StoreService.WatchAll:output_type -> threadd.v1.WatchAllResponse
-	25,  // 112: threadd.v1.StoreService.Batch:output_type -> threadd.v1.BatchResponse
-	83,  // 113: threadd.v1.StoreService.GetRecords:output_type -> threadd.v1.GetRecordsResponse
-	84,  // 114: threadd.v1.StoreService.ScanRecords:output_type -> threadd.v1.ScanRecordsResponse
-	63,  // 115: threadd.v1.StoreService.WriteRecords:output_type -> threadd.v1.WriteRecordsResponse
-	27,  // 116: threadd.v1.StoreService.Usage:output_type -> threadd.v1.UsageResponse
-	85,  // 117: threadd.v1.StoreService.Dump:output_type -> threadd.v1.DumpResponse
-	86,  // 118: threadd.v1.StoreService.Load:output_type -> threadd.v1.LoadResponse
-	31,  // 119: threadd.v1.StoreService.Stats:output_type -> threadd.v1.StatsResponse
-	33,  // 120: threadd.v1.StoreService.Ping:output_type -> threadd.v1.PingResponse
-	87,  // 121: threadd.v1.StoreService.Verify:output_type -> threadd.v1.VerifyResponse
-	88,  // 122: threadd.v1.StoreService.Backup:output_type -> threadd.v1.BackupResponse
-	89,  // 123: threadd.v1.StoreService.Compact:output_type -> threadd.v1.CompactResponse
-	90,  // 124: threadd.v1.StoreService.CreateToken:output_type -> threadd.v1.CreateTokenResponse
-	91,  // 125: threadd.v1.StoreService.ListTokens:output_type -> threadd.v1.ListTokensResponse
-	92,  // 126: threadd.v1.StoreService.RevokeToken:output_type -> threadd.v1.RevokeTokenResponse
-	101, // [101:127] is the sub-list for method output_type
-	75,  // [75:101] is the sub-list for method input_type
+	69,  // 81: threadd.v1.StoreService.CountUser:input_type -> threadd.v1.CountUserRequest
+	70,  // 82: threadd.v1.StoreService.DumpUser:input_type -> threadd.v1.DumpUserRequest
+	71,  // 83: threadd.v1.StoreService.ListScopes:input_type -> threadd.v1.ListScopesRequest
+	72,  // 84: threadd.v1.StoreService.ListNamespaces:input_type -> threadd.v1.ListNamespacesRequest
+	73,  // 85: threadd.v1.StoreService.Redact:input_type -> threadd.v1.RedactRequest
+	13,  // 86: threadd.v1.StoreService.List:input_type -> threadd.v1.ListRequest
+	15,  // 87: threadd.v1.StoreService.Search:input_type -> threadd.v1.SearchRequest
+	74,  // 88: threadd.v1.StoreService.Recall:input_type -> threadd.v1.RecallRequest
+	20,  // 89: threadd.v1.StoreService.WatchAll:input_type -> threadd.v1.WatchAllRequest
+	24,  // 90: threadd.v1.StoreService.Batch:input_type -> threadd.v1.BatchRequest
+	75,  // 91: threadd.v1.StoreService.GetRecords:input_type -> threadd.v1.GetRecordsRequest
+	76,  // 92: threadd.v1.StoreService.ScanRecords:input_type -> threadd.v1.ScanRecordsRequest
+	51,  // 93: threadd.v1.StoreService.WriteRecords:input_type -> threadd.v1.WriteRecordsRequest
+	26,  // 94: threadd.v1.StoreService.Usage:input_type -> threadd.v1.UsageRequest
+	77,  // 95: threadd.v1.StoreService.Dump:input_type -> threadd.v1.DumpRequest
+	78,  // 96: threadd.v1.StoreService.Load:input_type -> threadd.v1.LoadRequest
+	30,  // 97: threadd.v1.StoreService.Stats:input_type -> threadd.v1.StatsRequest
+	32,  // 98: threadd.v1.StoreService.Ping:input_type -> threadd.v1.PingRequest
+	79,  // 99: threadd.v1.StoreService.Verify:input_type -> threadd.v1.VerifyRequest
+	80,  // 100: threadd.v1.StoreService.Backup:input_type -> threadd.v1.BackupRequest
+	81,  // 101: threadd.v1.StoreService.Compact:input_type -> threadd.v1.CompactRequest
+	82,  // 102: threadd.v1.StoreService.CreateToken:input_type -> threadd.v1.CreateTokenRequest
+	83,  // 103: threadd.v1.StoreService.ListTokens:input_type -> threadd.v1.ListTokensRequest
+	84,  // 104: threadd.v1.StoreService.RevokeToken:input_type -> threadd.v1.RevokeTokenRequest
+	2,   // 105: threadd.v1.StoreService.Create:output_type -> threadd.v1.CreateResponse
+	4,   // 106: threadd.v1.StoreService.Get:output_type -> threadd.v1.GetResponse
+	6,   // 107: threadd.v1.StoreService.GetBy:output_type -> threadd.v1.GetByResponse
+	8,   // 108: threadd.v1.StoreService.Update:output_type -> threadd.v1.UpdateResponse
+	10,  // 109: threadd.v1.StoreService.Delete:output_type -> threadd.v1.DeleteResponse
+	12,  // 110: threadd.v1.StoreService.Erase:output_type -> threadd.v1.EraseResponse
+	85,  // 111: threadd.v1.StoreService.CountUser:output_type -> threadd.v1.CountUserResponse
+	86,  // 112: threadd.v1.StoreService.DumpUser:output_type -> threadd.v1.DumpUserResponse
+	87,  // 113: threadd.v1.StoreService.ListScopes:output_type -> threadd.v1.ListScopesResponse
+	88,  // 114: threadd.v1.StoreService.ListNamespaces:output_type -> threadd.v1.ListNamespacesResponse
+	89,  // 115: threadd.v1.StoreService.Redact:output_type -> threadd.v1.RedactResponse
+	14,  // 116: threadd.v1.StoreService.List:output_type -> threadd.v1.ListResponse
+	16,  // 117: threadd.v1.StoreService.Search:output_type -> threadd.v1.SearchResponse
+	90,  // 118: threadd.v1.StoreService.Recall:output_type -> threadd.v1.RecallResponse
+	21,  // 119: threadd.v1.StoreService.WatchAll:output_type -> threadd.v1.WatchAllResponse
+	25,  // 120: threadd.v1.StoreService.Batch:output_type -> threadd.v1.BatchResponse
+	91,  // 121: threadd.v1.StoreService.GetRecords:output_type -> threadd.v1.GetRecordsResponse
+	92,  // 122: threadd.v1.StoreService.ScanRecords:output_type -> threadd.v1.ScanRecordsResponse
+	63,  // 123: threadd.v1.StoreService.WriteRecords:output_type -> threadd.v1.WriteRecordsResponse
+	27,  // 124: threadd.v1.StoreService.Usage:output_type -> threadd.v1.UsageResponse
+	93,  // 125: threadd.v1.StoreService.Dump:output_type -> threadd.v1.DumpResponse
+	94,  // 126: threadd.v1.StoreService.Load:output_type -> threadd.v1.LoadResponse
+	31,  // 127: threadd.v1.StoreService.Stats:output_type -> threadd.v1.StatsResponse
+	33,  // 128: threadd.v1.StoreService.Ping:output_type -> threadd.v1.PingResponse
+	95,  // 129: threadd.v1.StoreService.Verify:output_type -> threadd.v1.VerifyResponse
+	96,  // 130: threadd.v1.StoreService.Backup:output_type -> threadd.v1.BackupResponse
+	97,  // 131: threadd.v1.StoreService.Compact:output_type -> threadd.v1.CompactResponse
+	98,  // 132: threadd.v1.StoreService.CreateToken:output_type -> threadd.v1.CreateTokenResponse
+	99,  // 133: threadd.v1.StoreService.ListTokens:output_type -> threadd.v1.ListTokensResponse
+	100, // 134: threadd.v1.StoreService.RevokeToken:output_type -> threadd.v1.RevokeTokenResponse
+	105, // [105:135] is the sub-list for method output_type
+	75,  // [75:105] is the sub-list for method input_type
 	75,  // [75:75] is the sub-list for extension type_name
 	75,  // [75:75] is the sub-list for extension extendee
 	0,   // [0:75] is the sub-list for field type_name
@@ -3451,6 +3472,7 @@ func file_threadd_v1_store_proto_init() {
 	file_threadd_v1_fork_proto_init()
 	file_threadd_v1_inbox_proto_init()
 	file_threadd_v1_model_proto_init()
+	file_threadd_v1_owner_proto_init()
 	file_threadd_v1_recall_proto_init()
 	file_threadd_v1_record_proto_init()
 	file_threadd_v1_redaction_proto_init()

@@ -19,32 +19,36 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	StoreService_Create_FullMethodName       = "/threadd.v1.StoreService/Create"
-	StoreService_Get_FullMethodName          = "/threadd.v1.StoreService/Get"
-	StoreService_GetBy_FullMethodName        = "/threadd.v1.StoreService/GetBy"
-	StoreService_Update_FullMethodName       = "/threadd.v1.StoreService/Update"
-	StoreService_Delete_FullMethodName       = "/threadd.v1.StoreService/Delete"
-	StoreService_Erase_FullMethodName        = "/threadd.v1.StoreService/Erase"
-	StoreService_Redact_FullMethodName       = "/threadd.v1.StoreService/Redact"
-	StoreService_List_FullMethodName         = "/threadd.v1.StoreService/List"
-	StoreService_Search_FullMethodName       = "/threadd.v1.StoreService/Search"
-	StoreService_Recall_FullMethodName       = "/threadd.v1.StoreService/Recall"
-	StoreService_WatchAll_FullMethodName     = "/threadd.v1.StoreService/WatchAll"
-	StoreService_Batch_FullMethodName        = "/threadd.v1.StoreService/Batch"
-	StoreService_GetRecords_FullMethodName   = "/threadd.v1.StoreService/GetRecords"
-	StoreService_ScanRecords_FullMethodName  = "/threadd.v1.StoreService/ScanRecords"
-	StoreService_WriteRecords_FullMethodName = "/threadd.v1.StoreService/WriteRecords"
-	StoreService_Usage_FullMethodName        = "/threadd.v1.StoreService/Usage"
-	StoreService_Dump_FullMethodName         = "/threadd.v1.StoreService/Dump"
-	StoreService_Load_FullMethodName         = "/threadd.v1.StoreService/Load"
-	StoreService_Stats_FullMethodName        = "/threadd.v1.StoreService/Stats"
-	StoreService_Ping_FullMethodName         = "/threadd.v1.StoreService/Ping"
-	StoreService_Verify_FullMethodName       = "/threadd.v1.StoreService/Verify"
-	StoreService_Backup_FullMethodName       = "/threadd.v1.StoreService/Backup"
-	StoreService_Compact_FullMethodName      = "/threadd.v1.StoreService/Compact"
-	StoreService_CreateToken_FullMethodName  = "/threadd.v1.StoreService/CreateToken"
-	StoreService_ListTokens_FullMethodName   = "/threadd.v1.StoreService/ListTokens"
-	StoreService_RevokeToken_FullMethodName  = "/threadd.v1.StoreService/RevokeToken"
+	StoreService_Create_FullMethodName         = "/threadd.v1.StoreService/Create"
+	StoreService_Get_FullMethodName            = "/threadd.v1.StoreService/Get"
+	StoreService_GetBy_FullMethodName          = "/threadd.v1.StoreService/GetBy"
+	StoreService_Update_FullMethodName         = "/threadd.v1.StoreService/Update"
+	StoreService_Delete_FullMethodName         = "/threadd.v1.StoreService/Delete"
+	StoreService_Erase_FullMethodName          = "/threadd.v1.StoreService/Erase"
+	StoreService_CountUser_FullMethodName      = "/threadd.v1.StoreService/CountUser"
+	StoreService_DumpUser_FullMethodName       = "/threadd.v1.StoreService/DumpUser"
+	StoreService_ListScopes_FullMethodName     = "/threadd.v1.StoreService/ListScopes"
+	StoreService_ListNamespaces_FullMethodName = "/threadd.v1.StoreService/ListNamespaces"
+	StoreService_Redact_FullMethodName         = "/threadd.v1.StoreService/Redact"
+	StoreService_List_FullMethodName           = "/threadd.v1.StoreService/List"
+	StoreService_Search_FullMethodName         = "/threadd.v1.StoreService/Search"
+	StoreService_Recall_FullMethodName         = "/threadd.v1.StoreService/Recall"
+	StoreService_WatchAll_FullMethodName       = "/threadd.v1.StoreService/WatchAll"
+	StoreService_Batch_FullMethodName          = "/threadd.v1.StoreService/Batch"
+	StoreService_GetRecords_FullMethodName     = "/threadd.v1.StoreService/GetRecords"
+	StoreService_ScanRecords_FullMethodName    = "/threadd.v1.StoreService/ScanRecords"
+	StoreService_WriteRecords_FullMethodName   = "/threadd.v1.StoreService/WriteRecords"
+	StoreService_Usage_FullMethodName          = "/threadd.v1.StoreService/Usage"
+	StoreService_Dump_FullMethodName           = "/threadd.v1.StoreService/Dump"
+	StoreService_Load_FullMethodName           = "/threadd.v1.StoreService/Load"
+	StoreService_Stats_FullMethodName          = "/threadd.v1.StoreService/Stats"
+	StoreService_Ping_FullMethodName           = "/threadd.v1.StoreService/Ping"
+	StoreService_Verify_FullMethodName         = "/threadd.v1.StoreService/Verify"
+	StoreService_Backup_FullMethodName         = "/threadd.v1.StoreService/Backup"
+	StoreService_Compact_FullMethodName        = "/threadd.v1.StoreService/Compact"
+	StoreService_CreateToken_FullMethodName    = "/threadd.v1.StoreService/CreateToken"
+	StoreService_ListTokens_FullMethodName     = "/threadd.v1.StoreService/ListTokens"
+	StoreService_RevokeToken_FullMethodName    = "/threadd.v1.StoreService/RevokeToken"
 )
 
 // StoreServiceClient is the client API for StoreService service.
@@ -65,6 +69,14 @@ type StoreServiceClient interface {
 	Delete(ctx context.Context, in *DeleteRequest, opts ...grpc.CallOption) (*DeleteResponse, error)
 	// Deletes a user's threads, leased or not, with the user's state, records and artifacts.
 	Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResponse, error)
+	// Counts what Erase would delete.
+	CountUser(ctx context.Context, in *CountUserRequest, opts ...grpc.CallOption) (*CountUserResponse, error)
+	// Streams what Erase would delete, as the entries of an archive.
+	DumpUser(ctx context.Context, in *DumpUserRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DumpUserResponse], error)
+	// Streams the users and apps that have state, records or artifacts of their own.
+	ListScopes(ctx context.Context, in *ListScopesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListScopesResponse], error)
+	// Streams the namespaces that the caller may reach, with how much each holds.
+	ListNamespaces(ctx context.Context, in *ListNamespacesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListNamespacesResponse], error)
 	// Replaces a text, or a turn's content, with a marker in every copy. It needs no lease.
 	Redact(ctx context.Context, in *RedactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RedactResponse], error)
 	// Streams the threads that pass a filter, in order.
@@ -177,9 +189,76 @@ func (c *storeServiceClient) Erase(ctx context.Context, in *EraseRequest, opts .
 	return out, nil
 }
 
+func (c *storeServiceClient) CountUser(ctx context.Context, in *CountUserRequest, opts ...grpc.CallOption) (*CountUserResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CountUserResponse)
+	err := c.cc.Invoke(ctx, StoreService_CountUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *storeServiceClient) DumpUser(ctx context.Context, in *DumpUserRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DumpUserResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[0], StoreService_DumpUser_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[DumpUserRequest, DumpUserResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StoreService_DumpUserClient = grpc.ServerStreamingClient[DumpUserResponse]
+
+func (c *storeServiceClient) ListScopes(ctx context.Context, in *ListScopesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListScopesResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[1], StoreService_ListScopes_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ListScopesRequest, ListScopesResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StoreService_ListScopesClient = grpc.ServerStreamingClient[ListScopesResponse]
+
+func (c *storeServiceClient) ListNamespaces(ctx context.Context, in *ListNamespacesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListNamespacesResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[2], StoreService_ListNamespaces_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ListNamespacesRequest, ListNamespacesResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StoreService_ListNamespacesClient = grpc.ServerStreamingClient[ListNamespacesResponse]
+
 func (c *storeServiceClient) Redact(ctx context.Context, in *RedactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RedactResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[0], StoreService_Redact_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[3], StoreService_Redact_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -198,7 +277,7 @@ type StoreService_RedactClient = grpc.ServerStreamingClient[RedactResponse]
 
 func (c *storeServiceClient) List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[1], StoreService_List_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[4], StoreService_List_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -217,7 +296,7 @@ type StoreService_ListClient = grpc.ServerStreamingClient[ListResponse]
 
 func (c *storeServiceClient) Search(ctx context.Context, in *SearchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SearchResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[2], StoreService_Search_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[5], StoreService_Search_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -236,7 +315,7 @@ type StoreService_SearchClient = grpc.ServerStreamingClient[SearchResponse]
 
 func (c *storeServiceClient) Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RecallResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[3], StoreService_Recall_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[6], StoreService_Recall_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -255,7 +334,7 @@ type StoreService_RecallClient = grpc.ServerStreamingClient[RecallResponse]
 
 func (c *storeServiceClient) WatchAll(ctx context.Context, in *WatchAllRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchAllResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[4], StoreService_WatchAll_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[7], StoreService_WatchAll_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -314,7 +393,7 @@ func (c *storeServiceClient) WriteRecords(ctx context.Context, in *WriteRecordsR
 
 func (c *storeServiceClient) Usage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UsageResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[5], StoreService_Usage_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[8], StoreService_Usage_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -333,7 +412,7 @@ type StoreService_UsageClient = grpc.ServerStreamingClient[UsageResponse]
 
 func (c *storeServiceClient) Dump(ctx context.Context, in *DumpRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DumpResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[6], StoreService_Dump_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[9], StoreService_Dump_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -382,7 +461,7 @@ func (c *storeServiceClient) Ping(ctx context.Context, in *PingRequest, opts ...
 
 func (c *storeServiceClient) Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[VerifyResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[7], StoreService_Verify_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[10], StoreService_Verify_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -401,7 +480,7 @@ type StoreService_VerifyClient = grpc.ServerStreamingClient[VerifyResponse]
 
 func (c *storeServiceClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[8], StoreService_Backup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[11], StoreService_Backup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -420,7 +499,7 @@ type StoreService_BackupClient = grpc.ServerStreamingClient[BackupResponse]
 
 func (c *storeServiceClient) Compact(ctx context.Context, in *CompactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompactResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[9], StoreService_Compact_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[12], StoreService_Compact_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -449,7 +528,7 @@ func (c *storeServiceClient) CreateToken(ctx context.Context, in *CreateTokenReq
 
 func (c *storeServiceClient) ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTokensResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[10], StoreService_ListTokens_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[13], StoreService_ListTokens_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -494,6 +573,14 @@ type StoreServiceServer interface {
 	Delete(context.Context, *DeleteRequest) (*DeleteResponse, error)
 	// Deletes a user's threads, leased or not, with the user's state, records and artifacts.
 	Erase(context.Context, *EraseRequest) (*EraseResponse, error)
+	// Counts what Erase would delete.
+	CountUser(context.Context, *CountUserRequest) (*CountUserResponse, error)
+	// Streams what Erase would delete, as the entries of an archive.
+	DumpUser(*DumpUserRequest, grpc.ServerStreamingServer[DumpUserResponse]) error
+	// Streams the users and apps that have state, records or artifacts of their own.
+	ListScopes(*ListScopesRequest, grpc.ServerStreamingServer[ListScopesResponse]) error
+	// Streams the namespaces that the caller may reach, with how much each holds.
+	ListNamespaces(*ListNamespacesRequest, grpc.ServerStreamingServer[ListNamespacesResponse]) error
 	// Replaces a text, or a turn's content, with a marker in every copy. It needs no lease.
 	Redact(*RedactRequest, grpc.ServerStreamingServer[RedactResponse]) error
 	// Streams the threads that pass a filter, in order.
@@ -563,6 +650,18 @@ func (UnimplementedStoreServiceServer) Delete(context.Context, *DeleteRequest) (
 }
 func (UnimplementedStoreServiceServer) Erase(context.Context, *EraseRequest) (*EraseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Erase not implemented")
+}
+func (UnimplementedStoreServiceServer) CountUser(context.Context, *CountUserRequest) (*CountUserResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CountUser not implemented")
+}
+func (UnimplementedStoreServiceServer) DumpUser(*DumpUserRequest, grpc.ServerStreamingServer[DumpUserResponse]) error {
+	return status.Error(codes.Unimplemented, "method DumpUser not implemented")
+}
+func (UnimplementedStoreServiceServer) ListScopes(*ListScopesRequest, grpc.ServerStreamingServer[ListScopesResponse]) error {
+	return status.Error(codes.Unimplemented, "method ListScopes not implemented")
+}
+func (UnimplementedStoreServiceServer) ListNamespaces(*ListNamespacesRequest, grpc.ServerStreamingServer[ListNamespacesResponse]) error {
+	return status.Error(codes.Unimplemented, "method ListNamespaces not implemented")
 }
 func (UnimplementedStoreServiceServer) Redact(*RedactRequest, grpc.ServerStreamingServer[RedactResponse]) error {
 	return status.Error(codes.Unimplemented, "method Redact not implemented")
@@ -752,6 +851,57 @@ func _StoreService_Erase_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _StoreService_CountUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CountUserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServiceServer).CountUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StoreService_CountUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServiceServer).CountUser(ctx, req.(*CountUserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StoreService_DumpUser_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(DumpUserRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(StoreServiceServer).DumpUser(m, &grpc.GenericServerStream[DumpUserRequest, DumpUserResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StoreService_DumpUserServer = grpc.ServerStreamingServer[DumpUserResponse]
+
+func _StoreService_ListScopes_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ListScopesRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(StoreServiceServer).ListScopes(m, &grpc.GenericServerStream[ListScopesRequest, ListScopesResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StoreService_ListScopesServer = grpc.ServerStreamingServer[ListScopesResponse]
+
+func _StoreService_ListNamespaces_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ListNamespacesRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(StoreServiceServer).ListNamespaces(m, &grpc.GenericServerStream[ListNamespacesRequest, ListNamespacesResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StoreService_ListNamespacesServer = grpc.ServerStreamingServer[ListNamespacesResponse]
 
 func _StoreService_Redact_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(RedactRequest)
@@ -1068,6 +1218,10 @@ var StoreService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _StoreService_Erase_Handler,
 		},
 		{
+			MethodName: "CountUser",
+			Handler:    _StoreService_CountUser_Handler,
+		},
+		{
 			MethodName: "Batch",
 			Handler:    _StoreService_Batch_Handler,
 		},
@@ -1105,6 +1259,21 @@ var StoreService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "DumpUser",
+			Handler:       _StoreService_DumpUser_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ListScopes",
+			Handler:       _StoreService_ListScopes_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ListNamespaces",
+			Handler:       _StoreService_ListNamespaces_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "Redact",
 			Handler:       _StoreService_Redact_Handler,

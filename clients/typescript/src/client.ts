@@ -138,12 +138,33 @@ export class Client extends Scope implements AsyncDisposable {
     return Watch.open(pages, request.cursor ?? "", this.#connection.closed);
   }
 
-  /** Deletes a user's threads, state, records and artifacts, in one app or in all. */
+  /**
+   * Deletes a user's threads, state, records and artifacts, in one app or in all. An empty user
+   * stands for every thread that has none, so the process emits a `ThreaddWarning`.
+   */
   erase(
     request: Init<typeof v1.EraseRequestSchema>,
     options?: CallOptions,
   ): Promise<v1.EraseResponse> {
+    if (request.user === "") {
+      process.emitWarning(
+        "erase with an empty user is for every thread that has no user; is the name missing?",
+        "ThreaddWarning",
+      );
+    }
     return this.call(store.erase, request, options);
+  }
+
+  /**
+   * Replaces texts with a marker in the threads that pass a filter, by default all, and gives what
+   * it found in each owner. If it fails with `Unavailable`, call it again.
+   */
+  redact(
+    request: Init<typeof v1.RedactRequestSchema>,
+    options?: CallOptions,
+  ): Promise<v1.Redaction[]> {
+    const pages = this.stream(store.redact, request, options);
+    return pages.flatMap((page) => page.redactions).all();
   }
 
   /** The state, records and artifacts of one user of one app. */

@@ -2,6 +2,7 @@ import type { DescMessage, MessageShape } from "@bufbuild/protobuf";
 
 import type { CallOptions, Connection, Method } from "./connection.js";
 import { Draft } from "./draft.js";
+import { invalid } from "./errors.js";
 import * as v1 from "./generated/v1.js";
 import { jsonValues } from "./json.js";
 import { Lease, type LockOptions } from "./lease.js";
@@ -103,6 +104,16 @@ export class Thread extends Scope {
         : { values: jsonValues({ [name]: value }) }),
     };
     await this.#connection.call(threads.annotate, this.#own(request), options);
+  }
+
+  /** As `Client.redact`, for texts in this thread or for one of its turns. It needs no lease. */
+  async redact(
+    request: Rest<typeof v1.RedactRequestSchema>,
+    options?: CallOptions,
+  ): Promise<v1.Redaction[]> {
+    if (!this.id) throw invalid("the thread's id is empty, which would redact every thread");
+    const pages = Stream.of(this.#connection, store.redact, this.#own(request), options);
+    return pages.flatMap((page) => page.redactions).all();
   }
 
   /** As `append`, but to the inbox. It needs no lease, and leaves the head alone. */

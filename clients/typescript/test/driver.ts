@@ -100,6 +100,8 @@ async function obey(order: Order): Promise<unknown> {
       return warnings.splice(0);
     case "erase":
       return db.erase(request(v1.EraseRequestSchema));
+    case "redact":
+      return (order.thread ? chat : db).redact(request(v1.RedactRequestSchema));
     case "info":
       return chat.info();
     case "update":

@@ -83,6 +83,15 @@ from threadd.v1.model_pb2 import ToolCall as ToolCall
 from threadd.v1.model_pb2 import ToolResult as ToolResult
 from threadd.v1.model_pb2 import Turn as Turn
 from threadd.v1.model_pb2 import Usage as Usage
+from threadd.v1.owner_pb2 import CountUserRequest as CountUserRequest
+from threadd.v1.owner_pb2 import CountUserResponse as CountUserResponse
+from threadd.v1.owner_pb2 import DumpUserRequest as DumpUserRequest
+from threadd.v1.owner_pb2 import DumpUserResponse as DumpUserResponse
+from threadd.v1.owner_pb2 import ListNamespacesRequest as ListNamespacesRequest
+from threadd.v1.owner_pb2 import ListNamespacesResponse as ListNamespacesResponse
+from threadd.v1.owner_pb2 import ListScopesRequest as ListScopesRequest
+from threadd.v1.owner_pb2 import ListScopesResponse as ListScopesResponse
+from threadd.v1.owner_pb2 import Namespace as Namespace
 from threadd.v1.recall_pb2 import Passage as Passage
 from threadd.v1.recall_pb2 import RecallRequest as RecallRequest
 from threadd.v1.recall_pb2 import RecallResponse as RecallResponse

@@ -8,6 +8,7 @@ from threadd.v1 import event_pb2 as _event_pb2
 from threadd.v1 import fork_pb2 as _fork_pb2
 from threadd.v1 import inbox_pb2 as _inbox_pb2
 from threadd.v1 import model_pb2 as _model_pb2
+from threadd.v1 import owner_pb2 as _owner_pb2
 from threadd.v1 import recall_pb2 as _recall_pb2
 from threadd.v1 import record_pb2 as _record_pb2
 from threadd.v1 import redaction_pb2 as _redaction_pb2

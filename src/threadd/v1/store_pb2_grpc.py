@@ -5,6 +5,7 @@ import warnings
 
 from threadd.v1 import admin_pb2 as threadd_dot_v1_dot_admin__pb2
 from threadd.v1 import archive_pb2 as threadd_dot_v1_dot_archive__pb2
+from threadd.v1 import owner_pb2 as threadd_dot_v1_dot_owner__pb2
 from threadd.v1 import recall_pb2 as threadd_dot_v1_dot_recall__pb2
 from threadd.v1 import record_pb2 as threadd_dot_v1_dot_record__pb2
 from threadd.v1 import redaction_pb2 as threadd_dot_v1_dot_redaction__pb2
@@ -70,6 +71,26 @@ class StoreServiceStub(object):
                 '/threadd.v1.StoreService/Erase',
                 request_serializer=threadd_dot_v1_dot_store__pb2.EraseRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_store__pb2.EraseResponse.FromString,
+                _registered_method=True)
+        self.CountUser = channel.unary_unary(
+                '/threadd.v1.StoreService/CountUser',
+                request_serializer=threadd_dot_v1_dot_owner__pb2.CountUserRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_owner__pb2.CountUserResponse.FromString,
+                _registered_method=True)
+        self.DumpUser = channel.unary_stream(
+                '/threadd.v1.StoreService/DumpUser',
+                request_serializer=threadd_dot_v1_dot_owner__pb2.DumpUserRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_owner__pb2.DumpUserResponse.FromString,
+                _registered_method=True)
+        self.ListScopes = channel.unary_stream(
+                '/threadd.v1.StoreService/ListScopes',
+                request_serializer=threadd_dot_v1_dot_owner__pb2.ListScopesRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_owner__pb2.ListScopesResponse.FromString,
+                _registered_method=True)
+        self.ListNamespaces = channel.unary_stream(
+                '/threadd.v1.StoreService/ListNamespaces',
+                request_serializer=threadd_dot_v1_dot_owner__pb2.ListNamespacesRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_owner__pb2.ListNamespacesResponse.FromString,
                 _registered_method=True)
         self.Redact = channel.unary_stream(
                 '/threadd.v1.StoreService/Redact',
@@ -214,6 +235,34 @@ class StoreServiceServicer(object):
 
     def Erase(self, request, context):
         """Deletes a user's threads, leased or not, with the user's state, records and artifacts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CountUser(self, request, context):
+        """Counts what Erase would delete.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DumpUser(self, request, context):
+        """Streams what Erase would delete, as the entries of an archive.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListScopes(self, request, context):
+        """Streams the users and apps that have state, records or artifacts of their own.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListNamespaces(self, request, context):
+        """Streams the namespaces that the caller may reach, with how much each holds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -393,6 +442,26 @@ def add_StoreServiceServicer_to_server(servicer, server):
                     servicer.Erase,
                     request_deserializer=threadd_dot_v1_dot_store__pb2.EraseRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_store__pb2.EraseResponse.SerializeToString,
+            ),
+            'CountUser': grpc.unary_unary_rpc_method_handler(
+                    servicer.CountUser,
+                    request_deserializer=threadd_dot_v1_dot_owner__pb2.CountUserRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_owner__pb2.CountUserResponse.SerializeToString,
+            ),
+            'DumpUser': grpc.unary_stream_rpc_method_handler(
+                    servicer.DumpUser,
+                    request_deserializer=threadd_dot_v1_dot_owner__pb2.DumpUserRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_owner__pb2.DumpUserResponse.SerializeToString,
+            ),
+            'ListScopes': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListScopes,
+                    request_deserializer=threadd_dot_v1_dot_owner__pb2.ListScopesRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_owner__pb2.ListScopesResponse.SerializeToString,
+            ),
+            'ListNamespaces': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListNamespaces,
+                    request_deserializer=threadd_dot_v1_dot_owner__pb2.ListNamespacesRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_owner__pb2.ListNamespacesResponse.SerializeToString,
             ),
             'Redact': grpc.unary_stream_rpc_method_handler(
                     servicer.Redact,
@@ -658,6 +727,114 @@ class StoreService(object):
             '/threadd.v1.StoreService/Erase',
             threadd_dot_v1_dot_store__pb2.EraseRequest.SerializeToString,
             threadd_dot_v1_dot_store__pb2.EraseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CountUser(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadd.v1.StoreService/CountUser',
+            threadd_dot_v1_dot_owner__pb2.CountUserRequest.SerializeToString,
+            threadd_dot_v1_dot_owner__pb2.CountUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DumpUser(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/DumpUser',
+            threadd_dot_v1_dot_owner__pb2.DumpUserRequest.SerializeToString,
+            threadd_dot_v1_dot_owner__pb2.DumpUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListScopes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/ListScopes',
+            threadd_dot_v1_dot_owner__pb2.ListScopesRequest.SerializeToString,
+            threadd_dot_v1_dot_owner__pb2.ListScopesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListNamespaces(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/threadd.v1.StoreService/ListNamespaces',
+            threadd_dot_v1_dot_owner__pb2.ListNamespacesRequest.SerializeToString,
+            threadd_dot_v1_dot_owner__pb2.ListNamespacesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -193,7 +193,12 @@ def test_erase_takes_only_the_damaged_threads_that_are_the_users(durable_daemon,
     for user, app in [("mia", "a"), ("", ""), ("mia", "")]:
         assert db.erase(user, app=app).threads == 1
     assert sorted(p.thread_ids[0] for p in db.verify()) == ["/a", "/b", "mia/b"]
-    assert (db.erase("").threads, db.erase("mia").threads, is_sound(db)) == (2, 1, True)
+    assert [db.call(v1.CountUserRequest(user=user)).threads for user in ("", "mia")] == [2, 1]
+    for user, damaged in (("mia", 1), ("leo", 0)):
+        dump = db.dump_user(user)
+        assert (dump.all(), dump.damaged) == ([], damaged)
+    nameless = db.call(v1.EraseRequest(user=""))
+    assert (nameless.threads, db.erase("mia").threads, is_sound(db)) == (2, 1, True)
 
 
 @pytest.mark.slow

@@ -123,6 +123,13 @@ func (d *driver) obey(o order) (result any, err error) {
 		return strings.FieldsFunc(logged.String(), func(r rune) bool { return r == '\n' }), nil
 	case "erase":
 		return db.Erase(ctx, request[v1.EraseRequest](o))
+	case "redact":
+		redact := db.Redact
+		if o.Thread != "" {
+			redact = chat.Redact
+		}
+		found, err := redact(ctx, request[v1.RedactRequest](o))
+		return each(found), err
 	case "info":
 		return chat.Info(ctx)
 	case "update":

@@ -9,6 +9,7 @@ export * from "./threadd/v1/event_pb.js";
 export * from "./threadd/v1/fork_pb.js";
 export * from "./threadd/v1/inbox_pb.js";
 export * from "./threadd/v1/model_pb.js";
+export * from "./threadd/v1/owner_pb.js";
 export * from "./threadd/v1/recall_pb.js";
 export * from "./threadd/v1/record_pb.js";
 export * from "./threadd/v1/redaction_pb.js";

@@ -30,6 +30,7 @@ COMMANDS = {
         "edit": "edit:edit",
         "fork": "edit:fork",
         "rm": "rm:rm",
+        "erase": "rm:erase",
         "redact": "redact:redact",
         "state": "state:state",
         "artifact": "artifact:artifact",
@@ -47,6 +48,7 @@ COMMANDS = {
         "completion": "completion:completion",
     },
     "Look after the store": {
+        "namespaces": "namespaces:namespaces",
         "verify": "admin:verify",
         "backup": "admin:backup",
         "restore": "admin:restore",

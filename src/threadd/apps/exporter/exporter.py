@@ -39,12 +39,18 @@ class Exporter:
         self.damaged = 0
 
     def archive(
-        self, thread_ids: Sequence[str] | None, on_thread: Callable[[], None] = lambda: None
+        self,
+        chosen: Sequence[str] | v1.DumpUserRequest | None,
+        on_thread: Callable[[], None] = lambda: None,
     ) -> Iterator[bytes]:
-        """The lines of an archive of these threads or, for None, of the whole namespace."""
+        """The lines of an archive of these threads, a user's data or, for None, the namespace."""
+        request = (
+            chosen
+            if isinstance(chosen, v1.DumpUserRequest)
+            else v1.DumpRequest(thread_ids=chosen, all=chosen is None)
+        )
 
         def entries() -> Iterator[v1.Entry]:
-            request = v1.DumpRequest(thread_ids=thread_ids, all=thread_ids is None)
             with self._db.stream(request) as pages:
                 for entry in (entry for page in pages for entry in page.entries):
                     if entry.HasField("thread"):

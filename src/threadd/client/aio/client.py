@@ -265,12 +265,36 @@ class Client(Scope, Admin, Closing):
         return Scope(self._connection, build(v1.Scope, app=app))
 
     async def erase(
-        self, user: str, *, app: str | None = None, request_id: str | None = None
+        self,
+        user: str,
+        *,
+        app: str | None = None,
+        request_id: str | None = None,
+        dry_run: bool = False,
     ) -> v1.EraseResponse:
         """Delete a user's threads, state, records and artifacts, in one app or in all."""
+        if user == "":
+            warnings.warn(
+                'erase("") is for every thread that has no user; is the name missing?', stacklevel=2
+            )
+        if dry_run:
+            # This is another call, because an older daemon would ignore a flag, and erase.
+            counts = await self.call(build(v1.CountUserRequest, user=user, app=app))
+            return v1.EraseResponse(**{field.name: n for field, n in counts.ListFields()})
         request = build(v1.EraseRequest, request_id=request_id, user=user, app=app)
         erased: v1.EraseResponse = await self.call(request)
         return erased
+
+    @runtime.opens
+    async def dump_user(self, user: str, *, app: str | None = None) -> Stream[v1.Entry]:
+        """All that `erase` would delete, as the entries of an archive."""
+        request = build(v1.DumpUserRequest, user=user, app=app)
+        return await Stream(self._connection, request, lambda page: page.entries)._open()
+
+    async def namespaces(self) -> builtins.list[v1.Namespace]:
+        """The namespaces that this client's token reaches, with how much each holds."""
+        request = v1.ListNamespacesRequest()
+        return await Stream(self._connection, request, lambda page: page.namespaces).all()
 
     async def redact(
         self, *texts: str, dry_run: bool = False, **filter: Unpack[Filter]

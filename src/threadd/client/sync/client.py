@@ -261,12 +261,35 @@ class Client(Scope, Admin, Closing):
         return Scope(self._connection, build(v1.Scope, app=app))
 
     def erase(
-        self, user: str, *, app: str | None = None, request_id: str | None = None
+        self,
+        user: str,
+        *,
+        app: str | None = None,
+        request_id: str | None = None,
+        dry_run: bool = False,
     ) -> v1.EraseResponse:
         """Delete a user's threads, state, records and artifacts, in one app or in all."""
+        if user == "":
+            warnings.warn(
+                'erase("") is for every thread that has no user; is the name missing?', stacklevel=2
+            )
+        if dry_run:
+            # This is another call, because an older daemon would ignore a flag, and erase.
+            counts = self.call(build(v1.CountUserRequest, user=user, app=app))
+            return v1.EraseResponse(**{field.name: n for field, n in counts.ListFields()})
         request = build(v1.EraseRequest, request_id=request_id, user=user, app=app)
         erased: v1.EraseResponse = self.call(request)
         return erased
+
+    def dump_user(self, user: str, *, app: str | None = None) -> Stream[v1.Entry]:
+        """All that `erase` would delete, as the entries of an archive."""
+        request = build(v1.DumpUserRequest, user=user, app=app)
+        return Stream(self._connection, request, lambda page: page.entries)._open()
+
+    def namespaces(self) -> builtins.list[v1.Namespace]:
+        """The namespaces that this client's token reaches, with how much each holds."""
+        request = v1.ListNamespacesRequest()
+        return Stream(self._connection, request, lambda page: page.namespaces).all()
 
     def redact(
         self, *texts: str, dry_run: bool = False, **filter: Unpack[Filter]

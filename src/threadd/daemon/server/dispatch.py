@@ -1,4 +1,4 @@
-"""The one chain that every call passes: authenticate, authorize, admit, measure, then handle.
+"""The one chain that every call passes: authenticate, authorize, admit, measure, audit, handle.
 
 It knows no transport. A transport gives the requests' bytes, and encodes the replies and errors.
 """
@@ -12,11 +12,12 @@ from urllib.parse import unquote
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError, Message
 
-from threadd import v1
 from threadd.common import items
-from threadd.common.errors import InvalidInput
+from threadd.common.errors import InvalidInput, PermissionDenied, Unauthenticated
 from threadd.common.limits import Limits, check_name, exceeded
+from threadd.daemon.server import audit_log
 from threadd.daemon.server.admission import Admission
+from threadd.daemon.server.audit_log import Caller
 from threadd.daemon.server.auth import permissions
 from threadd.daemon.server.auth.authenticator import Authenticator
 from threadd.daemon.server.handlers import Handler, decode
@@ -38,6 +39,8 @@ class Exchange(NamedTuple):
     send: Callable[[Message], Awaitable[None]]
     # A caller on the home's socket needs no token, and may do anything.
     is_local: bool
+    # The address of a caller over TCP, for the audit log.
+    peer: str = ""
 
 
 class OneRequest(AsyncIterator[bytes]):
@@ -74,27 +77,36 @@ class Dispatcher:
         self._handlers, self.authenticator, self._admission = handlers, authenticator, admission
         self._max_items = limits.max_request_items
         self._measure: Measure = measure or (lambda _: nullcontext())
+        self._refusals = audit_log.Refusals()
 
     async def serve(self, exchange: Exchange) -> Message | None:
         """Return the reply or, if the method streams, `send` each one and return None."""
+        caller = Caller(exchange.is_local, exchange.peer)
+        try:
+            return await self._serve(exchange, caller)
+        except (Unauthenticated, PermissionDenied) as error:
+            self._refusals.note(caller, exchange.method.name, error)
+            raise
+
+    async def _serve(self, exchange: Exchange, caller: Caller) -> Message | None:
         method, headers = exchange.method, exchange.headers
         bearer = nullcontext() if exchange.is_local else self.authenticator.bearer(headers)
         async with bearer as token:
-            namespace = _namespace(headers)
-            permissions.check_call(token, namespace, method.name)
+            caller.token, caller.namespace = token, _namespace(headers)
+            permissions.check_call(token, caller.namespace, method.name)
             if method.client_streaming:
                 requests = _Decoded(method, exchange.requests)
-                return await self._answer(method, token, namespace, requests, 0)
+                return await self._answer(method, caller, requests, 0)
             if (data := await anext(exchange.requests, None)) is None:
                 raise InvalidInput("the call ended before its request came")
             if len(data) > self._max_items * items.SMALLEST_BYTES:
                 await self._check_items(method, data)
             request = decode(method, data)
             if method.server_streaming:
-                await self._stream(exchange, token, namespace, request)
+                await self._stream(exchange, caller, request)
                 return None
         # Revoking the token no longer ends this call, since it may be the call that revokes it.
-        return await self._answer(method, token, namespace, request, len(data))
+        return await self._answer(method, caller, request, len(data))
 
     async def _check_items(self, method: MethodDescriptor, data: bytes) -> None:
         """Other calls run during the count, so it is admitted: that bounds the bytes in hand."""
@@ -112,25 +124,27 @@ class Dispatcher:
     async def _answer(
         self,
         method: MethodDescriptor,
-        token: v1.Token | None,
-        namespace: str,
+        caller: Caller,
         request: Message | AsyncIterator[Message],
         size: int,
     ) -> Message:
-        permissions.check_request(token, request)
-        with self._admission.admit(size), self._measure(method):
-            reply = await self._handlers[method.name](namespace, request)
-        return permissions.visible_part(token, reply)
+        permissions.check_request(caller.token, request)
+        with (
+            self._admission.admit(size),
+            self._measure(method),
+            audit_log.audited(caller, request) as note,
+        ):
+            note(reply := await self._handlers[method.name](caller.namespace, request))
+        return permissions.visible_part(caller.token, reply)
 
-    async def _stream(
-        self, exchange: Exchange, token: v1.Token | None, namespace: str, request: Message
-    ) -> None:
+    async def _stream(self, exchange: Exchange, caller: Caller, request: Message) -> None:
         """Streams skip admission, because a watch stays open for as long as its caller likes."""
-        permissions.check_request(token, request)
+        permissions.check_request(caller.token, request)
         handler = self._handlers[exchange.method.name]
-        with self._measure(exchange.method):
-            async with aclosing(handler(namespace, request)) as pages:
+        with self._measure(exchange.method), audit_log.audited(caller, request) as note:
+            async with aclosing(handler(caller.namespace, request)) as pages:
                 async for page in pages:
+                    note(page)
                     await exchange.send(page)
 
 

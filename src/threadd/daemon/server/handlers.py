@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError, Message
 from threadd import v1
 from threadd.common.errors import InvalidInput
 from threadd.daemon.admin.service import AdminService
-from threadd.daemon.core import state, write
+from threadd.daemon.core import namespaces, state, user_data, write
 from threadd.daemon.core.archive import dump
 from threadd.daemon.core.artifacts import download, upload
 from threadd.daemon.core.artifacts.images import ImageChecker
@@ -81,6 +81,10 @@ def all_handlers(
         "ScanRecords": reader(scan_records),
         "Usage": partial(report.usage, store),
         "Dump": partial(dump.dump, store),
+        "DumpUser": partial(dump.dump_user, store),
+        "CountUser": reader(user_data.count),
+        "ListScopes": partial(namespaces.list_scopes, store),
+        "ListNamespaces": partial(namespaces.list_namespaces, store),
         "Stats": stats.report,
         "Verify": admin.verify,
         "Backup": admin.backup,

@@ -3,13 +3,23 @@
 import copy
 import logging
 import traceback
+from pathlib import Path
 from typing import Any
+
+_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
 
 def start() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(RedactingFormatter("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(RedactingFormatter(_FORMAT))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
+
+
+def append(path: Path, message: str) -> None:
+    """Add a line to a daemon's log, from a command that runs while no daemon does."""
+    record = logging.makeLogRecord({"msg": message, "levelname": "INFO"})
+    with path.open("a") as file:
+        print(logging.Formatter(_FORMAT).format(record), file=file)
 
 
 class RedactingFormatter(logging.Formatter):

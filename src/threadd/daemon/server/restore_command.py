@@ -9,7 +9,7 @@ from threadd import v1
 from threadd.common.errors import Error, InvalidInput
 from threadd.common.home import Home
 from threadd.daemon.admin import restore
-from threadd.daemon.server import engines
+from threadd.daemon.server import audit_log, engines, logs
 from threadd.daemon.storage.engine import Progress
 
 
@@ -42,6 +42,10 @@ def run(home: Home, store: str | None, path: Path, progress: Progress) -> v1.Bac
         try:
             with claim:
                 asyncio.run(fill(file))
+                facts = {"via": "command", "uid": os.getuid(), "outcome": "OK"}
+                logs.append(
+                    home.log, audit_log.line("restore", **facts | audit_log.contents(summary))
+                )
         finally:
             os.umask(umask)
     return summary

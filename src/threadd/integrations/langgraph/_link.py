@@ -52,17 +52,18 @@ class Link:
         stream = await maybe_await(self.client.stream(request))
         return list(await maybe_await(stream.all()))
 
-    async def get(self, thread_id: str | None, keys: Iterable[bytes]) -> dict[bytes, v1.Record]:
-        """Those of the records that exist. Without a thread, they are the namespace's."""
-        found = await maybe_await((await self._records(thread_id)).get_many(keys))
+    async def get(self, scope: v1.Scope, keys: Iterable[bytes]) -> dict[bytes, v1.Record]:
+        """Those of the records that exist."""
+        found = await maybe_await((await self._records(scope)).get_many(keys))
         return {record.proto.key: record.proto for record in found if record}
 
-    async def scan(self, prefix: bytes, **options: Any) -> list[v1.Record]:
-        """The namespace's records with this prefix."""
-        stream = await maybe_await(self.client.records.scan(prefix, **options))
-        return [record.proto for record in await maybe_await(stream.all())]
+    async def scan(self, scope: v1.Scope, prefix: bytes, **options: Any) -> list[v1.Record]:
+        request = v1.ScanRecordsRequest(scope=scope, range=v1.KeyRange(prefix=prefix), **options)
+        return [record for page in await self.pages(request) for record in page.records]
 
-    async def _records(self, thread_id: str | None) -> Any:
-        if thread_id is None:
-            return self.client.records
-        return (await maybe_await(self.client.thread(thread_id, check=False))).records
+    async def _records(self, scope: v1.Scope) -> Any:
+        if scope.HasField("thread_id"):
+            return (await maybe_await(self.client.thread(scope.thread_id, check=False))).records
+        if scope.HasField("user"):
+            return self.client.user(scope.user.user, app=scope.user.app).records
+        return self.client.records

@@ -99,7 +99,7 @@ class Thread:
         self._cache.forget(self.id)
 
     async def get(self, *keys: bytes) -> dict[bytes, v1.Record]:
-        return await self.link.get(self.id, keys)
+        return await self.link.get(self._scope, keys)
 
     async def scan(
         self, prefix: bytes, *, start: bytes = b"", end: bytes | None = None, **options: Any

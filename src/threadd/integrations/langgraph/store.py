@@ -1,7 +1,9 @@
-"""LangGraph's store interface, over the records of the namespace."""
+"""LangGraph's store interface, over the records of the namespace and of its users."""
 
-from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from typing import Any
 
@@ -21,12 +23,13 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
-from threadd import Change, InvalidInput, v1
+from threadd import Change, Conflict, InvalidInput, v1
 from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.langgraph import _filters as filters
 from threadd.integrations.langgraph import _vectors as vectors
 from threadd.integrations.langgraph._layout import digest
 from threadd.integrations.langgraph._link import Link, run_blocking
+from threadd.integrations.langgraph._owners import Namespace, Owner, Owners
 
 # A record's key is one of these prefixes, then the item's namespace joined by dots and cut to
 # _NAMESPACE_BYTES, then \0, then a digest that identifies the item.
@@ -37,7 +40,11 @@ _COPY_ITEMS = 100
 
 
 class ThreaddStore(BaseStore):
-    """Keeps items for all threads. The daemon expires them, so no sweeper is needed."""
+    """Keeps items for all threads. The daemon expires them, so no sweeper is needed.
+
+    An item whose namespace starts like one of `user_namespaces`, such as `("memories", "{user}")`,
+    belongs to that user of `app`, and is exported and erased with the user's other data.
+    """
 
     supports_ttl = True
 
@@ -47,17 +54,20 @@ class ThreaddStore(BaseStore):
         client: AnyClient | None = None,
         index: IndexConfig | None = None,
         ttl: TTLConfig | None = None,
+        user_namespaces: Iterable[Sequence[str]] = (),
+        app: str = "",
     ) -> None:
         self._clients = Clients(client)
+        self._owners = Owners(user_namespaces, app)
         self._index = vectors.Index(index) if index else None
         self.index_config = index
         self.ttl_config = ttl
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return run_blocking(_Batch(Link(self._clients.sync()), self._index).run(ops))
+        return run_blocking(self._batch(Link(self._clients.sync())).run(ops))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await _Batch(Link(await self._clients.aio()), self._index).run(ops)
+        return await self._batch(Link(await self._clients.aio())).run(ops)
 
     def copy_from(self, source: BaseStore) -> int:
         """Copy another store's items with their times, and count them. A newer one here stays."""
@@ -74,32 +84,34 @@ class ThreaddStore(BaseStore):
             found = await link.invoke(source, "search", namespace, limit=_ALL, refresh_ttl=False)
             items = [item for item in found if item.namespace == namespace]
             for start in range(0, len(items), _COPY_ITEMS):
-                count += await _Batch(link, self._index).copy(
-                    items[start : start + _COPY_ITEMS], ttl
-                )
+                count += await self._batch(link).copy(items[start : start + _COPY_ITEMS], ttl)
         return count
+
+    def _batch(self, link: Link) -> "_Batch":
+        return _Batch(link, self._index, self._owners)
 
 
 class _Batch:
     """One batch. As in LangGraph's own stores, reads precede its puts, which commit together."""
 
-    def __init__(self, link: Link, index: vectors.Index | None) -> None:
+    def __init__(self, link: Link, index: vectors.Index | None, owners: Owners) -> None:
         self._link = link
         self._index = index
-        self._changes: list[v1.RecordChange] = []
+        self._owners = owners
+        self._changes: defaultdict[Owner, list[v1.RecordChange]] = defaultdict(list)
 
     async def run(self, ops: Iterable[Op]) -> list[Result]:
         ops = list(ops)
         for op in ops:
             validate_op_namespace(op)
-        named = {_ITEMS + _name(op) for op in ops if isinstance(op, GetOp | PutOp)}
-        stored = await self._link.get(None, named)
+        await self._move_to_users()
+        stored = await self._stored(op for op in ops if isinstance(op, GetOp | PutOp))
         results: list[Result] = []
         for op in ops:
             result: Result = None
             if isinstance(op, GetOp) and (record := stored.get(_ITEMS + _name(op))):
                 result = _item_in(record)
-                self._refresh(op, record)
+                self._refresh(op, op.namespace, record)
             elif isinstance(op, SearchOp):
                 result = await self._search(op)
             elif isinstance(op, ListNamespacesOp):
@@ -116,7 +128,8 @@ class _Batch:
 
     async def copy(self, items: list[Item], ttl: float | None) -> int:
         """Put the items that are missing here or older, and count them."""
-        stored = await self._link.get(None, [_ITEMS + _name(item) for item in items])
+        await self._move_to_users()
+        stored = await self._stored(items)
         puts = {}
         for item in items:
             created, updated = _in_utc(item.created_at), _in_utc(item.updated_at)
@@ -129,36 +142,79 @@ class _Batch:
         await self._commit()
         return len(puts)
 
-    async def _commit(self) -> None:
-        if self._changes:
-            scope = v1.Scope(namespace=True)
-            await self._link.call(v1.WriteRecordsRequest(scope=scope, changes=self._changes))
+    async def _stored(self, named: Iterable[GetOp | PutOp | Item]) -> dict[bytes, v1.Record]:
+        keys: defaultdict[Owner, set[bytes]] = defaultdict(set)
+        for each in named:
+            keys[self._owners.of(each.namespace)].add(_ITEMS + _name(each))
+        stored = {}
+        for owner in keys:
+            stored.update(await self._link.get(self._owners.scope(owner), keys[owner]))
+        return stored
+
+    async def _commit(self, *also: v1.WriteRecordsRequest) -> None:
+        changes, self._changes = self._changes, defaultdict(list)
+        if changes or also:
+            scope = self._owners.scope
+            writes = (v1.WriteRecordsRequest(scope=scope(o), changes=changes[o]) for o in changes)
+            await self._link.commit(*also, *writes)
+
+    async def _move_to_users(self) -> None:
+        """Once for each store, give users the items that were stored without its patterns."""
+        for prefix in list(self._owners.unmoved):
+            held = await self._namespace_by_key(None, prefix)
+            keys = [key for key, namespace in held.items() if self._owners.of(namespace)]
+            while keys:
+                with suppress(Conflict):
+                    await self._move(keys[-_COPY_ITEMS:])
+                    del keys[-_COPY_ITEMS:]
+            self._owners.unmoved.discard(prefix)
+
+    async def _move(self, keys: list[bytes]) -> None:
+        """An item keeps its vectors and its time of expiry. A newer one that its user has stays."""
+        shared, now = self._owners.scope(None), datetime.now(UTC)
+        names = [key[len(_ITEMS) :] for key in keys]
+        old = await self._link.get(shared, [*keys, *(_VECTORS + name for name in names)])
+        items = {name: _item_in(old[_ITEMS + name]) for name in names if _ITEMS + name in old}
+        theirs, removal = await self._stored(items.values()), v1.WriteRecordsRequest(scope=shared)
+        for name, item in items.items():
+            removal.changes.extend(_deletion(name))
+            removal.expected.add(key=_ITEMS + name, version=old[_ITEMS + name].version)
+            if (held := theirs.get(_ITEMS + name)) and _item_in(held).updated_at >= item.updated_at:
+                continue
+            changes = self._changes[self._owners.of(item.namespace)]
+            changes += _deletion(name)
+            for record in filter(None, (old[_ITEMS + name], old.get(_VECTORS + name))):
+                left = max(record.expires_at.ToDatetime(UTC) - now, timedelta(seconds=1))
+                ttl = left if record.HasField("expires_at") else None
+                changes.append(Change.put(record.key, record.value, ttl=ttl))
+        await self._commit(removal)
 
     async def _put(self, puts: Mapping[bytes, tuple[PutOp, datetime, datetime]]) -> None:
         """Each put comes with the times at which its item was created and updated."""
-        embedded: list[tuple[bytes, float | None, list[str]]] = []
+        embedded: list[tuple[Owner, bytes, float | None, list[str]]] = []
         for name, (op, *times) in puts.items():
-            self._changes += Change.delete(_ITEMS + name), Change.delete(_VECTORS + name)
+            owner = self._owners.of(op.namespace)
+            self._changes[owner] += _deletion(name)
             # The daemon reads a ttl of zero as no expiry, so such an item is only deleted.
             if op.value is None or (op.ttl is not None and op.ttl <= 0):
                 continue
             item = _item(op, *times)
             ttl = op.ttl and op.ttl * 60
-            self._changes.append(Change.put(_ITEMS + name, item, ttl=ttl))
+            self._changes[owner].append(Change.put(_ITEMS + name, item, ttl=ttl))
             if self._index and (texts := self._index.texts(op, orjson.loads(item)["value"])):
-                embedded.append((name, ttl, texts))
+                embedded.append((owner, name, ttl, texts))
         if self._index and embedded:
             distinct = list({text: None for *_, texts in embedded for text in texts})
             made = await self._link.invoke(self._index.embeddings, "embed_documents", distinct)
             found = dict(zip(distinct, made, strict=True))
-            for name, ttl, texts in embedded:
+            for owner, name, ttl, texts in embedded:
                 packed = self._index.pack([found[text] for text in texts])
-                self._changes.append(Change.put(_VECTORS + name, packed, ttl=ttl))
+                self._changes[owner].append(Change.put(_VECTORS + name, packed, ttl=ttl))
 
     async def _search(self, op: SearchOp) -> list[SearchItem]:
         prefix, passes = tuple(op.namespace_prefix), filters.compiled(op.filter)
-        found = []
-        for record in await self._scan(_ITEMS, prefix):
+        found, owners = [], await self._owners.under(self._link, prefix)
+        for record in await self._scan(owners, _ITEMS, prefix):
             item = SearchItem(**orjson.loads(record.value))
             if item.namespace[: len(prefix)] == prefix and passes(item.value):
                 found.append((item, record))
@@ -166,30 +222,25 @@ class _Batch:
         if self._index and op.query and found:
             embedded = await self._link.invoke(self._index.embeddings, "embed_query", op.query)
             query = self._index.unit(embedded)
-            packed = {r.key[len(_VECTORS) :]: r.value for r in await self._scan(_VECTORS, prefix)}
+            scanned = await self._scan(owners, _VECTORS, prefix)
+            packed = {record.key[len(_VECTORS) :]: record.value for record in scanned}
             for item, record in found:
                 if item_vectors := packed.get(record.key[len(_ITEMS) :]):
                     item.score = vectors.score(query, item_vectors)
             found = [pair for pair in found if pair[0].score is not None]
             found.sort(key=lambda pair: pair[0].score or 0, reverse=True)
         found = _window(found, op)
-        for _, record in found:
-            self._refresh(op, record)
+        for item, record in found:
+            self._refresh(op, item.namespace, record)
         return [item for item, _ in found]
 
     async def _namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
         conditions = op.match_conditions or ()
         path = next((c.path for c in conditions if c.match_type == "prefix"), ())
         prefix = tuple(takewhile(lambda label: label != "*", path))
-        found, cut_short = set(), []
-        for record in await self._scan(_ITEMS, prefix, keys_only=True):
-            dotted = record.key[len(_ITEMS) :].partition(b"\0")[0]
-            if len(dotted) < _NAMESPACE_BYTES:
-                found.add(tuple(dotted.decode().split(".")[:-1]))
-            else:
-                cut_short.append(record.key)
-        for record in (await self._link.get(None, cut_short)).values():
-            found.add(tuple(orjson.loads(record.value)["namespace"]))
+        found: set[Namespace] = set()
+        for owner in await self._owners.under(self._link, prefix):
+            found.update((await self._namespace_by_key(owner, prefix)).values())
         matching = {
             namespace[: op.max_depth]
             for namespace in found
@@ -197,13 +248,34 @@ class _Batch:
         }
         return _window(sorted(matching, key=".".join), op)
 
-    async def _scan(self, table: bytes, prefix: tuple[str, ...], **options: Any) -> list[v1.Record]:
-        return await self._link.scan(table + _dotted(prefix), **options)
+    async def _namespace_by_key(self, owner: Owner, prefix: Namespace) -> dict[bytes, Namespace]:
+        found, cut_short = {}, []
+        for record in await self._scan([owner], _ITEMS, prefix, keys_only=True):
+            dotted = record.key[len(_ITEMS) :].partition(b"\0")[0]
+            if len(dotted) < _NAMESPACE_BYTES:
+                found[record.key] = tuple(dotted.decode().split(".")[:-1])
+            else:
+                cut_short.append(record.key)
+        for key, record in (await self._link.get(self._owners.scope(owner), cut_short)).items():
+            found[key] = tuple(orjson.loads(record.value)["namespace"])
+        return found
 
-    def _refresh(self, op: GetOp | SearchOp, record: v1.Record) -> None:
+    async def _scan(
+        self, owners: Iterable[Owner], table: bytes, prefix: Namespace, **options: Any
+    ) -> list[v1.Record]:
+        start, found = table + _dotted(prefix), []
+        for owner in owners:
+            found += await self._link.scan(self._owners.scope(owner), start, **options)
+        return sorted(found, key=lambda record: record.key)
+
+    def _refresh(self, op: GetOp | SearchOp, namespace: Namespace, record: v1.Record) -> None:
         if op.refresh_ttl and record.HasField("expires_at"):
-            name = record.key[len(_ITEMS) :]
-            self._changes += Change.refresh(_ITEMS + name), Change.refresh(_VECTORS + name)
+            name, changes = record.key[len(_ITEMS) :], self._changes[self._owners.of(namespace)]
+            changes += Change.refresh(_ITEMS + name), Change.refresh(_VECTORS + name)
+
+
+def _deletion(name: bytes) -> list[v1.RecordChange]:
+    return [Change.delete(_ITEMS + name), Change.delete(_VECTORS + name)]
 
 
 def _dotted(namespace: tuple[str, ...]) -> bytes:

@@ -25,6 +25,7 @@ READS = {
     *("Ping", "Stats", "Get", "GetBy", "List", "Search", "Recall", "WatchAll", "Usage"),
     *("GetRecords", "ScanRecords", "GetArtifact", "ListArtifacts", "Lineage", "Tree", "Diff"),
     *("Read", "ReadNew", "Context", "Watch", "GetState", "Render", "Dump", "ReadInbox"),
+    *("CountUser", "DumpUser", "ListScopes", "ListNamespaces"),
 }
 WRITES = {field.message_type.name.removesuffix("Request") for field in v1.Write.DESCRIPTOR.fields}
 WRITES = WRITES - {"Erase"} | {"Batch", "Publish", "PutArtifact", "Load", "WaitForLease"}

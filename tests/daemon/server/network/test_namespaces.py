@@ -94,3 +94,13 @@ def test_stats_tell_a_limited_token_only_of_its_namespace(
 def test_stats_tell_an_admin_of_the_whole_store_everything(daemon):
     with daemon.remote(mint(daemon, "admin")) as client:
         assert (client.stats().pid, client.stats().listen) == (daemon.pid, daemon.tcp)
+
+
+def test_a_token_is_shown_only_the_namespaces_that_it_reaches(daemon, db, namespace):
+    db.create()
+    with daemon.remote(mint(daemon, "admin", "unused", "vacant"), "vacant") as narrow:
+        assert narrow.namespaces() == [v1.Namespace(name="unused"), v1.Namespace(name="vacant")]
+        with pytest.raises(threadd.PermissionDenied):
+            narrow.stream(v1.ListNamespacesRequest(names=[namespace]))
+    with daemon.remote(mint(daemon, "read")) as wide:
+        assert v1.Namespace(name=namespace, threads=1) in wide.namespaces()

@@ -66,7 +66,8 @@ def export(
 ) -> None:
     """Export threads: by name, by filter, or --all.
 
-    It writes to standard output, unless --output names a file or a folder.
+    It writes to standard output, unless --output names a file or a folder. With --user, and at
+    most --app besides, an archive has all that `erase` would delete.
     """
     is_filtered = bool(chosen.ListFields())
     if bool(names) == (everything or is_filtered):
@@ -81,9 +82,10 @@ def export(
     if not target:
         raise click.BadParameter("it is empty", param_hint="--output")
     threads, damaged = None, 0
+    user = whole_user(chosen) if format == ARCHIVE else None
     if names:
         threads = invocation.threads(names)
-    elif is_filtered or format != ARCHIVE:
+    elif (is_filtered and user is None) or format != ARCHIVE:
         request = v1.ListRequest(filter=chosen, sort=v1.Sort.SORT_CREATED, ascending=True)
         pages = invocation.db.stream(request)
         threads, damaged = [thread for page in pages for thread in page.threads], pages.damaged
@@ -93,7 +95,7 @@ def export(
     run = _Run(invocation, writer, target, are_named=bool(names))
     with _progress(target, threads) as run.show:
         if format == ARCHIVE:
-            run.archive(None if threads is None else [thread.id for thread in threads])
+            run.archive(user if threads is None else [thread.id for thread in threads])
         else:
             run.each(threads or [])
     run.skipped += damaged
@@ -103,8 +105,16 @@ def export(
     elif target != "-" or not run.exported:
         found = f"{words.count(examples.count, 'example')} from " if examples else ""
         output.note(f"Exported {found}{words.count(run.exported, 'thread')}.")
+    if whole_user(chosen) and format != ARCHIVE and not purpose:
+        output.note("Only an archive also has the user's own state, records and artifacts.")
     if run.skipped:
         raise click.exceptions.Exit(1)
+
+
+def whole_user(chosen: v1.Filter) -> v1.DumpUserRequest | None:
+    """The request for a user's data, if the filter names a user and at most an app besides."""
+    given = {field.name: value for field, value in chosen.ListFields()}
+    return v1.DumpUserRequest(**given) if given.keys() - {"app"} == {"user"} else None
 
 
 class _Run:
@@ -119,9 +129,9 @@ class _Run:
         if self._is_folder:
             Path(target).mkdir(mode=0o700, parents=True, exist_ok=True)
 
-    def archive(self, thread_ids: list[str] | None) -> None:
+    def archive(self, chosen: list[str] | v1.DumpUserRequest | None) -> None:
         with self._open(ARCHIVE_NAME) as write:
-            for line in self._exporter.archive(thread_ids, self._count):
+            for line in self._exporter.archive(chosen, self._count):
                 write(line)
         self.skipped += self._exporter.damaged
 

@@ -1,4 +1,4 @@
-"""`rm`: deletes threads by name or by filter, or all of a user's data."""
+"""`rm` and `erase`: delete threads by name or by filter, or all of a user's data."""
 
 import sys
 
@@ -42,6 +42,8 @@ def rm(
     filters = {field.name for field, _ in chosen.ListFields()}
     if erase and (names or filters - {"app"} != {"user"}):
         raise click.UsageError("--erase needs --user, and takes no other choice than --app")
+    if erase:
+        _refuse_an_empty(chosen.user)
     if bool(names) == bool(filters):
         raise click.UsageError("either name threads, or choose them with filters such as --before")
     if yes and "" in click.get_current_context().params.values():
@@ -52,8 +54,7 @@ def rm(
         found = (_find(invocation, name, force) for name in names)
         threads = list({thread.id: thread for thread in found}.values())
     else:
-        pages = invocation.db.stream(v1.ListRequest(filter=chosen))
-        threads = [thread for page in pages for thread in page.threads]
+        threads = _listed(invocation, chosen)
     description = words.count(len(threads), "thread")
     if erase:
         description += f" and all state and artifacts of user {quoted(chosen.user)}"
@@ -72,6 +73,50 @@ def rm(
         _erase(invocation, chosen)
     else:
         _delete(invocation, threads, force)
+
+
+@click.command()
+@click.argument("user")
+@click.option("--app", metavar="APP", help="Only the user's data in this app.")
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@pass_invocation
+def erase(invocation: Invocation, user: str, app: str | None, dry_run: bool, yes: bool) -> None:
+    """Delete all of a user's threads, state, records and artifacts.
+
+    It asks first. `threadd export --user USER` saves the same data.
+    """
+    _refuse_an_empty(user)
+    if yes and app == "":
+        raise click.UsageError("--app is empty; if that is meant, confirm it without --yes")
+    chosen = v1.Filter(user=user, app=app)
+    if dry_run or not yes:
+        counts = invocation.db.erase(user, app=app, dry_run=True)
+        description = f"{_amounts(counts)} of user {quoted(user)}"
+        if dry_run:
+            if not invocation.json:
+                print_threads(_listed(invocation, chosen))
+            invocation.answer(counts, note=f"Would delete {description}.")
+            return
+        if counts.ListFields():
+            _confirm(_listed(invocation, chosen), description)
+        else:
+            invocation.answer(counts, note=f"User {quoted(user)} has no data here.")
+            return
+    _erase(invocation, chosen)
+
+
+def _refuse_an_empty(user: str) -> None:
+    if not user:
+        raise click.UsageError(
+            "the user is empty, which would erase every thread that has no user;"
+            " if that is meant, use `threadd rm --user ''`"
+        )
+
+
+def _listed(invocation: Invocation, chosen: v1.Filter) -> list[v1.Thread]:
+    pages = invocation.db.stream(v1.ListRequest(filter=chosen))
+    return [thread for page in pages for thread in page.threads]
 
 
 def _find(invocation: Invocation, name: str, force: bool) -> v1.Thread:
@@ -101,11 +146,15 @@ def _erase(invocation: Invocation, chosen: v1.Filter) -> None:
     erased = invocation.db.call(v1.EraseRequest(user=chosen.user, app=app))
     invocation.answer(erased)
     output.note(
-        f"Erased {words.count(erased.threads, 'thread')}, "
-        f"{words.count(erased.state_keys, 'state key')} and "
-        f"{words.count(erased.artifacts, 'artifact')}. "
-        "`threadd compact` clears the last traces from the disk."
+        f"Erased {_amounts(erased)}. `threadd compact` clears the last traces from the disk."
     )
+
+
+def _amounts(counts: v1.EraseResponse) -> str:
+    amounts = [words.count(counts.threads, "thread"), words.count(counts.state_keys, "state key")]
+    if counts.records:
+        amounts.append(words.count(counts.records, "record"))
+    return f"{', '.join(amounts)} and {words.count(counts.artifacts, 'artifact')}"
 
 
 def _delete(invocation: Invocation, threads: list[v1.Thread], force: bool) -> None:

@@ -3,31 +3,43 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
+from typing import TypeVar
 
 from threadd import v1
 from threadd.common.errors import Error, InvalidInput, Reason
-from threadd.daemon.core import artifacts, codec, owners, paging, threads
+from threadd.daemon.core import artifacts, codec, owners, paging, threads, user_data
 from threadd.daemon.core.archive import dump_pages
 from threadd.daemon.core.archive.dump_pages import Moment, Sent
 from threadd.daemon.core.owners import Owner
 from threadd.daemon.core.store import Store
+from threadd.daemon.core.user_data import UserData
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
 from threadd.formats import entries
 
+_Page = TypeVar("_Page", v1.DumpResponse, v1.DumpUserResponse)
 
-async def dump(
-    store: Store, namespace: str, request: v1.DumpRequest
-) -> AsyncIterator[v1.DumpResponse]:
+
+def dump(store: Store, namespace: str, request: v1.DumpRequest) -> AsyncIterator[v1.DumpResponse]:
     if request.all and request.thread_ids:
         raise InvalidInput("give thread_ids or all, not both")
-    page, budget = v1.DumpResponse(), paging.Budget()
-    dumping = _Dump(store, namespace, request)
+    return _pages(v1.DumpResponse, _Dump(store, namespace, request))
+
+
+def dump_user(
+    store: Store, namespace: str, request: v1.DumpUserRequest
+) -> AsyncIterator[v1.DumpUserResponse]:
+    data = user_data.named_by(namespace, request)
+    return _pages(v1.DumpUserResponse, _Dump(store, namespace, v1.DumpRequest(all=True), data))
+
+
+async def _pages(kind: type[_Page], dumping: "_Dump") -> AsyncIterator[_Page]:
+    page, budget = kind(), paging.Budget()
     async with aclosing(dumping.everything()) as everything:
         async for entry in everything:
             if not budget.admit(size := entry.ByteSize()):
                 yield page
-                page, budget = v1.DumpResponse(), paging.Budget()
+                page, budget = kind(), paging.Budget()
                 budget.spend(size)
             page.entries.append(entry)
     page.damaged = len(dumping.damaged)
@@ -44,7 +56,11 @@ async def whole_thread(store: Store, uid: bytes) -> list[v1.Entry]:
 
 
 class _Dump:
-    def __init__(self, store: Store, namespace: str, request: v1.DumpRequest) -> None:
+    def __init__(
+        self, store: Store, namespace: str, request: v1.DumpRequest, user: UserData | None = None
+    ) -> None:
+        """`user` narrows a dump of everything to that user's data."""
+        self._user = user
         self._store, self._namespace, self._request = store, namespace, request
         self._sent = Sent({}, set())
         self._files: set[str] = set()
@@ -80,23 +96,31 @@ class _Dump:
         ids = list(dict.fromkeys(self._request.thread_ids))
         places = await paging.read_each(self._engine, place_of, ids)
         if self._request.all:
-            async for page in paging.scan(self._engine, order):
+            async for page in paging.scan(
+                self._engine, self._user.thread_index if self._user else order
+            ):
                 places += (place for place, _ in page)
         return [order + place for place in sorted(places, key=keys.trailing_id)]
 
     async def _thread(self, place: bytes) -> Moment | None:
+        user = self._user
         try:
-            return await paging.read(self._engine, dump_pages.listed_thread, place, self._sent)
+            moment = await paging.read(self._engine, dump_pages.listed_thread, place, self._sent)
         except Error as error:
             if error.reason != Reason.DAMAGED or not self._request.all:
                 raise
-        self.damaged.add(place)
-        return None
+            if not user or await self._store.read(user.among_damaged, {keys.trailing_id(place)}):
+                self.damaged.add(place)
+            return None
+        return (
+            moment if moment and (not user or user.includes(moment.header.thread.thread)) else None
+        )
 
     async def _shared_owners(self, apps_and_users: set[tuple[str, str]]) -> list[Owner]:
         namespace = self._namespace
         if self._request.all:
-            found, damaged = await dump_pages.shared_owners(self._store, namespace)
+            within = self._user.owner_prefix if self._user else None
+            found, damaged = await dump_pages.shared_owners(self._store, namespace, within)
             self.damaged.update(damaged)
         else:
             found = [owners.of_user(namespace, app, user) for app, user in apps_and_users]

@@ -175,10 +175,13 @@ def some_records(txn: Reader, owner: Owner, low: bytes) -> list[v1.Entry]:
     return paging.first_page(live, v1.Entry.ByteSize)[0]
 
 
-async def shared_owners(store: Store, namespace: str) -> tuple[list[Owner], list[bytes]]:
+async def shared_owners(
+    store: Store, namespace: str, within: bytes | None = None
+) -> tuple[list[Owner], list[bytes]]:
     """The namespace, and each user and app that owns something. An owner may be repeated.
 
-    It also returns the keys of the damaged rows that it passed over, whose owners may be missing.
+    With `within`, it gives only the owners whose keys start with that. It also returns the keys of
+    the damaged rows that it passed over, whose owners may be missing.
     """
 
     def owner_of(
@@ -192,9 +195,11 @@ async def shared_owners(store: Store, namespace: str) -> tuple[list[Owner], list
         owner = owners.resolve(txn, namespace, row.scope)
         return owner.key.removeprefix(kind), owner
 
-    found = [owners.of_namespace(namespace)]
+    found = [] if within else [owners.of_namespace(namespace)]
     damaged = []
-    for table, kind in product(_SHARED_TABLES, keys.named_owners(namespace)):
+    for table, kind in product(
+        _SHARED_TABLES, [within] if within else keys.named_owners(namespace)
+    ):
         async for each in paging.scan_groups(
             store.engine, table + kind, partial(owner_of, table, kind)
         ):

@@ -1,21 +1,20 @@
 """Delete and Erase. A thread goes at once; the collector frees its turns and records later."""
 
 from threadd import v1
-from threadd.common.errors import InvalidInput
 from threadd.daemon.core import (
     annotations,
     changelog,
     inbox,
     owners,
-    paging,
     records,
     state,
     threads,
+    user_data,
 )
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.state import shared, trie
-from threadd.daemon.core.threads import damaged, fields, leases, lineage, purge, tombstones
+from threadd.daemon.core.threads import fields, leases, lineage, purge, tombstones
 from threadd.daemon.core.turns import segments
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Writer, delete_under
@@ -40,39 +39,14 @@ def delete(call: Call, request: v1.DeleteRequest) -> Step[v1.DeleteResponse]:
 
 
 def erase(call: Call, request: v1.EraseRequest) -> Step[v1.EraseResponse]:
-    if not request.HasField("user"):
-        raise InvalidInput("user is missing; name the user whose data is to go")
-    namespace, user = call.namespace, request.user
-    app = request.app if request.HasField("app") else None
-    index = (
-        keys.term(namespace, keys.USER, keys.digest(user))
-        if user
-        else keys.order(namespace, keys.BY_CREATED)
-    )
-
-    def remove_if_theirs(txn: Writer, uid: bytes) -> bool | None:
-        """None means that the thread is damaged, so its row cannot say whose it is."""
-        if (thread := threads.if_sound(txn, uid)) is None:
-            return None
-        if theirs := thread.info.user == user and app in (None, thread.info.app):
-            remove(txn, thread)
-        return theirs
-
-    def purge_theirs(txn: Writer, uids: set[bytes]) -> int:
-        uids = damaged.having(txn, namespace, uids, keys.USER, user)
-        if app is not None:
-            uids = damaged.having(txn, namespace, uids, keys.APP, app)
-        if uids:
-            purge.purge(txn, namespace, uids)
-        return len(uids)
+    data = user_data.named_by(call.namespace, request)
+    namespace, user, owner_prefix = data.namespace, data.user, data.owner_prefix
 
     def step(txn: Writer) -> v1.EraseResponse:
-        uids = [keys.trailing_id(place) for place, _ in txn.scan(index)]
-        outcomes = dict(zip(uids, paging.load_each(txn, remove_if_theirs, uids), strict=True))
-        response = v1.EraseResponse(threads=sum(map(bool, outcomes.values())))
-        if unreadable := {uid for uid, outcome in outcomes.items() if outcome is None}:
-            response.threads += purge_theirs(txn, unreadable)
-        owner_prefix = keys.user_owner(namespace, user, app)
+        removed, unreadable = data.visit_threads(txn, remove)
+        if unreadable:
+            purge.purge(txn, namespace, unreadable)
+        response = v1.EraseResponse(threads=removed + len(unreadable))
         keys_by_app: dict[str, list[str]] = {}
         for key, row in list(shared.rows(txn, owner_prefix)):
             txn.delete(key)

@@ -23,7 +23,7 @@ _CALLS = {
     Need.READ: """
         Ping Stats Get GetBy List Search Recall WatchAll GetRecords ScanRecords Usage
         Read ReadNew Context Watch GetState Render GetArtifact ListArtifacts Lineage Tree Diff Dump
-        ReadInbox
+        ReadInbox CountUser DumpUser ListScopes ListNamespaces
     """,
     Need.WRITE: """
         Create Update Delete Batch WriteRecords Append Truncate Lock Renew Unlock Publish SetState
@@ -46,20 +46,20 @@ def check_call(token: v1.Token | None, namespace: str, call: str) -> None:
     """Check what can be decided before the request is read."""
     if token is None:
         return
-    if not (token.all_namespaces or namespace in token.namespaces):
-        raise PermissionDenied(
-            f"the token {quoted(token.name)} does not reach the namespace {quoted(namespace)};"
-            f" name one that it does, such as {quoted(token.namespaces[0])}"
-        )
+    _require_reach(token, namespace)
     _require(token, call, NEEDS.get(call))
 
 
 def check_request(token: v1.Token | None, request: object) -> None:
-    """Check the requests that need more than their call's name says."""
+    """Check the requests that need more than their call's name says, and narrow ListNamespaces."""
     if token is None:
         return
     if isinstance(request, v1.GetByRequest) and request.create:
         _require(token, "GetBy with create", Need.WRITE)
+    elif isinstance(request, v1.ListNamespacesRequest) and not token.all_namespaces:
+        for name in request.names:
+            _require_reach(token, name)
+        request.names[:] = list(request.names or token.namespaces)
     elif isinstance(request, v1.BatchRequest):
         kinds = {type(value) for write in request.writes for _, value in write.ListFields()}
         for call in (kind.__name__.removesuffix("Request") for kind in kinds):
@@ -85,6 +85,14 @@ def visible_part(token: v1.Token | None, reply: Message) -> Message:
 def _level(token: v1.Token) -> int:
     widest = token.access == v1.Access.ACCESS_ADMIN and token.all_namespaces
     return Need.WHOLE_STORE if widest else token.access
+
+
+def _require_reach(token: v1.Token, namespace: str) -> None:
+    if not (token.all_namespaces or namespace in token.namespaces):
+        raise PermissionDenied(
+            f"the token {quoted(token.name)} does not reach the namespace {quoted(namespace)};"
+            f" name one that it does, such as {quoted(token.namespaces[0])}"
+        )
 
 
 def _require(token: v1.Token, subject: str, need: Need | None) -> None:
