@@ -32,6 +32,7 @@ COMMANDS = {
         "rm": "rm:rm",
         "erase": "rm:erase",
         "redact": "redact:redact",
+        "secrets": "secrets:secrets",
         "state": "state:state",
         "artifact": "artifact:artifact",
     },

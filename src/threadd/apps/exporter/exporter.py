@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import threadd
 from threadd import v1
@@ -10,6 +10,9 @@ from threadd.apps.exporter import kodelet, markdown, native, ore, requests
 from threadd.apps.exporter.source import Source
 from threadd.formats import messages
 from threadd.formats.files import archive
+
+if TYPE_CHECKING:  # It needs an extra.
+    from threadd.apps.secrets import Masker
 
 ARCHIVE = archive.NAME
 
@@ -30,6 +33,12 @@ _FORMATS = {
 FORMATS = (ARCHIVE, *_FORMATS)
 
 
+def whole_user(chosen: v1.Filter) -> v1.DumpUserRequest | None:
+    """The request for a user's data, if the filter names a user and at most an app besides."""
+    given = {field.name: value for field, value in chosen.ListFields()}
+    return v1.DumpUserRequest(**given) if given.keys() - {"app"} == {"user"} else None
+
+
 class Exporter:
     """Exports threads. If a format loses something, `warn` gets the thread's id and the loss."""
 
@@ -37,6 +46,8 @@ class Exporter:
         self._db, self._warn = db, warn
         # How many damaged threads, and keys of shared state, the archives lack.
         self.damaged = 0
+        # If this is set, it masks the secrets in all that is exported.
+        self.masker: Masker | None = None
 
     def archive(
         self,
@@ -58,11 +69,16 @@ class Exporter:
                     yield entry
                 self.damaged += pages.damaged
 
-        return archive.write(entries())
+        return archive.write(self.masker.archive(entries()) if self.masker else entries())
 
     def thread(self, thread: v1.Thread, format: str | Format) -> tuple[str, list[bytes]]:
         """The suffix for the thread's file, and the file's pieces."""
         source = Source(self._db, thread, partial(self._warn, thread.id))
         chosen = _FORMATS[format] if isinstance(format, str) else format
+        if self.masker:
+            self.masker.thread(source.thread, source.turns)
+            source.edit_file = self.masker.data
         pieces = list(chosen.write(source))
+        if self.masker:  # A format may also draw on state, on Context and on other threads.
+            pieces = list(map(self.masker.data, pieces))
         return chosen.suffix(source), pieces

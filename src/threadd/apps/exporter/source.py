@@ -23,6 +23,7 @@ class Source:
         self._db = db
         self.thread = thread
         self.warn = warn
+        self.edit_file: Callable[[bytes], bytes] = lambda data: data
         pages = db.stream(v1.ReadRequest(thread_id=thread.id))
         self.turns: list[v1.Turn] = [turn for page in pages for turn in page.turns]
 
@@ -64,7 +65,7 @@ class Source:
         owner = self._db.thread(self.thread.id, check=False)
         with suppress(NotFound):
             found = owner.artifact_info(artifact_id)
-            data = owner.get_artifact(artifact_id)
+            data = self.edit_file(owner.get_artifact(artifact_id))
             return v1.Media(inline=data, media_type=found.media_type, name=found.name)
         return None
 

@@ -10,6 +10,8 @@ import click
 
 from threadd import v1
 from threadd.apps.cli import jsonlines, output, safetext, words
+from threadd.apps.cli.commands.redact import owner_name
+from threadd.apps.cli.commands.secrets import load_detector, skip_rule_option
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.options import MESSAGE_FORMATS, filter_options, thread_argument
 from threadd.apps.cli.progress import progress
@@ -22,6 +24,7 @@ from threadd.apps.exporter import (
     Format,
     replacing,
     unique_stem,
+    whole_user,
 )
 from threadd.common.errors import Error, Reason, Unavailable, quoted
 
@@ -53,6 +56,10 @@ ARCHIVE_NAME = "threadd-archive.jsonl"
     type=click.Choice(PURPOSES, case_sensitive=False),
     help="A line for each reply with --annotation or --annotated, and its context.",
 )
+@click.option(
+    "--redact-secrets", is_flag=True, help="Mask what `threadd secrets` finds, in the export only."
+)
+@skip_rule_option
 @filter_options
 @pass_invocation
 def export(
@@ -62,6 +69,8 @@ def export(
     format: str | None,
     target: str,
     purpose: str | None,
+    redact_secrets: bool,
+    skipped_rules: tuple[str, ...],
     chosen: v1.Filter,
 ) -> None:
     """Export threads: by name, by filter, or --all.
@@ -81,6 +90,8 @@ def export(
         raise click.UsageError(f"--examples takes the formats {', '.join(MESSAGE_FORMATS.choices)}")
     if not target:
         raise click.BadParameter("it is empty", param_hint="--output")
+    if skipped_rules and not redact_secrets:
+        raise click.UsageError("--skip-rule needs --redact-secrets")
     threads, damaged = None, 0
     user = whole_user(chosen) if format == ARCHIVE else None
     if names:
@@ -93,6 +104,8 @@ def export(
     examples = Examples(invocation.db, chosen, purpose, format) if purpose else None
     writer = Format(examples.write, lambda _: ".jsonl") if examples else format
     run = _Run(invocation, writer, target, are_named=bool(names))
+    if redact_secrets:
+        run.mask_secrets(skipped_rules)
     with _progress(target, threads) as run.show:
         if format == ARCHIVE:
             run.archive(user if threads is None else [thread.id for thread in threads])
@@ -107,33 +120,39 @@ def export(
         output.note(f"Exported {found}{words.count(run.exported, 'thread')}.")
     if whole_user(chosen) and format != ARCHIVE and not purpose:
         output.note("Only an archive also has the user's own state, records and artifacts.")
-    if run.skipped:
+    if masker := run.exporter.masker:
+        output.note(f"Masked {words.count(len(masker.secrets), 'likely secret')}.")
+    if run.skipped or run.unmasked:
         raise click.exceptions.Exit(1)
-
-
-def whole_user(chosen: v1.Filter) -> v1.DumpUserRequest | None:
-    """The request for a user's data, if the filter names a user and at most an app besides."""
-    given = {field.name: value for field, value in chosen.ListFields()}
-    return v1.DumpUserRequest(**given) if given.keys() - {"app"} == {"user"} else None
 
 
 class _Run:
     def __init__(
         self, invocation: Invocation, format: str | Format, target: str, are_named: bool
     ) -> None:
-        self._exporter = Exporter(invocation.db, _warn)
+        self.exporter = Exporter(invocation.db, _warn)
         self._format, self._target, self._are_named = format, target, are_named
         self._is_folder = target != "-" and (target.endswith(os.sep) or os.path.isdir(target))
-        self.exported = self.skipped = 0
+        self.exported = self.skipped = self.unmasked = 0
         self.show: Callable[[int], None] = lambda _: None
         if self._is_folder:
             Path(target).mkdir(mode=0o700, parents=True, exist_ok=True)
 
+    def mask_secrets(self, skipped_rules: tuple[str, ...]) -> None:
+        def leave(owner: v1.Scope, what: str) -> None:
+            self.unmasked += 1
+            output.error(f"{owner_name(owner)}: a secret is not masked in {what}")
+
+        detector = load_detector(skipped_rules)
+        from threadd.apps.secrets import Masker
+
+        self.exporter.masker = Masker(detector, leave)
+
     def archive(self, chosen: list[str] | v1.DumpUserRequest | None) -> None:
         with self._open(ARCHIVE_NAME) as write:
-            for line in self._exporter.archive(chosen, self._count):
+            for line in self.exporter.archive(chosen, self._count):
                 write(line)
-        self.skipped += self._exporter.damaged
+        self.skipped += self.exporter.damaged
 
     def each(self, threads: list[v1.Thread]) -> None:
         if self._is_folder:
@@ -151,7 +170,7 @@ class _Run:
     def _converted(self, threads: list[v1.Thread]) -> Iterator[tuple[str, str, list[bytes]]]:
         for thread in threads:
             try:
-                yield thread.id, *self._exporter.thread(thread, self._format)
+                yield thread.id, *self.exporter.thread(thread, self._format)
             except Unavailable:
                 raise
             except Error as error:

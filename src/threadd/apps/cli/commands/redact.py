@@ -57,9 +57,9 @@ def report(invocation: Invocation, redactions: Sequence[v1.Redaction], dry_run: 
         if invocation.json:
             jsonlines.emit(found)
         elif places := [*_turns(found.seqs), *found.places]:
-            output.say(f"{_owner(found.scope)}: {', '.join(places)}")
+            output.say(f"{owner_name(found.scope)}: {', '.join(places)}")
         for what in found.left:
-            output.warn(f"{_owner(found.scope)}: not rewritten: {what}")
+            output.warn(f"{owner_name(found.scope)}: not rewritten: {what}")
     if not (changed := [found for found in redactions if found.seqs or found.places]):
         output.note("Nothing to redact was found.")
     elif dry_run:
@@ -75,7 +75,7 @@ def _turns(seqs: Sequence[int]) -> list[str]:
     return [f"turn{'s' * (len(seqs) > 1)} {' '.join(map(str, seqs))}"] if seqs else []
 
 
-def _owner(scope: v1.Scope) -> str:
+def owner_name(scope: v1.Scope) -> str:
     match scope.WhichOneof("owner"):
         case "thread_id":
             return f"thread {quoted(scope.thread_id)}"
