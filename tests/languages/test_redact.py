@@ -17,10 +17,11 @@ def test_a_text_or_a_turn_leaves_one_thread_without_its_lease(client, db, chat):
     for thread in (chat, other):
         thread.append(said(f"Card {CARD}"), said("My address"))
     with chat.lock():
-        rehearsed = client.redact("chat", request={"texts": [CARD], "dry_run": True})
+        (rehearsed,) = client.redact("chat", request={"texts": [CARD], "dry_run": True})
         assert texts(chat) == texts(other)
         (found,) = client.redact("chat", request={"texts": [CARD]})
-        assert ([found], found["scope"], found["seqs"]) == (rehearsed, {"thread_id": "chat"}, ["1"])
+        for each in (rehearsed, found):
+            assert (each["scope"], each["seqs"]) == ({"thread_id": "chat"}, ["1"])
         client.redact("chat", request={"turn": 2})
     assert texts(chat) == ["Card [REDACTED]", "[REDACTED]"]
     assert texts(other) == [f"Card {CARD}", "My address"]

@@ -191,7 +191,7 @@ def test_erase_takes_only_the_damaged_threads_that_are_the_users(durable_daemon,
     spoil(durable_daemon, {row_key(db, f"{user}/{app}"): flip(300) for user, app in owners})
 
     for user, app in [("mia", "a"), ("", ""), ("mia", "")]:
-        assert db.erase(user, app=app).threads == 1
+        assert db.call(v1.EraseRequest(user=user, app=app)).threads == 1
     assert sorted(p.thread_ids[0] for p in db.verify()) == ["/a", "/b", "mia/b"]
     assert [db.call(v1.CountUserRequest(user=user)).threads for user in ("", "mia")] == [2, 1]
     for user, damaged in (("mia", 1), ("leo", 0)):

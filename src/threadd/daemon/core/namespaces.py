@@ -1,7 +1,6 @@
 """ListNamespaces and ListScopes. Neither has a table, so both are derived from what is held."""
 
 from collections.abc import AsyncIterator
-from functools import partial
 
 from threadd import v1
 from threadd.common.limits import check_name
@@ -66,8 +65,8 @@ async def _in_use(engine: Engine, callers: str) -> dict[bytes, str]:
 
 
 def _named_by_tokens(txn: Reader) -> list[str]:
-    parse = partial(integrity.unless_damaged, integrity.parse, v1.Token)
-    tokens = (parse(row) for _, row in txn.scan(keys.ACCESS_TOKEN))
+    rows = txn.scan(keys.ACCESS_TOKEN)
+    tokens = (integrity.unless_damaged(integrity.parse, v1.Token, row) for _, row in rows)
     return [name for token in tokens if token for name in token.namespaces]
 
 

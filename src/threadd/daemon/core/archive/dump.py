@@ -109,7 +109,10 @@ class _Dump:
         except Error as error:
             if error.reason != Reason.DAMAGED or not self._request.all:
                 raise
-            if not user or await self._store.read(user.among_damaged, {keys.trailing_id(place)}):
+            uids = {keys.trailing_id(place)}
+            if user:
+                uids = await self._store.read(user.among_damaged, uids)
+            if uids:
                 self.damaged.add(place)
             return None
         return (
