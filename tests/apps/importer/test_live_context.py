@@ -2,11 +2,12 @@
 
 import json
 import random
+from zipfile import ZipFile
 
 import pytest
 from claude_agent_sdk import get_session_messages
 from support.coding_logs import A, Rollout, Transcript, context, item, prompts, spent, words
-from support.importing import counts, run_import, threads
+from support.importing import chat, counts, jsonl, run_import, threads
 
 from threadd import v1
 
@@ -97,6 +98,20 @@ def test_a_sidechain_inside_a_transcript_is_a_subagent(db, tmp_path):
     assert context(db, A) == ["survey", "task", "task!"]
     assert spent(db) == {A: 100, f"{A}/subagents/agent-{root}": 40}
     assert hits(db, "millstones") == 1
+
+
+def test_what_lies_beside_a_log_is_found_in_a_zip_too(db, tmp_path):
+    session = Transcript(A)
+    session.call("c")
+    session.result("c", text="<persisted-output>\nFull output saved to: /x/big.json\n")
+    with ZipFile(tmp_path / "home.zip", "w") as packed:
+        packed.writestr(f"mill/{A}.jsonl", jsonl(session.records))
+        packed.writestr(f"mill/{A}/tool-results/big.json", json.dumps(chat("weevils")))
+        packed.writestr("codex/sessions/rollout.jsonl", jsonl(Rollout("r").records))
+        packed.writestr("codex/session_index.jsonl", jsonl([{"id": "r", "thread_name": "Rye"}]))
+    run_import(db, tmp_path / "home.zip")
+    assert {id: thread.title for id, thread in threads(db).items()} == {A: "", "r": "Rye"}
+    assert hits(db, "weevils") == 1
 
 
 def test_a_large_output_is_found_whole_and_sent_as_its_preview(db, tmp_path):

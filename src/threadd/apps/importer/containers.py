@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import posixpath
 import re
 import shutil
 import sqlite3
@@ -133,9 +134,26 @@ def _members(name: str, archive: zipfile.ZipFile, depth: int, max_bytes: int) ->
     )
     for member in members:
         if is_candidate(member.filename):
-            origin = Origin(f"{name}/{member.filename}", attachment)
+            near = partial(_near_member, archive, posixpath.dirname(member.filename))
+            origin = Origin(f"{name}/{member.filename}", attachment, nearby=near)
             for file in _unpack(origin, _unzip(archive, member), None, depth, max_bytes):
                 yield replace(file, is_member=True)
+
+
+def _near_member(archive: zipfile.ZipFile, folder: str, relative: str) -> bytes | None:
+    with suppress(KeyError, *_READ_ERRORS):
+        member = archive.getinfo(posixpath.normpath(posixpath.join(folder, relative)))
+        return _at_most(_unzip(archive, member), Limits.max_artifact_bytes)
+    return None
+
+
+def _at_most(chunks: Iterator[bytes], size: int) -> bytes | None:
+    data = bytearray()
+    for chunk in chunks:
+        data += chunk
+        if len(data) > size:
+            return None
+    return bytes(data)
 
 
 def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
@@ -225,13 +243,8 @@ def _by_id(listing: Callable[[], Iterable[tuple[str, _Content]]]) -> Attachment:
         # If the file cannot be read, the turn keeps its pointer, as if the export lacked the file.
         with suppress(KeyError, *_READ_ERRORS):
             name, opener = index()[file_id]
-            data = bytearray()
-            for chunk in opener():
-                data += chunk
-                if len(data) > Limits.max_artifact_bytes:
-                    return None
-            if data:
-                return name.encode(errors="replace").decode(), bytes(data)
+            if data := _at_most(opener(), Limits.max_artifact_bytes):
+                return name.encode(errors="replace").decode(), data
         return None
 
     return attachment
