@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bench import (
     checkpoints,
+    following,
     growth,
     live,
     prompt_cache,
@@ -36,6 +37,7 @@ ROWS = {
     "long": scaling.long_thread,
     "cache": prompt_cache.served,
     "import": growth.importing,
+    "sync": following.following,
     "search": searching.search,
     "fresh": searching.after_append,
     "recall": recalling.quality,

@@ -19,7 +19,7 @@ from threadd.common import jsontext
 
 def emit(value: Message | Mapping[str, Any]) -> None:
     """Print a message, or a dict that may hold messages."""
-    emit_text(jsontext.dumps_plain(value, default=_plain))
+    emit_text(jsontext.dumps_plain(value, default=plain))
 
 
 def emit_text(text: str) -> None:
@@ -43,7 +43,7 @@ def _escaped(found: re.Match[str]) -> str:
     return jsontext.dumps_plain(found[0], ensure_ascii=True)[1:-1]
 
 
-def _plain(message: Any) -> Any:
+def plain(message: Any) -> Any:
     # Protobuf's JSON mapping is not used, because it writes 64-bit numbers as strings.
     if isinstance(message, Timestamp | Duration):
         return message.ToJsonString()

@@ -45,7 +45,7 @@ class Importer:
         dry_run: bool = False,
         max_record_bytes: int = files.MAX_RECORD_BYTES,
         bookmarks: MutableMapping[str, bytes] | None = None,
-        admit: Callable[[Conversation], bool] = lambda _: True,
+        admit: Callable[[Conversation | Archived], bool] = lambda _: True,
         destination: Destination | None = None,
         sessions: dict[str, set[str]] | None = None,
     ) -> None:
@@ -130,10 +130,12 @@ class Importer:
             origin = replace(origin, nearby=nearby(source.path))
         with closing(Restorer(self._db, self._report, origin.name, self._dry_run)) as restorer:
             for found in self._read(source.watch(file.items), origin, is_named):
+                if not self._admit(found):
+                    continue
                 if isinstance(found, Archived):
                     batcher.flush()
                     restorer.take(found)
-                elif self._admit(found):
+                else:
                     self._warn(origin.name, found, warned)
                     self._drop_oversized(origin.name, found)
                     has_tails = self._bookmarks is not None and found.memory is not None

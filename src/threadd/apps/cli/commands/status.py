@@ -4,24 +4,27 @@ import os
 import signal
 import time
 from contextlib import suppress
+from dataclasses import asdict
 
 import click
 
 import threadd
 from threadd import v1
-from threadd.apps.cli import jsonlines, output, values, words
+from threadd.apps.cli import following, jsonlines, output, values, words
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.output import Span
+from threadd.apps.sync import status as sync_status
 from threadd.common.home import Home
 
 POLL_SECONDS = 0.02
 TIMEOUT_SECONDS = 5.0
+LISTED_FAILURES = 5
 
 
 @click.command()
 @pass_invocation
 def status(invocation: Invocation) -> None:
-    """Say whether the daemon runs, and what it holds. Exits with 1 if not."""
+    """Say whether the daemon runs, and what it holds and follows. Exits with 1 if not."""
     address = invocation.running_address()
     if address is None:
         raise click.ClickException(
@@ -30,8 +33,12 @@ def status(invocation: Invocation) -> None:
         )
     with threadd.connect(address, namespace=invocation.namespace, timeout=TIMEOUT_SECONDS) as db:
         stats = db.call(v1.StatsRequest())
+    home = Home.find()
+    # Only the daemon's own machine can say what it follows.
+    followed = sync_status.of_all(home) if stats.pid == home.running_pid() else []
     if invocation.json:
-        jsonlines.emit(stats)
+        listed = {"following": list(map(asdict, followed))} if followed else {}
+        jsonlines.emit(jsonlines.plain(stats) | listed)
         return
     output.say(f"threadd {stats.version} is ", Span("running", "green"))
     freeing = " (deleted turns are being freed)" if stats.freeing else ""
@@ -50,6 +57,10 @@ def status(invocation: Invocation) -> None:
     for name in facts if stats.pid else ("address", "threads", "turns"):
         if facts[name]:
             output.say(Span(f"{name:9}", "dim"), facts[name])
+    for each in followed:
+        output.say(Span(f"{'follows':9}", "dim"), following.summary(each))
+        for failure in following.failures(each, LISTED_FAILURES):
+            output.say(Span(f"{'failed':9}", "red"), failure)
     failing = [f"Recall goes by words alone: {stats.semantic.problem}"]
     for warning in (*stats.warnings, *(failing if stats.semantic.problem else ())):
         output.say(Span(f"{'warning':9}", "yellow"), warning)
