@@ -1,6 +1,9 @@
 """Replies and results as each vendor's SDK makes them."""
 
+import base64
+
 import anthropic.types as claude
+from anthropic.types import beta
 from google.genai import types as google
 from openai.types import chat, responses
 
@@ -18,6 +21,39 @@ def anthropic_message(*blocks, **usage):
 
 def text(words):
     return claude.TextBlock(type="text", text=words)
+
+
+def document(title, *blocks):
+    source = {"type": "content", "content": list(blocks)}
+    source = source if blocks else {"type": "text", "media_type": "text/plain", "data": "Ebb."}
+    return claude.DocumentBlockParam(type="document", title=title, source=source)
+
+
+def cited(words, index, title):
+    citation = claude.CitationCharLocation(
+        type="char_location",
+        cited_text="Ebb.",
+        document_index=index,
+        document_title=title,
+        start_char_index=0,
+        end_char_index=4,
+    )
+    return claude.TextBlock(type="text", text=words, citations=[citation])
+
+
+def png_block(data):
+    source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(data).decode()}
+    return claude.ImageBlockParam(type="image", source=source)
+
+
+def reminder(words):
+    return beta.BetaSystemMessageParam(role="system", content=words, clear_at="next_user_message")
+
+
+def tool_removal():
+    tool = {"type": "tool_reference", "name": "tide"}
+    block = beta.BetaRequestToolRemovalBlockParam(type="tool_removal", tool=tool)
+    return beta.BetaSystemMessageParam(role="system", content=[block])
 
 
 def thinking(signature):

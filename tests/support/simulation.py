@@ -18,14 +18,24 @@ from support.images import picture
 from support.requests import outline, spans
 from support.turns import call, file, image, native, reasoning, result, turn
 from support.vendors import FORMATS, anthropic, openai
+from support.vendors.common import objects_in, rule
 
 from threadd import v1
 from threadd.client.turns import turns_of
 from threadd.daemon.core import write
 from threadd.daemon.core.turns import prepare
+from threadd.formats.messages.request import ends_with_assistant
 
 # The repairs after which some of a turn is absent, or in another form.
 _LOSSY = {"orphan_result", "unsupported_media", "dropped_media", "converted_image"}
+_TALL = picture("png", (1, 9000))
+_BITMAP = f"data:image/bmp;base64,{base64.b64encode(picture('bmp')).decode()}"
+
+
+def _said(format, block):
+    return native(format, {"role": "user", "content": [block]})
+
+
 _ODDITIES = [
     turn("assistant", reasoning("Hm.")),
     turn("assistant", "Well, ", reasoning("Hm.", "c2ln", "gemini")),
@@ -34,7 +44,12 @@ _ODDITIES = [
     turn("user", v1.Part(data=v1.Data(kind="vote", value="1"))),
     turn("user", file(inline=b"PK\0\xff", name="a.zip")),
     turn("user", image(url="https://example.com/chart")),
-    turn("user", image(inline=picture("png", (1, 9000)))),
+    turn("user", image(inline=_TALL)),
+    _said("anthropic", replies.document("Chart", replies.png_block(_TALL))),
+    _said("openai-chat", {"type": "image_url", "image_url": {"url": _BITMAP}}),
+    _said("openai-responses", {"type": "input_file", "file_id": "file-1"}),
+    turn("user", image(url="https://generativelanguage.googleapis.com/v1beta/files/a")),
+    native("anthropic", replies.tool_removal()),
     turn("user", image(inline=picture("gif", frames=2))),
     turn("user", image(inline=picture("png", (2100, 1)))),
     turn("user", *[image(url="https://example.com/a.png")] * 20),
@@ -60,6 +75,8 @@ class Simulation:
         self._length = 0
         # For each turn that has one: its role, and a text that only it holds.
         self._marks = {}
+        # The texts of the system turns that hold until the user speaks, and of those that have.
+        self._reminders, self._expired = [], []
         # The results, approvals and server results that the program has not yet appended.
         self._owed, self._deferred, self._approved = [], [], []
         self._vendors = chance.choice([FORMATS, FORMATS, *([format] for format in FORMATS[1:3])])
@@ -70,7 +87,7 @@ class Simulation:
     async def run(self, steps=30):
         await self._begin()
         actions = {self._ask: 5, self._reply: 8, self._answer: 5, self._oddity: 2}
-        actions |= {self._summarize: 1, self._instruct: 0.4}
+        actions |= {self._summarize: 1, self._instruct: 0.4, self._remind: 0.6}
         for _ in range(steps):
             [action] = self._chance.choices(list(actions), list(actions.values()))
             await action()
@@ -95,7 +112,17 @@ class Simulation:
         request = json.loads(reply.request)
         vendors.check(format, request, strict=True, prefill=not closes)
         self._check_nothing_is_lost(format, request, reply)
+        self._check_nothing_is_needless(format, request, reply)
         return request, reply
+
+    def _check_nothing_is_needless(self, format, request, reply):
+        field = vendors.LIST_FIELD[format]
+        if any(repair.kind == "closing_turn" for repair in reply.repairs):
+            spoken = [sent for sent in request[field] if sent.get("role") != "system"]
+            rule(ends_with_assistant({field: spoken[:-1]}), "a closing turn after the user")
+        shown = json.dumps(request | {field: [m for m in request[field] if "clear_at" not in m]})
+        for reminder, question in self._expired:
+            rule(reminder not in shown or question not in shown, "an expired system turn")
 
     def _check_nothing_is_lost(self, format, request, reply):
         absent = [*spans(reply.omitted), *spans(reply.replaced)]
@@ -109,7 +136,7 @@ class Simulation:
 
     async def _append(self, *messages, format="openai-chat", mark=None, window=None):
         turns = turns_of(messages, format)
-        if window and self._records:
+        if window is not None and self._records:
             for each in turns:
                 each.metadata["threadd.window"] = window
         await write.write(self._store, "default", v1.AppendRequest(thread_id=self._id, turns=turns))
@@ -131,9 +158,12 @@ class Simulation:
     async def _ask(self):
         words = self._name("question")
         mark = {"type": "ephemeral", "ttl": self._chance.choice(["5m", "1h"])}
+        self._expired += [(reminder, words) for reminder in self._reminders]
+        self._reminders = []
         if self._chance.random() < 0.6:
-            block = {"type": "text", "text": words, "cache_control": mark}
-            message = native("anthropic", {"role": "user", "content": [block]})
+            blocks = [replies.document(self._name("title"))] * (self._chance.random() < 0.3)
+            blocks.append({"type": "text", "text": words, "cache_control": mark})
+            message = native("anthropic", {"role": "user", "content": blocks})
         else:
             message = {"role": "user", "content": words}
         await self._append(message, mark=("user", words))
@@ -141,6 +171,10 @@ class Simulation:
     async def _instruct(self):
         words = self._name("rule")
         await self._append(turn("system", words), mark=("system", words))
+
+    async def _remind(self):
+        self._reminders.append(words := self._name("reminder"))
+        await self._append(replies.reminder(words), format="anthropic")
 
     async def _oddity(self):
         await self._append(self._chance.choice(_ODDITIES))
@@ -162,6 +196,8 @@ class Simulation:
         request, context = await self._context(format)
         if not request[vendors.LIST_FIELD[format]]:
             return await self._ask()
+        if self._records and self._chance.random() < 0.15:  # The thread moves on meanwhile.
+            await self._chance.choice([self._ask, self._summarize, self._instruct])()
         ids = [self._call_id() for _ in range(self._chance.choice([0, 0, 1, 1, 2]))]
         self._owed += [lambda id=id: self._result(format, id) for id in ids]
         words = self._name("answer") if not ids or self._chance.random() < 0.5 else None
@@ -225,7 +261,11 @@ class Simulation:
             else:
                 self._deferred.append(search)
                 words, caller = None, {"type": "code_execution_20250825", "tool_id": search}
-        blocks += [replies.text(words)] if words else []
+        documents = [held for held in objects_in(request) if held.get("type") == "document"]
+        if words and documents and documents[-1]["source"]["type"] == "text":
+            blocks.append(replies.cited(words, len(documents) - 1, documents[-1]["title"]))
+        elif words:
+            blocks.append(replies.text(words))
         blocks += [replies.tool_use(id, **{"caller": caller} if caller else {}) for id in ids]
         groups = [[block] for block in blocks] if chance.random() < 0.3 else [blocks]
         return [replies.anthropic_message(*group) for group in groups]

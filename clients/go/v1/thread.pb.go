@@ -908,8 +908,8 @@ type ContextResponse struct {
 	OverBudget bool `protobuf:"varint,7,opt,name=over_budget,json=overBudget,proto3" json:"over_budget,omitempty"`
 	// True if the assistant speaks last in the request, which a model without prefill refuses.
 	EndsWithAssistant bool `protobuf:"varint,8,opt,name=ends_with_assistant,json=endsWithAssistant,proto3" json:"ends_with_assistant,omitempty"`
-	// An opaque name for where the request starts. Anthropic's thinking is sent back under a budget
-	// only if its turn has this under the metadata key `threadd.window`, and the start is the same.
+	// For `anthropic`, an opaque name for all that the request holds. A reply that has it under the
+	// metadata key `threadd.window` keeps its thinking for as long as it follows the same request.
 	Window        string `protobuf:"bytes,9,opt,name=window,proto3" json:"window,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,5 +1,6 @@
 """Turns, as read and as written."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeAlias, TypeVar
@@ -15,6 +16,9 @@ T = TypeVar("T")
 Message: TypeAlias = Mapping[str, Any] | bytes | sdk_objects.Model
 
 DEFAULT_FORMAT = "openai-chat"
+
+_WINDOW_KEY = "threadd.window"
+_THINKING_BLOCK = re.compile(rb'"type"\s*:\s*"(redacted_)?thinking"')
 
 
 class Turn(View[v1.Turn]):
@@ -126,6 +130,19 @@ def turns_of(messages: Iterable[Appendable], format: str) -> list[v1.Turn]:
         else:
             turns += [v1.Turn(native=native) for native in _natives(message, format)]
     return turns
+
+
+def record_window(turns: Iterable[v1.Turn], window: str) -> bool:
+    """Record a Context's window in each reply with Anthropic's thinking. Return whether any is."""
+    replies = [turn for turn in turns if turn.native.format == "anthropic" and _thinks(turn)]
+    for turn in replies:
+        if _WINDOW_KEY not in turn.metadata:
+            turn.metadata[_WINDOW_KEY] = window
+    return bool(replies)
+
+
+def _thinks(turn: v1.Turn) -> bool:
+    return _THINKING_BLOCK.search(turn.native.data) is not None
 
 
 def turn_of(message: Appendable, format: str) -> v1.Turn:

@@ -1,7 +1,8 @@
 """Anthropic's Messages API.
 
 The rules are from the types and docstrings of the `anthropic` SDK, the documentation's pages
-"Vision" and "Preserved thinking", and the API's error messages as its users have reported them.
+"Vision", "Citations" and "Preserved thinking", and the API's error messages and its placement of
+system messages as its users have reported them.
 """
 
 import hashlib
@@ -11,7 +12,16 @@ import re
 from contextlib import suppress
 from functools import cache
 
-from support.vendors.common import MB, decoded, objects_in, picture, rule, types, validator
+from support.vendors.common import (
+    MB,
+    decoded,
+    is_public,
+    objects_in,
+    picture,
+    rule,
+    types,
+    validator,
+)
 
 _THINKING = ("thinking", "redacted_thinking")
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
@@ -21,12 +31,12 @@ _BOUND = "bound."
 
 def check(request, *, size, strict, prefill):
     _check_types(request)
-    messages = request["messages"]
+    _check_system_messages(request["messages"])
+    messages = [message for message in request["messages"] if message["role"] != "system"]
     rule(size <= 32 * MB, "the request is too large")
     rule(not messages or messages[0]["role"] == "user", "the user does not open")
     for message, following in zip(messages, [*messages[1:], {}], strict=False):
         role, blocks = message["role"], _blocks(message)
-        rule(role != "system", "a system message in the list")
         rule(blocks, "no content")
         if following.get("role") != "assistant":
             rule(blocks[-1]["type"] not in _THINKING, "a reply ends in thinking")
@@ -38,6 +48,7 @@ def check(request, *, size, strict, prefill):
     _check_thinking(request)
     _check_cache_marks(request)
     _check_media(messages)
+    _check_citations(messages)
 
 
 def sign(request, reply):
@@ -62,6 +73,7 @@ def _validators(is_beta):
 
 def _check_types(request):
     is_beta = any(block.get("type") == "mcp_tool_use" for block in objects_in(request))
+    is_beta |= any(message.get("role") == "system" for message in request["messages"])
     with types():
         for field, value in request.items():
             _validators(is_beta)[field](value)
@@ -72,6 +84,29 @@ def _blocks(holder, key="content"):
     blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
     rule(all(block["text"].strip() for block in blocks if block["type"] == "text"), "empty text")
     return blocks
+
+
+def _check_system_messages(messages):
+    """Older models refuse them all, so only one that those models cannot have met may be listed."""
+    for at, message in enumerate(messages):
+        if message["role"] == "system":
+            kinds = {block["type"] for block in _blocks(message)}
+            is_new = kinds - {"text"} or set(message) - {"role", "content"}
+            rule(is_new, "a system message in the list")
+            before = [sent["role"] for sent in messages[:at] if sent["role"] != "system"]
+            after = [sent["role"] for sent in messages[at:] if sent["role"] != "system"]
+            rule(before[-1:] == ["user"] and after[:1] != ["user"], "a misplaced system message")
+
+
+def _check_citations(messages):
+    documents = []
+    for block in objects_in(messages):
+        if block.get("type") == "document":
+            documents.append(block)
+        elif "document_index" in block:
+            rule(block["document_index"] < len(documents), "a citation without its document")
+            title = documents[block["document_index"]].get("title")
+            rule(block["document_title"] in (None, title), "a citation of another document")
 
 
 def _check_calls(messages, strict):
@@ -160,6 +195,8 @@ def _check_media(messages):
 
     blocks = [block for block in objects_in(messages) if isinstance(block.get("source"), dict)]
     images = [block["source"] for block in blocks if block.get("type") == "image"]
+    urls = (block["source"].get("url", "") for block in blocks)
+    rule(all(map(is_public, urls)), "an address that only Gemini can read")
     rule(len(images) <= 100, "too many images")
     for source in images:
         if source["type"] == "base64":

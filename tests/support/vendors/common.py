@@ -57,6 +57,11 @@ def objects_in(value):
         yield value
 
 
+def is_public(url):
+    """Google's SDK says that a file which was uploaded to Gemini cannot be downloaded."""
+    return not url.startswith(("gs://", "https://generativelanguage.googleapis.com/"))
+
+
 class Picture(NamedTuple):
     media_type: str
     side: int

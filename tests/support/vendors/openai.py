@@ -7,7 +7,7 @@ vision", and the API's error messages as its users have reported them.
 import re
 from functools import cache
 
-from support.vendors.common import MB, objects_in, picture, rule, types, validator
+from support.vendors.common import MB, is_public, objects_in, picture, rule, types, validator
 
 _NAME = re.compile("[A-Za-z0-9_-]+")
 # The API knows which reasoning each of its items followed. An id from `item_id` says it.
@@ -29,11 +29,8 @@ def _validator(api, strict):
 
 def check_chat(request, *, size, strict, prefill):
     messages = request["messages"]
-    # The SDK sends a reply's annotations back, though its types for a request lack them.
     with types():
-        _validator("chat", strict)(
-            [{key: sent[key] for key in sent if key != "annotations"} for sent in messages]
-        )
+        _validator("chat", strict)(messages)
     waiting = []
     for message in messages:
         if message["role"] == "tool":
@@ -125,6 +122,7 @@ def _check_media(listed, size):
     rule(len(sources) <= 500, "too many images")
     for source in sources:
         url = source if isinstance(source, str) else source["url"]
+        rule(is_public(url), "an address that only Gemini can read")
         if url.startswith("data:"):
             image = picture(url.partition(",")[2])
             kind = image.media_type.removeprefix("image/")

@@ -41,7 +41,7 @@ from threadd.client.results import (
     Truncated,
 )
 from threadd.client.transport import Deadline
-from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turns_of
+from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, record_window, turns_of
 from threadd.common.request_ids import new_request_id
 
 
@@ -54,6 +54,8 @@ class Thread(Scope):
         # Whether the call that gave this handle made the thread.
         self.created = created
         self._lease: Lease | None = None
+        # The window of the last stable Context, until a reply has recorded it.
+        self._window = ""
 
     def __repr__(self) -> str:
         return f"Thread({self.id!r})"
@@ -124,7 +126,11 @@ class Thread(Scope):
             updated_at=updated_at,
             **position("keep", keep),
         )
-        return Appended(await self._write(request))
+        answers = self._window and record_window(request.turns, self._window)
+        appended = Appended(await self._write(request))
+        if answers:
+            self._window = ""
+        return appended
 
     @runtime.opens
     async def turns(
@@ -236,6 +242,7 @@ class Thread(Scope):
         """The history as the fields of a valid request in `format`, within the budgets.
 
         `stable` keeps its start the same between calls, and `cache` places Anthropic's cache marks.
+        After a `stable` request, `append` records its `window` in the next reply with thinking.
         With `at`, the history is taken to end with that turn.
         """
         request = build(
@@ -249,7 +256,10 @@ class Thread(Scope):
             end_with_user=end_with_user,
             **position("at", at),
         )
-        return Context(await self._connection.call(request))
+        context = Context(await self._connection.call(request))
+        if context.window:
+            self._window = context.window if stable else ""
+        return context
 
     @runtime.opens
     async def lock(

@@ -42,7 +42,7 @@ from threadd.client.sync.scope import Scope
 from threadd.client.sync.streams import Stream, Turns
 from threadd.client.sync.watch import Watch
 from threadd.client.transport import Deadline
-from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, turns_of
+from threadd.client.turns import DEFAULT_FORMAT, Appendable, Turn, record_window, turns_of
 from threadd.common.request_ids import new_request_id
 
 
@@ -55,6 +55,8 @@ class Thread(Scope):
         # Whether the call that gave this handle made the thread.
         self.created = created
         self._lease: Lease | None = None
+        # The window of the last stable Context, until a reply has recorded it.
+        self._window = ""
 
     def __repr__(self) -> str:
         return f"Thread({self.id!r})"
@@ -125,7 +127,11 @@ class Thread(Scope):
             updated_at=updated_at,
             **position("keep", keep),
         )
-        return Appended(self._write(request))
+        answers = self._window and record_window(request.turns, self._window)
+        appended = Appended(self._write(request))
+        if answers:
+            self._window = ""
+        return appended
 
     def turns(
         self,
@@ -236,6 +242,7 @@ class Thread(Scope):
         """The history as the fields of a valid request in `format`, within the budgets.
 
         `stable` keeps its start the same between calls, and `cache` places Anthropic's cache marks.
+        After a `stable` request, `append` records its `window` in the next reply with thinking.
         With `at`, the history is taken to end with that turn.
         """
         request = build(
@@ -249,7 +256,10 @@ class Thread(Scope):
             end_with_user=end_with_user,
             **position("at", at),
         )
-        return Context(self._connection.call(request))
+        context = Context(self._connection.call(request))
+        if context.window:
+            self._window = context.window if stable else ""
+        return context
 
     def lock(
         self,

@@ -8,13 +8,15 @@ import pytest
 from support.simulation import Lost, Simulation
 from support.vendors import Refused
 
-from threadd.daemon.core.context import backlog, media_limits, window
+from threadd.daemon.core.context import backlog, entries, media_limits, window
 from threadd.formats.messages.request import (
     anthropic,
     attachments,
     cache_marks,
+    citations,
     content,
     dialogue,
+    directives,
     exchanges,
     gemini,
     links,
@@ -31,8 +33,8 @@ SWITCHES = {
     Fix.UNANSWERED_CALL: (tool_pairs.answer_all, "if not call.partner:", "if False:"),
     Fix.ORPHAN_RESULT: (
         tool_pairs.pair,
-        'repairs.add(piece.seq, Fix.ORPHAN_RESULT, "a result with no call was left out")',
-        "later.append(piece)",
+        "repairs.add(piece.seq, Fix.ORPHAN_RESULT, _ORPHAN)",
+        "pass",
     ),
     Fix.MOVED_RESULT: (
         tool_pairs.pair,
@@ -50,7 +52,7 @@ SWITCHES = {
     Fix.BROKEN_TEXT: (content.parse_json, "if _SURROGATE_ESCAPE.search(text)", "if False"),
     Fix.TRAILING_SPACE: (anthropic._trim_prefill, ".rstrip()", ""),
     Fix.MOVED_SYSTEM: (dialogue.arrange, 'role == "system":', 'role == "system" and not groups:'),
-    Fix.OPENING_TURN: (dialogue.arrange, "if groups and (first", "if False and (first"),
+    Fix.OPENING_TURN: (dialogue.arrange, "[_said(first.seq, OPENING)]", "step.messages"),
     Fix.MISSING_ARTIFACT: (attachments.prepare, "return absent(media)", "return part"),
     Fix.UNSUPPORTED_MEDIA: (attachments.prepare, " and takes(media)", ""),
     Fix.MOVED_MEDIA: (attachments.carried_after, "if not result.media:", "if True:"),
@@ -64,11 +66,16 @@ SWITCHES = {
     Fix.MEDIA_TYPE: (gemini._type_addresses, "return guess", 'return ""'),
     Fix.CONVERTED_IMAGE: (media_limits.plan, "changes[place] = bounds", "pass"),
     Fix.DROPPED_MEDIA: (media_limits.plan, "changes[load.drop_oldest()] = None", "break"),
+    Fix.STALE_CITATION: (citations.drop_stale, "len(kept) < len(cited)", "False"),
+    Fix.EXPIRED_SYSTEM: (directives.without_expired, "if first.expires", "if False"),
 }
 # The other rules on which a valid request depends.
 RULES = {
-    "thinking_of_another_window": (window.Window._arrange, "!= name:", "is None:"),
-    "thinking_before_a_summary": (window.Window._arrange, "self._backlog.newest_summary", "0"),
+    "thinking_of_another_window": (thinking.without_misplaced, "if windows", "if False"),
+    "thinking_of_an_unknown_window": (window.Window._first_thinking, "not is_cut and", "True or"),
+    "closing_after_bare_thinking": (dialogue.close, "dialect.takes_bare_reasoning", "True"),
+    "image_in_a_document": (entries.may_hide_images, "return b", "return False and b"),
+    "thinking_before_a_summary": (window.Window._rewritten_at, "self._backlog.newest_summary", "0"),
     "thinking_before_a_system_turn": (thinking._last_change, 'step.role == "system"', "False"),
     "thinking_before_a_late_result": (tool_pairs.pair, "if step is not reply:", "if False:"),
     "thinking_after_a_closing_turn": (thinking._last_change, "message.seq + 1", "0"),

@@ -86,6 +86,47 @@ def test_a_tall_screenshot_is_scaled_for_anthropic_alone(db, source):
     assert sent("openai-chat", context(chat)) == [data]
 
 
+@pytest.mark.parametrize("in_result", [False, True])
+def test_an_image_inside_a_document_is_scaled_and_weighed_by_its_pixels(db, in_result):
+    blocks = [replies.document("Chart", replies.png_block(tall()))]
+    message = replies.tool_result("a", blocks) if in_result else {"role": "user", "content": blocks}
+    chat = db.create()
+    chat.append(turn("user", "go"), replies.anthropic_message(replies.tool_use("a")))
+    chat.append(message, format="anthropic")
+    request = context(chat, "anthropic")
+    assert (3, "converted_image") in kinds(request)
+    assert '"title":"Chart"' in request.proto.request
+    assert request.estimated_tokens < 1500
+
+
+@every_format
+def test_a_bitmap_is_converted_and_an_unknown_kind_of_image_is_noted(db, format):
+    chat = db.create()
+    for kind in ("bmp", "tiff"):
+        chat.append(with_image(format, picture(kind), f"image/{kind}"), format=format)
+    request = context(chat, format)
+    assert [copy.format for copy in opened(format, request)] == ["PNG"]
+    assert kinds(request) == [(1, "converted_image"), (2, "unsupported_media")]
+
+
+@every_format
+def test_a_file_that_only_another_provider_can_reach_is_noted(db, format):
+    address = "https://generativelanguage.googleapis.com/v1beta/files/a"
+    uploads = {
+        "openai-chat": {"type": "file", "file": {"file_id": "file-1"}},
+        "openai-responses": {"type": "input_image", "file_id": "file-1", "detail": "auto"},
+        "anthropic": {"type": "document", "source": {"type": "file", "file_id": "file_1"}},
+    }
+    chat = db.create()
+    for source, block in uploads.items():
+        chat.append({"role": "user", "content": [block]}, format=source)
+    chat.append(google.UserContent(google.Part.from_uri(file_uri=address, mime_type="image/png")))
+    request = context(chat, format)
+    others = [seq for seq, source in enumerate(FORMATS, 1) if source != format]
+    assert kinds(request) == [(seq, "unsupported_media") for seq in others]
+    assert request.proto.request.count("Attachment not shown") == 3
+
+
 @cache
 def tall():
     return saved(Image.new("L", (1280, 9000), 200), "png")

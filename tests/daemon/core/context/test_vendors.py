@@ -76,6 +76,117 @@ def test_a_reply_that_names_its_window_keeps_its_thinking_until_the_window_moves
     assert thinking_in(context(chat, "anthropic")) == 0
 
 
+@pytest.mark.parametrize(
+    "meanwhile", [said("Also…"), Turn.new(role="user", text="So far.", replaces=(1, 2))]
+)
+def test_thinking_is_dropped_if_the_thread_moved_on_while_it_was_written(pondered, meanwhile):
+    request = context(pondered, "anthropic")
+    pondered.append(meanwhile)
+    reply = anthropic_message(replies.thinking(sign(request, [])), text("So."))
+    pondered.append(Turn.new(reply, metadata={"threadd.window": request.window}))
+    after = ask(pondered, "q4", records=True)
+    assert (thinking_in(after), (7, "stale_reasoning") in kinds(after)) == (0, True)
+    assert thinking_in(ask(pondered, "q5")) == 1
+
+
+def test_a_window_is_the_same_with_and_without_cache_marks(pondered):
+    names = {context(pondered, "anthropic", cache=cache).window for cache in (False, True, "1h")}
+    assert len(names) == 1
+
+
+def test_a_handle_records_its_stable_window_in_the_next_reply_with_thinking(db):
+    chat = db.create()
+    chat.append(*(said(f"q{n}") for n in range(60)))
+    for n in range(3):
+        request = context(chat, "anthropic", max_turns=50, stable=True)
+        assert request.omitted
+        assert thinking_in(request) == n
+        reply = anthropic_message(replies.thinking(sign(request, [])), replies.tool_use(f"c{n}"))
+        chat.append(reply, tool_result(f"c{n}", "ok"), format="anthropic")
+    chat.append(reply)
+    recorded = [each.metadata for each in chat.turns(last=3)]
+    assert recorded == [{"threadd.window": request.window}, {}, {}]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("thought", [100, 1000])
+def test_a_stable_window_stays_full_and_keeps_its_newest_thinking(db, thought):
+    chat, requests = db.create(), []
+    for _ in range(160):
+        chat.append(said("q" * 100))
+        requests.append(request := context(chat, "anthropic", max_tokens=8000, stable=True))
+        thinking = replies.thinking(sign(request, []))
+        thinking.thinking += "t" * thought
+        chat.append(anthropic_message(thinking, text("a" * 100)))
+    over = [request for request in requests if request.omitted or kinds(request)]
+    assert requests[-1].omitted
+    assert all(4800 < request.estimated_tokens <= 8000 for request in over)
+    assert sum(thinking_in(request) > 0 for request in over) > 0.85 * len(over)
+
+
+def test_a_citation_goes_with_its_document(db):
+    chat = db.create()
+    for index, title in enumerate(["Ebb", "Flood"]):
+        reply = anthropic_message(replies.cited("So.", index, title))
+        chat.append(said([replies.document(title)]), reply, format="anthropic")
+    chat.append(said("And?"))
+    assert kinds(context(chat, "anthropic")) == []
+    cut = context(chat, "anthropic", max_turns=3)
+    assert (kinds(cut), "document_index" in cut.proto.request) == ([(4, "stale_citation")], False)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_system_turn_that_expires_is_in_force_until_the_user_speaks(db, format):
+    chat = db.create()
+    chat.append(said("q1"), replies.reminder("Rhyme."), format="anthropic")
+    assert ("system", "Rhyme.") in outline(format, context(chat, format))
+    chat.append(anthropic_message(text("a1")), said("q2"))
+    request = context(chat, format)
+    if format == "anthropic":
+        assert (request["messages"][1], kinds(request)) == (replies.reminder("Rhyme."), [])
+    else:
+        assert ("Rhyme." in request.proto.request, kinds(request)) == (
+            False,
+            [(2, "expired_system")],
+        )
+
+
+@pytest.mark.parametrize(
+    "directive", [replies.tool_removal(), {"role": "system", "output_config": {"effort": "low"}}]
+)
+def test_a_change_of_tools_or_effort_follows_the_user_and_keeps_the_thinking(pondered, directive):
+    pondered.append(directive, said("q4"), format="anthropic")
+    request = context(pondered, "anthropic", cache=True)
+    assert (request["messages"][-1], thinking_in(request), kinds(request)) == (directive, 2, [])
+
+
+@pytest.mark.parametrize(
+    ("format", "reply"),
+    [
+        ("anthropic", anthropic_message(replies.thinking("c2ln"))),
+        ("openai-responses", replies.reasoning_item("rs_1")),
+        ("openai-responses", replies.approval_request("mcpr_1")),
+    ],
+)
+def test_no_closing_turn_follows_a_reply_that_is_left_out(db, format, reply):
+    chat = db.create()
+    chat.append(said("go"), reply)
+    assert outline(format, context(chat, format, end_with_user=True)) == [("user", "go")]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("first", [[], [tool_result("a", "begun", status="running")]])
+def test_a_result_long_after_its_call_does_not_break_the_budget(db, format, first):
+    chat = db.create()
+    between = [{"role": "assistant", "content": "a" * 300}, said("u" * 300)] * 100
+    call = anthropic_message(replies.tool_use("a"))
+    chat.append(said("go"), call, *first, *between, tool_result("a", "done"), format="anthropic")
+    for stable in (False, True):
+        request = context(chat, format, max_tokens=2000, stable=stable)
+        assert 1200 < request.estimated_tokens <= 2000
+        assert outline(format, request)[-1] == ("user", "[Later result of an earlier call]\ndone")
+
+
 def test_the_newest_four_cache_marks_stay(db):
     chat = db.create()
     for n in range(5):
@@ -121,7 +232,7 @@ def test_a_dump_of_any_item_has_only_the_nulls_that_a_request_takes(db, fields):
 
 def test_a_dumped_and_parsed_chat_message_is_sent_without_what_was_parsed(db):
     chat = db.create()
-    chat.append(replies.chat_message("Hm.", "c1").model_dump())
+    chat.append(replies.chat_message("Hm.", "c1").model_dump() | {"annotations": []})
     request = context(chat)
     vendors.check("openai-chat", request, strict=True)
     assert "parsed" not in request.proto.request
@@ -221,7 +332,7 @@ def test_a_running_result_and_the_final_one_are_both_sent(db, format):
     final = ("result", "done") if is_own else ("user", "[Later result of the call to tide]\ndone")
     assert outline(format, request)[2:] == [("result", "begun"), ("assistant", "Waiting."), final]
     assert set(kinds(request)) - {(5, "later_result")} == {(6, "orphan_result")}
-    assert spans(context(chat, format, max_turns=2).omitted) == [(1, 1)]
+    assert spans(context(chat, format, max_turns=3).omitted) == [(1, 3)]
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -7,9 +7,9 @@ from PIL import Image, ImageOps
 
 from threadd.daemon.core.artifacts.image_decoder import TooManyPixels
 
-_KINDS = ("PNG", "JPEG", "GIF", "WEBP")
+_KINDS = ("PNG", "JPEG", "GIF", "WEBP", "BMP")
 # A picture in one of these may be a drawing or a screenshot, whose text JPEG would blur.
-_LOSSLESS = ("PNG", "GIF")
+_LOSSLESS = ("PNG", "GIF", "BMP")
 _JPEG_QUALITY = 85
 # Each further attempt aims this far under the size that it needs, so that there are few.
 _MARGIN = 0.9

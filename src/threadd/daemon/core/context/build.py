@@ -11,6 +11,7 @@ from threadd.daemon.core.context.backlog import Backlog
 from threadd.daemon.core.context.cache import Cache
 from threadd.daemon.core.context.entries import Entry, Loader
 from threadd.daemon.core.context.media_limits import Bounds
+from threadd.daemon.core.context.survey import WINDOW_KEY
 from threadd.daemon.core.context.window import Choice, Window
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
@@ -83,6 +84,7 @@ async def _prepare(
     changes = plan.changes
     seqs, frames, thinking = list[int](), list[bytes](), {}
     artifacts: dict[str, tuple[bytes, str, str]] = {}
+    windows: dict[int, str] = {}
     size = 0
     for entry in entries:
         seqs.append(seq := entry.turn.seq)
@@ -100,6 +102,8 @@ async def _prepare(
             size += attachment.size if is_needed else 0
         if entry.weight.thinking:
             thinking[seq] = entry.weight.thinking
+            if WINDOW_KEY in entry.turn.metadata:
+                windows[seq] = entry.turn.metadata[WINDOW_KEY]
         if len(seqs) % paging.PAGE_ITEMS == 0:
             await paging.pause()
     options = Options(
@@ -108,6 +112,8 @@ async def _prepare(
         cache=request.cache,
         summary=choice.summary,
         changed_at=max(choice.changed_at, plan.changed_at),
+        windows=windows,
+        late=choice.late,
     )
     job = writing.Job(
         format=request.format,

@@ -23,6 +23,7 @@ from threadd.daemon.workers import child
 from threadd.daemon.workers.process import WorkerFailed
 from threadd.daemon.workers.standby import Standby
 from threadd.formats.messages.media import media_in
+from threadd.formats.messages.request.replacements import may_hide_images
 
 # A turn up to this size is decoded on the event loop, and stays in memory during the call.
 _SMALL_BYTES = 128 * KIB
@@ -70,7 +71,8 @@ class Loader:
             turn = codec.decode_turn(seq, row)
             held = list(media_in(turn))
             is_own = turn.native.format == self._format
-            if not any(_may_hold_bytes(media, is_own) for media in held):
+            has_bytes = any(_may_hold_bytes(media, is_own) for media in held)
+            if not (has_bytes or may_hide_images(turn, self._format)):
                 found = list(survey.attachments_in(turn, self._format)) if held else ()
                 weight = estimate.weigh(turn, self._format)
                 return Entry(turn, seq, size, len(turn.parts), weight, found, frame)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from threadd.common.limits import KIB, MIB
 from threadd.daemon.core.context.estimate import Attachment
+from threadd.formats.messages.request.attachments import BITMAP_TYPES
 
 _MB = 1_000_000
 _NO_LIMIT = 2**62
@@ -145,6 +146,7 @@ def _is_acceptable(image: Attachment, allowed: Bounds, limits: _Limits) -> bool:
     return (
         max(image.width, image.height) <= allowed.side
         and image.size <= allowed.bytes
+        and image.media_type not in BITMAP_TYPES
         and (limits.takes_gif or image.media_type != "image/gif")
         and (limits.takes_animation or not image.is_animated)
     )

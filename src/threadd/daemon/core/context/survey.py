@@ -73,5 +73,6 @@ def attachments_in(
 
 def carried(measured: Attachment, format: str, role: str) -> Attachment:
     """The attachment, marked if the format carries it from this role."""
-    is_carried = request.carries(format, v1.Media(media_type=measured.media_type), role)
+    media_type = "image/png" if measured.width else measured.media_type  # It can be converted.
+    is_carried = request.carries(format, v1.Media(media_type=media_type), role)
     return measured._replace(is_carried=is_carried and not measured.is_text)

@@ -11,12 +11,10 @@ from threadd.daemon.core.context import offload, stepping, writing
 from threadd.daemon.core.context.backlog import REACH, Backlog, exchanges_in
 from threadd.daemon.core.context.entries import Entry, Loader
 from threadd.daemon.core.context.ranges import Ranges
-from threadd.daemon.core.context.stepping import Budget, Recent
+from threadd.daemon.core.context.stepping import Budget, Kept, Recent
 from threadd.daemon.core.context.survey import WINDOW_KEY
 from threadd.formats.messages.request import exchanges
 
-# The name of a window that holds the whole thread, with its thinking.
-_WHOLE = "0"
 # Beyond the newest, summaries are kept like the prompt while they take this share of the budget.
 _SUMMARIES = 0.5
 
@@ -30,6 +28,8 @@ class Choice(NamedTuple):
     summary: int
     # Replies before this seq were written under a request that began differently.
     changed_at: int
+    # The results whose call the budget cut, by seq and call id.
+    late: frozenset[tuple[int, str]]
 
 
 class Window:
@@ -44,6 +44,7 @@ class Window:
         self._pinned: list[Entry] = []
         self._recent = Recent()
         self._unread: AsyncIterator[Entry]
+        self._late = frozenset[tuple[int, str]]()
 
     async def choose(self) -> Choice:
         self._prompt = await self._backlog.system_prompt()
@@ -55,13 +56,15 @@ class Window:
         room = self._budget._replace(
             tokens=self._budget.tokens - _tokens(self._prompt + self._pinned)
         )
-        fitting = await self._read_budget(room)
-        start = self._backlog.start
-        if fitting < len(self._recent.entries):
-            start = await self._start(
-                await self._step(fitting, room) if self._is_stable else fitting
-            )
-        return await offload.run(lambda: self._arrange(start), in_thread=self._is_large())
+        entries = self._recent.entries
+        count, thinks_from = await self._read_budget(room), 0
+        if self._is_stable and not self._recent.fit(0, len(entries), room, len(entries)):
+            count, thinking = await self._step(room)
+            thinks_from = entries[thinking].turn.seq + 1 if thinking < len(entries) else 0
+        start = await self._start(count) if count < len(entries) else self._backlog.start
+        return await offload.run(
+            lambda: self._arrange(start, thinks_from), in_thread=self._is_large()
+        )
 
     async def release(self) -> None:
         await offload.empty(self._recent.entries)
@@ -78,7 +81,7 @@ class Window:
             self._pinned.append(entry)
 
     async def _read_budget(self, room: Budget) -> int:
-        """Read until a turn does not fit, and return how many did."""
+        """Read until a turn does not fit even without thinking, and return how many did."""
         entries = self._recent.entries
         size = 0
         while await self._has_read(len(entries) + 1):
@@ -94,23 +97,33 @@ class Window:
                 return False
             await self._loader.weigh(entry)
             # Thinking of an unknown window is sent only with the whole thread, if room is left.
-            is_known = not entry.weight.thinking or WINDOW_KEY in entry.turn.metadata
-            self._recent.add(
-                entry, entry.weight.tokens - (0 if is_known else entry.weight.thinking)
-            )
+            is_known = entry.weight.thinking > 0 and WINDOW_KEY in entry.turn.metadata
+            self._recent.add(entry, may_think=is_known and entry.turn.seq >= self._rewritten_at())
         return True
 
-    async def _step(self, fitting: int, room: Budget) -> int:
-        """How many of the messages that fit a stable window keeps."""
-        anchor = fitting
-        while await self._has_read(anchor + 2) and not stepping.is_anchor(
-            self._recent, anchor, room
-        ):
-            anchor += 1
+    def _rewritten_at(self) -> int:
+        """The seq since which no summary or redaction, of those read, has changed the history."""
+        redacted_upto = self._backlog.redacted_upto
+        return max(self._backlog.newest_summary, redacted_upto and redacted_upto + 1)
+
+    async def _step(self, room: Budget) -> Kept:
+        anchor = await self._anchor(room)
         return await offload.run(
-            lambda: stepping.kept(self._recent, anchor, fitting, self._budget, room),
+            lambda: stepping.kept(self._recent, anchor, self._budget, room),
             in_thread=self._is_large(),
         )
+
+    async def _anchor(self, room: Budget) -> int | None:
+        """Read back to a budget beyond the latest anchor or, if there is none, to the start."""
+        at = beyond = 0
+        while await self._has_read(max(beyond, at + 1) + 1):
+            if beyond < at or self._recent.fit(at, beyond + 1, room):
+                beyond += 1
+            elif stepping.is_anchor(self._recent, at, beyond):
+                return at
+            else:
+                at += 1
+        return None
 
     async def _start(self, count: int) -> int:
         """The first seq to send: of the oldest exchange within `count`, or else of the newest."""
@@ -131,7 +144,7 @@ class Window:
     async def _cut_after(self, too_old: int, known: int) -> tuple[int, bool]:
         """The best start among the newest turns, or 0, and whether older ones cannot change it."""
         turns = [entry.turn for entry in self._recent.entries[:known]][::-1]
-        starts, orphan, _ = await exchanges_in(turns)
+        starts, orphan, _, self._late = await exchanges_in(turns)
         newest = next((turn.seq for turn in reversed(turns) if not _is_moved(turn)), 0)
         # The oldest turn that was read may belong with the one before it.
         first = bisect_right(starts, turns[0].seq)
@@ -140,7 +153,7 @@ class Window:
         lead = takewhile(lambda turn: turn.seq <= start, turns)
         return start, orphan < start and not all(map(exchanges.may_need_reasoning, lead))
 
-    def _arrange(self, start: int) -> Choice:
+    def _arrange(self, start: int, thinks_from: int) -> Choice:
         kept = [entry for entry in self._recent.entries if entry.turn.seq >= start]
         pinned = [entry.turn.seq for entry in self._pinned]
         summaries = {
@@ -161,25 +174,28 @@ class Window:
 
         entries = self._prompt + sorted(kept + self._pinned, key=place)
         writing.check_size(sum(entry.weight.bytes for entry in entries), self._max_bytes)
-        redacted_upto = self._backlog.redacted_upto
-        changed_at = max(self._backlog.newest_summary, redacted_upto and redacted_upto + 1)
-        thinking = [entry for entry in entries if entry.weight.thinking]
-        stale = sum(entry.weight.thinking for entry in thinking if entry.turn.seq < changed_at)
-        tokens = _tokens(entries)
-        is_whole = not omitted and tokens - stale <= self._budget.tokens
-        name = _WHOLE if is_whole else "+".join(map(str, [start, *pinned[:1], *pinned[-1:]]))
-        for entry in thinking:
-            if entry.turn.metadata.get(WINDOW_KEY, _WHOLE) != name:
-                changed_at = max(changed_at, entry.turn.seq + 1)
         reply = v1.ContextResponse(
-            estimated_tokens=tokens,
+            estimated_tokens=_tokens(entries),
             omitted=_ranges(omitted),
             replaced=_ranges(replaced),
             over_budget=len(kept) > self._budget.turns,
-            window=name,
         )
         summary = max(self._pinned, key=place).turn.seq if pinned else 0
-        return Choice(entries, reply, summary, changed_at)
+        changed_at = self._first_thinking(entries, thinks_from, is_cut=bool(omitted))
+        return Choice(entries, reply, summary, changed_at, self._late)
+
+    def _first_thinking(self, entries: list[Entry], least: int, *, is_cut: bool) -> int:
+        """The seq from which thinking fits. The writer checks it against its recorded window."""
+        first = self._rewritten_at()
+        thinking = [entry for entry in entries if entry.weight.thinking]
+        room = self._budget.tokens - _tokens(entries) + sum(e.weight.thinking for e in thinking)
+        thinking = [entry for entry in thinking if entry.turn.seq >= first]
+        is_whole = not is_cut and sum(entry.weight.thinking for entry in thinking) <= room
+        for entry in reversed(thinking):
+            room -= entry.weight.thinking
+            if room < 0 or not (is_whole or WINDOW_KEY in entry.turn.metadata):
+                first = max(first, entry.turn.seq + 1)
+        return max(first, least)
 
 
 def _tokens(entries: Iterable[Entry]) -> int:

@@ -37,7 +37,7 @@ def measure(max_pixels: int, data: bytes, stated_type: str, decodes: bool) -> At
     media = v1.Media(inline=data, media_type=stated_type)
     media.media_type = attachments.type_of(media)
     known = Attachment(media.media_type, len(data), is_text=attachments.as_text(media) is not None)
-    if decodes and media.media_type in attachments.IMAGE_TYPES:
+    if decodes and media.media_type in (*attachments.IMAGE_TYPES, *attachments.BITMAP_TYPES):
         from threadd.daemon.core.artifacts import image_scaler
 
         # Decoders raise many kinds of exception. A file that ours cannot read is left unmeasured.

@@ -9,7 +9,8 @@ from threadd.common import jsontext
 from threadd.common.limits import exceeded
 from threadd.daemon.core import codec
 from threadd.daemon.storage.rows_pb2 import TurnRow
-from threadd.formats.messages import request
+from threadd.formats.messages import anthropic, request
+from threadd.formats.messages.request import prefixes
 from threadd.formats.messages.request.model import Fix, Options
 
 
@@ -42,6 +43,8 @@ def write(job: Job) -> v1.ContextResponse:
     reply = v1.ContextResponse.FromString(job.reply)
     reply.request = _dumps_in_pieces(fields)
     reply.ends_with_assistant = request.ends_with_assistant(fields)
+    if job.format == anthropic.NAME:
+        reply.window = prefixes.name_of(fields)
     reply.repairs.extend(repairs)
     reply.repairs.sort(key=lambda repair: repair.seq)
     stale = {repair.seq for repair in repairs if repair.kind == Fix.STALE_REASONING}

@@ -8,6 +8,7 @@ from threadd.formats.messages.fields import Json
 from threadd.formats.messages.request import (
     anthropic,
     dialogue,
+    directives,
     gemini,
     links,
     openai_chat,
@@ -44,14 +45,14 @@ def to_request(
         for place, turn in enumerate(turn for turn in turns if turn.role != "event")
         for message in content_filter.messages(turn, place)
     )
-    steps = list(tool_pairs.answer_all(tool_pairs.pair(messages, repairs), repairs))
+    steps = list(tool_pairs.answer_all(tool_pairs.pair(messages, repairs, options.late), repairs))
     tool_pairs.name_calls(steps, dialect, repairs)
-    if not dialect.takes_later_results:
-        tool_pairs.spell_out_later_results(steps, repairs)
-    steps = links.without_orphans(steps, repairs)
-    if options.end_with_user:
-        dialogue.close(steps, repairs)
-    steps = links.without_unanswered(steps, repairs)
+    tool_pairs.spell_out_later_results(steps, dialect, content_filter.result, repairs)
+    steps = links.without_unanswered(links.without_orphans(steps, repairs), repairs)
+    if options.end_with_user and dialogue.close(steps, dialect, repairs):
+        steps = links.without_unanswered(steps, repairs)
+    if not dialect.takes_directives:
+        steps = list(directives.without_expired(steps, repairs, in_place=False))
     links.drop_stray_mentions(steps, repairs)
     return dialect.write(steps, options, repairs), repairs.in_order()
 

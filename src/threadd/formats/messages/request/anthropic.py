@@ -1,6 +1,6 @@
 """Requests for Anthropic's Messages: `system` and `messages`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from threadd import v1
 from threadd.formats.messages import fields, media
@@ -8,8 +8,10 @@ from threadd.formats.messages.fields import Json
 from threadd.formats.messages.request import (
     attachments,
     cache_marks,
+    citations,
     content,
     dialogue,
+    directives,
     thinking,
     tool_pairs,
 )
@@ -26,6 +28,7 @@ from threadd.formats.messages.request.model import (
 
 # The SDK's replies can have null for these keys, but the API refuses null in a request.
 _NEVER_NULL = ("caller", "content", "is_error")
+_DIRECTIVE_KEYS = ("clear_at", "output_config")
 # This many characters of base64 are enough to show an image's type.
 _SIGNATURE_CHARACTERS = 16
 
@@ -39,15 +42,15 @@ def _adopt(native: Json, turn: v1.Turn) -> list[Piece] | None:
         Piece(turn.seq, part, block if _is_valid(block, turn.role) else None)
         for part, block in zip(turn.parts, _blocks_of(native), strict=True)
     ]
-    return pieces or None
+    return pieces if pieces or directives.is_directive(native) else None
 
 
 def _is_valid(block: Json, role: str) -> bool:
     match block["type"]:
         case "text":
             return bool(block["text"].strip())
-        case _ if role == "system":
-            return False
+        case kind if role == "system":
+            return kind in directives.TOOL_CHANGES
         case "thinking":
             return bool(block.get("signature"))
         case "tool_use":
@@ -71,23 +74,28 @@ def _is_typed_rightly(source: Json) -> bool:
 
 def _write(steps: list[Step], options: Options, repairs: Repairs) -> Json:
     steps = list(thinking.without_stale(steps, repairs))
-    system, groups = dialogue.arrange(list(thinking.without_dangling(steps, repairs)), repairs)
+    steps = list(thinking.without_dangling(steps, repairs))
+    steps = list(directives.without_expired(steps, repairs, in_place=True))
+    system, groups = dialogue.arrange(steps, repairs, lambda m: directives.is_directive(m.native))
     if groups and groups[-1][-1].role == "assistant":
         _trim_prefill(groups[-1][-1].pieces[-1], repairs)
-    request: Json = {"system": _system(system, repairs)} if system else {}
-    request["messages"] = [_message(group, repairs) for group in groups]
+    prompt = _system(system, repairs)
+    written = [(group, _message(group, repairs)) for group in groups]
+    citations.drop_stale(_numbered_blocks(written), repairs)
+    written = list(thinking.without_misplaced(prompt, written, options.windows, repairs))
+    request: Json = {"system": prompt} if system else {}
+    request["messages"] = [message for _, message in written]
     if options.cache:
-        kept = [at for at, group in enumerate(groups) if group[-1].seq == options.summary]
+        kept = [at for at, (group, _) in enumerate(written) if group[-1].seq == options.summary]
         cache_marks.place(request, options.cache, max(kept, default=None))
     else:
-        cache_marks.limit(_numbered_blocks(request, [system, *groups]), repairs)
+        cache_marks.limit(_numbered_blocks([(system, {"content": prompt}), *written]), repairs)
     return request
 
 
-def _numbered_blocks(request: Json, groups: Sequence[list[Message]]) -> Iterator[tuple[int, Json]]:
-    contents = (request.get("system"), *(message["content"] for message in request["messages"]))
-    for group, blocks in zip(groups, contents, strict=True):
-        if isinstance(blocks, list):
+def _numbered_blocks(written: Iterable[thinking.Written]) -> Iterator[tuple[int, Json]]:
+    for group, message in written:
+        if isinstance(blocks := message.get("content"), list):
             yield from zip((piece.seq for piece in pieces_of(group)), blocks, strict=True)
 
 
@@ -107,10 +115,14 @@ def _system(messages: Sequence[Message], repairs: Repairs) -> str | list[Json]:
 def _message(group: Sequence[Message], repairs: Repairs) -> Json:
     blocks = [_block(piece, repairs) for piece in pieces_of(group)]
     native = group[0].native
-    written = {
-        "role": "assistant" if group[0].role == "assistant" else "user",
-        "content": native["content"] if native and _blocks_of(native) == blocks else blocks,
-    }
+    role = group[0].role
+    written: Json = {"role": "user" if role == "tool" else role}
+    if blocks:
+        written["content"] = (
+            native["content"] if native and _blocks_of(native) == blocks else blocks
+        )
+    if native and role == "system":
+        written |= {key: native[key] for key in _DIRECTIVE_KEYS if key in native}
     return repairs.checked(group, written)
 
 
@@ -131,10 +143,10 @@ def _tidy(own: Json) -> Json:
         for key, value in own.items()
         if key != "parsed_output" and (value is not None or key not in _NEVER_NULL)
     }
-    if isinstance(citations := block.get("citations"), list):
+    if isinstance(cited := block.get("citations"), list):
         block["citations"] = [
             {key: value for key, value in citation.items() if key != "file_id"}
-            for citation in citations
+            for citation in cited
             if isinstance(citation, dict)
         ]
     if block.get("status") and block["type"] == "tool_result" and block.pop("is_error", False):
@@ -179,4 +191,6 @@ DIALECT = Dialect(
     write=_write,
     rebuilds_reasoning=True,
     takes_later_results=True,
+    takes_bare_reasoning=False,
+    takes_directives=True,
 )

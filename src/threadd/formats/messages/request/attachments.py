@@ -19,6 +19,10 @@ PDF = "application/pdf"
 UNNAMED_PDF = "document.pdf"
 IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 ANY_IMAGE = "image/*"
+# No provider reads these, but they can be converted.
+BITMAP_TYPES = ("image/bmp", "image/x-ms-bmp")
+# What is uploaded to Gemini has an address, but nobody else can download it.
+_GEMINI_FILES = "https://generativelanguage.googleapis.com/"
 _SIGNATURES = {
     "image/png": re.compile(rb"\x89PNG\r\n"),
     "image/jpeg": re.compile(rb"\xff\xd8\xff"),
@@ -96,7 +100,8 @@ def is_common(media: v1.Media) -> bool:
     """Whether it is a PDF or an image of a kind that all providers read, inline or on the web."""
     if media.url:
         is_known = media.media_type in (*IMAGE_TYPES, PDF, ANY_IMAGE)
-        return is_known and media.url.startswith(("https://", "http://"))
+        is_on_web = media.url.startswith(("https://", "http://"))
+        return is_known and is_on_web and not media.url.startswith(_GEMINI_FILES)
     return media.media_type in (*IMAGE_TYPES, PDF)
 
 

@@ -1,6 +1,7 @@
 """Anthropic's `cache_control` marks. The API caches a request up to each mark."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 
 from threadd.formats.messages.fields import Json
 from threadd.formats.messages.request.model import Fix, Repairs
@@ -40,9 +41,11 @@ def place(request: Json, ttl: str, summary_at: int | None) -> None:
     for blocks in (prompt, *contents):
         for inner in [inner for block in blocks for inner in _marked(block)]:
             del inner[_KEY]
-    ends = [prompt, *contents[-1:]]
-    if summary_at is not None:
-        ends.append(contents[summary_at])
+    ends = [prompt] if summary_at is None else [prompt, contents[summary_at]]
+    # A system message in the list may expire, so the marks go before it.
+    messages = [message for message in messages if message["role"] != "system"]
+    contents = [message["content"] for message in messages]
+    ends += contents[-1:]
     # The API looks for an earlier entry only 20 blocks back from a mark, and a reply with its
     # results may be longer. So the end of the previous request is marked too.
     replies = (at for at in range(len(messages) - 1, 0, -1) if _starts_reply(messages, at))
@@ -54,6 +57,16 @@ def place(request: Json, ttl: str, summary_at: int | None) -> None:
             last[_KEY] = mark
 
 
+def unmarked(block: Json) -> Json:
+    """The block without marks. It is copied only if it has any."""
+    if _KEY not in block and (block["type"] == "text" or not any(_marked(block))):
+        return block
+    copy = deepcopy(block)
+    for inner in [*_marked(copy), copy]:
+        inner.pop(_KEY, None)
+    return copy
+
+
 def _starts_reply(messages: Sequence[Json], at: int) -> bool:
     return (messages[at - 1]["role"], messages[at]["role"]) == ("user", "assistant")
 
@@ -61,7 +74,7 @@ def _starts_reply(messages: Sequence[Json], at: int) -> bool:
 def _as_blocks(holder: Json, key: str) -> list[Json]:
     if isinstance(text := holder.get(key), str):
         holder[key] = [{"type": "text", "text": text}]
-    blocks: list[Json] = holder.get(key, [])
+    blocks: list[Json] = holder.get(key) or []
     return blocks
 
 

@@ -10,12 +10,15 @@ from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, quoted
 from threadd.formats.messages import parser, parts
 from threadd.formats.messages.fields import Json
-from threadd.formats.messages.request import attachments, tool_pairs
+from threadd.formats.messages.media import media_in
+from threadd.formats.messages.request import attachments, directives, tool_pairs
 from threadd.formats.messages.request.model import Dialect, Fix, Message, Piece, Repairs
 
 ROLES = ("system", "user", "assistant", "tool")
 REDACTED_THINKING = "redacted_thinking"
 
+# A block of one of these kinds is read as data if only its provider can reach the file, as by id.
+_ATTACHMENTS = ("image", "document", "container_upload", "file", "input_file", "input_image")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -35,6 +38,7 @@ class ContentFilter:
             return
         if whole.native is None and turn.native.format == self.format:
             self.repairs.reshaped(turn.seq)
+        whole.expires = whole.role == "system" and directives.expires(turn)
         for message in tool_pairs.split(whole):
             was_empty, message.place = not message.pieces, place
             message.pieces = [piece for piece in message.pieces if self._keeps(piece, message.role)]
@@ -49,9 +53,17 @@ class ContentFilter:
             read = parser.to_turn(self.format, native)
         except (InvalidInput, UnicodeDecodeError):
             return None
+        if any(map(self._is_refused, media_in(read))):
+            return None
         read.seq = turn.seq
         pieces = self.dialect.adopt(native, read)
         return None if pieces is None else Message(turn.seq, read.role, pieces, native)
+
+    def _is_refused(self, media: v1.Media) -> bool:
+        """Whether it is an inline image of a kind that the provider does not read."""
+        if not (attachments.is_image(media) and media.HasField("inline")):
+            return False
+        return not self.dialect.takes_media(v1.Media(media_type=attachments.type_of(media)), "user")
 
     def _keeps(self, piece: Piece, role: str) -> bool:
         """Whether the piece is sent. As a side effect, its media are prepared for sending."""
@@ -68,12 +80,14 @@ class ContentFilter:
             return self._drop(piece, Fix.FOREIGN_REASONING, "reasoning that cannot be sent back")
         if kind == "data" and part.data.kind == REDACTED_THINKING:
             return self._keeps_redacted(piece, role)
+        if kind == "data" and part.data.kind in _ATTACHMENTS:
+            return self._note(piece)
         if kind == "data":
             return self._drop(piece, Fix.UNSUPPORTED_PART, f"a {quoted(part.data.kind)} part")
         if kind in ("image", "file"):
             piece.part = self._media(piece.seq, part, role)
         elif kind == "tool_result":
-            piece.part = self._result(piece.seq, part.tool_result)
+            piece.part = self.result(piece)
         return True
 
     def _is_signed_here(self, reasoning: v1.Reasoning) -> bool:
@@ -88,13 +102,21 @@ class ContentFilter:
                 return True
         return self._drop(piece, Fix.FOREIGN_REASONING, "reasoning that cannot be sent back")
 
+    def _note(self, piece: Piece) -> bool:
+        what = "an image" if "image" in piece.part.data.kind else "a file"
+        self.repairs.add(piece.seq, Fix.UNSUPPORTED_MEDIA, f"the format cannot carry {what} here")
+        piece.part = attachments.absent(v1.Media(name=what))
+        return True
+
     def _media(self, seq: int, part: v1.Part, role: str) -> v1.Part:
         def takes(media: v1.Media) -> bool:
             return role != "system" and self.dialect.takes_media(media, role)
 
         return attachments.prepare(seq, part, takes, self.load_artifact, self.repairs)
 
-    def _result(self, seq: int, result: v1.ToolResult) -> v1.Part:
+    def result(self, piece: Piece) -> v1.Part:
+        """A tool result with its media prepared for sending."""
+        seq, result = piece.seq, piece.part.tool_result
         content = [self._media(seq, part, "tool") for part in attachments.parts_of(result)]
         if text := result.text or result.structured:
             content.insert(0, v1.Part(text=text))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from threadd import v1
 from threadd.formats.messages import openai_responses
 from threadd.formats.messages.request import content, links, thinking, tool_pairs
-from threadd.formats.messages.request.model import Fix, Repairs, Step
+from threadd.formats.messages.request.model import Fix, Repairs, Step, pieces_of
 
 # This many messages before a call stay with it, because a reply that is stored block by block has
 # its thinking and its text there.
@@ -21,6 +21,8 @@ class Cuts(NamedTuple):
     newest_orphan: int
     # The first and last seq of each stretch that must stay together. They are sorted and disjoint.
     bonds: list[tuple[int, int]]
+    # The seq and call id of each result that came late. No bond holds it to its call.
+    late: frozenset[tuple[int, str]]
 
 
 def cuts(turns: Sequence[v1.Turn], lead_in: int = _LEAD_IN) -> Cuts:
@@ -42,7 +44,9 @@ def cuts(turns: Sequence[v1.Turn], lead_in: int = _LEAD_IN) -> Cuts:
         if not ahead or seq <= ahead[-1][0]:
             starts.append(seq)
     orphans = [repair.seq for repair in repairs.in_order() if repair.kind == Fix.ORPHAN_RESULT]
-    return Cuts(starts, max([traced.newest_stray, *orphans]), bonds)
+    pieces = (piece for step in steps for piece in pieces_of((*step.messages, *step.results)))
+    late = frozenset((p.seq, p.part.tool_result.call_id) for p in pieces if p.is_late)
+    return Cuts(starts, max([traced.newest_stray, *orphans]), bonds, late)
 
 
 def is_summary(turn: v1.Turn) -> bool:
@@ -85,12 +89,9 @@ def _bonds(step: Step, lead_in: int, items: set[int]) -> Iterator[tuple[int, int
             yield message.seq, following.seq
     calling = [at for at, message in enumerate(step.messages) if message.of_kind("tool_call")]
     if calling:
-        last = step.results[-1] if step.results else step.messages[calling[-1]]
+        prompt = [message for message in step.results if not message.pieces[0].is_late]
+        last = prompt[-1] if prompt else step.messages[calling[-1]]
         yield step.messages[max(0, calling[0] - lead_in)].seq, last.seq
-    if step.role == "tool":
-        yield from (
-            (piece.partner.seq, piece.seq) for piece in step.messages[0].pieces if piece.partner
-        )
 
 
 def _merged(bonds: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -1,6 +1,6 @@
 """The intermediate form of a history while a request is built, and the repairs made to it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -39,6 +39,8 @@ class Fix(StrEnum):
     MEDIA_TYPE = "media_type"
     CONVERTED_IMAGE = "converted_image"
     DROPPED_MEDIA = "dropped_media"
+    STALE_CITATION = "stale_citation"
+    EXPIRED_SYSTEM = "expired_system"
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,10 @@ class Options:
     summary: int = 0
     # Replies before this seq were written under a request that began differently.
     changed_at: int = 0
+    # By seq, the name of the request that a reply answered, if the reply recorded that.
+    windows: Mapping[int, str] = field(default_factory=dict)
+    # The seq and call id of each result that came late, so that its call may not be sent.
+    late: Collection[tuple[int, str]] = ()
 
 
 class Repairs:
@@ -99,6 +105,8 @@ class Piece:
     partner: "Piece | None" = None
     # Whether a call's latest result said that more will follow.
     is_running: bool = False
+    # Whether a result came after the call's first, or after a further reply.
+    is_late: bool = False
 
     @property
     def kind(self) -> str | None:
@@ -123,6 +131,8 @@ class Message:
     native: Json | None = None
     # How many turns, events aside, came before its own. A gap shows that one was left out.
     place: int = 0
+    # Whether it is a system message that holds only until the next user message.
+    expires: bool = False
 
     def of_kind(self, kind: str) -> list[Piece]:
         return [piece for piece in self.pieces if piece.kind == kind]
@@ -185,5 +195,9 @@ class Dialect:
     rebuilds_reasoning: bool = False
     # Whether a call may have further results after its first.
     takes_later_results: bool = False
+    # Whether a reply of reasoning alone is sent.
+    takes_bare_reasoning: bool = True
+    # Whether its writer deals with the system messages that expire.
+    takes_directives: bool = False
     # The longest call id that it takes.
     longest_id: int = 64

@@ -19,7 +19,7 @@ from threadd.formats.messages.request.model import (
 _AUDIO_FORMATS = {media_type: name for name, media_type in openai_chat.AUDIO_TYPES.items()}
 _TEXT_BLOCKS = {"system": {"text"}, "tool": {"text"}, "assistant": {"text", "refusal"}}
 # A stored message may have these fields of a completion, or of the SDK's parser, but no request.
-_NOT_SENT = ("model", "usage", "parsed")
+_NOT_SENT = ("model", "usage", "annotations", "parsed")
 
 
 def _adopt(native: Json, turn: v1.Turn) -> list[Piece] | None:

@@ -207,4 +207,5 @@ DIALECT = Dialect(
     takes_media=lambda media, role: role != "assistant" and attachments.is_common(media),
     keeps_id=lambda call_id, repeats: bool(call_id) and not repeats,
     write=_write,
+    takes_bare_reasoning=False,
 )

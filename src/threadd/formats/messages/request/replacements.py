@@ -6,19 +6,31 @@ from typing import Any
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput
+from threadd.formats.messages import anthropic, parser
 from threadd.formats.messages import media as encoded
-from threadd.formats.messages import parser
 from threadd.formats.messages.request import attachments
 
 _TYPE_KEYS = ("media_type", "mime_type", "mimeType")
 _URL_KEYS = ("url", "image_url", "file_data")
 
 
+def may_hide_images(turn: v1.Turn, format: str) -> bool:
+    """Whether the request may hold images inside a document, which the turn's parts do not show."""
+    if not turn.native.format == format == anthropic.NAME:
+        return False
+    data = turn.native.data
+    return b'"document"' in data and b'"image"' in data
+
+
 def resolve(turn: v1.Turn, format: str) -> None:
     """Change the turn so that its parts hold the very images and files that a request would."""
-    if turn.native.format == format and any(True for _ in encoded.media_in(turn)):
+    hides_images = may_hide_images(turn, format)
+    if hides_images or (turn.native.format == format and any(True for _ in encoded.media_in(turn))):
         try:
-            parts = parser.parse(format, turn.native.data).parts
+            native = jsontext.loads(turn.native.data, "the message")
+            if hides_images:
+                _open_documents(native)
+            parts = parser.to_turn(format, native).parts
         except InvalidInput:
             return
         del turn.parts[:]
@@ -28,6 +40,19 @@ def resolve(turn: v1.Turn, format: str) -> None:
             inline := encoded.from_url(media.url, "", media.name)
         ):
             media.CopyFrom(inline)
+
+
+def _open_documents(holder: Any) -> None:
+    """Put the blocks of each document that is made of blocks in its place."""
+    if isinstance(holder, dict) and isinstance(blocks := holder.get("content"), list):
+        holder["content"] = []
+        for block in blocks:
+            _open_documents(block)
+            match block:
+                case {"type": "document", "source": {"content": list(inner)}}:
+                    holder["content"] += inner
+                case _:
+                    holder["content"].append(block)
 
 
 def replace(turn: v1.Turn, replacements: Mapping[int, v1.Media | None]) -> None:

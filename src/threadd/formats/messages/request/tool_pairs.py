@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -13,6 +13,7 @@ from threadd.formats.messages.request import attachments
 from threadd.formats.messages.request.model import Dialect, Fix, Message, Piece, Repairs, Step
 
 NO_RESULT = "The tool call was interrupted, and no result was recorded."
+_ORPHAN = "a result with no call was left out"
 
 # Every provider accepts ids and tool names within these rules.
 _FORBIDDEN = re.compile("[^A-Za-z0-9_-]")
@@ -77,8 +78,13 @@ class _Waiting:
         return None
 
 
-def pair(messages: Iterable[Message], repairs: Repairs) -> list[Step]:
-    """Steps in which each call's first result is with it. One that answers no call is left out."""
+def pair(
+    messages: Iterable[Message], repairs: Repairs, late: Collection[tuple[int, str]] = ()
+) -> list[Step]:
+    """Steps in which each call's first result is with it.
+
+    A result that answers no call is left out, unless its seq and call id are in `late`.
+    """
     steps: list[Step] = []
     waiting = _Waiting()
     reply = None
@@ -87,10 +93,14 @@ def pair(messages: Iterable[Message], repairs: Repairs) -> list[Step]:
             later = []
             for piece in message.pieces:
                 if not (claimed := waiting.claim(piece.part.tool_result, reply)):
-                    repairs.add(piece.seq, Fix.ORPHAN_RESULT, "a result with no call was left out")
+                    if (piece.seq, piece.part.tool_result.call_id) in late:
+                        later.append(piece)
+                    else:
+                        repairs.add(piece.seq, Fix.ORPHAN_RESULT, _ORPHAN)
                     continue
                 step, call = claimed
                 call.is_running = piece.part.tool_result.is_running
+                piece.is_late = bool(call.partner) or step is not reply
                 if call.partner:
                     piece.partner = call
                     later.append(piece)
@@ -141,15 +151,20 @@ def answer_all(steps: Iterable[Step], repairs: Repairs) -> Iterator[Step]:
             yield Step(afterwards[::-1])
 
 
-def spell_out_later_results(steps: Sequence[Step], repairs: Repairs) -> None:
-    """Make a user's message of each result that follows a call's first."""
+def spell_out_later_results(
+    steps: Sequence[Step], dialect: Dialect, ready: Callable[[Piece], v1.Part], repairs: Repairs
+) -> None:
+    """Make a user's message of each result that cannot go as one. `ready` prepares its media."""
     for step in steps:
         if step.role == "tool":
             [message] = step.messages
+            if dialect.takes_later_results and all(piece.partner for piece in message.pieces):
+                continue
             said = []
             for piece in message.pieces:
-                result = piece.part.tool_result
-                text = f"[Later result of the call to {piece.call.name}]\n{result.text}"
+                result = (ready(piece) if piece.own else piece.part).tool_result
+                call = f"the call to {piece.call.name}" if piece.partner else "an earlier call"
+                text = f"[Later result of {call}]\n{result.text}"
                 said += [v1.Part(text=text), *attachments.parts_of(result)]
                 repairs.add(piece.seq, Fix.LATER_RESULT, "a call's later result was sent as text")
             step.messages = [Message(message.seq, "user", [Piece(message.seq, p) for p in said])]

@@ -585,8 +585,8 @@ export type ContextResponse = Message<"threadd.v1.ContextResponse"> & {
   endsWithAssistant: boolean;
 
   /**
-   * An opaque name for where the request starts. Anthropic's thinking is sent back under a budget
-   * only if its turn has this under the metadata key `threadd.window`, and the start is the same.
+   * For `anthropic`, an opaque name for all that the request holds. A reply that has it under the
+   * metadata key `threadd.window` keeps its thinking for as long as it follows the same request.
    *
    * @generated from field: string window = 9;
    */
