@@ -432,3 +432,9 @@ def test_an_unknown_role_is_said(db, tmp_path, format, role):
     text = re.sub(f'(: ?)"{role}"', r'\1"oracle"', SAMPLE[format].read_text(), count=1)
     notices = run_import(db, tools.put(tmp_path / "a.json", text)).notices
     assert any("unknown role" in notice.cause for notice in notices)
+
+
+def test_hermes_as_the_first_release_read_it_is_not_sent_twice(db):
+    counts(run_import(db, SAMPLE["hermes"], format="openai-chat"))
+    counts(run_import(db, SAMPLE["hermes"]))
+    assert sent(db, sample("hermes")["id"]) == [ASKED, ANSWERED]

@@ -17,12 +17,12 @@ def events(history: History, source: Conversation, missing: list[v1.Turn]) -> li
     if not (source.drops_undone and missing):
         return []
     held = [turn for _, turn in history.turns.values()]
-    times = (turn.created_at.ToNanoseconds() for turn in held if _is_from(turn, source))
+    times = (turn.created_at.ToNanoseconds() for turn in held if _is_imported(turn))
     if 0 < source.updated < max(times, default=0):
         return []
     present = {turn.id for turn in source.turns}
     found = []
-    for is_gone, run in groupby(held, lambda t: _is_from(t, source) and t.id not in present):
+    for is_gone, run in groupby(held, lambda t: _is_imported(t) and t.id not in present):
         first, last = (ids := [turn.id for turn in run])[0], ids[-1]
         event = v1.Turn(role="event", replaces=v1.Range(first_id=first, last_id=last))
         logs.implied(event, missing[0], _REASON).id = values.DERIVED + values.digest(first, last)
@@ -31,8 +31,6 @@ def events(history: History, source: Conversation, missing: list[v1.Turn]) -> li
     return found
 
 
-def _is_from(turn: v1.Turn, source: Conversation) -> bool:
-    """Whether an import of the source added the turn, and not someone here or this module."""
-    return (
-        turn.native.format == source.format or turn.metadata.get(logs.IMPLIED, _REASON) != _REASON
-    )
+def _is_imported(turn: v1.Turn) -> bool:
+    """Whether the turn came from a source, and not from someone here or from this module."""
+    return turn.id.startswith(values.DERIVED) and turn.metadata.get(logs.IMPLIED) != _REASON
