@@ -23,7 +23,7 @@ _APPENDS = 10
 
 def following(lab: Lab) -> Iterator[Result]:
     # The full run outlasts the five minutes between two scans of the whole folder.
-    files, seconds = (5000, 310) if lab.sizes is FULL else (5000, 20)
+    files, seconds = (5000, 310) if lab.sizes is FULL else (500, 10)
     root = lab.folder()
     paths = [root / str(n // _FILES_IN_A_FOLDER) / f"{uuid.uuid4()}.jsonl" for n in range(files)]
     for path in paths:

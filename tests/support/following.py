@@ -1,19 +1,10 @@
 """Writes a Claude Code session as the tool does, and waits for sync to follow."""
 
-import time
 import uuid
 from datetime import UTC, datetime
 
+from support.clients import wait_until
 from support.importing import jsonl, texts, threads
-
-
-def wait_until(condition):
-    """Returns the condition's first true value."""
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return value
 
 
 def holds(db, thread_id, *wanted):
@@ -23,11 +14,14 @@ def holds(db, thread_id, *wanted):
 def settled(cli):
     """What `sync ls` gives, once nothing waits to be imported."""
 
-    def listed():
-        found = cli("sync", "ls", "--json").objects
-        return all(each["state"] in ("following", "missing") for each in found) and found
+    found = []
 
-    return wait_until(listed)
+    def is_settled():
+        found[:] = cli("sync", "ls", "--json").objects
+        return all(each["state"] in ("following", "missing") for each in found)
+
+    wait_until(is_settled)
+    return found
 
 
 class Session:

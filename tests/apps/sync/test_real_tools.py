@@ -4,8 +4,9 @@ import json
 import shutil
 
 import pytest
+from support.clients import wait_until
 from support.coding_tools import Desk
-from support.following import settled, wait_until
+from support.following import settled
 from support.mock_model import INPUT_TOKENS, OUTPUT_TOKENS, REPLY, serving
 
 pytestmark = pytest.mark.external
@@ -32,7 +33,8 @@ def test_a_days_work(cli, db, desk):
     cli("sync", "add")
     desk.run("claude", "-p", "Count the bees.")
 
-    [hit] = wait_until(lambda: cli("search", "--json", "bees mock").objects)
+    wait_until(lambda: cli("search", "--json", "bees mock").objects)
+    [hit] = cli("search", "--json", "bees mock").objects
     id = hit["thread"]["id"]
     assert (hit["thread"]["tags"], hit["thread"]["cwd"]) == (["claude-code"], str(desk.project))
 
@@ -59,10 +61,10 @@ def test_a_session_that_is_continued_stays_one_thread(cli, db, desk, tool):
 
     def exchanges():
         found = [db.thread(thread.id).context("openai-chat")["messages"] for thread in db.list()]
-        said = [[m["content"] for m in each if m["role"] != "system"] for each in found]
-        return any("Wasps?" in each[:-1] for each in said) and said
+        return [[m["content"] for m in each if m["role"] != "system"] for each in found]
 
-    assert wait_until(exchanges) == [["Bees?", REPLY, "Wasps?", REPLY]]
+    wait_until(lambda: any("Wasps?" in each[:-1] for each in exchanges()))
+    assert exchanges() == [["Bees?", REPLY, "Wasps?", REPLY]]
     assert [each["failures"] for each in settled(cli)] == [[]]
     [thread] = db.list()
     assert (list(thread.tags), thread.cwd) == ([tool], str(desk.project))

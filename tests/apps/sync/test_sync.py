@@ -6,8 +6,9 @@ import shutil
 import psutil
 import pytest
 from support import tools
+from support.clients import wait_until
 from support.erased import check_erased, new_secret, traces
-from support.following import Session, holds, settled, wait_until
+from support.following import Session, holds, settled
 from support.importing import SAMPLE, chat, jsonl, sample, texts, threads
 
 from threadd.testing import Daemon

@@ -5,6 +5,7 @@ tombstone means nothing while its thread or turn is there again.
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf.message import Message
@@ -13,7 +14,15 @@ from threadd import v1
 from threadd.apps.importer import thread_ids
 from threadd.apps.importer.destination import Destination
 from threadd.common import sync
-from threadd.common.errors import Error, NotFound, Reason, Unavailable, quoted
+from threadd.common.errors import (
+    Conflict,
+    Error,
+    InvalidInput,
+    NotFound,
+    Reason,
+    Unavailable,
+    quoted,
+)
 from threadd.formats.files import Archived, Conversation, trees
 
 
@@ -43,8 +52,10 @@ class Deletions(Destination):
         return True
 
     def send(self, requests: Sequence[Message]) -> list[Any]:
-        if not any(isinstance(request, v1.CreateRequest) for request in requests):
+        if not (creates := [each for each in requests if isinstance(each, v1.CreateRequest)]):
             return super().send(requests)
+        with suppress(Conflict, InvalidInput):
+            return self._db.batch([_guard(creates), *requests], atomic=True)[1:]
         replies = []
         for request in requests:
             try:
@@ -56,14 +67,10 @@ class Deletions(Destination):
         return replies
 
     def write(self, *requests: Message) -> Any:
-        """A thread is made only in a commit that finds no tombstone, which may be a moment old."""
         if not isinstance(create := requests[-1], v1.CreateRequest):
             return super().write(*requests)
-        create.state.setdefault(sync.IMPORT_KEY, "{}")
-        guard = v1.WriteRecordsRequest(scope={"namespace": True})
-        guard.expected.add(key=_tombstone(create.id), version=0)
         try:
-            return super().write(guard, *requests)
+            return super().write(_guard([create]), *requests)
         except Error as error:
             if error.reason != Reason.RECORD_MISMATCH:
                 raise
@@ -86,6 +93,18 @@ class Deletions(Destination):
         held = self.read(thread).turns
         for path in (conversation.turns, *conversation.branches):
             _drop(path, {t.id for t in path if _tombstone(t.id) in marked and t.id not in held})
+
+
+def _guard(creates: list[v1.CreateRequest]) -> v1.WriteRecordsRequest:
+    """A write that fails if one of the threads was deleted, which may be since it was admitted.
+
+    This also marks each thread as imported, so that deleting it leaves a tombstone.
+    """
+    guard = v1.WriteRecordsRequest(scope={"namespace": True})
+    for create in creates:
+        create.state.setdefault(sync.IMPORT_KEY, "{}")
+        guard.expected.add(key=_tombstone(create.id), version=0)
+    return guard
 
 
 def _tombstone(id: str) -> bytes:

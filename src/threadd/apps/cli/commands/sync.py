@@ -59,7 +59,7 @@ def add(invocation: Invocation, paths: tuple[str, ...]) -> None:
         )
     invocation.db.call(v1.PingRequest())  # This starts the daemon if need be.
     with folders.editing(home) as followed:
-        followed += [folder for folder in dict.fromkeys(wanted) if folder not in followed]
+        followed[:] = {(each.path, each.namespace): each for each in followed + wanted}.values()
     if not _wait(lambda: all(each.state != "stopped" for each in status.of(home, wanted))):
         raise click.ClickException(
             f"the folders are on the list, but the daemon does not follow them; see {home.log}."
