@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 from support.searching import ids, recalled, start
-from support.turns import result, turn
+from support.turns import call, result, turn
 
 import threadd
 from bench import recalling
@@ -177,3 +177,30 @@ def test_the_locomo_questions(db, shared_data):
     figures = recalling.measure(db, questions)
     assert len(questions) == 1018
     assert [figures[k] >= target for k, target in [(1, 68), (5, 91), (10, 96)]] == [True] * 3
+
+
+def test_the_reply_after_tool_traffic_comes_too(db):
+    asked = turn("user", "what is my seat?")
+    start(
+        db,
+        "a",
+        asked,
+        turn("assistant", call("c")),
+        turn("tool", result("c")),
+        turn("assistant", "14C"),
+        "thanks",
+    )
+    [passage] = db.recall("which seat do I have")
+    assert [each.seq for each in passage.turns] == [1, 2, 4]
+
+
+def test_a_name_that_is_also_a_stop_word(db):
+    for name in ("Ann", "Don", "Will"):
+        start(db, name, turn("user", "I like tea", author=name))
+    for name in ("Ann", "Don", "Will"):
+        assert next(db.recall(f"what does {name} like")).thread.id == name
+
+
+def test_the_thread_to_leave_out_may_be_named_by_its_fingerprint(db):
+    fingerprint = start(db, "a", "peanuts").info().fingerprint
+    assert db.recall("peanuts", exclude_thread_id=fingerprint).all() == []

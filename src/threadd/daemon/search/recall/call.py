@@ -52,7 +52,7 @@ class Recall:
         load = partial(passages.load, neighbours=self._shape.neighbours)
         while self._centres:
             sources, taken = await paging.read(self._store.engine, first_page, load, self._centres)
-            made = await worker.call(passages.make, sources, self.query, self._tokens)
+            made = await worker.call(passages.make, sources, self.query, self._tokens, self._shape)
             # Once a passage does not fit the budget, few of the later ones would.
             del self._centres[: taken if len(made) == len(sources) else None]
             for passage in made:

@@ -90,8 +90,8 @@ class Candidates:
         return [candidate for candidate in made if candidate.scope]
 
     def _excluded(self, txn: Reader) -> Scope:
-        row = threads.find(txn, self._asked.namespace, self._exclude_thread_id)
-        return {} if row is None else whole_scope(txn, row.uid)
+        entry = threads.id_entry(txn, self._asked.namespace, self._exclude_thread_id)
+        return {} if entry is None else whole_scope(txn, entry[1])
 
 
 def _without(scope: Scope, excluded: Scope) -> Scope:

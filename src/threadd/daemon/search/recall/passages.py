@@ -10,7 +10,7 @@ from threadd.common.limits import KIB
 from threadd.daemon.core import codec, integrity, threads
 from threadd.daemon.core.context import estimate
 from threadd.daemon.core.turns import history
-from threadd.daemon.search.recall.scoring import Centre
+from threadd.daemon.search.recall.scoring import Centre, Shape
 from threadd.daemon.search.sources import Source
 from threadd.daemon.search.text import content
 from threadd.daemon.search.text.highlight import Highlighter, edge
@@ -23,8 +23,12 @@ _MOST_EVENTS = 64  # The search for a neighbour passes at most this many events.
 # A turn that is larger, with its images and its native bytes, is given as its text alone.
 _WHOLE_TURN_BYTES = 64 * KIB
 _NAME_CHARACTERS = 100
+# The search for the reply that follows a match passes at most this many tool calls and results.
+_MOST_TOOL_TURNS = 4
 # The characters kept of the centre and of each neighbour. A tight budget takes the later pairs.
 _ROOMS = ((2000, 800), (1000, 300), (1000, 0), (400, 0), (150, 0))
+# A match by meaning is known only to be within a piece of the turn, which the last pairs would cut.
+_ROOMS_BY_MEANING = _ROOMS[:3]
 
 
 @dataclass
@@ -39,9 +43,13 @@ class _Said:
         return self.text if len(self.text) <= room else _excerpt(self.text, self._match, room)
 
     @cached_property
+    def first_word(self) -> int | None:
+        """Where the question's words match best, if any does."""
+        return self.highlighter.best_start(self.text)
+
+    @property
     def _match(self) -> int:
-        start = self.highlighter.best_start(self.text)
-        return self.nearest if start is None else start
+        return self.nearest if self.first_word is None else self.first_word
 
 
 def load(txn: Reader, centre: Centre, neighbours: int) -> Source[Centre] | None:
@@ -51,7 +59,8 @@ def load(txn: Reader, centre: Centre, neighbours: int) -> Source[Centre] | None:
     reach = neighbours + _MOST_EVENTS
     first, last = max(seq - reach, 1), min(seq + reach, row.info.turn_count)
     before = _messages(history.rows(txn, row.tip, first, seq - 1, reverse=True), neighbours)
-    onward = _messages(history.rows(txn, row.tip, max(seq, 1), last), neighbours + 1)
+    count = 1 + neighbours + (_MOST_TOOL_TURNS if neighbours else 0)
+    onward = _messages(history.rows(txn, row.tip, max(seq, 1), last), count)
     return Source(centre, threads.describe(row, txn.now), before[::-1] + onward)
 
 
@@ -60,17 +69,41 @@ def _messages(rows: Iterator[tuple[int, TurnRow]], count: int) -> list[tuple[int
 
 
 def make(
-    _: Index, sources: Sequence[Source[Centre]], question: Query, tokens: int
+    _: Index, sources: Sequence[Source[Centre]], question: Query, tokens: int, shape: Shape
 ) -> list[v1.Passage]:
     """The passages that fit in `tokens`, without their ranks. This runs in the worker."""
     highlighter, passages = Highlighter(question), []
     for source in sources:
-        said = list(_decoded(source, highlighter))
-        forms = (_passage(source, said, *rooms) for rooms in _ROOMS)
+        said = list(_around(_decoded(source, highlighter), source.ranked.seq, shape))
+        forms = (_passage(source, said, *rooms) for rooms in _rooms(said, source.ranked.seq))
         if passage := next((form for form in forms if form.estimated_tokens <= tokens), None):
             passages.append(passage)
             tokens -= passage.estimated_tokens
     return passages
+
+
+def _around(said: Iterator[_Said], centre: int, shape: Shape) -> Iterator[_Said]:
+    """The centre and its neighbours. If those end amid tool traffic, also the reply after it."""
+    left = 1 + shape.neighbours
+    for one in said:
+        yield one
+        if not (left := left - (one.turn.seq >= centre)):
+            break
+    # With several passages for a thread, that reply may be in another.
+    if not left and shape.per_thread == 1 and _is_tool_traffic(one.turn):
+        reply = next((later for later in said if not _is_tool_traffic(later.turn)), None)
+        if reply is not None and reply.turn.role == "assistant":
+            yield reply
+
+
+def _is_tool_traffic(turn: v1.Turn) -> bool:
+    return any(part.WhichOneof("kind") in ("tool_call", "tool_result") for part in turn.parts)
+
+
+def _rooms(said: list[_Said], centre: int) -> Iterator[tuple[int, int]]:
+    yield from _ROOMS_BY_MEANING
+    if all(one.first_word is not None for one in said if one.turn.seq == centre):
+        yield from _ROOMS[len(_ROOMS_BY_MEANING) :]
 
 
 def _decoded(source: Source[Centre], highlighter: Highlighter) -> Iterator[_Said]:

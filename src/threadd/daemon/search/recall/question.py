@@ -7,6 +7,8 @@ from itertools import groupby, pairwise
 from threadd.daemon.search.text import english, query, words
 from threadd.daemon.search.text.query import Query, Term
 
+_NAMES = ("Don", "Will")
+
 
 def parse(question: str) -> Query:
     """Quotes, stars and OR mean nothing here. What a search would exclude is ignored."""
@@ -26,7 +28,7 @@ def _clauses(written: list[str], is_first: bool) -> Iterator[tuple[Term, ...]]:
         return
     for is_unspaced, group in groupby(written, words.is_unspaced):
         run = [word for word in group if words.fold(word) != words.BREAK]
-        telling = [word for word in run if not _is_stop_word(word)]
+        telling = [word for word in run if not _is_stop_word(word, is_first)]
         yield from map(_forms, telling)
         if is_unspaced:  # Most words of these scripts are two characters long.
             yield from (_phrase(pair) for pair in pairwise(run))
@@ -34,9 +36,10 @@ def _clauses(written: list[str], is_first: bool) -> Iterator[tuple[Term, ...]]:
             yield _phrase(tuple(run))
 
 
-def _is_stop_word(written: str) -> bool:
-    is_acronym = len(written) > 1 and written.isupper()  # "US" and "IT" are names.
-    return not is_acronym and words.fold(written) in english.STOP_WORDS
+def _is_stop_word(written: str, is_first: bool) -> bool:
+    # "US" and "IT" are names, and so is "Will" within a sentence.
+    is_name = len(written) > 1 and (written.isupper() or (written in _NAMES and not is_first))
+    return not is_name and words.fold(written) in english.STOP_WORDS
 
 
 def _forms(written: str) -> tuple[Term, ...]:
