@@ -185,3 +185,11 @@ async def test_artifacts_and_memories_outlive_their_thread_but_not_their_user(ad
     assert await kept() == (1, types.Part(text="Me"))
     await adb.erase("mia")
     assert await kept() == (0, None)
+
+
+async def test_redacting_a_session_reaches_its_users_memories(adb):
+    memory, owner = ThreaddMemoryService(client=adb), {"app_name": APP, "user_id": "mia"}
+    await memory.add_events_to_memory(**owner, events=[event("my pin is hunter2")])
+    await (await adb.create(app=APP, user="mia")).redact("hunter2")
+    [found] = (await memory.search_memory(**owner, query="pin")).memories
+    assert found.content.parts[0].text == "my pin is [REDACTED]"

@@ -175,7 +175,7 @@ type Redaction struct {
 	Scope *Scope `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
 	// The seqs of the turns that were rewritten.
 	Seqs []uint64 `protobuf:"varint,2,rep,packed,name=seqs,proto3" json:"seqs,omitempty"`
-	// What else was: `fields`, `state`, `inbox`, `annotations` or `records`.
+	// What else was: `fields`, `state`, `inbox`, `annotations`, `drafts` or `records`.
 	Places []string `protobuf:"bytes,3,rep,name=places,proto3" json:"places,omitempty"`
 	// For people: each thing that holds the text or may, and was not rewritten. At most 100.
 	Left          []string `protobuf:"bytes,4,rep,name=left,proto3" json:"left,omitempty"`

@@ -229,3 +229,34 @@ def test_thinking_that_was_written_before_a_redaction_is_not_sent_back(db):
         block for each in chat.context("anthropic")["messages"][1::2] for block in each["content"]
     ]
     assert [block["signature"] for block in blocks if "signature" in block] == ["after"]
+
+
+def test_a_whole_turn_takes_along_what_was_taken_from_it(db):
+    chat, text = db.create(), f"my card is {CARD}"
+    delta = {"card": CARD, "step": "payment"}
+    chat.append(threadd.Turn.new(said(text), metadata={"raw": text}, state_delta=delta))
+    chat.redact(turn=1)
+    [redacted] = chat.turns()
+    assert redacted.metadata == {"raw": GONE}
+    assert redacted.state_delta == chat.state.read() == {"card": GONE, "step": "payment"}
+
+
+def test_a_text_that_is_only_in_a_draft(db):
+    chat = db.create("chat")
+    with chat.draft() as draft:
+        draft.text(CARD[:8])
+        draft.text(CARD[8:])
+        assert summary(db.redact(CARD)) == {"chat": ([], ["drafts"])}
+        with chat.watch() as late:
+            assert next(late).text == ""
+
+
+def test_a_replay_has_no_name_that_was_redacted(db):
+    chat = thread_of(db, "one")
+    start = chat.turns().cursor
+    chat.state.update({CARD: 1, "kept": 2})
+    chat.annotate(1, CARD, 1)
+    chat.redact(CARD)
+    with chat.watch(cursor=start) as events:
+        state, annotation = next(events), next(events)
+    assert (state.state_changed.keys, annotation.annotated.names) == (["kept"], [])

@@ -1,6 +1,7 @@
 """Texts are found however they are escaped, and what holds them stays valid."""
 
 import json
+from urllib.parse import quote_plus
 
 import msgpack
 import pytest
@@ -48,6 +49,12 @@ def test_only_the_values_that_hold_it_change(text, before, after):
     redactor = Redactor([text])
     assert redactor.json(before) == after
     assert redactor.may_be_in(before.encode()) or before == after
+
+
+@pytest.mark.parametrize("secret", ["Pa's\"w0rd\\", "it's", "p@ss w0rd!"])
+@pytest.mark.parametrize("spell", [repr, lambda text: repr(f'"{text}'), quote_plus])
+def test_other_common_escapes(secret, spell):
+    assert Redactor([secret]).text(spell(secret)).strip("'\"") == MARKER
 
 
 def test_a_formats_own_words_and_counts_stay():

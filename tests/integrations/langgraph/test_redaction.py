@@ -35,11 +35,13 @@ def test_a_running_graph_goes_on_with_the_marker(db, saver, stored, state):
     assert CARD not in repr(list(graph.get_state_history(CHAT)))
 
 
-def test_a_whole_turn_leaves_the_checkpoints_too(db, saver, stored):
+@pytest.mark.parametrize("secret", ["hunter22", "737"])
+def test_a_whole_turn_leaves_the_checkpoints_too(db, saver, stored, secret):
     graph = chain(saver, note)
-    ask(graph, "hunter22")
+    ask(graph, secret)
     db.thread("chat").redact(turn=1)
     assert (held(graph), stored("hunter22")) == (["[REDACTED]", "Noted"], 0)
+    assert repr(secret) not in repr(list(graph.get_state_history(CHAT)))
 
 
 class Scrambling:

@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ThreadRow(_message.Message):
-    __slots__ = ("info", "uid", "namespace", "tip", "tip_open", "root", "revision", "first_message_seq", "state", "marked_state", "dropped_keys", "lease", "fence", "touched", "expiry_timer", "loaded", "enqueued", "inbox_bytes", "edits")
+    __slots__ = ("info", "uid", "namespace", "tip", "tip_open", "root", "revision", "first_message_seq", "state", "marked_state", "dropped_keys", "lease", "fence", "touched", "expiry_timer", "loaded", "enqueued", "inbox_bytes", "edits", "redacted")
     class DroppedKeysEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -36,6 +36,7 @@ class ThreadRow(_message.Message):
     ENQUEUED_FIELD_NUMBER: _ClassVar[int]
     INBOX_BYTES_FIELD_NUMBER: _ClassVar[int]
     EDITS_FIELD_NUMBER: _ClassVar[int]
+    REDACTED_FIELD_NUMBER: _ClassVar[int]
     info: _model_pb2.Thread
     uid: bytes
     namespace: str
@@ -55,7 +56,8 @@ class ThreadRow(_message.Message):
     enqueued: int
     inbox_bytes: int
     edits: int
-    def __init__(self, info: _Optional[_Union[_model_pb2.Thread, _Mapping]] = ..., uid: _Optional[bytes] = ..., namespace: _Optional[str] = ..., tip: _Optional[bytes] = ..., tip_open: bool = ..., root: _Optional[bytes] = ..., revision: _Optional[int] = ..., first_message_seq: _Optional[int] = ..., state: _Optional[bytes] = ..., marked_state: _Optional[bytes] = ..., dropped_keys: _Optional[_Mapping[str, int]] = ..., lease: _Optional[_Union[LeaseRow, _Mapping]] = ..., fence: _Optional[int] = ..., touched: _Optional[int] = ..., expiry_timer: _Optional[int] = ..., loaded: _Optional[int] = ..., enqueued: _Optional[int] = ..., inbox_bytes: _Optional[int] = ..., edits: _Optional[int] = ...) -> None: ...
+    redacted: int
+    def __init__(self, info: _Optional[_Union[_model_pb2.Thread, _Mapping]] = ..., uid: _Optional[bytes] = ..., namespace: _Optional[str] = ..., tip: _Optional[bytes] = ..., tip_open: bool = ..., root: _Optional[bytes] = ..., revision: _Optional[int] = ..., first_message_seq: _Optional[int] = ..., state: _Optional[bytes] = ..., marked_state: _Optional[bytes] = ..., dropped_keys: _Optional[_Mapping[str, int]] = ..., lease: _Optional[_Union[LeaseRow, _Mapping]] = ..., fence: _Optional[int] = ..., touched: _Optional[int] = ..., expiry_timer: _Optional[int] = ..., loaded: _Optional[int] = ..., enqueued: _Optional[int] = ..., inbox_bytes: _Optional[int] = ..., edits: _Optional[int] = ..., redacted: _Optional[int] = ...) -> None: ...
 
 class LeaseRow(_message.Message):
     __slots__ = ("token", "holder", "expires", "ttl", "ticket", "accepted")

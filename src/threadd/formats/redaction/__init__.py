@@ -2,4 +2,7 @@
 
 from threadd.formats.redaction.redactor import MARKER, Redactor
 
-__all__ = ["MARKER", "Redactor"]
+# The tag of the threads in which the ADK adapter keeps copies of a user's sessions.
+MEMORY_TAG = "adk-memory"
+
+__all__ = ["MARKER", "MEMORY_TAG", "Redactor"]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from urllib.parse import quote, quote_plus
 
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput
@@ -109,5 +110,11 @@ def is_json(text: str) -> bool:
 
 
 def _spellings(text: str) -> set[str]:
-    """The text, and its escaped forms for where JSON is quoted in prose, or cut short."""
-    return {text, *(jsontext.dumps_plain(text, ensure_ascii=how)[1:-1] for how in (True, False))}
+    """The text, and its escaped forms in prose: in quoted JSON, a Python repr, or a URL."""
+    return {
+        text,
+        *(jsontext.dumps_plain(text, ensure_ascii=how)[1:-1] for how in (True, False)),
+        repr(text)[1:-1],
+        repr(f'"{text}')[2:-1],  # Within a string that has both kinds of quote.
+        *(encode(text, safe="", errors="replace") for encode in (quote, quote_plus)),
+    }

@@ -12,9 +12,8 @@ from threadd.formats.messages.media import media_in
 from threadd.formats.redaction import records
 from threadd.formats.redaction.redactor import MARKER, Redactor, is_json
 
-# In the copies of a whole turn, a shorter string counts only as an entire value. One that is
-# shorter still, such as "yes", would match what has nothing to do with the turn.
-_DISTINCT_CHARACTERS, _FEWEST_CHARACTERS = 24, 4
+# In the copies of a whole turn, a shorter string counts only as an entire value.
+_DISTINCT_CHARACTERS = 24
 _ID_KEY = re.compile(r"(?i)(^|_)(id|uuid)$|(?-i:[a-z](Id|Uuid|UUID|ID))$")
 _LABEL_KEYS = frozenset(("type", "role", "name", "model", "status", "timestamp", "cwd", "author"))
 _LABEL = re.compile(r"[\w.:/+-]{0,64}")
@@ -63,7 +62,9 @@ def blank(turn: v1.Turn) -> None:
     """Replace all of the turn's content, in place."""
     content = "\n".join(_content(turn)) if turn.parts else None
     parts = [_blank_part(part) for part in turn.parts if not _is_only_a_signature(part)]
-    redact_map(turn.state_delta, copies_of(turn), are_json=True)
+    copies = copies_of(turn)
+    redact_map(turn.metadata, copies, are_json=False)
+    redact_map(turn.state_delta, copies, are_json=True)
     del turn.parts[:]
     turn.parts.extend(parts)
     if turn.native.data:
@@ -76,9 +77,19 @@ def blank(turn: v1.Turn) -> None:
 
 def copies_of(turn: v1.Turn) -> Redactor:
     """A redactor for the turn's content, where it was copied to a title, state or a record."""
-    strings = {text for text in _content(turn) if len(text) >= _FEWEST_CHARACTERS} - {MARKER}
+    content = set(_content(turn))
+    # A value that was stored beside the turn, and is in its content, was taken from it.
+    deltas = (_leaves(jsontext.loads(text, "", len(text))) for text in turn.state_delta.values())
+    beside = {*turn.metadata.values(), *(leaf for leaves in deltas for leaf in leaves)}
+    taken = {value for value in beside if any(value in text for text in content)}
+    strings = set(filter(_is_telling, content | taken)) - {MARKER}
     distinct = {text for text in strings if len(text) >= _DISTINCT_CHARACTERS}
     return Redactor(distinct, whole=strings - distinct)
+
+
+def _is_telling(text: str) -> bool:
+    """A word such as "yes" would match what has nothing to do with the turn. A code might not."""
+    return len(text) >= (3 if any(map(str.isdigit, text[:3])) else 4)
 
 
 def _names(turn: v1.Turn) -> set[str]:

@@ -23,11 +23,11 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.aio import Change, Client, Conflict, NotFound, Passage
 from threadd.common import jsontext
+from threadd.formats.redaction import MEMORY_TAG
 from threadd.integrations._history import json_bytes
 from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.adk.events import FORMAT, from_json, to_json
 
-_TAG = "adk-memory"
 _INDEX = "adk/memory/index"
 # The first release kept the events as records: this, a session's place in the index, then theirs.
 _OLD_EVENTS = "adk/memory/events/"
@@ -125,7 +125,7 @@ class _Memory:
             neighbours=0,
             app=self._app,
             user=self._user,
-            tags=[_TAG],
+            tags=[MEMORY_TAG],
         )
         return [event async for passage in passages for event in await self._events(passage)]
 
@@ -169,7 +169,7 @@ class _Memory:
     def _thread_id(self, place: int) -> str:
         """The names are hashed, because together they may be longer than an id."""
         owner = hashlib.sha256(json_bytes([self._app, self._user])).hexdigest()[:32]
-        return f"{_TAG}/{owner}/{place}"
+        return f"{MEMORY_TAG}/{owner}/{place}"
 
     async def _held(self, place: int) -> list[bytes]:
         """A session's stored events, as JSON. Another program's turn is empty."""
@@ -186,7 +186,9 @@ class _Memory:
         pairs = zip(held, turns, strict=False)
         same = len(list(takewhile(lambda pair: pair[0] == pair[1].native.data, pairs)))
         # A ttl of 0 exempts the thread from the daemon's default.
-        fields = v1.ThreadFields(app=self._app, user=self._user, tags=[_TAG], archived=True, ttl={})
+        fields = v1.ThreadFields(
+            app=self._app, user=self._user, tags=[MEMORY_TAG], archived=True, ttl={}
+        )
         create = v1.CreateRequest(id=thread_id, fields=fields, exist_ok=True)
         if same < len(turns):
             return [create, v1.AppendRequest(thread_id=thread_id, turns=turns[same:], keep=same)]

@@ -1,4 +1,4 @@
-"""Redacts a thread's fields and annotations, and an owner's records. Names its artifacts."""
+"""Redacts a thread's fields, annotations and drafts, and an owner's records. Names artifacts."""
 
 from typing import NamedTuple
 
@@ -79,6 +79,21 @@ async def of_annotations(job: Job, thread: ThreadRow) -> None:
         if seqs := [keys.parse_number(rest) for rest, has in page if has]:
             await job.write(step, seqs)
             job.changed(owners.of_thread(thread), "annotations")
+
+
+async def of_drafts(job: Job, thread: ThreadRow) -> None:
+    """Each daemon drops the fragments of a thread's drafts when it hears of a redaction."""
+
+    def step(txn: Writer) -> None:
+        if (row := threads.by_uid(txn, thread.uid)) is not None:
+            save(txn, row)
+
+    drafts = job.store.drafts.of(thread.uid)
+    deltas = (delta for draft in drafts for delta in draft.since(draft.start).deltas)
+    text = "".join(d.text + d.reasoning + d.tool_call.arguments for d in deltas)
+    if job.redactor.text(text) != text:
+        await job.write(step)
+        job.changed(owners.of_thread(thread), "drafts")
 
 
 class _Record(NamedTuple):

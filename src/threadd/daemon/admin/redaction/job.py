@@ -84,6 +84,7 @@ def save(txn: Writer, thread: ThreadRow, seqs: list[int] | None = None) -> None:
     info.version += 1
     thread.revision += 1
     thread.edits += 1
+    thread.redacted = txn.now
     thread.loaded = 0
     threads.save(txn, thread)
     change = changelog.about(thread)

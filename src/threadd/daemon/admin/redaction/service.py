@@ -16,9 +16,9 @@ from threadd.daemon.core.threads.list import Walk
 from threadd.daemon.core.turns import history
 from threadd.daemon.core.turns.history import Span
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Reader
+from threadd.daemon.storage.engine import Progress, Reader
 from threadd.daemon.storage.rows_pb2 import ThreadRow
-from threadd.formats.redaction import MARKER, Redactor
+from threadd.formats.redaction import MARKER, MEMORY_TAG, Redactor
 from threadd.formats.redaction import turns as content
 
 _FEWEST_CHARACTERS = 3
@@ -32,19 +32,16 @@ async def redact(
 ) -> None:
     _check(request, store.limits)
     job = Job(store, namespace, Redactor(request.texts), request.dry_run)
-    run, progress = _Run(job), stream.begin("redacting")
+    run = _Run(job, stream.begin("redacting"))
     if request.thread_id:
         thread = await store.read(threads.load, namespace, request.thread_id)
-        await (run.thread(thread.uid) if request.texts else run.whole_turn(thread, request))
+        if request.texts:
+            await run.thread(thread.uid)
+            await run.memories(thread)
+        else:
+            await run.whole_turn(thread, request)
     else:
-        walk, count = Walk(store, namespace, request.filter), 0
-        while not walk.done:
-            for _, row in await walk.next():
-                await run.thread(row.uid)
-                progress(count := count + 1, 0)
-        if walk.damaged:
-            everything = owners.of_namespace(namespace)
-            job.leave(everything, f"damaged threads ({len(walk.damaged)}), which verify names")
+        await run.threads(request.filter)
         await run.owners_named_by(request.filter)
     await run.relatives()
     for page in paging.split(list(job.found.values()), v1.Redaction.ByteSize):
@@ -71,8 +68,8 @@ def _check(request: v1.RedactRequest, limits: Limits) -> None:
 
 
 class _Run:
-    def __init__(self, job: Job) -> None:
-        self._job, self._store = job, job.store
+    def __init__(self, job: Job, progress: Progress) -> None:
+        self._job, self._store, self._progress = job, job.store, progress
         # For each segment, the last seq that has been examined.
         self._examined: dict[bytes, int] = {}
         # The uids of the threads that are done, and of those that may have copies from them.
@@ -81,6 +78,19 @@ class _Run:
         # The forks, and the keys of the users and apps, that have been visited.
         self._forks: set[bytes] = set()
         self._shared: set[bytes] = set()
+
+    async def threads(self, wanted: v1.Filter) -> None:
+        job, walk = self._job, Walk(self._store, self._job.namespace, wanted)
+        while not walk.done:
+            for _, row in await walk.next():
+                await self.thread(row.uid)
+                self._progress(len(self._done), 0)
+        if walk.damaged:
+            everything = owners.of_namespace(job.namespace)
+            job.leave(everything, f"damaged threads ({len(walk.damaged)}), which verify names")
+
+    async def memories(self, thread: ThreadRow) -> None:
+        await self.threads(v1.Filter(user=thread.info.user, app=thread.info.app, tags=[MEMORY_TAG]))
 
     async def thread(self, uid: bytes) -> None:
         """The inbox comes first, or a turn could be accepted after the history was examined."""
@@ -115,6 +125,7 @@ class _Run:
                 for span in await self._store.read(turns.spans, holder):
                     await versions.marks(holder, span)
                 await self._own_copies(uid)
+        await self.memories(thread)
         await turns.rewrite(job, segment, [seq], content.blank)
 
     async def relatives(self) -> None:
@@ -182,6 +193,7 @@ class _Run:
     async def _own_copies(self, uid: bytes) -> None:
         job = self._job
         if thread := await self._store.read(threads.if_sound, uid):
+            await copies.of_drafts(job, thread)
             await copies.of_fields(job, thread)
             await state.Versions(job).current(thread)
             if thread.edits:

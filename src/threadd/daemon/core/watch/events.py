@@ -21,10 +21,15 @@ def deliver(txn: Reader, change: Change, after_seq: int, view: int) -> tuple[v1.
     An event of many state keys also needs `add_later_values`.
     """
     event = without_content(change, after_seq)
+    thread = threads.by_uid(txn, change.uid) if change.uid else None
+    # The log has the names of keys and annotations, and one that is gone may have been redacted.
+    is_before_redaction = thread is not None and change.time < thread.redacted
     if event.HasField("state_changed"):
+        if thread is not None and is_before_redaction:
+            owner, names = owners.of_thread(thread), event.state_changed.keys
+            names[:] = [name for name in names if state.get(txn, owner, name) is not None]
         event.state_changed.MergeFrom(_values(txn, change.namespace, event, 0, PAGE_BYTES))
         return event, 0
-    thread = threads.by_uid(txn, change.uid) if change.uid else None
     match event.WhichOneof("kind"):
         case "appended":
             return event, _add_turns(txn, thread, change.segment, event.appended, view)
@@ -34,6 +39,8 @@ def deliver(txn: Reader, change: Change, after_seq: int, view: int) -> tuple[v1.
             event.enqueued.turns.extend(turns)
         case "annotated" if thread is not None:
             values = annotations.of_turn(txn, thread, event.annotated.seq)
+            if is_before_redaction:
+                event.annotated.names[:] = filter(values.__contains__, list(event.annotated.names))
             event.annotated.values.update(
                 {n: values[n] for n in event.annotated.names if n in values}
             )

@@ -122,7 +122,7 @@ export type Redaction = Message<"threadd.v1.Redaction"> & {
   seqs: bigint[];
 
   /**
-   * What else was: `fields`, `state`, `inbox`, `annotations` or `records`.
+   * What else was: `fields`, `state`, `inbox`, `annotations`, `drafts` or `records`.
    *
    * @generated from field: repeated string places = 3;
    */
