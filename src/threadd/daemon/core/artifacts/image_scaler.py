@@ -32,15 +32,18 @@ def scale(data: bytes, side: int, max_bytes: int, max_pixels: int) -> tuple[byte
         if original.width * original.height > max_pixels:
             raise TooManyPixels(original.width * original.height)
         is_lossless = original.format in _LOSSLESS
-        image = _in_rgb(ImageOps.exif_transpose(original))
-    image.thumbnail((side, side), Image.Resampling.LANCZOS)
+        ImageOps.exif_transpose(original, in_place=True)
+        image = _in_rgb(original)
+    # The sharper filter is for text. It takes half as long again, and a photo does not need it.
+    resample = Image.Resampling.LANCZOS if is_lossless else Image.Resampling.BICUBIC
+    image.thumbnail((side, side), resample)
     if is_lossless and len(copy := _encoded(image, "PNG")) <= max_bytes:
         return copy, "image/png"
     if image.mode == "RGBA":
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
     while len(copy := _encoded(image, "JPEG", quality=_JPEG_QUALITY)) > max_bytes:
         side = int(max(image.size) * math.sqrt(max_bytes / len(copy)) * _MARGIN)
-        image.thumbnail((side, side), Image.Resampling.LANCZOS)
+        image.thumbnail((side, side), resample)
     return copy, "image/jpeg"
 
 

@@ -16,7 +16,8 @@ from threadd.formats.messages.request import exchanges
 # How many turns are searched for the end of the system prompt, or the other half of an exchange.
 REACH = 1000
 
-_FIRST_PAGE_TURNS = 8
+# A search forwards mostly ends at once, and a window holds more than a few turns.
+_FIRST_PAGE_TURNS, _FIRST_WINDOW_TURNS = 4, 24
 _PAGE_TURNS = 256
 
 
@@ -86,7 +87,9 @@ class Backlog:
         hidden = Ranges()
         last = self._length
         while last >= self.start:
-            async for seq, row in self._rows(self.start, last, reverse=True):
+            async for seq, row in self._rows(
+                self.start, last, reverse=True, count=_FIRST_WINDOW_TURNS
+            ):
                 if (first := hidden.start_of(seq)) is not None:
                     last = first - 1
                     break
@@ -178,9 +181,8 @@ class Backlog:
                 yield await self._loader.load(seq, row)
 
     async def _rows(
-        self, first: int, last: int, *, reverse: bool
+        self, first: int, last: int, *, reverse: bool, count: int = _FIRST_PAGE_TURNS
     ) -> AsyncIterator[tuple[int, TurnRow]]:
-        count = _FIRST_PAGE_TURNS
         while first <= last:
             ends = (last - count + 1, last) if reverse else (first, first + count - 1)
             low, high = max(first, ends[0]), min(last, ends[1])

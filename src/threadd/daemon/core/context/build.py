@@ -59,8 +59,7 @@ class Builder:
             reply = v1.ContextResponse.FromString(written)
             await paging.pause()
             return reply
-        is_large = parts > offload.INLINE_PARTS or size > offload.INLINE_BYTES
-        return await offload.run(lambda: writing.write(job), in_thread=is_large)
+        return await offload.run(lambda: writing.write(job), in_thread=job.is_large)
 
 
 def _thread_at(txn: Reader, namespace: str, request: v1.ContextRequest) -> ThreadRow:
@@ -125,6 +124,7 @@ async def _prepare(
         thinking=thinking,
         max_tokens=request.max_tokens,
         max_bytes=max_bytes,
+        is_large=parts > offload.INLINE_PARTS or size > offload.INLINE_BYTES,
     )
     return job, parts, size
 

@@ -128,6 +128,8 @@ class Window:
     async def _start(self, count: int) -> int:
         """The first seq to send: of the oldest exchange within `count`, or else of the newest."""
         entries = self._recent.entries
+        if count and not self._is_large() and all(map(_is_prose, entries[: count + 1])):
+            return entries[count - 1].turn.seq
         too_old = entries[count].turn.seq
         known, stride, has_more = count + 1, 4, True
         while True:
@@ -200,6 +202,16 @@ class Window:
 
 def _tokens(entries: Iterable[Entry]) -> int:
     return sum(entry.weight.tokens for entry in entries)
+
+
+def _is_prose(entry: Entry) -> bool:
+    """Whether it is a message of text alone, which nothing ties to another."""
+    turn = entry.turn
+    return (
+        {part.WhichOneof("kind") for part in turn.parts} == {"text"}
+        and turn.role != "tool"
+        and not (turn.HasField("replaces") or exchanges.may_need_reasoning(turn))
+    )
 
 
 def _is_moved(turn: v1.Turn) -> bool:

@@ -30,6 +30,8 @@ class Job:
     # 0 sets no budget.
     max_tokens: int
     max_bytes: int
+    # Whether it is written off the event loop.
+    is_large: bool
 
 
 def write(job: Job) -> v1.ContextResponse:
@@ -41,7 +43,7 @@ def write(job: Job) -> v1.ContextResponse:
     turns = map(codec.decode_turn, job.seqs, rows)
     fields, repairs = request.to_request(job.format, turns, load_artifact, job.options)
     reply = v1.ContextResponse.FromString(job.reply)
-    reply.request = _dumps_in_pieces(fields)
+    reply.request = _dumps_in_pieces(fields) if job.is_large else jsontext.dumps(fields)
     reply.ends_with_assistant = request.ends_with_assistant(fields)
     if job.format == anthropic.NAME:
         reply.window = prefixes.name_of(fields)

@@ -45,15 +45,20 @@ def to_request(
         for place, turn in enumerate(turn for turn in turns if turn.role != "event")
         for message in content_filter.messages(turn, place)
     )
-    steps = list(tool_pairs.answer_all(tool_pairs.pair(messages, repairs, options.late), repairs))
-    tool_pairs.name_calls(steps, dialect, repairs)
-    tool_pairs.spell_out_later_results(steps, dialect, content_filter.result, repairs)
-    steps = links.without_unanswered(links.without_orphans(steps, repairs), repairs)
+    steps = tool_pairs.pair(messages, repairs, options.late)
+    # Most passes concern tools, and a request without any is spared them.
+    if has_tools := not content_filter.kinds.isdisjoint(("tool_call", "tool_result", "data")):
+        steps = list(tool_pairs.answer_all(steps, repairs))
+        tool_pairs.name_calls(steps, dialect, repairs)
+        tool_pairs.spell_out_later_results(steps, dialect, content_filter.result, repairs)
+    if "data" in content_filter.kinds:
+        steps = links.without_unanswered(links.without_orphans(steps, repairs), repairs)
     if options.end_with_user and dialogue.close(steps, dialect, repairs):
         steps = links.without_unanswered(steps, repairs)
     if not dialect.takes_directives:
         steps = list(directives.without_expired(steps, repairs, in_place=False))
-    links.drop_stray_mentions(steps, repairs)
+    if has_tools:
+        links.drop_stray_mentions(steps, repairs)
     return dialect.write(steps, options, repairs), repairs.in_order()
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from threadd import v1
@@ -30,6 +30,8 @@ class ContentFilter:
     dialect: Dialect
     load_artifact: attachments.LoadArtifact
     repairs: Repairs
+    # The kinds of the parts that it has met.
+    kinds: set[str | None] = field(default_factory=set)
 
     def messages(self, turn: v1.Turn, place: int) -> Iterator[Message]:
         whole = self._own(turn) or foreign(turn)
@@ -53,8 +55,9 @@ class ContentFilter:
             read = parser.to_turn(self.format, native)
         except (InvalidInput, UnicodeDecodeError):
             return None
-        if any(map(self._is_refused, media_in(read))):
-            return None
+        for media in media_in(read):
+            if self._is_refused(media):
+                return None
         read.seq = turn.seq
         pieces = self.dialect.adopt(native, read)
         return None if pieces is None else Message(turn.seq, read.role, pieces, native)
@@ -68,6 +71,7 @@ class ContentFilter:
     def _keeps(self, piece: Piece, role: str) -> bool:
         """Whether the piece is sent. As a side effect, its media are prepared for sending."""
         kind, part = piece.kind, piece.part
+        self.kinds.add(kind)
         if kind is None:
             return False
         if kind in ("tool_call", "reasoning") and role != "assistant":

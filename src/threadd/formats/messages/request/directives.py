@@ -40,6 +40,9 @@ def _expires(native: Json) -> bool:
 
 def without_expired(steps: Sequence[Step], repairs: Repairs, *, in_place: bool) -> Iterator[Step]:
     """With `in_place`, one between a user message and its reply stays, as the API then hides it."""
+    if not any(step.messages[0].expires for step in steps):
+        yield from steps
+        return
     spoken = [at for at, step in enumerate(steps) if step.role != "system"]
     last_user = next((at for at in reversed(spoken) if _ends_with_user(steps[at])), 0)
     passed = 0

@@ -93,7 +93,7 @@ class Repairs:
         return [repair for seq in sorted(self._by_seq) for repair in self._by_seq[seq]]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Piece:
     """One part of a turn. `part` belongs to the caller, so it is replaced and never changed."""
 
@@ -120,7 +120,7 @@ class Piece:
         return (answers or self).part.tool_call
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Message:
     """A turn, or some of its parts. Only a `tool` message holds tool results."""
 
@@ -138,7 +138,7 @@ class Message:
         return [piece for piece in self.pieces if piece.kind == kind]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Step:
     """A reply, in one or more messages, and its calls' first results; or any other one message."""
 
