@@ -1,6 +1,7 @@
 """Brings one conversation into a store that may hold some of it, or another version."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from threadd import v1
 from threadd.apps.importer import corrections, misread, stored_logs, thread_ids, undone
@@ -8,6 +9,7 @@ from threadd.apps.importer.destination import Destination
 from threadd.apps.importer.history import History
 from threadd.apps.importer.job import ATTEMPTS, Job, append, batches, timestamp, updated_at
 from threadd.apps.importer.ledger import Ledger
+from threadd.apps.importer.redactions import Redactions, is_earlier_export
 from threadd.apps.importer.report import Notice, Outcome, Report
 from threadd.common.errors import Conflict, InvalidInput, Locked, NotFound, Reason, quoted
 from threadd.formats.files import settings, trees, values
@@ -32,6 +34,7 @@ class Merge:
         self._created: set[str] = set()
         self._changed: set[str] = set()
         self._targets: set[str] = set()
+        self._redactions = Redactions()
         self._spare_id = ""
         # The ids of the turns that a correction took out, which are not new when they come back.
         self._removed: set[str] = set()
@@ -97,15 +100,22 @@ class Merge:
 
     def _remember(self, history: History) -> History:
         self._histories[history.thread.id] = history
+        self._redactions.learn(history.stored, self._conversation)
         if history.created:
             self._created.add(history.thread.id)
         return history
 
     def _place_all(self, base: History) -> None:
+        if is_earlier_export(self._conversation, base):
+            raise InvalidInput(
+                f"thread {quoted(base.thread.id)} has been redacted, and this copy of it could"
+                " undo that; only an archive can be merged into it"
+            )
         conversation = self._conversation = stored_logs.whole(self._job, base, self._destination)
         if conversation.base:
             cause = f"its earlier turns are added once {quoted(conversation.base[0])} is imported"
             self._report.notice(Notice("unread", self._job.file, conversation.line, cause))
+        self._inherit_redactions(base)
         if self._job.former_id in base.turns and not any(turn.redacted for turn in base.stored):
             self._rewrite(base, misread.without_misread(base, conversation), [])
         self._relate(base)
@@ -136,9 +146,22 @@ class Merge:
             target = self._walk(base, path, is_branch=True)[-1]
             self._correct(target, path)
             self._extend(target, path[target.shared(path) :], path[-1].created_at.ToNanoseconds())
+        if self._redactions:  # Only the whole file can tell what to keep out of a later tail.
+            conversation = replace(conversation, memory=None)
         self._job.on_stored(conversation, base.thread.head)
         if base.thread.id in self._created:
             self._complete_forks(base.thread.id)
+
+    def _inherit_redactions(self, base: History) -> None:
+        """A fork that a tool made has copies of its source's lines, as they were in the file."""
+        conversation, destination = self._conversation, self._destination
+        source = conversation.lineage and destination.find(conversation.lineage.source_id)
+        if not (source and source.HasField("redacted_upto")):
+            return
+        self._redactions.learn(destination.read(source).stored, conversation)
+        if base.created and self._redactions:
+            state = settings.first_state(conversation, base.thread.id)
+            self._set(base, *self._redactions.changes(conversation.fields, state, {}))
 
     def _complete_forks(self, thread_id: str) -> None:
         """Give the thread's lines to the forks that only point into it, and came before it."""
@@ -178,6 +201,7 @@ class Merge:
 
     def _rewrite(self, history: History, wanted: corrections.Plan, path: list[v1.Turn]) -> None:
         thread, before = history.thread, set(history.turns)
+        wanted.turns = [turn if turn.seq else self._redactions.turn(turn) for turn in wanted.turns]
         try:
             corrections.apply(self._destination, history, wanted, {turn.id for turn in path})
         except (InvalidInput, NotFound) as error:
@@ -197,11 +221,13 @@ class Merge:
             if not must_fork or any(fork_id == seen.thread.id for seen in visited):
                 break
             if fork_id not in self._histories:
+                # Without fields, a fork inherits its source's.
+                is_redacted = history.thread.HasField("redacted_upto") or self._redactions
                 request = v1.CreateForkRequest(
                     source_id=history.thread.id,
                     id=fork_id,
                     at=history.turns[path[shared - 1].id][0] if shared else 0,
-                    fields=self._conversation.fields,
+                    fields=None if is_redacted else self._conversation.fields,
                     initiator=v1.Initiator(type="import"),
                     created_at=timestamp(path[shared].created_at.ToNanoseconds()),
                 )
@@ -215,21 +241,21 @@ class Merge:
             return
         if (held := self._destination.state(thread.id)) is None:
             return
-        fields, state = settings.changes(conversation, thread, held)
-        if state:
+        changes = settings.changes(conversation, thread, held)
+        self._set(history, *self._redactions.changes(*changes, held))
+
+    def _set(self, history: History, fields: v1.ThreadFields, state: dict[str, str]) -> None:
+        thread_id, updated = history.thread.id, updated_at(history, self._conversation.updated)
+        if state or fields.ListFields():
             self._destination.write(
-                v1.SetStateRequest(scope=v1.Scope(thread_id=thread.id), values=state),
-                v1.UpdateRequest(
-                    thread_id=thread.id,
-                    fields=fields,
-                    updated_at=updated_at(history, conversation.updated),
-                ),
+                v1.SetStateRequest(scope=v1.Scope(thread_id=thread_id), values=state),
+                v1.UpdateRequest(thread_id=thread_id, fields=fields, updated_at=updated),
             )
         if fields.ListFields() or state.keys() - {settings.STATE_KEY}:
-            self._changed.add(thread.id)
+            self._changed.add(thread_id)
 
     def _extend(self, history: History, turns: list[v1.Turn], updated: int) -> None:
-        for batch, _ in batches(turns) if turns else ():
+        for batch, _ in batches(map(self._redactions.turn, turns)) if turns else ():
             ready = [self._destination.with_artifacts(history.thread.id, turn) for turn in batch]
             self._append(history, ready, updated)
         self._targets.add(history.thread.id)

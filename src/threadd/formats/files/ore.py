@@ -30,7 +30,8 @@ def recognizes(record: Any) -> bool:
 
 
 def read(record: Any, origin: Origin) -> Conversation:
-    record = fields.as_object(record)
+    # The JSON store's files repeat the thread under this key, in base64, which Redact cannot reach.
+    record = values.without(fields.as_object(record), "threadd")
     metadata, others = values.split_pairs(record, "metadata")
     said = values.each(record, "turns", _read_turn)
     nodes = {values.label(written, "id"): (turn, written) for turn, written in said}

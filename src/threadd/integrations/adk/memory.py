@@ -23,7 +23,7 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.aio import Change, Client, Conflict, NotFound, Passage
 from threadd.common import jsontext
-from threadd.formats.redaction import MEMORY_TAG
+from threadd.formats.redaction import MARKER, MEMORY_TAG
 from threadd.integrations._history import json_bytes
 from threadd.integrations._shared import AnyClient, Clients
 from threadd.integrations.adk.events import FORMAT, from_json, to_json
@@ -32,6 +32,7 @@ _INDEX = "adk/memory/index"
 # The first release kept the events as records: this, a session's place in the index, then theirs.
 _OLD_EVENTS = "adk/memory/events/"
 _REMEMBERED = ("id", "invocation_id", "author", "timestamp", "content")
+_MARKER = MARKER.encode()
 _MOST_MEMORIES = 10  # ADK's own service returns this many.
 
 
@@ -101,7 +102,10 @@ class _Memory:
             place = index.sessions.index(session)
             held = await self._held(place)
             before = [] if is_whole else _parsed(held)
-            writes = self._replace(place, held, _merge_events(before, events, index.deleted))
+            # The caller's events may have been read before a redaction, and must not undo it.
+            redacted = {e.id: e for e in _parsed([each for each in held if _MARKER in each])}
+            given = [redacted.get(event.id, event) for event in events]
+            writes = self._replace(place, held, _merge_events(before, given, index.deleted))
             with suppress(Conflict):
                 return await self._commit(index, writes)
 

@@ -21,7 +21,7 @@ def common_turns(
         inherited = _read(db, header.shared_with, start, header.shared)
     archived = chain(inherited, (entry.turn.turn for entry in own if entry.HasField("turn")))
     for theirs, ours in zip(archived, _read(db, held.id, start, held.turn_count), strict=False):
-        if theirs != ours:
+        if theirs != ours and not _is_redacted_copy(theirs, ours):
             break
         start += 1
     return start
@@ -42,6 +42,11 @@ def without_known(
             known[identity] -= 1
         else:
             yield entry
+
+
+def _is_redacted_copy(theirs: v1.Turn, ours: v1.Turn) -> bool:
+    same = (theirs.id, theirs.role, theirs.created_at) == (ours.id, ours.role, ours.created_at)
+    return same and (theirs.redacted or ours.redacted)
 
 
 def _identity(turn: v1.Turn) -> bytes:

@@ -8,6 +8,7 @@ import threadd
 from threadd import v1
 from threadd.apps.importer.archive import compare
 from threadd.apps.importer.archive.loader import Loader
+from threadd.apps.importer.archive.redactions import Redactions
 from threadd.apps.importer.job import ATTEMPTS, BATCH_BYTES, batches, subtract
 from threadd.apps.importer.report import Outcome, Report
 from threadd.client.methods import copy_of
@@ -44,7 +45,7 @@ class Restorer:
 
     def __init__(self, db: "threadd.Client", report: Report, file: str, dry_run: bool) -> None:
         self._db, self._report, self._file, self._dry_run = db, report, file, dry_run
-        self._loader = Loader(db)
+        self._loader, self._redactions = Loader(db), Redactions(db)
         # Where each thread went, by its id in the archive; and its new uid, by its archived uid.
         self._targets: dict[str, _Target] = {}
         self._uids: dict[str, str] = {}
@@ -63,6 +64,7 @@ class Restorer:
             if header.HasField("file"):
                 self._loader.keep(header.file)
             elif header.HasField("scope"):
+                self._redactions.apply(archived.entries)
                 self._add_missing(header.scope, archived.entries)
             else:
                 self._restore(header.thread, archived.entries)
@@ -113,11 +115,14 @@ class Restorer:
                 return self._load(request, own, request.thread.shared), "added"
             if held.created_at != info.created_at:
                 continue
+            self._redactions.follow(held, request.thread.thread, header.shared, own)
             common = compare.common_turns(self._db, held, header, own)
             is_as_new = held.updated_at.ToNanoseconds() >= info.updated_at.ToNanoseconds()
             if common == info.turn_count and is_as_new:
                 kept = [e for e in own if e.WhichOneof("kind") not in ("turn", "state")]
-                missing = compare.without_known(self._db, held, common, kept)
+                missing = list(compare.without_known(self._db, held, common, kept))
+                if held.HasField("redacted_upto"):
+                    self._redactions.apply(missing)
                 added = self._add_missing(v1.Scope(thread_id=held.id), missing)
                 return _Target(held.id, held.uid, held.head), "updated" if added else "unchanged"
             if header.shared <= common == held.turn_count:
@@ -145,6 +150,7 @@ class Restorer:
         if self._dry_run:
             self._report.turns_added += max(0, info.turn_count - length)
             return _Target()
+        self._redactions.apply(own, info)
         updated = info.updated_at.ToNanoseconds()
         for batch, is_last in _batches(entries.after(own, length)):
             # Until the last batch, the thread is dated just before the archive's, so that a later
