@@ -77,7 +77,7 @@ class Dispatcher:
         self._handlers, self.authenticator, self._admission = handlers, authenticator, admission
         self._max_items = limits.max_request_items
         self._measure: Measure = measure or (lambda _: nullcontext())
-        self._refusals = audit_log.Refusals()
+        self.refusals = audit_log.Refusals()
 
     async def serve(self, exchange: Exchange) -> Message | None:
         """Return the reply or, if the method streams, `send` each one and return None."""
@@ -85,7 +85,7 @@ class Dispatcher:
         try:
             return await self._serve(exchange, caller)
         except (Unauthenticated, PermissionDenied) as error:
-            self._refusals.note(caller, exchange.method.name, error)
+            self.refusals.note(caller, exchange.method.name, error)
             raise
 
     async def _serve(self, exchange: Exchange, caller: Caller) -> Message | None:
