@@ -58,6 +58,7 @@ def test_thinking_is_kept_if_its_turn_records_the_window(client, chat):
     recorded = {"threadd.window": context(client, **budget)["window"]}
     for metadata in ({}, recorded):
         chat.truncate(keep=60)
+        context(client)  # After a stable request, Python's handle would record the window itself.
         turn = v1.Turn(native=native, metadata=metadata)
         client.append("chat", request=v1.AppendRequest(turns=[turn]))
         client.say("chat", text="Go on")
