@@ -1,10 +1,12 @@
 """An archive from before a redaction neither undoes it nor forks the thread."""
 
+import uuid
+
 import pytest
 from support.archives import archive_of
 from support.clients import said
 from support.images import picture
-from support.importing import counts, run_import, texts
+from support.importing import counts, run_import, texts, threads
 from support.turns import file, turn
 
 from threadd import v1
@@ -67,3 +69,14 @@ def test_a_whole_turns_artifact_stays_released(db, tmp_path):
     chat.redact(turn=1)
     assert counts(run_import(db, archive)) == (0, 0, 1, 0)
     assert list(chat.artifacts()) == []
+
+
+def test_a_later_archive_of_the_original_continues_the_thread(daemon, db, chat, tmp_path):
+    with daemon.connect(namespace=uuid.uuid4().hex) as copy:
+        run_import(copy, archive_of(db, tmp_path / "archive"))
+        copy.redact(KEY, PIN)
+        chat.append(said(f"Once more: {KEY}"))
+        assert counts(run_import(copy, archive_of(db, tmp_path / "archive"))) == (0, 1, 1, 1)
+        assert threads(copy).keys() == {"chat", "fork"}
+        assert texts(copy, "chat")[-1] == "Once more: [REDACTED]"
+        assert not any(text in str(everything(copy)) for text in (KEY, PIN))

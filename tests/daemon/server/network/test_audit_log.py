@@ -87,6 +87,7 @@ def test_a_flood_of_refusals_is_only_counted(tmp_path):
         daemon.stop()
         unknown, *denied, rest = audited(daemon.log, event="refuse")
         assert (unknown["outcome"], "token" in unknown) == ("UNAUTHENTICATED", False)
+        assert unknown["from"] == "127.0.0.1"
         assert [each["token"] for each in denied] == ["reader"] * 19
         assert rest == {"event": "refuse", "more": 35}
         assert not re.search("wrong|x{100}", daemon.log)

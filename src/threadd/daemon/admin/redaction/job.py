@@ -85,7 +85,6 @@ def save(txn: Writer, thread: ThreadRow, seqs: list[int] | None = None) -> None:
     thread.revision += 1
     thread.edits += 1
     thread.redacted = txn.now
-    thread.loaded = 0
     threads.save(txn, thread)
     change = changelog.about(thread)
     change.event.redacted.CopyFrom(v1.Redacted(seqs=seqs))

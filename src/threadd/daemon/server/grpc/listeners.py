@@ -10,10 +10,11 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from threadd.common.endpoint import Endpoint
-from threadd.common.errors import Error
+from threadd.common.errors import Error, Unauthenticated
 from threadd.common.home import Home
 from threadd.common.limits import Limits
 from threadd.daemon.core.store import Store
+from threadd.daemon.server.audit_log import Caller
 from threadd.daemon.server.dispatch import Dispatcher
 from threadd.daemon.server.grpc import methods
 from threadd.daemon.server.grpc.status import Context, abort
@@ -107,6 +108,8 @@ def _add_guarded_reflection(server: grpc.aio.Server, dispatcher: Dispatcher) -> 
                 async for reply in servicer.ServerReflectionInfo(requests, context):
                     await context.write(reply.SerializeToString())
         except Exception as error:
+            if isinstance(error, Unauthenticated):
+                dispatcher.refusals.note(Caller(False, context.peer()), "reflection", error)
             await abort(context, "reflection", error)
 
     decode = reflection_pb2.ServerReflectionRequest.FromString

@@ -55,7 +55,8 @@ class _Method:
                 else _Requests(received, context)
             )
             send = partial(hangups.send, context)
-            exchange = Exchange(self._method, headers_of(context), requests, send, self._is_local)
+            headers, peer = headers_of(context), "" if self._is_local else context.peer()
+            exchange = Exchange(self._method, headers, requests, send, self._is_local, peer)
             reply = await self._dispatcher.serve(exchange)
             return None if reply is None else reply.SerializeToString()
         except Exception as error:
