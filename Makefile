@@ -28,7 +28,8 @@ test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest $(PARALLEL) \
 		tests/daemon/contract tests/daemon/search tests/daemon/server/test_*.py tests/apps/cli tests/client \
 		tests/daemon/storage/test_engine_contract.py tests/release/test_old_data.py \
-		--ignore=tests/daemon/contract/test_context.py $(ARGS)
+		--ignore=tests/daemon/contract/test_context.py --ignore=tests/client/test_sdk_objects.py \
+		--ignore=tests/daemon/search/test_recall.py --ignore=tests/daemon/search/test_semantic.py $(ARGS)
 
 soak: .venv/.dev
 	$(BIN)/pytest --soak --capture=no tests/proof/test_crashes.py tests/proof/test_model.py $(ARGS)

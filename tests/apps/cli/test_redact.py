@@ -6,8 +6,8 @@ from support.clients import texts, thread_of
 def test_the_text_can_come_on_standard_input(cli, db):
     chat, other = thread_of(db, "key -sk-1", "two", id="a"), thread_of(db, "-sk-1", id="b")
     assert cli("redact", "-sk-1", "--dry-run").lines == [
-        "thread 'a': turn 1, fields",
-        "thread 'b': turn 1, fields",
+        "thread 'a': turn 1",
+        "thread 'b': turn 1",
     ]
     done = cli("redact", "--thread", "a", input="-sk-1\r\n")
     assert "sk-1" not in done.out + done.err

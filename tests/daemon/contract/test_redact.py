@@ -75,8 +75,8 @@ def test_a_dry_run_reports_the_same_and_changes_nothing(db, chat):
     before = chat.info(), chat.turns().all(), chat.state.read(), chat.inbox()
     rehearsed = summary(db.redact(CARD, dry_run=True))
     assert (chat.info(), chat.turns().all(), chat.state.read(), chat.inbox()) == before
-    assert rehearsed == summary(db.redact(CARD)) | {"chat": rehearsed["chat"]}
-    assert rehearsed["chat"] == ([1, 2], ["annotations", "fields", "inbox", "records", "state"])
+    assert rehearsed == summary(db.redact(CARD))
+    assert rehearsed["chat"] == ([1, 2], ["annotations", "inbox", "records", "state"])
     assert rehearsed["user"] == ([], ["state"])
 
 

@@ -27,31 +27,33 @@ _OVERLAP_BYTES = 64 * 1024
 async def of_fields(job: Job, thread: ThreadRow) -> None:
     redactor, owner = job.redactor, owners.of_thread(thread)
 
-    def step(txn: Writer) -> bool:
-        if (row := threads.by_uid(txn, thread.uid)) is None:
-            return False
-        terms = threads.term_keys(row)
-        if is_changed := _redact_fields(row.info, redactor):
+    def step(txn: Writer) -> None:
+        if (row := threads.by_uid(txn, thread.uid)) is not None:
+            terms = threads.term_keys(row)
+            _redact_fields(row.info, redactor)
             threads.reindex(txn, terms, threads.term_keys(row))
             save(txn, row)
-        return is_changed
 
-    copy = v1.Thread.FromString(thread.info.SerializeToString())
-    if _redact_fields(copy, redactor) and await job.write(step):
-        job.changed(owner, "fields")
+    info, redacted = thread.info, v1.Thread.FromString(thread.info.SerializeToString())
+    _redact_fields(redacted, redactor)
+    if redacted != info:
+        await job.write(step)
+        # What follows the first message is not reported, since it changes with that turn.
+        redacted.first_message = info.first_message
+        redacted.title = info.title if info.title_generated else redacted.title
+        if redacted != info:
+            job.changed(owner, "fields")
     for name in ("id", "user", "app"):
         if redactor.text(value := getattr(thread.info, name)) != value:
             job.leave(owner, f"the thread's {name}")
 
 
-def _redact_fields(info: v1.Thread, redactor: Redactor) -> bool:
-    before = info.SerializeToString(deterministic=True)
+def _redact_fields(info: v1.Thread, redactor: Redactor) -> None:
     for name in ("title", "summary", "first_message"):
         setattr(info, name, redactor.excerpt(getattr(info, name)))
     info.cwd = redactor.text(info.cwd)
     info.tags[:] = dict.fromkeys(map(redactor.text, info.tags))
     redact_map(info.metadata, redactor, are_json=False)
-    return info.SerializeToString(deterministic=True) != before
 
 
 async def of_annotations(job: Job, thread: ThreadRow) -> None:
