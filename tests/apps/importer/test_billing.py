@@ -167,3 +167,19 @@ def test_imports_that_race(daemon, db, tmp_path, kind):
     # A fork keeps a call that it has claimed and not yet stored, until its source is read again.
     run_import(db, tmp_path)
     assert spent(db) == {A: 1500, B: 500, C: 30}
+
+
+@pytest.mark.parametrize("kind", [Transcript, Rollout])
+def test_a_fork_that_outlives_its_source_does_not_double_the_next_import(db, tmp_path, kind):
+    def reported():
+        spendings = [each for page in db.stream(v1.UsageRequest()) for each in page.spendings]
+        return [(each.thread_id, each.usage.input_tokens) for each in spendings]
+
+    log = kind(A)
+    log.exchange("plan", tokens=1000)
+    for fork in ("f1", "f2"):
+        run_import(db, log.save(tmp_path))
+        assert reported() == [(A, 1000)]
+        db.thread(A).fork(id=fork)
+        db.thread(A).delete()
+        assert reported() == [("f1", 1000)]

@@ -1,7 +1,8 @@
 """Usage: what threads spent, with each stored turn counted once however many forks hold it."""
 
+import asyncio
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import NamedTuple
 
 from threadd import v1
@@ -16,12 +17,15 @@ from threadd.daemon.core.usage.totals import COSTS, TOKENS, WINDOWS, add
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, first
 from threadd.daemon.storage.rows_pb2 import ThreadRow
+from threadd.formats.files.values import DERIVED
 
 _QUARTER_HOUR = 15 * 60 * times.SECOND
 _PAGE_SPENDINGS = 256
 _PAGE_UNPRICED = 4096
 # Costs that are summed in another order can differ by this share. That is rounding, not spending.
 _ROUNDING = 1e-9
+
+_Call = tuple[str | int, ...]
 
 
 class _Amount(NamedTuple):
@@ -31,23 +35,37 @@ class _Amount(NamedTuple):
     usage: v1.Usage
     # None unless the caller asked for it, and the usage has no cost.
     unpriced: v1.Unpriced | None
+    turn_id: str = ""
+
+    @property
+    def call(self) -> _Call:
+        """Equal in every import of a turn. A derived id is a digest, and needs no time."""
+        time = 0 if self.turn_id.startswith(DERIVED) else self.time
+        return self.turn_id, time, *(getattr(self.usage, name) for name in TOKENS)
 
 
 async def usage(
     store: Store, namespace: str, request: v1.UsageRequest
 ) -> AsyncIterator[v1.UsageResponse]:
     ledger = _Ledger(namespace, request, store.limits)
-    place, damaged = b"", 0
-    while found := await paging.read(store.engine, _next_thread, namespace, place):
-        place, thread = found
+    damaged = 0
+    async for thread in _spenders(store, namespace, ledger):
         if thread is None:
             damaged += 1
             continue
-        # A fork may hold turns with usage even though its own total is zero.
-        may_count = thread.info.HasField("lineage") or _spent(thread.info)
-        if may_count and await store.read(ledger.passes, thread):
-            with store.pins.segment(thread.tip):
-                await _count_thread(store, ledger, thread)
+        ledger.enter(thread)
+        await _read_turns(store, ledger, thread, ledger.book)
+        while len(ledger.ready) >= _PAGE_SPENDINGS:
+            yield ledger.page()
+    if ledger.orphans:
+        # A deleted thread may have been imported again, and then counts its turns itself.
+        ledger.counted.clear()
+        async for thread in _spenders(store, namespace, ledger):
+            if thread is not None:
+                await _read_turns(store, ledger, thread, ledger.strike_repeats)
+    while ledger.orphans:
+        ledger.book_orphans()
+        await asyncio.sleep(0)
         while len(ledger.ready) >= _PAGE_SPENDINGS:
             yield ledger.page()
     for uid in ledger.threads:
@@ -76,12 +94,35 @@ class _Ledger:
         self.threads: dict[bytes, v1.Thread] = {}
         self._in_turns: defaultdict[bytes, v1.Usage] = defaultdict(v1.Usage)
         self.ready: deque[v1.Spending] = deque()
+        # Turns of deleted threads wait here, with the fork that holds them, for a check of repeats.
+        self.orphans: deque[tuple[v1.Thread, list[_Amount]]] = deque()
+        self._unbooked: set[_Call] = set()
+
+    def enter(self, thread: ThreadRow) -> None:
+        if _spent(thread.info):
+            self.threads[thread.uid] = _outline(thread.info)
 
     def book(self, holder: ThreadRow, writer: ThreadRow | None, amounts: list[_Amount]) -> None:
         if writer is not None:
             for amount in amounts:
                 add(self._in_turns[writer.uid], amount.usage)
+        elif named := [amount for amount in amounts if amount.turn_id]:
+            self.orphans.append((_outline(holder.info), named))
+            self._unbooked.update(amount.call for amount in named)
+            amounts = [amount for amount in amounts if not amount.turn_id]
         self._report((writer or holder).info, amounts)
+
+    def strike_repeats(
+        self, _: ThreadRow, writer: ThreadRow | None, amounts: list[_Amount]
+    ) -> None:
+        if writer is not None:
+            self._unbooked.difference_update(amount.call for amount in amounts)
+
+    def book_orphans(self) -> None:
+        """Book the next page of orphans, but for those that another thread has counted."""
+        holder, amounts = self.orphans.popleft()
+        self._report(holder, [amount for amount in amounts if amount.call in self._unbooked])
+        self._unbooked.difference_update(amount.call for amount in amounts)
 
     def settle(self, uid: bytes) -> None:
         thread, rest = self.threads[uid], v1.Usage()
@@ -105,7 +146,7 @@ class _Ledger:
 
     def _report(self, thread: v1.Thread, amounts: list[_Amount]) -> None:
         sums: defaultdict[tuple[int, str, str], v1.Spending] = defaultdict(v1.Spending)
-        for time, model, provider, spent, tokens in filter(self._in_period, amounts):
+        for time, model, provider, spent, tokens, _ in filter(self._in_period, amounts):
             quarter = time - time % _QUARTER_HOUR
             spending = sums[quarter, model or thread.model, provider or thread.provider]
             add(spending.usage, spent)
@@ -125,28 +166,54 @@ class _Ledger:
         return not (too_early or too_late)
 
 
-async def _count_thread(store: Store, ledger: _Ledger, thread: ThreadRow) -> None:
-    info = thread.info
-    if _spent(info):
-        # A copy is kept for every thread, so it has only the fields that `settle` reads.
-        ledger.threads[thread.uid] = v1.Thread(
-            id=info.id,
-            cwd=info.cwd,
-            model=info.model,
-            provider=info.provider,
-            usage=info.usage,
-            turn_count=info.turn_count,
-            created_at=info.created_at,
-            last_turn_at=info.last_turn_at,
-        )
-    for span in await store.read(lambda txn: list(_uncounted(txn, thread, ledger.counted))):
-        ledger.counted[span.segment] = span.last
-        writer = await store.read(_writer, span.segment)
-        if writer is not None and not await store.read(ledger.passes, writer):
+async def _spenders(
+    store: Store, namespace: str, ledger: _Ledger
+) -> AsyncIterator[ThreadRow | None]:
+    """The chosen threads that may have usage, oldest first, and None for each damaged one."""
+    place = b""
+    while found := await paging.read(store.engine, _next_thread, namespace, place):
+        place, thread = found
+        if thread is None:
+            yield None
             continue
-        while span.first <= span.last:
-            amounts, span = await paging.read(store.engine, _amounts, span, ledger.with_unpriced)
-            ledger.book(thread, writer, amounts)
+        # A fork may hold turns with usage even though its own total is zero.
+        may_count = thread.info.HasField("lineage") or _spent(thread.info)
+        if may_count and await store.read(ledger.passes, thread):
+            yield thread
+
+
+async def _read_turns(
+    store: Store,
+    ledger: _Ledger,
+    thread: ThreadRow,
+    take: Callable[[ThreadRow, ThreadRow | None, list[_Amount]], None],
+) -> None:
+    """Pass on each page that is not yet counted, with its writer, or None if that was deleted."""
+    with store.pins.segment(thread.tip):
+        for span in await store.read(lambda txn: list(_uncounted(txn, thread, ledger.counted))):
+            ledger.counted[span.segment] = span.last
+            writer = await store.read(_writer, span.segment)
+            if writer is not None and not await store.read(ledger.passes, writer):
+                continue
+            while span.first <= span.last:
+                amounts, span = await paging.read(
+                    store.engine, _amounts, span, ledger.with_unpriced
+                )
+                take(thread, writer, amounts)
+
+
+def _outline(info: v1.Thread) -> v1.Thread:
+    """A copy is kept for every thread, so it has only the fields that the ledger reads."""
+    return v1.Thread(
+        id=info.id,
+        cwd=info.cwd,
+        model=info.model,
+        provider=info.provider,
+        usage=info.usage,
+        turn_count=info.turn_count,
+        created_at=info.created_at,
+        last_turn_at=info.last_turn_at,
+    )
 
 
 def _next_thread(
@@ -180,6 +247,7 @@ def _amounts(txn: Reader, span: Span, with_unpriced: bool) -> tuple[list[_Amount
             turn.provider,
             turn.usage,
             unpriced.of_turn(turn) if with_unpriced else None,
+            turn.id,
         )
         for turn in turns
         if _spent(turn)
