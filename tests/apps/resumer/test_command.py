@@ -258,3 +258,47 @@ def test_what_was_rewound_stays_out_of_a_new_session(cli, db, shared_data):
     assert len(texts) == 4
     assert "Drop the weight column." not in texts
     assert as_claude_reads(resume(cli, thread.id)) == texts
+
+
+LOGS = ["claude-code", "codex", "copilot-cli", "gemini-cli", "pi"]
+
+
+def sample_session(cli, db, tool):
+    cli("import", SAMPLES / f"{tool}.jsonl")
+    return next(thread.id for thread in db.list() if "parent_thread" not in thread.metadata)
+
+
+@pytest.mark.parametrize("tool", ["claude-code", "gemini-cli", "pi"])
+def test_each_directory_gets_a_file_where_the_tool_looks(cli, db, home, tool):
+    id = sample_session(cli, db, tool)
+    first = Path(resume(cli, id, "--cwd", home)["written"])
+    first.write_bytes(newer := first.read_bytes() + b"{}\n")
+    second = Path(resume(cli, id, "--cwd", home / "project")["written"])
+    assert first.parent != second.parent
+    for directory in (home, home / "project"):
+        assert resume(cli, id, "--cwd", directory)["session_id"] == id
+    assert files_in(home) == {first: newer, second: newer}
+
+
+@pytest.mark.parametrize("share", [0, pytest.param(0.4, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("tool", LOGS)
+def test_a_cut_file_is_left_alone_and_a_new_session_is_written(cli, db, home, tool, share):
+    id = sample_session(cli, db, tool)
+    path = Path(resume(cli, id)["written"])
+    assert "written" not in resume(cli, id)
+    path.write_bytes(cut := path.read_bytes()[: int(path.stat().st_size * share)])
+    done = cli("resume", "--json", id)
+    [facts] = done.objects
+    assert "lacks some of the thread's messages" in done.err
+    assert (path.read_bytes(), facts["session_id"] == id) == (cut, False)
+
+    before = sum(row["output_tokens"] for row in cli("usage", "--json").objects)
+    cli("import", facts["written"])
+    assert sum(row["output_tokens"] for row in cli("usage", "--json").objects) == before
+    old, new = (db.thread(each).context("openai-chat") for each in (id, facts["session_id"]))
+    assert new["messages"][-1] == old["messages"][-1]
+
+
+def test_a_file_without_a_session_id_is_named_as_the_cause(cli, db):
+    id = sample_session(cli, db, "cursor")
+    assert "has no session id" in cli("resume", id, "--print", status=1).err

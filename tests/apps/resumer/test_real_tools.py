@@ -186,3 +186,19 @@ def test_the_command_runs_the_tool(cli, db, desk):
     done = cli.piped("resume", id, "--", "-p", PROMPT, env=desk.env)
     assert done.lines == [REPLY]
     assert "Count the bees." in json.dumps(desk.model.history(PROMPT))
+
+
+@pytest.mark.parametrize("tool", ["claude-code", "gemini-cli", "pi"])
+def test_a_session_opens_in_another_directory(cli, db, desk, tool):
+    id = start(cli, db, desk, tool, "Count the bees.")
+    (directory := desk.home / "other").mkdir()
+    assert_in_order(resumed(cli, desk, id, "--cwd", directory), "Count the bees.", REPLY, PROMPT)
+
+
+@pytest.mark.parametrize("tool", ["copilot-cli", "gemini-cli", "pi"])
+def test_an_emptied_session_goes_on_under_a_new_id(cli, db, desk, tool):
+    id = start(cli, db, desk, tool, "Count the bees.")
+    assert "Wrote" not in cli("resume", id, "--print").err
+    for path in (desk.home / FOLDERS[tool]).rglob("*.jsonl"):
+        path.write_bytes(b"")
+    assert_in_order(resumed(cli, desk, id), "Count the bees.", REPLY, PROMPT)

@@ -90,5 +90,6 @@ TOOL = Tool(
     ("claude", "--resume", "{id}"),
     files=_files,
     path=_path,
+    is_by_project=True,
     writer=Writer("anthropic", _records),
 )

@@ -50,6 +50,8 @@ class Tool:
     files: Callable[[str], Iterable[Path]] | None = None
     # Where the session's log belongs. None if one cannot be put back.
     path: Callable[[Session], Path] | None = None
+    # Whether the tool looks for a session only in the folder of that path.
+    is_by_project: bool = False
     writer: Writer | None = None
     # The ids of the other logs in which a session with these turns begins.
     bases: Callable[[Iterable[v1.Turn]], Iterable[str]] = lambda _: ()

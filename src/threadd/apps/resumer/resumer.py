@@ -14,12 +14,11 @@ import threadd
 from threadd import v1
 from threadd.apps.exporter import native
 from threadd.apps.exporter.source import Source, line
-from threadd.apps.resumer import context, tools
+from threadd.apps.resumer import context, kept, tools
 from threadd.apps.resumer.model import Session, Tool
 from threadd.common import atomic
 from threadd.common.errors import InvalidInput, quoted
 from threadd.formats import files
-from threadd.formats.files import logs
 
 _ELSEWHERE = f"give --in {' or --in '.join(tools.TARGETS)} to continue it there"
 
@@ -56,8 +55,8 @@ class Resumer:
         tool = self.tool
         if at is not None:
             obstacle = f"is from {tool.label}, for which threadd cannot write part of a session"
-        elif not self._is_session():
-            obstacle = f"is not a session of {tool.label}, or was added to in threadd"
+        elif difference := self._difference():
+            obstacle = difference
         elif found := self._existing(cwd):
             return found
         else:
@@ -70,35 +69,72 @@ class Resumer:
     def _source(self) -> Source:
         return Source(self._db, self._thread, self._warn)
 
-    def _is_session(self) -> bool:
-        """Whether the tool knows this very history, and by the thread's id."""
+    def _difference(self) -> str | None:
+        """Why the tool does not know this very history by the thread's id. None if it does."""
         thread, tool = self._thread, self.tool
-        if tool is not self._origin or not tool.session_id.fullmatch(thread.id):
-            return False
+        if tool is self._origin and thread.id.startswith(files.values.DERIVED):
+            return f"was imported from a file that has no session id of {tool.label}"
         # A fork has its source's tags. Where the tool has no file to look for, only this tells.
-        if tool.files is None and thread.HasField("lineage") and not self._source.is_original:
-            return False
-        return not any(_was_added_here(turn, tool) for turn in self._source.turns)
+        is_fork = tool.files is None and thread.HasField("lineage") and not self._source.is_original
+        if tool is not self._origin or not tool.session_id.fullmatch(thread.id) or is_fork:
+            return f"is not a session of {tool.label}"
+        if any(kept.is_message(t) and t.native.format != tool.name for t in self._source.turns):
+            return f"was added to in threadd, and {tool.label} lacks those turns"
+        return None
 
     def _existing(self, cwd: str) -> Resumption | None:
         thread, tool = self._thread, self.tool
+        if tool.files is None:
+            return self._resumption(thread.id)
+        assert tool.path
+        path = tool.path(Session(thread.id, cwd, thread.created_at.ToDatetime(UTC), thread.title))
+        everywhere = sorted(tool.files(thread.id))
+        found = [
+            each for each in everywhere if each.parent == path.parent or not tool.is_by_project
+        ]
+        found = list(filter(Path.exists, found))
         bases = list(tool.bases(self._source.turns))
-        if all(map(self._is_kept, [thread.id, *bases])):
+        if found and self._are_cut(found):
+            self._warn(f"{found[-1]} lacks some of the thread's messages, so a new session is used")
+            return None if tool.writer else self._renamed(cwd)
+        if found and all(map(self._is_kept, bases)):
             return self._resumption(thread.id)
         # A session that spans files points into them by offset, so one file cannot stand for it.
-        if bases or tool.path is None or not self._source.turns:
+        if bases:
             return None
-        data = b"".join(native.write(self._source))
-        # The records of a fork name the session that it was forked from.
-        if thread.id not in _session_ids(data, tool):
+        # Another project's file may be newer than the thread.
+        whole = [each for each in everywhere if each.is_file() and not self._are_cut([each])]
+        if whole:
+            newest = max(whole, key=lambda each: each.stat().st_mtime_ns)
+            path, data = path.with_suffix(newest.suffix), newest.read_bytes()
+        elif not (data := self._log()):
             return None
-        path = tool.path(Session(thread.id, cwd, thread.created_at.ToDatetime(UTC), thread.title))
         _create(path, [data])
         return self._resumption(thread.id, path)
 
+    def _are_cut(self, paths: list[Path]) -> bool:
+        return kept.are_cut(paths, self.tool.name, self._thread.id, self._source.turns)
+
     def _is_kept(self, id: str) -> bool:
         tool = self.tool
-        return bool(tool.session_id.fullmatch(id) and (tool.files is None or any(tool.files(id))))
+        paths = tool.files(id) if tool.files and tool.session_id.fullmatch(id) else ()
+        return any(path.is_file() and path.stat().st_size for path in paths)
+
+    def _log(self) -> bytes:
+        """The session's file, from the stored records. Empty if they are not this session's."""
+        data = b"".join(native.write(self._source)) if self._source.turns else b""
+        # The records of a fork name the session that it was forked from.
+        return data if self._thread.id in _session_ids(data, self.tool) else b""
+
+    def _renamed(self, cwd: str) -> Resumption | None:
+        """The stored records as a new session, for a tool that has no writer."""
+        assert self.tool.path
+        if not (data := self._log()):
+            return None
+        session = Session(str(uuid.uuid4()), cwd, datetime.now(UTC), self._thread.title)
+        data = data.replace(f'"{self._thread.id}"'.encode(), f'"{session.id}"'.encode())
+        _create(path := self.tool.path(session), [data])
+        return self._resumption(session.id, path)
 
     def _new(self, cwd: str, at: int | str | None) -> Resumption:
         tool = self.tool
@@ -120,11 +156,6 @@ class Resumer:
 
     def _refusal(self, cause: str) -> InvalidInput:
         return InvalidInput(f"thread {quoted(self._thread.id)} {cause}; {_ELSEWHERE}")
-
-
-def _was_added_here(turn: v1.Turn, tool: Tool) -> bool:
-    is_message = turn.role != "event" and logs.IMPLIED not in turn.metadata
-    return is_message and turn.native.format != tool.name
 
 
 def _session_ids(data: bytes, tool: Tool) -> list[str]:

@@ -73,6 +73,7 @@ _ALL = (
         re.compile(r"[0-9A-Za-z]+(-[0-9A-Za-z]+)+"),
         files=_gemini_files,
         path=_gemini_path,
+        is_by_project=True,
     ),
     Tool("hermes", "Hermes", ("hermes", "--resume", "{id}"), _WORD),
     # `openclaw resume` takes the key of a channel's current session, and no session's id.
@@ -85,6 +86,7 @@ _ALL = (
         _WORD,
         files=lambda id: _pi_folder("").rglob(f"*_{id}.jsonl"),
         path=_pi_path,
+        is_by_project=True,
     ),
 )
 _BY_NAME = {tool.name: tool for tool in _ALL}
