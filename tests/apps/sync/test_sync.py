@@ -184,3 +184,26 @@ def test_a_database_a_namespace_a_lease_and_a_folder_that_comes_back(own_daemon,
         holds(db, session.id, "Back")
         session.say("And followed")
         holds(db, session.id, "Back", "And followed")
+
+
+@pytest.mark.slow
+def test_a_deleted_session_keeps_its_subagents_and_gains_none(cli, db, user):
+    def subagent(name):
+        agent = Session(user, parent.id)
+        agent.path = user / parent.id / "subagents" / f"agent-{name}.jsonl"
+        record = json.loads(agent.lines("Look")) | {"isSidechain": True, "agentId": name}
+        agent.write(jsonl([record]))
+        return f"{parent.id}/subagents/agent-{name}"
+
+    parent = Session(user).say("One")
+    early = subagent("early")
+    cli("sync", "add", user)
+    holds(db, parent.id, "One")
+    holds(db, early, "Look")
+    assert "Would keep 1 subagent" in cli("rm", parent.id, "--dry-run").err
+    said, command = cli("rm", parent.id).err.splitlines()[-1].split("; to delete: threadd ")
+    late = subagent("late")
+    flush(db, user)
+    assert (said, threads(db).keys() & {early, late}) == ("Kept 1 subagent", {early})
+    cli(*command.split(), "--yes")
+    assert early not in threads(db)

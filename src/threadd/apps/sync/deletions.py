@@ -13,6 +13,7 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.apps.importer import thread_ids
 from threadd.apps.importer.destination import Destination
+from threadd.apps.subagents import PARENT_KEY
 from threadd.common import sync
 from threadd.common.errors import (
     Conflict,
@@ -36,7 +37,9 @@ class Deletions(Destination):
             self.met_archive = True
             return False
         candidates = thread_ids.candidates(conversation)
-        if self._deleted(candidates) and not any(map(self.find, candidates)):
+        # A deleted thread gains no subagent. Those that it had go on.
+        parents = filter(None, [conversation.fields.metadata.get(PARENT_KEY)])
+        if self._deleted([*candidates, *parents]) and not any(map(self.find, candidates)):
             return False
         if not conversation.is_log and conversation.id:
             if self._leads_to_deleted_fork(conversation.id, conversation.turns):

@@ -1,6 +1,8 @@
 """`rm` and `erase`: delete threads by name or by filter, or all of a user's data."""
 
+import shlex
 import sys
+from collections import Counter
 
 import click
 
@@ -10,6 +12,7 @@ from threadd.apps.cli.commands.ls import print_threads
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.options import filter_options, thread_argument
 from threadd.apps.cli.progress import progress
+from threadd.apps.subagents import PARENT_KEY
 from threadd.common.errors import Error, Reason, quoted
 
 BATCH = 200
@@ -35,7 +38,7 @@ def rm(
     erase: bool,
     chosen: v1.Filter,
 ) -> None:
-    """Delete threads, by name or by filter. Their forks stay whole.
+    """Delete threads, by name or by filter. Their forks and subagents stay whole.
 
     With a filter, or --erase, it asks first.
     """
@@ -66,6 +69,7 @@ def rm(
         else:
             print_threads(threads)
         output.note(f"Would delete {description}.")
+        _note_subagents(invocation, {thread.id for thread in threads}, "Would keep")
         return
     if not (yes or names) and (threads or erase):
         _confirm(threads, description)
@@ -159,6 +163,7 @@ def _amounts(counts: v1.EraseResponse) -> str:
 
 def _delete(invocation: Invocation, threads: list[v1.Thread], force: bool) -> None:
     deleted = refused = 0
+    gone = set[str]()
     with progress("Deleting", len(threads)) as report:
         for start in range(0, len(threads), BATCH):
             batch = threads[start : start + BATCH]
@@ -170,11 +175,30 @@ def _delete(invocation: Invocation, threads: list[v1.Thread], force: bool) -> No
                     output.error(_refusal(thread, result.error))
                     continue
                 deleted += result.delete.existed
+                gone.add(thread.id)
                 invocation.answer({"id": thread.id, "existed": result.delete.existed})
             report(start + len(batch), words.count(deleted, "thread"))
     output.note(f"Deleted {words.count(deleted, 'thread')}.")
+    _note_subagents(invocation, gone, "Kept")
     if refused:
         raise click.exceptions.Exit(1)
+
+
+def _note_subagents(invocation: Invocation, parents: set[str], verb: str) -> None:
+    """Say which subagents outlive these threads, and how to delete them."""
+    if not parents:
+        return
+    # A filter takes one parent, so for several all threads are listed once.
+    chosen = v1.Filter(metadata={PARENT_KEY: min(parents)} if len(parents) == 1 else None)
+    others = (thread for thread in _listed(invocation, chosen) if thread.id not in parents)
+    named = (thread.metadata.get(PARENT_KEY, "") for thread in others)
+    counts = Counter(parent for parent in named if parent in parents)
+    namespace = ["--namespace", invocation.namespace] if invocation.namespace else []
+    for parent, count in counts.most_common(PREVIEW):
+        command = shlex.join(["threadd", "rm", *namespace, "--meta", f"{PARENT_KEY}={parent}"])
+        output.note(f"{verb} {words.count(count, 'subagent')}; to delete: {command}")
+    if len(counts) > PREVIEW:
+        output.note(f"… and those of {words.count(len(counts) - PREVIEW, 'other thread')}")
 
 
 def _refusal(thread: v1.Thread, error: v1.Error) -> str:
