@@ -11,11 +11,11 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def take(db, shared_data):
-    """Imports a report's folder, which must go without a notice, and returns the threads."""
+    """Imports a report's folder, with notices only of what it lacks, and returns the threads."""
 
-    def take(name):
+    def take(name, lacks=()):
         report = run_import(db, shared_data / "reports" / name)
-        assert report.notices == []
+        assert [notice.cause.split(": ")[-1] for notice in report.notices] == list(lacks)
         assert counts(run_import(db, shared_data / "reports" / name))[:2] == (0, 0)
         return sorted(threads(db).values(), key=lambda thread: thread.id)
 
@@ -105,7 +105,7 @@ def test_gptme_usage(db, take):
 
 
 def test_opencode_roles(db, take):
-    [thread] = take("opencode-roles")
+    [thread] = take("opencode-roles", lacks=["usage"])
     roles = [turn.role for turn in turns(db, "ses_1") if turn.role != "event"]
     assert roles[:3] == ["user", "assistant", "tool"]
     assert thread.created_at.ToJsonString().startswith("2026-09-21")

@@ -438,3 +438,9 @@ def test_hermes_as_the_first_release_read_it_is_not_sent_twice(db):
     counts(run_import(db, SAMPLE["hermes"], format="openai-chat"))
     counts(run_import(db, SAMPLE["hermes"]))
     assert sent(db, sample("hermes")["id"]) == [ASKED, ANSWERED]
+
+
+@pytest.mark.parametrize("name", ["hermes.json", "opencode.json", "gemini-cli.json"])
+def test_a_session_without_usage_says_so(db, shared_data, name):
+    [notice] = run_import(db, shared_data / "tools" / name).notices
+    assert (notice.kind, notice.cause.split(": ")[-1]) == ("unread", "usage")

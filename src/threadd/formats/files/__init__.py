@@ -108,7 +108,7 @@ def read(
         raise UnknownFormat(head)
     chosen = FORMATS[format] if format else shown or FORMATS["openai-chat"]
     if isinstance(chosen, StreamFormat):
-        yield from map(_with_times, chosen.read(items, origin))
+        yield from (_finished(result, origin) for result in chosen.read(items, origin))
         return
     for item in _gathered(items) if is_message_per_line else items:
         if isinstance(item, Problem):
@@ -116,7 +116,7 @@ def read(
         else:
             # Detect each record's format again, because one file of message lists can mix formats.
             own = None if format else _detect(item.value, _DOCUMENTS)
-            yield _with_times(_read_document(own or chosen, item, origin))
+            yield _finished(_read_document(own or chosen, item, origin), origin)
 
 
 def _look_ahead(items: Iterator[Item]) -> tuple[list[Item], Format | None, Iterator[Item]]:
@@ -163,10 +163,17 @@ def _read_document(format: DocumentFormat, record: Record, origin: Origin) -> Re
     return conversation
 
 
-def _with_times(conversation: Result) -> Result:
+def _finished(result: Result, origin: Origin) -> Result:
+    if not isinstance(result, Conversation):
+        return result
+    # A tail is too little to tell what its session lacks.
+    if FORMATS.get(result.format) in tools.FORMATS and not origin.earlier:
+        result.unread |= tools.missing(result)
+    return _with_times(result)
+
+
+def _with_times(conversation: Conversation) -> Conversation:
     """Fill in missing times from the nearest known one, so that they do not depend on the clock."""
-    if not isinstance(conversation, Conversation):
-        return conversation
     known = [
         turn.created_at.ToNanoseconds()
         for turn in conversation.turns

@@ -48,8 +48,6 @@ def read(items: Iterable[Item], origin: Origin) -> Iterator[Result]:
     if place:
         conversation.id = values.label(place, "id")
         conversation.is_log, conversation.memory = True, vars(state)
-    if not (origin.earlier or any(turn.HasField("created_at") for turn in conversation.turns)):
-        conversation.unread.add("times")
     if state.has_unknown_role:
         conversation.unread.add(common.UNKNOWN_ROLE)
     conversation.fields = values.thread_fields(
