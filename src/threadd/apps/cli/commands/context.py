@@ -64,11 +64,40 @@ def context(
     output.note(f"About {words.count(reply.estimated_tokens, 'token')}.")
     for span in reply.omitted:
         output.note(f"Left out {words.turns(span)}.")
+    replacers = _replacers(invocation, request.thread_id, reply, at)
     for span in reply.replaced:
-        output.note(f"A summary stands for {words.turns(span)}.")
+        output.note(f"{_cause(span, replacers)} {words.turns(span)}.")
     for repair in reply.repairs:
         output.note(f"Repaired turn {repair.seq}: {repair.detail}")
     if reply.ends_with_assistant and format_name == "anthropic":
         output.note("The assistant speaks last, which newer models refuse; see --end-with-user.")
     if reply.over_budget:
         output.warn("the system prompt and the newest exchange alone exceed the budget")
+
+
+def _replacers(
+    invocation: Invocation, thread_id: str, reply: v1.ContextResponse, at: int | str | None
+) -> list[v1.Turn]:
+    """The turns that replace others, and are not replaced themselves."""
+    if not reply.replaced:
+        return []
+    later = v1.Range(first=reply.replaced[0].first, **position("last", at))
+    request = v1.ReadRequest(thread_id=thread_id, range=later, view=v1.View.VIEW_PARTS)
+    return [
+        turn
+        for page in invocation.db.stream(request)
+        for turn in page.turns
+        if turn.HasField("replaces")
+        and not any(span.first <= turn.seq <= span.last for span in reply.replaced)
+    ]
+
+
+def _cause(span: v1.Range, replacers: list[v1.Turn]) -> str:
+    """An event only takes turns out, and any other turn stands for them."""
+    own = [t for t in replacers if t.replaces.first <= span.last and span.first <= t.replaces.last]
+    events = sum(turn.role == "event" for turn in own)
+    if not events:
+        return "A summary stands for"
+    if events == len(own):
+        return "A rewind or another event took out"
+    return "A summary and an event replace"
