@@ -7,6 +7,7 @@ import genai_prices
 import pytest
 from genai_prices.data_snapshot import get_snapshot
 from support.cli import Cli
+from support.importing import SAMPLE
 
 from threadd import v1
 from threadd.apps.costs import Prices, rates
@@ -246,3 +247,13 @@ def test_weeks_users_tools_and_subagents(cli, db):
     assert by("thread") == {"main": 3, "orphan": 4, "ring": 8}
     assert by("thread", "--tag", "deep") == {"main": 2}
     assert by("subagent") == {"grandchild": 2, "": 13}
+
+
+def test_a_mistyped_table_of_prices_is_named(configured):
+    assert "'price' is unknown" in configured("[price.m]\ninput = 1\noutput = 1")("usage").err
+
+
+@pytest.mark.parametrize("tool", ["ore", "kodelet"])
+def test_a_tool_whose_threads_have_no_tag(cli, tool):
+    cli("import", SAMPLE[tool])
+    assert [row["tool"] for row in cli("usage", "--json", "--by", "tool").objects] == [tool]

@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 
 import click
@@ -14,6 +15,8 @@ from threadd.apps.cli.layout import Column
 from threadd.apps.cli.options import filter_options_without_times
 from threadd.apps.costs import Prices, Tally, tallies
 from threadd.apps.subagents import Parents
+from threadd.common import config, jsontext, sync
+from threadd.common.errors import NotFound, quoted
 from threadd.common.home import Home
 
 # The patterns of the groups that are spans of time. Weeks are those of ISO 8601.
@@ -58,6 +61,7 @@ def usage(
     """
     home = Home.find()
     prices = Prices(home)
+    _warn_of_other_tables(home)
     request = v1.UsageRequest(filter=chosen, with_unpriced=True)
     if since:
         request.spent_after.FromDatetime(since)
@@ -88,11 +92,19 @@ def usage(
         _print(groups, rows, _piped_costs)
 
 
+def _warn_of_other_tables(home: Home) -> None:
+    """No setting of `serve` is a table, so any other table is probably meant as prices."""
+    for key, value in config.read(home).items():
+        if key != config.PRICES and isinstance(value, dict | list):
+            output.warn(f"{home.config}: the table {quoted(key)} is unknown; prices go in `prices`")
+
+
 class _Labels:
     """Names the group to which a spending belongs."""
 
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
+        self._untagged_tool = functools.cache(self._imported_from)
 
     def of(self, spending: v1.Spending, group: str) -> str:
         thread_id = spending.thread_id
@@ -106,8 +118,18 @@ class _Labels:
             case "user":
                 return self._own_or_inherited(thread_id, lambda thread: thread.user)
             case "tool":
-                return self._own_or_inherited(thread_id, _tool)
+                return self._own_or_inherited(thread_id, _tool) or self._untagged_tool(thread_id)
         return words.local(spending.time, CALENDAR[group])
+
+    def _imported_from(self, thread_id: str) -> str:
+        """Threads from ore and kodelet have no tag, but their state names the format."""
+        request = v1.GetStateRequest(scope={"thread_id": thread_id}, keys=[sync.IMPORT_KEY])
+        with suppress(NotFound):
+            for text in self._invocation.db.call(request).values.values():
+                record = jsontext.loads(text, sync.IMPORT_KEY)
+                if isinstance(record, dict) and record.get("format") in ("ore", "kodelet"):
+                    return str(record["format"])
+        return ""
 
     def _own_or_inherited(self, thread_id: str, read: Callable[[v1.Thread], str]) -> str:
         # A thread may have been deleted since its usage was read.
