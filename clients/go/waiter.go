@@ -5,7 +5,15 @@ import (
 	"errors"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	v1 "threadd/v1"
+)
+
+const (
+	// The daemon ends a wait, so that the place is gone when Lock returns. It has this long to do so.
+	waitGrace   = time.Second
+	endlessWait = 365 * 24 * time.Hour
 )
 
 // waitInLine returns the lease once it is this caller's turn, or nil if the wait or the context
@@ -16,15 +24,21 @@ func (c *Client) waitInLine(ctx context.Context, lock *v1.LockRequest, wait time
 	defer leave()
 	defer context.AfterFunc(ctx, leave)()
 	defer context.AfterFunc(c.closing, leave)()
-	defer time.AfterFunc(wait, leave).Stop()
+	giveUp := time.Now().Add(wait)
+	if wait < endlessWait {
+		defer time.AfterFunc(wait+waitGrace, leave).Stop()
+	}
 
 	request := &v1.WaitForLeaseRequest{ThreadId: lock.ThreadId, Holder: lock.Holder, Ttl: lock.Ttl}
 	for {
+		if wait < endlessWait {
+			request.Timeout = durationpb.New(max(time.Until(giveUp), 0))
+		}
 		for page, err := range Pages(waiting, c.ThreadService.WaitForLease, request) {
 			switch {
 			case c.closing.Err() != nil:
 				return nil, closed()
-			case err != nil && waiting.Err() != nil:
+			case errors.Is(err, ErrLocked), err != nil && waiting.Err() != nil:
 				return nil, nil
 			case err != nil:
 				return nil, err

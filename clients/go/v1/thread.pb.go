@@ -1292,7 +1292,10 @@ type WaitForLeaseRequest struct {
 	// See LockRequest.ttl.
 	Ttl *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// Takes up the place that an earlier call had, on any daemon of the store.
-	ResumeToken   string `protobuf:"bytes,4,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	ResumeToken string `protobuf:"bytes,4,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
+	// After this long, the call gives up its place and then fails with LOCKED. A call that is
+	// cancelled instead may still be handed the lease for a moment, until the daemon hears of it.
+	Timeout       *durationpb.Duration `protobuf:"bytes,5,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1353,6 +1356,13 @@ func (x *WaitForLeaseRequest) GetResumeToken() string {
 		return x.ResumeToken
 	}
 	return ""
+}
+
+func (x *WaitForLeaseRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
 }
 
 // One of the two replies of WaitForLease. The first comes at once.
@@ -2350,12 +2360,13 @@ const file_threadd_v1_thread_proto_rawDesc = "" +
 	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x18\n" +
 	"\apreempt\x18\x05 \x01(\bR\apreempt\"7\n" +
 	"\fLockResponse\x12'\n" +
-	"\x05lease\x18\x01 \x01(\v2\x11.threadd.v1.LeaseR\x05lease\"\x9a\x01\n" +
+	"\x05lease\x18\x01 \x01(\v2\x11.threadd.v1.LeaseR\x05lease\"\xcf\x01\n" +
 	"\x13WaitForLeaseRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12+\n" +
 	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12!\n" +
-	"\fresume_token\x18\x04 \x01(\tR\vresumeToken\"b\n" +
+	"\fresume_token\x18\x04 \x01(\tR\vresumeToken\x123\n" +
+	"\atimeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"b\n" +
 	"\x14WaitForLeaseResponse\x12!\n" +
 	"\fresume_token\x18\x01 \x01(\tR\vresumeToken\x12'\n" +
 	"\x05lease\x18\x02 \x01(\v2\x11.threadd.v1.LeaseR\x05lease\"k\n" +
@@ -2530,59 +2541,60 @@ var file_threadd_v1_thread_proto_depIdxs = []int32{
 	37, // 13: threadd.v1.LockRequest.ttl:type_name -> google.protobuf.Duration
 	12, // 14: threadd.v1.LockResponse.lease:type_name -> threadd.v1.Lease
 	37, // 15: threadd.v1.WaitForLeaseRequest.ttl:type_name -> google.protobuf.Duration
-	12, // 16: threadd.v1.WaitForLeaseResponse.lease:type_name -> threadd.v1.Lease
-	12, // 17: threadd.v1.RenewResponse.lease:type_name -> threadd.v1.Lease
-	0,  // 18: threadd.v1.WatchRequest.view:type_name -> threadd.v1.View
-	38, // 19: threadd.v1.WatchResponse.events:type_name -> threadd.v1.Event
-	39, // 20: threadd.v1.PublishRequest.deltas:type_name -> threadd.v1.Delta
-	37, // 21: threadd.v1.PublishResponse.timeout:type_name -> google.protobuf.Duration
-	40, // 22: threadd.v1.GetStateRequest.scope:type_name -> threadd.v1.Scope
-	31, // 23: threadd.v1.GetStateResponse.values:type_name -> threadd.v1.GetStateResponse.ValuesEntry
-	40, // 24: threadd.v1.SetStateRequest.scope:type_name -> threadd.v1.Scope
-	32, // 25: threadd.v1.SetStateRequest.values:type_name -> threadd.v1.SetStateRequest.ValuesEntry
-	33, // 26: threadd.v1.SetStateRequest.expected:type_name -> threadd.v1.SetStateRequest.ExpectedEntry
-	40, // 27: threadd.v1.RenderRequest.scope:type_name -> threadd.v1.Scope
-	1,  // 28: threadd.v1.ThreadService.Append:input_type -> threadd.v1.AppendRequest
-	3,  // 29: threadd.v1.ThreadService.Read:input_type -> threadd.v1.ReadRequest
-	5,  // 30: threadd.v1.ThreadService.ReadNew:input_type -> threadd.v1.ReadNewRequest
-	7,  // 31: threadd.v1.ThreadService.Truncate:input_type -> threadd.v1.TruncateRequest
-	9,  // 32: threadd.v1.ThreadService.Context:input_type -> threadd.v1.ContextRequest
-	41, // 33: threadd.v1.ThreadService.Annotate:input_type -> threadd.v1.AnnotateRequest
-	42, // 34: threadd.v1.ThreadService.Enqueue:input_type -> threadd.v1.EnqueueRequest
-	43, // 35: threadd.v1.ThreadService.ReadInbox:input_type -> threadd.v1.ReadInboxRequest
-	44, // 36: threadd.v1.ThreadService.Accept:input_type -> threadd.v1.AcceptRequest
-	13, // 37: threadd.v1.ThreadService.Lock:input_type -> threadd.v1.LockRequest
-	15, // 38: threadd.v1.ThreadService.WaitForLease:input_type -> threadd.v1.WaitForLeaseRequest
-	17, // 39: threadd.v1.ThreadService.Renew:input_type -> threadd.v1.RenewRequest
-	19, // 40: threadd.v1.ThreadService.Unlock:input_type -> threadd.v1.UnlockRequest
-	21, // 41: threadd.v1.ThreadService.Watch:input_type -> threadd.v1.WatchRequest
-	23, // 42: threadd.v1.ThreadService.Publish:input_type -> threadd.v1.PublishRequest
-	25, // 43: threadd.v1.ThreadService.GetState:input_type -> threadd.v1.GetStateRequest
-	27, // 44: threadd.v1.ThreadService.SetState:input_type -> threadd.v1.SetStateRequest
-	29, // 45: threadd.v1.ThreadService.Render:input_type -> threadd.v1.RenderRequest
-	2,  // 46: threadd.v1.ThreadService.Append:output_type -> threadd.v1.AppendResponse
-	4,  // 47: threadd.v1.ThreadService.Read:output_type -> threadd.v1.ReadResponse
-	6,  // 48: threadd.v1.ThreadService.ReadNew:output_type -> threadd.v1.ReadNewResponse
-	8,  // 49: threadd.v1.ThreadService.Truncate:output_type -> threadd.v1.TruncateResponse
-	10, // 50: threadd.v1.ThreadService.Context:output_type -> threadd.v1.ContextResponse
-	45, // 51: threadd.v1.ThreadService.Annotate:output_type -> threadd.v1.AnnotateResponse
-	46, // 52: threadd.v1.ThreadService.Enqueue:output_type -> threadd.v1.EnqueueResponse
-	47, // 53: threadd.v1.ThreadService.ReadInbox:output_type -> threadd.v1.ReadInboxResponse
-	48, // 54: threadd.v1.ThreadService.Accept:output_type -> threadd.v1.AcceptResponse
-	14, // 55: threadd.v1.ThreadService.Lock:output_type -> threadd.v1.LockResponse
-	16, // 56: threadd.v1.ThreadService.WaitForLease:output_type -> threadd.v1.WaitForLeaseResponse
-	18, // 57: threadd.v1.ThreadService.Renew:output_type -> threadd.v1.RenewResponse
-	20, // 58: threadd.v1.ThreadService.Unlock:output_type -> threadd.v1.UnlockResponse
-	22, // 59: threadd.v1.ThreadService.Watch:output_type -> threadd.v1.WatchResponse
-	24, // 60: threadd.v1.ThreadService.Publish:output_type -> threadd.v1.PublishResponse
-	26, // 61: threadd.v1.ThreadService.GetState:output_type -> threadd.v1.GetStateResponse
-	28, // 62: threadd.v1.ThreadService.SetState:output_type -> threadd.v1.SetStateResponse
-	30, // 63: threadd.v1.ThreadService.Render:output_type -> threadd.v1.RenderResponse
-	46, // [46:64] is the sub-list for method output_type
-	28, // [28:46] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	37, // 16: threadd.v1.WaitForLeaseRequest.timeout:type_name -> google.protobuf.Duration
+	12, // 17: threadd.v1.WaitForLeaseResponse.lease:type_name -> threadd.v1.Lease
+	12, // 18: threadd.v1.RenewResponse.lease:type_name -> threadd.v1.Lease
+	0,  // 19: threadd.v1.WatchRequest.view:type_name -> threadd.v1.View
+	38, // 20: threadd.v1.WatchResponse.events:type_name -> threadd.v1.Event
+	39, // 21: threadd.v1.PublishRequest.deltas:type_name -> threadd.v1.Delta
+	37, // 22: threadd.v1.PublishResponse.timeout:type_name -> google.protobuf.Duration
+	40, // 23: threadd.v1.GetStateRequest.scope:type_name -> threadd.v1.Scope
+	31, // 24: threadd.v1.GetStateResponse.values:type_name -> threadd.v1.GetStateResponse.ValuesEntry
+	40, // 25: threadd.v1.SetStateRequest.scope:type_name -> threadd.v1.Scope
+	32, // 26: threadd.v1.SetStateRequest.values:type_name -> threadd.v1.SetStateRequest.ValuesEntry
+	33, // 27: threadd.v1.SetStateRequest.expected:type_name -> threadd.v1.SetStateRequest.ExpectedEntry
+	40, // 28: threadd.v1.RenderRequest.scope:type_name -> threadd.v1.Scope
+	1,  // 29: threadd.v1.ThreadService.Append:input_type -> threadd.v1.AppendRequest
+	3,  // 30: threadd.v1.ThreadService.Read:input_type -> threadd.v1.ReadRequest
+	5,  // 31: threadd.v1.ThreadService.ReadNew:input_type -> threadd.v1.ReadNewRequest
+	7,  // 32: threadd.v1.ThreadService.Truncate:input_type -> threadd.v1.TruncateRequest
+	9,  // 33: threadd.v1.ThreadService.Context:input_type -> threadd.v1.ContextRequest
+	41, // 34: threadd.v1.ThreadService.Annotate:input_type -> threadd.v1.AnnotateRequest
+	42, // 35: threadd.v1.ThreadService.Enqueue:input_type -> threadd.v1.EnqueueRequest
+	43, // 36: threadd.v1.ThreadService.ReadInbox:input_type -> threadd.v1.ReadInboxRequest
+	44, // 37: threadd.v1.ThreadService.Accept:input_type -> threadd.v1.AcceptRequest
+	13, // 38: threadd.v1.ThreadService.Lock:input_type -> threadd.v1.LockRequest
+	15, // 39: threadd.v1.ThreadService.WaitForLease:input_type -> threadd.v1.WaitForLeaseRequest
+	17, // 40: threadd.v1.ThreadService.Renew:input_type -> threadd.v1.RenewRequest
+	19, // 41: threadd.v1.ThreadService.Unlock:input_type -> threadd.v1.UnlockRequest
+	21, // 42: threadd.v1.ThreadService.Watch:input_type -> threadd.v1.WatchRequest
+	23, // 43: threadd.v1.ThreadService.Publish:input_type -> threadd.v1.PublishRequest
+	25, // 44: threadd.v1.ThreadService.GetState:input_type -> threadd.v1.GetStateRequest
+	27, // 45: threadd.v1.ThreadService.SetState:input_type -> threadd.v1.SetStateRequest
+	29, // 46: threadd.v1.ThreadService.Render:input_type -> threadd.v1.RenderRequest
+	2,  // 47: threadd.v1.ThreadService.Append:output_type -> threadd.v1.AppendResponse
+	4,  // 48: threadd.v1.ThreadService.Read:output_type -> threadd.v1.ReadResponse
+	6,  // 49: threadd.v1.ThreadService.ReadNew:output_type -> threadd.v1.ReadNewResponse
+	8,  // 50: threadd.v1.ThreadService.Truncate:output_type -> threadd.v1.TruncateResponse
+	10, // 51: threadd.v1.ThreadService.Context:output_type -> threadd.v1.ContextResponse
+	45, // 52: threadd.v1.ThreadService.Annotate:output_type -> threadd.v1.AnnotateResponse
+	46, // 53: threadd.v1.ThreadService.Enqueue:output_type -> threadd.v1.EnqueueResponse
+	47, // 54: threadd.v1.ThreadService.ReadInbox:output_type -> threadd.v1.ReadInboxResponse
+	48, // 55: threadd.v1.ThreadService.Accept:output_type -> threadd.v1.AcceptResponse
+	14, // 56: threadd.v1.ThreadService.Lock:output_type -> threadd.v1.LockResponse
+	16, // 57: threadd.v1.ThreadService.WaitForLease:output_type -> threadd.v1.WaitForLeaseResponse
+	18, // 58: threadd.v1.ThreadService.Renew:output_type -> threadd.v1.RenewResponse
+	20, // 59: threadd.v1.ThreadService.Unlock:output_type -> threadd.v1.UnlockResponse
+	22, // 60: threadd.v1.ThreadService.Watch:output_type -> threadd.v1.WatchResponse
+	24, // 61: threadd.v1.ThreadService.Publish:output_type -> threadd.v1.PublishResponse
+	26, // 62: threadd.v1.ThreadService.GetState:output_type -> threadd.v1.GetStateResponse
+	28, // 63: threadd.v1.ThreadService.SetState:output_type -> threadd.v1.SetStateResponse
+	30, // 64: threadd.v1.ThreadService.Render:output_type -> threadd.v1.RenderResponse
+	47, // [47:65] is the sub-list for method output_type
+	29, // [29:47] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_thread_proto_init() }

@@ -1,5 +1,7 @@
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
+
 import type { CallOptions, Connection } from "./connection.js";
-import { closed, LeaseLost } from "./errors.js";
+import { closed, LeaseLost, Locked } from "./errors.js";
 import { type Lease, ThreadService, type WaitForLeaseRequestSchema } from "./generated/v1.js";
 import type { Rest } from "./requests.js";
 import { Stream } from "./streams.js";
@@ -7,7 +9,11 @@ import { after, onAbort } from "./timing.js";
 
 const { waitForLease, renew, unlock } = ThreadService.method;
 
-type Waiter = Rest<typeof WaitForLeaseRequestSchema, "resumeToken"> & { threadId: string };
+// The daemon ends a wait, so that the place is gone when `lock` throws. It has this long to do so.
+const GRACE_MS = 1_000;
+const ENDLESS_MS = 365 * 86_400_000;
+
+type Waiter = Rest<typeof WaitForLeaseRequestSchema, "resumeToken" | "timeout"> & { threadId: string };
 
 /** The lease, once it is this caller's turn, or nothing if `waitMs` passes first. */
 export async function waitInLine(
@@ -18,7 +24,8 @@ export async function waitInLine(
 ): Promise<Lease | undefined> {
   const leaving = new AbortController();
   const timeUp = Symbol();
-  const timer = after(waitMs, () => leaving.abort(timeUp));
+  const giveUp = performance.now() + waitMs;
+  const timer = after(waitMs + GRACE_MS, () => leaving.abort(timeUp));
   const unlink = onAbort(options.signal, (reason) => leaving.abort(reason));
   // A closing client ends the wait at once, or it could take up a lease that the client releases.
   const wait = { [Symbol.asyncDispose]: async () => leaving.abort(closed()) };
@@ -27,10 +34,12 @@ export async function waitInLine(
   try {
     // A lease that lapsed before it was confirmed is waited for again, from the same place.
     for (let resumeToken = ""; ;) {
+      const leftMs = Math.max(Math.ceil(giveUp - performance.now()), 0);
+      const timeout = leftMs < ENDLESS_MS ? durationFromMs(leftMs) : undefined;
       for await (const page of Stream.of(
         connection,
         waitForLease,
-        { ...waiter, resumeToken },
+        { ...waiter, resumeToken, timeout },
         untilLeft,
       )) {
         resumeToken = page.resumeToken || resumeToken;
@@ -40,7 +49,7 @@ export async function waitInLine(
       }
     }
   } catch (error) {
-    if (error === timeUp) return undefined;
+    if (error === timeUp || error instanceof Locked) return undefined;
     throw error;
   } finally {
     clearTimeout(timer);

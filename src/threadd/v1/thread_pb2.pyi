@@ -230,16 +230,18 @@ class LockResponse(_message.Message):
     def __init__(self, lease: _Optional[_Union[Lease, _Mapping]] = ...) -> None: ...
 
 class WaitForLeaseRequest(_message.Message):
-    __slots__ = ("thread_id", "holder", "ttl", "resume_token")
+    __slots__ = ("thread_id", "holder", "ttl", "resume_token", "timeout")
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
     HOLDER_FIELD_NUMBER: _ClassVar[int]
     TTL_FIELD_NUMBER: _ClassVar[int]
     RESUME_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     holder: str
     ttl: _duration_pb2.Duration
     resume_token: str
-    def __init__(self, thread_id: _Optional[str] = ..., holder: _Optional[str] = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., resume_token: _Optional[str] = ...) -> None: ...
+    timeout: _duration_pb2.Duration
+    def __init__(self, thread_id: _Optional[str] = ..., holder: _Optional[str] = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., resume_token: _Optional[str] = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class WaitForLeaseResponse(_message.Message):
     __slots__ = ("resume_token", "lease")

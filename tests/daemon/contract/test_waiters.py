@@ -51,6 +51,16 @@ def test_a_lease_that_lapses_or_is_preempted_goes_on_to_the_line(db, held):
     assert confirm(db, line).holder == "patient"
 
 
+def test_a_wait_that_times_out_has_left_the_line_when_it_fails(db, held):
+    request = v1.WaitForLeaseRequest(thread_id="chat", timeout={"nanos": 10_000_000})
+    with refused("LOCKED") as failed:
+        list(db.stream(request))
+    assert failed.value.metadata["holder"] == "first"
+    held.release()
+    with db.thread("chat").lock() as lease:
+        assert lease.fence == held.fence + 1
+
+
 def test_a_waiter_that_is_killed_is_passed_over(db, held):
     source = """
         db = threadd.connect(sys.argv[1], namespace=sys.argv[2])

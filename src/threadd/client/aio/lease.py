@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
 from threadd import v1
@@ -18,6 +18,9 @@ from threadd.common.errors import Error, LeaseLost, Locked, NotFound, Unavailabl
 _RENEWALS_PER_TTL = 3
 # An unreleased lease expires by itself, so Unlock is not worth a long wait.
 _UNLOCK_RETRY_SECONDS = 2
+# The daemon ends a wait, so that the place is gone when `lock` raises. It has this long to do so.
+_GRACE_SECONDS = 1
+_ENDLESS_SECONDS = 365 * 86_400
 
 log = logging.getLogger("threadd")
 
@@ -144,9 +147,15 @@ async def _wait_in_line(
     """The lease, or None if the time `give_up` comes first."""
     ttl = lock.ttl if lock.HasField("ttl") else None
     request = v1.WaitForLeaseRequest(thread_id=lock.thread_id, holder=lock.holder, ttl=ttl)
-    pages = Pages(connection, request)
+
+    def join() -> Pages:
+        if (left := give_up - time.monotonic()) < _ENDLESS_SECONDS:
+            request.timeout.FromTimedelta(timedelta(seconds=max(left, 0)))
+        return Pages(connection, request)
+
+    pages = join()
     try:
-        while (left := give_up - time.monotonic()) > 0:
+        while (left := give_up + _GRACE_SECONDS - time.monotonic()) > 0:
             page = await pages.next(connection.deadline(left))
             if not page.HasField("lease"):
                 request.resume_token = page.resume_token
@@ -154,8 +163,8 @@ async def _wait_in_line(
             with suppress(LeaseLost):
                 return await _confirm(connection, lock.thread_id, page.lease.token)
             pages.close()
-            pages = Pages(connection, request)
-    except TimeoutError:
+            pages = join()
+    except (Locked, TimeoutError):
         pass
     finally:
         pages.close()

@@ -28,7 +28,7 @@ def check_fence(thread: ThreadRow, token: str, now: int) -> None:
             " lock it again, and read what changed",
         )
     if not token and thread.lease.expires > now:
-        raise _locked(thread)
+        raise locked(thread)
 
 
 def asked_for(request: v1.LockRequest | v1.WaitForLeaseRequest) -> LeaseRow:
@@ -47,7 +47,7 @@ def lock(call: Call, request: v1.LockRequest) -> Step[v1.LockResponse]:
         if thread.HasField("lease"):
             held = thread.lease.expires > txn.now
             if not request.preempt and (held or any_under(txn, keys.waiter(thread.uid))):
-                raise _locked(thread)
+                raise locked(thread)
             if held:  # Preempting is a stop button, so no other worker is to take up the reply.
                 _drop_what_was_accepted(thread)
             _end(txn, thread, "preempted" if held else "lapsed")
@@ -156,7 +156,7 @@ def _report(txn: Writer, thread: ThreadRow, how: str) -> None:
     changelog.record(txn, change)
 
 
-def _locked(thread: ThreadRow) -> Error:
+def locked(thread: ThreadRow) -> Error:
     holder, expires_at = thread.lease.holder, times.text(thread.lease.expires)
     return failure(
         Reason.LOCKED,

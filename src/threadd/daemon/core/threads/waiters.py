@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from threadd import v1
 from threadd.common.errors import Error, Unavailable
-from threadd.daemon.core import paging, threads
+from threadd.daemon.core import paging, threads, times
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import leases
 from threadd.daemon.storage import keys
@@ -20,18 +20,29 @@ from threadd.daemon.storage.engine import Reader, Writer
 async def wait_for_lease(
     store: Store, namespace: str, request: v1.WaitForLeaseRequest
 ) -> AsyncIterator[v1.WaitForLeaseResponse]:
-    waiter = _Waiter(namespace, request)
+    waiter, seconds = _Waiter(namespace, request), _seconds_allowed(request)
     await store.read(waiter.take_ticket)
     # Shielded, and waited for below, so that a caller that hangs up at once leaves nothing behind.
     joining = asyncio.ensure_future(store.write(waiter.join))
     try:
         await asyncio.shield(joining)
         yield v1.WaitForLeaseResponse(resume_token=paging.make_token("w", waiter.ticket))
-        lease = await _handed_over(store, waiter)
+        try:
+            async with asyncio.timeout(seconds):
+                lease = await _handed_over(store, waiter)
+        except TimeoutError:
+            thread = await store.read(lambda txn: threads.load(txn, namespace, request.thread_id))
+            raise leases.locked(thread) from None
     except BaseException:
         await asyncio.shield(_leave(store, waiter, joining))
         raise
     yield v1.WaitForLeaseResponse(lease=lease)
+
+
+def _seconds_allowed(request: v1.WaitForLeaseRequest) -> float | None:
+    if not request.HasField("timeout"):
+        return None
+    return times.checked_duration(request.timeout, "timeout") / times.SECOND
 
 
 class _Waiter:
