@@ -13,7 +13,9 @@ const { waitForLease, renew, unlock } = ThreadService.method;
 const GRACE_MS = 1_000;
 const ENDLESS_MS = 365 * 86_400_000;
 
-type Waiter = Rest<typeof WaitForLeaseRequestSchema, "resumeToken" | "timeout"> & { threadId: string };
+type Waiter = Rest<typeof WaitForLeaseRequestSchema, "resumeToken" | "timeout"> & {
+  threadId: string;
+};
 
 /** The lease, once it is this caller's turn, or nothing if `waitMs` passes first. */
 export async function waitInLine(
