@@ -173,6 +173,7 @@ def lines(db, tmp_path):
     return archive_of(db, tmp_path / "archive").read_text().splitlines(keepends=True)
 
 
+@pytest.mark.slow
 def test_no_lost_or_spoiled_line_goes_unreported(daemon, lines, tmp_path):
     path = tmp_path / "damaged.jsonl"
     for index in range(1, len(lines)):
@@ -188,6 +189,7 @@ def test_no_lost_or_spoiled_line_goes_unreported(daemon, lines, tmp_path):
                     assert thread.turn_count == {"a": 2, "b": 1}[id]
 
 
+@pytest.mark.slow
 def test_a_wrong_value_anywhere_is_imported_or_reported(daemon, db, tmp_path):
     tangle(db, "wrong", steps=12)
     text, rng = archive_of(db, tmp_path / "archive").read_text(), random.Random(0)

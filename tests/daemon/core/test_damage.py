@@ -85,6 +85,7 @@ def test_every_flipped_bit_of_a_key_or_a_row_is_noticed():
             integrity.unseal(ThreadRow, *pair)
 
 
+@pytest.mark.slow
 def test_the_other_threads_are_served_wherever_the_bit_is(durable_daemon, db):
     fields = {"tags": ["all"], "cwd": "/work", "user": "ann", "ttl": HOUR}
     spent = turn("user", "puffins", usage={"input_tokens": 1})
@@ -319,6 +320,7 @@ def test_search_passes_over_a_damaged_history(daemon_on, table):
 @pytest.mark.parametrize(
     "table", [keys.THREAD, keys.TURN, keys.SHARED_STATE, keys.STATE_NODE, keys.RECORD]
 )
+@pytest.mark.slow
 def test_a_backup_of_a_damaged_row_leaves_the_earlier_backup_alone(
     durable_daemon, db, tmp_path, table
 ):
@@ -334,6 +336,7 @@ def test_a_backup_of_a_damaged_row_leaves_the_earlier_backup_alone(
     assert (tmp_path / "backup.incomplete").exists()
 
 
+@pytest.mark.slow
 def test_compact_erases_all_else_when_deleted_turns_cannot_be_freed(durable_daemon, db):
     secret, doomed = new_secret(), thread_of(db, "doomed")
     spoil_the_row(durable_daemon, keys.SEGMENT, garble)

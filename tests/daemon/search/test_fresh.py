@@ -51,6 +51,7 @@ def test_an_old_title_stops_matching_at_once(db, chat):
 
 
 @pytest.mark.parametrize("commits", [2, MOST_BOOKMARKS, MOST_BOOKMARKS + 2])
+@pytest.mark.slow
 def test_a_reopened_index_resumes_from_its_last_commit(tmp_path, commits):
     index = Index(tmp_path, "store")
     for position in range(1, commits + 1):
