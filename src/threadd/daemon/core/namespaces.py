@@ -10,15 +10,10 @@ from threadd.daemon.core.store import Store
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Engine, Reader
 
-# The starts of the keys of users, apps and namespaces, up to the namespace's digest.
-_OWNER_KINDS = [
-    owner.removesuffix(keys.space(""))
-    for owner in (*keys.named_owners(""), keys.namespace_owner(""))
-]
 # What is counted by its keys alone, and the prefixes in which a namespace's digest comes next.
 _COUNTED = {
-    "state_keys": [keys.shared_state(kind) for kind in _OWNER_KINDS],
-    "records": [keys.record(kind) for kind in _OWNER_KINDS],
+    "state_keys": [keys.shared_state(kind) for kind in keys.SHARED_OWNERS],
+    "records": [keys.record(kind) for kind in keys.SHARED_OWNERS],
     "artifacts": [keys.ARTIFACT],
 }
 

@@ -58,6 +58,8 @@ OLD_REPLY, OLD_TURN_ID, OLD_TURN_ARTIFACT = b"Q", b"N", b"H"
 
 HELD_BY_THREAD, HELD_BY_SEGMENT = b"t", b"s"
 USED_BY_TURN, USED_BY_INBOX = b"T", b"B"
+# The kinds of owner, besides a thread. The namespace follows each.
+SHARED_OWNERS = _USER_OWNER, _APP_OWNER, _NAMESPACE_OWNER = b"u", b"a", b"n"
 BY_UPDATED, BY_CREATED, BY_MESSAGE_COUNT = b"u", b"c", b"m"
 METADATA, TAG, APP, USER, CWD, PROVIDER = b"m", b"t", b"a", b"u", b"d", b"p"
 WAITING, ANNOTATION = b"w", b"n"
@@ -245,20 +247,20 @@ def thread_owner(uid: bytes) -> bytes:
 
 def user_owner(namespace: str, user: str, app: str | None = None) -> bytes:
     """Without `app`, the prefix of that user's owners in all apps."""
-    return b"u" + space(namespace) + digest(user) + (b"" if app is None else digest(app))
+    return _USER_OWNER + space(namespace) + digest(user) + (b"" if app is None else digest(app))
 
 
 def app_owner(namespace: str, app: str) -> bytes:
-    return b"a" + space(namespace) + digest(app)
+    return _APP_OWNER + space(namespace) + digest(app)
 
 
 def named_owners(namespace: str) -> tuple[bytes, bytes]:
     """The prefixes of all users' and all apps' owners."""
-    return b"u" + space(namespace), b"a" + space(namespace)
+    return _USER_OWNER + space(namespace), _APP_OWNER + space(namespace)
 
 
 def namespace_owner(namespace: str) -> bytes:
-    return b"n" + space(namespace)
+    return _NAMESPACE_OWNER + space(namespace)
 
 
 def shared_state(owner: bytes, key: str | None = None) -> bytes:
