@@ -73,12 +73,14 @@ const (
 	ErrorReason_ERROR_REASON_INTERNAL ErrorReason = 21
 	// A record is not at the expected version. ABORTED.
 	ErrorReason_ERROR_REASON_RECORD_MISMATCH ErrorReason = 22
-	// The call came over TCP with no token, or one that is unknown or revoked. UNAUTHENTICATED.
+	// The call came over TCP with no token, or one that is unknown, expired or revoked. UNAUTHENTICATED.
 	ErrorReason_ERROR_REASON_UNAUTHENTICATED ErrorReason = 23
 	// The token does not reach the namespace, or does not allow the call. PERMISSION_DENIED.
 	ErrorReason_ERROR_REASON_PERMISSION_DENIED ErrorReason = 24
 	// A token has that name or secret already. ALREADY_EXISTS.
 	ErrorReason_ERROR_REASON_TOKEN_EXISTS ErrorReason = 25
+	// The token is past its rate limit. Retry after `retry_after` seconds. RESOURCE_EXHAUSTED.
+	ErrorReason_ERROR_REASON_RATE_LIMITED ErrorReason = 26
 )
 
 // Enum value maps for ErrorReason.
@@ -110,6 +112,7 @@ var (
 		23: "ERROR_REASON_UNAUTHENTICATED",
 		24: "ERROR_REASON_PERMISSION_DENIED",
 		25: "ERROR_REASON_TOKEN_EXISTS",
+		26: "ERROR_REASON_RATE_LIMITED",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":         0,
@@ -138,6 +141,7 @@ var (
 		"ERROR_REASON_UNAUTHENTICATED":     23,
 		"ERROR_REASON_PERMISSION_DENIED":   24,
 		"ERROR_REASON_TOKEN_EXISTS":        25,
+		"ERROR_REASON_RATE_LIMITED":        26,
 	}
 )
 
@@ -244,7 +248,7 @@ const file_threadd_v1_error_proto_rawDesc = "" +
 	"\bmetadata\x18\x03 \x03(\v2\x1f.threadd.v1.Error.MetadataEntryR\bmetadata\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\xc7\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\xe6\x06\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aERROR_REASON_INVALID_INPUT\x10\x01\x12\x1d\n" +
@@ -272,7 +276,8 @@ const file_threadd_v1_error_proto_rawDesc = "" +
 	"\x1cERROR_REASON_RECORD_MISMATCH\x10\x16\x12 \n" +
 	"\x1cERROR_REASON_UNAUTHENTICATED\x10\x17\x12\"\n" +
 	"\x1eERROR_REASON_PERMISSION_DENIED\x10\x18\x12\x1d\n" +
-	"\x19ERROR_REASON_TOKEN_EXISTS\x10\x19b\x06proto3"
+	"\x19ERROR_REASON_TOKEN_EXISTS\x10\x19\x12\x1d\n" +
+	"\x19ERROR_REASON_RATE_LIMITED\x10\x1ab\x06proto3"
 
 var (
 	file_threadd_v1_error_proto_rawDescOnce sync.Once

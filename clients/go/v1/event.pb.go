@@ -966,6 +966,7 @@ type Delta struct {
 	//	*Delta_Text
 	//	*Delta_Reasoning
 	//	*Delta_ToolCall
+	//	*Delta_Data
 	Kind          isDelta_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1035,6 +1036,15 @@ func (x *Delta) GetToolCall() *ToolCall {
 	return nil
 }
 
+func (x *Delta) GetData() *Data {
+	if x != nil {
+		if x, ok := x.Kind.(*Delta_Data); ok {
+			return x.Data
+		}
+	}
+	return nil
+}
+
 type isDelta_Kind interface {
 	isDelta_Kind()
 }
@@ -1054,11 +1064,18 @@ type Delta_ToolCall struct {
 	ToolCall *ToolCall `protobuf:"bytes,3,opt,name=tool_call,json=toolCall,proto3,oneof"`
 }
 
+type Delta_Data struct {
+	// Anything else, for the watchers that know its kind. Others skip it.
+	Data *Data `protobuf:"bytes,4,opt,name=data,proto3,oneof"`
+}
+
 func (*Delta_Text) isDelta_Kind() {}
 
 func (*Delta_Reasoning) isDelta_Kind() {}
 
 func (*Delta_ToolCall) isDelta_Kind() {}
+
+func (*Delta_Data) isDelta_Kind() {}
 
 // A draft, which is a reply that is still being written, grew.
 type DraftGrew struct {
@@ -1269,11 +1286,12 @@ const file_threadd_v1_event_proto_rawDesc = "" +
 	"\afork_id\x18\x01 \x01(\tR\x06forkId\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\x04R\x02at\"#\n" +
 	"\aDeleted\x12\x18\n" +
-	"\aexpired\x18\x01 \x01(\bR\aexpired\"z\n" +
+	"\aexpired\x18\x01 \x01(\bR\aexpired\"\xa2\x01\n" +
 	"\x05Delta\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x1e\n" +
 	"\treasoning\x18\x02 \x01(\tH\x00R\treasoning\x123\n" +
-	"\ttool_call\x18\x03 \x01(\v2\x14.threadd.v1.ToolCallH\x00R\btoolCallB\x06\n" +
+	"\ttool_call\x18\x03 \x01(\v2\x14.threadd.v1.ToolCallH\x00R\btoolCall\x12&\n" +
+	"\x04data\x18\x04 \x01(\v2\x10.threadd.v1.DataH\x00R\x04dataB\x06\n" +
 	"\x04kind\"\x93\x01\n" +
 	"\tDraftGrew\x12\x19\n" +
 	"\bdraft_id\x18\x01 \x01(\tR\adraftId\x12\x16\n" +
@@ -1323,6 +1341,7 @@ var file_threadd_v1_event_proto_goTypes = []any{
 	(*Turn)(nil),                  // 20: threadd.v1.Turn
 	(*Scope)(nil),                 // 21: threadd.v1.Scope
 	(*ToolCall)(nil),              // 22: threadd.v1.ToolCall
+	(*Data)(nil),                  // 23: threadd.v1.Data
 }
 var file_threadd_v1_event_proto_depIdxs = []int32{
 	17, // 0: threadd.v1.Event.time:type_name -> google.protobuf.Timestamp
@@ -1349,12 +1368,13 @@ var file_threadd_v1_event_proto_depIdxs = []int32{
 	21, // 21: threadd.v1.StateChanged.scope:type_name -> threadd.v1.Scope
 	16, // 22: threadd.v1.StateChanged.values:type_name -> threadd.v1.StateChanged.ValuesEntry
 	22, // 23: threadd.v1.Delta.tool_call:type_name -> threadd.v1.ToolCall
-	12, // 24: threadd.v1.DraftGrew.deltas:type_name -> threadd.v1.Delta
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	23, // 24: threadd.v1.Delta.data:type_name -> threadd.v1.Data
+	12, // 25: threadd.v1.DraftGrew.deltas:type_name -> threadd.v1.Delta
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_event_proto_init() }
@@ -1382,6 +1402,7 @@ func file_threadd_v1_event_proto_init() {
 		(*Delta_Text)(nil),
 		(*Delta_Reasoning)(nil),
 		(*Delta_ToolCall)(nil),
+		(*Delta_Data)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

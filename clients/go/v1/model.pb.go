@@ -95,7 +95,7 @@ type Thread struct {
 	Waiting bool `protobuf:"varint,29,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	// Present once Redact has rewritten anything in it. Turns up to this seq may have been written
 	// before an earlier one was rewritten.
-	RedactedUpto  *uint64 `protobuf:"varint,30,opt,name=redacted_upto,json=redactedUpto,proto3,oneof" json:"redacted_upto,omitempty"`
+	RedactedUpTo  *uint64 `protobuf:"varint,30,opt,name=redacted_up_to,json=redactedUpTo,proto3,oneof" json:"redacted_up_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -333,9 +333,9 @@ func (x *Thread) GetWaiting() bool {
 	return false
 }
 
-func (x *Thread) GetRedactedUpto() uint64 {
-	if x != nil && x.RedactedUpto != nil {
-		return *x.RedactedUpto
+func (x *Thread) GetRedactedUpTo() uint64 {
+	if x != nil && x.RedactedUpTo != nil {
+		return *x.RedactedUpTo
 	}
 	return 0
 }
@@ -925,7 +925,7 @@ func (x *Range) GetLastId() string {
 // A message as its provider wrote it. It comes back byte for byte.
 type Native struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// `openai-chat`, `openai-responses`, `anthropic`, `gemini`, or any other name.
+	// `openai-chat`, `openai-responses`, `anthropic`, `gemini`, `ai-sdk`, `pydantic-ai`, or any other name.
 	Format string `protobuf:"bytes,1,opt,name=format,proto3" json:"format,omitempty"`
 	// The bytes.
 	Data          []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
@@ -1892,7 +1892,9 @@ type Filter struct {
 	// With each of these annotations on some turn, and an equal JSON value.
 	Annotations map[string]string `protobuf:"bytes,15,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// With an annotation of each of these names on some turn, whatever its value.
-	Annotated     []string `protobuf:"bytes,16,rep,name=annotated,proto3" json:"annotated,omitempty"`
+	Annotated []string `protobuf:"bytes,16,rep,name=annotated,proto3" json:"annotated,omitempty"`
+	// Require both `contains` and `cwd_contains` to match, each as it would alone.
+	ContainsBoth  bool `protobuf:"varint,17,opt,name=contains_both,json=containsBoth,proto3" json:"contains_both,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2039,12 +2041,19 @@ func (x *Filter) GetAnnotated() []string {
 	return nil
 }
 
+func (x *Filter) GetContainsBoth() bool {
+	if x != nil {
+		return x.ContainsBoth
+	}
+	return false
+}
+
 var File_threadd_v1_model_proto protoreflect.FileDescriptor
 
 const file_threadd_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"\x16threadd/v1/model.proto\x12\n" +
-	"threadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\b\n" +
+	"threadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\b\n" +
 	"\x06Thread\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12 \n" +
@@ -2083,12 +2092,12 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"unanswered\x18\x1c \x01(\bR\n" +
 	"unanswered\x12\x18\n" +
-	"\awaiting\x18\x1d \x01(\bR\awaiting\x12(\n" +
-	"\rredacted_upto\x18\x1e \x01(\x04H\x00R\fredactedUpto\x88\x01\x01\x1a;\n" +
+	"\awaiting\x18\x1d \x01(\bR\awaiting\x12)\n" +
+	"\x0eredacted_up_to\x18\x1e \x01(\x04H\x00R\fredactedUpTo\x88\x01\x01\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x10\n" +
-	"\x0e_redacted_upto\"\x81\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x11\n" +
+	"\x0f_redacted_up_to\"\x81\x04\n" +
 	"\fThreadFields\x12\x19\n" +
 	"\x05title\x18\x01 \x01(\tH\x00R\x05title\x88\x01\x01\x12\x1d\n" +
 	"\asummary\x18\x02 \x01(\tH\x01R\asummary\x88\x01\x01\x12\x15\n" +
@@ -2232,7 +2241,7 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	"\x05owner\"/\n" +
 	"\aAppUser\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x12\n" +
-	"\x04user\x18\x02 \x01(\tR\x04user\"\xea\x06\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\"\x8f\a\n" +
 	"\x06Filter\x12?\n" +
 	"\rcreated_after\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\fcreatedAfter\x12A\n" +
 	"\x0ecreated_before\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\rcreatedBefore\x12?\n" +
@@ -2250,7 +2259,8 @@ const file_threadd_v1_model_proto_rawDesc = "" +
 	"\fcwd_contains\x18\r \x01(\tR\vcwdContains\x12\x1d\n" +
 	"\awaiting\x18\x0e \x01(\bH\x05R\awaiting\x88\x01\x01\x12E\n" +
 	"\vannotations\x18\x0f \x03(\v2#.threadd.v1.Filter.AnnotationsEntryR\vannotations\x12\x1c\n" +
-	"\tannotated\x18\x10 \x03(\tR\tannotated\x1a;\n" +
+	"\tannotated\x18\x10 \x03(\tR\tannotated\x12#\n" +
+	"\rcontains_both\x18\x11 \x01(\bR\fcontainsBoth\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +

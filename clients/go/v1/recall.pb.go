@@ -304,7 +304,7 @@ func (x *Passage) GetEstimatedTokens() uint64 {
 }
 
 // The state of Recall by meaning, over all namespaces.
-type Semantic struct {
+type SemanticStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The embedding model's name or folder.
 	Model string `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
@@ -316,20 +316,20 @@ type Semantic struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Semantic) Reset() {
-	*x = Semantic{}
+func (x *SemanticStatus) Reset() {
+	*x = SemanticStatus{}
 	mi := &file_threadd_v1_recall_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Semantic) String() string {
+func (x *SemanticStatus) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Semantic) ProtoMessage() {}
+func (*SemanticStatus) ProtoMessage() {}
 
-func (x *Semantic) ProtoReflect() protoreflect.Message {
+func (x *SemanticStatus) ProtoReflect() protoreflect.Message {
 	mi := &file_threadd_v1_recall_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -341,26 +341,26 @@ func (x *Semantic) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Semantic.ProtoReflect.Descriptor instead.
-func (*Semantic) Descriptor() ([]byte, []int) {
+// Deprecated: Use SemanticStatus.ProtoReflect.Descriptor instead.
+func (*SemanticStatus) Descriptor() ([]byte, []int) {
 	return file_threadd_v1_recall_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Semantic) GetModel() string {
+func (x *SemanticStatus) GetModel() string {
 	if x != nil {
 		return x.Model
 	}
 	return ""
 }
 
-func (x *Semantic) GetBacklog() uint64 {
+func (x *SemanticStatus) GetBacklog() uint64 {
 	if x != nil {
 		return x.Backlog
 	}
 	return 0
 }
 
-func (x *Semantic) GetProblem() string {
+func (x *SemanticStatus) GetProblem() string {
 	if x != nil {
 		return x.Problem
 	}
@@ -398,8 +398,8 @@ const file_threadd_v1_recall_proto_rawDesc = "" +
 	"\x05turns\x18\x05 \x03(\v2\x10.threadd.v1.TurnR\x05turns\x12\x1c\n" +
 	"\texcerpted\x18\x06 \x03(\x04R\texcerpted\x12\x12\n" +
 	"\x04text\x18\a \x01(\tR\x04text\x12)\n" +
-	"\x10estimated_tokens\x18\b \x01(\x04R\x0festimatedTokens\"T\n" +
-	"\bSemantic\x12\x14\n" +
+	"\x10estimated_tokens\x18\b \x01(\x04R\x0festimatedTokens\"Z\n" +
+	"\x0eSemanticStatus\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\x18\n" +
 	"\abacklog\x18\x02 \x01(\x04R\abacklog\x12\x18\n" +
 	"\aproblem\x18\x03 \x01(\tR\aproblemb\x06proto3"
@@ -421,7 +421,7 @@ var file_threadd_v1_recall_proto_goTypes = []any{
 	(*RecallRequest)(nil),  // 0: threadd.v1.RecallRequest
 	(*RecallResponse)(nil), // 1: threadd.v1.RecallResponse
 	(*Passage)(nil),        // 2: threadd.v1.Passage
-	(*Semantic)(nil),       // 3: threadd.v1.Semantic
+	(*SemanticStatus)(nil), // 3: threadd.v1.SemanticStatus
 	(*Filter)(nil),         // 4: threadd.v1.Filter
 	(*Thread)(nil),         // 5: threadd.v1.Thread
 	(*Turn)(nil),           // 6: threadd.v1.Turn

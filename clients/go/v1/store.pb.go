@@ -937,7 +937,9 @@ type ListRequest struct {
 	// Also count all matches, whatever the limit and offset.
 	WithTotal bool `protobuf:"varint,7,opt,name=with_total,json=withTotal,proto3" json:"with_total,omitempty"`
 	// Also report every directory in the namespace, whatever the filter.
-	WithCwds      bool `protobuf:"varint,8,opt,name=with_cwds,json=withCwds,proto3" json:"with_cwds,omitempty"`
+	WithCwds bool `protobuf:"varint,8,opt,name=with_cwds,json=withCwds,proto3" json:"with_cwds,omitempty"`
+	// Also report the namespace's providers, apps, users and tags, whatever the filter.
+	WithFacets    bool `protobuf:"varint,9,opt,name=with_facets,json=withFacets,proto3" json:"with_facets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1028,6 +1030,13 @@ func (x *ListRequest) GetWithCwds() bool {
 	return false
 }
 
+func (x *ListRequest) GetWithFacets() bool {
+	if x != nil {
+		return x.WithFacets
+	}
+	return false
+}
+
 // One page of a List. There is always at least one.
 type ListResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1040,7 +1049,9 @@ type ListResponse struct {
 	// The distinct directories, sorted, if asked for. In the first page only.
 	Cwds []string `protobuf:"bytes,4,rep,name=cwds,proto3" json:"cwds,omitempty"`
 	// How many more damaged threads were left out, any of which might have matched. Add up the pages.
-	Damaged       uint64 `protobuf:"varint,5,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	Damaged uint64 `protobuf:"varint,5,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	// One for each of those four fields, if asked for. In the first page only.
+	Facets        []*Facet `protobuf:"bytes,6,rep,name=facets,proto3" json:"facets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1110,6 +1121,77 @@ func (x *ListResponse) GetDamaged() uint64 {
 	return 0
 }
 
+func (x *ListResponse) GetFacets() []*Facet {
+	if x != nil {
+		return x.Facets
+	}
+	return nil
+}
+
+// The values that threads have in one field, to offer as choices for a filter.
+type Facet struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The field of Filter: `provider`, `app`, `user` or `tags`.
+	Field string `protobuf:"bytes,1,opt,name=field,proto3" json:"field,omitempty"`
+	// Its distinct values, sorted, and at most 200.
+	Values []string `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty"`
+	// True if it has more values. Those given are then an arbitrary sample.
+	Incomplete    bool `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Facet) Reset() {
+	*x = Facet{}
+	mi := &file_threadd_v1_store_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Facet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Facet) ProtoMessage() {}
+
+func (x *Facet) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_store_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Facet.ProtoReflect.Descriptor instead.
+func (*Facet) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Facet) GetField() string {
+	if x != nil {
+		return x.Field
+	}
+	return ""
+}
+
+func (x *Facet) GetValues() []string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *Facet) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
 // The request of Search.
 type SearchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1133,7 +1215,7 @@ type SearchRequest struct {
 
 func (x *SearchRequest) Reset() {
 	*x = SearchRequest{}
-	mi := &file_threadd_v1_store_proto_msgTypes[14]
+	mi := &file_threadd_v1_store_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1227,7 @@ func (x *SearchRequest) String() string {
 func (*SearchRequest) ProtoMessage() {}
 
 func (x *SearchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[14]
+	mi := &file_threadd_v1_store_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1240,7 @@ func (x *SearchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SearchRequest.ProtoReflect.Descriptor instead.
 func (*SearchRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{14}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SearchRequest) GetQuery() string {
@@ -1221,7 +1303,7 @@ type SearchResponse struct {
 
 func (x *SearchResponse) Reset() {
 	*x = SearchResponse{}
-	mi := &file_threadd_v1_store_proto_msgTypes[15]
+	mi := &file_threadd_v1_store_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1315,7 @@ func (x *SearchResponse) String() string {
 func (*SearchResponse) ProtoMessage() {}
 
 func (x *SearchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[15]
+	mi := &file_threadd_v1_store_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1328,7 @@ func (x *SearchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SearchResponse.ProtoReflect.Descriptor instead.
 func (*SearchResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{15}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SearchResponse) GetHits() []*Hit {
@@ -1277,7 +1359,7 @@ type Hit struct {
 
 func (x *Hit) Reset() {
 	*x = Hit{}
-	mi := &file_threadd_v1_store_proto_msgTypes[16]
+	mi := &file_threadd_v1_store_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1371,7 @@ func (x *Hit) String() string {
 func (*Hit) ProtoMessage() {}
 
 func (x *Hit) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[16]
+	mi := &file_threadd_v1_store_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1384,7 @@ func (x *Hit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hit.ProtoReflect.Descriptor instead.
 func (*Hit) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{16}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Hit) GetThread() *Thread {
@@ -1362,7 +1444,7 @@ type TurnHit struct {
 
 func (x *TurnHit) Reset() {
 	*x = TurnHit{}
-	mi := &file_threadd_v1_store_proto_msgTypes[17]
+	mi := &file_threadd_v1_store_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1374,7 +1456,7 @@ func (x *TurnHit) String() string {
 func (*TurnHit) ProtoMessage() {}
 
 func (x *TurnHit) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[17]
+	mi := &file_threadd_v1_store_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1387,7 +1469,7 @@ func (x *TurnHit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnHit.ProtoReflect.Descriptor instead.
 func (*TurnHit) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{17}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TurnHit) GetSeq() uint64 {
@@ -1424,7 +1506,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_threadd_v1_store_proto_msgTypes[18]
+	mi := &file_threadd_v1_store_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1436,7 +1518,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[18]
+	mi := &file_threadd_v1_store_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1449,7 +1531,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{18}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Piece) GetText() string {
@@ -1479,7 +1561,7 @@ type WatchAllRequest struct {
 
 func (x *WatchAllRequest) Reset() {
 	*x = WatchAllRequest{}
-	mi := &file_threadd_v1_store_proto_msgTypes[19]
+	mi := &file_threadd_v1_store_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1573,7 @@ func (x *WatchAllRequest) String() string {
 func (*WatchAllRequest) ProtoMessage() {}
 
 func (x *WatchAllRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[19]
+	mi := &file_threadd_v1_store_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1586,7 @@ func (x *WatchAllRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchAllRequest.ProtoReflect.Descriptor instead.
 func (*WatchAllRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{19}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WatchAllRequest) GetCursor() string {
@@ -1534,7 +1616,7 @@ type WatchAllResponse struct {
 
 func (x *WatchAllResponse) Reset() {
 	*x = WatchAllResponse{}
-	mi := &file_threadd_v1_store_proto_msgTypes[20]
+	mi := &file_threadd_v1_store_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1546,7 +1628,7 @@ func (x *WatchAllResponse) String() string {
 func (*WatchAllResponse) ProtoMessage() {}
 
 func (x *WatchAllResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[20]
+	mi := &file_threadd_v1_store_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1559,7 +1641,7 @@ func (x *WatchAllResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchAllResponse.ProtoReflect.Descriptor instead.
 func (*WatchAllResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{20}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WatchAllResponse) GetEvents() []*Event {
@@ -1607,7 +1689,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_threadd_v1_store_proto_msgTypes[21]
+	mi := &file_threadd_v1_store_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1701,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[21]
+	mi := &file_threadd_v1_store_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1714,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{21}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Write) GetRequest() isWrite_Request {
@@ -1950,7 +2032,7 @@ type WriteResult struct {
 
 func (x *WriteResult) Reset() {
 	*x = WriteResult{}
-	mi := &file_threadd_v1_store_proto_msgTypes[22]
+	mi := &file_threadd_v1_store_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1962,7 +2044,7 @@ func (x *WriteResult) String() string {
 func (*WriteResult) ProtoMessage() {}
 
 func (x *WriteResult) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[22]
+	mi := &file_threadd_v1_store_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1975,7 +2057,7 @@ func (x *WriteResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResult.ProtoReflect.Descriptor instead.
 func (*WriteResult) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{22}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WriteResult) GetResult() isWriteResult_Result {
@@ -2283,14 +2365,17 @@ type BatchRequest struct {
 	// The writes, applied in order.
 	Writes []*Write `protobuf:"bytes,1,rep,name=writes,proto3" json:"writes,omitempty"`
 	// Apply all or none. The call then fails with the first failure, whose `index` names the write.
-	Atomic        bool `protobuf:"varint,2,opt,name=atomic,proto3" json:"atomic,omitempty"`
+	Atomic bool `protobuf:"varint,2,opt,name=atomic,proto3" json:"atomic,omitempty"`
+	// For a client that merges several callers' writes: each one's trace, in the order of `writes`.
+	// A daemon that traces gives each of the first 256 a span there.
+	Traces        []*TraceContext `protobuf:"bytes,3,rep,name=traces,proto3" json:"traces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BatchRequest) Reset() {
 	*x = BatchRequest{}
-	mi := &file_threadd_v1_store_proto_msgTypes[23]
+	mi := &file_threadd_v1_store_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2302,7 +2387,7 @@ func (x *BatchRequest) String() string {
 func (*BatchRequest) ProtoMessage() {}
 
 func (x *BatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[23]
+	mi := &file_threadd_v1_store_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2315,7 +2400,7 @@ func (x *BatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchRequest.ProtoReflect.Descriptor instead.
 func (*BatchRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{23}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *BatchRequest) GetWrites() []*Write {
@@ -2332,6 +2417,68 @@ func (x *BatchRequest) GetAtomic() bool {
 	return false
 }
 
+func (x *BatchRequest) GetTraces() []*TraceContext {
+	if x != nil {
+		return x.Traces
+	}
+	return nil
+}
+
+// A place in a trace, as the W3C headers of these names give it. Empty for a caller that has none.
+type TraceContext struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The trace and the caller's span.
+	Traceparent string `protobuf:"bytes,1,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// Vendors' data about the trace.
+	Tracestate    string `protobuf:"bytes,2,opt,name=tracestate,proto3" json:"tracestate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TraceContext) Reset() {
+	*x = TraceContext{}
+	mi := &file_threadd_v1_store_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TraceContext) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TraceContext) ProtoMessage() {}
+
+func (x *TraceContext) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_store_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TraceContext.ProtoReflect.Descriptor instead.
+func (*TraceContext) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *TraceContext) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+func (x *TraceContext) GetTracestate() string {
+	if x != nil {
+		return x.Tracestate
+	}
+	return ""
+}
+
 // The reply of Batch.
 type BatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2343,7 +2490,7 @@ type BatchResponse struct {
 
 func (x *BatchResponse) Reset() {
 	*x = BatchResponse{}
-	mi := &file_threadd_v1_store_proto_msgTypes[24]
+	mi := &file_threadd_v1_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2355,7 +2502,7 @@ func (x *BatchResponse) String() string {
 func (*BatchResponse) ProtoMessage() {}
 
 func (x *BatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[24]
+	mi := &file_threadd_v1_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2368,7 +2515,7 @@ func (x *BatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchResponse.ProtoReflect.Descriptor instead.
 func (*BatchResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{24}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *BatchResponse) GetResults() []*WriteResult {
@@ -2395,7 +2542,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_threadd_v1_store_proto_msgTypes[25]
+	mi := &file_threadd_v1_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2407,7 +2554,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[25]
+	mi := &file_threadd_v1_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2420,7 +2567,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{25}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *UsageRequest) GetFilter() *Filter {
@@ -2464,7 +2611,7 @@ type UsageResponse struct {
 
 func (x *UsageResponse) Reset() {
 	*x = UsageResponse{}
-	mi := &file_threadd_v1_store_proto_msgTypes[26]
+	mi := &file_threadd_v1_store_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2476,7 +2623,7 @@ func (x *UsageResponse) String() string {
 func (*UsageResponse) ProtoMessage() {}
 
 func (x *UsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[26]
+	mi := &file_threadd_v1_store_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2489,7 +2636,7 @@ func (x *UsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageResponse.ProtoReflect.Descriptor instead.
 func (*UsageResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{26}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *UsageResponse) GetSpendings() []*Spending {
@@ -2535,7 +2682,7 @@ type Spending struct {
 
 func (x *Spending) Reset() {
 	*x = Spending{}
-	mi := &file_threadd_v1_store_proto_msgTypes[27]
+	mi := &file_threadd_v1_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2547,7 +2694,7 @@ func (x *Spending) String() string {
 func (*Spending) ProtoMessage() {}
 
 func (x *Spending) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[27]
+	mi := &file_threadd_v1_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2560,7 +2707,7 @@ func (x *Spending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spending.ProtoReflect.Descriptor instead.
 func (*Spending) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{27}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Spending) GetThreadId() string {
@@ -2627,7 +2774,7 @@ type Unpriced struct {
 
 func (x *Unpriced) Reset() {
 	*x = Unpriced{}
-	mi := &file_threadd_v1_store_proto_msgTypes[28]
+	mi := &file_threadd_v1_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2639,7 +2786,7 @@ func (x *Unpriced) String() string {
 func (*Unpriced) ProtoMessage() {}
 
 func (x *Unpriced) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[28]
+	mi := &file_threadd_v1_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2652,7 +2799,7 @@ func (x *Unpriced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unpriced.ProtoReflect.Descriptor instead.
 func (*Unpriced) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{28}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Unpriced) GetUsage() *Usage {
@@ -2685,7 +2832,7 @@ type StatsRequest struct {
 
 func (x *StatsRequest) Reset() {
 	*x = StatsRequest{}
-	mi := &file_threadd_v1_store_proto_msgTypes[29]
+	mi := &file_threadd_v1_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2697,7 +2844,7 @@ func (x *StatsRequest) String() string {
 func (*StatsRequest) ProtoMessage() {}
 
 func (x *StatsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[29]
+	mi := &file_threadd_v1_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2710,7 +2857,7 @@ func (x *StatsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsRequest.ProtoReflect.Descriptor instead.
 func (*StatsRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{29}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{31}
 }
 
 // The reply of Stats.
@@ -2739,14 +2886,16 @@ type StatsResponse struct {
 	// What needs a person's attention, such as a damaged thread, or an edited file of a JSON store. At most 1,000.
 	Warnings []string `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Absent unless it serves with `--semantic`.
-	Semantic      *Semantic `protobuf:"bytes,12,opt,name=semantic,proto3" json:"semantic,omitempty"`
+	Semantic *SemanticStatus `protobuf:"bytes,12,opt,name=semantic,proto3" json:"semantic,omitempty"`
+	// The URL at which it serves HTTP, if it does.
+	Http          string `protobuf:"bytes,13,opt,name=http,proto3" json:"http,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_threadd_v1_store_proto_msgTypes[30]
+	mi := &file_threadd_v1_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2758,7 +2907,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[30]
+	mi := &file_threadd_v1_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2771,7 +2920,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{30}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *StatsResponse) GetVersion() string {
@@ -2851,11 +3000,18 @@ func (x *StatsResponse) GetWarnings() []string {
 	return nil
 }
 
-func (x *StatsResponse) GetSemantic() *Semantic {
+func (x *StatsResponse) GetSemantic() *SemanticStatus {
 	if x != nil {
 		return x.Semantic
 	}
 	return nil
+}
+
+func (x *StatsResponse) GetHttp() string {
+	if x != nil {
+		return x.Http
+	}
+	return ""
 }
 
 // The request of Ping.
@@ -2867,7 +3023,7 @@ type PingRequest struct {
 
 func (x *PingRequest) Reset() {
 	*x = PingRequest{}
-	mi := &file_threadd_v1_store_proto_msgTypes[31]
+	mi := &file_threadd_v1_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2879,7 +3035,7 @@ func (x *PingRequest) String() string {
 func (*PingRequest) ProtoMessage() {}
 
 func (x *PingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[31]
+	mi := &file_threadd_v1_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2892,7 +3048,7 @@ func (x *PingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PingRequest.ProtoReflect.Descriptor instead.
 func (*PingRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{31}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{33}
 }
 
 // The reply of Ping.
@@ -2906,7 +3062,7 @@ type PingResponse struct {
 
 func (x *PingResponse) Reset() {
 	*x = PingResponse{}
-	mi := &file_threadd_v1_store_proto_msgTypes[32]
+	mi := &file_threadd_v1_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2918,7 +3074,7 @@ func (x *PingResponse) String() string {
 func (*PingResponse) ProtoMessage() {}
 
 func (x *PingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_store_proto_msgTypes[32]
+	mi := &file_threadd_v1_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2931,7 +3087,7 @@ func (x *PingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PingResponse.ProtoReflect.Descriptor instead.
 func (*PingResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_store_proto_rawDescGZIP(), []int{32}
+	return file_threadd_v1_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *PingResponse) GetVersion() string {
@@ -3021,7 +3177,7 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"state_keys\x18\x02 \x01(\x04R\tstateKeys\x12\x1c\n" +
 	"\tartifacts\x18\x03 \x01(\x04R\tartifacts\x12\x18\n" +
-	"\arecords\x18\x04 \x01(\x04R\arecords\"\x8a\x02\n" +
+	"\arecords\x18\x04 \x01(\x04R\arecords\"\xab\x02\n" +
 	"\vListRequest\x12*\n" +
 	"\x06filter\x18\x01 \x01(\v2\x12.threadd.v1.FilterR\x06filter\x12$\n" +
 	"\x04sort\x18\x02 \x01(\x0e2\x10.threadd.v1.SortR\x04sort\x12\x1c\n" +
@@ -3031,14 +3187,23 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\fresume_token\x18\x06 \x01(\tR\vresumeToken\x12\x1d\n" +
 	"\n" +
 	"with_total\x18\a \x01(\bR\twithTotal\x12\x1b\n" +
-	"\twith_cwds\x18\b \x01(\bR\bwithCwds\"\xb2\x01\n" +
+	"\twith_cwds\x18\b \x01(\bR\bwithCwds\x12\x1f\n" +
+	"\vwith_facets\x18\t \x01(\bR\n" +
+	"withFacets\"\xdd\x01\n" +
 	"\fListResponse\x12,\n" +
 	"\athreads\x18\x01 \x03(\v2\x12.threadd.v1.ThreadR\athreads\x12!\n" +
 	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\x12\x19\n" +
 	"\x05total\x18\x03 \x01(\x04H\x00R\x05total\x88\x01\x01\x12\x12\n" +
 	"\x04cwds\x18\x04 \x03(\tR\x04cwds\x12\x18\n" +
-	"\adamaged\x18\x05 \x01(\x04R\adamagedB\b\n" +
-	"\x06_total\"\xeb\x01\n" +
+	"\adamaged\x18\x05 \x01(\x04R\adamaged\x12)\n" +
+	"\x06facets\x18\x06 \x03(\v2\x11.threadd.v1.FacetR\x06facetsB\b\n" +
+	"\x06_total\"U\n" +
+	"\x05Facet\x12\x14\n" +
+	"\x05field\x18\x01 \x01(\tR\x05field\x12\x16\n" +
+	"\x06values\x18\x02 \x03(\tR\x06values\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x03 \x01(\bR\n" +
+	"incomplete\"\xeb\x01\n" +
 	"\rSearchRequest\x12\x14\n" +
 	"\x05query\x18\x01 \x01(\tR\x05query\x12*\n" +
 	"\x06filter\x18\x02 \x01(\v2\x12.threadd.v1.FilterR\x06filter\x12\x12\n" +
@@ -3112,10 +3277,16 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x06accept\x18\x10 \x01(\v2\x1a.threadd.v1.AcceptResponseH\x00R\x06accept\x12:\n" +
 	"\bannotate\x18\x11 \x01(\v2\x1c.threadd.v1.AnnotateResponseH\x00R\bannotate\x12)\n" +
 	"\x05error\x18d \x01(\v2\x11.threadd.v1.ErrorH\x00R\x05errorB\b\n" +
-	"\x06result\"Q\n" +
+	"\x06result\"\x83\x01\n" +
 	"\fBatchRequest\x12)\n" +
 	"\x06writes\x18\x01 \x03(\v2\x11.threadd.v1.WriteR\x06writes\x12\x16\n" +
-	"\x06atomic\x18\x02 \x01(\bR\x06atomic\"B\n" +
+	"\x06atomic\x18\x02 \x01(\bR\x06atomic\x120\n" +
+	"\x06traces\x18\x03 \x03(\v2\x18.threadd.v1.TraceContextR\x06traces\"P\n" +
+	"\fTraceContext\x12 \n" +
+	"\vtraceparent\x18\x01 \x01(\tR\vtraceparent\x12\x1e\n" +
+	"\n" +
+	"tracestate\x18\x02 \x01(\tR\n" +
+	"tracestate\"B\n" +
 	"\rBatchResponse\x121\n" +
 	"\aresults\x18\x01 \x03(\v2\x17.threadd.v1.WriteResultR\aresults\"\xdb\x01\n" +
 	"\fUsageRequest\x12*\n" +
@@ -3139,7 +3310,7 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x05usage\x18\x01 \x01(\v2\x11.threadd.v1.UsageR\x05usage\x12#\n" +
 	"\rprompt_tokens\x18\x02 \x01(\x04R\fpromptTokens\x121\n" +
 	"\x15cache_write_1h_tokens\x18\x03 \x01(\x04R\x12cacheWrite1hTokens\"\x0e\n" +
-	"\fStatsRequest\"\x82\x03\n" +
+	"\fStatsRequest\"\x9c\x03\n" +
 	"\rStatsResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12%\n" +
 	"\x0eformat_version\x18\x02 \x01(\rR\rformatVersion\x12\x10\n" +
@@ -3154,15 +3325,16 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\afreeing\x18\t \x01(\bR\afreeing\x12\x16\n" +
 	"\x06listen\x18\n" +
 	" \x01(\tR\x06listen\x12\x1a\n" +
-	"\bwarnings\x18\v \x03(\tR\bwarnings\x120\n" +
-	"\bsemantic\x18\f \x01(\v2\x14.threadd.v1.SemanticR\bsemantic\"\r\n" +
+	"\bwarnings\x18\v \x03(\tR\bwarnings\x126\n" +
+	"\bsemantic\x18\f \x01(\v2\x1a.threadd.v1.SemanticStatusR\bsemantic\x12\x12\n" +
+	"\x04http\x18\r \x01(\tR\x04http\"\r\n" +
 	"\vPingRequest\"(\n" +
 	"\fPingResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion*F\n" +
 	"\x04Sort\x12\x14\n" +
 	"\x10SORT_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fSORT_CREATED\x10\x01\x12\x16\n" +
-	"\x12SORT_MESSAGE_COUNT\x10\x022\xab\x10\n" +
+	"\x12SORT_MESSAGE_COUNT\x10\x022\xf5\x10\n" +
 	"\fStoreService\x12?\n" +
 	"\x06Create\x12\x19.threadd.v1.CreateRequest\x1a\x1a.threadd.v1.CreateResponse\x126\n" +
 	"\x03Get\x12\x16.threadd.v1.GetRequest\x1a\x17.threadd.v1.GetResponse\x12<\n" +
@@ -3193,7 +3365,8 @@ const file_threadd_v1_store_proto_rawDesc = "" +
 	"\x06Verify\x12\x19.threadd.v1.VerifyRequest\x1a\x1a.threadd.v1.VerifyResponse0\x01\x12A\n" +
 	"\x06Backup\x12\x19.threadd.v1.BackupRequest\x1a\x1a.threadd.v1.BackupResponse0\x01\x12D\n" +
 	"\aCompact\x12\x1a.threadd.v1.CompactRequest\x1a\x1b.threadd.v1.CompactResponse0\x01\x12N\n" +
-	"\vCreateToken\x12\x1e.threadd.v1.CreateTokenRequest\x1a\x1f.threadd.v1.CreateTokenResponse\x12M\n" +
+	"\vCreateToken\x12\x1e.threadd.v1.CreateTokenRequest\x1a\x1f.threadd.v1.CreateTokenResponse\x12H\n" +
+	"\tMintToken\x12\x1c.threadd.v1.MintTokenRequest\x1a\x1d.threadd.v1.MintTokenResponse\x12M\n" +
 	"\n" +
 	"ListTokens\x12\x1d.threadd.v1.ListTokensRequest\x1a\x1e.threadd.v1.ListTokensResponse0\x01\x12N\n" +
 	"\vRevokeToken\x12\x1e.threadd.v1.RevokeTokenRequest\x1a\x1f.threadd.v1.RevokeTokenResponseb\x06proto3"
@@ -3211,7 +3384,7 @@ func file_threadd_v1_store_proto_rawDescGZIP() []byte {
 }
 
 var file_threadd_v1_store_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_threadd_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_threadd_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_threadd_v1_store_proto_goTypes = []any{
 	(Sort)(0),                       // 0: threadd.v1.Sort
 	(*CreateRequest)(nil),           // 1: threadd.v1.CreateRequest
@@ -3228,234 +3401,242 @@ var file_threadd_v1_store_proto_goTypes = []any{
 	(*EraseResponse)(nil),           // 12: threadd.v1.EraseResponse
 	(*ListRequest)(nil),             // 13: threadd.v1.ListRequest
 	(*ListResponse)(nil),            // 14: threadd.v1.ListResponse
-	(*SearchRequest)(nil),           // 15: threadd.v1.SearchRequest
-	(*SearchResponse)(nil),          // 16: threadd.v1.SearchResponse
-	(*Hit)(nil),                     // 17: threadd.v1.Hit
-	(*TurnHit)(nil),                 // 18: threadd.v1.TurnHit
-	(*Piece)(nil),                   // 19: threadd.v1.Piece
-	(*WatchAllRequest)(nil),         // 20: threadd.v1.WatchAllRequest
-	(*WatchAllResponse)(nil),        // 21: threadd.v1.WatchAllResponse
-	(*Write)(nil),                   // 22: threadd.v1.Write
-	(*WriteResult)(nil),             // 23: threadd.v1.WriteResult
-	(*BatchRequest)(nil),            // 24: threadd.v1.BatchRequest
-	(*BatchResponse)(nil),           // 25: threadd.v1.BatchResponse
-	(*UsageRequest)(nil),            // 26: threadd.v1.UsageRequest
-	(*UsageResponse)(nil),           // 27: threadd.v1.UsageResponse
-	(*Spending)(nil),                // 28: threadd.v1.Spending
-	(*Unpriced)(nil),                // 29: threadd.v1.Unpriced
-	(*StatsRequest)(nil),            // 30: threadd.v1.StatsRequest
-	(*StatsResponse)(nil),           // 31: threadd.v1.StatsResponse
-	(*PingRequest)(nil),             // 32: threadd.v1.PingRequest
-	(*PingResponse)(nil),            // 33: threadd.v1.PingResponse
-	nil,                             // 34: threadd.v1.CreateRequest.StateEntry
-	(*ThreadFields)(nil),            // 35: threadd.v1.ThreadFields
-	(*timestamppb.Timestamp)(nil),   // 36: google.protobuf.Timestamp
-	(*Usage)(nil),                   // 37: threadd.v1.Usage
-	(*Lineage)(nil),                 // 38: threadd.v1.Lineage
-	(*Thread)(nil),                  // 39: threadd.v1.Thread
-	(*Filter)(nil),                  // 40: threadd.v1.Filter
-	(View)(0),                       // 41: threadd.v1.View
-	(*Event)(nil),                   // 42: threadd.v1.Event
-	(*AppendRequest)(nil),           // 43: threadd.v1.AppendRequest
-	(*TruncateRequest)(nil),         // 44: threadd.v1.TruncateRequest
-	(*LockRequest)(nil),             // 45: threadd.v1.LockRequest
-	(*RenewRequest)(nil),            // 46: threadd.v1.RenewRequest
-	(*UnlockRequest)(nil),           // 47: threadd.v1.UnlockRequest
-	(*SetStateRequest)(nil),         // 48: threadd.v1.SetStateRequest
-	(*CreateForkRequest)(nil),       // 49: threadd.v1.CreateForkRequest
-	(*ReleaseArtifactRequest)(nil),  // 50: threadd.v1.ReleaseArtifactRequest
-	(*WriteRecordsRequest)(nil),     // 51: threadd.v1.WriteRecordsRequest
-	(*EnqueueRequest)(nil),          // 52: threadd.v1.EnqueueRequest
-	(*AcceptRequest)(nil),           // 53: threadd.v1.AcceptRequest
-	(*AnnotateRequest)(nil),         // 54: threadd.v1.AnnotateRequest
-	(*AppendResponse)(nil),          // 55: threadd.v1.AppendResponse
-	(*TruncateResponse)(nil),        // 56: threadd.v1.TruncateResponse
-	(*LockResponse)(nil),            // 57: threadd.v1.LockResponse
-	(*RenewResponse)(nil),           // 58: threadd.v1.RenewResponse
-	(*UnlockResponse)(nil),          // 59: threadd.v1.UnlockResponse
-	(*SetStateResponse)(nil),        // 60: threadd.v1.SetStateResponse
-	(*CreateForkResponse)(nil),      // 61: threadd.v1.CreateForkResponse
-	(*ReleaseArtifactResponse)(nil), // 62: threadd.v1.ReleaseArtifactResponse
-	(*WriteRecordsResponse)(nil),    // 63: threadd.v1.WriteRecordsResponse
-	(*EnqueueResponse)(nil),         // 64: threadd.v1.EnqueueResponse
-	(*AcceptResponse)(nil),          // 65: threadd.v1.AcceptResponse
-	(*AnnotateResponse)(nil),        // 66: threadd.v1.AnnotateResponse
-	(*Error)(nil),                   // 67: threadd.v1.Error
-	(*Semantic)(nil),                // 68: threadd.v1.Semantic
-	(*CountUserRequest)(nil),        // 69: threadd.v1.CountUserRequest
-	(*DumpUserRequest)(nil),         // 70: threadd.v1.DumpUserRequest
-	(*ListScopesRequest)(nil),       // 71: threadd.v1.ListScopesRequest
-	(*ListNamespacesRequest)(nil),   // 72: threadd.v1.ListNamespacesRequest
-	(*RedactRequest)(nil),           // 73: threadd.v1.RedactRequest
-	(*RecallRequest)(nil),           // 74: threadd.v1.RecallRequest
-	(*GetRecordsRequest)(nil),       // 75: threadd.v1.GetRecordsRequest
-	(*ScanRecordsRequest)(nil),      // 76: threadd.v1.ScanRecordsRequest
-	(*DumpRequest)(nil),             // 77: threadd.v1.DumpRequest
-	(*LoadRequest)(nil),             // 78: threadd.v1.LoadRequest
-	(*VerifyRequest)(nil),           // 79: threadd.v1.VerifyRequest
-	(*BackupRequest)(nil),           // 80: threadd.v1.BackupRequest
-	(*CompactRequest)(nil),          // 81: threadd.v1.CompactRequest
-	(*CreateTokenRequest)(nil),      // 82: threadd.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 83: threadd.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 84: threadd.v1.RevokeTokenRequest
-	(*CountUserResponse)(nil),       // 85: threadd.v1.CountUserResponse
-	(*DumpUserResponse)(nil),        // 86: threadd.v1.DumpUserResponse
-	(*ListScopesResponse)(nil),      // 87: threadd.v1.ListScopesResponse
-	(*ListNamespacesResponse)(nil),  // 88: threadd.v1.ListNamespacesResponse
-	(*RedactResponse)(nil),          // 89: threadd.v1.RedactResponse
-	(*RecallResponse)(nil),          // 90: threadd.v1.RecallResponse
-	(*GetRecordsResponse)(nil),      // 91: threadd.v1.GetRecordsResponse
-	(*ScanRecordsResponse)(nil),     // 92: threadd.v1.ScanRecordsResponse
-	(*DumpResponse)(nil),            // 93: threadd.v1.DumpResponse
-	(*LoadResponse)(nil),            // 94: threadd.v1.LoadResponse
-	(*VerifyResponse)(nil),          // 95: threadd.v1.VerifyResponse
-	(*BackupResponse)(nil),          // 96: threadd.v1.BackupResponse
-	(*CompactResponse)(nil),         // 97: threadd.v1.CompactResponse
-	(*CreateTokenResponse)(nil),     // 98: threadd.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 99: threadd.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 100: threadd.v1.RevokeTokenResponse
+	(*Facet)(nil),                   // 15: threadd.v1.Facet
+	(*SearchRequest)(nil),           // 16: threadd.v1.SearchRequest
+	(*SearchResponse)(nil),          // 17: threadd.v1.SearchResponse
+	(*Hit)(nil),                     // 18: threadd.v1.Hit
+	(*TurnHit)(nil),                 // 19: threadd.v1.TurnHit
+	(*Piece)(nil),                   // 20: threadd.v1.Piece
+	(*WatchAllRequest)(nil),         // 21: threadd.v1.WatchAllRequest
+	(*WatchAllResponse)(nil),        // 22: threadd.v1.WatchAllResponse
+	(*Write)(nil),                   // 23: threadd.v1.Write
+	(*WriteResult)(nil),             // 24: threadd.v1.WriteResult
+	(*BatchRequest)(nil),            // 25: threadd.v1.BatchRequest
+	(*TraceContext)(nil),            // 26: threadd.v1.TraceContext
+	(*BatchResponse)(nil),           // 27: threadd.v1.BatchResponse
+	(*UsageRequest)(nil),            // 28: threadd.v1.UsageRequest
+	(*UsageResponse)(nil),           // 29: threadd.v1.UsageResponse
+	(*Spending)(nil),                // 30: threadd.v1.Spending
+	(*Unpriced)(nil),                // 31: threadd.v1.Unpriced
+	(*StatsRequest)(nil),            // 32: threadd.v1.StatsRequest
+	(*StatsResponse)(nil),           // 33: threadd.v1.StatsResponse
+	(*PingRequest)(nil),             // 34: threadd.v1.PingRequest
+	(*PingResponse)(nil),            // 35: threadd.v1.PingResponse
+	nil,                             // 36: threadd.v1.CreateRequest.StateEntry
+	(*ThreadFields)(nil),            // 37: threadd.v1.ThreadFields
+	(*timestamppb.Timestamp)(nil),   // 38: google.protobuf.Timestamp
+	(*Usage)(nil),                   // 39: threadd.v1.Usage
+	(*Lineage)(nil),                 // 40: threadd.v1.Lineage
+	(*Thread)(nil),                  // 41: threadd.v1.Thread
+	(*Filter)(nil),                  // 42: threadd.v1.Filter
+	(View)(0),                       // 43: threadd.v1.View
+	(*Event)(nil),                   // 44: threadd.v1.Event
+	(*AppendRequest)(nil),           // 45: threadd.v1.AppendRequest
+	(*TruncateRequest)(nil),         // 46: threadd.v1.TruncateRequest
+	(*LockRequest)(nil),             // 47: threadd.v1.LockRequest
+	(*RenewRequest)(nil),            // 48: threadd.v1.RenewRequest
+	(*UnlockRequest)(nil),           // 49: threadd.v1.UnlockRequest
+	(*SetStateRequest)(nil),         // 50: threadd.v1.SetStateRequest
+	(*CreateForkRequest)(nil),       // 51: threadd.v1.CreateForkRequest
+	(*ReleaseArtifactRequest)(nil),  // 52: threadd.v1.ReleaseArtifactRequest
+	(*WriteRecordsRequest)(nil),     // 53: threadd.v1.WriteRecordsRequest
+	(*EnqueueRequest)(nil),          // 54: threadd.v1.EnqueueRequest
+	(*AcceptRequest)(nil),           // 55: threadd.v1.AcceptRequest
+	(*AnnotateRequest)(nil),         // 56: threadd.v1.AnnotateRequest
+	(*AppendResponse)(nil),          // 57: threadd.v1.AppendResponse
+	(*TruncateResponse)(nil),        // 58: threadd.v1.TruncateResponse
+	(*LockResponse)(nil),            // 59: threadd.v1.LockResponse
+	(*RenewResponse)(nil),           // 60: threadd.v1.RenewResponse
+	(*UnlockResponse)(nil),          // 61: threadd.v1.UnlockResponse
+	(*SetStateResponse)(nil),        // 62: threadd.v1.SetStateResponse
+	(*CreateForkResponse)(nil),      // 63: threadd.v1.CreateForkResponse
+	(*ReleaseArtifactResponse)(nil), // 64: threadd.v1.ReleaseArtifactResponse
+	(*WriteRecordsResponse)(nil),    // 65: threadd.v1.WriteRecordsResponse
+	(*EnqueueResponse)(nil),         // 66: threadd.v1.EnqueueResponse
+	(*AcceptResponse)(nil),          // 67: threadd.v1.AcceptResponse
+	(*AnnotateResponse)(nil),        // 68: threadd.v1.AnnotateResponse
+	(*Error)(nil),                   // 69: threadd.v1.Error
+	(*SemanticStatus)(nil),          // 70: threadd.v1.SemanticStatus
+	(*CountUserRequest)(nil),        // 71: threadd.v1.CountUserRequest
+	(*DumpUserRequest)(nil),         // 72: threadd.v1.DumpUserRequest
+	(*ListScopesRequest)(nil),       // 73: threadd.v1.ListScopesRequest
+	(*ListNamespacesRequest)(nil),   // 74: threadd.v1.ListNamespacesRequest
+	(*RedactRequest)(nil),           // 75: threadd.v1.RedactRequest
+	(*RecallRequest)(nil),           // 76: threadd.v1.RecallRequest
+	(*GetRecordsRequest)(nil),       // 77: threadd.v1.GetRecordsRequest
+	(*ScanRecordsRequest)(nil),      // 78: threadd.v1.ScanRecordsRequest
+	(*DumpRequest)(nil),             // 79: threadd.v1.DumpRequest
+	(*LoadRequest)(nil),             // 80: threadd.v1.LoadRequest
+	(*VerifyRequest)(nil),           // 81: threadd.v1.VerifyRequest
+	(*BackupRequest)(nil),           // 82: threadd.v1.BackupRequest
+	(*CompactRequest)(nil),          // 83: threadd.v1.CompactRequest
+	(*CreateTokenRequest)(nil),      // 84: threadd.v1.CreateTokenRequest
+	(*MintTokenRequest)(nil),        // 85: threadd.v1.MintTokenRequest
+	(*ListTokensRequest)(nil),       // 86: threadd.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 87: threadd.v1.RevokeTokenRequest
+	(*CountUserResponse)(nil),       // 88: threadd.v1.CountUserResponse
+	(*DumpUserResponse)(nil),        // 89: threadd.v1.DumpUserResponse
+	(*ListScopesResponse)(nil),      // 90: threadd.v1.ListScopesResponse
+	(*ListNamespacesResponse)(nil),  // 91: threadd.v1.ListNamespacesResponse
+	(*RedactResponse)(nil),          // 92: threadd.v1.RedactResponse
+	(*RecallResponse)(nil),          // 93: threadd.v1.RecallResponse
+	(*GetRecordsResponse)(nil),      // 94: threadd.v1.GetRecordsResponse
+	(*ScanRecordsResponse)(nil),     // 95: threadd.v1.ScanRecordsResponse
+	(*DumpResponse)(nil),            // 96: threadd.v1.DumpResponse
+	(*LoadResponse)(nil),            // 97: threadd.v1.LoadResponse
+	(*VerifyResponse)(nil),          // 98: threadd.v1.VerifyResponse
+	(*BackupResponse)(nil),          // 99: threadd.v1.BackupResponse
+	(*CompactResponse)(nil),         // 100: threadd.v1.CompactResponse
+	(*CreateTokenResponse)(nil),     // 101: threadd.v1.CreateTokenResponse
+	(*MintTokenResponse)(nil),       // 102: threadd.v1.MintTokenResponse
+	(*ListTokensResponse)(nil),      // 103: threadd.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 104: threadd.v1.RevokeTokenResponse
 }
 var file_threadd_v1_store_proto_depIdxs = []int32{
-	35,  // 0: threadd.v1.CreateRequest.fields:type_name -> threadd.v1.ThreadFields
-	34,  // 1: threadd.v1.CreateRequest.state:type_name -> threadd.v1.CreateRequest.StateEntry
-	36,  // 2: threadd.v1.CreateRequest.created_at:type_name -> google.protobuf.Timestamp
-	36,  // 3: threadd.v1.CreateRequest.updated_at:type_name -> google.protobuf.Timestamp
-	37,  // 4: threadd.v1.CreateRequest.usage:type_name -> threadd.v1.Usage
-	38,  // 5: threadd.v1.CreateRequest.lineage:type_name -> threadd.v1.Lineage
-	39,  // 6: threadd.v1.CreateResponse.thread:type_name -> threadd.v1.Thread
-	39,  // 7: threadd.v1.GetResponse.thread:type_name -> threadd.v1.Thread
-	35,  // 8: threadd.v1.GetByRequest.fields:type_name -> threadd.v1.ThreadFields
-	39,  // 9: threadd.v1.GetByResponse.thread:type_name -> threadd.v1.Thread
-	35,  // 10: threadd.v1.UpdateRequest.fields:type_name -> threadd.v1.ThreadFields
-	36,  // 11: threadd.v1.UpdateRequest.updated_at:type_name -> google.protobuf.Timestamp
-	37,  // 12: threadd.v1.UpdateRequest.add_usage:type_name -> threadd.v1.Usage
-	37,  // 13: threadd.v1.UpdateRequest.remove_usage:type_name -> threadd.v1.Usage
-	38,  // 14: threadd.v1.UpdateRequest.lineage:type_name -> threadd.v1.Lineage
-	39,  // 15: threadd.v1.UpdateResponse.thread:type_name -> threadd.v1.Thread
-	40,  // 16: threadd.v1.ListRequest.filter:type_name -> threadd.v1.Filter
+	37,  // 0: threadd.v1.CreateRequest.fields:type_name -> threadd.v1.ThreadFields
+	36,  // 1: threadd.v1.CreateRequest.state:type_name -> threadd.v1.CreateRequest.StateEntry
+	38,  // 2: threadd.v1.CreateRequest.created_at:type_name -> google.protobuf.Timestamp
+	38,  // 3: threadd.v1.CreateRequest.updated_at:type_name -> google.protobuf.Timestamp
+	39,  // 4: threadd.v1.CreateRequest.usage:type_name -> threadd.v1.Usage
+	40,  // 5: threadd.v1.CreateRequest.lineage:type_name -> threadd.v1.Lineage
+	41,  // 6: threadd.v1.CreateResponse.thread:type_name -> threadd.v1.Thread
+	41,  // 7: threadd.v1.GetResponse.thread:type_name -> threadd.v1.Thread
+	37,  // 8: threadd.v1.GetByRequest.fields:type_name -> threadd.v1.ThreadFields
+	41,  // 9: threadd.v1.GetByResponse.thread:type_name -> threadd.v1.Thread
+	37,  // 10: threadd.v1.UpdateRequest.fields:type_name -> threadd.v1.ThreadFields
+	38,  // 11: threadd.v1.UpdateRequest.updated_at:type_name -> google.protobuf.Timestamp
+	39,  // 12: threadd.v1.UpdateRequest.add_usage:type_name -> threadd.v1.Usage
+	39,  // 13: threadd.v1.UpdateRequest.remove_usage:type_name -> threadd.v1.Usage
+	40,  // 14: threadd.v1.UpdateRequest.lineage:type_name -> threadd.v1.Lineage
+	41,  // 15: threadd.v1.UpdateResponse.thread:type_name -> threadd.v1.Thread
+	42,  // 16: threadd.v1.ListRequest.filter:type_name -> threadd.v1.Filter
 	0,   // 17: threadd.v1.ListRequest.sort:type_name -> threadd.v1.Sort
-	39,  // 18: threadd.v1.ListResponse.threads:type_name -> threadd.v1.Thread
-	40,  // 19: threadd.v1.SearchRequest.filter:type_name -> threadd.v1.Filter
-	17,  // 20: threadd.v1.SearchResponse.hits:type_name -> threadd.v1.Hit
-	39,  // 21: threadd.v1.Hit.thread:type_name -> threadd.v1.Thread
-	19,  // 22: threadd.v1.Hit.title:type_name -> threadd.v1.Piece
-	19,  // 23: threadd.v1.Hit.summary:type_name -> threadd.v1.Piece
-	18,  // 24: threadd.v1.Hit.turns:type_name -> threadd.v1.TurnHit
-	19,  // 25: threadd.v1.TurnHit.snippet:type_name -> threadd.v1.Piece
-	41,  // 26: threadd.v1.WatchAllRequest.view:type_name -> threadd.v1.View
-	42,  // 27: threadd.v1.WatchAllResponse.events:type_name -> threadd.v1.Event
-	1,   // 28: threadd.v1.Write.create:type_name -> threadd.v1.CreateRequest
-	5,   // 29: threadd.v1.Write.get_by:type_name -> threadd.v1.GetByRequest
-	7,   // 30: threadd.v1.Write.update:type_name -> threadd.v1.UpdateRequest
-	9,   // 31: threadd.v1.Write.delete:type_name -> threadd.v1.DeleteRequest
-	11,  // 32: threadd.v1.Write.erase:type_name -> threadd.v1.EraseRequest
-	43,  // 33: threadd.v1.Write.append:type_name -> threadd.v1.AppendRequest
-	44,  // 34: threadd.v1.Write.truncate:type_name -> threadd.v1.TruncateRequest
-	45,  // 35: threadd.v1.Write.lock:type_name -> threadd.v1.LockRequest
-	46,  // 36: threadd.v1.Write.renew:type_name -> threadd.v1.RenewRequest
-	47,  // 37: threadd.v1.Write.unlock:type_name -> threadd.v1.UnlockRequest
-	48,  // 38: threadd.v1.Write.set_state:type_name -> threadd.v1.SetStateRequest
-	49,  // 39: threadd.v1.Write.create_fork:type_name -> threadd.v1.CreateForkRequest
-	50,  // 40: threadd.v1.Write.release_artifact:type_name -> threadd.v1.ReleaseArtifactRequest
-	51,  // 41: threadd.v1.Write.write_records:type_name -> threadd.v1.WriteRecordsRequest
-	52,  // 42: threadd.v1.Write.enqueue:type_name -> threadd.v1.EnqueueRequest
-	53,  // 43: threadd.v1.Write.accept:type_name -> threadd.v1.AcceptRequest
-	54,  // 44: threadd.v1.Write.annotate:type_name -> threadd.v1.AnnotateRequest
-	2,   // 45: threadd.v1.WriteResult.create:type_name -> threadd.v1.CreateResponse
-	6,   // 46: threadd.v1.WriteResult.get_by:type_name -> threadd.v1.GetByResponse
-	8,   // 47: threadd.v1.WriteResult.update:type_name -> threadd.v1.UpdateResponse
-	10,  // 48: threadd.v1.WriteResult.delete:type_name -> threadd.v1.DeleteResponse
-	12,  // 49: threadd.v1.WriteResult.erase:type_name -> threadd.v1.EraseResponse
-	55,  // 50: threadd.v1.WriteResult.append:type_name -> threadd.v1.AppendResponse
-	56,  // 51: threadd.v1.WriteResult.truncate:type_name -> threadd.v1.TruncateResponse
-	57,  // 52: threadd.v1.WriteResult.lock:type_name -> threadd.v1.LockResponse
-	58,  // 53: threadd.v1.WriteResult.renew:type_name -> threadd.v1.RenewResponse
-	59,  // 54: threadd.v1.WriteResult.unlock:type_name -> threadd.v1.UnlockResponse
-	60,  // 55: threadd.v1.WriteResult.set_state:type_name -> threadd.v1.SetStateResponse
-	61,  // 56: threadd.v1.WriteResult.create_fork:type_name -> threadd.v1.CreateForkResponse
-	62,  // 57: threadd.v1.WriteResult.release_artifact:type_name -> threadd.v1.ReleaseArtifactResponse
-	63,  // 58: threadd.v1.WriteResult.write_records:type_name -> threadd.v1.WriteRecordsResponse
-	64,  // 59: threadd.v1.WriteResult.enqueue:type_name -> threadd.v1.EnqueueResponse
-	65,  // 60: threadd.v1.WriteResult.accept:type_name -> threadd.v1.AcceptResponse
-	66,  // 61: threadd.v1.WriteResult.annotate:type_name -> threadd.v1.AnnotateResponse
-	67,  // 62: threadd.v1.WriteResult.error:type_name -> threadd.v1.Error
-	22,  // 63: threadd.v1.BatchRequest.writes:type_name -> threadd.v1.Write
-	23,  // 64: threadd.v1.BatchResponse.results:type_name -> threadd.v1.WriteResult
-	40,  // 65: threadd.v1.UsageRequest.filter:type_name -> threadd.v1.Filter
-	36,  // 66: threadd.v1.UsageRequest.spent_after:type_name -> google.protobuf.Timestamp
-	36,  // 67: threadd.v1.UsageRequest.spent_before:type_name -> google.protobuf.Timestamp
-	28,  // 68: threadd.v1.UsageResponse.spendings:type_name -> threadd.v1.Spending
-	36,  // 69: threadd.v1.Spending.time:type_name -> google.protobuf.Timestamp
-	37,  // 70: threadd.v1.Spending.usage:type_name -> threadd.v1.Usage
-	29,  // 71: threadd.v1.Spending.unpriced:type_name -> threadd.v1.Unpriced
-	37,  // 72: threadd.v1.Unpriced.usage:type_name -> threadd.v1.Usage
-	36,  // 73: threadd.v1.StatsResponse.started_at:type_name -> google.protobuf.Timestamp
-	68,  // 74: threadd.v1.StatsResponse.semantic:type_name -> threadd.v1.Semantic
-	1,   // 75: threadd.v1.StoreService.Create:input_type -> threadd.v1.CreateRequest
-	3,   // 76: threadd.v1.StoreService.Get:input_type -> threadd.v1.GetRequest
-	5,   // 77: threadd.v1.StoreService.GetBy:input_type -> threadd.v1.GetByRequest
-	7,   // 78: threadd.v1.StoreService.Update:input_type -> threadd.v1.UpdateRequest
-	9,   // 79: threadd.v1.StoreService.Delete:input_type -> threadd.v1.DeleteRequest
-	11,  // 80: threadd.v1.StoreService.Erase:input_type -> threadd.v1.EraseRequest
-	69,  // 81: threadd.v1.StoreService.CountUser:input_type -> threadd.v1.CountUserRequest
-	70,  // 82: threadd.v1.StoreService.DumpUser:input_type -> threadd.v1.DumpUserRequest
-	71,  // 83: threadd.v1.StoreService.ListScopes:input_type -> threadd.v1.ListScopesRequest
-	72,  // 84: threadd.v1.StoreService.ListNamespaces:input_type -> threadd.v1.ListNamespacesRequest
-	73,  // 85: threadd.v1.StoreService.Redact:input_type -> threadd.v1.RedactRequest
-	13,  // 86: threadd.v1.StoreService.List:input_type -> threadd.v1.ListRequest
-	15,  // 87: threadd.v1.StoreService.Search:input_type -> threadd.v1.SearchRequest
-	74,  // 88: threadd.v1.StoreService.Recall:input_type -> threadd.v1.RecallRequest
-	20,  // 89: threadd.v1.StoreService.WatchAll:input_type -> threadd.v1.WatchAllRequest
-	24,  // 90: threadd.v1.StoreService.Batch:input_type -> threadd.v1.BatchRequest
-	75,  // 91: threadd.v1.StoreService.GetRecords:input_type -> threadd.v1.GetRecordsRequest
-	76,  // 92: threadd.v1.StoreService.ScanRecords:input_type -> threadd.v1.ScanRecordsRequest
-	51,  // 93: threadd.v1.StoreService.WriteRecords:input_type -> threadd.v1.WriteRecordsRequest
-	26,  // 94: threadd.v1.StoreService.Usage:input_type -> threadd.v1.UsageRequest
-	77,  // 95: threadd.v1.StoreService.Dump:input_type -> threadd.v1.DumpRequest
-	78,  // 96: threadd.v1.StoreService.Load:input_type -> threadd.v1.LoadRequest
-	30,  // 97: threadd.v1.StoreService.Stats:input_type -> threadd.v1.StatsRequest
-	32,  // 98: threadd.v1.StoreService.Ping:input_type -> threadd.v1.PingRequest
-	79,  // 99: threadd.v1.StoreService.Verify:input_type -> threadd.v1.VerifyRequest
-	80,  // 100: threadd.v1.StoreService.Backup:input_type -> threadd.v1.BackupRequest
-	81,  // 101: threadd.v1.StoreService.Compact:input_type -> threadd.v1.CompactRequest
-	82,  // 102: threadd.v1.StoreService.CreateToken:input_type -> threadd.v1.CreateTokenRequest
-	83,  // 103: threadd.v1.StoreService.ListTokens:input_type -> threadd.v1.ListTokensRequest
-	84,  // 104: threadd.v1.StoreService.RevokeToken:input_type -> threadd.v1.RevokeTokenRequest
-	2,   // 105: threadd.v1.StoreService.Create:output_type -> threadd.v1.CreateResponse
-	4,   // 106: threadd.v1.StoreService.Get:output_type -> threadd.v1.GetResponse
-	6,   // 107: threadd.v1.StoreService.GetBy:output_type -> threadd.v1.GetByResponse
-	8,   // 108: threadd.v1.StoreService.Update:output_type -> threadd.v1.UpdateResponse
-	10,  // 109: threadd.v1.StoreService.Delete:output_type -> threadd.v1.DeleteResponse
-	12,  // 110: threadd.v1.StoreService.Erase:output_type -> threadd.v1.EraseResponse
-	85,  // 111: threadd.v1.StoreService.CountUser:output_type -> threadd.v1.CountUserResponse
-	86,  // 112: threadd.v1.StoreService.DumpUser:output_type -> threadd.v1.DumpUserResponse
-	87,  // 113: threadd.v1.StoreService.ListScopes:output_type -> threadd.v1.ListScopesResponse
-	88,  // 114: threadd.v1.StoreService.ListNamespaces:output_type -> threadd.v1.ListNamespacesResponse
-	89,  // 115: threadd.v1.StoreService.Redact:output_type -> threadd.v1.RedactResponse
-	14,  // 116: threadd.v1.StoreService.List:output_type -> threadd.v1.ListResponse
-	16,  // 117: threadd.v1.StoreService.Search:output_type -> threadd.v1.SearchResponse
-	90,  // 118: threadd.v1.StoreService.Recall:output_type -> threadd.v1.RecallResponse
-	21,  // 119: threadd.v1.StoreService.WatchAll:output_type -> threadd.v1.WatchAllResponse
-	25,  // 120: threadd.v1.StoreService.Batch:output_type -> threadd.v1.BatchResponse
-	91,  // 121: threadd.v1.StoreService.GetRecords:output_type -> threadd.v1.GetRecordsResponse
-	92,  // 122: threadd.v1.StoreService.ScanRecords:output_type -> threadd.v1.ScanRecordsResponse
-	63,  // 123: threadd.v1.StoreService.WriteRecords:output_type -> threadd.v1.WriteRecordsResponse
-	27,  // 124: threadd.v1.StoreService.Usage:output_type -> threadd.v1.UsageResponse
-	93,  // 125: threadd.v1.StoreService.Dump:output_type -> threadd.v1.DumpResponse
-	94,  // 126: threadd.v1.StoreService.Load:output_type -> threadd.v1.LoadResponse
-	31,  // 127: threadd.v1.StoreService.Stats:output_type -> threadd.v1.StatsResponse
-	33,  // 128: threadd.v1.StoreService.Ping:output_type -> threadd.v1.PingResponse
-	95,  // 129: threadd.v1.StoreService.Verify:output_type -> threadd.v1.VerifyResponse
-	96,  // 130: threadd.v1.StoreService.Backup:output_type -> threadd.v1.BackupResponse
-	97,  // 131: threadd.v1.StoreService.Compact:output_type -> threadd.v1.CompactResponse
-	98,  // 132: threadd.v1.StoreService.CreateToken:output_type -> threadd.v1.CreateTokenResponse
-	99,  // 133: threadd.v1.StoreService.ListTokens:output_type -> threadd.v1.ListTokensResponse
-	100, // 134: threadd.v1.StoreService.RevokeToken:output_type -> threadd.v1.RevokeTokenResponse
-	105, // [105:135] is the sub-list for method output_type
-	75,  // [75:105] is the sub-list for method input_type
-	75,  // [75:75] is the sub-list for extension type_name
-	75,  // [75:75] is the sub-list for extension extendee
-	0,   // [0:75] is the sub-list for field type_name
+	41,  // 18: threadd.v1.ListResponse.threads:type_name -> threadd.v1.Thread
+	15,  // 19: threadd.v1.ListResponse.facets:type_name -> threadd.v1.Facet
+	42,  // 20: threadd.v1.SearchRequest.filter:type_name -> threadd.v1.Filter
+	18,  // 21: threadd.v1.SearchResponse.hits:type_name -> threadd.v1.Hit
+	41,  // 22: threadd.v1.Hit.thread:type_name -> threadd.v1.Thread
+	20,  // 23: threadd.v1.Hit.title:type_name -> threadd.v1.Piece
+	20,  // 24: threadd.v1.Hit.summary:type_name -> threadd.v1.Piece
+	19,  // 25: threadd.v1.Hit.turns:type_name -> threadd.v1.TurnHit
+	20,  // 26: threadd.v1.TurnHit.snippet:type_name -> threadd.v1.Piece
+	43,  // 27: threadd.v1.WatchAllRequest.view:type_name -> threadd.v1.View
+	44,  // 28: threadd.v1.WatchAllResponse.events:type_name -> threadd.v1.Event
+	1,   // 29: threadd.v1.Write.create:type_name -> threadd.v1.CreateRequest
+	5,   // 30: threadd.v1.Write.get_by:type_name -> threadd.v1.GetByRequest
+	7,   // 31: threadd.v1.Write.update:type_name -> threadd.v1.UpdateRequest
+	9,   // 32: threadd.v1.Write.delete:type_name -> threadd.v1.DeleteRequest
+	11,  // 33: threadd.v1.Write.erase:type_name -> threadd.v1.EraseRequest
+	45,  // 34: threadd.v1.Write.append:type_name -> threadd.v1.AppendRequest
+	46,  // 35: threadd.v1.Write.truncate:type_name -> threadd.v1.TruncateRequest
+	47,  // 36: threadd.v1.Write.lock:type_name -> threadd.v1.LockRequest
+	48,  // 37: threadd.v1.Write.renew:type_name -> threadd.v1.RenewRequest
+	49,  // 38: threadd.v1.Write.unlock:type_name -> threadd.v1.UnlockRequest
+	50,  // 39: threadd.v1.Write.set_state:type_name -> threadd.v1.SetStateRequest
+	51,  // 40: threadd.v1.Write.create_fork:type_name -> threadd.v1.CreateForkRequest
+	52,  // 41: threadd.v1.Write.release_artifact:type_name -> threadd.v1.ReleaseArtifactRequest
+	53,  // 42: threadd.v1.Write.write_records:type_name -> threadd.v1.WriteRecordsRequest
+	54,  // 43: threadd.v1.Write.enqueue:type_name -> threadd.v1.EnqueueRequest
+	55,  // 44: threadd.v1.Write.accept:type_name -> threadd.v1.AcceptRequest
+	56,  // 45: threadd.v1.Write.annotate:type_name -> threadd.v1.AnnotateRequest
+	2,   // 46: threadd.v1.WriteResult.create:type_name -> threadd.v1.CreateResponse
+	6,   // 47: threadd.v1.WriteResult.get_by:type_name -> threadd.v1.GetByResponse
+	8,   // 48: threadd.v1.WriteResult.update:type_name -> threadd.v1.UpdateResponse
+	10,  // 49: threadd.v1.WriteResult.delete:type_name -> threadd.v1.DeleteResponse
+	12,  // 50: threadd.v1.WriteResult.erase:type_name -> threadd.v1.EraseResponse
+	57,  // 51: threadd.v1.WriteResult.append:type_name -> threadd.v1.AppendResponse
+	58,  // 52: threadd.v1.WriteResult.truncate:type_name -> threadd.v1.TruncateResponse
+	59,  // 53: threadd.v1.WriteResult.lock:type_name -> threadd.v1.LockResponse
+	60,  // 54: threadd.v1.WriteResult.renew:type_name -> threadd.v1.RenewResponse
+	61,  // 55: threadd.v1.WriteResult.unlock:type_name -> threadd.v1.UnlockResponse
+	62,  // 56: threadd.v1.WriteResult.set_state:type_name -> threadd.v1.SetStateResponse
+	63,  // 57: threadd.v1.WriteResult.create_fork:type_name -> threadd.v1.CreateForkResponse
+	64,  // 58: threadd.v1.WriteResult.release_artifact:type_name -> threadd.v1.ReleaseArtifactResponse
+	65,  // 59: threadd.v1.WriteResult.write_records:type_name -> threadd.v1.WriteRecordsResponse
+	66,  // 60: threadd.v1.WriteResult.enqueue:type_name -> threadd.v1.EnqueueResponse
+	67,  // 61: threadd.v1.WriteResult.accept:type_name -> threadd.v1.AcceptResponse
+	68,  // 62: threadd.v1.WriteResult.annotate:type_name -> threadd.v1.AnnotateResponse
+	69,  // 63: threadd.v1.WriteResult.error:type_name -> threadd.v1.Error
+	23,  // 64: threadd.v1.BatchRequest.writes:type_name -> threadd.v1.Write
+	26,  // 65: threadd.v1.BatchRequest.traces:type_name -> threadd.v1.TraceContext
+	24,  // 66: threadd.v1.BatchResponse.results:type_name -> threadd.v1.WriteResult
+	42,  // 67: threadd.v1.UsageRequest.filter:type_name -> threadd.v1.Filter
+	38,  // 68: threadd.v1.UsageRequest.spent_after:type_name -> google.protobuf.Timestamp
+	38,  // 69: threadd.v1.UsageRequest.spent_before:type_name -> google.protobuf.Timestamp
+	30,  // 70: threadd.v1.UsageResponse.spendings:type_name -> threadd.v1.Spending
+	38,  // 71: threadd.v1.Spending.time:type_name -> google.protobuf.Timestamp
+	39,  // 72: threadd.v1.Spending.usage:type_name -> threadd.v1.Usage
+	31,  // 73: threadd.v1.Spending.unpriced:type_name -> threadd.v1.Unpriced
+	39,  // 74: threadd.v1.Unpriced.usage:type_name -> threadd.v1.Usage
+	38,  // 75: threadd.v1.StatsResponse.started_at:type_name -> google.protobuf.Timestamp
+	70,  // 76: threadd.v1.StatsResponse.semantic:type_name -> threadd.v1.SemanticStatus
+	1,   // 77: threadd.v1.StoreService.Create:input_type -> threadd.v1.CreateRequest
+	3,   // 78: threadd.v1.StoreService.Get:input_type -> threadd.v1.GetRequest
+	5,   // 79: threadd.v1.StoreService.GetBy:input_type -> threadd.v1.GetByRequest
+	7,   // 80: threadd.v1.StoreService.Update:input_type -> threadd.v1.UpdateRequest
+	9,   // 81: threadd.v1.StoreService.Delete:input_type -> threadd.v1.DeleteRequest
+	11,  // 82: threadd.v1.StoreService.Erase:input_type -> threadd.v1.EraseRequest
+	71,  // 83: threadd.v1.StoreService.CountUser:input_type -> threadd.v1.CountUserRequest
+	72,  // 84: threadd.v1.StoreService.DumpUser:input_type -> threadd.v1.DumpUserRequest
+	73,  // 85: threadd.v1.StoreService.ListScopes:input_type -> threadd.v1.ListScopesRequest
+	74,  // 86: threadd.v1.StoreService.ListNamespaces:input_type -> threadd.v1.ListNamespacesRequest
+	75,  // 87: threadd.v1.StoreService.Redact:input_type -> threadd.v1.RedactRequest
+	13,  // 88: threadd.v1.StoreService.List:input_type -> threadd.v1.ListRequest
+	16,  // 89: threadd.v1.StoreService.Search:input_type -> threadd.v1.SearchRequest
+	76,  // 90: threadd.v1.StoreService.Recall:input_type -> threadd.v1.RecallRequest
+	21,  // 91: threadd.v1.StoreService.WatchAll:input_type -> threadd.v1.WatchAllRequest
+	25,  // 92: threadd.v1.StoreService.Batch:input_type -> threadd.v1.BatchRequest
+	77,  // 93: threadd.v1.StoreService.GetRecords:input_type -> threadd.v1.GetRecordsRequest
+	78,  // 94: threadd.v1.StoreService.ScanRecords:input_type -> threadd.v1.ScanRecordsRequest
+	53,  // 95: threadd.v1.StoreService.WriteRecords:input_type -> threadd.v1.WriteRecordsRequest
+	28,  // 96: threadd.v1.StoreService.Usage:input_type -> threadd.v1.UsageRequest
+	79,  // 97: threadd.v1.StoreService.Dump:input_type -> threadd.v1.DumpRequest
+	80,  // 98: threadd.v1.StoreService.Load:input_type -> threadd.v1.LoadRequest
+	32,  // 99: threadd.v1.StoreService.Stats:input_type -> threadd.v1.StatsRequest
+	34,  // 100: threadd.v1.StoreService.Ping:input_type -> threadd.v1.PingRequest
+	81,  // 101: threadd.v1.StoreService.Verify:input_type -> threadd.v1.VerifyRequest
+	82,  // 102: threadd.v1.StoreService.Backup:input_type -> threadd.v1.BackupRequest
+	83,  // 103: threadd.v1.StoreService.Compact:input_type -> threadd.v1.CompactRequest
+	84,  // 104: threadd.v1.StoreService.CreateToken:input_type -> threadd.v1.CreateTokenRequest
+	85,  // 105: threadd.v1.StoreService.MintToken:input_type -> threadd.v1.MintTokenRequest
+	86,  // 106: threadd.v1.StoreService.ListTokens:input_type -> threadd.v1.ListTokensRequest
+	87,  // 107: threadd.v1.StoreService.RevokeToken:input_type -> threadd.v1.RevokeTokenRequest
+	2,   // 108: threadd.v1.StoreService.Create:output_type -> threadd.v1.CreateResponse
+	4,   // 109: threadd.v1.StoreService.Get:output_type -> threadd.v1.GetResponse
+	6,   // 110: threadd.v1.StoreService.GetBy:output_type -> threadd.v1.GetByResponse
+	8,   // 111: threadd.v1.StoreService.Update:output_type -> threadd.v1.UpdateResponse
+	10,  // 112: threadd.v1.StoreService.Delete:output_type -> threadd.v1.DeleteResponse
+	12,  // 113: threadd.v1.StoreService.Erase:output_type -> threadd.v1.EraseResponse
+	88,  // 114: threadd.v1.StoreService.CountUser:output_type -> threadd.v1.CountUserResponse
+	89,  // 115: threadd.v1.StoreService.DumpUser:output_type -> threadd.v1.DumpUserResponse
+	90,  // 116: threadd.v1.StoreService.ListScopes:output_type -> threadd.v1.ListScopesResponse
+	91,  // 117: threadd.v1.StoreService.ListNamespaces:output_type -> threadd.v1.ListNamespacesResponse
+	92,  // 118: threadd.v1.StoreService.Redact:output_type -> threadd.v1.RedactResponse
+	14,  // 119: threadd.v1.StoreService.List:output_type -> threadd.v1.ListResponse
+	17,  // 120: threadd.v1.StoreService.Search:output_type -> threadd.v1.SearchResponse
+	93,  // 121: threadd.v1.StoreService.Recall:output_type -> threadd.v1.RecallResponse
+	22,  // 122: threadd.v1.StoreService.WatchAll:output_type -> threadd.v1.WatchAllResponse
+	27,  // 123: threadd.v1.StoreService.Batch:output_type -> threadd.v1.BatchResponse
+	94,  // 124: threadd.v1.StoreService.GetRecords:output_type -> threadd.v1.GetRecordsResponse
+	95,  // 125: threadd.v1.StoreService.ScanRecords:output_type -> threadd.v1.ScanRecordsResponse
+	65,  // 126: threadd.v1.StoreService.WriteRecords:output_type -> threadd.v1.WriteRecordsResponse
+	29,  // 127: threadd.v1.StoreService.Usage:output_type -> threadd.v1.UsageResponse
+	96,  // 128: threadd.v1.StoreService.Dump:output_type -> threadd.v1.DumpResponse
+	97,  // 129: threadd.v1.StoreService.Load:output_type -> threadd.v1.LoadResponse
+	33,  // 130: threadd.v1.StoreService.Stats:output_type -> threadd.v1.StatsResponse
+	35,  // 131: threadd.v1.StoreService.Ping:output_type -> threadd.v1.PingResponse
+	98,  // 132: threadd.v1.StoreService.Verify:output_type -> threadd.v1.VerifyResponse
+	99,  // 133: threadd.v1.StoreService.Backup:output_type -> threadd.v1.BackupResponse
+	100, // 134: threadd.v1.StoreService.Compact:output_type -> threadd.v1.CompactResponse
+	101, // 135: threadd.v1.StoreService.CreateToken:output_type -> threadd.v1.CreateTokenResponse
+	102, // 136: threadd.v1.StoreService.MintToken:output_type -> threadd.v1.MintTokenResponse
+	103, // 137: threadd.v1.StoreService.ListTokens:output_type -> threadd.v1.ListTokensResponse
+	104, // 138: threadd.v1.StoreService.RevokeToken:output_type -> threadd.v1.RevokeTokenResponse
+	108, // [108:139] is the sub-list for method output_type
+	77,  // [77:108] is the sub-list for method input_type
+	77,  // [77:77] is the sub-list for extension type_name
+	77,  // [77:77] is the sub-list for extension extendee
+	0,   // [0:77] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_store_proto_init() }
@@ -3480,8 +3661,8 @@ func file_threadd_v1_store_proto_init() {
 	file_threadd_v1_token_proto_init()
 	file_threadd_v1_store_proto_msgTypes[10].OneofWrappers = []any{}
 	file_threadd_v1_store_proto_msgTypes[13].OneofWrappers = []any{}
-	file_threadd_v1_store_proto_msgTypes[14].OneofWrappers = []any{}
-	file_threadd_v1_store_proto_msgTypes[21].OneofWrappers = []any{
+	file_threadd_v1_store_proto_msgTypes[15].OneofWrappers = []any{}
+	file_threadd_v1_store_proto_msgTypes[22].OneofWrappers = []any{
 		(*Write_Create)(nil),
 		(*Write_GetBy)(nil),
 		(*Write_Update)(nil),
@@ -3500,7 +3681,7 @@ func file_threadd_v1_store_proto_init() {
 		(*Write_Accept)(nil),
 		(*Write_Annotate)(nil),
 	}
-	file_threadd_v1_store_proto_msgTypes[22].OneofWrappers = []any{
+	file_threadd_v1_store_proto_msgTypes[23].OneofWrappers = []any{
 		(*WriteResult_Create)(nil),
 		(*WriteResult_GetBy)(nil),
 		(*WriteResult_Update)(nil),
@@ -3526,7 +3707,7 @@ func file_threadd_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadd_v1_store_proto_rawDesc), len(file_threadd_v1_store_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   34,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

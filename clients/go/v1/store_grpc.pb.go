@@ -47,6 +47,7 @@ const (
 	StoreService_Backup_FullMethodName         = "/threadd.v1.StoreService/Backup"
 	StoreService_Compact_FullMethodName        = "/threadd.v1.StoreService/Compact"
 	StoreService_CreateToken_FullMethodName    = "/threadd.v1.StoreService/CreateToken"
+	StoreService_MintToken_FullMethodName      = "/threadd.v1.StoreService/MintToken"
 	StoreService_ListTokens_FullMethodName     = "/threadd.v1.StoreService/ListTokens"
 	StoreService_RevokeToken_FullMethodName    = "/threadd.v1.StoreService/RevokeToken"
 )
@@ -67,7 +68,7 @@ type StoreServiceClient interface {
 	Update(ctx context.Context, in *UpdateRequest, opts ...grpc.CallOption) (*UpdateResponse, error)
 	// Removes a thread at once, and frees its turns in the background. Its forks stay whole.
 	Delete(ctx context.Context, in *DeleteRequest, opts ...grpc.CallOption) (*DeleteResponse, error)
-	// Deletes a user's threads, leased or not, with the user's state, records and artifacts.
+	// Deletes a user's threads, leased or not, with the user's state, records, artifacts and tokens.
 	Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResponse, error)
 	// Counts what Erase would delete.
 	CountUser(ctx context.Context, in *CountUserRequest, opts ...grpc.CallOption) (*CountUserResponse, error)
@@ -115,9 +116,13 @@ type StoreServiceClient interface {
 	Compact(ctx context.Context, in *CompactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CompactResponse], error)
 	// Makes a token, which gives a caller access over TCP.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
-	// Streams the tokens, without their secrets.
+	// Makes a short-lived token for one user or one thread, such as a browser needs for a visit.
+	// Any write token that is not confined may call it. Revoking that token revokes all that it minted.
+	MintToken(ctx context.Context, in *MintTokenRequest, opts ...grpc.CallOption) (*MintTokenResponse, error)
+	// Streams the tokens that CreateToken made, without their secrets.
 	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTokensResponse], error)
 	// Deletes a token and ends its streams: at once on this daemon, and within seconds on other daemons.
+	// Only an admin token for all namespaces can revoke a token that it did not mint.
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
 }
 
@@ -526,6 +531,16 @@ func (c *storeServiceClient) CreateToken(ctx context.Context, in *CreateTokenReq
 	return out, nil
 }
 
+func (c *storeServiceClient) MintToken(ctx context.Context, in *MintTokenRequest, opts ...grpc.CallOption) (*MintTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MintTokenResponse)
+	err := c.cc.Invoke(ctx, StoreService_MintToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *storeServiceClient) ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTokensResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[13], StoreService_ListTokens_FullMethodName, cOpts...)
@@ -571,7 +586,7 @@ type StoreServiceServer interface {
 	Update(context.Context, *UpdateRequest) (*UpdateResponse, error)
 	// Removes a thread at once, and frees its turns in the background. Its forks stay whole.
 	Delete(context.Context, *DeleteRequest) (*DeleteResponse, error)
-	// Deletes a user's threads, leased or not, with the user's state, records and artifacts.
+	// Deletes a user's threads, leased or not, with the user's state, records, artifacts and tokens.
 	Erase(context.Context, *EraseRequest) (*EraseResponse, error)
 	// Counts what Erase would delete.
 	CountUser(context.Context, *CountUserRequest) (*CountUserResponse, error)
@@ -619,9 +634,13 @@ type StoreServiceServer interface {
 	Compact(*CompactRequest, grpc.ServerStreamingServer[CompactResponse]) error
 	// Makes a token, which gives a caller access over TCP.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
-	// Streams the tokens, without their secrets.
+	// Makes a short-lived token for one user or one thread, such as a browser needs for a visit.
+	// Any write token that is not confined may call it. Revoking that token revokes all that it minted.
+	MintToken(context.Context, *MintTokenRequest) (*MintTokenResponse, error)
+	// Streams the tokens that CreateToken made, without their secrets.
 	ListTokens(*ListTokensRequest, grpc.ServerStreamingServer[ListTokensResponse]) error
 	// Deletes a token and ends its streams: at once on this daemon, and within seconds on other daemons.
+	// Only an admin token for all namespaces can revoke a token that it did not mint.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
 	mustEmbedUnimplementedStoreServiceServer()
 }
@@ -716,6 +735,9 @@ func (UnimplementedStoreServiceServer) Compact(*CompactRequest, grpc.ServerStrea
 }
 func (UnimplementedStoreServiceServer) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateToken not implemented")
+}
+func (UnimplementedStoreServiceServer) MintToken(context.Context, *MintTokenRequest) (*MintTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method MintToken not implemented")
 }
 func (UnimplementedStoreServiceServer) ListTokens(*ListTokensRequest, grpc.ServerStreamingServer[ListTokensResponse]) error {
 	return status.Error(codes.Unimplemented, "method ListTokens not implemented")
@@ -1157,6 +1179,24 @@ func _StoreService_CreateToken_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _StoreService_MintToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MintTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServiceServer).MintToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StoreService_MintToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServiceServer).MintToken(ctx, req.(*MintTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _StoreService_ListTokens_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ListTokensRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -1252,6 +1292,10 @@ var StoreService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CreateToken",
 			Handler:    _StoreService_CreateToken_Handler,
+		},
+		{
+			MethodName: "MintToken",
+			Handler:    _StoreService_MintToken_Handler,
 		},
 		{
 			MethodName: "RevokeToken",

@@ -9,6 +9,7 @@ package v1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -79,10 +80,65 @@ func (Access) EnumDescriptor() ([]byte, []int) {
 	return file_threadd_v1_token_proto_rawDescGZIP(), []int{0}
 }
 
+// How often a token may call. Each daemon counts for itself, and each write in a Batch is a call.
+type RateLimit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// This many calls may come at once. The allowance then refills evenly.
+	Calls uint32 `protobuf:"varint,1,opt,name=calls,proto3" json:"calls,omitempty"`
+	// How long it takes to refill.
+	Period        *durationpb.Duration `protobuf:"bytes,2,opt,name=period,proto3" json:"period,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RateLimit) Reset() {
+	*x = RateLimit{}
+	mi := &file_threadd_v1_token_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RateLimit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RateLimit) ProtoMessage() {}
+
+func (x *RateLimit) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_token_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RateLimit.ProtoReflect.Descriptor instead.
+func (*RateLimit) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_token_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *RateLimit) GetCalls() uint32 {
+	if x != nil {
+		return x.Calls
+	}
+	return 0
+}
+
+func (x *RateLimit) GetPeriod() *durationpb.Duration {
+	if x != nil {
+		return x.Period
+	}
+	return nil
+}
+
 // What the bearer of a secret may do over TCP. The store keeps only a hash of the secret.
 type Token struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Unique in the store.
+	// Unique in the store. The daemon names a minted token.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// What it allows.
 	Access Access `protobuf:"varint,2,opt,name=access,proto3,enum=threadd.v1.Access" json:"access,omitempty"`
@@ -91,14 +147,26 @@ type Token struct {
 	// It reaches every namespace, future ones too.
 	AllNamespaces bool `protobuf:"varint,4,opt,name=all_namespaces,json=allNamespaces,proto3" json:"all_namespaces,omitempty"`
 	// When it was made. Set by the daemon.
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// When it stops working, and its streams end. Set by the daemon, from the request's `ttl`.
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Confines it to this user's threads, state, records and artifacts, in its one namespace.
+	User *string `protobuf:"bytes,7,opt,name=user,proto3,oneof" json:"user,omitempty"`
+	// Confines it to this thread, which must exist. With `user` too, only while it is that user's.
+	ThreadId *string `protobuf:"bytes,8,opt,name=thread_id,json=threadId,proto3,oneof" json:"thread_id,omitempty"`
+	// The uid of that thread, so that a later thread with its id is out of reach. Set by the daemon.
+	ThreadUid string `protobuf:"bytes,9,opt,name=thread_uid,json=threadUid,proto3" json:"thread_uid,omitempty"`
+	// Calls past this fail with RATE_LIMITED. Those of the tokens that it minted count too.
+	RateLimit *RateLimit `protobuf:"bytes,10,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
+	// Set if a restore brought it back from a backup, after which it may have been revoked.
+	RestoredAt    *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=restored_at,json=restoredAt,proto3" json:"restored_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_threadd_v1_token_proto_msgTypes[0]
+	mi := &file_threadd_v1_token_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -110,7 +178,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_token_proto_msgTypes[0]
+	mi := &file_threadd_v1_token_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -123,7 +191,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_token_proto_rawDescGZIP(), []int{0}
+	return file_threadd_v1_token_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Token) GetName() string {
@@ -161,23 +229,70 @@ func (x *Token) GetCreatedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Token) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *Token) GetUser() string {
+	if x != nil && x.User != nil {
+		return *x.User
+	}
+	return ""
+}
+
+func (x *Token) GetThreadId() string {
+	if x != nil && x.ThreadId != nil {
+		return *x.ThreadId
+	}
+	return ""
+}
+
+func (x *Token) GetThreadUid() string {
+	if x != nil {
+		return x.ThreadUid
+	}
+	return ""
+}
+
+func (x *Token) GetRateLimit() *RateLimit {
+	if x != nil {
+		return x.RateLimit
+	}
+	return nil
+}
+
+func (x *Token) GetRestoredAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RestoredAt
+	}
+	return nil
+}
+
 // The request of CreateToken.
 type CreateTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// See AppendRequest.request_id.
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// The token to make.
+	// The token to make, unless it is restricted.
 	Token *Token `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
 	// 32 to 256 random characters out of letters, digits and `-._~+/=`. The caller generates it,
 	// because replies are stored for retries and must not hold a secret.
-	Secret        string `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
+	Secret string `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
+	// Instead of `token`, one that has a user, a thread, a rate limit or a `ttl`. A daemon too old to
+	// know these finds no token in the request and refuses it, rather than make one that is too wide.
+	RestrictedToken *Token `protobuf:"bytes,4,opt,name=restricted_token,json=restrictedToken,proto3" json:"restricted_token,omitempty"`
+	// How long it lasts; by default until it is revoked.
+	Ttl           *durationpb.Duration `protobuf:"bytes,5,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_threadd_v1_token_proto_msgTypes[1]
+	mi := &file_threadd_v1_token_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -189,7 +304,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_token_proto_msgTypes[1]
+	mi := &file_threadd_v1_token_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -202,7 +317,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_token_proto_rawDescGZIP(), []int{1}
+	return file_threadd_v1_token_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *CreateTokenRequest) GetRequestId() string {
@@ -226,6 +341,20 @@ func (x *CreateTokenRequest) GetSecret() string {
 	return ""
 }
 
+func (x *CreateTokenRequest) GetRestrictedToken() *Token {
+	if x != nil {
+		return x.RestrictedToken
+	}
+	return nil
+}
+
+func (x *CreateTokenRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
 // The reply of CreateToken.
 type CreateTokenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -237,7 +366,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_threadd_v1_token_proto_msgTypes[2]
+	mi := &file_threadd_v1_token_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -249,7 +378,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_token_proto_msgTypes[2]
+	mi := &file_threadd_v1_token_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -262,7 +391,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_token_proto_rawDescGZIP(), []int{2}
+	return file_threadd_v1_token_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CreateTokenResponse) GetToken() *Token {
@@ -270,6 +399,143 @@ func (x *CreateTokenResponse) GetToken() *Token {
 		return x.Token
 	}
 	return nil
+}
+
+// The request of MintToken. It needs a user, a thread, or both.
+type MintTokenRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Read, the default, or write.
+	Access Access `protobuf:"varint,1,opt,name=access,proto3,enum=threadd.v1.Access" json:"access,omitempty"`
+	// See Token.user.
+	User *string `protobuf:"bytes,2,opt,name=user,proto3,oneof" json:"user,omitempty"`
+	// See Token.thread_id.
+	ThreadId *string `protobuf:"bytes,3,opt,name=thread_id,json=threadId,proto3,oneof" json:"thread_id,omitempty"`
+	// How long it lasts: an hour by default, a day at most, and never longer than its maker.
+	Ttl *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// See Token.rate_limit.
+	RateLimit     *RateLimit `protobuf:"bytes,5,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MintTokenRequest) Reset() {
+	*x = MintTokenRequest{}
+	mi := &file_threadd_v1_token_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MintTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MintTokenRequest) ProtoMessage() {}
+
+func (x *MintTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_token_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MintTokenRequest.ProtoReflect.Descriptor instead.
+func (*MintTokenRequest) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_token_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *MintTokenRequest) GetAccess() Access {
+	if x != nil {
+		return x.Access
+	}
+	return Access_ACCESS_UNSPECIFIED
+}
+
+func (x *MintTokenRequest) GetUser() string {
+	if x != nil && x.User != nil {
+		return *x.User
+	}
+	return ""
+}
+
+func (x *MintTokenRequest) GetThreadId() string {
+	if x != nil && x.ThreadId != nil {
+		return *x.ThreadId
+	}
+	return ""
+}
+
+func (x *MintTokenRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *MintTokenRequest) GetRateLimit() *RateLimit {
+	if x != nil {
+		return x.RateLimit
+	}
+	return nil
+}
+
+// The reply of MintToken. It is not remembered, so a retry mints another token.
+type MintTokenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The token.
+	Token *Token `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// What its bearer sends as `authorization: Bearer SECRET`.
+	Secret        string `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MintTokenResponse) Reset() {
+	*x = MintTokenResponse{}
+	mi := &file_threadd_v1_token_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MintTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MintTokenResponse) ProtoMessage() {}
+
+func (x *MintTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_threadd_v1_token_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MintTokenResponse.ProtoReflect.Descriptor instead.
+func (*MintTokenResponse) Descriptor() ([]byte, []int) {
+	return file_threadd_v1_token_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *MintTokenResponse) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *MintTokenResponse) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
 }
 
 // The request of ListTokens.
@@ -281,7 +547,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_threadd_v1_token_proto_msgTypes[3]
+	mi := &file_threadd_v1_token_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -293,7 +559,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_token_proto_msgTypes[3]
+	mi := &file_threadd_v1_token_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -306,7 +572,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_token_proto_rawDescGZIP(), []int{3}
+	return file_threadd_v1_token_proto_rawDescGZIP(), []int{6}
 }
 
 // One page of a ListTokens.
@@ -320,7 +586,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_threadd_v1_token_proto_msgTypes[4]
+	mi := &file_threadd_v1_token_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -332,7 +598,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_token_proto_msgTypes[4]
+	mi := &file_threadd_v1_token_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -345,7 +611,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_token_proto_rawDescGZIP(), []int{4}
+	return file_threadd_v1_token_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -361,14 +627,16 @@ type RevokeTokenRequest struct {
 	// See AppendRequest.request_id.
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// The token's name.
-	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Instead of a name: all the tokens that are confined to this user, in the call's namespace.
+	User          *string `protobuf:"bytes,3,opt,name=user,proto3,oneof" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_threadd_v1_token_proto_msgTypes[5]
+	mi := &file_threadd_v1_token_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -380,7 +648,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_token_proto_msgTypes[5]
+	mi := &file_threadd_v1_token_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -393,7 +661,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_token_proto_rawDescGZIP(), []int{5}
+	return file_threadd_v1_token_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RevokeTokenRequest) GetRequestId() string {
@@ -410,6 +678,13 @@ func (x *RevokeTokenRequest) GetName() string {
 	return ""
 }
 
+func (x *RevokeTokenRequest) GetUser() string {
+	if x != nil && x.User != nil {
+		return *x.User
+	}
+	return ""
+}
+
 // The reply of RevokeToken.
 type RevokeTokenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -421,7 +696,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_threadd_v1_token_proto_msgTypes[6]
+	mi := &file_threadd_v1_token_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -433,7 +708,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_threadd_v1_token_proto_msgTypes[6]
+	mi := &file_threadd_v1_token_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -446,7 +721,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_threadd_v1_token_proto_rawDescGZIP(), []int{6}
+	return file_threadd_v1_token_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RevokeTokenResponse) GetExisted() bool {
@@ -461,7 +736,10 @@ var File_threadd_v1_token_proto protoreflect.FileDescriptor
 const file_threadd_v1_token_proto_rawDesc = "" +
 	"\n" +
 	"\x16threadd/v1/token.proto\x12\n" +
-	"threadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x01\n" +
+	"threadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n" +
+	"\tRateLimit\x12\x14\n" +
+	"\x05calls\x18\x01 \x01(\rR\x05calls\x121\n" +
+	"\x06period\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06period\"\xe8\x03\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x06access\x18\x02 \x01(\x0e2\x12.threadd.v1.AccessR\x06access\x12\x1e\n" +
@@ -470,21 +748,52 @@ const file_threadd_v1_token_proto_rawDesc = "" +
 	"namespaces\x12%\n" +
 	"\x0eall_namespaces\x18\x04 \x01(\bR\rallNamespaces\x129\n" +
 	"\n" +
-	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"t\n" +
+	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
+	"\n" +
+	"expires_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x17\n" +
+	"\x04user\x18\a \x01(\tH\x00R\x04user\x88\x01\x01\x12 \n" +
+	"\tthread_id\x18\b \x01(\tH\x01R\bthreadId\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"thread_uid\x18\t \x01(\tR\tthreadUid\x124\n" +
+	"\n" +
+	"rate_limit\x18\n" +
+	" \x01(\v2\x15.threadd.v1.RateLimitR\trateLimit\x12;\n" +
+	"\vrestored_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"restoredAtB\a\n" +
+	"\x05_userB\f\n" +
+	"\n" +
+	"_thread_id\"\xdf\x01\n" +
 	"\x12CreateTokenRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12'\n" +
 	"\x05token\x18\x02 \x01(\v2\x11.threadd.v1.TokenR\x05token\x12\x16\n" +
-	"\x06secret\x18\x03 \x01(\tR\x06secret\">\n" +
+	"\x06secret\x18\x03 \x01(\tR\x06secret\x12<\n" +
+	"\x10restricted_token\x18\x04 \x01(\v2\x11.threadd.v1.TokenR\x0frestrictedToken\x12+\n" +
+	"\x03ttl\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\">\n" +
 	"\x13CreateTokenResponse\x12'\n" +
-	"\x05token\x18\x01 \x01(\v2\x11.threadd.v1.TokenR\x05token\"\x13\n" +
+	"\x05token\x18\x01 \x01(\v2\x11.threadd.v1.TokenR\x05token\"\xf3\x01\n" +
+	"\x10MintTokenRequest\x12*\n" +
+	"\x06access\x18\x01 \x01(\x0e2\x12.threadd.v1.AccessR\x06access\x12\x17\n" +
+	"\x04user\x18\x02 \x01(\tH\x00R\x04user\x88\x01\x01\x12 \n" +
+	"\tthread_id\x18\x03 \x01(\tH\x01R\bthreadId\x88\x01\x01\x12+\n" +
+	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x124\n" +
+	"\n" +
+	"rate_limit\x18\x05 \x01(\v2\x15.threadd.v1.RateLimitR\trateLimitB\a\n" +
+	"\x05_userB\f\n" +
+	"\n" +
+	"_thread_id\"T\n" +
+	"\x11MintTokenResponse\x12'\n" +
+	"\x05token\x18\x01 \x01(\v2\x11.threadd.v1.TokenR\x05token\x12\x16\n" +
+	"\x06secret\x18\x02 \x01(\tR\x06secret\"\x13\n" +
 	"\x11ListTokensRequest\"?\n" +
 	"\x12ListTokensResponse\x12)\n" +
-	"\x06tokens\x18\x01 \x03(\v2\x11.threadd.v1.TokenR\x06tokens\"G\n" +
+	"\x06tokens\x18\x01 \x03(\v2\x11.threadd.v1.TokenR\x06tokens\"i\n" +
 	"\x12RevokeTokenRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"/\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x17\n" +
+	"\x04user\x18\x03 \x01(\tH\x00R\x04user\x88\x01\x01B\a\n" +
+	"\x05_user\"/\n" +
 	"\x13RevokeTokenResponse\x12\x18\n" +
 	"\aexisted\x18\x01 \x01(\bR\aexisted*U\n" +
 	"\x06Access\x12\x16\n" +
@@ -506,29 +815,43 @@ func file_threadd_v1_token_proto_rawDescGZIP() []byte {
 }
 
 var file_threadd_v1_token_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_threadd_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_threadd_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_threadd_v1_token_proto_goTypes = []any{
 	(Access)(0),                   // 0: threadd.v1.Access
-	(*Token)(nil),                 // 1: threadd.v1.Token
-	(*CreateTokenRequest)(nil),    // 2: threadd.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),   // 3: threadd.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),     // 4: threadd.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),    // 5: threadd.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),    // 6: threadd.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),   // 7: threadd.v1.RevokeTokenResponse
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*RateLimit)(nil),             // 1: threadd.v1.RateLimit
+	(*Token)(nil),                 // 2: threadd.v1.Token
+	(*CreateTokenRequest)(nil),    // 3: threadd.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),   // 4: threadd.v1.CreateTokenResponse
+	(*MintTokenRequest)(nil),      // 5: threadd.v1.MintTokenRequest
+	(*MintTokenResponse)(nil),     // 6: threadd.v1.MintTokenResponse
+	(*ListTokensRequest)(nil),     // 7: threadd.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),    // 8: threadd.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),    // 9: threadd.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),   // 10: threadd.v1.RevokeTokenResponse
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
 }
 var file_threadd_v1_token_proto_depIdxs = []int32{
-	0, // 0: threadd.v1.Token.access:type_name -> threadd.v1.Access
-	8, // 1: threadd.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	1, // 2: threadd.v1.CreateTokenRequest.token:type_name -> threadd.v1.Token
-	1, // 3: threadd.v1.CreateTokenResponse.token:type_name -> threadd.v1.Token
-	1, // 4: threadd.v1.ListTokensResponse.tokens:type_name -> threadd.v1.Token
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	11, // 0: threadd.v1.RateLimit.period:type_name -> google.protobuf.Duration
+	0,  // 1: threadd.v1.Token.access:type_name -> threadd.v1.Access
+	12, // 2: threadd.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	12, // 3: threadd.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	1,  // 4: threadd.v1.Token.rate_limit:type_name -> threadd.v1.RateLimit
+	12, // 5: threadd.v1.Token.restored_at:type_name -> google.protobuf.Timestamp
+	2,  // 6: threadd.v1.CreateTokenRequest.token:type_name -> threadd.v1.Token
+	2,  // 7: threadd.v1.CreateTokenRequest.restricted_token:type_name -> threadd.v1.Token
+	11, // 8: threadd.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	2,  // 9: threadd.v1.CreateTokenResponse.token:type_name -> threadd.v1.Token
+	0,  // 10: threadd.v1.MintTokenRequest.access:type_name -> threadd.v1.Access
+	11, // 11: threadd.v1.MintTokenRequest.ttl:type_name -> google.protobuf.Duration
+	1,  // 12: threadd.v1.MintTokenRequest.rate_limit:type_name -> threadd.v1.RateLimit
+	2,  // 13: threadd.v1.MintTokenResponse.token:type_name -> threadd.v1.Token
+	2,  // 14: threadd.v1.ListTokensResponse.tokens:type_name -> threadd.v1.Token
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_threadd_v1_token_proto_init() }
@@ -536,13 +859,16 @@ func file_threadd_v1_token_proto_init() {
 	if File_threadd_v1_token_proto != nil {
 		return
 	}
+	file_threadd_v1_token_proto_msgTypes[1].OneofWrappers = []any{}
+	file_threadd_v1_token_proto_msgTypes[4].OneofWrappers = []any{}
+	file_threadd_v1_token_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_threadd_v1_token_proto_rawDesc), len(file_threadd_v1_token_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -29,6 +29,7 @@ class Reason(StrEnum):
     UNAUTHENTICATED = "UNAUTHENTICATED"
     PERMISSION_DENIED = "PERMISSION_DENIED"
     TOKEN_EXISTS = "TOKEN_EXISTS"
+    RATE_LIMITED = "RATE_LIMITED"
     DISK_FULL = "DISK_FULL"
     DAMAGED = "DAMAGED"
     INTERNAL = "INTERNAL"
@@ -89,8 +90,19 @@ class Unavailable(Error):
     _default_reason = Reason.UNAVAILABLE
 
 
+class RateLimited(Unavailable):
+    """The token has made too many calls of late. Nothing changed."""
+
+    _default_reason = Reason.RATE_LIMITED
+
+    @property
+    def retry_after(self) -> float:
+        """The seconds after which the daemon will take the call."""
+        return float(self.metadata.get("retry_after", 1))
+
+
 class Unauthenticated(Error):
-    """The call came over the network without a token, or with one that is unknown or revoked."""
+    """The call came over the network with no token, or one that is unknown, expired or revoked."""
 
     _default_reason = Reason.UNAUTHENTICATED
 
@@ -125,6 +137,7 @@ TABLE: dict[str, tuple[type[Error], str]] = {
     Reason.UNAUTHENTICATED: (Unauthenticated, "UNAUTHENTICATED"),
     Reason.PERMISSION_DENIED: (PermissionDenied, "PERMISSION_DENIED"),
     Reason.TOKEN_EXISTS: (Conflict, "ALREADY_EXISTS"),
+    Reason.RATE_LIMITED: (RateLimited, "RESOURCE_EXHAUSTED"),
     Reason.DISK_FULL: (Unavailable, "RESOURCE_EXHAUSTED"),
     Reason.DAMAGED: (Error, "DATA_LOSS"),
     Reason.INTERNAL: (Error, "INTERNAL"),
@@ -140,3 +153,9 @@ def failure(reason: str, message: str, /, **metadata: str) -> Error:
 def quoted(text: str) -> str:
     """Quote a caller's text for an error message: shortened, with control codes escaped."""
     return repr(text if len(text) <= 80 else text[:79] + "…")
+
+
+def needs_extra(feature: str, extra: str) -> str:
+    """The message for a feature whose optional libraries are not installed."""
+    remedy = f"run `pip install '.[{extra}]'` in threadd's source folder"
+    return f"{feature} needs the extra `{extra}`: {remedy}"

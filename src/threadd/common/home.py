@@ -5,7 +5,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -72,13 +72,13 @@ class Home:
         """Lock the home until the returned file is closed. None if another daemon holds it."""
         # The directory's lock keeps `running_pid` out. That briefly takes the lock file, which
         # would look like another daemon here, and it could read the pid before it is written.
-        with lock_directory(self.path, fcntl.LOCK_EX):
-            file = self.lock.open("ab", buffering=0)
+        with lock_directory(self.path, fcntl.LOCK_EX), ExitStack() as unless_claimed:
+            file = unless_claimed.enter_context(self.lock.open("ab", buffering=0))
             if not try_lock(file, fcntl.LOCK_EX):
-                file.close()
                 return None
             file.truncate(0)
             file.write(b"%d\n" % os.getpid())
+            unless_claimed.pop_all()
             return file
 
     def running_pid(self) -> int | None:

@@ -14,9 +14,9 @@ SOCKET_NAME = "threadd.pipe"
 # A client sends a larger request over gRPC.
 LARGEST_REQUEST = 4 * MIB
 
-# The lengths of the three fields that follow it: the call's name, the percent-encoded namespace,
-# and the serialized request.
-CALL = struct.Struct(">BHI")
+# The lengths of the four fields that follow it: the call's name, the percent-encoded namespace, the
+# caller's `traceparent` and `tracestate` with a space between, and the serialized request.
+CALL = struct.Struct(">BHHI")
 # A Kind, and the length of the serialized message that follows it.
 ANSWER = struct.Struct(">BI")
 

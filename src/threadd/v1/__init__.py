@@ -95,7 +95,7 @@ from threadd.v1.owner_pb2 import Namespace as Namespace
 from threadd.v1.recall_pb2 import Passage as Passage
 from threadd.v1.recall_pb2 import RecallRequest as RecallRequest
 from threadd.v1.recall_pb2 import RecallResponse as RecallResponse
-from threadd.v1.recall_pb2 import Semantic as Semantic
+from threadd.v1.recall_pb2 import SemanticStatus as SemanticStatus
 from threadd.v1.record_pb2 import GetRecordsRequest as GetRecordsRequest
 from threadd.v1.record_pb2 import GetRecordsResponse as GetRecordsResponse
 from threadd.v1.record_pb2 import KeyRange as KeyRange
@@ -118,6 +118,7 @@ from threadd.v1.store_pb2 import DeleteRequest as DeleteRequest
 from threadd.v1.store_pb2 import DeleteResponse as DeleteResponse
 from threadd.v1.store_pb2 import EraseRequest as EraseRequest
 from threadd.v1.store_pb2 import EraseResponse as EraseResponse
+from threadd.v1.store_pb2 import Facet as Facet
 from threadd.v1.store_pb2 import GetByRequest as GetByRequest
 from threadd.v1.store_pb2 import GetByResponse as GetByResponse
 from threadd.v1.store_pb2 import GetRequest as GetRequest
@@ -134,6 +135,7 @@ from threadd.v1.store_pb2 import Sort as Sort
 from threadd.v1.store_pb2 import Spending as Spending
 from threadd.v1.store_pb2 import StatsRequest as StatsRequest
 from threadd.v1.store_pb2 import StatsResponse as StatsResponse
+from threadd.v1.store_pb2 import TraceContext as TraceContext
 from threadd.v1.store_pb2 import TurnHit as TurnHit
 from threadd.v1.store_pb2 import Unpriced as Unpriced
 from threadd.v1.store_pb2 import UpdateRequest as UpdateRequest
@@ -180,6 +182,9 @@ from threadd.v1.token_pb2 import CreateTokenRequest as CreateTokenRequest
 from threadd.v1.token_pb2 import CreateTokenResponse as CreateTokenResponse
 from threadd.v1.token_pb2 import ListTokensRequest as ListTokensRequest
 from threadd.v1.token_pb2 import ListTokensResponse as ListTokensResponse
+from threadd.v1.token_pb2 import MintTokenRequest as MintTokenRequest
+from threadd.v1.token_pb2 import MintTokenResponse as MintTokenResponse
+from threadd.v1.token_pb2 import RateLimit as RateLimit
 from threadd.v1.token_pb2 import RevokeTokenRequest as RevokeTokenRequest
 from threadd.v1.token_pb2 import RevokeTokenResponse as RevokeTokenResponse
 from threadd.v1.token_pb2 import Token as Token

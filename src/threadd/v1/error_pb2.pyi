@@ -34,6 +34,7 @@ class ErrorReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ERROR_REASON_UNAUTHENTICATED: _ClassVar[ErrorReason]
     ERROR_REASON_PERMISSION_DENIED: _ClassVar[ErrorReason]
     ERROR_REASON_TOKEN_EXISTS: _ClassVar[ErrorReason]
+    ERROR_REASON_RATE_LIMITED: _ClassVar[ErrorReason]
 ERROR_REASON_UNSPECIFIED: ErrorReason
 ERROR_REASON_INVALID_INPUT: ErrorReason
 ERROR_REASON_OUT_OF_RANGE: ErrorReason
@@ -60,6 +61,7 @@ ERROR_REASON_RECORD_MISMATCH: ErrorReason
 ERROR_REASON_UNAUTHENTICATED: ErrorReason
 ERROR_REASON_PERMISSION_DENIED: ErrorReason
 ERROR_REASON_TOKEN_EXISTS: ErrorReason
+ERROR_REASON_RATE_LIMITED: ErrorReason
 
 class Error(_message.Message):
     __slots__ = ("reason", "message", "metadata")

@@ -152,14 +152,16 @@ class Deleted(_message.Message):
     def __init__(self, expired: bool = ...) -> None: ...
 
 class Delta(_message.Message):
-    __slots__ = ("text", "reasoning", "tool_call")
+    __slots__ = ("text", "reasoning", "tool_call", "data")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     REASONING_FIELD_NUMBER: _ClassVar[int]
     TOOL_CALL_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
     text: str
     reasoning: str
     tool_call: _model_pb2.ToolCall
-    def __init__(self, text: _Optional[str] = ..., reasoning: _Optional[str] = ..., tool_call: _Optional[_Union[_model_pb2.ToolCall, _Mapping]] = ...) -> None: ...
+    data: _model_pb2.Data
+    def __init__(self, text: _Optional[str] = ..., reasoning: _Optional[str] = ..., tool_call: _Optional[_Union[_model_pb2.ToolCall, _Mapping]] = ..., data: _Optional[_Union[_model_pb2.Data, _Mapping]] = ...) -> None: ...
 
 class DraftGrew(_message.Message):
     __slots__ = ("draft_id", "author", "offset", "deltas", "gap")

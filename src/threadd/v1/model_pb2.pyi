@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Thread(_message.Message):
-    __slots__ = ("id", "uid", "fingerprint", "title", "title_generated", "summary", "cwd", "provider", "model", "app", "user", "tags", "metadata", "archived", "ttl", "created_at", "updated_at", "last_turn_at", "turn_count", "message_count", "first_message", "usage", "is_running", "lineage", "version", "head", "inbox_count", "unanswered", "waiting", "redacted_upto")
+    __slots__ = ("id", "uid", "fingerprint", "title", "title_generated", "summary", "cwd", "provider", "model", "app", "user", "tags", "metadata", "archived", "ttl", "created_at", "updated_at", "last_turn_at", "turn_count", "message_count", "first_message", "usage", "is_running", "lineage", "version", "head", "inbox_count", "unanswered", "waiting", "redacted_up_to")
     class MetadataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -45,7 +45,7 @@ class Thread(_message.Message):
     INBOX_COUNT_FIELD_NUMBER: _ClassVar[int]
     UNANSWERED_FIELD_NUMBER: _ClassVar[int]
     WAITING_FIELD_NUMBER: _ClassVar[int]
-    REDACTED_UPTO_FIELD_NUMBER: _ClassVar[int]
+    REDACTED_UP_TO_FIELD_NUMBER: _ClassVar[int]
     id: str
     uid: str
     fingerprint: str
@@ -75,8 +75,8 @@ class Thread(_message.Message):
     inbox_count: int
     unanswered: bool
     waiting: bool
-    redacted_upto: int
-    def __init__(self, id: _Optional[str] = ..., uid: _Optional[str] = ..., fingerprint: _Optional[str] = ..., title: _Optional[str] = ..., title_generated: bool = ..., summary: _Optional[str] = ..., cwd: _Optional[str] = ..., provider: _Optional[str] = ..., model: _Optional[str] = ..., app: _Optional[str] = ..., user: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., archived: bool = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., last_turn_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., turn_count: _Optional[int] = ..., message_count: _Optional[int] = ..., first_message: _Optional[str] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., is_running: bool = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., version: _Optional[int] = ..., head: _Optional[str] = ..., inbox_count: _Optional[int] = ..., unanswered: bool = ..., waiting: bool = ..., redacted_upto: _Optional[int] = ...) -> None: ...
+    redacted_up_to: int
+    def __init__(self, id: _Optional[str] = ..., uid: _Optional[str] = ..., fingerprint: _Optional[str] = ..., title: _Optional[str] = ..., title_generated: bool = ..., summary: _Optional[str] = ..., cwd: _Optional[str] = ..., provider: _Optional[str] = ..., model: _Optional[str] = ..., app: _Optional[str] = ..., user: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., archived: bool = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., created_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., last_turn_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., turn_count: _Optional[int] = ..., message_count: _Optional[int] = ..., first_message: _Optional[str] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., is_running: bool = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., version: _Optional[int] = ..., head: _Optional[str] = ..., inbox_count: _Optional[int] = ..., unanswered: bool = ..., waiting: bool = ..., redacted_up_to: _Optional[int] = ...) -> None: ...
 
 class ThreadFields(_message.Message):
     __slots__ = ("title", "summary", "cwd", "provider", "model", "app", "user", "tags", "metadata", "archived", "ttl")
@@ -345,7 +345,7 @@ class AppUser(_message.Message):
     def __init__(self, app: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
 
 class Filter(_message.Message):
-    __slots__ = ("created_after", "created_before", "updated_after", "updated_before", "provider", "cwd", "app", "user", "tags", "metadata", "archived", "contains", "cwd_contains", "waiting", "annotations", "annotated")
+    __slots__ = ("created_after", "created_before", "updated_after", "updated_before", "provider", "cwd", "app", "user", "tags", "metadata", "archived", "contains", "cwd_contains", "waiting", "annotations", "annotated", "contains_both")
     class MetadataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -376,6 +376,7 @@ class Filter(_message.Message):
     WAITING_FIELD_NUMBER: _ClassVar[int]
     ANNOTATIONS_FIELD_NUMBER: _ClassVar[int]
     ANNOTATED_FIELD_NUMBER: _ClassVar[int]
+    CONTAINS_BOTH_FIELD_NUMBER: _ClassVar[int]
     created_after: _timestamp_pb2.Timestamp
     created_before: _timestamp_pb2.Timestamp
     updated_after: _timestamp_pb2.Timestamp
@@ -392,4 +393,5 @@ class Filter(_message.Message):
     waiting: bool
     annotations: _containers.ScalarMap[str, str]
     annotated: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, created_after: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., created_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_after: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., provider: _Optional[str] = ..., cwd: _Optional[str] = ..., app: _Optional[str] = ..., user: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., archived: bool = ..., contains: _Optional[str] = ..., cwd_contains: _Optional[str] = ..., waiting: bool = ..., annotations: _Optional[_Mapping[str, str]] = ..., annotated: _Optional[_Iterable[str]] = ...) -> None: ...
+    contains_both: bool
+    def __init__(self, created_after: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., created_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_after: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., updated_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., provider: _Optional[str] = ..., cwd: _Optional[str] = ..., app: _Optional[str] = ..., user: _Optional[str] = ..., tags: _Optional[_Iterable[str]] = ..., metadata: _Optional[_Mapping[str, str]] = ..., archived: bool = ..., contains: _Optional[str] = ..., cwd_contains: _Optional[str] = ..., waiting: bool = ..., annotations: _Optional[_Mapping[str, str]] = ..., annotated: _Optional[_Iterable[str]] = ..., contains_both: bool = ...) -> None: ...

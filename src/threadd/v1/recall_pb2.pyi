@@ -56,7 +56,7 @@ class Passage(_message.Message):
     estimated_tokens: int
     def __init__(self, thread: _Optional[_Union[_model_pb2.Thread, _Mapping]] = ..., rank: _Optional[int] = ..., score: _Optional[float] = ..., seq: _Optional[int] = ..., turns: _Optional[_Iterable[_Union[_model_pb2.Turn, _Mapping]]] = ..., excerpted: _Optional[_Iterable[int]] = ..., text: _Optional[str] = ..., estimated_tokens: _Optional[int] = ...) -> None: ...
 
-class Semantic(_message.Message):
+class SemanticStatus(_message.Message):
     __slots__ = ("model", "backlog", "problem")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     BACKLOG_FIELD_NUMBER: _ClassVar[int]

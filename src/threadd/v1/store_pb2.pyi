@@ -175,7 +175,7 @@ class EraseResponse(_message.Message):
     def __init__(self, threads: _Optional[int] = ..., state_keys: _Optional[int] = ..., artifacts: _Optional[int] = ..., records: _Optional[int] = ...) -> None: ...
 
 class ListRequest(_message.Message):
-    __slots__ = ("filter", "sort", "ascending", "limit", "offset", "resume_token", "with_total", "with_cwds")
+    __slots__ = ("filter", "sort", "ascending", "limit", "offset", "resume_token", "with_total", "with_cwds", "with_facets")
     FILTER_FIELD_NUMBER: _ClassVar[int]
     SORT_FIELD_NUMBER: _ClassVar[int]
     ASCENDING_FIELD_NUMBER: _ClassVar[int]
@@ -184,6 +184,7 @@ class ListRequest(_message.Message):
     RESUME_TOKEN_FIELD_NUMBER: _ClassVar[int]
     WITH_TOTAL_FIELD_NUMBER: _ClassVar[int]
     WITH_CWDS_FIELD_NUMBER: _ClassVar[int]
+    WITH_FACETS_FIELD_NUMBER: _ClassVar[int]
     filter: _model_pb2.Filter
     sort: Sort
     ascending: bool
@@ -192,21 +193,34 @@ class ListRequest(_message.Message):
     resume_token: str
     with_total: bool
     with_cwds: bool
-    def __init__(self, filter: _Optional[_Union[_model_pb2.Filter, _Mapping]] = ..., sort: _Optional[_Union[Sort, str]] = ..., ascending: bool = ..., limit: _Optional[int] = ..., offset: _Optional[int] = ..., resume_token: _Optional[str] = ..., with_total: bool = ..., with_cwds: bool = ...) -> None: ...
+    with_facets: bool
+    def __init__(self, filter: _Optional[_Union[_model_pb2.Filter, _Mapping]] = ..., sort: _Optional[_Union[Sort, str]] = ..., ascending: bool = ..., limit: _Optional[int] = ..., offset: _Optional[int] = ..., resume_token: _Optional[str] = ..., with_total: bool = ..., with_cwds: bool = ..., with_facets: bool = ...) -> None: ...
 
 class ListResponse(_message.Message):
-    __slots__ = ("threads", "resume_token", "total", "cwds", "damaged")
+    __slots__ = ("threads", "resume_token", "total", "cwds", "damaged", "facets")
     THREADS_FIELD_NUMBER: _ClassVar[int]
     RESUME_TOKEN_FIELD_NUMBER: _ClassVar[int]
     TOTAL_FIELD_NUMBER: _ClassVar[int]
     CWDS_FIELD_NUMBER: _ClassVar[int]
     DAMAGED_FIELD_NUMBER: _ClassVar[int]
+    FACETS_FIELD_NUMBER: _ClassVar[int]
     threads: _containers.RepeatedCompositeFieldContainer[_model_pb2.Thread]
     resume_token: str
     total: int
     cwds: _containers.RepeatedScalarFieldContainer[str]
     damaged: int
-    def __init__(self, threads: _Optional[_Iterable[_Union[_model_pb2.Thread, _Mapping]]] = ..., resume_token: _Optional[str] = ..., total: _Optional[int] = ..., cwds: _Optional[_Iterable[str]] = ..., damaged: _Optional[int] = ...) -> None: ...
+    facets: _containers.RepeatedCompositeFieldContainer[Facet]
+    def __init__(self, threads: _Optional[_Iterable[_Union[_model_pb2.Thread, _Mapping]]] = ..., resume_token: _Optional[str] = ..., total: _Optional[int] = ..., cwds: _Optional[_Iterable[str]] = ..., damaged: _Optional[int] = ..., facets: _Optional[_Iterable[_Union[Facet, _Mapping]]] = ...) -> None: ...
+
+class Facet(_message.Message):
+    __slots__ = ("field", "values", "incomplete")
+    FIELD_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    INCOMPLETE_FIELD_NUMBER: _ClassVar[int]
+    field: str
+    values: _containers.RepeatedScalarFieldContainer[str]
+    incomplete: bool
+    def __init__(self, field: _Optional[str] = ..., values: _Optional[_Iterable[str]] = ..., incomplete: bool = ...) -> None: ...
 
 class SearchRequest(_message.Message):
     __slots__ = ("query", "filter", "role", "thread_id", "limit", "turns_per_hit", "offset")
@@ -361,12 +375,22 @@ class WriteResult(_message.Message):
     def __init__(self, create: _Optional[_Union[CreateResponse, _Mapping]] = ..., get_by: _Optional[_Union[GetByResponse, _Mapping]] = ..., update: _Optional[_Union[UpdateResponse, _Mapping]] = ..., delete: _Optional[_Union[DeleteResponse, _Mapping]] = ..., erase: _Optional[_Union[EraseResponse, _Mapping]] = ..., append: _Optional[_Union[_thread_pb2.AppendResponse, _Mapping]] = ..., truncate: _Optional[_Union[_thread_pb2.TruncateResponse, _Mapping]] = ..., lock: _Optional[_Union[_thread_pb2.LockResponse, _Mapping]] = ..., renew: _Optional[_Union[_thread_pb2.RenewResponse, _Mapping]] = ..., unlock: _Optional[_Union[_thread_pb2.UnlockResponse, _Mapping]] = ..., set_state: _Optional[_Union[_thread_pb2.SetStateResponse, _Mapping]] = ..., create_fork: _Optional[_Union[_fork_pb2.CreateForkResponse, _Mapping]] = ..., release_artifact: _Optional[_Union[_artifact_pb2.ReleaseArtifactResponse, _Mapping]] = ..., write_records: _Optional[_Union[_record_pb2.WriteRecordsResponse, _Mapping]] = ..., enqueue: _Optional[_Union[_inbox_pb2.EnqueueResponse, _Mapping]] = ..., accept: _Optional[_Union[_inbox_pb2.AcceptResponse, _Mapping]] = ..., annotate: _Optional[_Union[_annotation_pb2.AnnotateResponse, _Mapping]] = ..., error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ...) -> None: ...
 
 class BatchRequest(_message.Message):
-    __slots__ = ("writes", "atomic")
+    __slots__ = ("writes", "atomic", "traces")
     WRITES_FIELD_NUMBER: _ClassVar[int]
     ATOMIC_FIELD_NUMBER: _ClassVar[int]
+    TRACES_FIELD_NUMBER: _ClassVar[int]
     writes: _containers.RepeatedCompositeFieldContainer[Write]
     atomic: bool
-    def __init__(self, writes: _Optional[_Iterable[_Union[Write, _Mapping]]] = ..., atomic: bool = ...) -> None: ...
+    traces: _containers.RepeatedCompositeFieldContainer[TraceContext]
+    def __init__(self, writes: _Optional[_Iterable[_Union[Write, _Mapping]]] = ..., atomic: bool = ..., traces: _Optional[_Iterable[_Union[TraceContext, _Mapping]]] = ...) -> None: ...
+
+class TraceContext(_message.Message):
+    __slots__ = ("traceparent", "tracestate")
+    TRACEPARENT_FIELD_NUMBER: _ClassVar[int]
+    TRACESTATE_FIELD_NUMBER: _ClassVar[int]
+    traceparent: str
+    tracestate: str
+    def __init__(self, traceparent: _Optional[str] = ..., tracestate: _Optional[str] = ...) -> None: ...
 
 class BatchResponse(_message.Message):
     __slots__ = ("results",)
@@ -427,7 +451,7 @@ class StatsRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatsResponse(_message.Message):
-    __slots__ = ("version", "format_version", "pid", "started_at", "store", "threads", "turns", "disk_bytes", "freeing", "listen", "warnings", "semantic")
+    __slots__ = ("version", "format_version", "pid", "started_at", "store", "threads", "turns", "disk_bytes", "freeing", "listen", "warnings", "semantic", "http")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -440,6 +464,7 @@ class StatsResponse(_message.Message):
     LISTEN_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     SEMANTIC_FIELD_NUMBER: _ClassVar[int]
+    HTTP_FIELD_NUMBER: _ClassVar[int]
     version: str
     format_version: int
     pid: int
@@ -451,8 +476,9 @@ class StatsResponse(_message.Message):
     freeing: bool
     listen: str
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    semantic: _recall_pb2.Semantic
-    def __init__(self, version: _Optional[str] = ..., format_version: _Optional[int] = ..., pid: _Optional[int] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., store: _Optional[str] = ..., threads: _Optional[int] = ..., turns: _Optional[int] = ..., disk_bytes: _Optional[int] = ..., freeing: bool = ..., listen: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., semantic: _Optional[_Union[_recall_pb2.Semantic, _Mapping]] = ...) -> None: ...
+    semantic: _recall_pb2.SemanticStatus
+    http: str
+    def __init__(self, version: _Optional[str] = ..., format_version: _Optional[int] = ..., pid: _Optional[int] = ..., started_at: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., store: _Optional[str] = ..., threads: _Optional[int] = ..., turns: _Optional[int] = ..., disk_bytes: _Optional[int] = ..., freeing: bool = ..., listen: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., semantic: _Optional[_Union[_recall_pb2.SemanticStatus, _Mapping]] = ..., http: _Optional[str] = ...) -> None: ...
 
 class PingRequest(_message.Message):
     __slots__ = ()

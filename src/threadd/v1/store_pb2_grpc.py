@@ -182,6 +182,11 @@ class StoreServiceStub(object):
                 request_serializer=threadd_dot_v1_dot_token__pb2.CreateTokenRequest.SerializeToString,
                 response_deserializer=threadd_dot_v1_dot_token__pb2.CreateTokenResponse.FromString,
                 _registered_method=True)
+        self.MintToken = channel.unary_unary(
+                '/threadd.v1.StoreService/MintToken',
+                request_serializer=threadd_dot_v1_dot_token__pb2.MintTokenRequest.SerializeToString,
+                response_deserializer=threadd_dot_v1_dot_token__pb2.MintTokenResponse.FromString,
+                _registered_method=True)
         self.ListTokens = channel.unary_stream(
                 '/threadd.v1.StoreService/ListTokens',
                 request_serializer=threadd_dot_v1_dot_token__pb2.ListTokensRequest.SerializeToString,
@@ -234,7 +239,7 @@ class StoreServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Erase(self, request, context):
-        """Deletes a user's threads, leased or not, with the user's state, records and artifacts.
+        """Deletes a user's threads, leased or not, with the user's state, records, artifacts and tokens.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -396,8 +401,16 @@ class StoreServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def MintToken(self, request, context):
+        """Makes a short-lived token for one user or one thread, such as a browser needs for a visit.
+        Any write token that is not confined may call it. Revoking that token revokes all that it minted.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListTokens(self, request, context):
-        """Streams the tokens, without their secrets.
+        """Streams the tokens that CreateToken made, without their secrets.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -405,6 +418,7 @@ class StoreServiceServicer(object):
 
     def RevokeToken(self, request, context):
         """Deletes a token and ends its streams: at once on this daemon, and within seconds on other daemons.
+        Only an admin token for all namespaces can revoke a token that it did not mint.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -552,6 +566,11 @@ def add_StoreServiceServicer_to_server(servicer, server):
                     servicer.CreateToken,
                     request_deserializer=threadd_dot_v1_dot_token__pb2.CreateTokenRequest.FromString,
                     response_serializer=threadd_dot_v1_dot_token__pb2.CreateTokenResponse.SerializeToString,
+            ),
+            'MintToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.MintToken,
+                    request_deserializer=threadd_dot_v1_dot_token__pb2.MintTokenRequest.FromString,
+                    response_serializer=threadd_dot_v1_dot_token__pb2.MintTokenResponse.SerializeToString,
             ),
             'ListTokens': grpc.unary_stream_rpc_method_handler(
                     servicer.ListTokens,
@@ -1321,6 +1340,33 @@ class StoreService(object):
             '/threadd.v1.StoreService/CreateToken',
             threadd_dot_v1_dot_token__pb2.CreateTokenRequest.SerializeToString,
             threadd_dot_v1_dot_token__pb2.CreateTokenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MintToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/threadd.v1.StoreService/MintToken',
+            threadd_dot_v1_dot_token__pb2.MintTokenRequest.SerializeToString,
+            threadd_dot_v1_dot_token__pb2.MintTokenResponse.FromString,
             options,
             channel_credentials,
             insecure,

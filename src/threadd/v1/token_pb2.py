@@ -22,30 +22,37 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16threadd/v1/token.proto\x12\nthreadd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x01\n\x05Token\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x06\x61\x63\x63\x65ss\x18\x02 \x01(\x0e\x32\x12.threadd.v1.Access\x12\x12\n\nnamespaces\x18\x03 \x03(\t\x12\x16\n\x0e\x61ll_namespaces\x18\x04 \x01(\x08\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"Z\n\x12\x43reateTokenRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12 \n\x05token\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Token\x12\x0e\n\x06secret\x18\x03 \x01(\t\"7\n\x13\x43reateTokenResponse\x12 \n\x05token\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Token\"\x13\n\x11ListTokensRequest\"7\n\x12ListTokensResponse\x12!\n\x06tokens\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Token\"6\n\x12RevokeTokenRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"&\n\x13RevokeTokenResponse\x12\x0f\n\x07\x65xisted\x18\x01 \x01(\x08*U\n\x06\x41\x63\x63\x65ss\x12\x16\n\x12\x41\x43\x43\x45SS_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x41\x43\x43\x45SS_READ\x10\x01\x12\x10\n\x0c\x41\x43\x43\x45SS_WRITE\x10\x02\x12\x10\n\x0c\x41\x43\x43\x45SS_ADMIN\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16threadd/v1/token.proto\x12\nthreadd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"E\n\tRateLimit\x12\r\n\x05\x63\x61lls\x18\x01 \x01(\r\x12)\n\x06period\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xf7\x02\n\x05Token\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x06\x61\x63\x63\x65ss\x18\x02 \x01(\x0e\x32\x12.threadd.v1.Access\x12\x12\n\nnamespaces\x18\x03 \x03(\t\x12\x16\n\x0e\x61ll_namespaces\x18\x04 \x01(\x08\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\x04user\x18\x07 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tthread_id\x18\x08 \x01(\tH\x01\x88\x01\x01\x12\x12\n\nthread_uid\x18\t \x01(\t\x12)\n\nrate_limit\x18\n \x01(\x0b\x32\x15.threadd.v1.RateLimit\x12/\n\x0brestored_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x07\n\x05_userB\x0c\n\n_thread_id\"\xaf\x01\n\x12\x43reateTokenRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12 \n\x05token\x18\x02 \x01(\x0b\x32\x11.threadd.v1.Token\x12\x0e\n\x06secret\x18\x03 \x01(\t\x12+\n\x10restricted_token\x18\x04 \x01(\x0b\x32\x11.threadd.v1.Token\x12&\n\x03ttl\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\"7\n\x13\x43reateTokenResponse\x12 \n\x05token\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Token\"\xcb\x01\n\x10MintTokenRequest\x12\"\n\x06\x61\x63\x63\x65ss\x18\x01 \x01(\x0e\x32\x12.threadd.v1.Access\x12\x11\n\x04user\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tthread_id\x18\x03 \x01(\tH\x01\x88\x01\x01\x12&\n\x03ttl\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\nrate_limit\x18\x05 \x01(\x0b\x32\x15.threadd.v1.RateLimitB\x07\n\x05_userB\x0c\n\n_thread_id\"E\n\x11MintTokenResponse\x12 \n\x05token\x18\x01 \x01(\x0b\x32\x11.threadd.v1.Token\x12\x0e\n\x06secret\x18\x02 \x01(\t\"\x13\n\x11ListTokensRequest\"7\n\x12ListTokensResponse\x12!\n\x06tokens\x18\x01 \x03(\x0b\x32\x11.threadd.v1.Token\"R\n\x12RevokeTokenRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\x04user\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x07\n\x05_user\"&\n\x13RevokeTokenResponse\x12\x0f\n\x07\x65xisted\x18\x01 \x01(\x08*U\n\x06\x41\x63\x63\x65ss\x12\x16\n\x12\x41\x43\x43\x45SS_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x41\x43\x43\x45SS_READ\x10\x01\x12\x10\n\x0c\x41\x43\x43\x45SS_WRITE\x10\x02\x12\x10\n\x0c\x41\x43\x43\x45SS_ADMIN\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'threadd.v1.token_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ACCESS']._serialized_start=546
-  _globals['_ACCESS']._serialized_end=631
-  _globals['_TOKEN']._serialized_start=72
-  _globals['_TOKEN']._serialized_end=221
-  _globals['_CREATETOKENREQUEST']._serialized_start=223
-  _globals['_CREATETOKENREQUEST']._serialized_end=313
-  _globals['_CREATETOKENRESPONSE']._serialized_start=315
-  _globals['_CREATETOKENRESPONSE']._serialized_end=370
-  _globals['_LISTTOKENSREQUEST']._serialized_start=372
-  _globals['_LISTTOKENSREQUEST']._serialized_end=391
-  _globals['_LISTTOKENSRESPONSE']._serialized_start=393
-  _globals['_LISTTOKENSRESPONSE']._serialized_end=448
-  _globals['_REVOKETOKENREQUEST']._serialized_start=450
-  _globals['_REVOKETOKENREQUEST']._serialized_end=504
-  _globals['_REVOKETOKENRESPONSE']._serialized_start=506
-  _globals['_REVOKETOKENRESPONSE']._serialized_end=544
+  _globals['_ACCESS']._serialized_start=1266
+  _globals['_ACCESS']._serialized_end=1351
+  _globals['_RATELIMIT']._serialized_start=103
+  _globals['_RATELIMIT']._serialized_end=172
+  _globals['_TOKEN']._serialized_start=175
+  _globals['_TOKEN']._serialized_end=550
+  _globals['_CREATETOKENREQUEST']._serialized_start=553
+  _globals['_CREATETOKENREQUEST']._serialized_end=728
+  _globals['_CREATETOKENRESPONSE']._serialized_start=730
+  _globals['_CREATETOKENRESPONSE']._serialized_end=785
+  _globals['_MINTTOKENREQUEST']._serialized_start=788
+  _globals['_MINTTOKENREQUEST']._serialized_end=991
+  _globals['_MINTTOKENRESPONSE']._serialized_start=993
+  _globals['_MINTTOKENRESPONSE']._serialized_end=1062
+  _globals['_LISTTOKENSREQUEST']._serialized_start=1064
+  _globals['_LISTTOKENSREQUEST']._serialized_end=1083
+  _globals['_LISTTOKENSRESPONSE']._serialized_start=1085
+  _globals['_LISTTOKENSRESPONSE']._serialized_end=1140
+  _globals['_REVOKETOKENREQUEST']._serialized_start=1142
+  _globals['_REVOKETOKENREQUEST']._serialized_end=1224
+  _globals['_REVOKETOKENRESPONSE']._serialized_start=1226
+  _globals['_REVOKETOKENRESPONSE']._serialized_end=1264
 # @@protoc_insertion_point(module_scope)

@@ -1,6 +1,7 @@
 from threadd.v1 import artifact_pb2 as _artifact_pb2
 from threadd.v1 import event_pb2 as _event_pb2
 from threadd.v1 import model_pb2 as _model_pb2
+from threadd.v1 import token_pb2 as _token_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -202,6 +203,14 @@ class ReferenceRow(_message.Message):
     scope: _model_pb2.Scope
     def __init__(self, artifact: _Optional[_Union[_artifact_pb2.Artifact, _Mapping]] = ..., at: _Optional[int] = ..., scope: _Optional[_Union[_model_pb2.Scope, _Mapping]] = ...) -> None: ...
 
+class MintedRow(_message.Message):
+    __slots__ = ("token", "maker")
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    MAKER_FIELD_NUMBER: _ClassVar[int]
+    token: _token_pb2.Token
+    maker: bytes
+    def __init__(self, token: _Optional[_Union[_token_pb2.Token, _Mapping]] = ..., maker: _Optional[bytes] = ...) -> None: ...
+
 class AncestorRow(_message.Message):
     __slots__ = ("id", "lineage", "namespace")
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -243,7 +252,7 @@ class WalRecord(_message.Message):
     def __init__(self, keys: _Optional[_Iterable[bytes]] = ..., values: _Optional[_Iterable[bytes]] = ..., deleted_keys: _Optional[_Iterable[bytes]] = ..., topics: _Optional[_Iterable[bytes]] = ..., payloads: _Optional[_Iterable[bytes]] = ..., trim_upto: _Optional[int] = ..., time: _Optional[int] = ...) -> None: ...
 
 class Change(_message.Message):
-    __slots__ = ("namespace", "time", "uid", "thread_id", "event", "segment", "freed", "has_reply", "last_enqueued", "rewritten")
+    __slots__ = ("namespace", "time", "uid", "thread_id", "event", "segment", "freed", "has_reply", "last_enqueued", "rewritten", "user", "compaction")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     UID_FIELD_NUMBER: _ClassVar[int]
@@ -254,6 +263,8 @@ class Change(_message.Message):
     HAS_REPLY_FIELD_NUMBER: _ClassVar[int]
     LAST_ENQUEUED_FIELD_NUMBER: _ClassVar[int]
     REWRITTEN_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    COMPACTION_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     time: int
     uid: bytes
@@ -264,4 +275,6 @@ class Change(_message.Message):
     has_reply: bool
     last_enqueued: int
     rewritten: bool
-    def __init__(self, namespace: _Optional[str] = ..., time: _Optional[int] = ..., uid: _Optional[bytes] = ..., thread_id: _Optional[str] = ..., event: _Optional[_Union[_event_pb2.Event, _Mapping]] = ..., segment: _Optional[bytes] = ..., freed: _Optional[_Union[_model_pb2.Range, _Mapping]] = ..., has_reply: bool = ..., last_enqueued: _Optional[int] = ..., rewritten: bool = ...) -> None: ...
+    user: bytes
+    compaction: bytes
+    def __init__(self, namespace: _Optional[str] = ..., time: _Optional[int] = ..., uid: _Optional[bytes] = ..., thread_id: _Optional[str] = ..., event: _Optional[_Union[_event_pb2.Event, _Mapping]] = ..., segment: _Optional[bytes] = ..., freed: _Optional[_Union[_model_pb2.Range, _Mapping]] = ..., has_reply: bool = ..., last_enqueued: _Optional[int] = ..., rewritten: bool = ..., user: _Optional[bytes] = ..., compaction: _Optional[bytes] = ...) -> None: ...

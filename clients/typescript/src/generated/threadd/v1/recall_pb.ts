@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file threadd/v1/recall.proto.
  */
 export const file_threadd_v1_recall: GenFile = /*@__PURE__*/
-  fileDesc("Chd0aHJlYWRkL3YxL3JlY2FsbC5wcm90bxIKdGhyZWFkZC52MSLpAQoNUmVjYWxsUmVxdWVzdBIQCghxdWVzdGlvbhgBIAEoCRIiCgZmaWx0ZXIYAiABKAsyEi50aHJlYWRkLnYxLkZpbHRlchINCgVsaW1pdBgDIAEoBBISCgptYXhfdG9rZW5zGAQgASgEEhkKEWV4Y2x1ZGVfdGhyZWFkX2lkGAUgASgJEhEKCXRocmVhZF9pZBgGIAEoCRIMCgRyb2xlGAcgASgJEhsKE3Bhc3NhZ2VzX3Blcl90aHJlYWQYCCABKAQSFwoKbmVpZ2hib3VycxgJIAEoBEgAiAEBQg0KC19uZWlnaGJvdXJzIkcKDlJlY2FsbFJlc3BvbnNlEiUKCHBhc3NhZ2VzGAEgAygLMhMudGhyZWFkZC52MS5QYXNzYWdlEg4KBm5vdGljZRgCIAEoCSKzAQoHUGFzc2FnZRIiCgZ0aHJlYWQYASABKAsyEi50aHJlYWRkLnYxLlRocmVhZBIMCgRyYW5rGAIgASgEEg0KBXNjb3JlGAMgASgBEgsKA3NlcRgEIAEoBBIfCgV0dXJucxgFIAMoCzIQLnRocmVhZGQudjEuVHVybhIRCglleGNlcnB0ZWQYBiADKAQSDAoEdGV4dBgHIAEoCRIYChBlc3RpbWF0ZWRfdG9rZW5zGAggASgEIjsKCFNlbWFudGljEg0KBW1vZGVsGAEgASgJEg8KB2JhY2tsb2cYAiABKAQSDwoHcHJvYmxlbRgDIAEoCWIGcHJvdG8z", [file_threadd_v1_model]);
+  fileDesc("Chd0aHJlYWRkL3YxL3JlY2FsbC5wcm90bxIKdGhyZWFkZC52MSLpAQoNUmVjYWxsUmVxdWVzdBIQCghxdWVzdGlvbhgBIAEoCRIiCgZmaWx0ZXIYAiABKAsyEi50aHJlYWRkLnYxLkZpbHRlchINCgVsaW1pdBgDIAEoBBISCgptYXhfdG9rZW5zGAQgASgEEhkKEWV4Y2x1ZGVfdGhyZWFkX2lkGAUgASgJEhEKCXRocmVhZF9pZBgGIAEoCRIMCgRyb2xlGAcgASgJEhsKE3Bhc3NhZ2VzX3Blcl90aHJlYWQYCCABKAQSFwoKbmVpZ2hib3VycxgJIAEoBEgAiAEBQg0KC19uZWlnaGJvdXJzIkcKDlJlY2FsbFJlc3BvbnNlEiUKCHBhc3NhZ2VzGAEgAygLMhMudGhyZWFkZC52MS5QYXNzYWdlEg4KBm5vdGljZRgCIAEoCSKzAQoHUGFzc2FnZRIiCgZ0aHJlYWQYASABKAsyEi50aHJlYWRkLnYxLlRocmVhZBIMCgRyYW5rGAIgASgEEg0KBXNjb3JlGAMgASgBEgsKA3NlcRgEIAEoBBIfCgV0dXJucxgFIAMoCzIQLnRocmVhZGQudjEuVHVybhIRCglleGNlcnB0ZWQYBiADKAQSDAoEdGV4dBgHIAEoCRIYChBlc3RpbWF0ZWRfdG9rZW5zGAggASgEIkEKDlNlbWFudGljU3RhdHVzEg0KBW1vZGVsGAEgASgJEg8KB2JhY2tsb2cYAiABKAQSDwoHcHJvYmxlbRgDIAEoCWIGcHJvdG8z", [file_threadd_v1_model]);
 
 /**
  * The request of Recall.
@@ -192,9 +192,9 @@ export const PassageSchema: GenMessage<Passage> = /*@__PURE__*/
 /**
  * The state of Recall by meaning, over all namespaces.
  *
- * @generated from message threadd.v1.Semantic
+ * @generated from message threadd.v1.SemanticStatus
  */
-export type Semantic = Message<"threadd.v1.Semantic"> & {
+export type SemanticStatus = Message<"threadd.v1.SemanticStatus"> & {
   /**
    * The embedding model's name or folder.
    *
@@ -218,9 +218,9 @@ export type Semantic = Message<"threadd.v1.Semantic"> & {
 };
 
 /**
- * Describes the message threadd.v1.Semantic.
- * Use `create(SemanticSchema)` to create a new message.
+ * Describes the message threadd.v1.SemanticStatus.
+ * Use `create(SemanticStatusSchema)` to create a new message.
  */
-export const SemanticSchema: GenMessage<Semantic> = /*@__PURE__*/
+export const SemanticStatusSchema: GenMessage<SemanticStatus> = /*@__PURE__*/
   messageDesc(file_threadd_v1_recall, 3);
 

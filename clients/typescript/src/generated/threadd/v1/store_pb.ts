@@ -26,7 +26,7 @@ import type { Filter, Lineage, Thread, ThreadFields, Usage } from "./model_pb.js
 import { file_threadd_v1_model } from "./model_pb.js";
 import type { CountUserRequestSchema, CountUserResponseSchema, DumpUserRequestSchema, DumpUserResponseSchema, ListNamespacesRequestSchema, ListNamespacesResponseSchema, ListScopesRequestSchema, ListScopesResponseSchema } from "./owner_pb.js";
 import { file_threadd_v1_owner } from "./owner_pb.js";
-import type { RecallRequestSchema, RecallResponseSchema, Semantic } from "./recall_pb.js";
+import type { RecallRequestSchema, RecallResponseSchema, SemanticStatus } from "./recall_pb.js";
 import { file_threadd_v1_recall } from "./recall_pb.js";
 import type { GetRecordsRequestSchema, GetRecordsResponseSchema, ScanRecordsRequestSchema, ScanRecordsResponseSchema, WriteRecordsRequest, WriteRecordsRequestSchema, WriteRecordsResponse, WriteRecordsResponseSchema } from "./record_pb.js";
 import { file_threadd_v1_record } from "./record_pb.js";
@@ -34,7 +34,7 @@ import type { RedactRequestSchema, RedactResponseSchema } from "./redaction_pb.j
 import { file_threadd_v1_redaction } from "./redaction_pb.js";
 import type { AppendRequest, AppendResponse, LockRequest, LockResponse, RenewRequest, RenewResponse, SetStateRequest, SetStateResponse, TruncateRequest, TruncateResponse, UnlockRequest, UnlockResponse, View } from "./thread_pb.js";
 import { file_threadd_v1_thread } from "./thread_pb.js";
-import type { CreateTokenRequestSchema, CreateTokenResponseSchema, ListTokensRequestSchema, ListTokensResponseSchema, RevokeTokenRequestSchema, RevokeTokenResponseSchema } from "./token_pb.js";
+import type { CreateTokenRequestSchema, CreateTokenResponseSchema, ListTokensRequestSchema, ListTokensResponseSchema, MintTokenRequestSchema, MintTokenResponseSchema, RevokeTokenRequestSchema, RevokeTokenResponseSchema } from "./token_pb.js";
 import { file_threadd_v1_token } from "./token_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -42,7 +42,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file threadd/v1/store.proto.
  */
 export const file_threadd_v1_store: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0aHJlYWRkL3YxL3N0b3JlLnByb3RvEgp0aHJlYWRkLnYxIvYCCg1DcmVhdGVSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSCgoCaWQYAiABKAkSKAoGZmllbGRzGAMgASgLMhgudGhyZWFkZC52MS5UaHJlYWRGaWVsZHMSMwoFc3RhdGUYBCADKAsyJC50aHJlYWRkLnYxLkNyZWF0ZVJlcXVlc3QuU3RhdGVFbnRyeRIQCghleGlzdF9vaxgFIAEoCBIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgp1cGRhdGVkX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIgCgV1c2FnZRgIIAEoCzIRLnRocmVhZGQudjEuVXNhZ2USJAoHbGluZWFnZRgJIAEoCzITLnRocmVhZGQudjEuTGluZWFnZRosCgpTdGF0ZUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiRQoOQ3JlYXRlUmVzcG9uc2USIgoGdGhyZWFkGAEgASgLMhIudGhyZWFkZC52MS5UaHJlYWQSDwoHY3JlYXRlZBgCIAEoCCIfCgpHZXRSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCSIxCgtHZXRSZXNwb25zZRIiCgZ0aHJlYWQYASABKAsyEi50aHJlYWRkLnYxLlRocmVhZCJ4CgxHZXRCeVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRILCgNrZXkYAiABKAkSDQoFdmFsdWUYAyABKAkSDgoGY3JlYXRlGAQgASgIEigKBmZpZWxkcxgFIAEoCzIYLnRocmVhZGQudjEuVGhyZWFkRmllbGRzIkQKDUdldEJ5UmVzcG9uc2USIgoGdGhyZWFkGAEgASgLMhIudGhyZWFkZC52MS5UaHJlYWQSDwoHY3JlYXRlZBgCIAEoCCLgAgoNVXBkYXRlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIoCgZmaWVsZHMYAyABKAsyGC50aHJlYWRkLnYxLlRocmVhZEZpZWxkcxITCgtyZW1vdmVfdGFncxgEIAMoCRIXCg9yZW1vdmVfbWV0YWRhdGEYBSADKAkSEQoJY2xlYXJfdHRsGAYgASgIEhgKEGV4cGVjdGVkX3ZlcnNpb24YByABKAQSLgoKdXBkYXRlZF9hdBgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASJAoJYWRkX3VzYWdlGAkgASgLMhEudGhyZWFkZC52MS5Vc2FnZRInCgxyZW1vdmVfdXNhZ2UYCiABKAsyES50aHJlYWRkLnYxLlVzYWdlEiQKB2xpbmVhZ2UYCyABKAsyEy50aHJlYWRkLnYxLkxpbmVhZ2UiNAoOVXBkYXRlUmVzcG9uc2USIgoGdGhyZWFkGAEgASgLMhIudGhyZWFkZC52MS5UaHJlYWQiWgoNRGVsZXRlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRITCgtsZWFzZV90b2tlbhgDIAEoCRINCgVmb3JjZRgEIAEoCCIhCg5EZWxldGVSZXNwb25zZRIPCgdleGlzdGVkGAEgASgIIlgKDEVyYXNlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKBHVzZXIYAiABKAlIAIgBARIQCgNhcHAYAyABKAlIAYgBAUIHCgVfdXNlckIGCgRfYXBwIlgKDUVyYXNlUmVzcG9uc2USDwoHdGhyZWFkcxgBIAEoBBISCgpzdGF0ZV9rZXlzGAIgASgEEhEKCWFydGlmYWN0cxgDIAEoBBIPCgdyZWNvcmRzGAQgASgEIsABCgtMaXN0UmVxdWVzdBIiCgZmaWx0ZXIYASABKAsyEi50aHJlYWRkLnYxLkZpbHRlchIeCgRzb3J0GAIgASgOMhAudGhyZWFkZC52MS5Tb3J0EhEKCWFzY2VuZGluZxgDIAEoCBINCgVsaW1pdBgEIAEoBBIOCgZvZmZzZXQYBSABKAQSFAoMcmVzdW1lX3Rva2VuGAYgASgJEhIKCndpdGhfdG90YWwYByABKAgSEQoJd2l0aF9jd2RzGAggASgIIoYBCgxMaXN0UmVzcG9uc2USIwoHdGhyZWFkcxgBIAMoCzISLnRocmVhZGQudjEuVGhyZWFkEhQKDHJlc3VtZV90b2tlbhgCIAEoCRISCgV0b3RhbBgDIAEoBEgAiAEBEgwKBGN3ZHMYBCADKAkSDwoHZGFtYWdlZBgFIAEoBEIICgZfdG90YWwisAEKDVNlYXJjaFJlcXVlc3QSDQoFcXVlcnkYASABKAkSIgoGZmlsdGVyGAIgASgLMhIudGhyZWFkZC52MS5GaWx0ZXISDAoEcm9sZRgDIAEoCRIRCgl0aHJlYWRfaWQYBCABKAkSDQoFbGltaXQYBSABKAQSGgoNdHVybnNfcGVyX2hpdBgGIAEoBEgAiAEBEg4KBm9mZnNldBgHIAEoBEIQCg5fdHVybnNfcGVyX2hpdCIvCg5TZWFyY2hSZXNwb25zZRIdCgRoaXRzGAEgAygLMg8udGhyZWFkZC52MS5IaXQisAEKA0hpdBIiCgZ0aHJlYWQYASABKAsyEi50aHJlYWRkLnYxLlRocmVhZBIMCgRyYW5rGAIgASgEEg0KBXNjb3JlGAMgASgBEiAKBXRpdGxlGAQgAygLMhEudGhyZWFkZC52MS5QaWVjZRIiCgdzdW1tYXJ5GAUgAygLMhEudGhyZWFkZC52MS5QaWVjZRIiCgV0dXJucxgGIAMoCzITLnRocmVhZGQudjEuVHVybkhpdCJICgdUdXJuSGl0EgsKA3NlcRgBIAEoBBIMCgRyb2xlGAIgASgJEiIKB3NuaXBwZXQYAyADKAsyES50aHJlYWRkLnYxLlBpZWNlIiYKBVBpZWNlEgwKBHRleHQYASABKAkSDwoHbWF0Y2hlZBgCIAEoCCJBCg9XYXRjaEFsbFJlcXVlc3QSDgoGY3Vyc29yGAEgASgJEh4KBHZpZXcYAiABKA4yEC50aHJlYWRkLnYxLlZpZXciRQoQV2F0Y2hBbGxSZXNwb25zZRIhCgZldmVudHMYASADKAsyES50aHJlYWRkLnYxLkV2ZW50Eg4KBmN1cnNvchgCIAEoCSK+BgoFV3JpdGUSKwoGY3JlYXRlGAEgASgLMhkudGhyZWFkZC52MS5DcmVhdGVSZXF1ZXN0SAASKgoGZ2V0X2J5GAIgASgLMhgudGhyZWFkZC52MS5HZXRCeVJlcXVlc3RIABIrCgZ1cGRhdGUYAyABKAsyGS50aHJlYWRkLnYxLlVwZGF0ZVJlcXVlc3RIABIrCgZkZWxldGUYBCABKAsyGS50aHJlYWRkLnYxLkRlbGV0ZVJlcXVlc3RIABIpCgVlcmFzZRgFIAEoCzIYLnRocmVhZGQudjEuRXJhc2VSZXF1ZXN0SAASKwoGYXBwZW5kGAYgASgLMhkudGhyZWFkZC52MS5BcHBlbmRSZXF1ZXN0SAASLwoIdHJ1bmNhdGUYByABKAsyGy50aHJlYWRkLnYxLlRydW5jYXRlUmVxdWVzdEgAEicKBGxvY2sYCCABKAsyFy50aHJlYWRkLnYxLkxvY2tSZXF1ZXN0SAASKQoFcmVuZXcYCSABKAsyGC50aHJlYWRkLnYxLlJlbmV3UmVxdWVzdEgAEisKBnVubG9jaxgKIAEoCzIZLnRocmVhZGQudjEuVW5sb2NrUmVxdWVzdEgAEjAKCXNldF9zdGF0ZRgLIAEoCzIbLnRocmVhZGQudjEuU2V0U3RhdGVSZXF1ZXN0SAASNAoLY3JlYXRlX2ZvcmsYDCABKAsyHS50aHJlYWRkLnYxLkNyZWF0ZUZvcmtSZXF1ZXN0SAASPgoQcmVsZWFzZV9hcnRpZmFjdBgNIAEoCzIiLnRocmVhZGQudjEuUmVsZWFzZUFydGlmYWN0UmVxdWVzdEgAEjgKDXdyaXRlX3JlY29yZHMYDiABKAsyHy50aHJlYWRkLnYxLldyaXRlUmVjb3Jkc1JlcXVlc3RIABItCgdlbnF1ZXVlGA8gASgLMhoudGhyZWFkZC52MS5FbnF1ZXVlUmVxdWVzdEgAEisKBmFjY2VwdBgQIAEoCzIZLnRocmVhZGQudjEuQWNjZXB0UmVxdWVzdEgAEi8KCGFubm90YXRlGBEgASgLMhsudGhyZWFkZC52MS5Bbm5vdGF0ZVJlcXVlc3RIAEIJCgdyZXF1ZXN0IvgGCgtXcml0ZVJlc3VsdBIsCgZjcmVhdGUYASABKAsyGi50aHJlYWRkLnYxLkNyZWF0ZVJlc3BvbnNlSAASKwoGZ2V0X2J5GAIgASgLMhkudGhyZWFkZC52MS5HZXRCeVJlc3BvbnNlSAASLAoGdXBkYXRlGAMgASgLMhoudGhyZWFkZC52MS5VcGRhdGVSZXNwb25zZUgAEiwKBmRlbGV0ZRgEIAEoCzIaLnRocmVhZGQudjEuRGVsZXRlUmVzcG9uc2VIABIqCgVlcmFzZRgFIAEoCzIZLnRocmVhZGQudjEuRXJhc2VSZXNwb25zZUgAEiwKBmFwcGVuZBgGIAEoCzIaLnRocmVhZGQudjEuQXBwZW5kUmVzcG9uc2VIABIwCgh0cnVuY2F0ZRgHIAEoCzIcLnRocmVhZGQudjEuVHJ1bmNhdGVSZXNwb25zZUgAEigKBGxvY2sYCCABKAsyGC50aHJlYWRkLnYxLkxvY2tSZXNwb25zZUgAEioKBXJlbmV3GAkgASgLMhkudGhyZWFkZC52MS5SZW5ld1Jlc3BvbnNlSAASLAoGdW5sb2NrGAogASgLMhoudGhyZWFkZC52MS5VbmxvY2tSZXNwb25zZUgAEjEKCXNldF9zdGF0ZRgLIAEoCzIcLnRocmVhZGQudjEuU2V0U3RhdGVSZXNwb25zZUgAEjUKC2NyZWF0ZV9mb3JrGAwgASgLMh4udGhyZWFkZC52MS5DcmVhdGVGb3JrUmVzcG9uc2VIABI/ChByZWxlYXNlX2FydGlmYWN0GA0gASgLMiMudGhyZWFkZC52MS5SZWxlYXNlQXJ0aWZhY3RSZXNwb25zZUgAEjkKDXdyaXRlX3JlY29yZHMYDiABKAsyIC50aHJlYWRkLnYxLldyaXRlUmVjb3Jkc1Jlc3BvbnNlSAASLgoHZW5xdWV1ZRgPIAEoCzIbLnRocmVhZGQudjEuRW5xdWV1ZVJlc3BvbnNlSAASLAoGYWNjZXB0GBAgASgLMhoudGhyZWFkZC52MS5BY2NlcHRSZXNwb25zZUgAEjAKCGFubm90YXRlGBEgASgLMhwudGhyZWFkZC52MS5Bbm5vdGF0ZVJlc3BvbnNlSAASIgoFZXJyb3IYZCABKAsyES50aHJlYWRkLnYxLkVycm9ySABCCAoGcmVzdWx0IkEKDEJhdGNoUmVxdWVzdBIhCgZ3cml0ZXMYASADKAsyES50aHJlYWRkLnYxLldyaXRlEg4KBmF0b21pYxgCIAEoCCI5Cg1CYXRjaFJlc3BvbnNlEigKB3Jlc3VsdHMYASADKAsyFy50aHJlYWRkLnYxLldyaXRlUmVzdWx0IqwBCgxVc2FnZVJlcXVlc3QSIgoGZmlsdGVyGAEgASgLMhIudGhyZWFkZC52MS5GaWx0ZXISLwoLc3BlbnRfYWZ0ZXIYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDHNwZW50X2JlZm9yZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFQoNd2l0aF91bnByaWNlZBgEIAEoCCJJCg1Vc2FnZVJlc3BvbnNlEicKCXNwZW5kaW5ncxgBIAMoCzIULnRocmVhZGQudjEuU3BlbmRpbmcSDwoHZGFtYWdlZBgCIAEoBCK/AQoIU3BlbmRpbmcSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2N3ZBgCIAEoCRINCgVtb2RlbBgDIAEoCRIoCgR0aW1lGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIgCgV1c2FnZRgFIAEoCzIRLnRocmVhZGQudjEuVXNhZ2USEAoIcHJvdmlkZXIYBiABKAkSJgoIdW5wcmljZWQYByADKAsyFC50aHJlYWRkLnYxLlVucHJpY2VkImIKCFVucHJpY2VkEiAKBXVzYWdlGAEgASgLMhEudGhyZWFkZC52MS5Vc2FnZRIVCg1wcm9tcHRfdG9rZW5zGAIgASgEEh0KFWNhY2hlX3dyaXRlXzFoX3Rva2VucxgDIAEoBCIOCgxTdGF0c1JlcXVlc3QikwIKDVN0YXRzUmVzcG9uc2USDwoHdmVyc2lvbhgBIAEoCRIWCg5mb3JtYXRfdmVyc2lvbhgCIAEoDRILCgNwaWQYAyABKA0SLgoKc3RhcnRlZF9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFc3RvcmUYBSABKAkSDwoHdGhyZWFkcxgGIAEoBBINCgV0dXJucxgHIAEoBBISCgpkaXNrX2J5dGVzGAggASgEEg8KB2ZyZWVpbmcYCSABKAgSDgoGbGlzdGVuGAogASgJEhAKCHdhcm5pbmdzGAsgAygJEiYKCHNlbWFudGljGAwgASgLMhQudGhyZWFkZC52MS5TZW1hbnRpYyINCgtQaW5nUmVxdWVzdCIfCgxQaW5nUmVzcG9uc2USDwoHdmVyc2lvbhgBIAEoCSpGCgRTb3J0EhQKEFNPUlRfVU5TUEVDSUZJRUQQABIQCgxTT1JUX0NSRUFURUQQARIWChJTT1JUX01FU1NBR0VfQ09VTlQQAjKrEAoMU3RvcmVTZXJ2aWNlEj8KBkNyZWF0ZRIZLnRocmVhZGQudjEuQ3JlYXRlUmVxdWVzdBoaLnRocmVhZGQudjEuQ3JlYXRlUmVzcG9uc2USNgoDR2V0EhYudGhyZWFkZC52MS5HZXRSZXF1ZXN0GhcudGhyZWFkZC52MS5HZXRSZXNwb25zZRI8CgVHZXRCeRIYLnRocmVhZGQudjEuR2V0QnlSZXF1ZXN0GhkudGhyZWFkZC52MS5HZXRCeVJlc3BvbnNlEj8KBlVwZGF0ZRIZLnRocmVhZGQudjEuVXBkYXRlUmVxdWVzdBoaLnRocmVhZGQudjEuVXBkYXRlUmVzcG9uc2USPwoGRGVsZXRlEhkudGhyZWFkZC52MS5EZWxldGVSZXF1ZXN0GhoudGhyZWFkZC52MS5EZWxldGVSZXNwb25zZRI8CgVFcmFzZRIYLnRocmVhZGQudjEuRXJhc2VSZXF1ZXN0GhkudGhyZWFkZC52MS5FcmFzZVJlc3BvbnNlEkgKCUNvdW50VXNlchIcLnRocmVhZGQudjEuQ291bnRVc2VyUmVxdWVzdBodLnRocmVhZGQudjEuQ291bnRVc2VyUmVzcG9uc2USRwoIRHVtcFVzZXISGy50aHJlYWRkLnYxLkR1bXBVc2VyUmVxdWVzdBocLnRocmVhZGQudjEuRHVtcFVzZXJSZXNwb25zZTABEk0KCkxpc3RTY29wZXMSHS50aHJlYWRkLnYxLkxpc3RTY29wZXNSZXF1ZXN0Gh4udGhyZWFkZC52MS5MaXN0U2NvcGVzUmVzcG9uc2UwARJZCg5MaXN0TmFtZXNwYWNlcxIhLnRocmVhZGQudjEuTGlzdE5hbWVzcGFjZXNSZXF1ZXN0GiIudGhyZWFkZC52MS5MaXN0TmFtZXNwYWNlc1Jlc3BvbnNlMAESQQoGUmVkYWN0EhkudGhyZWFkZC52MS5SZWRhY3RSZXF1ZXN0GhoudGhyZWFkZC52MS5SZWRhY3RSZXNwb25zZTABEjsKBExpc3QSFy50aHJlYWRkLnYxLkxpc3RSZXF1ZXN0GhgudGhyZWFkZC52MS5MaXN0UmVzcG9uc2UwARJBCgZTZWFyY2gSGS50aHJlYWRkLnYxLlNlYXJjaFJlcXVlc3QaGi50aHJlYWRkLnYxLlNlYXJjaFJlc3BvbnNlMAESQQoGUmVjYWxsEhkudGhyZWFkZC52MS5SZWNhbGxSZXF1ZXN0GhoudGhyZWFkZC52MS5SZWNhbGxSZXNwb25zZTABEkcKCFdhdGNoQWxsEhsudGhyZWFkZC52MS5XYXRjaEFsbFJlcXVlc3QaHC50aHJlYWRkLnYxLldhdGNoQWxsUmVzcG9uc2UwARI8CgVCYXRjaBIYLnRocmVhZGQudjEuQmF0Y2hSZXF1ZXN0GhkudGhyZWFkZC52MS5CYXRjaFJlc3BvbnNlEksKCkdldFJlY29yZHMSHS50aHJlYWRkLnYxLkdldFJlY29yZHNSZXF1ZXN0Gh4udGhyZWFkZC52MS5HZXRSZWNvcmRzUmVzcG9uc2USTgoLU2NhblJlY29yZHMSHi50aHJlYWRkLnYxLlNjYW5SZWNvcmRzUmVxdWVzdBofLnRocmVhZGQudjEuU2NhblJlY29yZHNSZXNwb25zZRJRCgxXcml0ZVJlY29yZHMSHy50aHJlYWRkLnYxLldyaXRlUmVjb3Jkc1JlcXVlc3QaIC50aHJlYWRkLnYxLldyaXRlUmVjb3Jkc1Jlc3BvbnNlEj4KBVVzYWdlEhgudGhyZWFkZC52MS5Vc2FnZVJlcXVlc3QaGS50aHJlYWRkLnYxLlVzYWdlUmVzcG9uc2UwARI7CgREdW1wEhcudGhyZWFkZC52MS5EdW1wUmVxdWVzdBoYLnRocmVhZGQudjEuRHVtcFJlc3BvbnNlMAESOQoETG9hZBIXLnRocmVhZGQudjEuTG9hZFJlcXVlc3QaGC50aHJlYWRkLnYxLkxvYWRSZXNwb25zZRI8CgVTdGF0cxIYLnRocmVhZGQudjEuU3RhdHNSZXF1ZXN0GhkudGhyZWFkZC52MS5TdGF0c1Jlc3BvbnNlEjkKBFBpbmcSFy50aHJlYWRkLnYxLlBpbmdSZXF1ZXN0GhgudGhyZWFkZC52MS5QaW5nUmVzcG9uc2USQQoGVmVyaWZ5EhkudGhyZWFkZC52MS5WZXJpZnlSZXF1ZXN0GhoudGhyZWFkZC52MS5WZXJpZnlSZXNwb25zZTABEkEKBkJhY2t1cBIZLnRocmVhZGQudjEuQmFja3VwUmVxdWVzdBoaLnRocmVhZGQudjEuQmFja3VwUmVzcG9uc2UwARJECgdDb21wYWN0EhoudGhyZWFkZC52MS5Db21wYWN0UmVxdWVzdBobLnRocmVhZGQudjEuQ29tcGFjdFJlc3BvbnNlMAESTgoLQ3JlYXRlVG9rZW4SHi50aHJlYWRkLnYxLkNyZWF0ZVRva2VuUmVxdWVzdBofLnRocmVhZGQudjEuQ3JlYXRlVG9rZW5SZXNwb25zZRJNCgpMaXN0VG9rZW5zEh0udGhyZWFkZC52MS5MaXN0VG9rZW5zUmVxdWVzdBoeLnRocmVhZGQudjEuTGlzdFRva2Vuc1Jlc3BvbnNlMAESTgoLUmV2b2tlVG9rZW4SHi50aHJlYWRkLnYxLlJldm9rZVRva2VuUmVxdWVzdBofLnRocmVhZGQudjEuUmV2b2tlVG9rZW5SZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp, file_threadd_v1_admin, file_threadd_v1_annotation, file_threadd_v1_archive, file_threadd_v1_artifact, file_threadd_v1_error, file_threadd_v1_event, file_threadd_v1_fork, file_threadd_v1_inbox, file_threadd_v1_model, file_threadd_v1_owner, file_threadd_v1_recall, file_threadd_v1_record, file_threadd_v1_redaction, file_threadd_v1_thread, file_threadd_v1_token]);
+  fileDesc("ChZ0aHJlYWRkL3YxL3N0b3JlLnByb3RvEgp0aHJlYWRkLnYxIvYCCg1DcmVhdGVSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSCgoCaWQYAiABKAkSKAoGZmllbGRzGAMgASgLMhgudGhyZWFkZC52MS5UaHJlYWRGaWVsZHMSMwoFc3RhdGUYBCADKAsyJC50aHJlYWRkLnYxLkNyZWF0ZVJlcXVlc3QuU3RhdGVFbnRyeRIQCghleGlzdF9vaxgFIAEoCBIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgp1cGRhdGVkX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIgCgV1c2FnZRgIIAEoCzIRLnRocmVhZGQudjEuVXNhZ2USJAoHbGluZWFnZRgJIAEoCzITLnRocmVhZGQudjEuTGluZWFnZRosCgpTdGF0ZUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiRQoOQ3JlYXRlUmVzcG9uc2USIgoGdGhyZWFkGAEgASgLMhIudGhyZWFkZC52MS5UaHJlYWQSDwoHY3JlYXRlZBgCIAEoCCIfCgpHZXRSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCSIxCgtHZXRSZXNwb25zZRIiCgZ0aHJlYWQYASABKAsyEi50aHJlYWRkLnYxLlRocmVhZCJ4CgxHZXRCeVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRILCgNrZXkYAiABKAkSDQoFdmFsdWUYAyABKAkSDgoGY3JlYXRlGAQgASgIEigKBmZpZWxkcxgFIAEoCzIYLnRocmVhZGQudjEuVGhyZWFkRmllbGRzIkQKDUdldEJ5UmVzcG9uc2USIgoGdGhyZWFkGAEgASgLMhIudGhyZWFkZC52MS5UaHJlYWQSDwoHY3JlYXRlZBgCIAEoCCLgAgoNVXBkYXRlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIoCgZmaWVsZHMYAyABKAsyGC50aHJlYWRkLnYxLlRocmVhZEZpZWxkcxITCgtyZW1vdmVfdGFncxgEIAMoCRIXCg9yZW1vdmVfbWV0YWRhdGEYBSADKAkSEQoJY2xlYXJfdHRsGAYgASgIEhgKEGV4cGVjdGVkX3ZlcnNpb24YByABKAQSLgoKdXBkYXRlZF9hdBgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASJAoJYWRkX3VzYWdlGAkgASgLMhEudGhyZWFkZC52MS5Vc2FnZRInCgxyZW1vdmVfdXNhZ2UYCiABKAsyES50aHJlYWRkLnYxLlVzYWdlEiQKB2xpbmVhZ2UYCyABKAsyEy50aHJlYWRkLnYxLkxpbmVhZ2UiNAoOVXBkYXRlUmVzcG9uc2USIgoGdGhyZWFkGAEgASgLMhIudGhyZWFkZC52MS5UaHJlYWQiWgoNRGVsZXRlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRITCgtsZWFzZV90b2tlbhgDIAEoCRINCgVmb3JjZRgEIAEoCCIhCg5EZWxldGVSZXNwb25zZRIPCgdleGlzdGVkGAEgASgIIlgKDEVyYXNlUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKBHVzZXIYAiABKAlIAIgBARIQCgNhcHAYAyABKAlIAYgBAUIHCgVfdXNlckIGCgRfYXBwIlgKDUVyYXNlUmVzcG9uc2USDwoHdGhyZWFkcxgBIAEoBBISCgpzdGF0ZV9rZXlzGAIgASgEEhEKCWFydGlmYWN0cxgDIAEoBBIPCgdyZWNvcmRzGAQgASgEItUBCgtMaXN0UmVxdWVzdBIiCgZmaWx0ZXIYASABKAsyEi50aHJlYWRkLnYxLkZpbHRlchIeCgRzb3J0GAIgASgOMhAudGhyZWFkZC52MS5Tb3J0EhEKCWFzY2VuZGluZxgDIAEoCBINCgVsaW1pdBgEIAEoBBIOCgZvZmZzZXQYBSABKAQSFAoMcmVzdW1lX3Rva2VuGAYgASgJEhIKCndpdGhfdG90YWwYByABKAgSEQoJd2l0aF9jd2RzGAggASgIEhMKC3dpdGhfZmFjZXRzGAkgASgIIqkBCgxMaXN0UmVzcG9uc2USIwoHdGhyZWFkcxgBIAMoCzISLnRocmVhZGQudjEuVGhyZWFkEhQKDHJlc3VtZV90b2tlbhgCIAEoCRISCgV0b3RhbBgDIAEoBEgAiAEBEgwKBGN3ZHMYBCADKAkSDwoHZGFtYWdlZBgFIAEoBBIhCgZmYWNldHMYBiADKAsyES50aHJlYWRkLnYxLkZhY2V0QggKBl90b3RhbCI6CgVGYWNldBINCgVmaWVsZBgBIAEoCRIOCgZ2YWx1ZXMYAiADKAkSEgoKaW5jb21wbGV0ZRgDIAEoCCKwAQoNU2VhcmNoUmVxdWVzdBINCgVxdWVyeRgBIAEoCRIiCgZmaWx0ZXIYAiABKAsyEi50aHJlYWRkLnYxLkZpbHRlchIMCgRyb2xlGAMgASgJEhEKCXRocmVhZF9pZBgEIAEoCRINCgVsaW1pdBgFIAEoBBIaCg10dXJuc19wZXJfaGl0GAYgASgESACIAQESDgoGb2Zmc2V0GAcgASgEQhAKDl90dXJuc19wZXJfaGl0Ii8KDlNlYXJjaFJlc3BvbnNlEh0KBGhpdHMYASADKAsyDy50aHJlYWRkLnYxLkhpdCKwAQoDSGl0EiIKBnRocmVhZBgBIAEoCzISLnRocmVhZGQudjEuVGhyZWFkEgwKBHJhbmsYAiABKAQSDQoFc2NvcmUYAyABKAESIAoFdGl0bGUYBCADKAsyES50aHJlYWRkLnYxLlBpZWNlEiIKB3N1bW1hcnkYBSADKAsyES50aHJlYWRkLnYxLlBpZWNlEiIKBXR1cm5zGAYgAygLMhMudGhyZWFkZC52MS5UdXJuSGl0IkgKB1R1cm5IaXQSCwoDc2VxGAEgASgEEgwKBHJvbGUYAiABKAkSIgoHc25pcHBldBgDIAMoCzIRLnRocmVhZGQudjEuUGllY2UiJgoFUGllY2USDAoEdGV4dBgBIAEoCRIPCgdtYXRjaGVkGAIgASgIIkEKD1dhdGNoQWxsUmVxdWVzdBIOCgZjdXJzb3IYASABKAkSHgoEdmlldxgCIAEoDjIQLnRocmVhZGQudjEuVmlldyJFChBXYXRjaEFsbFJlc3BvbnNlEiEKBmV2ZW50cxgBIAMoCzIRLnRocmVhZGQudjEuRXZlbnQSDgoGY3Vyc29yGAIgASgJIr4GCgVXcml0ZRIrCgZjcmVhdGUYASABKAsyGS50aHJlYWRkLnYxLkNyZWF0ZVJlcXVlc3RIABIqCgZnZXRfYnkYAiABKAsyGC50aHJlYWRkLnYxLkdldEJ5UmVxdWVzdEgAEisKBnVwZGF0ZRgDIAEoCzIZLnRocmVhZGQudjEuVXBkYXRlUmVxdWVzdEgAEisKBmRlbGV0ZRgEIAEoCzIZLnRocmVhZGQudjEuRGVsZXRlUmVxdWVzdEgAEikKBWVyYXNlGAUgASgLMhgudGhyZWFkZC52MS5FcmFzZVJlcXVlc3RIABIrCgZhcHBlbmQYBiABKAsyGS50aHJlYWRkLnYxLkFwcGVuZFJlcXVlc3RIABIvCgh0cnVuY2F0ZRgHIAEoCzIbLnRocmVhZGQudjEuVHJ1bmNhdGVSZXF1ZXN0SAASJwoEbG9jaxgIIAEoCzIXLnRocmVhZGQudjEuTG9ja1JlcXVlc3RIABIpCgVyZW5ldxgJIAEoCzIYLnRocmVhZGQudjEuUmVuZXdSZXF1ZXN0SAASKwoGdW5sb2NrGAogASgLMhkudGhyZWFkZC52MS5VbmxvY2tSZXF1ZXN0SAASMAoJc2V0X3N0YXRlGAsgASgLMhsudGhyZWFkZC52MS5TZXRTdGF0ZVJlcXVlc3RIABI0CgtjcmVhdGVfZm9yaxgMIAEoCzIdLnRocmVhZGQudjEuQ3JlYXRlRm9ya1JlcXVlc3RIABI+ChByZWxlYXNlX2FydGlmYWN0GA0gASgLMiIudGhyZWFkZC52MS5SZWxlYXNlQXJ0aWZhY3RSZXF1ZXN0SAASOAoNd3JpdGVfcmVjb3JkcxgOIAEoCzIfLnRocmVhZGQudjEuV3JpdGVSZWNvcmRzUmVxdWVzdEgAEi0KB2VucXVldWUYDyABKAsyGi50aHJlYWRkLnYxLkVucXVldWVSZXF1ZXN0SAASKwoGYWNjZXB0GBAgASgLMhkudGhyZWFkZC52MS5BY2NlcHRSZXF1ZXN0SAASLwoIYW5ub3RhdGUYESABKAsyGy50aHJlYWRkLnYxLkFubm90YXRlUmVxdWVzdEgAQgkKB3JlcXVlc3Qi+AYKC1dyaXRlUmVzdWx0EiwKBmNyZWF0ZRgBIAEoCzIaLnRocmVhZGQudjEuQ3JlYXRlUmVzcG9uc2VIABIrCgZnZXRfYnkYAiABKAsyGS50aHJlYWRkLnYxLkdldEJ5UmVzcG9uc2VIABIsCgZ1cGRhdGUYAyABKAsyGi50aHJlYWRkLnYxLlVwZGF0ZVJlc3BvbnNlSAASLAoGZGVsZXRlGAQgASgLMhoudGhyZWFkZC52MS5EZWxldGVSZXNwb25zZUgAEioKBWVyYXNlGAUgASgLMhkudGhyZWFkZC52MS5FcmFzZVJlc3BvbnNlSAASLAoGYXBwZW5kGAYgASgLMhoudGhyZWFkZC52MS5BcHBlbmRSZXNwb25zZUgAEjAKCHRydW5jYXRlGAcgASgLMhwudGhyZWFkZC52MS5UcnVuY2F0ZVJlc3BvbnNlSAASKAoEbG9jaxgIIAEoCzIYLnRocmVhZGQudjEuTG9ja1Jlc3BvbnNlSAASKgoFcmVuZXcYCSABKAsyGS50aHJlYWRkLnYxLlJlbmV3UmVzcG9uc2VIABIsCgZ1bmxvY2sYCiABKAsyGi50aHJlYWRkLnYxLlVubG9ja1Jlc3BvbnNlSAASMQoJc2V0X3N0YXRlGAsgASgLMhwudGhyZWFkZC52MS5TZXRTdGF0ZVJlc3BvbnNlSAASNQoLY3JlYXRlX2ZvcmsYDCABKAsyHi50aHJlYWRkLnYxLkNyZWF0ZUZvcmtSZXNwb25zZUgAEj8KEHJlbGVhc2VfYXJ0aWZhY3QYDSABKAsyIy50aHJlYWRkLnYxLlJlbGVhc2VBcnRpZmFjdFJlc3BvbnNlSAASOQoNd3JpdGVfcmVjb3JkcxgOIAEoCzIgLnRocmVhZGQudjEuV3JpdGVSZWNvcmRzUmVzcG9uc2VIABIuCgdlbnF1ZXVlGA8gASgLMhsudGhyZWFkZC52MS5FbnF1ZXVlUmVzcG9uc2VIABIsCgZhY2NlcHQYECABKAsyGi50aHJlYWRkLnYxLkFjY2VwdFJlc3BvbnNlSAASMAoIYW5ub3RhdGUYESABKAsyHC50aHJlYWRkLnYxLkFubm90YXRlUmVzcG9uc2VIABIiCgVlcnJvchhkIAEoCzIRLnRocmVhZGQudjEuRXJyb3JIAEIICgZyZXN1bHQiawoMQmF0Y2hSZXF1ZXN0EiEKBndyaXRlcxgBIAMoCzIRLnRocmVhZGQudjEuV3JpdGUSDgoGYXRvbWljGAIgASgIEigKBnRyYWNlcxgDIAMoCzIYLnRocmVhZGQudjEuVHJhY2VDb250ZXh0IjcKDFRyYWNlQ29udGV4dBITCgt0cmFjZXBhcmVudBgBIAEoCRISCgp0cmFjZXN0YXRlGAIgASgJIjkKDUJhdGNoUmVzcG9uc2USKAoHcmVzdWx0cxgBIAMoCzIXLnRocmVhZGQudjEuV3JpdGVSZXN1bHQirAEKDFVzYWdlUmVxdWVzdBIiCgZmaWx0ZXIYASABKAsyEi50aHJlYWRkLnYxLkZpbHRlchIvCgtzcGVudF9hZnRlchgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoMc3BlbnRfYmVmb3JlGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg13aXRoX3VucHJpY2VkGAQgASgIIkkKDVVzYWdlUmVzcG9uc2USJwoJc3BlbmRpbmdzGAEgAygLMhQudGhyZWFkZC52MS5TcGVuZGluZxIPCgdkYW1hZ2VkGAIgASgEIr8BCghTcGVuZGluZxIRCgl0aHJlYWRfaWQYASABKAkSCwoDY3dkGAIgASgJEg0KBW1vZGVsGAMgASgJEigKBHRpbWUYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiAKBXVzYWdlGAUgASgLMhEudGhyZWFkZC52MS5Vc2FnZRIQCghwcm92aWRlchgGIAEoCRImCgh1bnByaWNlZBgHIAMoCzIULnRocmVhZGQudjEuVW5wcmljZWQiYgoIVW5wcmljZWQSIAoFdXNhZ2UYASABKAsyES50aHJlYWRkLnYxLlVzYWdlEhUKDXByb21wdF90b2tlbnMYAiABKAQSHQoVY2FjaGVfd3JpdGVfMWhfdG9rZW5zGAMgASgEIg4KDFN0YXRzUmVxdWVzdCKnAgoNU3RhdHNSZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgJEhYKDmZvcm1hdF92ZXJzaW9uGAIgASgNEgsKA3BpZBgDIAEoDRIuCgpzdGFydGVkX2F0GAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVzdG9yZRgFIAEoCRIPCgd0aHJlYWRzGAYgASgEEg0KBXR1cm5zGAcgASgEEhIKCmRpc2tfYnl0ZXMYCCABKAQSDwoHZnJlZWluZxgJIAEoCBIOCgZsaXN0ZW4YCiABKAkSEAoId2FybmluZ3MYCyADKAkSLAoIc2VtYW50aWMYDCABKAsyGi50aHJlYWRkLnYxLlNlbWFudGljU3RhdHVzEgwKBGh0dHAYDSABKAkiDQoLUGluZ1JlcXVlc3QiHwoMUGluZ1Jlc3BvbnNlEg8KB3ZlcnNpb24YASABKAkqRgoEU29ydBIUChBTT1JUX1VOU1BFQ0lGSUVEEAASEAoMU09SVF9DUkVBVEVEEAESFgoSU09SVF9NRVNTQUdFX0NPVU5UEAIy9RAKDFN0b3JlU2VydmljZRI/CgZDcmVhdGUSGS50aHJlYWRkLnYxLkNyZWF0ZVJlcXVlc3QaGi50aHJlYWRkLnYxLkNyZWF0ZVJlc3BvbnNlEjYKA0dldBIWLnRocmVhZGQudjEuR2V0UmVxdWVzdBoXLnRocmVhZGQudjEuR2V0UmVzcG9uc2USPAoFR2V0QnkSGC50aHJlYWRkLnYxLkdldEJ5UmVxdWVzdBoZLnRocmVhZGQudjEuR2V0QnlSZXNwb25zZRI/CgZVcGRhdGUSGS50aHJlYWRkLnYxLlVwZGF0ZVJlcXVlc3QaGi50aHJlYWRkLnYxLlVwZGF0ZVJlc3BvbnNlEj8KBkRlbGV0ZRIZLnRocmVhZGQudjEuRGVsZXRlUmVxdWVzdBoaLnRocmVhZGQudjEuRGVsZXRlUmVzcG9uc2USPAoFRXJhc2USGC50aHJlYWRkLnYxLkVyYXNlUmVxdWVzdBoZLnRocmVhZGQudjEuRXJhc2VSZXNwb25zZRJICglDb3VudFVzZXISHC50aHJlYWRkLnYxLkNvdW50VXNlclJlcXVlc3QaHS50aHJlYWRkLnYxLkNvdW50VXNlclJlc3BvbnNlEkcKCER1bXBVc2VyEhsudGhyZWFkZC52MS5EdW1wVXNlclJlcXVlc3QaHC50aHJlYWRkLnYxLkR1bXBVc2VyUmVzcG9uc2UwARJNCgpMaXN0U2NvcGVzEh0udGhyZWFkZC52MS5MaXN0U2NvcGVzUmVxdWVzdBoeLnRocmVhZGQudjEuTGlzdFNjb3Blc1Jlc3BvbnNlMAESWQoOTGlzdE5hbWVzcGFjZXMSIS50aHJlYWRkLnYxLkxpc3ROYW1lc3BhY2VzUmVxdWVzdBoiLnRocmVhZGQudjEuTGlzdE5hbWVzcGFjZXNSZXNwb25zZTABEkEKBlJlZGFjdBIZLnRocmVhZGQudjEuUmVkYWN0UmVxdWVzdBoaLnRocmVhZGQudjEuUmVkYWN0UmVzcG9uc2UwARI7CgRMaXN0EhcudGhyZWFkZC52MS5MaXN0UmVxdWVzdBoYLnRocmVhZGQudjEuTGlzdFJlc3BvbnNlMAESQQoGU2VhcmNoEhkudGhyZWFkZC52MS5TZWFyY2hSZXF1ZXN0GhoudGhyZWFkZC52MS5TZWFyY2hSZXNwb25zZTABEkEKBlJlY2FsbBIZLnRocmVhZGQudjEuUmVjYWxsUmVxdWVzdBoaLnRocmVhZGQudjEuUmVjYWxsUmVzcG9uc2UwARJHCghXYXRjaEFsbBIbLnRocmVhZGQudjEuV2F0Y2hBbGxSZXF1ZXN0GhwudGhyZWFkZC52MS5XYXRjaEFsbFJlc3BvbnNlMAESPAoFQmF0Y2gSGC50aHJlYWRkLnYxLkJhdGNoUmVxdWVzdBoZLnRocmVhZGQudjEuQmF0Y2hSZXNwb25zZRJLCgpHZXRSZWNvcmRzEh0udGhyZWFkZC52MS5HZXRSZWNvcmRzUmVxdWVzdBoeLnRocmVhZGQudjEuR2V0UmVjb3Jkc1Jlc3BvbnNlEk4KC1NjYW5SZWNvcmRzEh4udGhyZWFkZC52MS5TY2FuUmVjb3Jkc1JlcXVlc3QaHy50aHJlYWRkLnYxLlNjYW5SZWNvcmRzUmVzcG9uc2USUQoMV3JpdGVSZWNvcmRzEh8udGhyZWFkZC52MS5Xcml0ZVJlY29yZHNSZXF1ZXN0GiAudGhyZWFkZC52MS5Xcml0ZVJlY29yZHNSZXNwb25zZRI+CgVVc2FnZRIYLnRocmVhZGQudjEuVXNhZ2VSZXF1ZXN0GhkudGhyZWFkZC52MS5Vc2FnZVJlc3BvbnNlMAESOwoERHVtcBIXLnRocmVhZGQudjEuRHVtcFJlcXVlc3QaGC50aHJlYWRkLnYxLkR1bXBSZXNwb25zZTABEjkKBExvYWQSFy50aHJlYWRkLnYxLkxvYWRSZXF1ZXN0GhgudGhyZWFkZC52MS5Mb2FkUmVzcG9uc2USPAoFU3RhdHMSGC50aHJlYWRkLnYxLlN0YXRzUmVxdWVzdBoZLnRocmVhZGQudjEuU3RhdHNSZXNwb25zZRI5CgRQaW5nEhcudGhyZWFkZC52MS5QaW5nUmVxdWVzdBoYLnRocmVhZGQudjEuUGluZ1Jlc3BvbnNlEkEKBlZlcmlmeRIZLnRocmVhZGQudjEuVmVyaWZ5UmVxdWVzdBoaLnRocmVhZGQudjEuVmVyaWZ5UmVzcG9uc2UwARJBCgZCYWNrdXASGS50aHJlYWRkLnYxLkJhY2t1cFJlcXVlc3QaGi50aHJlYWRkLnYxLkJhY2t1cFJlc3BvbnNlMAESRAoHQ29tcGFjdBIaLnRocmVhZGQudjEuQ29tcGFjdFJlcXVlc3QaGy50aHJlYWRkLnYxLkNvbXBhY3RSZXNwb25zZTABEk4KC0NyZWF0ZVRva2VuEh4udGhyZWFkZC52MS5DcmVhdGVUb2tlblJlcXVlc3QaHy50aHJlYWRkLnYxLkNyZWF0ZVRva2VuUmVzcG9uc2USSAoJTWludFRva2VuEhwudGhyZWFkZC52MS5NaW50VG9rZW5SZXF1ZXN0Gh0udGhyZWFkZC52MS5NaW50VG9rZW5SZXNwb25zZRJNCgpMaXN0VG9rZW5zEh0udGhyZWFkZC52MS5MaXN0VG9rZW5zUmVxdWVzdBoeLnRocmVhZGQudjEuTGlzdFRva2Vuc1Jlc3BvbnNlMAESTgoLUmV2b2tlVG9rZW4SHi50aHJlYWRkLnYxLlJldm9rZVRva2VuUmVxdWVzdBofLnRocmVhZGQudjEuUmV2b2tlVG9rZW5SZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp, file_threadd_v1_admin, file_threadd_v1_annotation, file_threadd_v1_archive, file_threadd_v1_artifact, file_threadd_v1_error, file_threadd_v1_event, file_threadd_v1_fork, file_threadd_v1_inbox, file_threadd_v1_model, file_threadd_v1_owner, file_threadd_v1_recall, file_threadd_v1_record, file_threadd_v1_redaction, file_threadd_v1_thread, file_threadd_v1_token]);
 
 /**
  * The request of Create.
@@ -585,6 +585,13 @@ export type ListRequest = Message<"threadd.v1.ListRequest"> & {
    * @generated from field: bool with_cwds = 8;
    */
   withCwds: boolean;
+
+  /**
+   * Also report the namespace's providers, apps, users and tags, whatever the filter.
+   *
+   * @generated from field: bool with_facets = 9;
+   */
+  withFacets: boolean;
 };
 
 /**
@@ -634,6 +641,13 @@ export type ListResponse = Message<"threadd.v1.ListResponse"> & {
    * @generated from field: uint64 damaged = 5;
    */
   damaged: bigint;
+
+  /**
+   * One for each of those four fields, if asked for. In the first page only.
+   *
+   * @generated from field: repeated threadd.v1.Facet facets = 6;
+   */
+  facets: Facet[];
 };
 
 /**
@@ -642,6 +656,41 @@ export type ListResponse = Message<"threadd.v1.ListResponse"> & {
  */
 export const ListResponseSchema: GenMessage<ListResponse> = /*@__PURE__*/
   messageDesc(file_threadd_v1_store, 13);
+
+/**
+ * The values that threads have in one field, to offer as choices for a filter.
+ *
+ * @generated from message threadd.v1.Facet
+ */
+export type Facet = Message<"threadd.v1.Facet"> & {
+  /**
+   * The field of Filter: `provider`, `app`, `user` or `tags`.
+   *
+   * @generated from field: string field = 1;
+   */
+  field: string;
+
+  /**
+   * Its distinct values, sorted, and at most 200.
+   *
+   * @generated from field: repeated string values = 2;
+   */
+  values: string[];
+
+  /**
+   * True if it has more values. Those given are then an arbitrary sample.
+   *
+   * @generated from field: bool incomplete = 3;
+   */
+  incomplete: boolean;
+};
+
+/**
+ * Describes the message threadd.v1.Facet.
+ * Use `create(FacetSchema)` to create a new message.
+ */
+export const FacetSchema: GenMessage<Facet> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_store, 14);
 
 /**
  * The request of Search.
@@ -704,7 +753,7 @@ export type SearchRequest = Message<"threadd.v1.SearchRequest"> & {
  * Use `create(SearchRequestSchema)` to create a new message.
  */
 export const SearchRequestSchema: GenMessage<SearchRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 14);
+  messageDesc(file_threadd_v1_store, 15);
 
 /**
  * One page of a Search.
@@ -725,7 +774,7 @@ export type SearchResponse = Message<"threadd.v1.SearchResponse"> & {
  * Use `create(SearchResponseSchema)` to create a new message.
  */
 export const SearchResponseSchema: GenMessage<SearchResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 15);
+  messageDesc(file_threadd_v1_store, 16);
 
 /**
  * A thread that matches a search.
@@ -781,7 +830,7 @@ export type Hit = Message<"threadd.v1.Hit"> & {
  * Use `create(HitSchema)` to create a new message.
  */
 export const HitSchema: GenMessage<Hit> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 16);
+  messageDesc(file_threadd_v1_store, 17);
 
 /**
  * A turn that matches a search.
@@ -816,7 +865,7 @@ export type TurnHit = Message<"threadd.v1.TurnHit"> & {
  * Use `create(TurnHitSchema)` to create a new message.
  */
 export const TurnHitSchema: GenMessage<TurnHit> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 17);
+  messageDesc(file_threadd_v1_store, 18);
 
 /**
  * A run of plain text in a highlight.
@@ -844,7 +893,7 @@ export type Piece = Message<"threadd.v1.Piece"> & {
  * Use `create(PieceSchema)` to create a new message.
  */
 export const PieceSchema: GenMessage<Piece> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 18);
+  messageDesc(file_threadd_v1_store, 19);
 
 /**
  * The request of WatchAll.
@@ -872,7 +921,7 @@ export type WatchAllRequest = Message<"threadd.v1.WatchAllRequest"> & {
  * Use `create(WatchAllRequestSchema)` to create a new message.
  */
 export const WatchAllRequestSchema: GenMessage<WatchAllRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 19);
+  messageDesc(file_threadd_v1_store, 20);
 
 /**
  * One page of a WatchAll. The first comes at once, and may hold no events.
@@ -900,7 +949,7 @@ export type WatchAllResponse = Message<"threadd.v1.WatchAllResponse"> & {
  * Use `create(WatchAllResponseSchema)` to create a new message.
  */
 export const WatchAllResponseSchema: GenMessage<WatchAllResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 20);
+  messageDesc(file_threadd_v1_store, 21);
 
 /**
  * One write in a Batch, with its own request id.
@@ -1057,7 +1106,7 @@ export type Write = Message<"threadd.v1.Write"> & {
  * Use `create(WriteSchema)` to create a new message.
  */
 export const WriteSchema: GenMessage<Write> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 21);
+  messageDesc(file_threadd_v1_store, 22);
 
 /**
  * The outcome of one write in a Batch.
@@ -1222,7 +1271,7 @@ export type WriteResult = Message<"threadd.v1.WriteResult"> & {
  * Use `create(WriteResultSchema)` to create a new message.
  */
 export const WriteResultSchema: GenMessage<WriteResult> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 22);
+  messageDesc(file_threadd_v1_store, 23);
 
 /**
  * The request of Batch.
@@ -1243,6 +1292,14 @@ export type BatchRequest = Message<"threadd.v1.BatchRequest"> & {
    * @generated from field: bool atomic = 2;
    */
   atomic: boolean;
+
+  /**
+   * For a client that merges several callers' writes: each one's trace, in the order of `writes`.
+   * A daemon that traces gives each of the first 256 a span there.
+   *
+   * @generated from field: repeated threadd.v1.TraceContext traces = 3;
+   */
+  traces: TraceContext[];
 };
 
 /**
@@ -1250,7 +1307,35 @@ export type BatchRequest = Message<"threadd.v1.BatchRequest"> & {
  * Use `create(BatchRequestSchema)` to create a new message.
  */
 export const BatchRequestSchema: GenMessage<BatchRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 23);
+  messageDesc(file_threadd_v1_store, 24);
+
+/**
+ * A place in a trace, as the W3C headers of these names give it. Empty for a caller that has none.
+ *
+ * @generated from message threadd.v1.TraceContext
+ */
+export type TraceContext = Message<"threadd.v1.TraceContext"> & {
+  /**
+   * The trace and the caller's span.
+   *
+   * @generated from field: string traceparent = 1;
+   */
+  traceparent: string;
+
+  /**
+   * Vendors' data about the trace.
+   *
+   * @generated from field: string tracestate = 2;
+   */
+  tracestate: string;
+};
+
+/**
+ * Describes the message threadd.v1.TraceContext.
+ * Use `create(TraceContextSchema)` to create a new message.
+ */
+export const TraceContextSchema: GenMessage<TraceContext> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_store, 25);
 
 /**
  * The reply of Batch.
@@ -1271,7 +1356,7 @@ export type BatchResponse = Message<"threadd.v1.BatchResponse"> & {
  * Use `create(BatchResponseSchema)` to create a new message.
  */
 export const BatchResponseSchema: GenMessage<BatchResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 24);
+  messageDesc(file_threadd_v1_store, 26);
 
 /**
  * The request of Usage.
@@ -1313,7 +1398,7 @@ export type UsageRequest = Message<"threadd.v1.UsageRequest"> & {
  * Use `create(UsageRequestSchema)` to create a new message.
  */
 export const UsageRequestSchema: GenMessage<UsageRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 25);
+  messageDesc(file_threadd_v1_store, 27);
 
 /**
  * One page of a Usage. An interrupted Usage must be started again.
@@ -1341,7 +1426,7 @@ export type UsageResponse = Message<"threadd.v1.UsageResponse"> & {
  * Use `create(UsageResponseSchema)` to create a new message.
  */
 export const UsageResponseSchema: GenMessage<UsageResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 26);
+  messageDesc(file_threadd_v1_store, 28);
 
 /**
  * An amount that one thread spent on one model in one quarter of an hour.
@@ -1410,7 +1495,7 @@ export type Spending = Message<"threadd.v1.Spending"> & {
  * Use `create(SpendingSchema)` to create a new message.
  */
 export const SpendingSchema: GenMessage<Spending> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 27);
+  messageDesc(file_threadd_v1_store, 29);
 
 /**
  * Tokens that were stored without a cost.
@@ -1445,7 +1530,7 @@ export type Unpriced = Message<"threadd.v1.Unpriced"> & {
  * Use `create(UnpricedSchema)` to create a new message.
  */
 export const UnpricedSchema: GenMessage<Unpriced> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 28);
+  messageDesc(file_threadd_v1_store, 30);
 
 /**
  * The request of Stats.
@@ -1460,7 +1545,7 @@ export type StatsRequest = Message<"threadd.v1.StatsRequest"> & {
  * Use `create(StatsRequestSchema)` to create a new message.
  */
 export const StatsRequestSchema: GenMessage<StatsRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 29);
+  messageDesc(file_threadd_v1_store, 31);
 
 /**
  * The reply of Stats.
@@ -1548,9 +1633,16 @@ export type StatsResponse = Message<"threadd.v1.StatsResponse"> & {
   /**
    * Absent unless it serves with `--semantic`.
    *
-   * @generated from field: threadd.v1.Semantic semantic = 12;
+   * @generated from field: threadd.v1.SemanticStatus semantic = 12;
    */
-  semantic?: Semantic | undefined;
+  semantic?: SemanticStatus | undefined;
+
+  /**
+   * The URL at which it serves HTTP, if it does.
+   *
+   * @generated from field: string http = 13;
+   */
+  http: string;
 };
 
 /**
@@ -1558,7 +1650,7 @@ export type StatsResponse = Message<"threadd.v1.StatsResponse"> & {
  * Use `create(StatsResponseSchema)` to create a new message.
  */
 export const StatsResponseSchema: GenMessage<StatsResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 30);
+  messageDesc(file_threadd_v1_store, 32);
 
 /**
  * The request of Ping.
@@ -1573,7 +1665,7 @@ export type PingRequest = Message<"threadd.v1.PingRequest"> & {
  * Use `create(PingRequestSchema)` to create a new message.
  */
 export const PingRequestSchema: GenMessage<PingRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 31);
+  messageDesc(file_threadd_v1_store, 33);
 
 /**
  * The reply of Ping.
@@ -1594,7 +1686,7 @@ export type PingResponse = Message<"threadd.v1.PingResponse"> & {
  * Use `create(PingResponseSchema)` to create a new message.
  */
 export const PingResponseSchema: GenMessage<PingResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_store, 32);
+  messageDesc(file_threadd_v1_store, 34);
 
 /**
  * What List sorts by.
@@ -1687,7 +1779,7 @@ export const StoreService: GenService<{
     output: typeof DeleteResponseSchema;
   },
   /**
-   * Deletes a user's threads, leased or not, with the user's state, records and artifacts.
+   * Deletes a user's threads, leased or not, with the user's state, records, artifacts and tokens.
    *
    * @generated from rpc threadd.v1.StoreService.Erase
    */
@@ -1919,7 +2011,18 @@ export const StoreService: GenService<{
     output: typeof CreateTokenResponseSchema;
   },
   /**
-   * Streams the tokens, without their secrets.
+   * Makes a short-lived token for one user or one thread, such as a browser needs for a visit.
+   * Any write token that is not confined may call it. Revoking that token revokes all that it minted.
+   *
+   * @generated from rpc threadd.v1.StoreService.MintToken
+   */
+  mintToken: {
+    methodKind: "unary";
+    input: typeof MintTokenRequestSchema;
+    output: typeof MintTokenResponseSchema;
+  },
+  /**
+   * Streams the tokens that CreateToken made, without their secrets.
    *
    * @generated from rpc threadd.v1.StoreService.ListTokens
    */
@@ -1930,6 +2033,7 @@ export const StoreService: GenService<{
   },
   /**
    * Deletes a token and ends its streams: at once on this daemon, and within seconds on other daemons.
+   * Only an admin token for all namespaces can revoke a token that it did not mint.
    *
    * @generated from rpc threadd.v1.StoreService.RevokeToken
    */

@@ -4,15 +4,43 @@
 
 import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Timestamp } from "@bufbuild/protobuf/wkt";
-import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file threadd/v1/token.proto.
  */
 export const file_threadd_v1_token: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0aHJlYWRkL3YxL3Rva2VuLnByb3RvEgp0aHJlYWRkLnYxIpUBCgVUb2tlbhIMCgRuYW1lGAEgASgJEiIKBmFjY2VzcxgCIAEoDjISLnRocmVhZGQudjEuQWNjZXNzEhIKCm5hbWVzcGFjZXMYAyADKAkSFgoOYWxsX25hbWVzcGFjZXMYBCABKAgSLgoKY3JlYXRlZF9hdBgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiWgoSQ3JlYXRlVG9rZW5SZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSIAoFdG9rZW4YAiABKAsyES50aHJlYWRkLnYxLlRva2VuEg4KBnNlY3JldBgDIAEoCSI3ChNDcmVhdGVUb2tlblJlc3BvbnNlEiAKBXRva2VuGAEgASgLMhEudGhyZWFkZC52MS5Ub2tlbiITChFMaXN0VG9rZW5zUmVxdWVzdCI3ChJMaXN0VG9rZW5zUmVzcG9uc2USIQoGdG9rZW5zGAEgAygLMhEudGhyZWFkZC52MS5Ub2tlbiI2ChJSZXZva2VUb2tlblJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIMCgRuYW1lGAIgASgJIiYKE1Jldm9rZVRva2VuUmVzcG9uc2USDwoHZXhpc3RlZBgBIAEoCCpVCgZBY2Nlc3MSFgoSQUNDRVNTX1VOU1BFQ0lGSUVEEAASDwoLQUNDRVNTX1JFQUQQARIQCgxBQ0NFU1NfV1JJVEUQAhIQCgxBQ0NFU1NfQURNSU4QA2IGcHJvdG8z", [file_google_protobuf_timestamp]);
+  fileDesc("ChZ0aHJlYWRkL3YxL3Rva2VuLnByb3RvEgp0aHJlYWRkLnYxIkUKCVJhdGVMaW1pdBINCgVjYWxscxgBIAEoDRIpCgZwZXJpb2QYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24i9wIKBVRva2VuEgwKBG5hbWUYASABKAkSIgoGYWNjZXNzGAIgASgOMhIudGhyZWFkZC52MS5BY2Nlc3MSEgoKbmFtZXNwYWNlcxgDIAMoCRIWCg5hbGxfbmFtZXNwYWNlcxgEIAEoCBIuCgpjcmVhdGVkX2F0GAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpleHBpcmVzX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIRCgR1c2VyGAcgASgJSACIAQESFgoJdGhyZWFkX2lkGAggASgJSAGIAQESEgoKdGhyZWFkX3VpZBgJIAEoCRIpCgpyYXRlX2xpbWl0GAogASgLMhUudGhyZWFkZC52MS5SYXRlTGltaXQSLwoLcmVzdG9yZWRfYXQYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wQgcKBV91c2VyQgwKCl90aHJlYWRfaWQirwEKEkNyZWF0ZVRva2VuUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEiAKBXRva2VuGAIgASgLMhEudGhyZWFkZC52MS5Ub2tlbhIOCgZzZWNyZXQYAyABKAkSKwoQcmVzdHJpY3RlZF90b2tlbhgEIAEoCzIRLnRocmVhZGQudjEuVG9rZW4SJgoDdHRsGAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIjcKE0NyZWF0ZVRva2VuUmVzcG9uc2USIAoFdG9rZW4YASABKAsyES50aHJlYWRkLnYxLlRva2VuIssBChBNaW50VG9rZW5SZXF1ZXN0EiIKBmFjY2VzcxgBIAEoDjISLnRocmVhZGQudjEuQWNjZXNzEhEKBHVzZXIYAiABKAlIAIgBARIWCgl0aHJlYWRfaWQYAyABKAlIAYgBARImCgN0dGwYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKQoKcmF0ZV9saW1pdBgFIAEoCzIVLnRocmVhZGQudjEuUmF0ZUxpbWl0QgcKBV91c2VyQgwKCl90aHJlYWRfaWQiRQoRTWludFRva2VuUmVzcG9uc2USIAoFdG9rZW4YASABKAsyES50aHJlYWRkLnYxLlRva2VuEg4KBnNlY3JldBgCIAEoCSITChFMaXN0VG9rZW5zUmVxdWVzdCI3ChJMaXN0VG9rZW5zUmVzcG9uc2USIQoGdG9rZW5zGAEgAygLMhEudGhyZWFkZC52MS5Ub2tlbiJSChJSZXZva2VUb2tlblJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIMCgRuYW1lGAIgASgJEhEKBHVzZXIYAyABKAlIAIgBAUIHCgVfdXNlciImChNSZXZva2VUb2tlblJlc3BvbnNlEg8KB2V4aXN0ZWQYASABKAgqVQoGQWNjZXNzEhYKEkFDQ0VTU19VTlNQRUNJRklFRBAAEg8KC0FDQ0VTU19SRUFEEAESEAoMQUNDRVNTX1dSSVRFEAISEAoMQUNDRVNTX0FETUlOEANiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+
+/**
+ * How often a token may call. Each daemon counts for itself, and each write in a Batch is a call.
+ *
+ * @generated from message threadd.v1.RateLimit
+ */
+export type RateLimit = Message<"threadd.v1.RateLimit"> & {
+  /**
+   * This many calls may come at once. The allowance then refills evenly.
+   *
+   * @generated from field: uint32 calls = 1;
+   */
+  calls: number;
+
+  /**
+   * How long it takes to refill.
+   *
+   * @generated from field: google.protobuf.Duration period = 2;
+   */
+  period?: Duration | undefined;
+};
+
+/**
+ * Describes the message threadd.v1.RateLimit.
+ * Use `create(RateLimitSchema)` to create a new message.
+ */
+export const RateLimitSchema: GenMessage<RateLimit> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_token, 0);
 
 /**
  * What the bearer of a secret may do over TCP. The store keeps only a hash of the secret.
@@ -21,7 +49,7 @@ export const file_threadd_v1_token: GenFile = /*@__PURE__*/
  */
 export type Token = Message<"threadd.v1.Token"> & {
   /**
-   * Unique in the store.
+   * Unique in the store. The daemon names a minted token.
    *
    * @generated from field: string name = 1;
    */
@@ -54,6 +82,48 @@ export type Token = Message<"threadd.v1.Token"> & {
    * @generated from field: google.protobuf.Timestamp created_at = 5;
    */
   createdAt?: Timestamp | undefined;
+
+  /**
+   * When it stops working, and its streams end. Set by the daemon, from the request's `ttl`.
+   *
+   * @generated from field: google.protobuf.Timestamp expires_at = 6;
+   */
+  expiresAt?: Timestamp | undefined;
+
+  /**
+   * Confines it to this user's threads, state, records and artifacts, in its one namespace.
+   *
+   * @generated from field: optional string user = 7;
+   */
+  user?: string | undefined;
+
+  /**
+   * Confines it to this thread, which must exist. With `user` too, only while it is that user's.
+   *
+   * @generated from field: optional string thread_id = 8;
+   */
+  threadId?: string | undefined;
+
+  /**
+   * The uid of that thread, so that a later thread with its id is out of reach. Set by the daemon.
+   *
+   * @generated from field: string thread_uid = 9;
+   */
+  threadUid: string;
+
+  /**
+   * Calls past this fail with RATE_LIMITED. Those of the tokens that it minted count too.
+   *
+   * @generated from field: threadd.v1.RateLimit rate_limit = 10;
+   */
+  rateLimit?: RateLimit | undefined;
+
+  /**
+   * Set if a restore brought it back from a backup, after which it may have been revoked.
+   *
+   * @generated from field: google.protobuf.Timestamp restored_at = 11;
+   */
+  restoredAt?: Timestamp | undefined;
 };
 
 /**
@@ -61,7 +131,7 @@ export type Token = Message<"threadd.v1.Token"> & {
  * Use `create(TokenSchema)` to create a new message.
  */
 export const TokenSchema: GenMessage<Token> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_token, 0);
+  messageDesc(file_threadd_v1_token, 1);
 
 /**
  * The request of CreateToken.
@@ -77,7 +147,7 @@ export type CreateTokenRequest = Message<"threadd.v1.CreateTokenRequest"> & {
   requestId: string;
 
   /**
-   * The token to make.
+   * The token to make, unless it is restricted.
    *
    * @generated from field: threadd.v1.Token token = 2;
    */
@@ -90,6 +160,21 @@ export type CreateTokenRequest = Message<"threadd.v1.CreateTokenRequest"> & {
    * @generated from field: string secret = 3;
    */
   secret: string;
+
+  /**
+   * Instead of `token`, one that has a user, a thread, a rate limit or a `ttl`. A daemon too old to
+   * know these finds no token in the request and refuses it, rather than make one that is too wide.
+   *
+   * @generated from field: threadd.v1.Token restricted_token = 4;
+   */
+  restrictedToken?: Token | undefined;
+
+  /**
+   * How long it lasts; by default until it is revoked.
+   *
+   * @generated from field: google.protobuf.Duration ttl = 5;
+   */
+  ttl?: Duration | undefined;
 };
 
 /**
@@ -97,7 +182,7 @@ export type CreateTokenRequest = Message<"threadd.v1.CreateTokenRequest"> & {
  * Use `create(CreateTokenRequestSchema)` to create a new message.
  */
 export const CreateTokenRequestSchema: GenMessage<CreateTokenRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_token, 1);
+  messageDesc(file_threadd_v1_token, 2);
 
 /**
  * The reply of CreateToken.
@@ -118,7 +203,84 @@ export type CreateTokenResponse = Message<"threadd.v1.CreateTokenResponse"> & {
  * Use `create(CreateTokenResponseSchema)` to create a new message.
  */
 export const CreateTokenResponseSchema: GenMessage<CreateTokenResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_token, 2);
+  messageDesc(file_threadd_v1_token, 3);
+
+/**
+ * The request of MintToken. It needs a user, a thread, or both.
+ *
+ * @generated from message threadd.v1.MintTokenRequest
+ */
+export type MintTokenRequest = Message<"threadd.v1.MintTokenRequest"> & {
+  /**
+   * Read, the default, or write.
+   *
+   * @generated from field: threadd.v1.Access access = 1;
+   */
+  access: Access;
+
+  /**
+   * See Token.user.
+   *
+   * @generated from field: optional string user = 2;
+   */
+  user?: string | undefined;
+
+  /**
+   * See Token.thread_id.
+   *
+   * @generated from field: optional string thread_id = 3;
+   */
+  threadId?: string | undefined;
+
+  /**
+   * How long it lasts: an hour by default, a day at most, and never longer than its maker.
+   *
+   * @generated from field: google.protobuf.Duration ttl = 4;
+   */
+  ttl?: Duration | undefined;
+
+  /**
+   * See Token.rate_limit.
+   *
+   * @generated from field: threadd.v1.RateLimit rate_limit = 5;
+   */
+  rateLimit?: RateLimit | undefined;
+};
+
+/**
+ * Describes the message threadd.v1.MintTokenRequest.
+ * Use `create(MintTokenRequestSchema)` to create a new message.
+ */
+export const MintTokenRequestSchema: GenMessage<MintTokenRequest> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_token, 4);
+
+/**
+ * The reply of MintToken. It is not remembered, so a retry mints another token.
+ *
+ * @generated from message threadd.v1.MintTokenResponse
+ */
+export type MintTokenResponse = Message<"threadd.v1.MintTokenResponse"> & {
+  /**
+   * The token.
+   *
+   * @generated from field: threadd.v1.Token token = 1;
+   */
+  token?: Token | undefined;
+
+  /**
+   * What its bearer sends as `authorization: Bearer SECRET`.
+   *
+   * @generated from field: string secret = 2;
+   */
+  secret: string;
+};
+
+/**
+ * Describes the message threadd.v1.MintTokenResponse.
+ * Use `create(MintTokenResponseSchema)` to create a new message.
+ */
+export const MintTokenResponseSchema: GenMessage<MintTokenResponse> = /*@__PURE__*/
+  messageDesc(file_threadd_v1_token, 5);
 
 /**
  * The request of ListTokens.
@@ -133,7 +295,7 @@ export type ListTokensRequest = Message<"threadd.v1.ListTokensRequest"> & {
  * Use `create(ListTokensRequestSchema)` to create a new message.
  */
 export const ListTokensRequestSchema: GenMessage<ListTokensRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_token, 3);
+  messageDesc(file_threadd_v1_token, 6);
 
 /**
  * One page of a ListTokens.
@@ -154,7 +316,7 @@ export type ListTokensResponse = Message<"threadd.v1.ListTokensResponse"> & {
  * Use `create(ListTokensResponseSchema)` to create a new message.
  */
 export const ListTokensResponseSchema: GenMessage<ListTokensResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_token, 4);
+  messageDesc(file_threadd_v1_token, 7);
 
 /**
  * The request of RevokeToken.
@@ -175,6 +337,13 @@ export type RevokeTokenRequest = Message<"threadd.v1.RevokeTokenRequest"> & {
    * @generated from field: string name = 2;
    */
   name: string;
+
+  /**
+   * Instead of a name: all the tokens that are confined to this user, in the call's namespace.
+   *
+   * @generated from field: optional string user = 3;
+   */
+  user?: string | undefined;
 };
 
 /**
@@ -182,7 +351,7 @@ export type RevokeTokenRequest = Message<"threadd.v1.RevokeTokenRequest"> & {
  * Use `create(RevokeTokenRequestSchema)` to create a new message.
  */
 export const RevokeTokenRequestSchema: GenMessage<RevokeTokenRequest> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_token, 5);
+  messageDesc(file_threadd_v1_token, 8);
 
 /**
  * The reply of RevokeToken.
@@ -203,7 +372,7 @@ export type RevokeTokenResponse = Message<"threadd.v1.RevokeTokenResponse"> & {
  * Use `create(RevokeTokenResponseSchema)` to create a new message.
  */
 export const RevokeTokenResponseSchema: GenMessage<RevokeTokenResponse> = /*@__PURE__*/
-  messageDesc(file_threadd_v1_token, 6);
+  messageDesc(file_threadd_v1_token, 9);
 
 /**
  * What a token allows. Each level includes those before it.

@@ -1,0 +1,1 @@
+"""What a query means and where it matches a text, for the index and for those who show hits."""
