@@ -13,6 +13,8 @@ from pathlib import Path
 import psycopg
 
 _PATIENCE_SECONDS = 60
+# PostgreSQL and PgBouncer refuse to run as root.
+_USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
 
 def programs():
@@ -33,17 +35,13 @@ class Server:
         self._primary, self._settings = primary, settings
         self._process = None
         self._names = (f"store{number}" for number in itertools.count())
-        # PostgreSQL refuses to run as root.
-        self._user = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
     def __enter__(self):
         if programs() is None:
             raise FileNotFoundError("PostgreSQL's server is not installed")
-        self.directory = Path(tempfile.mkdtemp(prefix="postgres-"))
+        self.directory = directory_for("postgres")
         self.data = self.directory / "data"
         try:
-            if self._user:
-                os.chown(self.directory, self._user.pw_uid, self._user.pw_gid)
             if self._primary:
                 source = f"--dbname={self._primary.url()}"
                 self._run("pg_basebackup", source, "--checkpoint=fast", "--write-recovery-conf")
@@ -58,6 +56,10 @@ class Server:
     def __exit__(self, *_):
         self.crash()
         shutil.rmtree(self.directory)
+
+    @property
+    def pid(self):
+        return self._process.pid
 
     @property
     def log(self):
@@ -130,11 +132,22 @@ class Server:
 
     def _spawn(self, program, *arguments, **options):
         command = [programs() / program, "-D", self.data, *arguments]
-        if user := self._user:
-            # Popen's own `user` makes it fork, and gRPC's fork handlers may then kill the child.
-            become = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}"]
-            command = [*become, "--clear-groups", *command]
-        return subprocess.Popen(command, cwd=self.directory, stdin=subprocess.DEVNULL, **options)
+        return spawn(command, self.directory, **options)
+
+
+def directory_for(program):
+    directory = Path(tempfile.mkdtemp(prefix=f"{program}-"))
+    if _USER:
+        os.chown(directory, _USER.pw_uid, _USER.pw_gid)
+    return directory
+
+
+def spawn(command, directory, **options):
+    if _USER:
+        # Popen's own `user` makes it fork, and gRPC's fork handlers may then kill the child.
+        become = ["setpriv", f"--reuid={_USER.pw_uid}", f"--regid={_USER.pw_gid}"]
+        command = [*become, "--clear-groups", *command]
+    return subprocess.Popen(command, cwd=directory, stdin=subprocess.DEVNULL, **options)
 
 
 def sql(url, statement, *values):

@@ -8,9 +8,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from threadd import v1
-from threadd.daemon.search.text import content, matching, words
+from threadd.common.search import words
+from threadd.common.search.query import parse
+from threadd.daemon.search.text import content, matching
 from threadd.daemon.search.text.index import Document, Index, Owner
-from threadd.daemon.search.text.query import parse
 from threadd.daemon.search.text.translation import Tier, TierQuery, tiers
 
 
@@ -143,3 +144,18 @@ def test_what_is_searched_of_a_turn():
 def test_ascii_is_indexed_as_other_text_is(text):
     # The dash is no word, but takes the text off the path for ASCII.
     assert sorted(words.indexed(text).split()) == sorted(words.indexed(text + " —").split())
+
+
+@pytest.mark.parametrize(("count", "given"), [(2, 2), (3, 5), (4, 5), (5, 5), (7, 7)])
+def test_the_best_owners_do_not_end_amid_a_tie(monkeypatch, count, given):
+    monkeypatch.setattr("threadd.daemon.search.text.index._TIE_BREAK", 0)
+    index, weights = Index(None, "store"), [3.0, 2.5, 2.5, 2.5, 2.0, 1.5, 1.5]
+    owners = [Owner(bytes([number] * 16), "ns", number) for number in range(len(weights))]
+    index.add(
+        Document(owner, 1, "user", "ferry", weight)
+        for owner, weight in zip(owners, weights, strict=True)
+    )
+    index.commit(b"")
+    query = TierQuery("ns", "", parse("ferry"), Tier.TOGETHER)
+    best = matching.best_owners(index, query, count, [], None)
+    assert sorted(match.owner for match in best) == [owner.id for owner in owners[:given]]

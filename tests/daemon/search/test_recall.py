@@ -172,6 +172,7 @@ def test_bad_requests_name_the_cause(db):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_the_locomo_questions(db, shared_data):
     questions = list(recalling.load_locomo(db, shared_data / "recall"))
     figures = recalling.measure(db, questions)

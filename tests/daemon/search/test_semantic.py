@@ -7,6 +7,7 @@ from huggingface_hub import snapshot_download
 from support.cli import Cli
 from support.embeddings import SUBJECTS, Endpoint, embedded, semantic_when
 from support.erased import check_erased, new_secret, traces
+from support.network import Listening
 from support.searching import recalled, start
 from support.turns import turn
 
@@ -64,6 +65,39 @@ def test_among_many_threads_and_deep_in_a_long_turn(db):
     db.thread("5").delete()
     start(db, "new", "Please, my money back")
     assert recalled(embedded(db), "refund") == [("new", 1)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("own_threads", [1, 200])
+def test_a_confined_token_finds_only_its_own_by_meaning(endpoint, own_threads):
+    """Past 128 threads, Recall asks the vectors which threads to score."""
+    with Listening(*endpoint.flags) as daemon, daemon.connect() as db:
+        source = start(db, "source", "Our beagle", BACK, user="bob")
+        source.fork(at=1, id="mine", user="mia").append(turn("user", "holiday"))
+        db.batch([v1.CreateRequest(fields={"user": "mia"}) for _ in range(own_threads - 1)])
+
+        def answers(**confinement):
+            embedded(db)
+            with daemon.remote(db.mint_token(**confinement).secret) as visitor:
+                return {
+                    question: [
+                        (one.thread.id, one.seq, one.score) for one in visitor.recall(question)
+                    ]
+                    for question, _ in SUBJECTS
+                }
+
+        for confinement in ({"user": "mia"}, {"thread_id": "mine"}):
+            before = answers(**confinement)
+            assert {question: [hit[:2] for hit in hits] for question, hits in before.items()} == {
+                "refund": [],
+                "pet": [("mine", 1)],
+                "vacation": [("mine", 2)],
+            }
+            # More than the vectors give for one question, in her family and outside it.
+            crowd = [turn("user", f"holiday {number}") for number in range(300)]
+            source.append(*crowd)
+            db.create(user="bob").append(*crowd)
+            assert answers(**confinement) == before
 
 
 @pytest.mark.slow

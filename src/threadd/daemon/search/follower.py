@@ -46,12 +46,21 @@ class Follower(Generic[S]):
         self._position = self._committed = 0
         # Whether the worker has changed any document since its last commit.
         self._uncommitted = False
+        # The id of the last compaction that had the index rebuilt.
+        self._rebuilt_for: bytes | None = None
         self._lock = asyncio.Lock()
+        # When the lock was last taken to bring the index up to date.
+        self._busy_since = 0.0
         self._tasks: set[asyncio.Task[Worker[S]]] = set()
         self._closed = False
         # How many entries were logged since the daemon started, and when it was last calm.
         self._logged, self._calm_at = 0, 0.0
         store.engine.listen(self._count)
+
+    @property
+    def busy_seconds(self) -> float:
+        """How long the index has been catching up, or 0 if it is not."""
+        return time.monotonic() - self._busy_since if self._lock.locked() else 0
 
     async def run(self) -> NoReturn:
         await asyncio.sleep(_START_SECONDS)
@@ -103,8 +112,9 @@ class Follower(Generic[S]):
             return worker
         return await self._shielded(self._advance(head, needs_commit=needs_commit))
 
-    async def rebuild(self) -> None:
+    async def rebuild(self, compaction: bytes | None = None) -> None:
         await self._shielded(self._advance(0, discard=True))
+        self._rebuilt_for = compaction or self._rebuilt_for
 
     async def close(self) -> None:
         self._closed = True
@@ -130,13 +140,14 @@ class Follower(Generic[S]):
     ) -> Worker[S]:
         """Index the log up to `head`."""
         async with self._lock:
+            self._busy_since = time.monotonic()
             try:
                 worker = self._worker
                 if discard or worker is None or worker.failure:
                     worker = await self._start(discard=discard)
                 while self._position < head:
                     batch = await paging.read(
-                        self._store.engine, indexer.batch_after, self._position
+                        self._store.engine, indexer.batch_after, self._position, self._rebuilt_for
                     )
                     if batch is None:
                         worker = await self._start(discard=True)

@@ -5,15 +5,15 @@ from functools import partial
 
 from threadd import v1
 from threadd.common.errors import Error
+from threadd.common.search.highlight import Highlighter
+from threadd.common.search.query import Query
 from threadd.daemon.core import codec, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
 from threadd.daemon.search.ranking import RankedThread
 from threadd.daemon.search.sources import Source, first_page
 from threadd.daemon.search.text import content
-from threadd.daemon.search.text.highlight import Highlighter
 from threadd.daemon.search.text.index import Index
-from threadd.daemon.search.text.query import Query
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.workers.process import Worker
 
@@ -50,9 +50,7 @@ def _highlighted(_: Index, sources: Sequence[Source[RankedThread]], query: Query
         for seq, row in source.turns:
             try:
                 turn = codec.decode_turn(seq, row)
-            except (
-                Error
-            ):  # The turn was damaged after it was indexed. Read and `verify` report that.
+            except Error:  # It was damaged after it was indexed. Read and `verify` report that.
                 continue
             text, _weight = content.searchable(turn)
             hit.turns.add(seq=seq, role=turn.role, snippet=highlighter.snippet(text))

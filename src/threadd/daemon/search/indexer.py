@@ -15,10 +15,11 @@ from typing import NamedTuple, Protocol, TypeVar
 from google.protobuf.message import DecodeError
 
 from threadd.common.errors import Error
+from threadd.common.search import english
 from threadd.daemon.core import changelog, codec, integrity, paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns.history import Span
-from threadd.daemon.search.text import content, english
+from threadd.daemon.search.text import content
 from threadd.daemon.search.text.index import Document, Owner, family_of
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Pair, Reader
@@ -91,7 +92,7 @@ def resume_at(txn: Reader, saved: bytes | None) -> int | None:
     return position if reachable and saved.startswith(bookmark(txn, position)) else None
 
 
-def batch_after(txn: Reader, position: int) -> Batch | None:
+def batch_after(txn: Reader, position: int, rebuilt_for: bytes | None) -> Batch | None:
     """The next batch, or None if the index must be rebuilt instead."""
     if not txn.log_reaches(position):
         return None
@@ -99,7 +100,7 @@ def batch_after(txn: Reader, position: int) -> Batch | None:
     batch = Batch(entries[-1].position if entries else txn.log_head())
     for entry in entries:
         change = integrity.unless_damaged(integrity.parse, Change, entry.payload)
-        if change is None or changelog.asks_for_reindex(change):
+        if change is None or changelog.asks_for_reindex(change, rebuilt_for):
             return None
         _add_change(batch, change)
     return batch

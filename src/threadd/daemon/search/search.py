@@ -5,12 +5,12 @@ import sys
 from collections.abc import AsyncGenerator
 
 from threadd import v1
+from threadd.common.search.query import checked_role, parse
 from threadd.daemon.core import paging, threads
 from threadd.daemon.core.store import Store
 from threadd.daemon.search import hits
 from threadd.daemon.search.ranking import RankedThread, Ranking
 from threadd.daemon.search.text.index import Index
-from threadd.daemon.search.text.query import checked_role, parse
 from threadd.daemon.search.text.translation import TierQuery, tiers
 from threadd.daemon.search.thread_filter import ThreadFilter
 from threadd.daemon.workers.process import Worker

@@ -1,112 +1,98 @@
-"""Serves Search and Recall, each of which first waits for the index of words to be current."""
+"""What the daemon asks of search, and the choice between its own index and those of its fleet."""
 
 import asyncio
-import shutil
-from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import aclosing, contextmanager, suppress
-from functools import partial
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 from threadd import v1
+from threadd.common.endpoint import Endpoint
+from threadd.common.errors import InvalidInput
 from threadd.daemon.core.store import Store
-from threadd.daemon.search.follower import Follower, unavailable
-from threadd.daemon.search.recall.call import Recall
-from threadd.daemon.search.search import Search
-from threadd.daemon.search.text import matching
-from threadd.daemon.search.text.index import Index, open_index
-from threadd.daemon.search.text.query import Query
+from threadd.daemon.search import local
+from threadd.daemon.search.local import LocalIndex
 from threadd.daemon.search.vector.model import Model
-from threadd.daemon.search.vector.semantic import Semantic
-from threadd.daemon.storage import disk
-from threadd.daemon.workers.process import Worker, WorkerFailed
+from threadd.daemon.storage.roster import HasRoster
 
-Page = TypeVar("Page")
-
-_ATTEMPTS = 3
+if TYPE_CHECKING:
+    from threadd.daemon.spans import Tracer
 
 
-class SearchIndex:
-    def __init__(self, store: Store, home: Path | None, model: Model | None = None) -> None:
-        """Without a home, the indexes are kept in memory. Without a model, there are no vectors."""
-        self._store = store
-        words, vectors = (home / "index", home / "vectors") if home else (None, None)
-        self._directories = [directory for directory in (words, vectors) if directory]
-        self.semantic = Semantic(store, vectors, model) if model else None
-        set_up = partial(_open_words, words, None if model else vectors, store.engine.id.hex())
-        self._follower = Follower(store, "search", set_up)
-
+class SearchIndex(Protocol):
     async def run(self) -> None:
-        """Follow the log until cancelled. Failures are logged and retried."""
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._follower.run())
-            if self.semantic:
-                tasks.create_task(self.semantic.follower.run())
-                tasks.create_task(self.semantic.run())
+        """Do the background work until cancelled. Failures are logged and retried."""
 
     def search(
         self, namespace: str, request: v1.SearchRequest
-    ) -> AsyncGenerator[v1.SearchResponse]:
-        search = Search(self._store, namespace, request)
-        return self._serve(search.query, search.pages)
+    ) -> AsyncGenerator[v1.SearchResponse]: ...
 
     def recall(
         self, namespace: str, request: v1.RecallRequest
-    ) -> AsyncGenerator[v1.RecallResponse]:
-        recall = Recall(self._store, namespace, request, self.semantic)
-        return self._serve(recall.query, recall.pages)
-
-    async def _serve(
-        self, query: Query, pages_from: Callable[[Worker[Index]], AsyncGenerator[Page]]
-    ) -> AsyncGenerator[Page]:
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                worker = await self._follower.fresh(partial(matching.needs_commit, query=query))
-                async with aclosing(pages_from(worker)) as pages:
-                    async for page in pages:
-                        yield page
-                return
-            except (WorkerFailed, OSError) as error:
-                if attempt == _ATTEMPTS:
-                    raise unavailable(error) from None
+    ) -> AsyncGenerator[v1.RecallResponse]: ...
 
     async def catch_up(self) -> None:
         """Read the change log to its end, so that trimming it does not cost the indexes."""
-        with _or_unavailable():
-            await self._follower.fresh()
-            if self.semantic:
-                await self.semantic.follower.fresh()
 
-    async def rebuild(self) -> None:
-        """Rebuild the indexes, so that their files hold nothing of a turn that was freed."""
-        with _or_unavailable():
-            await self._follower.rebuild()
-            if self.semantic:
-                await self.semantic.rebuild()
+    async def rebuild(self, compaction: bytes) -> None:
+        """Rebuild the indexes, so that their files hold nothing of a turn that was freed.
+
+        They then pass over the request to reindex that has this compaction's id.
+        """
+
+    async def status(self) -> v1.StatsResponse:
+        """The fields of Stats that are about search."""
 
     def disk_bytes(self) -> int:
         """This blocks."""
-        return sum(map(disk.size_of, self._directories))
-
-    async def close(self) -> None:
-        await self._follower.close()
-        if self.semantic:
-            await self.semantic.close()
 
 
-@contextmanager
-def _or_unavailable() -> Iterator[None]:
-    try:
-        yield
-    except (WorkerFailed, OSError) as error:
-        raise unavailable(error) from None
+@dataclass(frozen=True)
+class Role:
+    """A daemon's part in its fleet's search. By default it keeps an index for its own clients."""
+
+    keeps_index: bool = True
+    # Where it answers the other daemons, and where they are told to find it if that differs.
+    listen: Endpoint | None = None
+    advertise: Endpoint | None = None
+
+    def __post_init__(self) -> None:
+        if self.listen and not self.keeps_index:
+            raise InvalidInput("--search-listen needs an index to search; leave out --no-index")
+        if self.advertise and not self.listen:
+            raise InvalidInput("--search-advertise needs --search-listen")
+        if (told := self.advertise or self.listen) and told.host in ("0.0.0.0", "[::]"):
+            raise InvalidInput(
+                f"other daemons cannot connect to {told}; give --search-advertise an address at"
+                " which they reach this one"
+            )
 
 
-def _open_words(
-    directory: Path | None, unused_vectors: Path | None, store_id: str, discard: bool
-) -> Index:
-    """A daemon without a model keeps an earlier one's vectors, until something is to be erased."""
-    if discard and unused_vectors:
-        with suppress(FileNotFoundError):
-            shutil.rmtree(unused_vectors)
-    return open_index(directory, store_id, discard)
+@asynccontextmanager
+async def opened(
+    store: Store, home: Path | None, model: Model | None, role: Role, tracer: "Tracer | None"
+) -> AsyncIterator[SearchIndex]:
+    """Without a home, the indexes are kept in memory. Without a model, there are no vectors."""
+    engine = store.engine
+    async with AsyncExitStack() as stack:
+        own = LocalIndex(store, home, model) if role.keeps_index else None
+        if own:
+            stack.push_async_callback(own.close)
+        if isinstance(engine, HasRoster):
+            from threadd.daemon.search.fleet import router, server  # These need an extra.
+
+            if home and not own:
+                await asyncio.to_thread(local.remove, home)
+            entry = None
+            if own and role.listen:
+                answerer = server.Answerer(own, engine.roster, tracer)
+                serving = server.serving(answerer, role.listen, role.advertise)
+                entry = await stack.enter_async_context(serving)
+            yield await stack.enter_async_context(router.joined(engine.roster, own, entry))
+        elif own and not role.listen:
+            yield own
+        else:
+            raise InvalidInput(
+                "--no-index and --search-listen are for daemons that share --store postgresql://…"
+            )

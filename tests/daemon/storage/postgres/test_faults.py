@@ -9,6 +9,8 @@ import pytest
 from support.clients import refused, said, texts, thread_of, wait_until
 from support.guarantees import check_all
 from support.postgres import Server, programs
+from support.postgres_pooler import PgBouncer
+from support.redis_server import RedisServer
 from support.workload import Workload
 
 import threadd
@@ -30,11 +32,19 @@ def die_at(daemon, point):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_the_guarantees_hold_across_a_fleets_faults():
+@pytest.mark.parametrize("setup", ["plain", "with roles, a pooler, a bucket and Redis"])
+def test_the_guarantees_hold_across_a_fleets_faults(request, setup):
     with Server() as primary, Server(primary) as standby, ExitStack() as stack:
         primary.make_standbys_synchronous()
-        flags = ["--store", primary.fresh_database(standby)]
-        daemons = [stack.enter_context(Daemon(flags=flags)) for _ in range(3)]
+        url = primary.fresh_database(standby)
+        flags, env, roles, pooler = ["--store", url], {}, [[], [], []], None
+        if setup != "plain":
+            s3, redis = request.getfixturevalue("s3_server"), stack.enter_context(RedisServer())
+            pooler, env = stack.enter_context(PgBouncer(primary, daemons=3)), s3.env
+            bucket = f"s3://{s3.fresh_bucket()}"
+            flags = [*pooler.flags(url), "--bucket", bucket, "--redis", redis.url]
+            roles = [["--no-index"], *[["--search-listen", "127.0.0.1:0"]] * 2]
+        daemons = [stack.enter_context(Daemon(flags=flags + role, env=env)) for role in roles]
         addresses, turn = [daemon.address for daemon in daemons], itertools.cycle(range(3))
 
         def connect(**options):
@@ -46,6 +56,12 @@ def test_the_guarantees_hold_across_a_fleets_faults():
             primary.crash()
             primary.start()
             workload.progress(60)
+            if pooler:
+                pooler.kill()
+                redis.kill()
+                pooler.start()
+                workload.progress(40)
+                redis.start()
 
             # Clients stay where they failed over to. So the next to die gets the first one's.
             daemons[0].kill()
@@ -64,6 +80,8 @@ def test_the_guarantees_hold_across_a_fleets_faults():
             primary.wait_for_standby()
             primary.crash()
             standby.promote()
+            if pooler:
+                pooler.lead_to(standby)
             workload.progress(60)
 
         history = workload.history

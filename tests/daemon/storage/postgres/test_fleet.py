@@ -4,7 +4,9 @@ import random
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
+import psycopg
 import pytest
 from support.clients import refused, said, stand_in_line, texts, thread_of, wait_until
 from support.erased import new_secret
@@ -92,12 +94,21 @@ def test_search_is_fresh_on_the_other_daemon(here, there):
         assert there.search(word).all() == []
 
 
+@contextmanager
+def queue_kept(server):
+    """PostgreSQL removes no notification while a listener is in a transaction."""
+    with psycopg.connect(server.url(), autocommit=True) as connection:
+        connection.execute("listen nothing")
+        with connection.transaction():
+            yield
+
+
 def test_deltas_reach_the_other_daemon_in_order_and_no_file(here, there, postgres_server):
     chat, secret = here.create(), new_secret()
     elsewhere = there.thread(chat.id)
     # More than PostgreSQL keeps of its notifications in memory.
     fragments = [f"{secret} {number} " * 2000 for number in range(6)]
-    with elsewhere.watch(timeout=60) as early:
+    with elsewhere.watch(timeout=60) as early, queue_kept(postgres_server):
         for offset, fragment in enumerate(fragments):
             publish(here, chat, fragment, offset=offset)
             assert next(early).text == fragment
@@ -106,7 +117,8 @@ def test_deltas_reach_the_other_daemon_in_order_and_no_file(here, there, postgre
         publish(here, chat, "end", offset=len(fragments))
         chat.append(said("the reply", "assistant"))
         assert [next(early).kind for _ in range(3)] == ["draft_grew", "draft_ended", "appended"]
-    queue = b"".join(path.read_bytes() for path in (postgres_server.data / "pg_notify").iterdir())
+        files = (postgres_server.data / "pg_notify").iterdir()
+        queue = b"".join(path.read_bytes() for path in files)
     assert len(queue) > len(fragments[0])
     # Text that is only encoded would still be found by how well it compresses.
     assert secret.encode() not in queue
@@ -130,6 +142,17 @@ def test_a_draft_reaches_a_new_daemon_and_ends_if_its_own_dies(url, here, namesp
             assert next(watch).text == "half a"
             newcomer.kill()
             assert next(watch).draft_ended.cause == "abandoned"
+
+
+def test_a_redaction_finds_a_draft_that_only_the_other_daemon_has(here, there):
+    chat, secret = here.create(), new_secret()
+    publish(here, chat, secret)
+    assert there.thread(chat.id).redact(secret)
+    with there.thread(chat.id).watch(timeout=60) as watch:
+        publish(here, chat, "more", offset=1)
+        while not (text := next(watch).text):
+            pass
+        assert text == "more"
 
 
 def test_a_long_read_outlives_a_delete_on_the_other_daemon(here, there):

@@ -55,6 +55,14 @@ def test_a_database_that_is_not_there_is_named(postgres_server, tmp_path):
     assert PASSWORD not in said
 
 
+def test_a_role_that_lacks_a_right_is_told_what_to_do(postgres_server, tmp_path):
+    url = postgres_server.fresh_database()
+    sql(url, "create role powerless login")
+    said = Cli(tmp_path)("serve", "--store", url.replace("postgres@", "powerless@"), status=1).err
+    assert "permission denied for database" in said
+    assert "connect as the role that owns the schema" in said
+
+
 def test_a_connection_string_that_is_no_url_is_not_repeated(tmp_path):
     said = Cli(tmp_path)("serve", "--store", f"host=db password={PASSWORD}", status=1).err
     assert "postgresql://" in said

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from functools import partial
 
 from threadd import v1
+from threadd.common.search import query
 from threadd.daemon.core import paging
 from threadd.daemon.core.store import Store
 from threadd.daemon.search.recall import passages, question, scoring
@@ -12,7 +13,6 @@ from threadd.daemon.search.recall.candidates import Candidates
 from threadd.daemon.search.recall.evidence import Population
 from threadd.daemon.search.recall.scoring import Centre, Near, Shape
 from threadd.daemon.search.sources import first_page
-from threadd.daemon.search.text import query
 from threadd.daemon.search.text.index import Index
 from threadd.daemon.search.text.translation import Tier, TierQuery
 from threadd.daemon.search.thread_filter import ThreadFilter
@@ -75,7 +75,7 @@ class Recall:
         if found is None:
             near = await self._near(Among(families=self._filter.families))
             found = await choose.likeliest(self._limit, near)
-        else:
+        if size is not None or asked.is_confined:  # A family may have other users' threads.
             near = await self._near(Among(scopes=[candidate.scope for candidate in found]))
         if not found:
             return []

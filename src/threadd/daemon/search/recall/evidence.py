@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from tantivy import DocAddress, Occur, Query, Searcher
 
-from threadd.daemon.search.text import matching, words
+from threadd.common.search import words
+from threadd.common.search.query import Term
+from threadd.daemon.search.text import matching
+from threadd.daemon.search.text.index import turns_of
 from threadd.daemon.search.text.matching import Scope
-from threadd.daemon.search.text.query import Term
 from threadd.daemon.search.text.translation import (
     QueryBuilder,
     TierQuery,
@@ -63,7 +65,10 @@ def gather(
     searcher: Searcher, asked: TierQuery, scopes: Sequence[Scope], among: Population, limit: int
 ) -> Evidence:
     builder = QueryBuilder(searcher, asked)
-    frequencies = {clause: _frequency(searcher, clause) for clause in asked.query.clauses}
+    frequencies = {
+        clause: 1 if asked.is_confined else _frequency(searcher, clause)
+        for clause in asked.query.clauses
+    }
     rarest_last = sorted(filter(frequencies.get, frequencies), key=lambda it: -frequencies[it])
     clauses = [builder.any_of(clause) for clause in rarest_last[-_MOST_CLAUSES:]]
     # A document's score spells out its clauses, so one query finds them all, the rarest first.
@@ -72,6 +77,8 @@ def gather(
         Query.boolean_query([(Occur.Should, query) for query in scored])
     )
     owners = owned_by({owner for scope in scopes for owner in scope})
+    if asked.is_confined:  # Another user's fork may hold more of the same segment.
+        owners = _exactly(scopes)
     hits = searcher.search(narrowed(any_clause, owners), _MOST_HITS, count=False).hits
 
     if among.size is not None and len(hits) < _MOST_HITS:
@@ -79,6 +86,7 @@ def gather(
         total = max([among.size, *counts])
     else:
         within = [] if among.families is None else [in_families(among.families)]
+        within = [owners] if asked.is_confined else within
         counted = (narrowed(query, *within) for query in (Query.all_query(), *clauses))
         total, *counts = (_count(searcher, builder.in_namespace_and_role(q)) for q in counted)
     weights = [idf(count, total) for count in counts]
@@ -105,6 +113,11 @@ def gather(
 @lru_cache(maxsize=1024)
 def bits(number: int) -> tuple[int, ...]:
     return tuple(bit for bit in range(number.bit_length()) if number >> bit & 1)
+
+
+def _exactly(scopes: Sequence[Scope]) -> Query:
+    ranges = {(owner, *seqs) for scope in scopes for owner, seqs in scope.items()}
+    return Query.boolean_query([(Occur.Should, turns_of(*each)) for each in ranges])
 
 
 def _frequency(searcher: Searcher, clause: Sequence[Term]) -> int:

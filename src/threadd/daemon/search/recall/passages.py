@@ -7,15 +7,15 @@ from itertools import islice
 
 from threadd import v1
 from threadd.common.limits import KIB
+from threadd.common.search.highlight import Highlighter, edge
+from threadd.common.search.query import Query
 from threadd.daemon.core import codec, integrity, threads
 from threadd.daemon.core.context import estimate
 from threadd.daemon.core.turns import history
 from threadd.daemon.search.recall.scoring import Centre, Shape
 from threadd.daemon.search.sources import Source
 from threadd.daemon.search.text import content
-from threadd.daemon.search.text.highlight import Highlighter, edge
 from threadd.daemon.search.text.index import Index
-from threadd.daemon.search.text.query import Query
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import TurnRow
 

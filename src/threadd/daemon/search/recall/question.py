@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby, pairwise
 
-from threadd.daemon.search.text import english, query, words
-from threadd.daemon.search.text.query import Query, Term
+from threadd.common.search import english, query, words
+from threadd.common.search.query import Query, Term
 
 _NAMES = ("Don", "Will")
 

@@ -1,1 +1,1 @@
-"""The full-text index: how text becomes terms, and how a query finds and marks them."""
+"""The full-text index: what it holds of a turn, and how a query finds that."""

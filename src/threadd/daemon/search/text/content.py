@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from threadd import v1
 from threadd.common.jsontext import loads_plain, well_formed
-from threadd.daemon.search.text import words
+from threadd.common.search import words
 
 TITLE_WEIGHT = 5.0
 SUMMARY_WEIGHT = 3.5

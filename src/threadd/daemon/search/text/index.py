@@ -21,7 +21,8 @@ import tantivy
 from tantivy import FieldType, Query
 
 from threadd.common.jsontext import loads_plain
-from threadd.daemon.search.text import content, words
+from threadd.common.search import words
+from threadd.daemon.search.text import content
 from threadd.daemon.search.text.pending import Pending
 
 # Raise the version when the schema, the weights or the splitting of words changes.

@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from tantivy import DocAddress, Query, Searcher
 
+from threadd.common.search.query import Query as Parsed
 from threadd.daemon.search.text.index import OWNER_HALVES, Index, turns_of
-from threadd.daemon.search.text.query import Query as Parsed
 from threadd.daemon.search.text.translation import (
     QueryBuilder,
     Tier,
@@ -56,7 +56,7 @@ def best_owners(
     without: Collection[bytes],
     families: Collection[int] | None,
 ) -> list[Match]:
-    """The best document of each of the `count` best owners."""
+    """The best document of each of the best owners: at least `count`, if there are that many."""
     builder = QueryBuilder(index.searcher, tier_query)
     query = builder.ranking()
     if families is not None:
@@ -72,7 +72,13 @@ def best_owners(
         if len(matches) < fetch:
             break
         fetch *= 4
-    return list(best.values())[:count]
+    return _past_ties(list(best.values()), count)
+
+
+def _past_ties(ranked: list[Match], count: int) -> list[Match]:
+    """Cut after the first fall in score from the `count`th on. A cut in a tie costs a round."""
+    falls = (at for at in range(count - 1, len(ranked)) if ranked[at].score < ranked[at - 1].score)
+    return ranked[: next(falls, count - 1) + 1]
 
 
 def spread_families(index: Index, tier_query: TierQuery, among: Collection[int] | None) -> set[int]:

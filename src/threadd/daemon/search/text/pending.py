@@ -3,8 +3,8 @@
 A commit takes longer than most searches, so a search asks for one only if it could tell.
 """
 
-from threadd.daemon.search.text import words
-from threadd.daemon.search.text.query import Query, Term
+from threadd.common.search import words
+from threadd.common.search.query import Query, Term
 
 # With more new text than this, a commit costs less than looking through it.
 _MOST_CHARACTERS = 64 * 1024

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from tantivy import Occur, Query, Searcher
 
-from threadd.daemon.search.text import words
+from threadd.common.search import words
+from threadd.common.search.query import Query as Parsed
+from threadd.common.search.query import Term
+from threadd.daemon.core.confinement import Confined
 from threadd.daemon.search.text.index import MOST_BOOKMARKS, SCHEMA, labelled
-from threadd.daemon.search.text.query import Query as Parsed
-from threadd.daemon.search.text.query import Term
 
 _FEW_COMPLETIONS = 16  # A prefix with more completions is scored without term frequencies.
 _MOST_PHRASE_ENDS = 16_000  # tantivy refuses a phrase whose prefix has more completions.
@@ -48,6 +49,11 @@ class TierQuery(NamedTuple):
     role: str
     query: Parsed
     tier: Tier
+
+    @property
+    def is_confined(self) -> bool:
+        """If so, no score may depend on the whole index: it would tell which words others use."""
+        return isinstance(self.namespace, Confined)
 
     @property
     def needs_whole_thread(self) -> bool:
@@ -100,15 +106,20 @@ class QueryBuilder:
         query, tier = self._tier_query.query, self._tier_query.tier
         if tier is Tier.VERBATIM and query.verbatim:
             flags = (self._phrase([flag]) for flag in query.flags)
-            return self.in_namespace_and_role(narrowed(self.any_of([query.verbatim]), *flags))
+            phrase = self._private(self.any_of([query.verbatim]))
+            return self.in_namespace_and_role(narrowed(phrase, *flags))
         occur = Occur.Should if tier <= Tier.SPREAD else Occur.Must
-        parts = [(Occur.Must, summed(occur, [self.any_of(clause) for clause in query.clauses]))]
+        clauses = [self._private(self.any_of(clause)) for clause in query.clauses]
+        parts = [(Occur.Must, summed(occur, clauses))]
         if tier is Tier.TOGETHER and query.typed and len(query.clauses) >= _PASTED_LINE_CLAUSES:
-            line = self._phrase(query.typed.spellings[0])
+            line = self._private(self._phrase(query.typed.spellings[0]))
             parts.append((Occur.Should, Query.boost_query(line, _PASTED_LINE_BOOST)))
         if query.excluded:
             parts.append((Occur.MustNot, self.any_of(query.excluded)))
         return self.in_namespace_and_role(Query.boolean_query(parts))
+
+    def _private(self, query: Query) -> Query:
+        return Query.const_score_query(query, 1.0) if self._tier_query.is_confined else query
 
     def in_namespace_and_role(self, query: Query) -> Query:
         labels = {"namespace": self._tier_query.namespace, "role": self._tier_query.role}

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from threadd.common import jsontext
-from threadd.common.errors import InvalidInput
+from threadd.common.errors import InvalidInput, needs_extra
 
 _KEY_VARIABLE = "THREADD_SEMANTIC_KEY"
 
@@ -40,10 +40,7 @@ class Model:
         if self.url is not None and not _is_http(self.url):
             raise InvalidInput("--semantic-url must be like http://localhost:11434/v1")
         if not all(map(find_spec, ("faiss", "httpx" if self.url else "fastembed"))):
-            raise InvalidInput(
-                "--semantic needs the extra `semantic`: "
-                "run `pip install '.[semantic]'` in threadd's source folder"
-            )
+            raise InvalidInput(needs_extra("--semantic", "semantic"))
 
 
 def _is_http(url: str) -> bool:

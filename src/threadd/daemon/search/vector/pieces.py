@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from threadd.common.search.highlight import edge
 from threadd.daemon.search.text import content
-from threadd.daemon.search.text.highlight import edge
 from threadd.daemon.search.text.index import Document
 
 # This is about 200 tokens, in any script. Small models were trained on no more.

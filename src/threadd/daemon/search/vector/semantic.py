@@ -73,6 +73,8 @@ class Semantic:
         self._adopter: Worker[Vectors] | None = None
         self._adopting = asyncio.Lock()
         self._problem = ""
+        # Whether the backlog has been worked off since the model was loaded.
+        self.is_warm = False
         self._retry_seconds = _FIRST_RETRY_SECONDS
         self._woken = asyncio.Event()
 
@@ -113,9 +115,9 @@ class Semantic:
                     return await vectors.call(ask), ""
         return [], _BY_WORDS.format("the vectors are not ready; see `threadd status`")
 
-    async def status(self) -> v1.Semantic:
+    async def status(self) -> v1.SemanticStatus:
         """A backlog of 0 means that every acknowledged write has its vectors."""
-        status = v1.Semantic(model=self._model.name, backlog=1, problem=self._problem)
+        status = v1.SemanticStatus(model=self._model.name, backlog=1, problem=self._problem)
         if not self.follower.is_building:
             with suppress(*_FAILURES):
                 async with asyncio.timeout(_PATIENCE_SECONDS / 2):
@@ -126,8 +128,8 @@ class Semantic:
                     status.backlog = backlog if loaded else max(backlog, 1)
         return status
 
-    async def rebuild(self) -> None:
-        await self.follower.rebuild()
+    async def rebuild(self, compaction: bytes) -> None:
+        await self.follower.rebuild(compaction)
         self._woken.set()  # In memory, the vectors have to be made again.
 
     async def close(self) -> None:
@@ -144,7 +146,7 @@ class Semantic:
         return self._loaded
 
     async def _unload(self) -> None:
-        self._loaded = None
+        self._loaded, self.is_warm = None, False
         while self._embedders:
             await self._embedders.pop().stop()
 
@@ -166,6 +168,7 @@ class Semantic:
             if self._loaded is loaded:
                 self._problem, self._retry_seconds = "", _FIRST_RETRY_SECONDS
             if not queued:
+                self.is_warm = True
                 await self._woken.wait()
                 await asyncio.sleep(_GATHER_SECONDS)
 

@@ -34,17 +34,17 @@ class Address:
     options: dict[str, Any] = field(repr=False)
 
     @classmethod
-    def parse(cls, url: str) -> "Address":
+    def parse(cls, url: str, flag: str = "--store") -> "Address":
         # No error below may quote libpq's message, the host, the port or the database. libpq echoes
         # the URL, and it parses part of an unescaped password as one of those three.
         try:
             given = {key: str(value) for key, value in conninfo_to_dict(url).items()}
         except (psycopg.Error, UnicodeError):
-            raise InvalidInput(f"--store is no valid PostgreSQL URL; {_HOW_TO_WRITE}") from None
+            raise InvalidInput(f"{flag} is no valid PostgreSQL URL; {_HOW_TO_WRITE}") from None
         hosts, ports = given.get("host", ""), given.get("port", "")
         database = given.get("dbname", "")
         if "@" in hosts + database or ports.strip("0123456789,"):
-            raise InvalidInput(f"--store has an odd host, port or database; {_HOW_TO_WRITE}")
+            raise InvalidInput(f"{flag} has an odd host, port or database; {_HOW_TO_WRITE}")
         user = quote(given["user"]) + "@" if "user" in given else ""
         query = {key: value for key, value in given.items() if key in _WHERE}
         place = ""

@@ -32,15 +32,19 @@ class Batcher(Generic[T]):
     def __init__(self, count: int, run: Callable[[list[Job[T]]], Awaitable[None]]) -> None:
         self._free, self._run = count, run
         self._waiting: list[Job[T]] = []
+        self._is_due = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._closed = False
 
-    def submit(self, task: T) -> asyncio.Future[Any]:
+    def submit(self, task: T, patience: float = 0) -> asyncio.Future[Any]:
+        """The job may wait for `patience` seconds, so that more join its group."""
         if self._closed:
             raise Unavailable("the daemon is stopping")
         loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._start)
+        if patience:
+            loop.call_later(patience, self._make_due, self._waiting)
+        else:
+            self._make_due(self._waiting)
         self._waiting.append(Job(task, loop.create_future()))
         return self._waiting[-1].answer
 
@@ -49,11 +53,16 @@ class Batcher(Generic[T]):
         while self._tasks or self._waiting:
             await asyncio.gather(asyncio.sleep(0), *self._tasks)
 
+    def _make_due(self, group: list[Job[T]]) -> None:
+        if group is self._waiting and not self._is_due:
+            self._is_due = True
+            asyncio.get_running_loop().call_soon(self._start)
+
     def _start(self) -> None:
-        if self._waiting and self._free:
+        if self._is_due and self._free:
             self._free -= 1
             group = [job for job in self._waiting if not job.answer.cancelled()]
-            self._waiting = []
+            self._waiting, self._is_due = [], False
             serving = asyncio.create_task(self._serve(group))
             self._tasks.add(serving)
             serving.add_done_callback(self._tasks.discard)

@@ -9,33 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from threadd.common.limits import MIB
 from threadd.daemon.storage import fibers
 from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.postgres.connections import BigintArray, ByteaArray, Connection, Rows
 
-# Fetches keys and the time. A key in the index of thread ids (I) also fetches the thread's row (T),
-# which is usually read next. After the first 16 MiB, values are null and must be asked for again.
-_PAIRS = f"""
-    with asked as (select * from threadd.pairs where key = any ($1))
-    select key, stamp, case when sum(octet_length(value)) over (rows unbounded preceding)
-        - octet_length(value) < {16 * MIB} then value end
-    from (
-        select * from asked
-        union all
-        select thread.* from asked join threadd.pairs as thread on thread.key = 'T' || asked.value
-        where substring(asked.key for 1) = 'I'
-    ) as found
-    union all
-    select null, (extract(epoch from clock_timestamp()) * 1e9)::bigint, null
-"""
+_PAIRS = "select * from threadd.get($1)"
 
 
 class Statement(NamedTuple):
-    """SQL that answers many requests at once.
-
-    It takes one array for each argument, and each row starts with the number of its request.
-    """
+    """A call of one of the functions in functions.sql that answer many requests at once."""
 
     text: str
     columns: tuple[type[ByteaArray] | type[BigintArray], ...]

@@ -18,18 +18,30 @@ from threadd.daemon.storage.postgres.address import Address
 Rows = list[tuple[Any, ...]]
 
 # Every statement is an index look-up, so other plans are turned off: one that was cached while the
-# tables were small would stay. The idle timeout disconnects a daemon that freezes holding locks.
-_SETTINGS = """
-    set default_transaction_isolation = 'read committed';
-    set plan_cache_mode = force_generic_plan;
-    set enable_seqscan = off; set enable_bitmapscan = off;
-    set enable_hashjoin = off; set enable_mergejoin = off;
-    set jit = off; set max_parallel_workers_per_gather = 0;
-    set statement_timeout = 0; set lock_timeout = 0;
-    set idle_in_transaction_session_timeout = '10s';
-    select set_config('synchronous_commit', 'on', false)
-    where current_setting('synchronous_commit') = 'off';
-"""
+# tables were small would stay.
+STATEMENT_SETTINGS = (
+    "plan_cache_mode = force_generic_plan",
+    "enable_seqscan = off",
+    "enable_bitmapscan = off",
+    "enable_hashjoin = off",
+    "enable_mergejoin = off",
+    "jit = off",
+    "max_parallel_workers_per_gather = 0",
+    "lock_timeout = 0",
+)
+# The idle timeout disconnects a daemon that freezes holding locks.
+_TIMEOUTS = ("statement_timeout = 0", "idle_in_transaction_session_timeout = '10s'")
+# A pooler may run each transaction in another session, so a connection through one has no settings
+# and no prepared statements. Functions and transactions set what they need themselves.
+_FOR_SESSION = "; ".join(
+    f"set {setting}"
+    for setting in (
+        "default_transaction_isolation = 'read committed'",
+        *STATEMENT_SETTINGS,
+        *_TIMEOUTS,
+    )
+)
+_FOR_TRANSACTION = "; ".join(f"set local {setting}" for setting in _TIMEOUTS)
 _ARRAY_HEADER = struct.Struct(">5i")
 
 
@@ -71,14 +83,34 @@ def connect(address: Address) -> psycopg.Connection[Any]:
     connection = psycopg.connect(
         autocommit=True, context=_ADAPTERS, cursor_factory=psycopg.RawCursor, **address.options
     )
-    connection.execute(_SETTINGS)
+    [(pid,)] = connection.execute("select pg_backend_pid()")
+    _note_pooler(connection, pid)
+    if not is_pooled(connection):
+        connection.execute(_FOR_SESSION)
     return connection
+
+
+def is_pooled(connection: psycopg.BaseConnection[Any]) -> bool:
+    return connection.prepare_threshold is None
+
+
+def _note_pooler(connection: psycopg.BaseConnection[Any], server_pid: int) -> None:
+    """A pooler greets a client with a process id of its own making."""
+    if connection.info.backend_pid != server_pid:
+        connection.prepare_threshold = None
 
 
 class Connection:
     def __init__(self, raw: psycopg.AsyncConnection[Any]) -> None:
         self.raw = raw
         self._cursor = psycopg.AsyncRawCursor(raw)
+
+    async def begin(self, isolation: str = "read committed") -> None:
+        statement = f"begin isolation level {isolation}"
+        if is_pooled(self.raw):
+            await self._cursor.execute(f"{statement}; {_FOR_TRANSACTION}")
+        else:
+            await self.query(statement)
 
     async def query(self, statement: str, *values: Any) -> Rows:
         cursor = await self._cursor.execute(statement, values, prepare=True, binary=True)
@@ -149,14 +181,17 @@ class Pool:
             autocommit=True, context=_ADAPTERS, **self._address.options
         )
         try:
-            await raw.execute(_SETTINGS)
-            connection = Connection(raw)
-            if await connection.value("select id from threadd.store") != self._store_id:
+            cursor = await raw.execute("select id, pg_backend_pid() from threadd.store")
+            [(store_id, pid)] = await cursor.fetchall()
+            if store_id != self._store_id:
                 raise Unavailable("the database now holds another store; restart the daemon")
+            _note_pooler(raw, pid)
+            if not is_pooled(raw):
+                await raw.execute(_FOR_SESSION)
         except BaseException:
             raw.pgconn.finish()
             raise
-        return connection
+        return Connection(raw)
 
 
 @contextmanager
@@ -177,6 +212,11 @@ def _translate(error: psycopg.Error) -> Error:
             return failure(Reason.DAMAGED, f"the database is damaged ({cause}); restore a backup")
         case errors.ProgramLimitExceeded():
             return failure(Reason.LIMIT_EXCEEDED, f"the write is too large for PostgreSQL: {cause}")
+        case errors.InsufficientPrivilege():
+            return Error(
+                f"the database refused: {cause}; connect as the role that owns the schema threadd,"
+                " or have that one grant what is missing"
+            )
         case (
             psycopg.OperationalError()
             | errors.ReadOnlySqlTransaction()

@@ -14,7 +14,7 @@ from threadd.daemon.storage.postgres.sequencer import Sequencer
 
 Read = Job[Callable[[Reader], object]]
 
-BEGIN = "begin isolation level repeatable read read only"
+SNAPSHOT = "repeatable read read only"
 _GROUP = 256
 _NTH_ENTRY = """
     select position from threadd.log where (topic, position) > ($1, $2::bigint) and topic <= $1
@@ -38,7 +38,7 @@ class _Snapshot:
         paused = [fibers.Fiber(partial(_serve, job, reader)) for job in jobs]
         try:
             async with self._pool.connection() as connection:
-                await connection.query(BEGIN)
+                await connection.begin(SNAPSHOT)
                 while paused := fibers.advance(paused):
                     if not await self._cache.fetch(connection):
                         await self._resolve_positions()

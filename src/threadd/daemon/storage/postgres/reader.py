@@ -16,62 +16,13 @@ _END = b"\xff"
 _FIRST_PAGE_ROWS, _PAGE_ROWS = 16, 1024
 _FIRST_AHEAD, _MOST_AHEAD, _AHEAD_BYTES = 24, 256, 16 * MIB
 
-
-def _pages(direction: str) -> Statement:
-    """The statement that scans key ranges. After a page's first mebibyte, its values are null."""
-    text = f"""
-        select number, page.*
-        from unnest($1, $2, $3) with ordinality as asked (low, high, most, number), lateral (
-            select key, stamp, case when sum(octet_length(value)) over (
-                order by key {direction} rows unbounded preceding
-            ) - octet_length(value) < {MIB} then value end
-            from threadd.pairs where key >= low and key < high
-            order by key {direction} limit most
-        ) as page
-    """
-    return Statement(text, (ByteaArray, ByteaArray, BigintArray))
-
-
-_FORWARD, _BACKWARD = _pages("asc"), _pages("desc")
-_LOG = Statement(
-    """
-    select number, page.* from unnest($1, $2) with ordinality as asked (after, most, number),
-    lateral (select * from threadd.log where position > after order by position limit most) as page
-    """,
-    (BigintArray, BigintArray),
-)
-# The condition compares rows, so that only the index by topic can serve it.
-_TOPIC = Statement(
-    """
-    select number, page.*
-    from unnest($1, $2, $3) with ordinality as asked (after, most, topic, number), lateral (
-        select * from threadd.log
-        where (topic, position) > (asked.topic, after) and topic <= asked.topic
-        order by topic, position limit most
-    ) as page
-    """,
-    (BigintArray, BigintArray, ByteaArray),
-)
-# Returns the log's floor and head, and whether an entry is at a position or just after it.
-_ENDS = Statement(
-    """
-    select number, floor, head,
-        exists (select from threadd.log where position between place and place + 1)
-    from unnest($1) with ordinality as asked (place, number), threadd.log_ends
-    """,
-    (BigintArray,),
-)
-# Returns the head, and how many entries of a topic (or of all, for '') have no position yet.
-_UNPLACED = Statement(
-    """
-    select number, head, (
-        select count(*) from threadd.waiting, unnest(topics) as topic
-        where asked.topic in (topic.topic, '')
-    )
-    from unnest($1) with ordinality as asked (topic, number), threadd.log_ends
-    """,
-    (ByteaArray,),
-)
+_RANGES, _SPANS = (ByteaArray, ByteaArray, BigintArray), (BigintArray, BigintArray)
+_FORWARD = Statement("select * from threadd.scan($1, $2, $3)", _RANGES)
+_BACKWARD = Statement("select * from threadd.scan_back($1, $2, $3)", _RANGES)
+_LOG = Statement("select * from threadd.read_log($1, $2)", _SPANS)
+_TOPIC = Statement("select * from threadd.read_topic($1, $2, $3)", (*_SPANS, ByteaArray))
+_ENDS = Statement("select * from threadd.read_ends($1)", (BigintArray,))
+_UNPLACED = Statement("select * from threadd.count_unplaced($1)", (ByteaArray,))
 _LAST_POSITION = 2**63 - 2
 
 # Gives the position of a topic's nth entry after a position, or the log's head for no topic.

@@ -16,7 +16,7 @@ from psycopg.errors import DeadlockDetected
 
 from threadd.common.errors import Error, Reason, Unavailable
 from threadd.daemon.crashpoints import crash_point
-from threadd.daemon.storage import fibers, keys
+from threadd.daemon.storage import fibers, fleet, keys
 from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.engine import Writer
 from threadd.daemon.storage.fibers import Fiber
@@ -34,7 +34,7 @@ _OPTIMISTIC_ATTEMPTS = 2
 _MOST_KEYS_ON_LOOP = 4096
 # The writes of a group are timed this many nanoseconds apart, which is one tick of the database.
 _TICK = 1000
-_APPLY = f"select threadd.apply({', '.join(f'${n}' for n in range(1, 17))})"
+_APPLY = f"select threadd.apply({', '.join(f'${n}' for n in range(1, 19))})"
 
 
 class _Discarded(Unavailable):
@@ -85,7 +85,7 @@ async def _commit(pool: Pool, clock: Clock, jobs: list[Write]) -> "_Attempt":
 
 
 async def _under_locks(connection: Connection, attempt: "_Attempt", earlier: Changes) -> str:
-    await connection.query("begin")
+    await connection.begin()
     try:
         await connection.query("select threadd.lock($1, true)", locks.to_rerun(earlier))
         verdict = await attempt.run(wait_for_locks=True)
@@ -162,6 +162,11 @@ class _Attempt:
         ranges = {(seen.start, seen.stop, _digest(seen)) for seen in changes.ranges}
         puts = {key: value for key, value in changes.values.items() if value is not None}
         uses = (key.removeprefix(keys.BLOB_USE) for key in puts if key.startswith(keys.BLOB_USE))
+        about = [
+            (number, subject)
+            for number, (_, payload) in enumerate(changes.logged, 1)
+            for subject in fleet.subjects_of(payload)
+        ]
         return [
             locks.to_commit(changes),
             wait_for_locks,
@@ -174,6 +179,8 @@ class _Attempt:
             ByteaArray(puts.values()),
             ByteaArray(changes.values.keys() - puts.keys()),
             *(ByteaArray(entry[column] for entry in changes.logged) for column in range(2)),
+            BigintArray(number for number, _ in about),
+            ByteaArray(subject for _, subject in about),
             changes.trim_upto,
             not changes and any(outcome.raised is None for outcome in self.outcomes),
         ]

@@ -1,0 +1,1 @@
+"""Search as a role: a daemon passes Search and Recall to the searchers of its fleet."""
