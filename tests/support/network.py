@@ -1,5 +1,7 @@
 """Helpers for tests of the TCP listener, which is always on loopback."""
 
+import importlib
+import pkgutil
 import secrets
 import uuid
 
@@ -8,6 +10,13 @@ from threadd import v1
 from threadd.testing import Daemon
 
 ON_LOOPBACK = ["--listen", "127.0.0.1:0"]
+METHODS = {
+    method.name: method
+    for module in pkgutil.iter_modules(v1.__path__, "threadd.v1.")
+    if module.name.endswith("_pb2")
+    for service in importlib.import_module(module.name).DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+}
 
 
 def mint(daemon, access, *namespaces, name=None):
@@ -33,7 +42,7 @@ class Listening(Daemon):
     """A daemon that also serves TCP, at `tcp`."""
 
     def __init__(self, *flags, home=None):
-        super().__init__(home, [*ON_LOOPBACK, *map(str, flags)])
+        super().__init__(home, [*map(str, flags), *ON_LOOPBACK])
 
     def start(self):
         super().start()

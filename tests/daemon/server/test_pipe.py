@@ -41,7 +41,7 @@ def connected(daemon):
 
 def frame(name, request=b"", namespace="default"):
     data = request if isinstance(request, bytes) else request.SerializeToString()
-    return CALL.pack(len(name), len(namespace), len(data)) + (name + namespace).encode() + data
+    return CALL.pack(len(name), len(namespace), 0, len(data)) + (name + namespace).encode() + data
 
 
 def send(pipe, *frames):
@@ -99,7 +99,7 @@ def test_a_bad_call_is_refused_and_the_next_is_served(daemon, bad, reason, namin
 def test_an_oversized_frame_is_refused_unread_and_ends_only_its_connection(daemon, db):
     chat = db.create("a")
     with connected(daemon) as pipe:
-        send(pipe, CALL.pack(6, 0, LARGEST_REQUEST + 1))
+        send(pipe, CALL.pack(6, 0, 0, LARGEST_REQUEST + 1))
         error = refusal(pipe)
         assert (error.reason, "over gRPC" in error.message) == ("LIMIT_EXCEEDED", True)
         assert pipe.read() == b""

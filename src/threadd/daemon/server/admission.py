@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from threadd.common.errors import Reason, failure
+from threadd.daemon import heap
 
 
 class Admission:
@@ -25,3 +26,4 @@ class Admission:
         finally:
             self.calls -= 1
             self._bytes -= request_bytes
+            heap.keep(request_bytes)

@@ -18,6 +18,7 @@ from google.protobuf.message import Message
 
 from threadd import v1
 from threadd.common.errors import Error
+from threadd.daemon.server.auth.authenticator import Grant
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +46,12 @@ class Caller:
     is_local: bool
     # The address as gRPC spells it, such as `ipv4:10.0.0.7:50412`.
     peer: str
-    token: v1.Token | None = None
+    grant: Grant | None = None
     namespace: str = ""
+
+    @property
+    def token(self) -> v1.Token | None:
+        return self.grant.token if self.grant else None
 
     def described(self) -> dict[str, str]:
         who = {
@@ -117,15 +122,17 @@ def _asked(request: Message) -> dict[str, Any]:
     match request:
         case v1.RedactRequest():
             return {"dry_run": request.dry_run, "texts": len(request.texts)}
-        case v1.CreateTokenRequest(token=token):
+        case v1.CreateTokenRequest():
+            is_restricted = request.HasField("restricted_token")
+            token = request.restricted_token if is_restricted else request.token
             level = v1.Access.DESCRIPTOR.values_by_number.get(token.access)
             return {
                 "name": token.name,
                 "access": level.name.removeprefix("ACCESS_").lower() if level else "",
                 "for": "all" if token.all_namespaces else list(token.namespaces),
-            }
+            } | ({"restricted": True} if is_restricted else {})
         case v1.RevokeTokenRequest():
-            return {"name": request.name}
+            return {"by_user": True} if request.HasField("user") else {"name": request.name}
     return {}
 
 

@@ -1,10 +1,13 @@
 """Opens the engine that `--store` names."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from threadd.common import atomic
-from threadd.common.errors import InvalidInput, quoted
+from threadd.common.errors import InvalidInput, needs_extra, quoted
 from threadd.common.home import Home
 from threadd.daemon.storage.engine import Engine
 from threadd.daemon.storage.json.engine import JsonEngine
@@ -16,14 +19,22 @@ MEMORY = "memory"
 _NOTE = "last-store"
 
 
-def open_engine(home: Home, store: str | None) -> tuple[Engine, str]:
+@dataclass(frozen=True)
+class Links:
+    """The URLs through which a daemon on PostgreSQL hears from the others, if not its store's."""
+
+    direct: str | None = field(default=None, repr=False)
+    redis: str | None = field(default=None, repr=False)
+
+
+def open_engine(home: Home, store: str | None, links: Links | None = None) -> tuple[Engine, str]:
     """The engine, and its name as `--store` takes it."""
     if store is None and (last := _last_store(home)) != DEFAULT:
         raise InvalidInput(
             f"this home was last served with --store {last}; give that again, or set `store` in"
             f" {home.config}. For the home's own store, give --store {DEFAULT}"
         )
-    return _open(home, store or DEFAULT)
+    return _open(home, store or DEFAULT, links or Links())
 
 
 def remember(home: Home, name: str) -> None:
@@ -38,8 +49,14 @@ def _last_store(home: Home) -> str:
     return os.fsdecode(note.read_bytes()).removesuffix("\n") if note.exists() else DEFAULT
 
 
-def _open(home: Home, store: str) -> tuple[Engine, str]:
+def _open(home: Home, store: str, links: Links) -> tuple[Engine, str]:
     kind, _, place = store.partition(":")
+    if kind in ("postgresql", "postgres"):
+        return _open_postgres(home, store, links)
+    if links != Links():
+        raise InvalidInput(
+            "--store-direct and --redis are for daemons that share --store postgresql://…"
+        )
     if store == MEMORY:
         return MemoryEngine(home.path / "incoming"), MEMORY
     if kind == "lmdb":
@@ -49,8 +66,6 @@ def _open(home: Home, store: str) -> tuple[Engine, str]:
     if kind == "json" and place:
         directory = Path(place).expanduser().absolute()
         return JsonEngine(directory), f"json:{directory}"
-    if kind in ("postgresql", "postgres"):
-        return _open_postgres(home, store)
     # The message stops at the first "=", since a connection string may have a password after it.
     raise InvalidInput(
         f"--store {quoted(kind.partition('=')[0])} is no kind of store;"
@@ -58,13 +73,21 @@ def _open(home: Home, store: str) -> tuple[Engine, str]:
     )
 
 
-def _open_postgres(home: Home, url: str) -> tuple[Engine, str]:
-    try:
+def _open_postgres(home: Home, url: str, links: Links) -> tuple[Engine, str]:
+    with _needing("a store in PostgreSQL", "postgres"):
         from threadd.daemon.storage.postgres import PostgresEngine
-    except ImportError as error:
-        raise InvalidInput(
-            f"a store in PostgreSQL needs an extra ({error}):"
-            " run `pip install '.[postgres]'` in threadd's source folder"
-        ) from None
-    engine = PostgresEngine(url, home.path / "incoming")
+    carrier = None
+    if links.redis is not None:
+        with _needing("--redis", "redis"):
+            from threadd.daemon.storage.postgres.redis_carrier import RedisCarrier
+        carrier = RedisCarrier(links.redis)
+    engine = PostgresEngine(url, home.path / "incoming", direct_url=links.direct, carrier=carrier)
     return engine, engine.name
+
+
+@contextmanager
+def _needing(feature: str, extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise InvalidInput(f"{needs_extra(feature, extra)} ({error})") from None

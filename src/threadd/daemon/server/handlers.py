@@ -25,6 +25,7 @@ from threadd.daemon.core.threads import create, list, tree, waiters
 from threadd.daemon.core.turns import read
 from threadd.daemon.core.usage import report
 from threadd.daemon.core.watch import watcher
+from threadd.daemon.core.watch.publish import publish
 from threadd.daemon.search import SearchIndex
 from threadd.daemon.server.auth import tokens
 from threadd.daemon.server.auth.authenticator import Authenticator
@@ -92,6 +93,7 @@ def all_handlers(
         "Redact": admin.redact,
         "Ping": stats.ping,
         "CreateToken": partial(tokens.create, store),
+        "MintToken": partial(tokens.mint, store),
         "ListTokens": partial(tokens.list_tokens, store),
         "RevokeToken": partial(tokens.revoke, store, authenticator),
         "Read": partial(read.read, store),
@@ -100,7 +102,7 @@ def all_handlers(
         "WaitForLease": partial(waiters.wait_for_lease, store),
         "Context": build.Builder(store),
         "Watch": partial(watcher.watch, store),
-        "Publish": partial(watcher.publish, store),
+        "Publish": partial(publish, store),
         "GetState": reader(state.get_state),
         "Render": partial(render.render, store),
         "PutArtifact": partial(upload.put, store, ImageChecker(store.limits.max_image_pixels)),

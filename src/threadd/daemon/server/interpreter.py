@@ -5,6 +5,8 @@ import gc
 import sys
 import time
 
+from threadd.daemon import heap
+
 # How long a thread that prepares a large request keeps the GIL from the event loop.
 _SWITCH_SECONDS = 0.0005
 # A full garbage collection takes about 20 ms with this many more blocks of memory in use.
@@ -21,6 +23,8 @@ async def tune() -> None:
         blocks, latest = sys.getallocatedblocks(), time.monotonic() + _LONGEST_DELAY_SECONDS
         while time.monotonic() < latest:
             await asyncio.sleep(1)
-            if gc.get_count()[2] > old and sys.getallocatedblocks() < blocks + _FEW_BLOCKS:
+            # A cycle, such as that of a failed call's exception, may be holding a huge value.
+            is_due = gc.get_count()[2] > old or heap.is_kept()
+            if is_due and sys.getallocatedblocks() < blocks + _FEW_BLOCKS:
                 break
         gc.collect()

@@ -13,19 +13,32 @@ from threadd._version import __version__
 from threadd.common import autostart
 from threadd.common.errors import Error
 from threadd.common.home import Home
+from threadd.daemon import heap, search
 from threadd.daemon.admin import migration, restore
 from threadd.daemon.core.store import Store
 from threadd.daemon.mirror import Mirror
-from threadd.daemon.search import SearchIndex
-from threadd.daemon.server import engines, follower, interpreter, jobs, pipe, systemd, takeover
+from threadd.daemon.server import (
+    engines,
+    follower,
+    interpreter,
+    jobs,
+    logs,
+    pipe,
+    systemd,
+    takeover,
+    tracing,
+)
 from threadd.daemon.server.admission import Admission
 from threadd.daemon.server.auth.authenticator import Authenticator
 from threadd.daemon.server.dispatch import Dispatcher
 from threadd.daemon.server.grpc import listeners
 from threadd.daemon.server.handlers import all_handlers
+from threadd.daemon.server.network import Network
 from threadd.daemon.server.settings import Settings
 from threadd.daemon.server.stats import Stats
+from threadd.daemon.storage import placement
 from threadd.daemon.storage.json.engine import JsonEngine
+from threadd.daemon.tasks import cancel_all
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +46,7 @@ log = logging.getLogger(__name__)
 def run(home: Home, settings: Settings, on_ready: Callable[[], None]) -> None:
     """Serve until SIGTERM or SIGINT."""
     os.umask(0o077)
+    heap.enable()
     home.create()
     is_autostarted = autostart.is_this_process()
     claim = home.claim()
@@ -45,6 +59,7 @@ def run(home: Home, settings: Settings, on_ready: Callable[[], None]) -> None:
         )
     mark = autostart.marked(home) if is_autostarted else nullcontext()
     with claim, mark, asyncio.Runner(loop_factory=_fastest_loop) as runner:
+        runner.get_loop().set_exception_handler(logs.report_unhandled)
         runner.run(_serve(home, settings, on_ready))
 
 
@@ -62,9 +77,11 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async with AsyncExitStack() as stack:
-        engine, store_name = engines.open_engine(home, settings.store)
+        tracer = await stack.enter_async_context(tracing.started())
+        engine, store_name = engines.open_engine(home, settings.store, settings.links)
         stack.push_async_callback(engine.close)
         await engine.read(restore.refuse_unfinished)
+        await placement.apply(engine, settings.placement)
         engines.remember(home, store_name)
         await migration.migrate(engine)
         store = Store(engine, settings.limits, settings.log_seconds)
@@ -72,12 +89,13 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
         if mirror:
             await mirror.start()
         index_home = None if store_name == engines.MEMORY else home.path
-        index = SearchIndex(store, index_home, settings.semantic)
-        stack.push_async_callback(index.close)
+        opened = search.opened(store, index_home, settings.semantic, settings.search_role, tracer)
+        index = await stack.enter_async_context(opened)
         authenticator = Authenticator(store)
         background = [
             index.run(),
             interpreter.tune(),
+            heap.give_back_unused(),
             *jobs.background(store, authenticator, settings),
         ]
         await stack.enter_async_context(_running(background))
@@ -90,11 +108,10 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
             serving = metrics.serving(settings.metrics, store, stats, admission)
             measure = await stack.enter_async_context(serving)
         handlers = all_handlers(store, index, stats, authenticator)
-        dispatcher = Dispatcher(handlers, authenticator, admission, store.limits, measure)
+        dispatcher = Dispatcher(handlers, authenticator, admission, store, measure, tracer)
         # gRPC's socket comes last, so that whoever finds it can use the pipe and ask for the port.
         if settings.network:
-            tcp = listeners.on_tcp(settings.network, store, dispatcher)
-            stats.note_listening(await stack.enter_async_context(tcp))
+            await stack.enter_async_context(_on_network(settings.network, store, dispatcher, stats))
         pipe_server = await stack.enter_async_context(pipe.serving(home, store.limits, dispatcher))
         await stack.enter_async_context(listeners.on_socket(home, store, dispatcher))
         # The pipe drains while gRPC does, or it would take new calls for all that time.
@@ -113,11 +130,27 @@ async def _serve(home: Home, settings: Settings, on_ready: Callable[[], None]) -
 
 
 @asynccontextmanager
+async def _on_network(
+    network: Network, store: Store, dispatcher: Dispatcher, stats: Stats
+) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        if network.tls:
+            await stack.enter_async_context(_running([network.tls.follow()]))
+        if network.listen:
+            tcp = listeners.on_tcp(network.listen, network.tls, store, dispatcher)
+            stats.note_listening(await stack.enter_async_context(tcp))
+        if network.http:
+            from threadd.daemon.server.http import listener  # Its libraries are an extra.
+
+            http = listener.serving(network.http, network, store, dispatcher)
+            stats.note_http(await stack.enter_async_context(http))
+        yield
+
+
+@asynccontextmanager
 async def _running(work: list[Coroutine[Any, Any, None]]) -> AsyncIterator[None]:
     tasks = [asyncio.create_task(coroutine) for coroutine in work]
     try:
         yield
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
+        await cancel_all(tasks)

@@ -1,10 +1,16 @@
 """The daemon's log, which holds no text of any conversation."""
 
+import asyncio
 import copy
 import logging
 import traceback
 from pathlib import Path
 from typing import Any
+
+from threadd.common.errors import Error, Reason
+from threadd.daemon.workers.process import WorkerFailed
+
+log = logging.getLogger(__name__)
 
 _FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
@@ -20,6 +26,17 @@ def append(path: Path, message: str) -> None:
     record = logging.makeLogRecord({"msg": message, "levelname": "INFO"})
     with path.open("a") as file:
         print(logging.Formatter(_FORMAT).format(record), file=file)
+
+
+def report_unhandled(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """The event loop's exception handler. asyncio's own would log the exception's message."""
+    error = context.get("exception")
+    if "future" in context and isinstance(error, Error | WorkerFailed):
+        # Shielded work outlives a caller that hangs up, and may then fail as any call may.
+        reason = error.reason if isinstance(error, Error) else Reason.UNAVAILABLE
+        log.warning("work that no call waited for failed as %s", reason)
+    else:
+        log.error("%s", context["message"], exc_info=error)
 
 
 class RedactingFormatter(logging.Formatter):

@@ -1,50 +1,47 @@
-"""The settings for TCP and TLS. Unsafe or unusable ones are refused when the object is made."""
+"""The settings for TCP and HTTP. Unsafe or unusable ones are refused when the object is made."""
 
-import ssl
+import re
 from dataclasses import dataclass
-from pathlib import Path
+from importlib.util import find_spec
 
-import grpc
-
-from threadd.common import pem
 from threadd.common.endpoint import Endpoint
-from threadd.common.errors import InvalidInput
+from threadd.common.errors import Error, InvalidInput, needs_extra, quoted
+from threadd.daemon.server.tls import Tls
+
+# How long a listener waits for the calls in progress, when the daemon stops.
+DRAIN_SECONDS = 10
+
+_HTTP_LIBRARIES = ("connectrpc", "starlette", "uvicorn")
+_ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/?#@*\s]+")
 
 
 @dataclass(frozen=True)
 class Network:
-    endpoint: Endpoint
-    certificate: Path | None = None
-    key: Path | None = None
-    # Callers must show a certificate that this authority signed.
-    client_authority: Path | None = None
+    # Where gRPC is served, and where HTTP is. Either may be None.
+    listen: Endpoint | None = None
+    http: Endpoint | None = None
+    # The sites whose pages may call over HTTP.
+    origins: tuple[str, ...] = ()
+    tls: Tls | None = None
     tls_by_proxy: bool = False
 
     def __post_init__(self) -> None:
-        if (self.certificate is None) != (self.key is None):
-            raise InvalidInput("--tls-cert and --tls-key go together; give both")
-        if self.client_authority and not self.certificate:
-            raise InvalidInput("--tls-client-ca needs --tls-cert and --tls-key")
-        if not (self.certificate or self.tls_by_proxy or self.endpoint.is_loopback):
-            raise InvalidInput(
-                f"--listen {self.endpoint} is not on loopback, so it needs TLS: give --tls-cert and"
-                " --tls-key, or --tls-by-proxy if a proxy in front provides it"
-            )
-        self.credentials()
+        for flag, endpoint in (("--listen", self.listen), ("--http", self.http)):
+            if endpoint and not (self.tls or self.tls_by_proxy or endpoint.is_loopback):
+                raise InvalidInput(
+                    f"{flag} {endpoint} is not on loopback, so it needs TLS: give --tls-cert and"
+                    " --tls-key (or THREADD_TLS_SERVER_CERT and THREADD_TLS_SERVER_KEY), or"
+                    " --tls-by-proxy if a proxy in front provides it"
+                )
+        if self.http and not all(map(find_spec, _HTTP_LIBRARIES)):
+            raise InvalidInput(needs_extra("--http", "http"))
+        for origin in self.origins:
+            if not _ORIGIN.fullmatch(origin):
+                raise InvalidInput(
+                    f"--cors-origin {quoted(origin)} is no origin; give a scheme and a host, with"
+                    " no path, such as https://app.example.com or http://localhost:3000"
+                )
 
-    def credentials(self) -> grpc.ServerCredentials | None:
-        if not (self.certificate and self.key):
-            return None
-        chain = pem.read(self.certificate, "certificate", "--tls-cert")
-        key = pem.read(self.key, "private key", "--tls-key")
-        try:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(self.certificate, self.key)
-        except ssl.SSLError as error:
-            raise InvalidInput(
-                f"{self.key} is not the private key of {self.certificate}, or one of them is"
-                f" damaged ({error.reason or error.strerror})"
-            ) from None
-        if not self.client_authority:
-            return grpc.ssl_server_credentials([(key, chain)])
-        authority = pem.read(self.client_authority, "certificate", "--tls-client-ca")
-        return grpc.ssl_server_credentials([(key, chain)], authority, require_client_auth=True)
+
+def cannot_listen(endpoint: Endpoint) -> Error:
+    return Error(f"cannot listen on {endpoint}; is the port taken, or the host not this machine?")

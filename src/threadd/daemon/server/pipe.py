@@ -9,7 +9,7 @@ from urllib.parse import unquote_to_bytes
 
 from google.protobuf.message import Message
 
-from threadd.common import pipe
+from threadd.common import pipe, tracing
 from threadd.common.errors import Error, Reason, failure, quoted
 from threadd.common.home import Home, socket_address
 from threadd.common.limits import Limits
@@ -108,28 +108,33 @@ class _Connection:
         read = self._reader.readexactly
         with suppress(asyncio.IncompleteReadError, OSError):  # The client has gone.
             while not self.is_stopping:
-                name_length, namespace_length, size = CALL.unpack(await read(CALL.size))
+                name_length, namespace_length, trace_length, size = CALL.unpack(
+                    await read(CALL.size)
+                )
                 if size > pipe.LARGEST_REQUEST:
                     # The request is left unread, so the next frame cannot be found.
                     await self._send(error_message(_too_large(size)), Kind.ERROR)
                     return
                 names = (await read(name_length + namespace_length)).decode("latin-1")
+                headers = {NAMESPACE_HEADER: names[name_length:]}
+                if trace_length:
+                    trace = (await read(trace_length)).decode("latin-1")
+                    headers[tracing.PARENT], _, headers[tracing.STATE] = trace.partition(" ")
                 data = await read(size)
                 self.is_idle = False
-                await self._answer(names[:name_length], names[name_length:], data)
+                await self._answer(names[:name_length], headers, data)
                 self.is_idle = True
 
     def close(self) -> None:
         self._writer.transport.abort()
 
-    async def _answer(self, name: str, namespace: str, data: bytes) -> None:
+    async def _answer(self, name: str, headers: dict[str, str], data: bytes) -> None:
         try:
             if (method := _METHODS.get(name)) is None:
                 raise Error(f"the pipe does not serve {quoted(name)}", "UNIMPLEMENTED")
             self._limits.check("max_request_bytes", len(data), "the request")
-            headers, request = {NAMESPACE_HEADER: namespace}, OneRequest(data)
             reply = await self._dispatcher.serve(
-                Exchange(method, headers, request, self._send, True)
+                Exchange(method, headers, OneRequest(data), self._send, True)
             )
         except Exception as error:
             await self._send(error_message(error), Kind.ERROR)

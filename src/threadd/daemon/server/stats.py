@@ -36,6 +36,9 @@ class Stats:
     def note_listening(self, endpoint: Endpoint) -> None:
         self._fixed.listen = str(endpoint)
 
+    def note_http(self, url: str) -> None:
+        self._fixed.http = url
+
     async def ping(self, namespace: str, request: v1.PingRequest) -> v1.PingResponse:
         if self._store.draining:
             raise Unavailable("the daemon is stopping")
@@ -55,8 +58,7 @@ class Stats:
                     response.turns += found
         response.freeing = await self._store.read(collector.has_work)
         response.disk_bytes = await self.disk_bytes()
-        if self._index.semantic:
-            response.semantic.CopyFrom(await self._index.semantic.status())
+        response.MergeFrom(await self._index.status())
         if self._mirror:
             warnings += await self._mirror.warnings()
         response.warnings.extend(warnings[:_MOST_WARNINGS])

@@ -1,25 +1,15 @@
 """Walks the descriptors with a stock gRPC client, so that no call can be added unguarded."""
 
-import importlib
-import pkgutil
-
 import grpc
 import pytest
 from google.protobuf.message_factory import GetMessageClass
 from grpc import StatusCode
-from support.network import mint
+from support.network import METHODS, mint
 
 import threadd
 from threadd import v1
 from threadd.daemon.server.auth import permissions
 
-METHODS = {
-    method.name: method
-    for module in pkgutil.iter_modules(v1.__path__, "threadd.v1.")
-    if module.name.endswith("_pb2")
-    for service in importlib.import_module(module.name).DESCRIPTOR.services_by_name.values()
-    for method in service.methods
-}
 # Stated apart from the daemon's table. A call that is in neither set must refuse a read token.
 READS = {
     *("Ping", "Stats", "Get", "GetBy", "List", "Search", "Recall", "WatchAll", "Usage"),
@@ -29,6 +19,7 @@ READS = {
 }
 WRITES = {field.message_type.name.removesuffix("Request") for field in v1.Write.DESCRIPTOR.fields}
 WRITES = WRITES - {"Erase"} | {"Batch", "Publish", "PutArtifact", "Load", "WaitForLease"}
+WRITES |= {"MintToken"}
 REFUSALS = (StatusCode.UNAUTHENTICATED, StatusCode.PERMISSION_DENIED)
 
 

@@ -16,6 +16,7 @@ import threadd
 from threadd.client.transport import Target
 from threadd.common.endpoint import Endpoint
 from threadd.daemon.server.network import Network
+from threadd.daemon.server.tls import Tls
 from threadd.testing import Daemon
 
 
@@ -76,8 +77,8 @@ def test_bad_settings_are_refused_before_the_daemon_runs(
 
 def test_tls_or_the_word_of_a_proxy_allows_any_host(pem):
     anywhere = Endpoint("0.0.0.0", 7070)
-    assert Network(anywhere, tls_by_proxy=True).credentials() is None
-    assert Network(anywhere, pem / "server.pem", pem / "server.key").credentials()
+    assert Network(anywhere, tls_by_proxy=True).tls is None
+    assert Network(anywhere, tls=Tls(pem / "server.pem", pem / "server.key")).tls.for_grpc()
 
 
 @pytest.mark.slow
@@ -104,7 +105,7 @@ def test_tls_set_in_config_toml(pem, tmp_path, monkeypatch):
             address, token=secret, credentials=trusting, cache_dir=tmp_path / "cache"
         ) as chats:
             assert chats.list() == []
-        with pytest.raises(threadd.Unavailable, match="with TLS"):
+        with pytest.raises(threadd.Unavailable, match=r"with TLS.*set THREADD_TLS_CA"):
             threadd.connect(address, token=secret)
         monkeypatch.setenv("THREADD_TLS_CA", str(tmp_path / "ca.pem"))
         with pytest.raises(threadd.Unauthenticated):

@@ -1,10 +1,11 @@
 import asyncio
 import threading
+import time
 
 import grpc
 import pytest
 from support.cli import Cli
-from support.clients import said, texts
+from support.clients import said, texts, wait_until
 from support.network import Listening, mint
 
 import threadd
@@ -173,3 +174,28 @@ def test_daemons_on_one_database_share_tokens_and_revocations(postgres_server):
                 reader.stats()
             with pytest.raises(threadd.Unauthenticated):
                 next(watch)
+
+
+def test_revoking_or_expiry_stops_a_draft_on_any_daemon(postgres_server):
+    def may_publish(db):
+        try:
+            db.call(v1.PublishRequest(thread_id="chat", draft_id="d", deltas=[{"text": "a"}]))
+        except threadd.Unauthenticated:
+            return False
+        return True
+
+    store = ["--store", postgres_server.fresh_database()]
+    with Listening(*store) as here, Listening(*store) as there, here.connect() as db:
+        db.create("chat")
+        secret = mint(here, "write", name="shared")
+        with here.remote(secret) as near, there.remote(secret) as far:
+            visit = near.mint_token(thread_id="chat", access="write", ttl=3)
+            with there.remote(visit.secret) as visitor:
+                assert may_publish(visitor)
+                time.sleep(3)
+                assert not may_publish(visitor)
+            assert may_publish(near)
+            assert may_publish(far)
+            db.call(v1.RevokeTokenRequest(name="shared"))
+            assert not may_publish(near)
+            wait_until(lambda: not may_publish(far))

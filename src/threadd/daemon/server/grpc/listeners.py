@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from threadd.common.endpoint import Endpoint
@@ -16,14 +15,14 @@ from threadd.common.limits import Limits
 from threadd.daemon.core.store import Store
 from threadd.daemon.server.audit_log import Caller
 from threadd.daemon.server.dispatch import Dispatcher
-from threadd.daemon.server.grpc import methods
+from threadd.daemon.server.grpc import health, methods
 from threadd.daemon.server.grpc.status import Context, abort
 from threadd.daemon.server.handlers import SERVICES
-from threadd.daemon.server.network import Network
+from threadd.daemon.server.network import DRAIN_SECONDS, cannot_listen
+from threadd.daemon.server.tls import Tls
 
 log = logging.getLogger(__name__)
 
-_DRAIN_SECONDS = 10
 _SERVICE_NAMES = [service.full_name for service in SERVICES]
 _REFLECTED = [*_SERVICE_NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME]
 _TCP_OPTIONS = [
@@ -41,60 +40,44 @@ async def on_socket(home: Home, store: Store, dispatcher: Dispatcher) -> AsyncIt
     """Whoever can open the home may do anything."""
     server = grpc.aio.server(options=_options(store.limits, waiting_calls=1_000_000))
     methods.add_api(server, dispatcher, is_local=True)
-    checker = health.aio.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     reflection.enable_server_reflection(_REFLECTED, server)
-    for name in ("", *_SERVICE_NAMES):
-        await checker.set(name, health_pb2.HealthCheckResponse.SERVING)
     try:
         # This replaces a socket left by a crash. The home's lock proves that no daemon uses it.
         server.add_insecure_port(home.address())
     except RuntimeError:
         raise Error(f"cannot listen on {home.socket}; is something else in its place?") from None
-    await server.start()
     try:
-        yield
+        async with health.serving(server, store, _SERVICE_NAMES):
+            await server.start()
+            yield
     finally:
-        await checker.enter_graceful_shutdown()
-        await server.stop(_DRAIN_SECONDS)
+        await server.stop(DRAIN_SECONDS)
         home.socket.unlink(missing_ok=True)
 
 
 @asynccontextmanager
-async def on_tcp(network: Network, store: Store, dispatcher: Dispatcher) -> AsyncIterator[Endpoint]:
+async def on_tcp(
+    endpoint: Endpoint, tls: Tls | None, store: Store, dispatcher: Dispatcher
+) -> AsyncIterator[Endpoint]:
     """Every call needs a token. The block gets the endpoint with the port that was bound."""
     server = grpc.aio.server(options=_options(store.limits, waiting_calls=10_000) + _TCP_OPTIONS)
     methods.add_api(server, dispatcher, is_local=False)
-    _add_open_health_check(server, store)
+    health.add_open_check(server, store)
     _add_guarded_reflection(server, dispatcher)
-    place, credentials = str(network.endpoint), network.credentials()
     try:
-        if credentials:
-            port = server.add_secure_port(place, credentials)
+        if tls:
+            port = server.add_secure_port(str(endpoint), tls.for_grpc())
         else:
-            port = server.add_insecure_port(place)
+            port = server.add_insecure_port(str(endpoint))
     except RuntimeError:
-        raise Error(
-            f"cannot listen on {place}; is the port taken, or the host not this machine?"
-        ) from None
+        raise cannot_listen(endpoint) from None
     await server.start()
-    endpoint = network.endpoint._replace(port=port)
-    log.info("listening on %s, %s TLS", endpoint, "with" if credentials else "without")
+    endpoint = endpoint._replace(port=port)
+    log.info("listening on %s, %s TLS", endpoint, "with" if tls else "without")
     try:
         yield endpoint
     finally:
-        await server.stop(_DRAIN_SECONDS)
-
-
-def _add_open_health_check(server: grpc.aio.Server, store: Store) -> None:
-    """Load balancers have no token. The check reads no request, and says only if we serve."""
-
-    async def check(requests: AsyncIterator[bytes], context: Context) -> bytes:
-        status = "NOT_SERVING" if store.draining else "SERVING"
-        return health_pb2.HealthCheckResponse(status=status).SerializeToString()
-
-    handler: Any = grpc.stream_unary_rpc_method_handler(check)
-    methods.add_service(server, health.SERVICE_NAME, {"Check": handler})
+        await server.stop(DRAIN_SECONDS)
 
 
 def _add_guarded_reflection(server: grpc.aio.Server, dispatcher: Dispatcher) -> None:

@@ -60,7 +60,11 @@ class _Method:
             reply = await self._dispatcher.serve(exchange)
             return None if reply is None else reply.SerializeToString()
         except Exception as error:
-            await abort(context, self._method.name, error)
+            try:
+                await abort(context, self._method.name, error)
+            finally:
+                # gRPC keeps its last call's exception, whose frames may hold a huge request.
+                error.__traceback__, received = None, b""
 
 
 class _Requests(AsyncIterator[bytes]):

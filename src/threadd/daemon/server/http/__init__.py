@@ -1,0 +1,1 @@
+"""The transport for browsers, edge runtimes and curl. It needs the extra `http`."""
