@@ -8,9 +8,11 @@ from pathlib import Path
 
 from bench import (
     checkpoints,
+    fleet,
     following,
     growth,
     live,
+    over_http,
     prompt_cache,
     recalling,
     report,
@@ -26,9 +28,11 @@ ROWS = {
     "writers": writers.async_writers,
     "processes": writers.processes,
     "append": sessions.one_writer,
+    "http": over_http.appends,
     "read": sessions.read,
     "loop": sessions.agent_loop,
     "postgres": writers.postgres_store,
+    "fleet": fleet.costs,
     "langgraph": checkpoints.compare,
     "watch": live.watchers,
     "idle": live.idle_watchers,

@@ -55,7 +55,7 @@ class Largest:
         create = v1.Write(create=v1.CreateRequest(fields={"user": "many"}))
         for name, atomic in (("Batch", False), ("Batch, atomic", True)):
             yield name, v1.BatchRequest(writes=[create] * self._writes, atomic=atomic)
-        yield "List", v1.ListRequest(with_total=True, with_cwds=True)
+        yield "List", v1.ListRequest(with_total=True, with_cwds=True, with_facets=True)
         yield "List, the most tags", v1.ListRequest(filter={"tags": tags})
         yield "Lock", v1.LockRequest(thread_id="fields", holder="h" * KIB, ttl={"nanos": 1})
         yield "Unlock", v1.UnlockRequest(thread_id="fields", lease_token="t" * KIB)
@@ -79,6 +79,7 @@ class Largest:
             context = v1.ContextRequest(thread_id=name, format="anthropic", max_turns=1)
             context.max_turns = 1 if name == "bytes" else 0
             yield f"Context, the most {name}", context
+        yield from self._huge_turns(fillings["bytes"])
         unsaved = [v1.Turn(id=f"u{key}", native=_chat("a")) for key in self._keys]
         yield (
             "CreateFork",
@@ -102,6 +103,23 @@ class Largest:
         entries = [v1.Entry(turn={"turn": turn}) for turn in _numbered(tiny)]
         loaded = v1.Thread(id="loaded", uid=os.urandom(16).hex())
         yield "Load", v1.LoadRequest(thread={"thread": loaded}, entries=entries)
+
+    def _huge_turns(self, turns: list[v1.Turn]) -> Iterator[Case]:
+        yield "Create", v1.CreateRequest(id="huge")
+        cursor = next(iter(self._db.stream(v1.ReadRequest(thread_id="huge")))).cursor
+        append = v1.Write(append=v1.AppendRequest(thread_id="huge", turns=turns))
+        yield "Batch, the most bytes", v1.BatchRequest(writes=[append])
+        yield "Watch, the most bytes", v1.WatchRequest(thread_id="huge", cursor=cursor)
+        yield "Search, the most bytes", v1.SearchRequest(query="flight")
+        yield "Recall, the most bytes", v1.RecallRequest(question="flight")
+        truncate = v1.TruncateRequest(thread_id="huge", pop=1, return_removed=True)
+        yield "Truncate, the most bytes", truncate
+        fork = v1.CreateForkRequest(source_id="huge", mode="live_snapshot", turns=turns)
+        yield "CreateFork, the most bytes", fork
+        entries = [v1.Entry(turn={"turn": turn}) for turn in _numbered(turns)]
+        loaded = v1.Thread(id="huge, loaded", uid=os.urandom(16).hex())
+        yield "Load, the most bytes", v1.LoadRequest(thread={"thread": loaded}, entries=entries)
+        yield "Delete, the most bytes", v1.DeleteRequest(thread_id=loaded.id)
 
     def _inbox(self) -> Iterator[Case]:
         ids = self._keys[: _LIMITS.max_inbox_turns]
@@ -132,6 +150,7 @@ class Largest:
         count = 2 * self._turn_bytes // MIB
         large = {key: json.dumps([1] * 300_000 + [key]) for key in self._keys[:count]}
         yield "SetState, the most bytes", v1.SetStateRequest(scope=scope, values=large)
+        yield "GetState, the most bytes", v1.GetStateRequest(scope=scope, keys=large)
 
     def _records(self) -> Iterator[Case]:
         scope, keys = v1.Scope(thread_id="state"), [key.encode() for key in self._keys]
@@ -142,6 +161,8 @@ class Largest:
         yield "CreateFork, with records", v1.CreateForkRequest(source_id="state", with_records=True)
         puts = [{"put": {"key": key, "value": os.urandom(self._turn_bytes)}} for key in keys[:2]]
         yield "WriteRecords, the most bytes", v1.WriteRecordsRequest(scope=scope, changes=puts)
+        yield "GetRecords, the most bytes", v1.GetRecordsRequest(scope=scope, keys=keys[:2])
+        yield "ScanRecords, the most bytes", v1.ScanRecordsRequest(scope=scope)
         everything = [v1.RecordChange(delete_range={})]
         yield "WriteRecords, a range", v1.WriteRecordsRequest(scope=scope, changes=everything)
 
@@ -166,6 +187,7 @@ class Largest:
         tags = self._keys[:_PAIRS]
         token = v1.Token(name="t", access="ACCESS_READ", namespaces=tags)
         yield "CreateToken", v1.CreateTokenRequest(token=token, secret="s" * 256)
+        yield "MintToken", v1.MintTokenRequest(user="u" * KIB)
         yield "ListTokens", v1.ListTokensRequest()
         yield "RevokeToken", v1.RevokeTokenRequest(name="t")
         yield "Usage, turn by turn", v1.UsageRequest(with_unpriced=True)

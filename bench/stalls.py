@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -17,16 +18,18 @@ from bench.report import Result
 from bench.timing import ms, timed
 from threadd import v1
 from threadd.client.methods import Stubs, method_for, with_request_ids
+from threadd.daemon import heap
 from threadd.testing import Daemon
 
 _TARGET_SECONDS = 0.1
 _SHOWN = 3
 _BYTES = "the most bytes"
+_PING = "/threadd.v1.StoreService/Ping"
 
 
 def largest_calls(lab: Lab) -> Iterator[Result]:
     stalls: dict[str, float] = {}
-    methods = set()
+    methods, receiving = set(), 0.0
     unlimited = [(f"grpc.max_{way}_message_length", -1) for way in ("send", "receive")]
     with (
         Daemon(lab.folder()) as daemon,
@@ -40,9 +43,15 @@ def largest_calls(lab: Lab) -> Iterator[Result]:
             request = sent[0] if isinstance(sent, list) else sent
             methods.add(method_for(request))
             serialized = request.SerializeToString()
-            parsing = timed(lambda: request.FromString(serialized))  # noqa: B023
+            parsing = min(timed(partial(request.FromString, serialized)) for _ in range(3))
+            if len(serialized) > heap.HUGE_BYTES:
+                longest_wait()
+                _send_unread(channel, serialized)
+                receiving = max(receiving, longest_wait())
+            elif name.endswith(_BYTES) and lab.sizes == FULL:
+                time.sleep(heap.KEPT_SECONDS + 2)  # The call must find no memory ready for it.
             longest_wait()
-            took = timed(lambda: _call(stubs[type(request)], name, sent))  # noqa: B023
+            took = timed(partial(_call, stubs[type(request)], name, sent))
             _finish_background_work(daemon)
             stalls[name] = max(longest_wait() - parsing, stalls.get(name, 0))
             print(f"{name}: took {ms(took)}, held up {ms(stalls[name])}", file=sys.stderr)
@@ -53,6 +62,14 @@ def largest_calls(lab: Lab) -> Iterator[Result]:
     others = {name: stall for name, stall in stalls.items() if not name.endswith(_BYTES)}
     yield _result("calls at their largest", others)
     yield _result("calls that move a value of 32 MiB, or 64 MiB in all", by_bytes)
+    work = "The slowest append while gRPC takes in a request of up to 64 MiB"
+    yield Result(work, ms(receiving), "", "", "", None)
+
+
+def _send_unread(channel: grpc.Channel, request: bytes) -> None:
+    """Pay apart for receiving so many bytes in new memory. They go as a field that Ping lacks."""
+    ping: Any = channel.unary_unary(_PING)
+    ping(v1.Native(data=request).SerializeToString())
 
 
 def _result(calls: str, stalls: dict[str, float]) -> Result:
@@ -72,7 +89,9 @@ def _call(stub: Any, name: str, sent: Any) -> None:
     try:
         reply = stub(iter(sent) if isinstance(sent, list) else sent)
         if isinstance(sent, v1.WatchRequest | v1.WatchAllRequest):
-            next(reply), reply.cancel()
+            for _ in range(2 if sent.cursor else 1):  # The first reply may only open the stream.
+                next(reply)
+            reply.cancel()
         elif isinstance(reply, v1.BatchResponse):
             if errors := [result.error for result in reply.results if result.HasField("error")]:
                 raise RuntimeError(f"{name} failed: {errors[0].message}")

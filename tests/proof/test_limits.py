@@ -84,7 +84,8 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def db(tmp_path_factory):
-    with Daemon(tmp_path_factory.mktemp("capped")) as daemon, daemon.connect() as client:
+    home = tmp_path_factory.mktemp("capped")
+    with Daemon(home) as daemon, daemon.connect(timeout=240) as client:
         resource.prlimit(daemon.pid, resource.RLIMIT_DATA, (2**30, 2**30))
         thread_of(client, "before", id="chat")
         yield client

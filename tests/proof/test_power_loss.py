@@ -20,6 +20,8 @@ from support.reopening import reopen
 from support.syscalls import read_calls, traced_daemon
 
 import threadd
+from threadd import v1
+from threadd.daemon.storage.lane import BULK_BYTES
 from threadd.testing import Daemon
 
 pytestmark = [pytest.mark.external, pytest.mark.slow]
@@ -55,6 +57,16 @@ class Script:
         """It is too large for the log, so it forces a checkpoint."""
         with self._step(db):
             db.thread(id, check=False).records.put("large", self._chance.randbytes(1_100_000))
+
+    def create_with_huge_records(self, db, id):
+        """A worker commits it."""
+        values = [self._chance.randbytes(BULK_BYTES // 2) for _ in range(2)]
+        puts = [{"put": {"key": value[:8], "value": value}} for value in values]
+        records = {"scope": {"thread_id": id}, "changes": puts}
+        writes = [{"create": {"id": id}}, {"write_records": records}]
+        with self._step(db):
+            db.call(v1.BatchRequest(writes=writes, atomic=True))
+            self._threads[id] = []
 
     def erase(self, db, id):
         with self._step(db):
@@ -141,6 +153,8 @@ def recording(tmp_path_factory):
         db.compact()
         script.create(db, "di")
         script.append(db, 8)
+        script.create_with_huge_records(db, "ed")
+        script.append(db, 1)
     calls = read_calls(trace, store)
     trace.unlink()
     return Recording(first_files, read_files(store), calls, script.states)

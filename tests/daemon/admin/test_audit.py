@@ -36,6 +36,7 @@ STANDING_ALONE = {
     keys.REPLY,
     keys.WAITER,
     keys.ACCESS_TOKEN,
+    keys.LAST_REVOCATION,
     keys.SHARED_STATE,
     keys.UNREFERENCED_BLOB,
 }
@@ -48,6 +49,9 @@ def stored(tmp_path_factory):
         stock(db)
         token = v1.Token(name="ops", access="ACCESS_READ", all_namespaces=True)
         db.call(v1.CreateTokenRequest(token=token, secret="s" * 32))
+        db.call(v1.MintTokenRequest(user="mia"))
+        db.call(v1.MintTokenRequest(thread_id="empty"))
+        db.call(v1.RevokeTokenRequest(name=db.call(v1.MintTokenRequest(user="bo")).token.name))
         doomed = thread_of(db, *map(str, range(500)))
         doomed.records.put("left", b"over")
         doomed.put_artifact(b"unused")
@@ -115,7 +119,8 @@ def test_a_row_too_many_in_any_index_is_named(stored):
 def test_any_garbled_value_is_noticed(stored):
     rows, _ = stored
     for key, value in rows.items():
-        if value:
+        # That one is only ever compared with its earlier self, so no value of it is wrong.
+        if value and key != keys.LAST_REVOCATION:
             assert kinds(rows | {key: b"\xff" * len(value)}), key
 
 

@@ -1,6 +1,7 @@
 """Dump and Load."""
 
 import uuid
+from itertools import takewhile
 
 import pytest
 from support.archives import archive_of, portrait, tangle
@@ -71,6 +72,19 @@ def test_load_goes_on_only_with_a_thread_that_nothing_else_wrote_or_holds(db):
     with refused("VERSION_MOVED"):
         db.call(request)
     assert (threads(db)["t"].title, threads(db)["t"].turn_count) == ("Mine", 1)
+
+
+def test_watchers_see_an_inbox_emptied_by_a_load(db):
+    request = load({"state": {"reset": True}})
+    request.expected_head = db.call(load({"enqueued": {"role": "user"}})).thread.head
+    chat = db.thread("t")
+    assert len(chat.inbox()) == 1
+    with chat.watch() as events:
+        db.call(request)
+        chat.state["done"] = True
+        updates = list(takewhile(lambda event: event.updated, events))
+    assert ["inbox_count"] in [event.updated.fields for event in updates], "GAPLESS"
+    assert chat.inbox() == []
 
 
 def test_a_uid_from_another_namespace_links_nothing(daemon, db):

@@ -144,6 +144,19 @@ def test_watchers_see_it_come_and_go(db, chat):
     assert (went.appended.accepted, texts(went.turns)) == (True, ["two", "three"])
 
 
+def test_watchers_see_it_emptied_by_an_accept_that_adds_nothing(chat):
+    message = turn("user", "two", id="m2")
+    chat.enqueue(message)
+    chat.append(message)
+    with chat.watch() as events:
+        assert chat.accept() == chat.accept() == []
+        chat.state["done"] = True
+        emptied = next(events)
+        assert emptied.kind == "updated", "GAPLESS"
+        assert (emptied.updated.fields, emptied.thread.inbox_count) == (["inbox_count"], 0)
+        assert next(events).kind == "state_changed"
+
+
 def test_waiting_threads_are_listed(db, chat):
     db.create("idle")
     db.create("other", user="mia").enqueue(said("hi"))

@@ -54,6 +54,9 @@ def ids(listing):
         ({"contains": "ca"}, "cat"),
         ({"contains": "work"}, "ant bee"),
         ({"contains": "gare", "cwd_contains": "home"}, "ant bee"),
+        ({"contains": "gare", "cwd_contains": "home", "contains_both": True}, ""),
+        ({"contains": "work", "cwd_contains": "HOME", "contains_both": True}, "bee"),
+        ({"contains": "work", "contains_both": True}, "ant bee"),
         ({"contains": "%"}, ""),
     ],
 )
@@ -64,6 +67,32 @@ def test_filters_and_orders(three, asked, expected):
 def test_the_total_ignores_the_limit_and_the_directories_ignore_the_filter(three):
     page = three.list(tags=["t"], limit=1, with_total=True, with_cwds=True)
     assert (ids(page), page.total, page.cwds) == ("cat", 2, ["/home/b", "/work/a"])
+
+
+def facets(db, **asked):
+    found = db.stream(v1.ListRequest(with_facets=True, **asked)).all()[0].facets
+    return {facet.field: (list(facet.values), facet.incomplete) for facet in found}
+
+
+def test_facets_ignore_the_filter_and_follow_updates(three):
+    assert facets(three, filter={"user": "mia"}) == {
+        "provider": (["openai"], False),
+        "app": (["x"], False),
+        "user": (["mia"], False),
+        "tags": (["t", "u"], False),
+    }
+    three.thread("bee").delete()
+    assert facets(three)["tags"] == (["t"], False)
+
+
+def test_a_facet_is_cut_at_200_values(db):
+    for group in "ab":
+        db.create(tags=[f"{group}{n}" for n in range(100)])
+    values, incomplete = facets(db)["tags"]
+    assert (len(values), incomplete) == (200, False)
+    db.create(tags=["one more"])
+    values, incomplete = facets(db)["tags"]
+    assert (len(values), incomplete) == (200, True)
 
 
 def test_filters_follow_updates(three):

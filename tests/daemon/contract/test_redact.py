@@ -211,7 +211,7 @@ def test_a_bad_request_is_refused_without_quoting_the_text(db, chat, fields, rea
     with refused(reason) as failed:
         db.stream(v1.RedactRequest(**{"thread_id": "chat"} | fields)).all()
     assert CARD not in str(failed.value)
-    assert chat.info().redacted_upto is None
+    assert chat.info().redacted_up_to is None
 
 
 def test_thinking_that_was_written_before_a_redaction_is_not_sent_back(db):
@@ -241,11 +241,17 @@ def test_a_whole_turn_takes_along_what_was_taken_from_it(db):
     assert redacted.state_delta == chat.state.read() == {"card": GONE, "step": "payment"}
 
 
-def test_a_text_that_is_only_in_a_draft(db):
+@pytest.mark.parametrize(
+    "deltas",
+    [
+        [v1.Delta(text=CARD[:8]), v1.Delta(text=CARD[8:])],
+        [v1.Delta(text="Paid"), v1.Delta(data=v1.Data(kind="receipt", value=f'["{CARD}"]'))],
+    ],
+)
+def test_a_text_that_is_only_in_a_draft(db, deltas):
     chat = db.create("chat")
     with chat.draft() as draft:
-        draft.text(CARD[:8])
-        draft.text(CARD[8:])
+        draft.publish(*deltas)
         assert summary(db.redact(CARD)) == {"chat": ([], ["drafts"])}
         with chat.watch() as late:
             assert next(late).text == ""

@@ -45,6 +45,14 @@ def test_a_free_lease_is_given_at_once(db):
     assert confirm(db, stand_in_line(db, "chat", "only")).holder == "only"
 
 
+def test_a_wait_of_no_time_takes_a_free_lease(db):
+    db.create("chat")
+    request = v1.WaitForLeaseRequest(thread_id="chat", holder="hasty", timeout={})
+    assert db.stream(request).all()[-1].lease.holder == "hasty"
+    with refused("LOCKED"):
+        db.stream(request).all()
+
+
 def test_a_lease_that_lapses_or_is_preempted_goes_on_to_the_line(db, held):
     line = stand_in_line(db, "chat", "patient")
     db.call(v1.LockRequest(thread_id="chat", preempt=True, ttl={"nanos": 50_000_000}))

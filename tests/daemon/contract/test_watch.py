@@ -150,6 +150,30 @@ def test_a_late_joiner_gets_the_reply_so_far_and_then_its_end(db):
         assert next(later).kind == "updated"
 
 
+def test_each_reply_is_whole_and_ends_as_appended_though_all_have_one_id(db):
+    chat = db.create()
+    with chat.watch(timeout=60) as watch:
+        for reply in ["One two three", "One two three four five", "Yes"] * 3:
+            with chat.draft(id="reply") as draft:
+                for word in reply.split():
+                    draft.text(word)
+                chat.append(said(reply, "assistant"))
+            seen = ""
+            while (event := next(watch)).kind == "draft_grew":
+                seen += event.text
+            assert (seen, event.draft_ended.cause) == (reply.replace(" ", ""), "appended")
+            assert next(watch).kind == "appended"
+
+
+def test_a_start_that_arrives_after_later_deltas_is_kept_for_late_joiners(db):
+    chat = db.create()
+    publish(db, chat, "c", offset=2)
+    publish(db, chat, "a", "b", "c", "d")
+    with chat.watch(timeout=60) as watch:
+        event = next(watch)
+    assert (event.text, event.draft_grew.gap) == ("abcd", False)
+
+
 @pytest.mark.parametrize("how", ["given up", "preempted"])
 def test_watchers_are_told_of_an_abandoned_draft(db, how):
     chat = db.create()

@@ -18,6 +18,7 @@ from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import create
 from threadd.daemon.core.turns import append
 from threadd.daemon.core.watch import drafts, events, pacer, watcher
+from threadd.daemon.core.watch.publish import _DELTAS_AT_ONCE, publish
 from threadd.daemon.server.engines import open_engine
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.postgres import listener
@@ -173,9 +174,7 @@ async def test_many_large_drafts_come_in_responses_of_their_own(store, watching,
     await new_thread(store, "n")
     for id in "abc":
         deltas = [v1.Delta(text=id * size)] * count
-        await watcher.publish(
-            store, "n", v1.PublishRequest(thread_id="chat", draft_id=id, deltas=deltas)
-        )
+        await publish(store, "n", v1.PublishRequest(thread_id="chat", draft_id=id, deltas=deltas))
     stream, first = await watching("n", "chat")
     responses = [first, await anext(stream), await anext(stream)]
     assert [[e.draft_grew.draft_id for e in r.events] for r in responses] == [["a"], ["b"], ["c"]]
@@ -196,12 +195,12 @@ async def test_many_deltas_are_taken_in_parts(store, watching, monkeypatch):
     stream, _ = await watching("n", "chat")
     deltas = [v1.Delta(text=str(number)) for number in range(10_000)]
     request = v1.PublishRequest(thread_id="chat", draft_id="d", deltas=deltas, abandon=True)
-    publishing, seen = asyncio.create_task(watcher.publish(store, "n", request)), []
+    publishing, seen = asyncio.create_task(publish(store, "n", request)), []
     while not (seen and seen[-1].HasField("draft_ended")):
         seen += (await anext(stream)).events
     await publishing
     assert [delta for event in seen for delta in event.draft_grew.deltas] == deltas
-    assert max(counts) == watcher._DELTAS_AT_ONCE
+    assert max(counts) == _DELTAS_AT_ONCE
 
 
 async def test_watchers_take_turns_in_order_and_let_other_calls_in(monkeypatch):

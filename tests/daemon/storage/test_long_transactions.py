@@ -11,8 +11,10 @@ from itertools import pairwise
 import pytest
 from support.engines import closing, log, logged, payloads, put, stored
 
+from threadd.daemon import heap
 from threadd.daemon.storage import fibers, lane
 from threadd.daemon.storage.lmdb import LmdbEngine, wal, writes
+from threadd.daemon.storage.lmdb.transaction import LmdbWriter
 
 on_lmdb = pytest.mark.parametrize("open_engine", ["lmdb"], indirect=True)
 with_a_lane = pytest.mark.parametrize("open_engine", ["lmdb", "memory"], indirect=True)
@@ -110,6 +112,15 @@ async def test_a_writer_waits_to_change_what_a_long_read_has_seen(engine, look, 
     assert long.result() == before != await engine.read(look)
 
 
+async def test_a_long_read_that_locks_only_keys_lets_others_write_what_it_scanned(engine):
+    def look(txn):
+        return txn.log_end(), txn.lock_only_keys(), stored(txn)
+
+    async with unfinished(engine.read, look) as long:
+        await engine.write(change)
+        assert not long.done()
+
+
 @with_a_lane
 async def test_writes_keep_their_order_when_one_must_wait(engine):
     def note(key, txn):
@@ -204,3 +215,41 @@ async def test_transfers_keep_their_total_however_they_are_sliced(engine, monkey
     await engine.write(put, dict.fromkeys(accounts, b"0"))
     await asyncio.gather(*(customer() for _ in range(6)))
     assert await engine.read(balances) == expected
+
+
+@on_lmdb
+async def test_a_scan_keeps_the_key_of_a_huge_value_while_it_readies_memory(engine, monkeypatch):
+    reached, released, huge = asyncio.Event(), asyncio.Event(), bytes(heap.HUGE_BYTES + 1)
+
+    def warm(_, pace):
+        while not released.is_set():
+            pace()
+            if fibers.in_fiber():
+                reached.set()
+
+    await engine.write(put, {b"k1": huge})
+    monkeypatch.setattr(heap, "warm", warm)
+    read = asyncio.ensure_future(engine.read(lambda txn: txn.lock_only_keys() or stored(txn)))
+    await reached.wait()
+    deletion = asyncio.ensure_future(engine.write(lambda txn: txn.delete(b"k1")))
+    await asyncio.wait([deletion], timeout=0.05)
+    released.set()
+    await deletion
+    assert await read == {b"1": huge, b"2": b"old"}
+
+
+@on_lmdb
+async def test_a_write_whose_undo_lacks_memory_leaves_no_trace(engine, monkeypatch):
+    swap = LmdbWriter._swap
+
+    def swap_or_fail(writer, key, value):
+        if (key, value) == (b"k3", None):  # LMDB copies the value that it takes out.
+            raise MemoryError
+        return swap(writer, key, value)
+
+    monkeypatch.setattr(LmdbWriter, "_swap", swap_or_fail)
+    works = [partial(put, pairs={b"other": b"1"}), lambda txn: (change(txn), 1 / 0)]
+    neighbour, failed = await engine.write_each(works)
+    assert await engine.read(stored) == OLD, "ATOMIC"
+    assert (neighbour, await engine.read(lambda txn: txn.get(b"other"))) == (None, b"1")
+    assert failed.reason == "OVERLOADED"

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+import tracemalloc
 from functools import partial
 
 import pytest
@@ -23,6 +24,20 @@ async def test_a_worker_keeps_its_state_until_a_call_raises():
             await worker.call(list.pop)
     assert not await worker.is_alive()
     await worker.stop()
+
+
+async def test_large_bytes_reach_a_worker_without_being_copied():
+    worker, parts = Worker("test", list), [os.urandom(250_000) for _ in range(40)]
+    tracemalloc.start()
+    try:
+        await worker.call(list.extend, parts)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    received = await worker.call(list.copy)
+    await worker.stop()
+    assert received == parts
+    assert peak < 1_000_000
 
 
 async def test_a_cancelled_call_leaves_its_answer_to_no_one():

@@ -30,7 +30,7 @@ _VERSIONS = struct.Struct(">II")
 _FRAME = struct.Struct(">cI")
 _CHECKSUM = struct.Struct(">I")
 _LENGTHS = struct.Struct(">HI")
-_LEFT_OUT = (keys.REPLY, keys.OLD_REPLY, keys.WAITER)
+_LEFT_OUT = (keys.REPLY, keys.OLD_REPLY, keys.WAITER, keys.LAST_REVOCATION)
 
 
 class Framer:

@@ -1,6 +1,7 @@
 """Compact: erases every trace of what was deleted before it began. Each step is safe to repeat."""
 
 import asyncio
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 
@@ -14,6 +15,7 @@ from threadd.daemon.core.store import Store
 from threadd.daemon.search import SearchIndex
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
+from threadd.daemon.storage.placement import Placeable
 
 _READERS_SECONDS = 3.0
 # Watchers that keep up, on any daemon, get this long to read the entries that are to be trimmed.
@@ -39,14 +41,23 @@ async def compact(
         # Rewriting the store either makes room, or says how much it needs.
         await store.engine.compact(stream.begin("making room"))
         await _delete_traces(store, index, stream)
+    if isinstance(store.engine.blobs, Placeable):
+        await store.engine.blobs.settle(stream.begin)
     await store.engine.compact(stream.begin("rewriting the store"))
     stream.begin("rebuilding the search index")
-    if store.peers:
-        await store.write(changelog.request_reindex)
-    await index.rebuild()
+    await _rebuild_indexes(store, index)
     collector.report_damage(store)
     result.bytes_after = await disk_bytes()
     await stream.send(v1.CompactResponse(compacted=result))
+
+
+async def _rebuild_indexes(store: Store, index: SearchIndex) -> None:
+    """The change log tells the daemons that are no searchers, or are stopped or out of reach."""
+    compaction = secrets.token_bytes(16)
+    await index.rebuild(compaction)
+    if store.peers:
+        await store.write(changelog.request_reindex, compaction)
+        await index.catch_up()
 
 
 async def _delete_traces(
@@ -67,6 +78,8 @@ async def _delete_traces(
     stream.begin("trimming the change log")
     if last_trace := await scrub.last_in_log(store):
         await index.catch_up()
+        if store.peers:
+            await store.peers.warn_of_trim(last_trace)
         await asyncio.sleep(_WATCHERS_SECONDS)
         await expiry.trim_log_upto(store, last_trace)
 

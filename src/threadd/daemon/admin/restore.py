@@ -10,7 +10,7 @@ from threadd import v1
 from threadd.common.errors import Error, Reason, failure
 from threadd.daemon.admin import backup_file
 from threadd.daemon.admin.backup_file import BLOB, END, LOST, PAIRS, PIECE
-from threadd.daemon.core import changelog
+from threadd.daemon.core import changelog, paging, times, tokens
 from threadd.daemon.crashpoints import crash_point
 from threadd.daemon.storage import disk, keys
 from threadd.daemon.storage.engine import Engine, Progress, Reader, Writer, first
@@ -29,8 +29,13 @@ def check(file: BinaryIO, path: Path, progress: Progress) -> v1.BackedUp:
     return summary
 
 
-async def restore(engine: Engine, file: BinaryIO, path: Path, progress: Progress) -> None:
-    """Load the backup. The store is marked as unfinished until the end, so no daemon serves it."""
+async def restore(
+    engine: Engine, file: BinaryIO, path: Path, progress: Progress, revoke_tokens: bool = False
+) -> list[v1.Token]:
+    """Load the backup, and return its tokens that have not expired, other than minted ones.
+
+    The store is marked as unfinished until the end, so no daemon serves it.
+    """
     size = file.seek(0, os.SEEK_END)
     is_repeated = await engine.write(_begin)
     while await engine.write(_clear_some):
@@ -54,9 +59,14 @@ async def restore(engine: Engine, file: BinaryIO, path: Path, progress: Progress
             if kind in (BLOB, LOST):
                 upload.unlink(missing_ok=True)
             progress(file.tell(), size)
+    # Any token may have been revoked since the backup. A minted one is easily minted again.
+    async for page in paging.scan(engine, keys.MINTED_TOKEN):
+        await engine.write(_remove_tokens, [keys.minted_token(rest) for rest, _ in page])
+    found = await engine.write(_settle_tokens, revoke_tokens)
     # Logging an entry and trimming it expires every older cursor, so search indexes are rebuilt.
     await engine.write(changelog.request_reindex)
     await engine.write(_end, await engine.read(lambda txn: txn.log_end()))
+    return found
 
 
 def refuse_unfinished(txn: Reader) -> None:
@@ -88,6 +98,21 @@ def _clear_some(txn: Writer) -> bool:
 def _put(txn: Writer, pairs: Iterable[tuple[bytes, bytes]]) -> None:
     for key, value in pairs:
         txn.put(key, value)
+
+
+def _remove_tokens(txn: Writer, doomed: list[bytes]) -> None:
+    list(paging.load_each(txn, tokens.remove, doomed))
+
+
+def _settle_tokens(txn: Writer, revoke: bool) -> list[v1.Token]:
+    live = [stored for stored in tokens.named(txn) if not tokens.has_expired(txn, stored.token)]
+    for stored in live:
+        if revoke:
+            tokens.remove(txn, stored.key)
+        else:
+            times.assign(stored.token.restored_at, txn.now)
+            tokens.save(txn, stored)
+    return sorted((stored.token for stored in live), key=lambda token: token.name)
 
 
 def _end(txn: Writer, log_end: int) -> None:

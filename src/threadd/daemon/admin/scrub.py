@@ -29,9 +29,8 @@ _NOT_CONTENT = {
 
 
 async def blank_replies(store: Store, before: int) -> None:
-    low: bytes | None = b""
-    while low is not None:
-        low = await store.write(_blank_some, low, before)
+    async for page in paging.scan(store.engine, keys.REPLY, most=_SLICE):
+        await store.write(_blank_some, [keys.REPLY + rest for rest, _ in page], before)
 
 
 async def last_in_log(store: Store) -> int:
@@ -44,17 +43,20 @@ async def last_in_log(store: Store) -> int:
     return last
 
 
-def _blank_some(txn: Writer, low: bytes, before: int) -> bytes | None:
-    replies = txn.scan(keys.REPLY, low)
-    entries, following = paging.first_page(replies, lambda pair: len(pair[1]), _SLICE)
-    for rest, value in entries:
+def _blank_some(txn: Writer, replies: list[bytes], before: int) -> None:
+    """It gets them one by one, because a scan would keep every write with a request id waiting."""
+    for key, value in zip(replies, paging.load_each(txn, _stored, replies), strict=True):
         try:
-            _blank_reply(txn, keys.REPLY + rest, integrity.parse(ReplyRow, value), before)
+            if value is not None:
+                _blank_reply(txn, key, integrity.parse(ReplyRow, value), before)
         except (Error, ValueError) as error:
             if isinstance(error, Error) and error.reason != Reason.DAMAGED:
                 raise
-            txn.delete(keys.REPLY + rest)
-    return following[0] if following else None
+            txn.delete(key)
+
+
+def _stored(txn: Reader, key: bytes) -> bytes | None:
+    return txn.get(key)
 
 
 def _blank_reply(txn: Writer, key: bytes, row: ReplyRow, before: int) -> None:
@@ -78,6 +80,7 @@ def _blank(txn: Reader, message: Message, stored: Message) -> None:
             _blank(txn, value, kept)
         elif field.message_type and not field.message_type.GetOptions().map_entry:
             for item in value:
+                txn.pace()
                 _blank(txn, item, type(item)())
         elif field.type in _TEXT and value != kept and field.full_name not in _NOT_CONTENT:
             message.ClearField(field.name)

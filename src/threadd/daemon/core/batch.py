@@ -1,6 +1,5 @@
 """Batch: many writes in one call, each succeeding or failing alone, or else all together."""
 
-import asyncio
 import logging
 import time
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import Error, InvalidInput, Reason, failure
 from threadd.common.limits import KIB
+from threadd.daemon import heap, tasks
 from threadd.daemon.core import paging, write
 from threadd.daemon.core.call import Call
 from threadd.daemon.core.idempotency import IdempotentStep, canonical
@@ -19,7 +19,6 @@ from threadd.daemon.storage.engine import Writer
 
 log = logging.getLogger(__name__)
 
-_SLICE_SECONDS = 0.004
 # A Batch's reply keeps this much room for each write, in case that write fails.
 _ERROR_BYTES = KIB
 # The tags and lengths around one write's reply take at most this much.
@@ -69,13 +68,17 @@ async def batch(store: Store, namespace: str, request: v1.BatchRequest) -> v1.Ba
     )
     response = v1.BatchResponse()
     add_result = response.results.add
-    for each, outcome in zip(writes, outcomes, strict=True):
+    for done, (each, outcome) in enumerate(zip(writes, outcomes, strict=True), 1):
+        if done % paging.PAGE_ITEMS == 0:
+            await tasks.pause()
         if not isinstance(outcome, BaseException):
             getattr(add_result(), each.name).CopyFrom(outcome)
         elif isinstance(outcome, Error) and outcome.reason == Reason.UNAVAILABLE:
             raise outcome  # Which writes happened is unknown, so the caller must send all again.
         else:
             add_result(error=error_message(outcome))
+    await tasks.empty(writes)
+    await tasks.empty(outcomes)
     return response
 
 
@@ -92,17 +95,18 @@ async def _prepare_all(
     call: Call, request: v1.BatchRequest
 ) -> list[tuple[str, IdempotentStep | Error]]:
     """Prepare in slices on the event loop. In a thread, small writes would fight it for the GIL."""
-    prepared, pause_at = [], time.monotonic() + _SLICE_SECONDS
+    prepared, pause_at = [], time.monotonic() + tasks.SLICE_SECONDS
     for item in request.writes:
         name = item.WhichOneof("request") or ""
         sent = canonical(each := getattr(item, name) if name else item)
         if write.is_quick(each, sent):
             prepared.append((name, _prepare(call, each, sent)))
         else:
-            prepared.append((name, await asyncio.to_thread(_prepare, call, each, sent)))
+            prepared.append((name, await tasks.in_thread(_prepare, call, each, sent)))
+            await heap.warm_up(len(sent))
         if time.monotonic() > pause_at:
-            await paging.pause()
-            pause_at = time.monotonic() + _SLICE_SECONDS
+            await tasks.pause()
+            pause_at = time.monotonic() + tasks.SLICE_SECONDS
     return prepared
 
 

@@ -3,13 +3,21 @@
 from typing import NamedTuple
 
 from threadd.daemon.core import paging
+from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Writer
 from threadd.daemon.storage.rows_pb2 import Change, ThreadRow
 
 
 def about(row: ThreadRow) -> Change:
     """A new entry about the thread, for the caller to fill in and `record`."""
-    return Change(namespace=row.namespace, uid=row.uid, thread_id=row.info.id)
+    info = row.info
+    user = keys.digest(name) if (name := info.user) else None
+    return Change(namespace=row.namespace, uid=row.uid, thread_id=info.id, user=user)
+
+
+def about_user(namespace: str, user: str) -> Change:
+    """A new entry about no thread, and about no user either if `user` is empty."""
+    return Change(namespace=namespace, user=keys.digest(user) if user else None)
 
 
 def record(txn: Writer, change: Change) -> None:
@@ -17,14 +25,15 @@ def record(txn: Writer, change: Change) -> None:
     txn.log(change.uid, change.SerializeToString())
 
 
-def request_reindex(txn: Writer) -> None:
-    """Have every daemon that follows the log rebuild its search index."""
-    record(txn, Change())
+def request_reindex(txn: Writer, compaction: bytes = b"") -> None:
+    """Have every search index rebuilt, but for those that were already for this compaction."""
+    record(txn, Change(compaction=compaction))
 
 
-def asks_for_reindex(change: Change) -> bool:
+def asks_for_reindex(change: Change, rebuilt_for: bytes | None) -> bool:
     """The request is stored as an entry that reports no change."""
-    return not (change.HasField("event") or change.HasField("freed"))
+    is_request = not (change.HasField("event") or change.HasField("freed"))
+    return is_request and change.compaction != rebuilt_for
 
 
 class Cursor(NamedTuple):

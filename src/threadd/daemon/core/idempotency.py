@@ -9,8 +9,10 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.common.errors import Reason, failure, quoted
 from threadd.common.limits import REQUEST_ID_BYTES, check_name
+from threadd.daemon import heap
 from threadd.daemon.core import integrity, paging, times
 from threadd.daemon.core.call import Call, Step
+from threadd.daemon.core.confinement import Confined
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Engine, Writer
 from threadd.daemon.storage.rows_pb2 import ReplyRow
@@ -30,13 +32,16 @@ class IdempotentStep:
 
     def run(self, txn: Writer) -> tuple[Message, int]:
         """The reply, and its size."""
-        key = keys.reply(self.call.namespace, self.request_id) if self.request_id else b""
+        key = _key(self.call.namespace, self.request_id) if self.request_id else b""
         # The reply is looked up first, or a retry would conflict with its own success.
         if key and (value := txn.get(key)) is not None:
             earlier = integrity.parse(ReplyRow, value)
             return self._recall(earlier), len(earlier.reply)
         reply = self.step(txn)
+        txn.pace()
         serialized = reply.SerializeToString()
+        if len(serialized) > heap.HUGE_BYTES:
+            heap.warm(len(serialized), txn.pace)
         self.call.limits.check("max_request_bytes", len(serialized), "the reply")
         if key:
             kind = type(reply).__name__
@@ -52,6 +57,13 @@ class IdempotentStep:
                 " give each write its own",
             )
         return reply_in(earlier)
+
+
+def _key(namespace: str, request_id: str) -> bytes:
+    """Each confinement has request ids of its own, so that no one replays another's reply."""
+    if isinstance(namespace, Confined):
+        request_id += keys.digest(f"{namespace.thread_uid}:{namespace.user}").hex()
+    return keys.reply(namespace, request_id)
 
 
 def canonical(request: Message) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from threadd import v1
 from threadd.common.limits import check_name
-from threadd.daemon.core import integrity, paging, threads
+from threadd.daemon.core import paging, threads, tokens
 from threadd.daemon.core.archive import dump_pages
 from threadd.daemon.core.store import Store
 from threadd.daemon.storage import keys
@@ -60,9 +60,7 @@ async def _in_use(engine: Engine, callers: str) -> dict[bytes, str]:
 
 
 def _named_by_tokens(txn: Reader) -> list[str]:
-    rows = txn.scan(keys.ACCESS_TOKEN)
-    tokens = (integrity.unless_damaged(integrity.parse, v1.Token, row) for _, row in rows)
-    return [name for token in tokens if token for name in token.namespaces]
+    return [name for stored in tokens.named(txn) for name in stored.token.namespaces]
 
 
 def _named_by_threads(txn: Reader, space: bytes) -> str:

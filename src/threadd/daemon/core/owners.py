@@ -6,6 +6,7 @@ from threadd import v1
 from threadd.common.errors import InvalidInput
 from threadd.common.limits import check_name
 from threadd.daemon.core import threads
+from threadd.daemon.core.confinement import Confined
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import ThreadRow
@@ -26,7 +27,9 @@ class Owner(NamedTuple):
 def resolve(txn: Reader, namespace: str, scope: v1.Scope) -> Owner:
     match scope.WhichOneof("owner"):
         case "thread_id":
-            return of_thread(threads.load(txn, namespace, scope.thread_id, "scope.thread_id"))
+            row = threads.load(txn, namespace, scope.thread_id, "scope.thread_id")
+            # The namespace may be confined, which limits where the thread's state keys lead.
+            return of_thread(row)._replace(namespace=namespace)
         case "user":
             check_name(scope.user.app, "scope.user.app")
             check_name(scope.user.user, "scope.user.user")
@@ -44,13 +47,19 @@ def of_thread(row: ThreadRow) -> Owner:
 
 
 def of_user(namespace: str, app: str, user: str) -> Owner:
+    if isinstance(namespace, Confined) and user != namespace.whole_user:
+        raise namespace.refusal("what that user owns")
     scope = v1.Scope(user=v1.AppUser(app=app, user=user))
     return Owner(namespace, keys.user_owner(namespace, user, app), scope)
 
 
 def of_app(namespace: str, app: str) -> Owner:
+    if isinstance(namespace, Confined):
+        raise namespace.refusal("what an app owns")
     return Owner(namespace, keys.app_owner(namespace, app), v1.Scope(app=app))
 
 
 def of_namespace(namespace: str) -> Owner:
+    if isinstance(namespace, Confined):
+        raise namespace.refusal("what the namespace owns")
     return Owner(namespace, keys.namespace_owner(namespace), v1.Scope(namespace=True))

@@ -11,6 +11,7 @@ from typing import Concatenate, TypeVar
 
 from threadd.common.errors import InvalidInput
 from threadd.common.limits import PAGE_BYTES
+from threadd.daemon import tasks
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Engine, P, Pair, Reader, first
 
@@ -21,8 +22,6 @@ Txn = TypeVar("Txn", bound=Reader)
 PAGE_ITEMS = 1024
 # How long one page of `read_each` may hold the event loop.
 _PAGE_SECONDS = 0.002
-# A small call needs about eight iterations of the event loop, and should fit in one pause.
-_YIELDS_PER_PAUSE = 8
 
 
 class Budget:
@@ -73,12 +72,6 @@ def load_each(txn: Txn, work: Callable[[Txn, T], R], items: Iterable[T]) -> Iter
     return (work(txn, item) for item in txn.prefetch(items, work))
 
 
-async def pause() -> None:
-    """Let other calls run between two parts of long work."""
-    for _ in range(_YIELDS_PER_PAUSE):
-        await asyncio.sleep(0)
-
-
 async def read(
     engine: Engine, work: Callable[Concatenate[Reader, P], T], /, *args: P.args, **kwargs: P.kwargs
 ) -> T:
@@ -104,7 +97,7 @@ async def read_each(engine: Engine, work: Callable[[Reader, T], R], items: Seque
     results: list[R] = []
     while len(results) < len(items):
         if results:
-            await pause()
+            await tasks.pause()
         results += await read(engine, next_page, len(results))
     return results
 
@@ -116,9 +109,10 @@ async def scan(
     high: bytes | None = None,
     most: int = PAGE_ITEMS,
 ) -> AsyncIterator[list[Pair]]:
-    """What `Reader.scan` gives, in pages. The store may change between one page and the next."""
+    """What `Reader.scan` gives, in pages. The store may change between one pair and the next."""
 
     def next_page(txn: Reader, low: bytes) -> tuple[list[Pair], Pair | None]:
+        txn.lock_only_keys()
         return first_page(txn.scan(prefix, low, high), lambda pair: len(pair[1]), most)
 
     following: Pair | None = (low, b"")

@@ -1,44 +1,88 @@
-"""What daemons that share a store tell each other: their drafts and their pins.
+"""A daemon's dealings with the others that share its store: what it follows, drafts and pins.
 
-Delivery is best effort. Watchers see a lost delta as a gap, and a read whose pin was lost fails.
+Messages are best effort. A read whose pin was lost fails.
 """
 
 import asyncio
-import struct
-from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
-from threadd import v1
-from threadd.common.errors import Error
-from threadd.daemon.core import paging
 from threadd.daemon.core.gc.pins import Pins
-from threadd.daemon.core.watch.drafts import Draft, Drafts
-from threadd.daemon.storage.engine import Fleet
+from threadd.daemon.core.watch import relay
+from threadd.daemon.core.watch.drafts import Drafts
+from threadd.daemon.core.watch.subscriptions import Subscriptions
+from threadd.daemon.storage.fleet import ERASURES, EVERYTHING, Fleet, Member, Peer
 
 # The collector waits this long before it frees anything, so a short read need not announce its pin.
 GRACE_SECONDS = 0.5
 _ANNOUNCE_SECONDS, _REPEAT_SECONDS, _EXPIRE_SECONDS = 0.1, 1, 3
 
-# The first byte of each message, and what follows it.
-_DRAFT = b"d"  # _DRAFT_HEADER, then a PublishRequest
+# The first byte of each message that is not the relay's, and what follows it.
 _PIN = b"p"  # a segment, a SHA-256, or _ALL_BLOBS while a backup runs
+_TRIM = b"t"  # a position, up to which the log is about to be trimmed
 _ALL_BLOBS = b"blobs"
-# The thread's uid, and the position in the change log at which the draft began.
-_DRAFT_HEADER = struct.Struct(">16sQ")
 
 
-class Peers:
-    def __init__(self, fleet: Fleet, drafts: Drafts, pins: Pins) -> None:
-        self._fleet, self._drafts, self._pins = fleet, drafts, pins
+class Peers(Member):
+    def __init__(self, fleet: Fleet, drafts: Drafts, pins: Pins, watchers: Subscriptions) -> None:
+        self._fleet, self._pins, self._watchers = fleet, pins, watchers
         pins.share = self._announcing
-        self._sending: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
         self._expiries: dict[bytes, asyncio.TimerHandle] = {}
-        self.heard = fleet.heard
-        fleet.join(self._receive, lambda: self._start(self._resend_drafts()))
+        self._erasures: Awaitable[object] | None = None
+        self.relay = relay.Relay(fleet, drafts, self._start)
+        self.heard, self.alone, self.is_reachable = fleet.heard, fleet.alone, fleet.is_reachable
+        fleet.join(self)
 
-    async def relay(self, uid: bytes, request: v1.PublishRequest, began: int) -> None:
-        await self._fleet.broadcast(_draft_message(uid, request, began))
+    @asynccontextmanager
+    async def following(self, subject: bytes) -> AsyncIterator[None]:
+        following = self._fleet.follow(subject)
+        try:
+            await following
+            yield
+        finally:
+            self._fleet.unfollow(subject)
+
+    @contextmanager
+    def following_everything(self, on_begin: Callable[[], None]) -> Iterator[None]:
+        """Changes before `on_begin` is called may go unannounced."""
+        asyncio.ensure_future(self._fleet.follow(EVERYTHING)).add_done_callback(
+            lambda _: on_begin()
+        )
+        try:
+            yield
+        finally:
+            self._fleet.unfollow(EVERYTHING)
+
+    async def follow_erasures(self) -> None:
+        """Hear of every truncation, redaction and deletion from now on."""
+        self._erasures = self._erasures or self._fleet.follow(ERASURES)
+        await asyncio.shield(self._erasures)
+
+    async def warn_of_trim(self, position: int) -> None:
+        """Let the idle watchers of every daemon skip to here, so that their cursors stay valid."""
+        await self._fleet.broadcast(_TRIM + position.to_bytes(8))
+        self._start(self.heard(position))
+
+    def receive(self, sender: Peer, message: bytes) -> None:
+        kind, body = message[:1], message[1:]
+        if kind in relay.KINDS:
+            self.relay.receive(sender, message)
+        elif kind == _TRIM:
+            self._start(self.heard(int.from_bytes(body)))
+        elif kind == _PIN:
+            self._pins.add(body, None if body == _ALL_BLOBS else body)
+            if earlier := self._expiries.get(body):
+                earlier.cancel()
+            loop = asyncio.get_running_loop()
+            self._expiries[body] = loop.call_later(_EXPIRE_SECONDS, self._unpin, body)
+
+    def reached(self, position: int) -> None:
+        self._watchers.skip_to(position)
+
+    def reconnected(self) -> None:
+        self.relay.rejoin()
 
     @contextmanager
     def _announcing(self, subject: bytes | None) -> Iterator[None]:
@@ -56,42 +100,11 @@ class Peers:
         finally:
             alarm.cancel()
 
-    async def _resend_drafts(self) -> None:
-        """Send a page of drafts at a time, since all of them may be far too much for one."""
-        for page in paging.split(list(self._drafts.all()), lambda pair: pair[1].size):
-            await asyncio.gather(*(self._resend(uid, draft) for uid, draft in page))
-
-    async def _resend(self, uid: bytes, draft: Draft) -> None:
-        if not draft.cause:  # It may have ended while earlier pages were sent.
-            so_far = draft.since(draft.start)
-            request = v1.PublishRequest(
-                draft_id=draft.id, author=draft.author, offset=so_far.offset, deltas=so_far.deltas
-            )
-            await self.relay(uid, request, draft.began)
-
-    def _start(self, sending: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(sending)
-        self._sending.add(task)
-        task.add_done_callback(self._sending.discard)
-
-    def _receive(self, message: bytes) -> None:
-        kind, body = message[:1], message[1:]
-        if kind == _DRAFT:
-            uid, began = _DRAFT_HEADER.unpack_from(body)
-            request = v1.PublishRequest.FromString(body[_DRAFT_HEADER.size :])
-            with suppress(Error):  # This daemon may already hold as many drafts as it allows.
-                self._drafts.publish(uid, request, began)
-        elif kind == _PIN:
-            self._pins.add(body, None if body == _ALL_BLOBS else body)
-            if earlier := self._expiries.get(body):
-                earlier.cancel()
-            loop = asyncio.get_running_loop()
-            self._expiries[body] = loop.call_later(_EXPIRE_SECONDS, self._unpin, body)
-
     def _unpin(self, segment: bytes) -> None:
         del self._expiries[segment]
         self._pins.remove(segment)
 
-
-def _draft_message(uid: bytes, request: v1.PublishRequest, began: int) -> bytes:
-    return _DRAFT + _DRAFT_HEADER.pack(uid, began) + request.SerializeToString()
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)

@@ -1,13 +1,12 @@
 """The one way in for every write: it finds the rule, and makes the rule's step idempotent."""
 
-from asyncio import to_thread
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from google.protobuf.message import Message
 
 from threadd import v1
-from threadd.common.limits import KIB
+from threadd.daemon import heap, tasks
 from threadd.daemon.core import state
 from threadd.daemon.core.annotations.annotate import annotate
 from threadd.daemon.core.archive import load
@@ -41,17 +40,21 @@ RULES: Mapping[type[Message], Callable[[Call, Any], Step[Message]]] = {
     v1.LoadRequest: load.load,
 }
 
-# A larger request is prepared off the event loop, since it could hold thousands of tiny items.
-_INLINE_BYTES = 32 * KIB
-# One that is known to hold few turns may be four times as large.
-_INLINE_TURNS = 500
+# A request that is known to hold few turns may be larger than others, and still be quick.
+_FEW_TURNS, _FEW_TURNS_BYTES = 500, 4 * tasks.INLINE_BYTES
 
 
 async def write(store: Store, namespace: str, request: Message) -> Message:
     call, sent = Call(namespace, store.limits), canonical(request)
     if is_quick(request, sent):
-        return await store.write(prepare(call, request, sent))
-    return await store.write(await to_thread(prepare, call, request, sent))
+        step = prepare(call, request, sent)
+    else:
+        step = await tasks.in_thread(prepare, call, request, sent)
+        await heap.warm_up(len(sent))
+    reply, size = await store.write(step.run)
+    if size > heap.HUGE_BYTES:
+        await heap.warm_up(size)
+    return reply
 
 
 async def get_by(store: Store, namespace: str, request: v1.GetByRequest) -> Message:
@@ -62,8 +65,8 @@ async def get_by(store: Store, namespace: str, request: v1.GetByRequest) -> Mess
 
 def is_quick(request: Message, sent: bytes) -> bool:
     """Whether the request may be prepared on the event loop."""
-    return len(sent) <= _INLINE_BYTES or (
-        len(sent) <= 4 * _INLINE_BYTES and 0 < len(getattr(request, "turns", ())) <= _INLINE_TURNS
+    return len(sent) <= tasks.INLINE_BYTES or (
+        len(sent) <= _FEW_TURNS_BYTES and 0 < len(getattr(request, "turns", ())) <= _FEW_TURNS
     )
 
 

@@ -100,8 +100,9 @@ class Mirror:
             for uid in uids:
                 try:
                     await self._update_file(uid)
-                except (Error, OSError) as error:
-                    warning = f"the file of the thread with uid {uid.hex()} is out of date: {error}"
+                except (Error, OSError, MemoryError) as error:
+                    cause = "the daemon is out of memory" if type(error) is MemoryError else error
+                    warning = f"the file of the thread with uid {uid.hex()} is out of date: {cause}"
                     if uid not in self._write_failures:
                         log.warning("%s", warning)
                     self._write_failures[uid] = warning

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
-from typing import Concatenate, NamedTuple, ParamSpec, Protocol, Self, TypeVar, runtime_checkable
+from typing import Concatenate, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 
 # Rises with any change to stored data that an older release would misread. Format 2 has the
 # write-ahead log, which a release that knows only format 1 would ignore.
@@ -73,6 +73,13 @@ class Reader(Protocol):
 
     def read_log(self, after: int, limit: int, topic: bytes | None = None) -> list[LogEntry]: ...
 
+    def lock_only_keys(self) -> None:
+        """From here on, let others add to the log, and change the ranges that this read scans.
+
+        Otherwise a long read keeps all those writes waiting. Keys that it gets stay as they are.
+        """
+        return
+
 
 class Writer(Reader, Protocol):
     """A serializable transaction. `now` differs for each savepoint, and only rises."""
@@ -141,7 +148,10 @@ class Engine(Protocol):
         """Run each as a `write` of its own, in order, and return what each returned or raised."""
 
     def listen(self, on_commit: Callable[[Sequence[LogEntry]], None]) -> None:
-        """Have `on_commit` called on the event loop after each commit, with what it logged."""
+        """Have `on_commit` called on the event loop after each commit, with what it logged.
+
+        In a fleet it may be told only of what the daemon follows, as fleet.py describes.
+        """
 
     def snapshot(self) -> AbstractAsyncContextManager[Snapshot]:
         """A view with all earlier writes, for a worker process to read while writes go on."""
@@ -155,20 +165,6 @@ class Engine(Protocol):
     async def disk_bytes(self) -> int: ...
 
     async def close(self) -> None: ...
-
-
-@runtime_checkable
-class Fleet(Protocol):
-    """What an engine implements too if several daemons can share its store."""
-
-    def join(self, on_message: Callable[[bytes], None], on_join: Callable[[], None]) -> None:
-        """`on_join` is called when another daemon may have missed this one's messages."""
-
-    async def broadcast(self, message: bytes) -> None:
-        """Tell the other daemons, before they hear of any later commit. Best effort; not stored."""
-
-    async def heard(self, position: int) -> None:
-        """Wait until the listeners were told of the log up to here."""
 
 
 def first(pairs: Iterator[tuple[bytes, bytes]]) -> tuple[bytes, bytes] | None:

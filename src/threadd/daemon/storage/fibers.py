@@ -11,7 +11,8 @@ from typing import Any
 
 from greenlet import getcurrent, greenlet
 
-SLICE_SECONDS = 0.004
+from threadd.daemon.tasks import SLICE_SECONDS
+
 # This is long enough for a small call, which needs several iterations of the event loop.
 _REST_SECONDS = 0.001
 

@@ -1,16 +1,14 @@
 """The bytes of artifacts as files, each named by its SHA-256."""
 
 import asyncio
-import hashlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 
 from threadd.common import atomic
-from threadd.common.errors import Error, Reason, failure
 from threadd.common.limits import PAGE_BYTES
-from threadd.daemon.storage import disk
+from threadd.daemon.storage import checksums, disk
 
 
 class FileBlobs:
@@ -34,23 +32,17 @@ class FileBlobs:
         with disk.naming_a_full_disk():
             await asyncio.to_thread(place, self.path(sha256))
 
-    async def read(self, sha256: bytes) -> AsyncIterator[bytes]:
+    def read(self, sha256: bytes) -> AsyncIterator[bytes]:
+        return checksums.checked(self._pieces(sha256), sha256, "file")
+
+    async def _pieces(self, sha256: bytes) -> AsyncGenerator[bytes]:
         try:
             file = self.path(sha256).open("rb")
         except FileNotFoundError:
-            raise _damaged(sha256, "is missing") from None
+            raise checksums.damaged(sha256, "file", "is missing") from None
         with file:
-            seen = hashlib.sha256()
-            # The last piece is held back until the checksum is known to be right.
-            held = b""
             while piece := await asyncio.to_thread(file.read, PAGE_BYTES):
-                if held:
-                    yield held
-                seen.update(piece)
-                held = piece
-        if seen.digest() != sha256:
-            raise _damaged(sha256, "fails its checksum")
-        yield held
+                yield piece
 
     async def discard(self, sha256: bytes) -> None:
         def remove(file: Path) -> None:
@@ -74,10 +66,3 @@ class FileBlobs:
             return found
 
         return await asyncio.to_thread(find)
-
-
-def _damaged(sha256: bytes, problem: str) -> Error:
-    return failure(
-        Reason.DAMAGED,
-        f"the artifact's file {sha256.hex()} {problem}; put it again, or restore a backup",
-    )

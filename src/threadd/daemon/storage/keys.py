@@ -18,10 +18,14 @@ ORDER = b"O"  # namespace, sort, rank, uid
 TERM = b"X"  # namespace, field, digest(value), rank of creation, uid
 FORK = b"F"  # source uid, fork uid
 ANCESTOR = b"P"  # uid: AncestorRow
-TIMER = b"W"  # time, uid or (owner, record key), purpose
+TIMER = b"W"  # time, uid or (owner, record key) or the key of a token, purpose
 REPLY = b"q"  # namespace, bucket, digest(request id): ReplyRow
 RESTORING = b"Z"  # the whole key; it is there until a restore has finished
-ACCESS_TOKEN = b"A"  # sha256 of the secret: Token
+
+ACCESS_TOKEN = b"A"  # sha256 of the secret: Token, sealed
+MINTED_TOKEN = b"m"  # digest(secret): MintedRow, sealed
+TOKEN_OWNER = b"o"  # a thread's owner or the prefix of a user's, the key of a token confined to it
+LAST_REVOCATION = b"z"  # the whole key: an id that changes whenever a token is revoked
 
 SEGMENT = b"S"  # segment: SegmentRow
 TURN = b"t"  # segment, seq: TurnRow
@@ -58,12 +62,13 @@ OLD_REPLY, OLD_TURN_ID, OLD_TURN_ARTIFACT = b"Q", b"N", b"H"
 
 HELD_BY_THREAD, HELD_BY_SEGMENT = b"t", b"s"
 USED_BY_TURN, USED_BY_INBOX = b"T", b"B"
+_THREAD_OWNER = b"t"
 # The kinds of owner, besides a thread. The namespace follows each.
 SHARED_OWNERS = _USER_OWNER, _APP_OWNER, _NAMESPACE_OWNER = b"u", b"a", b"n"
 BY_UPDATED, BY_CREATED, BY_MESSAGE_COUNT = b"u", b"c", b"m"
 METADATA, TAG, APP, USER, CWD, PROVIDER = b"m", b"t", b"a", b"u", b"d", b"p"
 WAITING, ANNOTATION = b"w", b"n"
-LEASE_TIMER, EXPIRY_TIMER, RECORD_TIMER = b"l", b"e", b"r"
+LEASE_TIMER, EXPIRY_TIMER, RECORD_TIMER, TOKEN_TIMER = b"l", b"e", b"r", b"t"
 
 ID_BYTES = 16
 SHA256_BYTES = 32
@@ -164,6 +169,14 @@ def access_token(sha256: bytes) -> bytes:
     return ACCESS_TOKEN + sha256
 
 
+def minted_token(secret_digest: bytes) -> bytes:
+    return MINTED_TOKEN + secret_digest
+
+
+def token_owner(owner: bytes, token_key: bytes = b"") -> bytes:
+    return TOKEN_OWNER + owner + token_key
+
+
 def segment(segment: bytes) -> bytes:
     return SEGMENT + segment
 
@@ -242,7 +255,7 @@ def state_count(node: bytes) -> bytes:
 
 
 def thread_owner(uid: bytes) -> bytes:
-    return b"t" + uid
+    return _THREAD_OWNER + uid
 
 
 def user_owner(namespace: str, user: str, app: str | None = None) -> bytes:
@@ -326,10 +339,10 @@ def unreferenced_blob(sha256: bytes) -> bytes:
 # The parsers. `rest` is what a scan gives: a key without the prefix that was scanned.
 
 _OWNER_BYTES = {
-    b"t": 1 + ID_BYTES,
-    b"u": 1 + 3 * ID_BYTES,
-    b"a": 1 + 2 * ID_BYTES,
-    b"n": 1 + ID_BYTES,
+    _THREAD_OWNER: 1 + ID_BYTES,
+    _USER_OWNER: 1 + 3 * ID_BYTES,
+    _APP_OWNER: 1 + 2 * ID_BYTES,
+    _NAMESPACE_OWNER: 1 + ID_BYTES,
 }
 
 
@@ -375,12 +388,17 @@ def split_owner(rest: bytes) -> tuple[bytes, bytes]:
 
 def owning_thread(rest: bytes) -> bytes | None:
     """The uid of the owner with which `rest` begins, if that owner is a thread."""
-    return leading_id(rest[1:]) if rest.startswith(thread_owner(b"")) else None
+    return leading_id(rest[1:]) if rest.startswith(_THREAD_OWNER) else None
 
 
 def using_turn(user: bytes) -> tuple[bytes, int] | None:
     """The segment and seq in an artifact's use, if the user is a turn."""
     return parse_turn(user[1:]) if user.startswith(USED_BY_TURN) else None
+
+
+def using_inbox(user: bytes) -> bytes | None:
+    """The uid of the thread in an artifact's use, if the user is a turn in its inbox."""
+    return leading_id(user[1:]) if user.startswith(USED_BY_INBOX) else None
 
 
 def indexed_thread(key: bytes, value: bytes) -> bytes | None:
@@ -392,7 +410,7 @@ def indexed_thread(key: bytes, value: bytes) -> bytes | None:
         return leading_id(rest)
     if table == TIMER:
         _, subject, purpose = parse_timer(rest)
-        return None if purpose == RECORD_TIMER else subject
+        return None if purpose in (RECORD_TIMER, TOKEN_TIMER) else subject
     is_threads = table in (ORDER, TERM, FORK) or (table, value) == (HOLD, HELD_BY_THREAD)
     return trailing_id(rest) if is_threads else None
 
@@ -454,6 +472,7 @@ _SCAN_PREFIX_BYTES = {
     REFERENCE: (18, 34),
     REFERENCE_NAME: (18, 34),
     BLOB_USE: (33,),
+    TOKEN_OWNER: (18, 34),
 }
 
 

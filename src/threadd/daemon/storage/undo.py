@@ -6,7 +6,10 @@ from contextlib import contextmanager
 
 from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.engine import LogEntry, T, Writer
-from threadd.daemon.storage.lane import Guard, Postponed
+from threadd.daemon.storage.lane import BULK_BYTES, Guard, Postponed
+
+# About what a change costs in a commit, besides its value.
+_CHANGE_BYTES = 256
 
 
 class UndoingWriter(Writer):
@@ -18,6 +21,7 @@ class UndoingWriter(Writer):
         self.logged: list[tuple[bytes, bytes]] = []
         self.trim_upto = 0
         self._undo: list[tuple[bytes, bytes | None]] = []
+        self._bytes_put = 0
 
     @abstractmethod
     def _swap(self, key: bytes, value: bytes | None) -> bytes | None:
@@ -27,11 +31,19 @@ class UndoingWriter(Writer):
     def changed(self) -> bool:
         return bool(self._undo or self.logged or self.trim_upto)
 
+    @property
+    def bulk(self) -> int:
+        """How much a commit has to write, roughly. Values that were undone count too."""
+        return self._bytes_put + _CHANGE_BYTES * len(self._undo)
+
     def written_keys(self) -> Iterator[bytes]:
         return (key for key, _ in self._undo)
 
     def put(self, key: bytes, value: bytes) -> None:
         self._guard.write(key)
+        self._bytes_put += len(value)
+        if self._bytes_put > BULK_BYTES:
+            self._guard.grow_bulky()
         self._undo.append((key, self._swap(key, value)))
 
     def delete(self, key: bytes) -> None:
@@ -64,7 +76,7 @@ class UndoingWriter(Writer):
             self._roll_back(mark, error)
             raise
 
-    def _entries_after(self, head: int) -> list[LogEntry]:
+    def entries_after(self, head: int) -> list[LogEntry]:
         """Positions are chosen at the commit, since others may commit while a long write runs."""
         return [LogEntry(at, *entry) for at, entry in enumerate(self.logged, head + 1)]
 

@@ -15,6 +15,7 @@ import time
 import traceback
 from collections.abc import Callable
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from threadd.common.errors import Error
@@ -26,8 +27,16 @@ _PROGRESS_SECONDS = 0.1
 
 
 def framed(*message: object) -> bytes:
-    data = pickle.dumps(message)
-    return LENGTH.pack(len(data)) + data
+    return b"".join(pieces(*message))
+
+
+def pieces(*message: object) -> list[bytes]:
+    """As `framed`, but large bytes are not copied, which would hold the daemon's event loop."""
+    written: list[bytes] = []
+    # A later protocol would hand over a bytearray itself, which may change before it is sent.
+    pickle.dump(message, SimpleNamespace(write=written.append), protocol=4)
+    written[0] = LENGTH.pack(sum(map(len, written))) + written[0]
+    return written
 
 
 def serve() -> NoReturn:

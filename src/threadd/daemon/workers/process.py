@@ -15,8 +15,9 @@ from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
 from threadd.common.errors import Error, Reason, failure
+from threadd.daemon import heap
 from threadd.daemon.workers import child
-from threadd.daemon.workers.child import LENGTH, Progress, framed
+from threadd.daemon.workers.child import LENGTH, Progress, framed, pieces
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,7 +51,7 @@ class Worker(Generic[State]):
         self, function: Callable[Concatenate[State, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Return `function(state, ...)`. If the caller is cancelled, the call still finishes."""
-        request = framed(function, args, kwargs)
+        request = pieces(function, args, kwargs)
         await self._lock.acquire()
         # A task does the exchange, so that cancelling cannot leave half a message on the socket.
         exchange = asyncio.create_task(self._exchange(request))
@@ -74,12 +75,12 @@ class Worker(Generic[State]):
                 self._channel.close()
         return status
 
-    async def _exchange(self, request: bytes) -> list[Any]:
+    async def _exchange(self, request: list[bytes]) -> list[Any]:
         """Return `[result]`, or `[]` on failure. It never raises, as its caller may be gone."""
         if not self.failure:
             try:
                 if not self.is_set_up:
-                    await self._round_trip(framed(self._set_up, (), {}))
+                    await self._round_trip(pieces(self._set_up, (), {}))
                     self.is_set_up = True
                 return [await self._round_trip(request)]
             except WorkerFailed as error:
@@ -88,8 +89,9 @@ class Worker(Generic[State]):
                 self._kill("its process ended")
         return []
 
-    async def _round_trip(self, request: bytes) -> Any:
-        await asyncio.get_running_loop().sock_sendall(self._channel, request)
+    async def _round_trip(self, request: list[bytes]) -> Any:
+        for piece in request:
+            await asyncio.get_running_loop().sock_sendall(self._channel, piece)
         while True:
             [length] = LENGTH.unpack(await self._receive(LENGTH.size))
             kind, value = pickle.loads(await self._receive(length))
@@ -101,6 +103,7 @@ class Worker(Generic[State]):
                 self._progress(*value)
 
     async def _receive(self, length: int) -> bytearray:
+        await heap.warm_up(length)
         data = bytearray()
         while (missing := length - len(data)) > 0:
             if not (more := await asyncio.get_running_loop().sock_recv(self._channel, missing)):

@@ -37,12 +37,14 @@ INDEXES = {
     keys.SHORT_CODE: "the index of short codes",
     keys.REFERENCE_NAME: "the index of artifact names",
     keys.BLOB_USE: "the uses of artifact files",
+    keys.TOKEN_OWNER: "the index of confined tokens",
 }
 _NAMES = {
     keys.THREAD: "thread",
     keys.ANCESTOR: "the marker of a deleted thread",
     keys.REPLY: "a remembered reply",
     keys.ACCESS_TOKEN: "an access token",
+    keys.MINTED_TOKEN: "a minted token",
     keys.SEGMENT: "a run of turns",
     keys.TURN: "turn",
     keys.INBOX: "a turn in the inbox",

@@ -1,10 +1,12 @@
 """The invariants of state, records, artifacts, remembered replies and access tokens."""
 
+from functools import partial
+
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import Error, quoted
 from threadd.daemon.admin.audit.auditor import CORRUPT, MISSING, ORPHAN, Audit, Check
-from threadd.daemon.core import artifacts, codec, idempotency, owners, threads, times
+from threadd.daemon.core import artifacts, codec, idempotency, owners, threads, times, tokens
 from threadd.daemon.core.state import shared, trie
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import any_under
@@ -114,9 +116,14 @@ def _unreferenced_blob(audit: Audit, sha256: bytes, value: bytes) -> None:
     audit.require(len(sha256) == keys.SHA256_BYTES, "it names no artifact's file", CORRUPT)
 
 
-def _access_token(audit: Audit, sha256: bytes, value: bytes) -> None:
-    whole = len(sha256) == keys.SHA256_BYTES and v1.Token.FromString(value).name
+def _token(table: bytes, key_bytes: int, audit: Audit, rest: bytes, value: bytes) -> None:
+    stored = tokens.parse(table + rest, value)
+    whole = len(rest) == key_bytes and stored.token.name
     audit.require(whole, "it has no name, or no secret", CORRUPT)
+    for entry in tokens.index_entries(stored):
+        audit.expect(entry)
+    if uid := bytes.fromhex(stored.token.thread_uid):
+        audit.require(audit.txn.get(keys.thread(uid)), "its thread is gone", ORPHAN)
 
 
 def _reply(audit: Audit, rest: bytes, value: bytes) -> None:
@@ -132,6 +139,8 @@ CHECKS: dict[bytes, Check] = {
     keys.ARTIFACT: _artifact,
     keys.REFERENCE: _reference,
     keys.UNREFERENCED_BLOB: _unreferenced_blob,
-    keys.ACCESS_TOKEN: _access_token,
+    keys.ACCESS_TOKEN: partial(_token, keys.ACCESS_TOKEN, keys.SHA256_BYTES),
+    keys.MINTED_TOKEN: partial(_token, keys.MINTED_TOKEN, keys.ID_BYTES),
+    keys.LAST_REVOCATION: lambda audit, rest, value: None,  # Any value will do.
     keys.REPLY: _reply,
 }

@@ -90,10 +90,12 @@ async def of_drafts(job: Job, thread: ThreadRow) -> None:
         if (row := threads.by_uid(txn, thread.uid)) is not None:
             save(txn, row)
 
-    drafts = job.store.drafts.of(thread.uid)
-    deltas = (delta for draft in drafts for delta in draft.since(draft.start).deltas)
-    text = "".join(d.text + d.reasoning + d.tool_call.arguments for d in deltas)
-    if job.redactor.text(text) != text:
+    async with job.store.with_drafts(thread.uid):
+        drafts = job.store.drafts.of(thread.uid)
+        deltas = [delta for draft in drafts for delta in draft.since(draft.start).deltas]
+    prose = "".join(d.text + d.reasoning + d.tool_call.arguments for d in deltas)
+    texts = [prose, *(d.data.value for d in deltas if d.HasField("data"))]
+    if any(job.redactor.text(text) != text for text in texts):
         await job.write(step)
         job.changed(owners.of_thread(thread), "drafts")
 

@@ -80,7 +80,7 @@ class Job:
 def save(txn: Writer, thread: ThreadRow, seqs: list[int] | None = None) -> None:
     """Save a thread in which something was rewritten, and tell everyone who may have a copy."""
     info = thread.info
-    info.redacted_upto = info.turn_count if seqs else info.redacted_upto
+    info.redacted_up_to = info.turn_count if seqs else info.redacted_up_to
     info.version += 1
     thread.revision += 1
     thread.edits += 1

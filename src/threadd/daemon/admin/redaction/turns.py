@@ -97,7 +97,7 @@ def _rewrite(
             held = [seq for seq in stored if seq <= upto]
             if (seq := thread.first_message_seq) in held:
                 fields.set_first_message(
-                    thread, seq, prepare.from_stored(stored[seq]).first_message
+                    thread, seq, prepare.from_stored(txn, stored[seq]).first_message
                 )
             for artifact in set().union(*(released[seq] for seq in held)):
                 references.drop(txn, owners.of_thread(thread), artifact)

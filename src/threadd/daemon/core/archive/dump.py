@@ -1,13 +1,14 @@
 """Dump: streams owners and all that they hold, with each shared turn and each file only once."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import aclosing
 from typing import TypeVar
 
 from threadd import v1
 from threadd.common.errors import Error, InvalidInput, Reason
-from threadd.daemon.core import artifacts, codec, owners, paging, threads, user_data
+from threadd.daemon import heap, tasks
+from threadd.daemon.core import artifacts, owners, paging, threads, user_data
 from threadd.daemon.core.archive import dump_pages
 from threadd.daemon.core.archive.dump_pages import Moment, Sent
 from threadd.daemon.core.owners import Owner
@@ -37,11 +38,14 @@ async def _pages(kind: type[_Page], dumping: "_Dump") -> AsyncIterator[_Page]:
     page, budget = kind(), paging.Budget()
     async with aclosing(dumping.everything()) as everything:
         async for entry in everything:
-            if not budget.admit(size := entry.ByteSize()):
+            await heap.warm_up(size := entry.ByteSize())
+            if not budget.admit(size):
                 yield page
                 page, budget = kind(), paging.Budget()
                 budget.spend(size)
-            page.entries.append(entry)
+            page.entries.add().CopyFrom(entry)  # `append` would serialize it, and parse it again.
+            if size > heap.HUGE_BYTES:
+                await tasks.pause()
     page.damaged = len(dumping.damaged)
     yield page
 
@@ -155,7 +159,10 @@ class _Dump:
                     if entry.HasField("state"):
                         _apply(marked, entry.state)
                     yield entry
-        for entry in entries.state_changes(marked, moment.state):
+        changes: Iterable[v1.Entry] = entries.state_changes(marked, moment.state)
+        if len(marked) + len(moment.state) > paging.PAGE_ITEMS:
+            changes = await asyncio.to_thread(list, changes)
+        for entry in changes:
             yield entry
             await asyncio.sleep(0)
         for entry in moment.references:
@@ -174,9 +181,7 @@ class _Dump:
                     yield entry
                 first = found[-1].annotations.seq + 1
         for row in moment.enqueued:
-            codec.decode_turn(0, row, into=(entry := v1.Entry()).enqueued)
-            yield entry
-            await asyncio.sleep(0)
+            yield await paging.read(engine, dump_pages.enqueued, row)
 
     async def _file(self, artifact_id: str) -> AsyncIterator[v1.Entry]:
         artifact = await self._store.read(

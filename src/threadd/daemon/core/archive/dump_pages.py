@@ -112,10 +112,14 @@ def listed_thread(txn: Reader, place: bytes, sent: Sent) -> Moment | None:
 def scope(txn: Reader, owner: Owner, whole: bool) -> Moment:
     """A user, an app or the namespace. Unless `whole` is set, only its state is read."""
     header = v1.Entry(scope=owner.scope)
-    rows = list(shared.rows(txn, owner.key))
-    own = {row.key: row.value for _, row in rows if row is not None}
+    own, damaged = {}, []
+    for key, row in shared.rows(txn, owner.key):
+        if row is None:
+            damaged.append(key)
+        else:
+            own[row.key] = row.value
     moment = _moment(txn, owner, header, own) if whole else Moment(owner, header, own, [], False)
-    return moment._replace(damaged=tuple(key for key, row in rows if row is None))
+    return moment._replace(damaged=tuple(damaged))
 
 
 def turns(txn: Reader, owner: Owner, span: Span, mark: bytes) -> tuple[list[v1.Entry], Span, bytes]:
@@ -137,18 +141,23 @@ def turns(txn: Reader, owner: Owner, span: Span, mark: bytes) -> tuple[list[v1.E
             budget.spend(change.ByteSize())
         mark = root
         entry = v1.Entry(turn=v1.ArchivedTurn(writer_uid=writer_uid))
-        codec.decode_turn(seq, row, into=entry.turn.turn)
+        codec.decode_turn(seq, row, into=entry.turn.turn, pace=txn.pace)
         found.append(entry)
         if budget.is_spent:
             break
     return found, span._replace(first=seq + 1), mark
 
 
+def enqueued(txn: Reader, row: TurnRow) -> v1.Entry:
+    codec.decode_turn(0, row, into=(entry := v1.Entry()).enqueued, pace=txn.pace)
+    return entry
+
+
 def _state_changes(txn: Reader, before: bytes, after: bytes) -> Iterator[v1.Entry]:
     changed = {key: trie.get(txn, after, key) for key in trie.differing_keys(txn, before, after)}
     deleted = {key: "" for key, value in changed.items() if value is None}
     values = {key: value for key, value in changed.items() if value is not None}
-    return entries.state_changes(deleted, values)
+    return entries.state_changes(deleted, values, txn.pace)
 
 
 def some_annotations(txn: Reader, then: ThreadRow, first: int) -> list[v1.Entry]:
@@ -165,7 +174,7 @@ def some_annotations(txn: Reader, then: ThreadRow, first: int) -> list[v1.Entry]
 
 def some_records(txn: Reader, owner: Owner, low: bytes) -> list[v1.Entry]:
     def archived(key: bytes, row: RecordRow) -> v1.Entry:
-        entry = v1.Entry(record=v1.ArchivedRecord(record=records.describe(key, row)))
+        entry = v1.Entry(record=v1.ArchivedRecord(record=records.describe(txn, key, row)))
         if row.expires:
             times.assign(entry.record.ttl, row.ttl)
         return entry

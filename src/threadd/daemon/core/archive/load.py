@@ -217,7 +217,7 @@ def _put_record(key: bytes, row: RecordRow, txn: Writer, target: _Target) -> Non
     if held is None or target.is_ours:
         records.replace(txn, target.owner, key, row)
         target.response.added += 1
-    elif codec.decode(held) != codec.decode(row):
+    elif codec.decode(held, txn.pace) != codec.decode(row, txn.pace):
         target.response.conflicts += 1
 
 

@@ -74,8 +74,8 @@ def begin(txn: Writer, call: Call, request: v1.LoadRequest) -> ThreadRow:
 
 def finish(txn: Writer, thread: ThreadRow, archived: v1.ArchivedThread) -> None:
     thread.info.usage.CopyFrom(archived.thread.usage)
-    if archived.thread.HasField("redacted_upto"):
-        thread.info.redacted_upto = min(archived.thread.redacted_upto, thread.info.turn_count)
+    if archived.thread.HasField("redacted_up_to"):
+        thread.info.redacted_up_to = min(archived.thread.redacted_up_to, thread.info.turn_count)
     thread.info.unanswered = archived.thread.unanswered
     threads.update_waiting(txn, thread)
     thread.dropped_keys.clear()

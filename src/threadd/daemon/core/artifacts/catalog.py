@@ -9,7 +9,8 @@ from google.protobuf.message import DecodeError
 
 from threadd import v1
 from threadd.common.errors import Error, InvalidInput, Reason, failure, quoted
-from threadd.daemon.core import integrity
+from threadd.daemon.core import integrity, threads
+from threadd.daemon.core.confinement import Confined
 from threadd.daemon.core.owners import Owner
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage import keys
@@ -168,6 +169,17 @@ def by_short_code(txn: Reader, namespace: str, code: str) -> v1.Artifact:
 def _has_owner(txn: Reader, namespace: str, artifact: bytes) -> bool:
     """A deleted turn uses its artifacts until the collector frees it, but is no owner."""
     for user, _ in txn.scan(keys.artifact_use(namespace, artifact), reverse=True):
-        if (turn := keys.using_turn(user)) is None or any(history.holders(txn, *turn)):
+        if turn := keys.using_turn(user):
+            if any(threads.in_reach(txn, namespace, uid) for uid, _ in history.holders(txn, *turn)):
+                return True
+        elif not isinstance(namespace, Confined) or _is_in_reach(txn, namespace, user):
             return True
     return False
+
+
+def _is_in_reach(txn: Reader, confined: Confined, user: bytes) -> bool:
+    """Whether the caller reaches this user of an artifact, which is an inbox or an owner."""
+    if uid := keys.using_inbox(user) or keys.owning_thread(user):
+        return threads.in_reach(txn, confined, uid)
+    whole_user = confined.whole_user
+    return whole_user is not None and user.startswith(keys.user_owner(confined, whole_user))

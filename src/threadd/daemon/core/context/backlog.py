@@ -4,8 +4,9 @@ from bisect import insort
 from collections.abc import AsyncIterator, Collection, Sequence
 
 from threadd import v1
+from threadd.daemon import tasks
 from threadd.daemon.core import paging
-from threadd.daemon.core.context.entries import Entry, Loader
+from threadd.daemon.core.context.entries import Entry, Loader, prompt_within
 from threadd.daemon.core.context.offload import INLINE_PARTS, run
 from threadd.daemon.core.context.ranges import Ranges
 from threadd.daemon.core.store import Store
@@ -27,9 +28,11 @@ class Backlog:
     def __init__(self, store: Store, thread: ThreadRow, loader: Loader) -> None:
         self._store, self._thread, self._loader = store, thread, loader
         self._length = thread.info.turn_count
-        self.redacted_upto = thread.info.redacted_upto
+        self.redacted_up_to = thread.info.redacted_up_to
         # The first seq after the system prompt.
         self.start = 1
+        # The system prompt inside the first message after that, where a framework may put it.
+        self.inner_prompt: Entry | None = None
         # For each summary that was met, by the seq at which it is sent, the turns it stands for.
         self.summaries: dict[int, tuple[int, int]] = {}
         # The seq of the newest of them.
@@ -41,6 +44,7 @@ class Backlog:
         prompt = []
         async for entry in self._messages(1, self._length):
             if entry.turn.role != "system":
+                self.inner_prompt = prompt_within(entry)
                 break
             prompt.append(entry)
             self.start = entry.turn.seq + 1
@@ -190,7 +194,7 @@ class Backlog:
                 self._store.engine, history.page, self._thread.tip, low, high, reverse=reverse
             )
             if count == _PAGE_TURNS or len(page) <= high - low:
-                await paging.pause()
+                await tasks.pause()
             for entry in page:
                 yield entry
             first, last = (first, last - len(page)) if reverse else (first + len(page), last)

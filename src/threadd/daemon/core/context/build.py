@@ -5,6 +5,7 @@ from functools import partial
 
 from threadd import v1
 from threadd.common.errors import InvalidInput, quoted
+from threadd.daemon import heap, tasks
 from threadd.daemon.core import codec, paging, threads
 from threadd.daemon.core.context import estimate, media_limits, offload, worker, writing
 from threadd.daemon.core.context.backlog import Backlog
@@ -42,6 +43,8 @@ class Builder:
             raise InvalidInput(
                 f"cache is {quoted(request.cache)}; give {' or '.join(cache_marks.TTLS)}"
             )
+        if store.peers:
+            await store.peers.follow_erasures()  # The cache drops what any daemon erases.
         thread = await store.read(_thread_at, namespace, request)
         with store.pins.segment(thread.tip), self.cache.of(thread.uid) as cache:
             loader = Loader(store, thread, request.format, self.helper, cache)
@@ -54,10 +57,11 @@ class Builder:
             finally:
                 await window.release()
         if parts > offload.THREAD_PARTS or size > offload.THREAD_BYTES:
+            await heap.warm_up(size)
             written = await loader.in_worker(worker.write, job)
-            await paging.pause()
+            await tasks.pause()
             reply = v1.ContextResponse.FromString(written)
-            await paging.pause()
+            await tasks.pause()
             return reply
         return await offload.run(lambda: writing.write(job), in_thread=job.is_large)
 
@@ -104,7 +108,7 @@ async def _prepare(
             if WINDOW_KEY in entry.turn.metadata:
                 windows[seq] = entry.turn.metadata[WINDOW_KEY]
         if len(seqs) % paging.PAGE_ITEMS == 0:
-            await paging.pause()
+            await tasks.pause()
     options = Options(
         stable=request.stable,
         end_with_user=request.end_with_user,
@@ -155,5 +159,5 @@ async def _refit(
             )
         reply.repairs.add(seq=entry.turn.seq, kind=kind, detail=detail)
         if count % paging.PAGE_ITEMS == 0:
-            await paging.pause()
+            await tasks.pause()
     return frame

@@ -9,6 +9,7 @@ from typing import Concatenate, NamedTuple, cast
 from threadd import v1
 from threadd.common.errors import Error, NotFound
 from threadd.common.limits import KIB
+from threadd.daemon import tasks
 from threadd.daemon.core import artifacts, codec, owners, paging
 from threadd.daemon.core.context import estimate, survey, worker
 from threadd.daemon.core.context.cache import ThreadCache
@@ -22,6 +23,7 @@ from threadd.daemon.storage.rows_pb2 import ThreadRow, TurnRow
 from threadd.daemon.workers import child
 from threadd.daemon.workers.process import WorkerFailed
 from threadd.daemon.workers.standby import Standby
+from threadd.formats.messages import speakers
 from threadd.formats.messages.media import media_in
 from threadd.formats.messages.request.replacements import may_hide_images
 
@@ -47,6 +49,17 @@ class Entry:
     # A large turn's frame is read again when it is needed, and only its digest is kept.
     frame: bytes = b""
     digest: bytes = b""
+
+
+def prompt_within(entry: Entry) -> Entry | None:
+    """The system prompt that a user's turn holds, as a turn of its own in the same place."""
+    prompts = filter(speakers.is_system_prompt, entry.turn.parts)
+    if not (parts := [part for _, part in speakers.attributed("system", prompts)]):
+        return None
+    turn = v1.Turn(role="system", parts=parts)
+    content = turn.SerializeToString()
+    turn.seq, weight = entry.turn.seq, estimate.weigh(turn, "")
+    return Entry(turn, turn.seq, len(content), len(parts), weight, (), codec.encode(content))
 
 
 class Refitted(NamedTuple):
@@ -104,7 +117,7 @@ class Loader:
             tokens += estimate.attachment_tokens(attachment, self._format)
             size += attachment.size if attachment.is_text else 0
             if len(measured) % paging.PAGE_ITEMS == 0:
-                await paging.pause()
+                await tasks.pause()
         entry.attachments, entry.weight = measured, Weight(tokens, size, thinking)
 
     async def frame(self, entry: Entry) -> bytes:
@@ -112,7 +125,7 @@ class Loader:
             return entry.frame
         seq = entry.stored_at
         [(_, row)] = await paging.read(self._store.engine, history.page, self._thread.tip, seq, seq)
-        await paging.pause()
+        await tasks.pause()
         return row.frame
 
     async def artifact(self, attachment: Attachment) -> tuple[bytes, str, str] | None:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from threadd import v1
-from threadd.formats.messages import anthropic, openai_responses
+from threadd.formats.messages import anthropic, openai_responses, speakers
 from threadd.formats.messages.request import attachments, thinking
 
 _BYTES_PER_TOKEN = 3.5
@@ -87,6 +87,8 @@ def weigh(turn: v1.Turn, format: str) -> Weight:
             case "reasoning" if is_own or part.reasoning.signature_format == signer:
                 text = part.reasoning.text or part.reasoning.signature
             case "data" if is_own or (format == anthropic.NAME and thinking.is_thinking(part)):
+                text = part.data.value
+            case "data" if speakers.is_system_prompt(part):
                 text = part.data.value
         length = len(text) if text.isascii() else len(text.encode())
         size += length

@@ -2,10 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadd.common.limits import MIB
-from threadd.daemon.core import paging
 
 T = TypeVar("T")
 
@@ -17,10 +16,3 @@ THREAD_PARTS, THREAD_BYTES = 10_000, 4 * MIB
 
 async def run(work: Callable[[], T], *, in_thread: bool) -> T:
     return await asyncio.to_thread(work) if in_thread else work()
-
-
-async def empty(items: list[Any]) -> None:
-    """Empty a list in slices, since freeing many objects at once would hold the event loop."""
-    while len(items) > INLINE_PARTS:
-        del items[-INLINE_PARTS:]
-        await paging.pause()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from threadd import v1
 from threadd.common import jsontext
 from threadd.daemon.core.context.estimate import Attachment, Weight
-from threadd.formats.messages import request
+from threadd.formats.messages import request, speakers
 from threadd.formats.messages.request import attachments, links
 
 # The key of a reply's metadata that may hold the `window` of the Context that it answers.
@@ -35,6 +35,8 @@ def outline(turn: v1.Turn) -> v1.Turn:
                 result = part.tool_result
                 ids = {"call_id": result.call_id, "name": result.name}
                 bare.parts.add(tool_result=ids | {"is_running": result.is_running})
+            case "data" if speakers.is_system_prompt(part):
+                bare.parts.append(part)
             case "data":
                 link = links.link_of(part)
                 value = jsontext.dumps({link.key: link.id} if link else {})
@@ -51,10 +53,10 @@ def attachments_in(
     turn: v1.Turn, format: str, measure: Callable[[bytes, str], Attachment] | None = None
 ) -> Iterator[Attachment]:
     """In the order of `media_in`. An artifact is not measured, and inline bytes need `measure`."""
-    for part in turn.parts:
+    for speaker, part in speakers.attributed(turn.role, turn.parts):
         match kind := part.WhichOneof("kind"):
             case "image" | "file":
-                held, role = [getattr(part, kind)], turn.role
+                held, role = [getattr(part, kind)], speaker
             case "tool_result":
                 held, role = list(part.tool_result.media), "tool"
             case _:

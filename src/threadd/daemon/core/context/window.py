@@ -7,12 +7,14 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from threadd import v1
+from threadd.daemon import tasks
 from threadd.daemon.core.context import offload, stepping, writing
 from threadd.daemon.core.context.backlog import REACH, Backlog, exchanges_in
 from threadd.daemon.core.context.entries import Entry, Loader
 from threadd.daemon.core.context.ranges import Ranges
 from threadd.daemon.core.context.stepping import Budget, Kept, Recent
 from threadd.daemon.core.context.survey import WINDOW_KEY
+from threadd.formats.messages import speakers
 from threadd.formats.messages.request import exchanges
 
 # Beyond the newest, summaries are kept like the prompt while they take this share of the budget.
@@ -53,8 +55,9 @@ class Window:
         if self._is_stable:
             await self._pin_summaries()
         self._unread = self._backlog.newest_first({entry.turn.seq for entry in self._pinned})
+        inner = filter(None, [self._backlog.inner_prompt])
         room = self._budget._replace(
-            tokens=self._budget.tokens - _tokens(self._prompt + self._pinned)
+            tokens=self._budget.tokens - _tokens([*self._prompt, *inner, *self._pinned])
         )
         entries = self._recent.entries
         count, thinks_from = await self._read_budget(room), 0
@@ -67,7 +70,7 @@ class Window:
         )
 
     async def release(self) -> None:
-        await offload.empty(self._recent.entries)
+        await tasks.empty(self._recent.entries)
 
     def _is_large(self) -> bool:
         return len(self._recent.entries) > offload.INLINE_PARTS
@@ -103,8 +106,8 @@ class Window:
 
     def _rewritten_at(self) -> int:
         """The seq since which no summary or redaction, of those read, has changed the history."""
-        redacted_upto = self._backlog.redacted_upto
-        return max(self._backlog.newest_summary, redacted_upto and redacted_upto + 1)
+        redacted_up_to = self._backlog.redacted_up_to
+        return max(self._backlog.newest_summary, redacted_up_to and redacted_up_to + 1)
 
     async def _step(self, room: Budget) -> Kept:
         anchor = await self._anchor(room)
@@ -174,7 +177,11 @@ class Window:
             """A summary goes where the first of its turns was."""
             return summaries.get(entry.turn.seq, (entry.turn.seq,))[0], -entry.turn.seq
 
-        entries = self._prompt + sorted(kept + self._pinned, key=place)
+        entries = sorted(kept + self._pinned, key=place)
+        # A prompt inside the first message outlasts it, unless a later first message has its own.
+        if (inner := self._backlog.inner_prompt) and not (entries and _has_prompt(entries[0])):
+            entries.insert(0, inner)
+        entries = self._prompt + entries
         writing.check_size(sum(entry.weight.bytes for entry in entries), self._max_bytes)
         reply = v1.ContextResponse(
             estimated_tokens=_tokens(entries),
@@ -202,6 +209,10 @@ class Window:
 
 def _tokens(entries: Iterable[Entry]) -> int:
     return sum(entry.weight.tokens for entry in entries)
+
+
+def _has_prompt(entry: Entry) -> bool:
+    return any(map(speakers.is_system_prompt, entry.turn.parts))
 
 
 def _is_prose(entry: Entry) -> bool:

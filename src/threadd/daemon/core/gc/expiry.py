@@ -1,9 +1,9 @@
-"""Expiry of leases, threads, records, and old entries of the change log."""
+"""Expiry of leases, threads, records, tokens, and old entries of the change log."""
 
 from collections.abc import Callable
 from itertools import islice
 
-from threadd.daemon.core import integrity, paging, records, threads, times
+from threadd.daemon.core import integrity, paging, records, threads, times, tokens
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import delete, fields, leases
 from threadd.daemon.storage import keys
@@ -97,6 +97,8 @@ def _fire_timer(txn: Writer, rest: bytes) -> None:
     time, subject, purpose = keys.parse_timer(rest)
     if purpose == keys.RECORD_TIMER:
         records.expire(txn, subject, time)
+    elif purpose == keys.TOKEN_TIMER:
+        tokens.remove(txn, subject)
     elif (thread := threads.if_sound(txn, subject)) is not None:
         if purpose == keys.LEASE_TIMER:
             leases.pass_on(txn, thread, "lapsed")

@@ -21,8 +21,16 @@ DAY_SECONDS = 24 * 3600
 
 
 async def sweep(store: Store, older_than: float = DAY_SECONDS) -> None:
+    remove_abandoned_uploads(store, older_than)
+    await report_unknown_blobs(store, older_than)
+
+
+def remove_abandoned_uploads(store: Store, older_than: float = DAY_SECONDS) -> None:
     """Any age is safe, since an upload in progress holds a lock on its file."""
     _remove_abandoned(store.engine.blobs.spool, time.time() - older_than)
+
+
+async def report_unknown_blobs(store: Store, older_than: float = DAY_SECONDS) -> None:
     stored = await store.engine.blobs.older_than(older_than)
     unknown = list(compress(stored, await paging.read_each(store.engine, _is_unknown, stored)))
     # The collector may have discarded some since they were listed.

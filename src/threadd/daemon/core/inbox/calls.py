@@ -49,9 +49,10 @@ async def read_inbox(
             token_for, first = paging.parse_token(token, "b", 2)
             if token_for != uid:
                 raise paging.foreign_token()
-        turns, following = inbox.page(txn, uid, keys.parse_number(first))
-        token = paging.make_token("b", uid, keys.number(following)) if following else ""
-        return v1.ReadInboxResponse(turns=turns, resume_token=token)
+        page = v1.ReadInboxResponse()
+        if following := inbox.page(txn, page.turns, uid, keys.parse_number(first)):
+            page.resume_token = paging.make_token("b", uid, keys.number(following))
+        return page
 
     yield (page := await store.read(next_page, request.resume_token))
     while page.resume_token:
@@ -70,7 +71,7 @@ def accept(call: Call, request: v1.AcceptRequest) -> Step[v1.AcceptResponse]:
         seqs = append.add_turns(txn, thread, turns, accepted=True)
         for turn in (turn for turn, seq in zip(turns, seqs, strict=True) if seq > before):
             is_due = turn.role in ("user", "tool") or (is_due and not turn.ends_reply)
-        inbox.clear(txn, thread)
+        inbox.clear(txn, thread, is_logged=info.turn_count > before)
         if request.lease_token:
             thread.lease.accepted = True
         # Without a lease, no one's death could be noticed, so nothing is kept as unanswered.
@@ -91,12 +92,12 @@ def accept(call: Call, request: v1.AcceptRequest) -> Step[v1.AcceptResponse]:
 def _acceptable(txn: Reader, thread: ThreadRow, value: bytes) -> PreparedTurn:
     """A turn that could not enter the history would block all those behind it, so it is mended."""
     row = integrity.unless_damaged(integrity.parse, TurnRow, value)
-    if row is None or (turn := integrity.unless_damaged(prepare.from_stored, row)) is None:
+    if row is None or (turn := integrity.unless_damaged(prepare.from_stored, txn, row)) is None:
         return prepare.prepare_turn(_LOST, Limits(), "")
     if turn.id:
         earlier = history.find_indexed(txn, thread, keys.turn_id(thread.root, row.id_hash))
         if earlier and prepare.differ(earlier[1], turn.digest):  # An Append took its id.
-            content = v1.Turn.FromString(codec.decode(row))
+            content = v1.Turn.FromString(codec.decode(row, txn.pace))
             content.ClearField("id")
             frame = codec.encode(content.SerializeToString(deterministic=True))
             return replace(turn, frame=frame, id="", digest=b"")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from threadd import v1
@@ -57,20 +58,30 @@ def stored(
 
 
 def page(
-    txn: Reader, uid: bytes, first: int = 0, last: int | None = None
-) -> tuple[list[v1.Turn], int]:
-    """The turns that fit in one page, and the position of the next, or 0."""
+    txn: Reader,
+    into: "RepeatedCompositeFieldContainer[v1.Turn]",
+    uid: bytes,
+    first: int = 0,
+    last: int | None = None,
+) -> int:
+    """Add the turns that fit in one page, and return the position of the next, or 0."""
     rows = ((at, integrity.parse(TurnRow, value)) for at, value in stored(txn, uid, first, last))
     found, following = paging.first_page(rows, lambda pair: codec.size(pair[1]))
-    return [codec.decode_turn(0, row) for _, row in found], following[0] if following else 0
+    for _, row in found:
+        codec.decode_turn(0, row, into=into.add(), pace=txn.pace)
+    return following[0] if following else 0
 
 
-def clear(txn: Writer, thread: ThreadRow) -> None:
-    """Empty the inbox. The caller saves the thread."""
+def clear(txn: Writer, thread: ThreadRow, *, is_logged: bool = False) -> None:
+    """Empty the inbox, and tell watchers unless an append has. The caller saves the thread."""
     if thread.info.inbox_count:
         drop_all(txn, thread.namespace, thread.uid)
         thread.info.inbox_count = thread.inbox_bytes = 0
         threads.update_waiting(txn, thread)
+        if not is_logged:
+            change = changelog.about(thread)
+            change.event.updated.fields.append("inbox_count")
+            changelog.record(txn, change)
 
 
 def drop_all(txn: Writer, namespace: str, uid: bytes) -> None:

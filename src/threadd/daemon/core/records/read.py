@@ -25,7 +25,7 @@ def get_records(txn: Reader, call: Call, request: v1.GetRecordsRequest) -> v1.Ge
         if row is not None:
             if not budget.admit(len(key) + codec.size(row)):
                 break
-            page.records.append(records.describe(key, row))
+            page.records.append(records.describe(txn, key, row))
         start += 1
     if start < len(request.keys):
         page.resume_token = paging.make_token("g", keys.number(start))
@@ -53,7 +53,7 @@ def scan_records(txn: Reader, call: Call, request: v1.ScanRecordsRequest) -> v1.
             break
         last = key
         if not records.expired(row, txn.now):
-            page.records.append(records.describe(key, row, with_value=not request.keys_only))
+            page.records.append(records.describe(txn, key, row, with_value=not request.keys_only))
             if 0 < request.limit <= sent + len(page.records):
                 break
     return page

@@ -5,6 +5,7 @@ from itertools import islice
 
 from threadd import v1
 from threadd.common.errors import InvalidInput, Reason, failure
+from threadd.daemon import heap
 from threadd.daemon.core import codec, integrity, times
 from threadd.daemon.core.owners import Owner
 from threadd.daemon.storage import keys
@@ -32,9 +33,10 @@ def scan(
     return ((key, integrity.parse(RecordRow, value)) for key, value in pairs)
 
 
-def describe(key: bytes, row: RecordRow, *, with_value: bool = True) -> v1.Record:
+def describe(txn: Reader, key: bytes, row: RecordRow, *, with_value: bool = True) -> v1.Record:
     """The record as callers see it."""
-    record = v1.Record(key=key, version=row.version, value=codec.decode(row) if with_value else b"")
+    value = codec.decode(row, txn.pace) if with_value else b""
+    record = v1.Record(key=key, version=row.version, value=value)
     if row.expires:
         times.assign(record.expires_at, row.expires)
     return record
@@ -69,7 +71,8 @@ def replace(txn: Writer, owner: Owner, key: bytes, row: RecordRow) -> None:
 
 
 def copy(txn: Writer, source: bytes, target: bytes) -> None:
-    for key, row in list(scan(txn, source)):
+    for key, value in list(txn.scan(keys.record(source))):
+        row = integrity.parse(RecordRow, value)
         # The version is new, or one read from an earlier thread with the same id could match it.
         row.version = txn.now
         _put(txn, target, key, row)
@@ -109,10 +112,12 @@ def _stored(txn: Reader, owner: bytes, key: bytes) -> RecordRow | None:
 
 def clear(txn: Writer, owner: bytes, low: bytes, high: bytes | None) -> list[bytes]:
     """Delete a range of records, and return the keys of those that had not expired."""
-    doomed = [(key, _expiry(value)) for key, value in txn.scan(keys.record(owner), low, high)]
-    for key, expires in doomed:
+    rows = txn.scan(keys.record(owner), low, high)
+    doomed = [(key, _expiry(value), len(value)) for key, value in rows]
+    for key, expires, size in doomed:
+        heap.warm(size, txn.pace)  # A deleted value is copied, for a rollback.
         _delete(txn, owner, key, expires)
-    return [key for key, expires in doomed if not expires or expires > txn.now]
+    return [key for key, expires, _ in doomed if not expires or expires > txn.now]
 
 
 def _put(txn: Writer, owner: bytes, key: bytes, row: RecordRow) -> None:

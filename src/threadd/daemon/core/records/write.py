@@ -86,6 +86,7 @@ class _Changes:
     def _clear(self, low: bytes, high: bytes | None) -> int:
         deleted = records.clear(self._txn, self._owner.key, low, high)
         for key in deleted:
+            self._txn.pace()
             self._versions[key] = self._refreshed[key] = 0
         return len(deleted)
 

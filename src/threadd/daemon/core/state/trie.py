@@ -41,9 +41,9 @@ def differing_keys(txn: Reader, left: bytes, right: bytes) -> list[str]:
     nodes = [load(txn, root) if root else StateNode() for root in (left, right)]
     if all(node.children for node in nodes):
         pairs = zip(nodes[0].children, nodes[1].children, strict=True)
-        return sorted(key for pair in pairs for key in differing_keys(txn, *pair))
+        return [key for pair in pairs for key in differing_keys(txn, *pair)]
     one, other = ({(e.key, e.value, e.node) for e in _entries(txn, r)} for r in (left, right))
-    return sorted({key for key, _, _ in one ^ other})
+    return list({key for key, _, _ in one ^ other})
 
 
 def changed(txn: Writer, root: bytes, changes: Mapping[str, str | None]) -> bytes:

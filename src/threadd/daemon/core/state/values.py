@@ -1,20 +1,21 @@
 """State: JSON values by key, each key routed to its owner by its prefix."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping
 
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
 from threadd.common.limits import KIB, Limits, check_name
-from threadd.daemon.core import changelog, owners, threads
+from threadd.common.sorting import in_order
+from threadd.daemon import heap, tasks
+from threadd.daemon.core import changelog, confinement, owners, threads
 from threadd.daemon.core.call import Call, Step
 from threadd.daemon.core.owners import Owner
 from threadd.daemon.core.state import shared, trie
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader, Writer, first
-from threadd.daemon.storage.rows_pb2 import Change, ThreadRow
+from threadd.daemon.storage.rows_pb2 import ThreadRow
 
 USER, APP, TEMP = "user:", "app:", "temp:"
 _LONG_CHARACTERS = 128 * KIB
@@ -28,9 +29,7 @@ def checked(values: Mapping[str, str], limits: Limits, field: str) -> dict[str, 
         limits.check("max_state_value_bytes", len(value.encode()), subject)
         jsontext.loads(value, subject, limits.max_json_depth)
         if len(value) > _LONG_CHARACTERS:
-            # So large a request is prepared in a thread. Without a pause, the event loop would wait
-            # for a whole value to be parsed at each call of LMDB, which lets go of the GIL.
-            time.sleep(0.002)
+            tasks.give_way()
     return {key: value for key, value in values.items() if not key.startswith(TEMP)}
 
 
@@ -43,6 +42,7 @@ def get_state(txn: Reader, call: Call, request: v1.GetStateRequest) -> v1.GetSta
             size += len(key) + len(value)
             call.limits.check("max_request_bytes", size, "the state that was asked for")
             response.values[key] = value
+    heap.warm(size, txn.pace)
     return response
 
 
@@ -85,7 +85,7 @@ def apply(txn: Writer, through: Owner, wanted: Mapping[str, str | None]) -> list
     If the owner is a thread, the caller saves it.
     """
     changed_keys, own = [], {}
-    for key in sorted(wanted):
+    for key in in_order(wanted, txn.pace):
         value, (owner, bare) = wanted[key], _route(through, key)
         if owner.thread is None:
             if shared.assign(txn, owner, bare, value):
@@ -99,9 +99,12 @@ def apply(txn: Writer, through: Owner, wanted: Mapping[str, str | None]) -> list
 
 
 def report(txn: Writer, through: Owner, changed_keys: Iterable[str]) -> None:
-    if names := sorted(dict.fromkeys(changed_keys)):
+    if names := list(in_order(set(changed_keys), txn.pace)):
         thread = through.thread
-        change = Change(namespace=through.namespace) if thread is None else changelog.about(thread)
+        if thread is None:
+            change = changelog.about_user(through.namespace, through.scope.user.user)
+        else:
+            change = changelog.about(thread)
         change.event.state_changed.scope.CopyFrom(through.scope)
         change.event.state_changed.keys.extend(names)
         changelog.record(txn, change)
@@ -144,8 +147,9 @@ def _all(txn: Reader, owner: Owner) -> Iterator[tuple[str, str]]:
         return
     yield from trie.items(txn, owner.thread.state)
     for prefix in (USER, APP):
-        above, _ = _route(owner, prefix)
-        yield from ((prefix + key, value) for key, value in _all(txn, above))
+        if prefix not in confinement.state_prefixes_out_of_reach(owner.namespace):
+            above, _ = _route(owner, prefix)
+            yield from ((prefix + key, value) for key, value in _all(txn, above))
 
 
 def _route(through: Owner, key: str) -> tuple[Owner, str]:

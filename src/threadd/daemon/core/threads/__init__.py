@@ -12,6 +12,7 @@ from threadd.daemon.core.threads.rows import (
     head_of,
     id_entry,
     if_sound,
+    in_reach,
     indexed,
     keep_alive,
     load,

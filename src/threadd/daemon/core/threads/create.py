@@ -7,6 +7,7 @@ from threadd.common.errors import Error, Reason, failure, quoted
 from threadd.common.limits import check_name
 from threadd.daemon.core import changelog, owners, state, threads, times
 from threadd.daemon.core.call import Call, Step
+from threadd.daemon.core.confinement import Confined
 from threadd.daemon.core.threads import fields, lineage, relink
 from threadd.daemon.core.usage import totals
 from threadd.daemon.storage import keys
@@ -110,7 +111,13 @@ def insert(txn: Writer, thread: ThreadRow, updated: int | None = None) -> None:
 
 
 def _oldest_with(txn: Reader, namespace: str, request: v1.GetByRequest) -> ThreadRow | None:
-    oldest = first(txn.scan(keys.metadata_term(namespace, request.key, request.value)))
+    with_pair = keys.metadata_term(namespace, request.key, request.value)
+    if isinstance(namespace, Confined):
+        # A user has few threads, while any number of others may have the pair.
+        own = txn.prefetch(txn.scan(namespace.user_index), lambda t, it: t.get(with_pair + it[0]))
+        oldest = next((entry for entry in own if txn.get(with_pair + entry[0]) is not None), None)
+    else:
+        oldest = first(txn.scan(with_pair))
     return None if oldest is None else threads.indexed(txn, oldest[0])
 
 

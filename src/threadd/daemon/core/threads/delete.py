@@ -9,6 +9,7 @@ from threadd.daemon.core import (
     records,
     state,
     threads,
+    tokens,
     user_data,
 )
 from threadd.daemon.core.artifacts import references
@@ -48,15 +49,17 @@ def erase(call: Call, request: v1.EraseRequest) -> Step[v1.EraseResponse]:
             purge.purge(txn, namespace, unreadable)
         response = v1.EraseResponse(threads=removed + len(unreadable))
         keys_by_app: dict[str, list[str]] = {}
-        for key, row in list(shared.rows(txn, owner_prefix)):
-            txn.delete(key)
+        for _, row in shared.rows(txn, owner_prefix):
             response.state_keys += 1
             if row is not None:
                 keys_by_app.setdefault(row.scope.user.app, []).append(row.key)
+        delete_under(txn, keys.shared_state(owner_prefix))
         for name, state_keys in keys_by_app.items():
             state.report(txn, owners.of_user(namespace, name, user), state_keys)
         response.artifacts = references.drop_all(txn, namespace, owner_prefix)
         response.records = records.drop(txn, owner_prefix)
+        if user and data.app is None:
+            tokens.revoke_confined_to(txn, owner_prefix)
         return response
 
     return step
@@ -72,6 +75,7 @@ def remove(txn: Writer, thread: ThreadRow, *, expired: bool = False) -> None:
     owner = keys.thread_owner(thread.uid)
     references.drop_all(txn, thread.namespace, owner)
     records.abandon(txn, owner)
+    tokens.revoke_confined_to(txn, owner)
     if thread.info.inbox_count:
         inbox.drop_all(txn, thread.namespace, thread.uid)
     for term in annotations.drop_all(txn, thread.uid) if thread.edits else ():

@@ -58,7 +58,8 @@ def apply(info: v1.Thread, fields: v1.ThreadFields, limits: Limits) -> None:
 
 
 def remove(info: v1.Thread, tags: Iterable[str], metadata_keys: Iterable[str]) -> None:
-    unwanted = set(tags)
+    # A request may name far more tags than a thread can hold, so they are not gathered in a set.
+    unwanted = set(info.tags).intersection(tags)
     info.tags[:] = [tag for tag in info.tags if tag not in unwanted]
     for key in metadata_keys:
         info.metadata.pop(key, None)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from threadd import v1
 from threadd.common.limits import Limits
-from threadd.daemon.core import annotations, threads, times
+from threadd.daemon.core import annotations, confinement, threads, times
+from threadd.daemon.core.confinement import Confined
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import ThreadRow
@@ -24,11 +25,15 @@ class Matcher:
         # The index prefixes that each list all the threads that pass, among others.
         self.terms = threads.terms(namespace, wanted)
         self.terms += [keys.term(namespace, keys.ANNOTATION, term) for term in self._annotations]
+        if isinstance(namespace, Confined) and namespace.user:
+            # Another index would show others' threads in resume tokens and counts of damage.
+            self.terms = [namespace.user_index]
 
     def passes(self, txn: Reader, row: ThreadRow) -> bool:
         return (
-            row.namespace == self._namespace
-            and self._test(row.info)
+            self._test(info := row.info)
+            and row.namespace == self._namespace
+            and confinement.reaches(self._namespace, info)
             and all(annotations.has_term(txn, row, term) for term in self._annotations)
         )
 
@@ -50,8 +55,11 @@ def _test_of_fields(wanted: v1.Filter, limits: Limits) -> Test:
         tests.append(lambda thread: tags.issubset(thread.tags))
     if pairs := dict(wanted.metadata):
         tests.append(lambda thread: all(thread.metadata.get(k) == v for k, v in pairs.items()))
-    if wanted.contains or wanted.cwd_contains:
-        tests.append(_contains(wanted.contains.casefold(), wanted.cwd_contains.casefold()))
+    text, in_cwd = wanted.contains.casefold(), wanted.cwd_contains.casefold()
+    if wanted.contains_both:
+        tests += [_contains(text, ""), _contains("", in_cwd)]
+    elif text or in_cwd:
+        tests.append(_contains(text, in_cwd))
     return tests[0] if len(tests) == 1 else lambda thread: all(test(thread) for test in tests)
 
 

@@ -64,7 +64,7 @@ def create_fork(call: Call, request: v1.CreateForkRequest) -> Step[v1.CreateFork
 
 
 def _copy_fields(source: ThreadRow, fork: ThreadRow) -> None:
-    names = (*fields.SETTABLE, "first_message", "redacted_upto")
+    names = (*fields.SETTABLE, "first_message", "redacted_up_to")
     copied = {field.name: value for field, value in source.info.ListFields() if field.name in names}
     fork.info.MergeFrom(v1.Thread(**copied))
     fork.info.title_generated = source.info.title_generated

@@ -6,8 +6,9 @@ from itertools import islice
 from threadd import v1
 from threadd.common.errors import InvalidInput
 from threadd.daemon.core import paging, threads
+from threadd.daemon.core.confinement import Confined
 from threadd.daemon.core.store import Store
-from threadd.daemon.core.threads import filters
+from threadd.daemon.core.threads import facets, filters
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import ThreadRow
@@ -40,6 +41,7 @@ class Walk:
         self._engine, self._sort, self._ascending = store.engine, sort, ascending
         self._order = keys.order(namespace, sort)
         self._matcher = filters.Matcher(namespace, wanted, store.limits)
+        self._confined = namespace if isinstance(namespace, Confined) else None
         name = {keys.BY_CREATED: "created", keys.BY_UPDATED: "updated"}.get(sort)
         low, high = filters.time_range(wanted, name) if name else (None, None)
         self._low = b"" if low is None else keys.rank(low)
@@ -89,13 +91,16 @@ class Walk:
         )
 
     def _make_plan(self, txn: Reader) -> _Plan:
+        if self._confined and self._confined.thread_uid:
+            only = threads.if_sound(txn, bytes.fromhex(self._confined.thread_uid))
+            return [] if only is None else [threads.place(only, self._sort)]
         rarest, size = b"", _PAGE_THREADS + 1
         for term in self._matcher.terms:
             if (found := len(list(islice(txn.scan(term), size)))) < size or not rarest:
                 rarest, size = term, found
         if rarest and self._sort == keys.BY_CREATED:
             return rarest
-        if size > _PAGE_THREADS:
+        if size > _PAGE_THREADS and self._confined is None:
             return self._order
         rows = self._rows(txn, (place for place, _ in txn.scan(rarest)))
         places = (threads.place(row, self._sort) for _, row in rows if row is not None)
@@ -135,7 +140,9 @@ async def list_threads(
             page.total += len(await everything.next())
         walk.damaged |= everything.damaged
     if request.with_cwds:
-        page.cwds.extend(sorted(await _cwds(store, namespace)))
+        page.cwds.extend(await facets.cwds(store, namespace))
+    if request.with_facets:
+        page.facets.extend(await facets.sampled(store, namespace))
     while skip and not walk.done:
         skip -= len(await walk.next(skip))
     left, reported = request.limit or keys.TO_THE_END, 0
@@ -154,12 +161,3 @@ async def list_threads(
         if walk.done or not left:
             return
         page = v1.ListResponse()
-
-
-async def _cwds(store: Store, namespace: str) -> list[str]:
-    def cwd_of(txn: Reader, rest: bytes, _: bytes) -> tuple[bytes, str]:
-        thread = threads.if_sound(txn, keys.trailing_id(rest))
-        return (rest, "") if thread is None else (keys.leading_id(rest), thread.info.cwd)
-
-    terms = keys.term(namespace, keys.CWD)
-    return [cwd async for cwd in paging.scan_groups(store.engine, terms, cwd_of) if cwd]

@@ -6,7 +6,7 @@ and counts the pointers to every node of state. It takes time linear in the size
 
 from collections import Counter
 
-from threadd.daemon.core import annotations, changelog, inbox, integrity, records, threads
+from threadd.daemon.core import annotations, changelog, inbox, integrity, records, threads, tokens
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.state import trie
 from threadd.daemon.core.threads import damaged, lineage
@@ -46,6 +46,7 @@ def purge(txn: Writer, namespace: str, uids: set[bytes]) -> None:
         txn.delete(keys.thread(uid))
         references.drop_all(txn, namespace, keys.thread_owner(uid))
         records.abandon(txn, keys.thread_owner(uid))
+        tokens.revoke_confined_to(txn, keys.thread_owner(uid))
         inbox.drop_all(txn, namespace, uid)
         annotations.drop_all(txn, uid)
         delete_under(txn, keys.waiter(uid))

@@ -6,7 +6,8 @@ from itertools import islice
 
 from threadd import v1
 from threadd.common.errors import Error, InvalidInput, Reason, failure, quoted
-from threadd.daemon.core import integrity, times
+from threadd.daemon.core import confinement, integrity, times
+from threadd.daemon.core.confinement import Confined
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Pair, Reader, Writer
 from threadd.daemon.storage.rows_pb2 import ThreadRow
@@ -38,12 +39,27 @@ def unsealed(uid: bytes, value: bytes) -> ThreadRow | None:
 
 
 def find(txn: Reader, namespace: str, thread_id: str) -> ThreadRow | None:
-    if (uid := txn.get(_id_key(namespace, thread_id))) is None:
+    """None if there is no such thread, or none that the caller may know of."""
+    uid = txn.get(_id_key(namespace, thread_id))
+    if uid is None or (isinstance(namespace, Confined) and not in_reach(txn, namespace, uid)):
         return None
     try:
         return _present(txn, uid)
     except Error as error:
         raise (_damaged(thread_id) if error.reason == Reason.DAMAGED else error) from None
+
+
+def in_reach(txn: Reader, namespace: str, uid: bytes) -> bool:
+    """Whether the caller may know of the thread with this uid, which is one of its namespace."""
+    if not isinstance(namespace, Confined):
+        return True
+    if (row := if_sound(txn, uid)) is not None:
+        return confinement.reaches(namespace, row.info)
+    if txn.get(keys.thread(uid)) is None or namespace.thread_uid not in ("", uid.hex()):
+        return False
+    # A damaged row cannot say whose it is, so the index decides.
+    own = txn.scan(namespace.user_index)
+    return not namespace.user or any(keys.trailing_id(place) == uid for place, _ in own)
 
 
 @lru_cache(maxsize=1024)
@@ -81,12 +97,14 @@ def load_by_id_or_fingerprint(txn: Reader, namespace: str, name: str) -> ThreadR
 
 def id_entry(txn: Reader, namespace: str, name: str) -> Pair | None:
     """The THREAD_ID key and the uid of the thread with this id or, failing that, fingerprint."""
-    if (uid := txn.get(key := _id_key(namespace, name))) is not None:
+    uid = txn.get(key := _id_key(namespace, name))
+    if uid is not None and in_reach(txn, namespace, uid):
         return key, uid
     if not FINGERPRINT.fullmatch(name):
         return None
     prefix = keys.thread_id(namespace, bytes.fromhex(name))
-    found = [(prefix + rest, uid) for rest, uid in islice(txn.scan(prefix), 2)]
+    entries = ((prefix + rest, uid) for rest, uid in txn.scan(prefix))
+    found = list(islice((entry for entry in entries if in_reach(txn, namespace, entry[1])), 2))
     if len(found) > 1:
         raise InvalidInput(f"several threads have the fingerprint {name}; give the id")
     return found[0] if found else None

@@ -11,14 +11,14 @@ from threadd.daemon.core.store import Store
 from threadd.daemon.core.threads import lineage
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage import keys
-from threadd.daemon.storage.engine import Reader, first
+from threadd.daemon.storage.engine import Reader
 
 _PAGE_RELATIVES = 512
 
 
 def ancestors(txn: Reader, call: Call, request: v1.LineageRequest) -> v1.LineageResponse:
     thread = threads.load(txn, call.namespace, request.thread_id)
-    uid = bytes.fromhex(thread.info.lineage.source_uid)
+    uid = _source(txn, call.namespace, thread.info.lineage)
     if request.resume_token:
         asked_for, uid = paging.parse_token(request.resume_token, "l", 2)
         if asked_for != thread.uid:
@@ -28,7 +28,7 @@ def ancestors(txn: Reader, call: Call, request: v1.LineageRequest) -> v1.Lineage
         ancestor = _relative(txn, call.namespace, uid)
         response.ancestors.append(ancestor)
         budget.spend(ancestor.ByteSize())
-        uid = bytes.fromhex(ancestor.lineage.source_uid)
+        uid = _source(txn, call.namespace, ancestor.lineage)
     if uid:
         response.resume_token = paging.make_token("l", thread.uid, uid)
     return response
@@ -53,13 +53,14 @@ async def tree(
         else:
             _relative(txn, namespace, source)
         while source and not budget.is_spent:
-            if fork := first(txn.scan(keys.fork(source), keys.after(seen))):
-                source, seen = fork[0], b""
+            forks = (uid for uid, _ in txn.scan(keys.fork(source), keys.after(seen)))
+            if fork := next((uid for uid in forks if threads.in_reach(txn, namespace, uid)), None):
+                source, seen = fork, b""
                 page.relatives.append(_relative(txn, namespace, source))
                 budget.spend(page.relatives[-1].ByteSize())
             else:
-                above = _relative(txn, namespace, source).lineage.source_uid
-                source, seen = bytes.fromhex(above), source
+                above = _source(txn, namespace, _relative(txn, namespace, source).lineage)
+                source, seen = above, source
                 budget.spend(0)
         if source:
             page.resume_token = paging.make_token("t", asked_for, source, seen)
@@ -90,14 +91,20 @@ def diff(txn: Reader, call: Call, request: v1.DiffRequest) -> v1.DiffResponse:
 def _root(txn: Reader, namespace: str, thread_id: str) -> bytes:
     """The farthest known ancestor. An imported lineage may name a root that it is not linked to."""
     thread = threads.load(txn, namespace, thread_id)
-    uid, above = thread.uid, thread.info.lineage.source_uid
+    uid, above = thread.uid, _source(txn, namespace, thread.info.lineage)
     while above:
-        uid = bytes.fromhex(above)
-        above = _relative(txn, namespace, uid).lineage.source_uid
+        uid, above = above, _source(txn, namespace, _relative(txn, namespace, above).lineage)
     return uid
 
 
+def _source(txn: Reader, namespace: str, of: v1.Lineage) -> bytes:
+    """The uid of the source, if there is one. A confined caller's family ends at its reach."""
+    uid = bytes.fromhex(of.source_uid)
+    return uid if uid and threads.in_reach(txn, namespace, uid) else b""
+
+
 def _relative(txn: Reader, namespace: str, uid: bytes) -> v1.Relative:
-    if (found := lineage.relative(txn, namespace, uid)) is None:
+    found = lineage.relative(txn, namespace, uid) if threads.in_reach(txn, namespace, uid) else None
+    if found is None:
         raise failure(Reason.HEAD_MOVED, "the family changed while it was being read; ask again")
     return found

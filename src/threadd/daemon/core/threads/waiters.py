@@ -28,11 +28,10 @@ async def wait_for_lease(
         await asyncio.shield(joining)
         yield v1.WaitForLeaseResponse(resume_token=paging.make_token("w", waiter.ticket))
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(seconds), store.following(waiter.uid):
                 lease = await _handed_over(store, waiter)
         except TimeoutError:
-            thread = await store.read(lambda txn: threads.load(txn, namespace, request.thread_id))
-            raise leases.locked(thread) from None
+            lease = await store.read(waiter.last_look)
     except BaseException:
         await asyncio.shield(_leave(store, waiter, joining))
         raise
@@ -63,7 +62,7 @@ class _Waiter:
                 raise paging.foreign_token()
 
     def join(self, txn: Writer) -> None:
-        if self.lease(txn) is None:
+        if self.look(txn)[0] is None:
             txn.put(keys.waiter(self.uid, self.ticket), self._row)
             thread = threads.indexed(txn, self.uid)
             if thread.lease.expires <= txn.now:
@@ -78,7 +77,15 @@ class _Waiter:
 
     def look(self, txn: Reader) -> tuple[v1.Lease | None, bool]:
         """The lease, and whether the waiter is still in line."""
+        if not threads.in_reach(txn, self._namespace, self.uid):
+            raise threads.not_found(self._request.thread_id)
         return self.lease(txn), txn.get(keys.waiter(self.uid, self.ticket)) is not None
+
+    def last_look(self, txn: Reader) -> v1.Lease:
+        """The time may have run out before the waiter first looked, even at a free thread."""
+        if (lease := self.look(txn)[0]) is None:
+            raise leases.locked(threads.indexed(txn, self.uid))
+        return lease
 
     def leave(self, txn: Writer) -> None:
         if txn.get(key := keys.waiter(self.uid, self.ticket)) == self._row:
@@ -98,7 +105,7 @@ async def _handed_over(store: Store, waiter: _Waiter) -> v1.Lease:
             if lease is not None:
                 return lease
             if is_in_line:
-                await subscription.woken.wait()
+                await subscription.over()
             else:  # The lease came and lapsed while this daemon was too busy to see it.
                 await store.write(waiter.join)
 

@@ -23,6 +23,7 @@ from threadd.daemon.core.usage import totals
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import Writer, any_under
 from threadd.daemon.storage.rows_pb2 import ThreadRow, TurnRow
+from threadd.formats.messages import FRAMEWORKS
 
 
 def append(call: Call, request: v1.AppendRequest) -> Step[v1.AppendResponse]:
@@ -131,8 +132,11 @@ def _was_sent_alike(txn: Writer, thread: ThreadRow, seq: int, turn: PreparedTurn
         return False
     stored = history.load_turn(txn, history.segment_at(txn, thread.tip, seq), seq)
     old, new = (
-        integrity.parse(v1.Turn, codec.decode(row)) for row in (stored, TurnRow(frame=turn.frame))
+        integrity.parse(v1.Turn, codec.decode(row, txn.pace))
+        for row in (stored, TurnRow(frame=turn.frame))
     )
+    if old.role == "event" and old.native.format in FRAMEWORKS:
+        return old.native == new.native  # The first release derived nothing from these.
     for name in turn.derived:
         old.ClearField(name)
         new.ClearField(name)

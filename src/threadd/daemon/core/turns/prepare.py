@@ -9,16 +9,19 @@ import math
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Literal
 
 from threadd import v1
 from threadd.common import items, jsontext
 from threadd.common.errors import InvalidInput, Reason, failure, quoted
 from threadd.common.limits import KIB, Limits, check_name, exceeded
+from threadd.daemon import tasks
 from threadd.daemon.core import annotations, artifacts, codec, integrity, state, times
 from threadd.daemon.core.annotations import Annotation
 from threadd.daemon.core.threads import fields
 from threadd.daemon.core.usage import totals
+from threadd.daemon.storage.engine import Reader
 from threadd.daemon.storage.rows_pb2 import TurnRow
 from threadd.daemon.workers import process
 from threadd.daemon.workers.child import Progress
@@ -76,6 +79,7 @@ def artifacts_in(turn: v1.Turn) -> list[bytes]:
 
 
 def prepare_turn(given: v1.Turn, limits: Limits, at: str) -> PreparedTurn:
+    tasks.give_way()
     content = given.SerializeToString(deterministic=True)
     if len(content) > limits.max_turn_bytes:
         limits.check("max_turn_bytes", len(content), at)
@@ -107,7 +111,7 @@ def _prepare(given: v1.Turn, content: bytes, limits: Limits, at: str) -> Prepare
     if "native" in present:
         _check_format(present["native"].format, at)
         if not has_parts:
-            turn = _derive(present["native"], limits, at)
+            turn = _derive(given, limits, at)
             turn.MergeFrom(given)
     if turn is given and not _TAKEN_OUT.isdisjoint(present):
         turn = v1.Turn.FromString(content)  # The request stays whole, for its digest.
@@ -136,10 +140,11 @@ def _prepare(given: v1.Turn, content: bytes, limits: Limits, at: str) -> Prepare
     return prepared
 
 
-def from_stored(row: TurnRow) -> PreparedTurn:
+def from_stored(txn: Reader, row: TurnRow) -> PreparedTurn:
     """A turn from an inbox, which was checked when it was enqueued."""
-    content = codec.decode(row)
+    content = codec.decode(row, txn.pace)
     turn = integrity.parse(v1.Turn, content)
+    txn.pace()
     prepared = PreparedTurn(
         role=turn.role,
         frame=row.frame,
@@ -172,25 +177,28 @@ def _summarize(turn: v1.Turn, prepared: PreparedTurn) -> None:
         prepared.first_message = text.strip()[: fields.FIRST_MESSAGE_CHARACTERS]
     elif prepared.role == "assistant" and prepared.replaces is None:
         kinds = [part.WhichOneof("kind") for part in turn.parts]
-        if "tool_call" in kinds:
+        # A framework's turn may hold its calls' results too, and the reply that follows them.
+        last_step = list(takewhile(lambda kind: kind != "tool_result", reversed(kinds)))
+        if "tool_call" in (last_step or kinds):
             prepared.ends_reply = False
         elif not kinds or kinds[-1] not in ("reasoning", "data"):
             prepared.ends_reply = True
 
 
 def _check_format(format: str, at: str) -> None:
-    if format not in messages.FORMATS:
+    if format not in messages.READERS:
         check_name(format, f"{at}.native.format")
         if not format:
             raise InvalidInput(f"{at}.native.format is empty; name the format of its bytes")
 
 
-def _derive(native: v1.Native, limits: Limits, at: str) -> v1.Turn:
+def _derive(given: v1.Turn, limits: Limits, at: str) -> v1.Turn:
     """What the native bytes say of a turn that has no parts of its own."""
-    if (format := native.format) not in messages.FORMATS:
+    if not messages.is_readable(given):
         return v1.Turn(role="event")
+    native = given.native
     try:
-        turn = messages.parse(format, native.data, limits.max_json_depth)
+        turn = messages.parse(native.format, native.data, limits.max_json_depth)
     except InvalidInput as error:
         raise InvalidInput(f"{at}: {error}", error.reason, error.metadata) from None
     most = limits.max_request_items

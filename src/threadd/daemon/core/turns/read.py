@@ -8,6 +8,7 @@ from threadd import v1
 from threadd.common.errors import InvalidInput
 from threadd.daemon.core import annotations, codec, paging, threads
 from threadd.daemon.core.changelog import Cursor
+from threadd.daemon.core.confinement import Confined
 from threadd.daemon.core.store import Store
 from threadd.daemon.core.turns import history
 from threadd.daemon.storage import keys
@@ -99,7 +100,7 @@ def _validator(txn: Reader, store: Store, uid: bytes, segment: bytes, seq: int, 
 def turns_from(txn: Reader, tip: bytes, first: int, last: int, view: int) -> v1.ReadResponse:
     """One page of the turns from `first` on."""
     rows = history.serialized_page(txn, tip, first, min(last, first + _PAGE_TURNS - 1))
-    return codec.decode_page(first, rows, view) if rows else v1.ReadResponse()
+    return codec.decode_page(first, rows, view, txn.pace) if rows else v1.ReadResponse()
 
 
 def check_view(view: int) -> None:
@@ -119,7 +120,7 @@ def resolve(txn: Reader, thread: ThreadRow, wanted: v1.Range, field: str) -> tup
 def _begin(txn: Reader, namespace: str, request: v1.ReadRequest) -> _Moment:
     thread = threads.load(txn, namespace, request.thread_id)
     if request.resume_token:
-        return _resume(txn, thread, request.resume_token)
+        return _resume(txn, namespace, thread, request.resume_token)
     length = thread.info.turn_count
     first, last = resolve(txn, thread, request.range, "range")
     last = min(last, length)
@@ -130,17 +131,21 @@ def _begin(txn: Reader, namespace: str, request: v1.ReadRequest) -> _Moment:
 
 def _moment_of(txn: Reader, thread: ThreadRow, first: int, last: int) -> _Moment:
     length, log_head = thread.info.turn_count, txn.log_end(thread.uid)
+    txn.lock_only_keys()  # Any change to the history would also change the row, which was read.
     return _Moment(
         thread.uid, thread.tip, thread.revision, length, log_head, first, last, thread.edits
     )
 
 
-def _resume(txn: Reader, thread: ThreadRow, token: str) -> _Moment:
+def _resume(txn: Reader, namespace: str, thread: ThreadRow, token: str) -> _Moment:
     uid, tip, *numbers = paging.parse_token(token, "r", len(_Moment._fields) - 1)
     if uid != thread.uid or len(tip) != keys.ID_BYTES or any(len(n) != 8 for n in numbers):
         raise paging.foreign_token()
     moment = _Moment._make([uid, tip, *map(int.from_bytes, numbers), thread.edits])
     in_range = 1 <= moment.first <= moment.last <= moment.length < keys.TO_THE_END
+    # Anyone can write a token, so a confined caller's may name only turns that the thread holds.
+    if in_range and isinstance(namespace, Confined):
+        in_range = history.shared_length(txn, thread, tip, moment.last) == moment.last
     if not in_range or history.load_segment(txn, tip).namespace != thread.namespace:
         raise paging.foreign_token()
     return moment

@@ -2,6 +2,7 @@
 
 from threadd import v1
 from threadd.common.errors import InvalidInput
+from threadd.daemon import heap
 from threadd.daemon.core import annotations, changelog, codec, owners, state, threads
 from threadd.daemon.core.artifacts import references
 from threadd.daemon.core.call import Call, Step
@@ -29,7 +30,8 @@ def truncate(call: Call, request: v1.TruncateRequest) -> Step[v1.TruncateRespons
             for seq, row in history.rows(txn, thread.tip, length + 1, before):
                 size += codec.size(row)
                 call.limits.check("max_request_bytes", size, "the reply with return_removed")
-                codec.decode_turn(seq, row, into=response.removed.add())
+                codec.decode_turn(seq, row, into=response.removed.add(), pace=txn.pace)
+            heap.warm(size, txn.pace)
             for seq, values in annotations.each(txn, thread, length + 1, before):
                 response.removed[seq - length - 1].annotations.update(values)
         if length < before:
@@ -72,7 +74,7 @@ def end_at(txn: Writer, thread: ThreadRow, tip: bytes, length: int) -> None:
     segments.end_at(txn, thread, tip, length)
     if thread.first_message_seq > length:
         fields.set_first_message(thread, 0, "")
-    if thread.info.redacted_upto > length:
-        thread.info.redacted_upto = length
+    if thread.info.redacted_up_to > length:
+        thread.info.redacted_up_to = length
     for key, upto in list(thread.dropped_keys.items()):
         thread.dropped_keys[key] = min(upto, length)

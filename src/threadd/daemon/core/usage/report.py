@@ -239,7 +239,7 @@ def _writer(txn: Reader, segment: bytes) -> ThreadRow | None:
 
 def _amounts(txn: Reader, span: Span, with_unpriced: bool) -> tuple[list[_Amount], Span]:
     """What the span's first turns cost, and the rest of the span."""
-    turns = [codec.decode_turn(*each) for each in history.page(txn, *span)]
+    turns = [codec.decode_turn(*each, pace=txn.pace) for each in history.page(txn, *span)]
     amounts = [
         _Amount(
             times.nanos(turn.created_at),

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from itertools import islice
 
 from threadd import v1
@@ -25,15 +25,24 @@ class Draft:
     def __init__(self, request: v1.PublishRequest, began: int, start: int) -> None:
         self.id = request.draft_id
         self.author = request.author
-        # Positions in the change log: its head when the draft began, and the entry that ended it.
+        # Positions in the change log: its head when the draft began, and when it ended.
         self.began = began
         self.ended_at = 0
         self.cause = ""
         # The offset of the draft's first delta, and that of the next one to come.
         self.start = self.end = start
         self.kept: deque[bytes] = deque()
+        # Whether deltas before the kept ones went missing on the way, and so may still come.
+        self.awaits_start = False
         self.size = 0
         self.timer: asyncio.TimerHandle | None = None
+
+    def end_by(self, position: int, change: Change) -> bool:
+        """Whether this entry ends the draft. It may be heard of only after a later `abandon`."""
+        is_first = not self.cause or position <= self.ended_at
+        if ends := is_first and self.began < position and ends_drafts(change):
+            self.ended_at, self.cause = position, "appended" if change.has_reply else "abandoned"
+        return ends
 
     def since(self, offset: int) -> v1.DraftGrew:
         oldest = self.end - len(self.kept)
@@ -43,6 +52,17 @@ class Draft:
         for delta in reversed(newest_first):
             grew.deltas.add().MergeFromString(delta)
         return grew
+
+    def so_far(self) -> v1.PublishRequest:
+        kept = self.since(self.start)
+        return v1.PublishRequest(
+            draft_id=self.id, author=self.author, offset=kept.offset, deltas=kept.deltas
+        )
+
+
+def ends_drafts(change: Change) -> bool:
+    """A thread's drafts end when a reply is appended, its lease changes, or it is deleted."""
+    return change.has_reply or change.event.WhichOneof("kind") in ("lease_changed", "deleted")
 
 
 class Drafts:
@@ -57,13 +77,16 @@ class Drafts:
     def of(self, uid: bytes) -> Collection[Draft]:
         return self._live.get(uid, {}).values()
 
-    def all(self) -> Iterator[tuple[bytes, Draft]]:
-        return ((uid, draft) for uid in self._live for draft in self.of(uid))
+    def discard(self, uid: bytes) -> None:
+        """Drop drafts that go on elsewhere, and that no one here watches any longer."""
+        for draft in list(self.of(uid)):
+            self._remove(uid, draft)
 
     def publish(self, uid: bytes, request: v1.PublishRequest, log_head: int) -> None:
         draft = self._live.get(uid, {}).get(request.draft_id)
         if draft is None:
-            reached = self._ended.get((uid, request.draft_id), 0)
+            # At offset 0, a new reply is using the same id.
+            reached = self._ended.get((uid, request.draft_id), 0) if request.offset else 0
             if not request.deltas or request.offset + len(request.deltas) <= reached:
                 return
             draft = self._begin(uid, Draft(request, log_head, reached))
@@ -71,6 +94,7 @@ class Drafts:
         if draft.timer:
             draft.timer.cancel()
         if request.abandon:
+            draft.ended_at = log_head
             self._end(uid, draft, "abandoned")
         else:
             draft.timer = asyncio.get_running_loop().call_later(
@@ -79,18 +103,16 @@ class Drafts:
             self._on_change(uid)
 
     def notice(self, entry: LogEntry) -> None:
-        """End a thread's drafts when a reply is appended, its lease changes, or it is deleted."""
         if entry.topic not in self._live:
             return
         change = Change.FromString(entry.payload)
         if change.event.HasField("redacted"):  # A text may span fragments, so none is kept.
             for draft in self.of(entry.topic):
                 self._forget(draft, len(draft.kept))
-        if change.has_reply or change.event.WhichOneof("kind") in ("lease_changed", "deleted"):
-            for draft in list(self.of(entry.topic)):
-                if draft.began < entry.position:
-                    draft.ended_at = entry.position
-                    self._end(entry.topic, draft, "appended" if change.has_reply else "abandoned")
+                draft.awaits_start = False
+        for draft in list(self.of(entry.topic)):
+            if draft.end_by(entry.position, change):
+                self._end(entry.topic, draft, draft.cause)
 
     def _begin(self, uid: bytes, draft: Draft) -> Draft:
         if len(self.of(uid)) >= _DRAFTS_PER_THREAD or self._count >= _DRAFTS_IN_ALL:
@@ -106,19 +128,30 @@ class Drafts:
     def _extend(self, draft: Draft, request: v1.PublishRequest) -> None:
         if request.offset > draft.end:
             self._forget(draft, len(draft.kept))
-            draft.end = request.offset
+            draft.end, draft.awaits_start = request.offset, True
+        oldest = draft.end - len(draft.kept)
+        if draft.awaits_start and request.offset < oldest <= request.offset + len(request.deltas):
+            missed = [
+                each.SerializeToString() for each in request.deltas[: oldest - request.offset]
+            ]
+            draft.kept.extendleft(reversed(missed))
+            draft.awaits_start = False
+            self._count_bytes(draft, missed)
         fresh = [
             delta.SerializeToString() for delta in request.deltas[draft.end - request.offset :]
         ]
-        size = sum(map(len, fresh)) + OVERHEAD_BYTES * len(fresh)
         draft.kept.extend(fresh)
         draft.end += len(fresh)
-        draft.size += size
-        self._size += size
+        self._count_bytes(draft, fresh)
         while len(draft.kept) > max(len(fresh), 1) and (
             draft.size > DRAFT_BYTES or self._size > _ALL_DRAFTS_BYTES
         ):
             self._forget(draft, 1)
+
+    def _count_bytes(self, draft: Draft, deltas: list[bytes]) -> None:
+        size = sum(map(len, deltas)) + OVERHEAD_BYTES * len(deltas)
+        draft.size += size
+        self._size += size
 
     def _forget(self, draft: Draft, count: int) -> None:
         for _ in range(count):
@@ -126,8 +159,7 @@ class Drafts:
             draft.size -= size
             self._size -= size
 
-    def _end(self, uid: bytes, draft: Draft, cause: str) -> None:
-        draft.cause = cause
+    def _remove(self, uid: bytes, draft: Draft) -> None:
         if draft.timer:
             draft.timer.cancel()
         del self._live[uid][draft.id]
@@ -135,6 +167,10 @@ class Drafts:
             del self._live[uid]
         self._count -= 1
         self._size -= draft.size
+
+    def _end(self, uid: bytes, draft: Draft, cause: str) -> None:
+        draft.cause = cause
+        self._remove(uid, draft)
         self._ended[uid, draft.id] = draft.end
         asyncio.get_running_loop().call_later(
             TIMEOUT_SECONDS, self._ended.pop, (uid, draft.id), None

@@ -35,8 +35,8 @@ def deliver(txn: Reader, change: Change, after_seq: int, view: int) -> tuple[v1.
             return event, _add_turns(txn, thread, change.segment, event.appended, view)
         case "enqueued":
             last = change.last_enqueued
-            turns, _ = inbox.page(txn, change.uid, last - event.enqueued.count + 1, last)
-            event.enqueued.turns.extend(turns)
+            first = last - event.enqueued.count + 1
+            inbox.page(txn, event.enqueued.turns, change.uid, first, last)
         case "annotated" if thread is not None:
             values = annotations.of_turn(txn, thread, event.annotated.seq)
             if is_before_redaction:
@@ -93,7 +93,9 @@ def _add_turns(
     if thread is None or not held:
         appended.removed = True
         return 0
-    appended.turns.extend(read.turns_from(txn, segment, first, min(held, last), view).turns)
+    for turn in read.turns_from(txn, segment, first, min(held, last), view).turns:
+        appended.turns.add().CopyFrom(turn)  # `extend` would copy it three times.
+    txn.pace()
     annotations.attach(txn, thread, appended.turns, held)
     appended.range.last = first + len(appended.turns) - 1
     return appended.range.last if appended.range.last < last else 0

@@ -1,22 +1,23 @@
-"""Watch and Publish. A watcher is a cursor into the change log, so one loop replays and goes live.
+"""Watch and WatchAll. A watcher is a cursor into the change log, so one loop replays and goes live.
 
 It holds no queue and no transaction, so one that stalls costs a page of memory and nothing else.
 """
 
 import asyncio
 import random
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from threadd import v1
-from threadd.common.errors import InvalidInput, Reason, Unavailable, failure
-from threadd.common.limits import REQUEST_ID_BYTES, check_name
+from threadd.common.errors import Error, InvalidInput, Reason, Unavailable, failure
+from threadd.daemon import heap
 from threadd.daemon.core import integrity, paging, threads, times
 from threadd.daemon.core.changelog import Cursor
+from threadd.daemon.core.confinement import Confined
 from threadd.daemon.core.store import Store
-from threadd.daemon.core.threads import leases
 from threadd.daemon.core.turns import read
-from threadd.daemon.core.watch import drafts, events
+from threadd.daemon.core.watch import audience, drafts, events
 from threadd.daemon.core.watch.drafts import Draft
 from threadd.daemon.storage.engine import LogEntry, Reader
 from threadd.daemon.storage.rows_pb2 import Change
@@ -25,7 +26,6 @@ _FEWEST_ENTRIES, _MOST_ENTRIES = 16, 256
 # A page ends after this much work, in the units of `events.work_of`. It takes a few milliseconds.
 _PAGE_WORK = 1024
 _ENTRY_BYTES_PER_UNIT = 256
-_DELTAS_AT_ONCE = 4096
 _LONGEST_SILENCE_SECONDS = 60
 
 
@@ -38,6 +38,8 @@ class _Page:
     entries: int = 0
     # Each event comes with its position in the change log.
     events: list[tuple[int, v1.Event]] = field(default_factory=list)
+    # The entries among them that end drafts, by position.
+    endings: dict[int, Change] = field(default_factory=dict)
     caught_up: bool = False
     deleted: bool = False
 
@@ -46,8 +48,17 @@ async def watch(
     store: Store, namespace: str, request: v1.WatchRequest
 ) -> AsyncIterator[v1.WatchResponse]:
     cursor = await store.read(_thread_cursor, store, namespace, request)
+    responses = _thread_responses(store, namespace, request, cursor)
+    async with store.with_drafts(cursor.uid), aclosing(responses):
+        async for response in responses:
+            yield response
+
+
+async def _thread_responses(
+    store: Store, namespace: str, request: v1.WatchRequest, cursor: Cursor
+) -> AsyncGenerator[v1.WatchResponse]:
     followed = _FollowedDrafts(store, request.thread_id, cursor.uid)
-    async for page, due in _follow(store, namespace, cursor, request.view, followed.note_new):
+    async for page, due in _follow(store, namespace, cursor, request.view, followed):
         if store.peers and page.events:
             # Wait until this daemon's drafts know of these events, which may have ended them.
             await store.peers.heard(page.events[-1][0])
@@ -56,6 +67,7 @@ async def watch(
         # Each draft may fill a response by itself, so a page may need several.
         for event in followed.merge(page):
             size = event.ByteSize() + drafts.OVERHEAD_BYTES * len(event.draft_grew.deltas)
+            await heap.warm_up(size)
             if not budget.admit(size):
                 yield v1.WatchResponse(events=merged, cursor=reached or page.start.token())
                 await store.pacer.take_turn()
@@ -74,61 +86,12 @@ async def watch_all(
         cursor = Cursor.parse(request.cursor)._replace(uid=b"")
     else:
         cursor = Cursor(store.engine.id, b"", await store.read(lambda txn: txn.log_end()))
-    async for page, due in _follow(store, namespace, cursor, request.view):
-        if page.events or due:
-            yield v1.WatchAllResponse(
-                events=[event for _, event in page.events], cursor=page.cursor.token()
-            )
-
-
-async def publish(store: Store, namespace: str, request: v1.PublishRequest) -> v1.PublishResponse:
-    check_name(request.draft_id, "draft_id", REQUEST_ID_BYTES)
-    check_name(request.author, "author")
-    if request.ByteSize() > drafts.DRAFT_BYTES or request.offset >= 2**63:
-        raise failure(
-            Reason.LIMIT_EXCEEDED,
-            f"deltas are past the limit of {drafts.DRAFT_BYTES:,} bytes a call, or offset is past"
-            " 2^63; publish less at a time",
-            limit="draft_bytes",
-        )
-    for count, delta in enumerate(request.deltas, 1):
-        if delta.WhichOneof("kind") is None:
-            raise InvalidInput("a delta is empty; set its text, reasoning or tool_call")
-        if count % _DELTAS_AT_ONCE == 0:
-            await asyncio.sleep(0)
-
-    def locate(txn: Reader) -> tuple[bytes, int]:
-        thread = threads.load(txn, namespace, request.thread_id)
-        leases.check_fence(thread, request.lease_token, txn.now)
-        return thread.uid, txn.log_end(thread.uid)
-
-    uid, log_head = await store.read(locate)
-    for number, part in enumerate(_in_parts(request)):
-        if number:
-            await asyncio.sleep(0)
-        store.drafts.publish(uid, part, log_head)
-        if store.peers:
-            await store.peers.relay(uid, part, log_head)
-    response = v1.PublishResponse()
-    response.timeout.seconds = drafts.TIMEOUT_SECONDS
-    return response
-
-
-def _in_parts(request: v1.PublishRequest) -> Iterator[v1.PublishRequest]:
-    """The request as several with the same effect, if it has too many deltas to take at once."""
-    count = len(request.deltas)
-    if count <= _DELTAS_AT_ONCE:
-        yield request
-        return
-    for start in range(0, count, _DELTAS_AT_ONCE):
-        end = start + _DELTAS_AT_ONCE
-        yield v1.PublishRequest(
-            draft_id=request.draft_id,
-            author=request.author,
-            offset=request.offset + start,
-            deltas=request.deltas[start:end],
-            abandon=request.abandon and end >= count,
-        )
+    async with store.following(audience.subject(namespace, b"")):
+        async for page, due in _follow(store, namespace, cursor, request.view):
+            if page.events or due:
+                yield v1.WatchAllResponse(
+                    events=[event for _, event in page.events], cursor=page.cursor.token()
+                )
 
 
 async def _follow(
@@ -136,7 +99,7 @@ async def _follow(
     namespace: str,
     cursor: Cursor,
     view: int,
-    on_waking: Callable[[], None] = lambda: None,
+    followed: "_FollowedDrafts | None" = None,
 ) -> AsyncIterator[tuple[_Page, bool]]:
     """Each page, and whether to send it even if it has no events.
 
@@ -146,18 +109,19 @@ async def _follow(
     silence = min(_LONGEST_SILENCE_SECONDS, store.log_seconds / 4)
     loop, watchers = asyncio.get_running_loop(), store.watchers
     due_at, most = loop.time(), _FEWEST_ENTRIES
+    note_drafts = followed.note_new if followed else lambda: None
     while True:
-        on_waking()  # A draft may end while this watcher waits for its turn.
+        note_drafts()  # A draft may end while this watcher waits for its turn.
         await store.pacer.take_turn()
-        with watchers.to(cursor.uid or namespace) as subscription:
-            on_waking()
+        with watchers.to(audience.subject(namespace, cursor.uid), note_drafts) as subscription:
+            note_drafts()
             if store.draining:
                 raise Unavailable("the daemon is stopping; watch again from the last cursor")
             page = await store.read(_read_page, store, namespace, cursor, view, most)
             # An event of many state keys is work enough to end its page.
             if page.events and (last := page.events[-1][1]).HasField("state_changed"):
                 await events.add_later_values(store, namespace, last)
-            if due := loop.time() >= due_at:
+            if due := (read_at := loop.time()) >= due_at:
                 # The random part spreads out the watchers that began together.
                 due_at = loop.time() + silence * random.uniform(0.5, 1)
             yield page, due
@@ -169,7 +133,14 @@ async def _follow(
             if page.caught_up:
                 alarm = loop.call_at(due_at, watchers.wake_one, subscription)
                 try:
-                    await subscription.woken.wait()
+                    # A delta needs no read, unless its draft began or ended after the cursor.
+                    while await subscription.woken.wait() and not subscription.is_over:
+                        await store.pacer.take_turn()
+                        subscription.woken.clear()
+                        if subscription.is_over or not followed or followed.is_ahead_of(cursor):
+                            break
+                        now = page.now + round((loop.time() - read_at) * times.SECOND)
+                        yield _Page(cursor, cursor, now), False
                 finally:
                     alarm.cancel()
                 cursor = cursor._replace(position=max(cursor.position, subscription.quiet_upto))
@@ -179,27 +150,35 @@ def _read_page(
     txn: Reader, store: Store, namespace: str, cursor: Cursor, view: int, most: int
 ) -> _Page:
     _check_reachable(txn, store, cursor)
+    if audience.has_left(txn, namespace, cursor.uid):
+        raise _out_of_reach()
     page, budget, work = _Page(cursor, cursor, txn.now), paging.Budget(), 0
     head = txn.log_head()
     entries = txn.read_log(cursor.position, most, cursor.uid or None)
+    txn.lock_only_keys()  # An event's content is the current one in any case.
 
     def prefetch(txn: Reader, entry: LogEntry) -> None:
         change = Change.FromString(entry.payload)
-        if change.namespace == namespace and change.HasField("event"):
+        if audience.concerns(namespace, change):
             events.prefetch(txn, change)
 
     for entry in txn.prefetch(entries, prefetch):
         change, partly = integrity.parse(Change, entry.payload), 0
         work += len(entry.payload) // _ENTRY_BYTES_PER_UNIT
-        if change.namespace == namespace and change.HasField("event"):
+        if audience.admits(txn, namespace, change):
             event, partly = _deliver(txn, change, page.cursor, view)
             if not budget.admit(event.ByteSize()):
                 return page
+            txn.pace()
             work += events.work_of(event)
             page.cursor = cursor._replace(position=entry.position - bool(partly), seq=partly)
             event.cursor = page.cursor.token()
             page.events.append((entry.position, event))
+            if cursor.uid and drafts.ends_drafts(change):
+                page.endings[entry.position] = change
             page.deleted = bool(cursor.uid) and event.HasField("deleted")
+        elif cursor.uid and change.event.HasField("deleted"):
+            raise _out_of_reach()
         else:
             page.cursor = cursor._replace(position=entry.position, seq=0)
         page.entries += 1
@@ -209,6 +188,10 @@ def _read_page(
         page.caught_up = True
         page.cursor = cursor._replace(position=max(head, page.cursor.position), seq=0)
     return page
+
+
+def _out_of_reach() -> Error:
+    return failure(Reason.THREAD_NOT_FOUND, "the thread is no longer within the token's reach")
 
 
 def _deliver(txn: Reader, change: Change, cursor: Cursor, view: int) -> tuple[v1.Event, int]:
@@ -239,7 +222,11 @@ def _thread_cursor(txn: Reader, store: Store, namespace: str, request: v1.WatchR
         own = txn.read_log(cursor.position, 1, uid)
         seq = cursor.seq if own and own[0].position == cursor.position + 1 else 0
         return cursor._replace(uid=uid, seq=seq)
-    if (row := threads.by_uid(txn, cursor.uid)) is not None:
+    if isinstance(namespace, Confined):
+        # Anyone can write a cursor, so it must tell nothing about the thread that it names.
+        is_own = threads.load(txn, namespace, request.thread_id).uid == cursor.uid
+        belongs_to = (str(namespace), request.thread_id if is_own else "")
+    elif (row := threads.by_uid(txn, cursor.uid)) is not None:
         belongs_to = (row.namespace, row.info.id)
     elif entries := txn.read_log(cursor.position, 1, cursor.uid):
         change = Change.FromString(entries[0].payload)
@@ -265,10 +252,17 @@ class _FollowedDrafts:
         for draft in self._store.drafts.of(self._uid):
             self._offsets.setdefault(draft, draft.start)
 
+    def is_ahead_of(self, cursor: Cursor) -> bool:
+        self.note_new()
+        return any(max(draft.began, draft.ended_at) > cursor.position for draft in self._offsets)
+
     def merge(self, page: _Page) -> Iterator[v1.Event]:
         """Put the drafts' events among the page's, by where in the log each began and ended."""
         self.note_new()
         for position, event in page.events:
+            for draft in self._offsets if position in page.endings else ():
+                if draft.cause:
+                    draft.end_by(position, page.endings[position])
             yield from self._catch_up(page, position - 1, position)
             yield event
         if not page.deleted:

@@ -6,7 +6,7 @@ from pathlib import Path
 from threadd.daemon.storage import keys
 from threadd.daemon.storage.engine import T, Writer
 from threadd.daemon.storage.lmdb import LmdbEngine
-from threadd.daemon.storage.lmdb.transaction import LmdbWriter
+from threadd.daemon.storage.lmdb.recording import RecordingWriter
 
 # A write under one of these prefixes changes the file of the thread whose uid follows it.
 _PREFIXES = (
@@ -31,7 +31,7 @@ class JsonEngine(LmdbEngine):
             await self.after_write()
         return outcomes
 
-    def _note_commit(self, writer: LmdbWriter) -> None:
+    def _note_commit(self, writer: RecordingWriter) -> None:
         super()._note_commit(writer)
         # A thread whose row was lost is removed without a write to that row.
         self.written.update(topic for topic, _ in writer.logged if topic)

@@ -3,6 +3,9 @@
 One write transaction stays open, and both reads and writes use it. A group of writes is durable
 once its record is in the log. A checkpoint commits the transaction, which empties the log. If LMDB
 drops the transaction, through an error or a crash, the log's records are replayed into a new one.
+
+During a bulk commit a worker has LMDB's one write transaction. Reads and writes then use an overlay
+of the log's records on a read-only view.
 """
 
 import logging
@@ -18,21 +21,27 @@ import lmdb
 from threadd.common import atomic
 from threadd.common.errors import Error, Reason, Unavailable, failure
 from threadd.common.limits import MIB
+from threadd.daemon import heap
 from threadd.daemon.crashpoints import crash_point
 from threadd.daemon.storage import disk, keys
 from threadd.daemon.storage.clock import Clock
-from threadd.daemon.storage.engine import FORMAT_VERSION, LogEntry
-from threadd.daemon.storage.lane import UNGUARDED, Guard, Lane
+from threadd.daemon.storage.engine import FORMAT_VERSION, LogEntry, Reader
+from threadd.daemon.storage.lane import BULK_BYTES, UNGUARDED, Guard, Lane, Locks
+from threadd.daemon.storage.lmdb import bulk
 from threadd.daemon.storage.lmdb.environment import (
+    BULK_KEY,
     DATA_FILE,
     FORMAT_KEY,
     GENERATION_KEY,
     ID_KEY,
     open_environment,
 )
+from threadd.daemon.storage.lmdb.overlay import Changes, Overlay, OverlayWriter
+from threadd.daemon.storage.lmdb.recording import FAILURES, RecordingWriter
 from threadd.daemon.storage.lmdb.reserve import Reserve
 from threadd.daemon.storage.lmdb.transaction import LmdbReader, LmdbWriter
 from threadd.daemon.storage.lmdb.wal import DISCARD_FILE, SyncFailed, WriteAheadLog
+from threadd.daemon.workers import process
 
 log = logging.getLogger(__name__)
 
@@ -52,13 +61,15 @@ class _RunAgain(lmdb.Error):
 
 
 class Database:
-    """After a method raises `lmdb.Error`, the caller must call `abort`."""
+    """After a method raises one of the FAILURES, the caller must call `abort`."""
 
     def __init__(self, directory: Path, lane: Lane) -> None:
         self._directory, self._lane = directory, lane
         self._reserve = Reserve(directory)
         self._clock = Clock()
         self._txn: Any = None
+        # During a bulk commit, the read-only view and what the log's records change in it.
+        self._overlay: tuple[Reader, Changes] | None = None
         self.is_open = False
         self.open()
 
@@ -91,23 +102,32 @@ class Database:
         """The log's generation, and its records. LMDB's file does not have them yet."""
         return self._wal.generation, self._wal.records.copy()
 
-    def reader(self, guard: Guard = UNGUARDED) -> LmdbReader:
+    def reader(self, guard: Guard = UNGUARDED) -> Reader:
+        if self._overlay:
+            view, changes = self._overlay
+            view.now = self._clock.now()
+            return Overlay(view, changes, guard)
         return LmdbReader(self.tables, self._txn or self._begin(), self._clock.now(), guard)
 
-    def writer(self, guard: Guard = UNGUARDED) -> LmdbWriter:
+    def writer(self, guard: Guard = UNGUARDED) -> RecordingWriter:
         """The caller must `commit` or `abort` before any code without a guard uses the database."""
+        if self._overlay:
+            return OverlayWriter(*self._overlay, self._clock, guard)
         return LmdbWriter(self.tables, self._txn or self._begin(), self._clock, guard)
 
-    def commit(self, writer: LmdbWriter) -> list[LogEntry]:
+    def commit(self, writer: RecordingWriter, guard: Guard = UNGUARDED) -> list[LogEntry]:
         """Make the writer's changes durable, and return its entries in the change log."""
         if self._reserve.is_spent and writer.takes_room():
             self._reserve.fill()
             if self._reserve.is_spent:
                 raise lmdb.DiskError("the reserve is spent")
-        logged = writer.write_log()
         crash_point("before_commit")
         try:
-            self._make_durable(writer)
+            if isinstance(guard, Locks) and writer.bulk > BULK_BYTES and self._is_logging():
+                logged = self._commit_in_bulk(writer, guard)
+            else:
+                logged = writer.write_log()
+                self._make_durable(writer)
         except lmdb.Error as error:
             if self._lacked_room(error) and not writer.takes_room() and self._reserve.release():
                 raise _RunAgain from error
@@ -133,6 +153,7 @@ class Database:
             txn.put(FORMAT_KEY, b"%d" % FORMAT_VERSION, db=self.tables.meta)
             txn.put(ID_KEY, self.id, db=self.tables.meta)
             txn.put(GENERATION_KEY, generation, db=self.tables.meta)
+            txn.delete(BULK_KEY, db=self.tables.meta)
             txn.put(_CLOCK_KEY, keys.number(self._clock.now()), db=self.tables.meta)
             crash_point("before_checkpoint")
         crash_point("after_checkpoint")
@@ -144,7 +165,7 @@ class Database:
         while True:
             try:
                 self.checkpoint(is_last=is_last)
-            except lmdb.Error as error:
+            except FAILURES as error:
                 if not self.abort(error):
                     log.warning("a checkpoint failed: %s", self.explain(error))
                     return False
@@ -153,6 +174,9 @@ class Database:
 
     def abort(self, error: Exception | None = None) -> bool:
         """Drop what is not durable. Return whether to rerun the work that raised `error`."""
+        if self._overlay:
+            view, _ = self._overlay
+            self._overlay = view, self._changes_since(view)
         txn, self._txn = self._txn, None
         if txn is not None:
             txn.abort()
@@ -176,16 +200,65 @@ class Database:
         self._wal.close()
         self.tables.env.close()
 
-    def explain(self, error: lmdb.Error) -> Error:
+    def explain(self, error: Exception) -> Error:
+        if isinstance(error, MemoryError | lmdb.MemoryError):
+            return heap.exhausted()
         if isinstance(error, lmdb.CorruptedError | lmdb.PageNotFoundError):
             return failure(Reason.DAMAGED, f"the store is damaged ({error}); restore a backup")
         return disk.disk_full() if self._lacked_room(error) else Error(f"the store failed: {error}")
 
-    def _make_durable(self, writer: LmdbWriter) -> None:
+    def _commit_in_bulk(self, writer: RecordingWriter, locks: Locks) -> list[LogEntry]:
+        data_records, log_record = [], writer.log_record()
+        heap.warm(writer.record_size(), locks.rest)
+        for record in writer.data_records():
+            data_records.append(record)
+            locks.rest()
+        with self._overlaid(locks):
+            crash_point("before_bulk_commit")
+            map_bytes = self.tables.env.info()["map_size"]
+            job = self._directory, map_bytes, self.pending(), data_records, log_record
+            try:
+                locks.wait(process.run(lambda *_: None, bulk.commit, *job))
+            except (Error, OSError, *FAILURES) as error:
+                log.warning("a bulk commit failed, so the daemon commits by itself: %s", error)
+            crash_point("after_bulk_commit")
+            # The write may be durable by now, and must not fail then. A checkpoint replays again.
+            with suppress(*FAILURES):
+                self._begin(locks)
+            logged = writer.entries_after(self.reader().log_head())
+        if bulk.is_committed(self.tables):
+            self.try_checkpoint()
+            return logged
+        for record in (*data_records, log_record):
+            LmdbWriter(self.tables, self._txn or self._begin(), self._clock).replay(record)
+        self.checkpoint()
+        return logged
+
+    @contextmanager
+    def _overlaid(self, locks: Locks) -> Iterator[None]:
+        """Give up the write transaction, with the unfinished work in it, and use an overlay."""
+        with self.tables.env.begin(self.tables.data, buffers=True) as txn:
+            view = LmdbReader(self.tables, txn, 0)
+            self._overlay = view, self._changes_since(view, locks)
+            self._txn.abort()
+            self._txn = None
+            try:
+                yield
+            finally:
+                self._overlay = None
+                # A later record would be replayed before the bulk commit's entries in the log.
+                self._wal.suspend()
+
+    def _changes_since(self, view: Reader, guard: Guard = UNGUARDED) -> Changes:
+        changes = Changes(view)
+        for record in self._wal.records:
+            changes.replay(record)
+            guard.rest()
+        return changes
+
+    def _make_durable(self, writer: RecordingWriter) -> None:
         is_alone = not self._lane.is_paused
-        # The disk is asked each time, since another program may fill it between two checkpoints.
-        can_log = self._wal.takes_records and not self._is_disk_low()
-        if is_alone and (not can_log or writer.is_larger_than(_LARGEST_RECORD)):
+        if is_alone and (not self._is_logging() or writer.record_size() > _LARGEST_RECORD):
             return self.checkpoint()
         record = writer.record()
         if is_alone and not self._wal.has_room(len(record)):
@@ -193,17 +266,20 @@ class Database:
         try:
             self._wal.append(record)
         except (OSError, SyncFailed) as cause:
+            unsynced = Unavailable(f"the store's disk failed to sync a write: {cause}")
+            if self._overlay:
+                raise unsynced from None
             try:
                 if not is_alone:  # The paused transaction's unfinished work must stay out.
                     self.abort()
-                    self.writer().replay(record)
+                    LmdbWriter(self.tables, self._begin(), self._clock).replay(record)
                 self.checkpoint()
             except lmdb.Error:
                 if isinstance(cause, OSError):
                     raise
-                raise Unavailable(f"the store's disk failed to sync a write: {cause}") from None
+                raise unsynced from None
 
-    def _lacked_room(self, error: lmdb.Error) -> bool:
+    def _lacked_room(self, error: Exception) -> bool:
         # LMDB reports a write that the disk cut short as an I/O error.
         return (
             isinstance(error, lmdb.DiskError | lmdb.MapFullError)
@@ -229,15 +305,23 @@ class Database:
             discard.unlink(missing_ok=True)
             atomic.sync(self._directory)  # If it came back, it would hide the next damage.
 
-    def _begin(self) -> Any:
+    def _begin(self, guard: Guard = UNGUARDED) -> Any:
         self.check_open()
-        self._txn = txn = self.tables.env.begin(self.tables.data, write=True)
-        self._clock.reach(keys.parse_number(txn.get(_CLOCK_KEY, b"", db=self.tables.meta)))
-        # A checkpoint that reported an error may still have happened.
-        if txn.get(GENERATION_KEY, db=self.tables.meta) == self._wal.generation:
-            for record in self._wal.records:
-                LmdbWriter(self.tables, txn, self._clock).replay(record)
+        tables, wal = self.tables, self._wal
+        txn = tables.env.begin(tables.data, write=True, buffers=True)
+        try:
+            self._clock.reach(int.from_bytes(txn.get(_CLOCK_KEY, b"", db=tables.meta)))
+            for record in bulk.unapplied(tables, txn, wal.generation, wal.records, guard):
+                LmdbWriter(tables, txn, self._clock).replay(record)
+        except BaseException:
+            txn.abort()
+            raise
+        self._txn = txn
         return txn
+
+    def _is_logging(self) -> bool:
+        # The disk is asked each time, since another program may fill it between two checkpoints.
+        return self._wal.takes_records and not self._is_disk_low()
 
     def _can_log(self) -> bool:
         with suppress(OSError):

@@ -24,7 +24,7 @@ from threadd.daemon.storage.lane import Guard, Lane, Postponed
 from threadd.daemon.storage.lmdb import snapshots
 from threadd.daemon.storage.lmdb.database import Database
 from threadd.daemon.storage.lmdb.environment import DATA_FILE, LOCK_FILE, open_environment
-from threadd.daemon.storage.lmdb.transaction import LmdbWriter
+from threadd.daemon.storage.lmdb.recording import RecordingWriter
 from threadd.daemon.storage.lmdb.writes import WriteQueue
 from threadd.daemon.workers import process
 
@@ -162,11 +162,11 @@ class LmdbEngine:
         # Opening the copy also replaces the write-ahead log, and the deleted content in it.
         self._database.open()
 
-    def _committed(self, writer: LmdbWriter, logged: Sequence[LogEntry]) -> None:
+    def _committed(self, writer: RecordingWriter, logged: Sequence[LogEntry]) -> None:
         self._note_commit(writer)
         for listener in self._listeners:
             listener(logged)
 
-    def _note_commit(self, writer: LmdbWriter) -> None:
+    def _note_commit(self, writer: RecordingWriter) -> None:
         if self._uncopied is not None:
             self._uncopied.update(writer.written_keys())

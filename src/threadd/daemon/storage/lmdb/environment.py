@@ -20,6 +20,7 @@ DATA_FILE, LOCK_FILE = "data.mdb", "lock.mdb"
 FORMAT_KEY, ID_KEY = b"format", b"id"
 FLOOR_KEY = b"floor"  # The change log holds every entry after this position.
 GENERATION_KEY = b"wal"  # The write-ahead log's records of this generation are not in LMDB yet.
+BULK_KEY = b"bulk"  # What is left to do of a bulk commit. bulk.py describes it.
 
 _TABLES = (b"meta", b"data", b"log", b"topics")
 # The map reserves address space, not disk. The file grows only as it fills.
@@ -77,9 +78,9 @@ def lacked_room(error: lmdb.Error, directory: Path) -> bool:
     return is_named or is_cut_short or isinstance(error, lmdb.DiskError)
 
 
-def open_to_read(directory: Path) -> Environment:
-    """Open the store as of its last checkpoint, in a process other than the one that writes."""
-    env = _map(directory, readonly=True)
+def open_in_worker(directory: Path, *, readonly: bool = True) -> Environment:
+    """Open the store as of its last checkpoint, in a process other than the daemon's."""
+    env = _map(directory, readonly=readonly)
     meta, data, log, topics = (env.open_db(name, create=False) for name in _TABLES)
     return Environment(env, meta, data, log, topics)
 
@@ -154,7 +155,7 @@ def _refuse_truncated_file(file: Path, full_size: int) -> None:
 
 
 def _read_all(directory: Path) -> None:
-    tables = open_to_read(directory)
+    tables = open_in_worker(directory)
     with tables.env.begin() as txn:
         for table in tables.all:
             for _ in txn.cursor(table):

@@ -16,14 +16,16 @@ from threadd.common.errors import Error, Reason, failure
 from threadd.common.limits import MIB
 from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.engine import Progress, Reader
+from threadd.daemon.storage.lmdb import bulk
 from threadd.daemon.storage.lmdb.environment import (
+    BULK_KEY,
     GENERATION_KEY,
     Environment,
     lacked_room,
     open_environment,
-    open_to_read,
+    open_in_worker,
 )
-from threadd.daemon.storage.lmdb.overlay import Overlay
+from threadd.daemon.storage.lmdb.overlay import Changes, Overlay
 from threadd.daemon.storage.lmdb.transaction import LmdbReader, LmdbWriter
 
 _COMMIT_BYTES = 32 * MIB
@@ -40,19 +42,23 @@ def read_snapshot(
 ) -> Iterator[Reader]:
     """`records` are those of the write-ahead log, if a checkpoint found no room for them."""
     try:
-        tables = open_to_read(directory)
+        tables = open_in_worker(directory)
         with tables.env, tables.env.begin(tables.data) as txn:
             reader = LmdbReader(tables, txn, time.time_ns())
-            # Another generation means that a checkpoint has succeeded since.
-            is_behind = records and txn.get(GENERATION_KEY, db=tables.meta) == generation
-            yield Overlay(reader, records) if is_behind else reader
+            changes, unapplied = (
+                Changes(reader),
+                [*bulk.unapplied(tables, txn, generation, records)],
+            )
+            for record in unapplied:
+                changes.replay(record)
+            yield Overlay(reader, changes) if unapplied else reader
     except lmdb.Error as error:
         raise failure(Reason.DAMAGED, f"the store's file cannot be read: {error}") from None
 
 
 def copy_live_pairs(progress: Progress, directory: Path, new_directory: Path) -> None:
     """Check for room first, because a copy that filled the disk would fail other writes too."""
-    old = open_to_read(directory)
+    old = open_in_worker(directory)
     with old.env:
         needed = _used_bytes(old) + _SPARE_BYTES
         if (free := shutil.disk_usage(new_directory).free) < needed:
@@ -100,7 +106,9 @@ def _copy(progress: Progress, old: Environment, new: Environment) -> None:
                         more = cursor.next()
                         progress(done, total)
         with new.env.begin(new.meta, write=True) as target:
-            target.delete(GENERATION_KEY)  # The copy must never replay the old file's log.
+            # The copy must never replay the old file's log. It gets those changes by `catch_up`.
+            target.delete(GENERATION_KEY)
+            target.delete(BULK_KEY)
         new.env.sync(True)
 
 

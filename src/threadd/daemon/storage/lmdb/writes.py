@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import lmdb
-
+from threadd.common.limits import MIB
 from threadd.daemon.storage.engine import LogEntry, T, Writer
-from threadd.daemon.storage.lane import Guard, Lane, Postponed
+from threadd.daemon.storage.lane import BULK_BYTES, Guard, Lane, Postponed, free_later
 from threadd.daemon.storage.lmdb.database import Database
-from threadd.daemon.storage.lmdb.transaction import LmdbWriter
+from threadd.daemon.storage.lmdb.recording import FAILURES, RecordingWriter
 
 # A group takes no more writes after this long, so that other calls get the event loop.
 _GROUP_SECONDS = 0.01
+# Nor after it has written this much, so that its commit is quick.
+_GROUP_BYTES = 2 * MIB
 # After this many of one caller's writes, those of others go first.
 _WRITES_PER_TURN = 128
 # A write stays in the write-ahead log alone for at most this long, unless the lane is in use.
@@ -40,7 +41,7 @@ class WriteQueue:
         self,
         database: Database,
         lane: Lane,
-        on_commit: Callable[[LmdbWriter, Sequence[LogEntry]], None],
+        on_commit: Callable[[RecordingWriter, Sequence[LogEntry]], None],
     ) -> None:
         self._database, self._lane, self._on_commit = database, lane, on_commit
         self._waiting: deque[_Write] = deque()
@@ -104,11 +105,11 @@ class WriteQueue:
         group: list[_Write] = []
         try:
             writer = self._run_group(queue, group, guard)
-            logged = self._database.commit(writer) if writer.changed else None
+            logged = self._database.commit(writer, guard) if writer.changed else None
         except Exception as error:
             if self._database.abort(error):
                 queue.extendleft(reversed(group))
-            elif not isinstance(error, lmdb.Error):
+            elif not isinstance(error, FAILURES):
                 _fail(group or [queue.popleft()], error)
             elif len(group) <= 1:
                 _fail(group or [queue.popleft()], self._database.explain(error))
@@ -122,13 +123,17 @@ class WriteQueue:
         if logged is not None:
             self._on_commit(writer, logged)
             self._plan_checkpoint()
+        if writer.bulk > BULK_BYTES:
+            free_later(writer)
 
-    def _run_group(self, queue: deque[_Write], group: list[_Write], guard: Guard) -> LmdbWriter:
+    def _run_group(
+        self, queue: deque[_Write], group: list[_Write], guard: Guard
+    ) -> RecordingWriter:
         """Move writes from `queue` to `group`, and run them."""
         deadline = time.monotonic() + _GROUP_SECONDS
         writer = self._database.writer(guard)
         must_wait = not self._database.takes_writes
-        while queue and not (group and time.monotonic() > deadline):
+        while queue and not (group and (time.monotonic() > deadline or writer.bulk > _GROUP_BYTES)):
             group.append(write := queue.popleft())
             write.is_postponed = must_wait or bool(write.previous and write.previous.is_postponed)
             try:
@@ -136,7 +141,7 @@ class WriteQueue:
                     write.outcome = writer.attempt(write.work)
             except Postponed:
                 write.is_postponed = True
-            except lmdb.Error:
+            except FAILURES:
                 raise
             except Exception as error:
                 write.outcome = error

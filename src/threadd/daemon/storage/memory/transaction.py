@@ -6,7 +6,7 @@ from itertools import islice
 
 from sortedcontainers import SortedDict, SortedList
 
-from threadd.daemon.storage import keys
+from threadd.daemon.storage import keys, sorted_pairs
 from threadd.daemon.storage.clock import Clock
 from threadd.daemon.storage.engine import LogEntry, Reader
 from threadd.daemon.storage.lane import UNGUARDED, Guard
@@ -33,17 +33,17 @@ class MemoryReader(Reader):
     def scan(
         self, prefix: bytes, low: bytes = b"", high: bytes | None = None, *, reverse: bool = False
     ) -> Iterator[tuple[bytes, bytes]]:
-        data = self._tables.data
         start, stop = prefix + low, keys.past(prefix) if high is None else prefix + high
         self._guard.scan(prefix, start, stop)
-        # Each key takes a new seek, because any write would break a SortedDict's iterator.
-        while key := next(data.irange(start, stop, (True, False), reverse), None):
-            yield key[len(prefix) :], data[key]
-            start, stop = (start, key) if reverse else (keys.after(key), stop)
+        for key, value in sorted_pairs.between(self._tables.data, start, stop, reverse):
+            yield key[len(prefix) :], value
             self._guard.step()
 
     def pace(self) -> None:
         self._guard.step()
+
+    def lock_only_keys(self) -> None:
+        self._guard.lock_only_keys()
 
     def log_head(self) -> int:
         self._guard.read_log()
@@ -75,7 +75,7 @@ class MemoryWriter(MemoryReader, UndoingWriter):
 
     def commit(self) -> list[LogEntry]:
         """Trim the change log and add its new entries, which are returned."""
-        tables, entries = self._tables, self._entries_after(self.log_head())
+        tables, entries = self._tables, self.entries_after(self.log_head())
         if (forgotten := self.trim_upto - tables.floor) > 0:
             for entry in tables.log[:forgotten]:
                 tables.topics.remove((entry.topic, entry.position))
