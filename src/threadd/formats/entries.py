@@ -1,10 +1,11 @@
 """Helpers for the entries of an archive, shared by the daemon and the importer."""
 
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, islice
 
 from threadd import v1
 from threadd.common.limits import PAGE_BYTES
+from threadd.common.sorting import in_order
 from threadd.formats.messages.media import media_in
 
 # What a key counts for besides its text, so that many short ones also fill a page.
@@ -18,10 +19,12 @@ def artifact_ids(entry: v1.Entry) -> set[str]:
     return {*named, entry.reference.artifact.id} - {""}
 
 
-def state_changes(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[v1.Entry]:
+def state_changes(
+    before: Mapping[str, str], after: Mapping[str, str], pace: Callable[[], None] = lambda: None
+) -> Iterator[v1.Entry]:
     """Entries of about a page each that turn one state into another."""
     change, size = v1.ArchivedState(), 0
-    for key in sorted(before.keys() | after.keys()):
+    for key in in_order(chain(after, (key for key in before if key not in after)), pace):
         if key not in after:
             change.delete_keys.append(key)
         elif before.get(key) != after[key]:

@@ -84,7 +84,9 @@ def rewrite(
 
 
 def has_result(turn: v1.Turn) -> bool:
-    return turn.role == "tool" or any(part.HasField("tool_result") for part in turn.parts)
+    """Whether it answers an earlier turn's call. A reply may hold the results of its own."""
+    holds_result = any(part.HasField("tool_result") for part in turn.parts)
+    return turn.role == "tool" or (holds_result and turn.role != "assistant")
 
 
 class _Plan:

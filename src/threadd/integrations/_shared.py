@@ -11,6 +11,7 @@ from weakref import WeakSet
 
 import threadd
 import threadd.aio
+from threadd.common.errors import needs_extra
 
 AnyClient: TypeAlias = threadd.Client | threadd.aio.Client
 
@@ -24,8 +25,7 @@ def require(module: str, extra: str) -> None:
     except ModuleNotFoundError:  # the parent package is missing too
         found = None
     if found is None:
-        remedy = f"run `pip install '.[{extra}]'` in threadd's source folder"
-        raise ModuleNotFoundError(f"this adapter needs {module}: {remedy}", name=module)
+        raise ModuleNotFoundError(needs_extra(f"the adapter for {module}", extra), name=module)
 
 
 async def maybe_await(result: Any) -> Any:

@@ -44,7 +44,7 @@ def test_ids_survive_saving_in_another_way(format):
         assert essence(read(saved)[0]) == expected
 
 
-@each_format
+@pytest.mark.parametrize("format", sorted(SAMPLE.keys() - {"pydantic-ai"}))  # It has no roles.
 def test_roles_may_be_in_any_case(format):
     def shout(holder):
         is_role = lambda key, value: key in ("role", "from", "sender") or value == "assistant"  # noqa: E731

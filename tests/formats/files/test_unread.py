@@ -59,7 +59,9 @@ def test_what_goes_unread_is_named(more, unread):
 
 
 def test_another_programs_parts_and_sharegpts_times_are_named():
-    typed = {"role": "assistant", "parts": [{"type": "reasoning", "text": "Hm."}]}
+    typed = {"role": "assistant", "parts": [{"type": "musing", "text": "Hm."}]}
+    assert read_one([typed]).unread == {"the kinds of its parts"}
+    typed["parts"].append({"type": "text", "text": "Hi."})
     assert read_one([typed]).unread == {"the kinds of its parts"}
     assert read_one([{"from": "gpt", "value": "Hi.", "time": 17}]).unread == {"times"}
 

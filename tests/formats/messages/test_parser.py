@@ -9,7 +9,8 @@ from support.vendors import FORMATS
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput
-from threadd.formats.messages import parse, to_request, to_turn
+from threadd.formats.messages import parse, to_turn
+from threadd.formats.messages.request import to_request
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -9,7 +9,8 @@ from support.vendors import FORMATS
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput
-from threadd.formats.messages import to_request, to_turn
+from threadd.formats.messages import to_turn
+from threadd.formats.messages.request import to_request
 
 HI = {"role": "user", "content": "hi"}
 every_format = pytest.mark.parametrize("format", FORMATS)

@@ -12,6 +12,7 @@ from threadd.formats.messages.media import media_in
 SAMPLES = Path(__file__).parents[2] / "samples"
 NAMES = ["anthropic.json", "gemini.json", "openai-chat.jsonl", "openai-responses.json"]
 NAMES += ["claude-code.jsonl", "codex.jsonl", "chatgpt.json", "claude-ai.json", "kodelet.json"]
+NAMES += ["ai-sdk.json", "pydantic-ai.json"]
 
 
 def calls(turn):
@@ -41,7 +42,7 @@ def test_every_turn_of_a_sample(db, name):
             for text in (part.text, part.reasoning.text, part.tool_result.text):
                 if len(text) > 8:
                     assert json.dumps(text)[1:-1] not in json.dumps(new.message), new.native
-        if new.format in messages.FORMATS:
+        if new.format in messages.READERS:
             assert calls(messages.parse(new.format, new.native)) == calls(new)
     for format, earlier in kinds.items():
         added = {repair.kind for repair in chat.context(format).repairs} - earlier

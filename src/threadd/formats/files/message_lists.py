@@ -1,4 +1,4 @@
-"""Lists of messages in a vendor's format: bare, or in a request such as `{"messages": …}`."""
+"""Lists of messages in a known format: bare, or in a request such as `{"messages": …}`."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from threadd.common.errors import InvalidInput
 from threadd.formats import messages
 from threadd.formats.files import extras, records, values
 from threadd.formats.files.model import Conversation, DocumentFormat, Origin
-from threadd.formats.messages import fields
+from threadd.formats.messages import ai_sdk, fields, pydantic_ai
 from threadd.formats.messages.fields import Json
 
 LIST_KEYS = ("messages", "contents", "input", "items", "conversation", "conversations", "history")
@@ -35,12 +35,13 @@ def is_message(value: Any) -> bool:
         return False
     if "role" in value:
         return not {"content", "parts", "tool_calls", "function_call"}.isdisjoint(value)
-    return _is_bare_content(value) or _is_item(value)
+    return _is_bare_content(value) or _is_item(value) or pydantic_ai.recognizes(value)
 
 
 def format_of(listed: list[Any]) -> str | None:
     """Detect the format from the messages. None for plain text, which most formats share."""
-    found = None
+    if found := _framework_of(listed):
+        return found
     for message in filter(is_message, listed):
         if "parts" in message and "content" not in message:
             return "gemini"
@@ -98,6 +99,18 @@ def describe(format: str, turns: list[v1.Turn], record: Json) -> Conversation:
         created=values.time(record, *_TIME_KEYS),
         updated=values.time(record, "updated_at", "update_time", "updatedAt"),
     )
+
+
+def _framework_of(listed: list[Any]) -> str | None:
+    """Only Gemini has the role `model`, though some programs give its parts a type."""
+    if any(values.kind(message, "role") == "model" for message in listed):
+        return None
+    plain = (
+        values.with_plain_types(message) | {"role": _role("", message)}
+        for message in listed
+        if is_message(message) and "parts" in message
+    )
+    return next(filter(None, map(messages.framework_of, plain)), None)
 
 
 def _role(format: str, message: Json) -> str:
@@ -159,6 +172,10 @@ def _read(format: str, record: Any, origin: Origin) -> Conversation:
         unread |= unread_beside(conversation)
     if conversation.usage and conversation.usage.ByteSize():
         unread.discard(extras.USAGE)
+    if format == pydantic_ai.NAME:
+        conversation.fields.tags.append(format)  # Its conversation store lists threads by this.
+        if not record.get("deferred_tool_requests"):
+            unread.discard(extras.CALLS)  # Its usage only counts them.
     return conversation
 
 
@@ -185,23 +202,28 @@ def _read_timed(
         values.stamp(turn, values.time(message, *_TIME_KEYS))
         if turn.role == "assistant":
             extras.read_spending(turn, message)
-        unread |= extras.unread(turn, message)
-    if format == "gemini" and _has_typed_parts(message):
+        unread |= extras.unread(turn, message) if format != pydantic_ai.NAME else set()
+    if _has_unknown_parts(format, message):
         unread.add("the kinds of its parts")
     said = {key: value for key, value in message.items() if value is not None}
     said["role"] = turn.role
     return turn, said
 
 
-def _has_typed_parts(message: Json) -> bool:
-    """Gemini's parts have no `type`. Another program's that are not text would be misread."""
-    parts = message.get("parts")
-    return isinstance(parts, list) and any(
-        values.kind(p, "type") not in ("", "text") for p in parts
-    )
+def _has_unknown_parts(format: str, message: Json) -> bool:
+    """Other programs also call their content `parts`. Gemini's own have no `type`."""
+    if not isinstance(parts := message.get("parts"), list):
+        return False
+    if format == ai_sdk.NAME:
+        return not all(map(ai_sdk.is_known, values.with_plain_types(message)["parts"]))
+    return format == "gemini" and any(values.kind(p, "type") not in ("", "text") for p in parts)
 
 
 def _system(format: str, prompt: Any) -> Json:
+    if format == pydantic_ai.NAME:
+        return {"kind": "request", "parts": [{"part_kind": "system-prompt", "content": prompt}]}
+    if format == ai_sdk.NAME:
+        return {"id": "system", "role": "system", "parts": [{"type": "text", "text": prompt}]}
     if format != "gemini":
         return {"role": "system", "content": prompt}
     parts = prompt.get("parts") if isinstance(prompt, dict) else [{"text": prompt}]
@@ -211,7 +233,7 @@ def _system(format: str, prompt: Any) -> Json:
 def _read_usage(format: str, record: Json) -> v1.Usage | None:
     """Read the usage that a record has next to its messages, in the provider's spelling."""
     usage = {key: record.get(key) for key in ("usage", "usageMetadata", "usage_metadata")}
-    if not any(isinstance(value, dict) for value in usage.values()):
+    if format in messages.FRAMEWORKS or not any(isinstance(each, dict) for each in usage.values()):
         return None
     if "input_tokens" in fields.optional_child(record, "usage") and format == "openai-chat":
         format = "anthropic"
@@ -221,5 +243,5 @@ def _read_usage(format: str, record: Json) -> v1.Usage | None:
 
 FORMATS = [
     DocumentFormat(name, partial(_recognizes, name), partial(_read, name))
-    for name in messages.FORMATS
+    for name in messages.READERS
 ]

@@ -45,7 +45,7 @@ def changes(
 
     held = _flatten(thread, state)
     # After a redaction, the source's title may hold the very text that was taken out of this one.
-    if thread.title_generated and not thread.HasField("redacted_upto"):
+    if thread.title_generated and not thread.HasField("redacted_up_to"):
         held.pop(("field", "title"), None)
     seen = before["seen"] if isinstance(before.get("seen"), list) else []
     for name, value in wanted.items():

@@ -129,12 +129,15 @@ def kind(holder: Any, key: str) -> str:
 def with_plain_types(message: Json) -> Json:
     """Lower-case the `type` of a message and its blocks. Returns the same object if unchanged."""
     changed: Json = {}
-    if (plain := kind(message, "type")) and plain != message["type"]:
+    # The AI SDK's types of these two kinds end in a name that an app chose.
+    is_named = str(message.get("type")).startswith(("tool-", "data-"))
+    if (plain := kind(message, "type")) and plain != message["type"] and not is_named:
         changed["type"] = plain
-    if isinstance(blocks := message.get("content"), list):
-        respelled = [with_plain_types(b) if isinstance(b, dict) else b for b in blocks]
-        if any(map(operator.is_not, respelled, blocks)):
-            changed["content"] = respelled
+    for key in ("content", "parts"):
+        if isinstance(blocks := message.get(key), list):
+            respelled = [with_plain_types(b) if isinstance(b, dict) else b for b in blocks]
+            if any(map(operator.is_not, respelled, blocks)):
+                changed[key] = respelled
     return message | changed if changed else message
 
 

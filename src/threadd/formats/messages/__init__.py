@@ -1,6 +1,26 @@
-"""The message formats of the model vendors: one message to a turn, and turns to a request."""
+"""The message formats of vendors and frameworks: one message to a turn, and turns to a request.
 
-from threadd.formats.messages.parser import FORMATS, check_format, parse, to_turn
-from threadd.formats.messages.request import to_request
+The package `request` is not imported here, because every client would load it at its start.
+"""
 
-__all__ = ["FORMATS", "check_format", "parse", "to_request", "to_turn"]
+from threadd.formats.messages.parser import (
+    FORMATS,
+    FRAMEWORKS,
+    READERS,
+    check_format,
+    framework_of,
+    is_readable,
+    parse,
+    to_turn,
+)
+
+__all__ = [
+    "FORMATS",
+    "FRAMEWORKS",
+    "READERS",
+    "check_format",
+    "framework_of",
+    "is_readable",
+    "parse",
+    "to_turn",
+]

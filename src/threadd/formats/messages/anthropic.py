@@ -7,6 +7,7 @@ from threadd.formats.messages import fields, media, parts
 from threadd.formats.messages.fields import Json
 
 NAME = "anthropic"
+REDACTED_THINKING = "redacted_thinking"
 
 _ROLES = {"system": "system", "user": "user", "assistant": "assistant"}
 _COUNTS = {
@@ -27,6 +28,10 @@ def read(message: Json) -> v1.Turn:
         role = "tool"
     model = fields.optional_string(message, "model")
     return v1.Turn(role=role, parts=content, model=model, usage=_read_usage(message))
+
+
+def redacted_thinking(data: str) -> v1.Part:
+    return parts.data(REDACTED_THINKING, {"type": REDACTED_THINKING, "data": data}, "")
 
 
 def _read_block(block: Json, at: str) -> v1.Part:

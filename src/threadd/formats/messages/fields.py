@@ -78,6 +78,12 @@ def children(
         yield as_object(value, path), path + "."
 
 
+def required_children(holder: Json, key: str) -> Iterator[tuple[Json, str]]:
+    if holder.get(key) is None:
+        raise wrong(key, None, "an array")
+    return children(holder, key)
+
+
 def blocks(holder: Json, key: str, at: str = "") -> Iterator[tuple[Json, str]]:
     """Like `children`, for content, where a bare string stands for one text block."""
     content = holder.get(key)

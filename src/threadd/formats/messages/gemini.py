@@ -43,13 +43,17 @@ def read(message: Json) -> v1.Turn:
         if signature and part.HasField("reasoning"):
             part.reasoning.signature, part.reasoning.signature_format = signature, NAME
         elif signature:
-            # Gemini can sign any part, but we sign only reasoning, so add an empty one before it.
-            content.append(parts.reasoning("", signature, NAME))
+            content.append(signature_of_next(signature))
         content.append(part)
     if role == "user" and content and all(part.HasField("tool_result") for part in content):
         role = "tool"
     model = fields.optional_string(message, spelling(message, "model_version"))
     return v1.Turn(role=role, parts=content, model=model, usage=_read_usage(message))
+
+
+def signature_of_next(signature: str) -> v1.Part:
+    """Gemini can sign any part, but we sign only reasoning, so an empty one goes before it."""
+    return parts.reasoning("", signature, NAME)
 
 
 def read_block(block: Json, at: str) -> v1.Part:

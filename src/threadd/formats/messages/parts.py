@@ -1,6 +1,7 @@
 """Parts that every format derives in the same way."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from threadd import v1
 from threadd.common import jsontext
@@ -28,6 +29,16 @@ def reasoning(text: str, signature: str = "", format: str = "") -> v1.Part:
 
 def tool_call(id: str, name: str, arguments: str) -> v1.Part:
     return v1.Part(tool_call=v1.ToolCall(id=id, name=name, arguments=arguments))
+
+
+def value_result(call_id: str, name: str, value: Any, is_error: bool = False) -> v1.Part:
+    """A tool result from what the tool returned: a string, or any other JSON value."""
+    result = v1.ToolResult(call_id=call_id, name=name, is_error=is_error)
+    if isinstance(value, str):
+        result.text = jsontext.well_formed(value)
+    else:
+        result.text = result.structured = jsontext.dumps(value)
+    return v1.Part(tool_result=result)
 
 
 def tool_result(

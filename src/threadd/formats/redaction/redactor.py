@@ -12,7 +12,9 @@ MARKER = "[REDACTED]"
 # A string, with its colon if it is a key; or a number.
 _TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*:\s*)?|-?\d[\d.eE+-]*', re.DOTALL)
 # Under these keys, a format keeps its own words, and its own numbers.
-_KIND_KEYS = frozenset(("type", "role", "object", "status", "subtype", "media_type", "mime_type"))
+_KIND_KEYS = frozenset(
+    ("type", "role", "object", "status", "subtype", "media_type", "mime_type", "part_kind")
+)
 _COUNT_KEY = re.compile("(?i)tokens?|count|index|created|time|_at$|_ms$|duration|^(step|v)$")
 _WORD = re.compile(r"[A-Za-z_$./-]+")
 # A text shorter than this turns up by chance in ids and in base64, which are therefore left alone.

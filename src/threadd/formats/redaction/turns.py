@@ -7,9 +7,12 @@ from typing import Any
 
 from threadd import v1
 from threadd.common import jsontext
+from threadd.common.errors import InvalidInput
+from threadd.formats import messages
 from threadd.formats.messages import gemini
+from threadd.formats.messages.fields import Json
 from threadd.formats.messages.media import media_in
-from threadd.formats.redaction import records
+from threadd.formats.redaction import frameworks, records
 from threadd.formats.redaction.redactor import MARKER, Redactor, is_json
 
 # In the copies of a whole turn, a shorter string counts only as an entire value.
@@ -42,11 +45,12 @@ def redact(turn: v1.Turn, redactor: Redactor) -> list[str]:
     if any(redactor.is_in(media.inline) for media in media_in(turn)):
         left.append("an inline file")
     if turn.native.data:
+        if (message := _framework_message(turn.native)) is not None:
+            kept |= frameworks.labels(message)
         rewritten = records.rewrite(turn.native.data, redactor, kept)
-        data = rewritten.data
-        for signature in filter(None, signatures):
-            data = _unsigned(data, signature)
-        turn.native.data = data
+        turn.native.data = rewritten.data
+        if dropped := set(filter(None, signatures)):
+            _drop_signatures(turn.native, dropped)
         if rewritten.is_incomplete and not left:
             left.append("its native bytes")
     return left
@@ -66,6 +70,11 @@ def blank(turn: v1.Turn) -> None:
     redact_map(turn.metadata, copies, are_json=False)
     redact_map(turn.state_delta, copies, are_json=True)
     del turn.parts[:]
+    if (message := _framework_message(turn.native)) is not None:
+        message = frameworks.blank(turn.native.format, message)
+        turn.native.data = jsontext.encoded(message)
+        turn.parts.extend(messages.to_turn(turn.native.format, message).parts if parts else ())
+        return
     turn.parts.extend(parts)
     if turn.native.data:
         text = turn.native.data.decode(errors="replace")
@@ -117,10 +126,25 @@ def _redact_part(part: v1.Part, redactor: Redactor) -> str:
     return signature
 
 
-def _unsigned(native: bytes, signature: str) -> bytes:
-    literal = re.escape(jsontext.encoded(signature))
-    native = re.sub(rb'("signature"\s*:\s*)' + literal, rb'\1""', native)
-    return re.sub(literal, b"null", native)
+def _drop_signatures(native: v1.Native, signatures: set[str]) -> None:
+    if (message := _framework_message(native)) is not None:
+        frameworks.drop_signatures(message, signatures)
+        native.data = jsontext.encoded(message)
+    for signature in signatures:
+        literal = re.escape(jsontext.encoded(signature))
+        data = re.sub(rb'("signature"\s*:\s*)' + literal, rb'\1""', native.data)
+        native.data = re.sub(literal, b"null", data)
+
+
+def _framework_message(native: v1.Native) -> Json | None:
+    if native.format not in messages.FRAMEWORKS:
+        return None
+    try:
+        message: Json = jsontext.loads(native.data, "", len(native.data))
+        messages.to_turn(native.format, message)
+    except InvalidInput:
+        return None
+    return message
 
 
 def _content(turn: v1.Turn) -> Iterator[str]:

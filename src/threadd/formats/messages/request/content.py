@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any
 
 from threadd import v1
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, quoted
-from threadd.formats.messages import parser, parts
+from threadd.formats.messages import parser, parts, speakers
+from threadd.formats.messages.anthropic import REDACTED_THINKING
 from threadd.formats.messages.fields import Json
 from threadd.formats.messages.media import media_in
 from threadd.formats.messages.request import attachments, directives, tool_pairs
 from threadd.formats.messages.request.model import Dialect, Fix, Message, Piece, Repairs
 
 ROLES = ("system", "user", "assistant", "tool")
-REDACTED_THINKING = "redacted_thinking"
 
 # A block of one of these kinds is read as data if only its provider can reach the file, as by id.
 _ATTACHMENTS = ("image", "document", "container_upload", "file", "input_file", "input_image")
@@ -41,7 +43,7 @@ class ContentFilter:
         if whole.native is None and turn.native.format == self.format:
             self.repairs.reshaped(turn.seq)
         whole.expires = whole.role == "system" and directives.expires(turn)
-        for message in tool_pairs.split(whole):
+        for message in chain.from_iterable(map(tool_pairs.split, _by_speaker(whole))):
             was_empty, message.place = not message.pieces, place
             message.pieces = [piece for piece in message.pieces if self._keeps(piece, message.role)]
             if message.pieces or was_empty:
@@ -137,12 +139,22 @@ class ContentFilter:
 def foreign(turn: v1.Turn) -> Message:
     """Build a message from a turn's parts, deriving them if the turn was read without them."""
     seq, role = turn.seq, turn.role
-    if not turn.parts and turn.native.format in parser.FORMATS:
+    if not turn.parts and parser.is_readable(turn):
         try:
             turn = parser.parse(turn.native.format, turn.native.data)
         except InvalidInput:
             return Message(seq, role, [])
     return Message(seq, role or turn.role, [Piece(seq, part) for part in turn.parts])
+
+
+def _by_speaker(whole: Message) -> list[Message]:
+    if whole.native is not None or not whole.of_kind("data"):
+        return [whole]
+    said = speakers.attributed(whole.role, (piece.part for piece in whole.pieces))
+    return [
+        replace(whole, role=role, pieces=[Piece(whole.seq, part) for _, part in run])
+        for role, run in groupby(said, itemgetter(0))
+    ]
 
 
 def parse_json(text: str, seq: int, repairs: Repairs) -> Any:

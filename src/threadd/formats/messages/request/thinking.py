@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from threadd import v1
+from threadd.formats.messages.anthropic import REDACTED_THINKING
 from threadd.formats.messages.fields import Json
-from threadd.formats.messages.request import content, directives, links, prefixes
+from threadd.formats.messages.request import directives, links, prefixes
 from threadd.formats.messages.request.model import Fix, Message, Piece, Repairs, Step, pieces_of
 
 _STALE = "thinking was left out, since what came before it has changed"
@@ -20,7 +21,7 @@ Written = tuple[list[Message], Json]
 
 
 def is_thinking(part: v1.Part) -> bool:
-    return part.HasField("reasoning") or part.data.kind == content.REDACTED_THINKING
+    return part.HasField("reasoning") or part.data.kind == REDACTED_THINKING
 
 
 def _holds_thinking(piece: Piece) -> bool:
