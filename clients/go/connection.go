@@ -91,12 +91,16 @@ func (c *connection) retry(ctx context.Context, p retryPolicy, try attempt) erro
 		if !transient(failed) || c.life.Err() != nil {
 			return failed
 		}
-		c.outages.Add(1)
-		// Fail over only if the current daemon failed. A stream may still have been on an earlier one.
-		if failed.Metadata["address"] == to.address {
-			c.current.CompareAndSwap(index, (index+1)%int64(len(c.endpoints)))
+		limited := failed.Is(ErrRateLimited)
+		if !limited {
+			c.outages.Add(1)
+			// Fail over only if the current daemon failed. A stream may still have been on an earlier one.
+			if failed.Metadata["address"] == to.address {
+				c.current.CompareAndSwap(index, (index+1)%int64(len(c.endpoints)))
+			}
 		}
-		if ctx.Err() != nil || tried%len(c.endpoints) == 0 && !pace.pause(ctx, p.retryFor) {
+		mustPause := limited || tried%len(c.endpoints) == 0
+		if ctx.Err() != nil || mustPause && !pace.pause(ctx, failed.RetryAfter(), p.retryFor) {
 			if errors.Is(ctx.Err(), context.Canceled) {
 				return cancelled(ctx)
 			}
@@ -163,12 +167,12 @@ type pace struct {
 }
 
 // pause waits before another attempt, and reports false if there is no time for one.
-func (p *pace) pause(ctx context.Context, within time.Duration) bool {
+func (p *pace) pause(ctx context.Context, atLeast, within time.Duration) bool {
 	if p.start.IsZero() {
 		p.start = time.Now()
 	}
 	p.step = min(cmp.Or(2*p.step, 20*time.Millisecond), longestPause)
-	pause := p.step/2 + rand.N(p.step/2)
+	pause := atLeast + p.step/2 + rand.N(p.step/2)
 	return time.Since(p.start)+pause < within && sleep(ctx, pause)
 }
 

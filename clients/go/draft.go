@@ -31,6 +31,7 @@ type Draft struct {
 	deltas    []*v1.Delta
 	published int
 	outages   int64
+	notBefore time.Time
 	interval  time.Duration
 	heartbeat *time.Timer
 	closed    bool
@@ -57,10 +58,7 @@ func (d *Draft) Publish(ctx context.Context, deltas ...*v1.Delta) error {
 	if outages := d.thread.client.connection.outages.Load(); outages != d.outages {
 		d.published, d.outages = 0, outages // a new or restarted daemon has none of the deltas
 	}
-	err := d.catchUp(ctx)
-	if err == nil {
-		err = d.extend(ctx, deltas)
-	}
+	err := d.deliver(ctx, deltas)
 	if err != nil && (!errors.Is(err, ErrUnavailable) || d.thread.client.connection.life.Err() != nil) {
 		return err
 	}
@@ -85,6 +83,21 @@ func (d *Draft) Close() {
 		d.send(context.Background(), request) // the daemon drops a silent draft anyway
 	}
 	d.closed = true
+}
+
+// deliver sends what waits, and then the deltas. Under a rate limit it lets them all wait.
+func (d *Draft) deliver(ctx context.Context, deltas []*v1.Delta) error {
+	if time.Now().Before(d.notBefore) {
+		return nil
+	}
+	err := d.catchUp(ctx)
+	if err == nil {
+		err = d.extend(ctx, deltas)
+	}
+	if failed := (*Error)(nil); errors.As(err, &failed) {
+		d.notBefore = time.Now().Add(failed.RetryAfter())
+	}
+	return err
 }
 
 // catchUp sends the deltas that the daemon lacks, in pieces that each fit in one call.

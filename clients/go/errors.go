@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
@@ -26,13 +27,16 @@ var (
 	ErrLeaseLost = fmt.Errorf("%w: lease lost", ErrLocked)
 	// ErrCursorExpired means that the log no longer reaches back to a watch's cursor.
 	ErrCursorExpired = errors.New("cursor expired")
-	// ErrUnauthenticated means that the token is missing, wrong or revoked.
+	// ErrUnauthenticated means that the token is missing, wrong, expired or revoked.
 	ErrUnauthenticated = errors.New("unauthenticated")
 	// ErrPermissionDenied means that the token does not allow the call.
 	ErrPermissionDenied = errors.New("permission denied")
 	// ErrUnavailable means that the daemon cannot serve now. A write may have happened:
 	// repeat it with the metadata's "request_id".
 	ErrUnavailable = errors.New("unavailable")
+	// ErrRateLimited means that the token has made too many calls of late; see [Error.RetryAfter].
+	// It is also an ErrUnavailable.
+	ErrRateLimited = fmt.Errorf("%w: rate limited", ErrUnavailable)
 )
 
 var kinds = map[string]error{
@@ -58,6 +62,7 @@ var kinds = map[string]error{
 	"PERMISSION_DENIED":   ErrPermissionDenied,
 	"UNAVAILABLE":         ErrUnavailable,
 	"OVERLOADED":          ErrUnavailable,
+	"RATE_LIMITED":        ErrRateLimited,
 	"DISK_FULL":           ErrUnavailable,
 }
 
@@ -80,6 +85,12 @@ func (e *Error) Is(kind error) bool { return errors.Is(kinds[e.Reason], kind) }
 
 // Unwrap returns the gRPC status or the context's error behind it, if there is one.
 func (e *Error) Unwrap() error { return e.cause }
+
+// RetryAfter is how long until the daemon will take the call, or 0 unless it is an [ErrRateLimited].
+func (e *Error) RetryAfter() time.Duration {
+	wait, _ := time.ParseDuration(e.Metadata["retry_after"] + "s")
+	return wait
+}
 
 // Failure returns the error of one write in a Batch, or nil if the write succeeded.
 func Failure(result *v1.WriteResult) error {

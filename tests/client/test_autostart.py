@@ -111,6 +111,22 @@ def test_a_start_that_cannot_write_its_log_names_the_cause(home):
         assert f"{home.path} cannot be written to: File too large" in process.stdout.read()
 
 
+def test_a_claim_that_cannot_write_its_pid_lets_go_at_once(home):
+    source = """
+        import resource
+        from threadd.common.home import Home
+        home = Home.find()
+        home.create()
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+        try:
+            home.claim()
+        except OSError:
+            print(home.running_pid())
+    """
+    with program(source) as process:
+        assert process.stdout.read() == "None\n"
+
+
 def test_a_start_that_is_killed_names_the_signal(home):
     home.create()
     os.mkfifo(home.config)  # The daemon waits to read it.

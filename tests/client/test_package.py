@@ -23,6 +23,17 @@ def test_importing_loads_no_grpc():
         assert process.stdout.read() == "[]\n"
 
 
+def test_a_client_loads_nothing_that_only_some_calls_need():
+    source = """
+        from threadd import connect
+        import threadd.apps.cli.commands.ls
+        late = ("threadd.formats.messages.request", "genai_prices", "pypdf", "watchdog", "rich")
+        print([name for name in late if name in sys.modules])
+    """
+    with program(source) as process:
+        assert process.stdout.read() == "[]\n"
+
+
 def test_an_unknown_name_is_an_attribute_error():
     with pytest.raises(AttributeError, match="conect"):
         _ = threadd.conect

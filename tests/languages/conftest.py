@@ -4,6 +4,20 @@ import sys
 import pytest
 from support.languages import CLIENTS, LANGUAGES, ROOT, Driver, environment, need, run
 from support.relay import Relay
+from support.web_drivers import FetchDriver, Serving, WebDriver
+
+
+@pytest.fixture(scope="session")
+def daemon(tmp_path_factory):
+    with Serving(tmp_path_factory.mktemp("daemon")) as running:
+        yield running
+        assert "Traceback" not in running.log, running.log
+
+
+@pytest.fixture
+def own_daemon(tmp_path_factory):
+    with Serving(tmp_path_factory.mktemp("daemon")) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")
@@ -11,7 +25,7 @@ def go_driver(tmp_path_factory):
     need("go")
     program = tmp_path_factory.mktemp("go") / "driver"
     run("go", "build", "-o", program, "./internal/driver", cwd=CLIENTS / "go")
-    return [program]
+    return lambda: Driver([program])
 
 
 @pytest.fixture(scope="session")
@@ -29,12 +43,27 @@ def packed(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def typescript_driver(packed):
-    return ["node", packed / "dist/test/driver.js"]
+    return lambda: Driver(["node", packed / "dist/test/driver.js"])
+
+
+@pytest.fixture(scope="session")
+def fetch_driver(packed):
+    return lambda: FetchDriver(["node", packed / "dist/test/driver.js"])
+
+
+@pytest.fixture(scope="session")
+def chromium_driver(packed, tmp_path_factory):
+    return lambda: WebDriver("chromium", packed, tmp_path_factory.mktemp("chromium"))
+
+
+@pytest.fixture(scope="session")
+def workerd_driver(packed, tmp_path_factory):
+    return lambda: WebDriver("workerd", packed, tmp_path_factory.mktemp("workerd"))
 
 
 @pytest.fixture(scope="session")
 def python_driver():
-    return [sys.executable, "-P", ROOT / "tests/support/python_driver.py"]
+    return lambda: Driver([sys.executable, "-P", ROOT / "tests/support/python_driver.py"])
 
 
 @pytest.fixture(scope="session")
@@ -52,7 +81,7 @@ def drivers(request, _running):
 
     def get(language):
         if language not in _running:
-            _running[language] = Driver(request.getfixturevalue(f"{language}_driver"))
+            _running[language] = request.getfixturevalue(f"{language}_driver")()
         used.add(language)
         return _running[language]
 

@@ -1,4 +1,4 @@
-"""One scenario in three languages, against one daemon. Each reads what the others wrote."""
+"""One scenario in every language and runtime, on one daemon. Each reads what the others wrote."""
 
 import json
 import random
@@ -81,7 +81,7 @@ def test_each_reads_what_the_others_wrote(drivers, db, tmp_path):
     forks = [each.fork(thread, request=v1.CreateForkRequest(at=2)) for each in everyone.values()]
     chat.delete()
     for client in everyone.values():
-        assert [client.read(fork)["turns"] for fork in forks] == [history[:2]] * 3, "ISOLATED"
+        assert all(client.read(fork)["turns"] == history[:2] for fork in forks), "ISOLATED"
 
 
 def test_every_call_reaches_the_daemon(driver, own_daemon):

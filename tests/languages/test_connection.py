@@ -2,10 +2,10 @@ import os
 from pathlib import Path
 
 import pytest
-from support.languages import refused
+from support.languages import by_grpc, refused
+from support.web_drivers import Serving
 
 from threadd.common.home import Home
-from threadd.testing import Daemon
 
 
 def serves(driver, daemon, **env):
@@ -31,6 +31,7 @@ def short(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["a b", "50%25?#", "a,b", "a,b:1", "blå", "a\nb", "long" * 40])
+@by_grpc
 def test_an_odd_home(driver, daemon, alias, short, name):
     home = alias(short / name)
     try:
@@ -44,6 +45,7 @@ def test_an_odd_home(driver, daemon, alias, short, name):
                 link.unlink()
 
 
+@by_grpc
 def test_a_relative_home_and_one_under_a_tilde(driver, daemon, alias, short):
     alias(short / "data")
     assert serves(driver, daemon, HOME=os.path.relpath(short / "data"))
@@ -52,6 +54,7 @@ def test_a_relative_home_and_one_under_a_tilde(driver, daemon, alias, short):
 
 
 @pytest.mark.parametrize("xdg", ["", "relative", "{}/xdg"])
+@by_grpc
 def test_the_default_home_is_that_of_python(driver, daemon, alias, short, monkeypatch, xdg):
     env = {"HOME": str(short), "XDG_DATA_HOME": xdg.format(short), "THREADD_HOME": ""}
     for name, value in env.items():
@@ -61,12 +64,14 @@ def test_the_default_home_is_that_of_python(driver, daemon, alias, short, monkey
     assert driver.connect(env).call(method="Stats")[0]["pid"] == daemon.pid
 
 
+@by_grpc
 def test_without_a_daemon_it_says_how_to_start_one(driver, short):
     with refused("Unavailable", rf"{short}/threadd\.sock.*`threadd serve`"):
         driver.connect({"THREADD_HOME": short})
     assert not list(short.iterdir())
 
 
+@by_grpc
 def test_it_passes_over_daemons_that_are_down(driver, daemon, short):
     down = f"unix:{short}/first , unix:{short}/second,"
     assert serves(driver, daemon, ADDR=f"{down}{daemon.address}, ")
@@ -75,8 +80,9 @@ def test_it_passes_over_daemons_that_are_down(driver, daemon, short):
 
 
 @pytest.mark.parametrize(
-    "address", [",", "localhost", ":7070", "localhost:70000", "http://localhost:1"]
+    "address", [",", "localhost", ":7070", "localhost:70000", "ftp://localhost:1"]
 )
+@by_grpc
 def test_a_malformed_address(driver, address):
     with refused("InvalidInput", "HOST:PORT"):
         driver.connect({"THREADD_ADDR": address})
@@ -98,7 +104,7 @@ def test_a_closed_client_has_let_go_and_says_so(client, chat):
 
 
 def test_a_request_past_the_limit_names_it(driver):
-    with Daemon(flags=["--max-request-bytes", "100000"]) as strict:
+    with Serving(flags=["--max-request-bytes", "100000"]) as strict:
         driver.connect({"THREADD_HOME": strict.home}).create(request={"id": "chat"})
         with refused("InvalidInput", "max_request_bytes"):
             driver.say("chat", text="x" * 200_000)

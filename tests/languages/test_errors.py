@@ -5,13 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 from google.rpc import error_details_pb2, status_pb2
-from support.languages import Refusal, refused
+from support.languages import Refusal, by_grpc, refused
 
 import threadd
 from threadd import v1
 from threadd.common.errors import TABLE
 from threadd.common.home import socket_address
 from threadd.v1 import store_pb2_grpc
+
+pytestmark = by_grpc
 
 
 class Failing(store_pb2_grpc.StoreServiceServicer):

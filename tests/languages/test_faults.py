@@ -8,8 +8,7 @@ from contextlib import contextmanager
 
 from support.clients import said, texts
 from support.languages import refused, said_in
-
-from threadd.testing import Daemon
+from support.web_drivers import Serving
 
 MB = 1_000_000
 
@@ -91,8 +90,9 @@ def test_a_hanging_daemon(driver, own_daemon):
 def test_calls_leases_watches_and_drafts_carry_on_at_the_next_daemon(driver, tmp_path):
     """Two homes take turns on one store. The first dies between a commit and its reply."""
     flags = ["--store", f"lmdb:{tmp_path}/store"]
-    second = Daemon(tmp_path / "second", flags)
-    with Daemon(tmp_path / "first", flags, {"THREADD_DIE_AT": "after_commit:4"}) as first:
+    with Serving(tmp_path / "second", flags) as second:
+        pass  # It now has its URL, and the store its token.
+    with Serving(tmp_path / "first", flags, {"THREADD_DIE_AT": "after_commit:4"}) as first:
         driver.connect({"THREADD_ADDR": f"{first.address},{second.address}"})
         driver.create(request={"id": "chat"})
         driver.lock("chat", ttl_ms=600_000)

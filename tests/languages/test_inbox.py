@@ -36,9 +36,9 @@ def test_each_accepts_what_all_enqueued(client, drivers, db, chat):
     assert texts_in(accepted["turns"]) == texts(chat.turns()) == ALL_LANGUAGES, "DELIVERED"
     assert (accepted["head"], accepted["unanswered"]) == (chat.info().head, True)
     assert client.inbox("chat") == waiting(client) == []
-    events = [client.next() for _ in range(5)]
-    assert [event["enqueued"]["count"] for event in events[1:4]] == ["1"] * 3
-    assert (said_in(events[4]), events[4]["appended"]["accepted"]) == (ALL_LANGUAGES, True)
+    _, *enqueued, moved = [client.next() for _ in range(len(ALL_LANGUAGES) + 2)]
+    assert {event["enqueued"]["count"] for event in enqueued} == {"1"}
+    assert (said_in(moved), moved["appended"]["accepted"]) == (ALL_LANGUAGES, True)
 
     assert client.accept("chat") == accepted | {"turns": []}
     reply = v1.Turn(role="assistant", parts=[v1.Part(text="Hello")])

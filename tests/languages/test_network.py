@@ -2,10 +2,12 @@
 
 import pytest
 import trustme
-from support.languages import refused
+from support.languages import by_grpc, refused
 from support.network import Listening, mint
 
 from threadd import v1
+
+pytestmark = by_grpc
 
 
 @pytest.fixture(scope="module")

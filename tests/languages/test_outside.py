@@ -1,5 +1,6 @@
 """The Go module and the npm tarball, as a project outside the checkout uses them."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,6 +11,24 @@ import pytest
 from support.languages import CLIENTS, ROOT, blocks_in, environment, need, run
 
 TIMESTAMP = "1712345678.000100"
+USES_BUFFERS = """
+import { connect, native } from "threadd";
+await using db = await connect();
+const chat = await db.create();
+const file: Buffer = await chat.getArtifact((await chat.putArtifact(Buffer.from("hi"))).id);
+const sent = native("unknown", { n: 1 });
+await chat.append(sent);
+const [stored] = await chat.turns().all();
+console.log(file.toString("hex"), `${sent.native!.data}`, `${stored!.native!.data}`);
+"""
+# The two ways in which a program could write a message as JSON before the client helped with that.
+WRITES_BIGINTS = """
+import { native } from "threadd";
+const turn = native("unknown", [1]);
+console.log(JSON.stringify(turn, (_, value) => (typeof value === "bigint" ? `${value}` : value)));
+Object.assign(BigInt.prototype, { toJSON() { return Number(this); } });
+console.log(JSON.stringify(turn));
+"""
 
 
 @pytest.fixture(scope="module")
@@ -37,12 +56,17 @@ def typescript_programs(packed, tmp_path_factory):
     (project / "package.json").write_text('{"type": "module"}')
     shutil.copy(packed / "examples/bot.ts", project / "example.ts")
     (project / "readme.ts").write_text("".join(blocks_in(packed / "README.md", "ts")))
+    (project / "bytes.ts").write_text(USES_BUFFERS)
+    (project / "json.ts").write_text(WRITES_BIGINTS)
+    # A project that has an older AI SDK can still install the client.
+    (project / "ai").mkdir()
+    (project / "ai/package.json").write_text('{"name": "ai", "version": "5.0.0"}')
     (tarball,) = packed.glob("*.tgz")
     quiet = ["--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"]
-    run("npm", "install", *quiet, tarball, "@types/node@20", cwd=project)
+    run("npm", "install", *quiet, tarball, "./ai", "@types/node@20", cwd=project)
     settings = ["--strict", "--module", "nodenext", "--target", "es2022", "--types", "node"]
-    run(packed / "node_modules/.bin/tsc", *settings, "example.ts", "readme.ts", cwd=project)
-    return {name: ["node", project / f"{name}.js"] for name in ("example", "readme")}
+    run(packed / "node_modules/.bin/tsc", *settings, *project.glob("*.ts"), cwd=project)
+    return {path.stem: ["node", path] for path in project.glob("*.js")}
 
 
 @contextmanager
@@ -66,6 +90,16 @@ def test_the_readme(request, language, db):
         ("It follows you.", {"rating": 1}),
     ]
     assert not chat.info().is_running
+
+
+def test_bytes_are_buffers_in_node(typescript_programs, db):
+    assert run(*typescript_programs["bytes"], env=environment(db)) == '6869 {"n":1} {"n":1}\n'
+
+
+def test_a_program_that_wrote_messages_as_json_writes_the_same(typescript_programs):
+    turns = map(json.loads, run(*typescript_programs["json"]).splitlines())
+    data = {"type": "Buffer", "data": list(b"[1]")}
+    assert [(turn["seq"], turn["native"]["data"]) for turn in turns] == [("0", data), (0, data)]
 
 
 def test_go_and_node_take_turns_while_python_watches(go_programs, typescript_programs, db):

@@ -4,8 +4,7 @@ import pytest
 from support.embeddings import Endpoint, embedded
 from support.languages import environment, in_all_languages, refused, texts_in
 from support.searching import start
-
-from threadd.testing import Daemon
+from support.web_drivers import Serving
 
 QUESTION = "what did I say about peanuts?"
 
@@ -37,7 +36,7 @@ def semantic_db(tmp_path_factory):
     """Threads that are too large for one page, on a daemon that recalls by meaning too."""
     with (
         Endpoint() as endpoint,
-        Daemon(tmp_path_factory.mktemp("daemon"), endpoint.flags) as daemon,
+        Serving(tmp_path_factory.mktemp("daemon"), endpoint.flags) as daemon,
         daemon.connect() as db,
     ):
         for name in "abcde":

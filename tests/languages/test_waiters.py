@@ -57,7 +57,8 @@ def test_all_languages_share_one_line_and_none_polls(drivers, proxy, db, chat, h
         assert holder(chat) == name
         client.say("chat", text=name)
         client.release()
-    assert [proxy.calls.count(name) for name in ("Lock", "WaitForLease", "Renew")] == [3, 3, 3]
+    counts = {proxy.calls.count(name) for name in ("Lock", "WaitForLease", "Renew")}
+    assert counts == {len(everyone)}
 
 
 @in_all_languages

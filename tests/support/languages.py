@@ -14,7 +14,10 @@ from google.protobuf.message import Message
 
 ROOT = Path(__file__).parents[2]
 CLIENTS = ROOT / "clients"
-LANGUAGES = ["go", "typescript"]
+BY_GRPC = ["go", "typescript"]
+# The TypeScript client again, where it has only fetch.
+WEB_RUNTIMES = ["chromium", "workerd"]
+LANGUAGES = [*BY_GRPC, *WEB_RUNTIMES]
 ALL_LANGUAGES = [*LANGUAGES, "python"]
 # So that a slow machine fails no test that is not about time.
 PATIENT = {"timeout_ms": 120_000, "retry_ms": 120_000}
@@ -67,6 +70,8 @@ class Refusal(Exception):
 
 # Runs a test of `driver` or `client` on the Python client too.
 in_all_languages = pytest.mark.parametrize("driver", ALL_LANGUAGES, indirect=True)
+# Runs it only on the clients that use gRPC, and the environment's settings.
+by_grpc = pytest.mark.parametrize("driver", BY_GRPC, indirect=True)
 
 
 def refused(kind, match=None):
@@ -88,19 +93,19 @@ class Driver:
 
         return obey
 
-    def connect(self, env, **times):
-        self.begin("connect", env={name: str(env[name]) for name in env}, **PATIENT | times)
+    def connect(self, env, **options):
+        self.begin("connect", env={name: str(env[name]) for name in env}, **PATIENT | options)
         self.finish()
         return self
 
     def begin(self, verb, thread="", **arguments):
         order = {"verb": verb, "thread": thread, **arguments}
         line = json.dumps(order, default=lambda x: as_json(x) if isinstance(x, Message) else str(x))
-        print(line, file=self.process.stdin, flush=True)
+        self._send(line)
         self.owed += 1
 
     def finish(self):
-        line = self.process.stdout.readline()
+        line = self._receive()
         assert line, "the driver died"
         self.owed -= 1
         outcome = json.loads(line)
@@ -111,3 +116,9 @@ class Driver:
     def end(self):
         self.process.kill()
         self.process.communicate()
+
+    def _send(self, line):
+        print(line, file=self.process.stdin, flush=True)
+
+    def _receive(self):
+        return self.process.stdout.readline()

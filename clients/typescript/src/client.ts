@@ -1,15 +1,16 @@
 import type { DescMessage, MessageShape } from "@bufbuild/protobuf";
-import { type ChannelCredentials, Metadata } from "@grpc/grpc-js";
+import type { ChannelCredentials } from "@grpc/grpc-js";
+import { platform } from "#platform";
 
-import { addresses } from "./addresses.js";
+import { Caller, type TokenSource } from "./caller.js";
 import { type CallOptions, Connection, type Method } from "./connection.js";
-import { Endpoint } from "./endpoint.js";
 import { invalid } from "./errors.js";
 import * as v1 from "./generated/v1.js";
 import type { Init } from "./requests.js";
 import { Scope } from "./scope.js";
 import { Pages, Stream } from "./streams.js";
 import { Thread } from "./thread.js";
+import { durationOf } from "./timing.js";
 import { Watch } from "./watch.js";
 
 const store = v1.StoreService.method;
@@ -19,28 +20,48 @@ type Fields = Init<typeof v1.ThreadFieldsSchema>;
 /** The timeouts become the defaults of every call. The signal only aborts connecting. */
 export interface ConnectOptions extends CallOptions {
   /**
-   * `unix:PATH` or `HOST:PORT`, or several, separated by commas, to fail over between.
-   * By default THREADD_ADDR, or else the socket in THREADD_HOME.
+   * The URL of `threadd serve --http` or, in Node, also `unix:PATH` or `HOST:PORT` for gRPC. Give
+   * several, separated by commas, to fail over between them. By default THREADD_ADDR, or else in
+   * Node the socket in THREADD_HOME.
    */
   address?: string;
   /** By default THREADD_NAMESPACE, or else `default`. */
   namespace?: string;
-  /** By default THREADD_TOKEN. */
-  token?: string;
-  /** Used over TCP, in place of the THREADD_TLS* variables. */
+  /**
+   * By default THREADD_TOKEN. A function is called at the start, and again when the daemon refuses
+   * its last token; calls and watches then go on with the new one.
+   */
+  token?: TokenSource;
+  /** Used for gRPC over TCP, in place of the THREADD_TLS* variables. */
   credentials?: ChannelCredentials;
+  /** Used for a URL, in place of the global `fetch`. */
+  fetch?: typeof fetch;
+}
+
+/** It needs a user, a thread, or both. */
+export interface MintTokenOptions {
+  user?: string;
+  /** The thread must exist. */
+  threadId?: string;
+  /** By default it only reads. */
+  access?: "read" | "write";
+  /** How long it lasts; an hour by default, and a day at most. */
+  ttlMs?: number;
+  /** How many calls it may make in a period. */
+  rateLimit?: { calls: number; periodMs: number };
 }
 
 /** Checks that a daemon serves, and returns a client of it. It never starts one. */
 export async function connect(options: ConnectOptions = {}): Promise<Client> {
   const { timeoutMs = 30_000, retryForMs = 10_000 } = options;
   if (!(timeoutMs > 0)) throw invalid(`timeoutMs cannot be ${timeoutMs}: give a positive number`);
-  const headers = headersFor(options);
-  const connection = new Connection([], timeoutMs, retryForMs);
+  const caller = new Caller(
+    options.namespace || platform.variable("THREADD_NAMESPACE") || "default",
+    options.token ?? platform.variable("THREADD_TOKEN") ?? "",
+  );
+  const connection = new Connection([], caller, timeoutMs, retryForMs);
   try {
-    for (const address of addresses(options.address)) {
-      connection.endpoints.push(new Endpoint(address, headers, options.credentials));
-    }
+    for (const endpoint of platform.endpoints(options, caller)) connection.endpoints.push(endpoint);
     await connection.open(options.signal);
   } catch (error) {
     await connection.close();
@@ -49,26 +70,14 @@ export async function connect(options: ConnectOptions = {}): Promise<Client> {
   return new Client(connection);
 }
 
-function headersFor(options: ConnectOptions): Metadata {
-  const namespace = options.namespace || process.env.THREADD_NAMESPACE || "default";
-  const token = (options.token ?? process.env.THREADD_TOKEN ?? "").trim();
-  if (/\p{Surrogate}/u.test(namespace)) {
-    throw invalid(`the namespace ${JSON.stringify(namespace)} is not valid text`);
-  }
-  if (/[^ -~]/.test(token))
-    throw invalid("the token holds characters that no token has; copy it again");
-  const headers = new Metadata();
-  headers.set("threadd-namespace", encodeURIComponent(namespace));
-  if (token) headers.set("authorization", `Bearer ${token}`);
-  return headers;
-}
-
 /** Makes and finds threads in one namespace, whose state, records and artifacts are its own. */
 export class Client extends Scope implements AsyncDisposable {
+  readonly namespace: string;
   readonly #connection: Connection;
 
   constructor(connection: Connection) {
     super(connection, { owner: { case: "namespace", value: true } });
+    this.namespace = connection.caller.namespace;
     this.#connection = connection;
   }
 
@@ -93,7 +102,7 @@ export class Client extends Scope implements AsyncDisposable {
 
   /**
    * Makes an empty thread or, with `existOk`, finds the one that has the id. If that one has
-   * another user or app, the process emits a `ThreaddWarning`.
+   * another user or app, it gives a `ThreaddWarning`.
    */
   async create(
     request: Init<typeof v1.CreateRequestSchema> = {},
@@ -126,7 +135,7 @@ export class Client extends Scope implements AsyncDisposable {
     options?: CallOptions,
   ): Promise<v1.RecallResponse> {
     const pages = await this.stream(store.recall, request, options).all();
-    return { ...pages[0]!, passages: pages.flatMap((page) => page.passages) };
+    return Object.assign(pages[0]!, { passages: pages.flatMap((page) => page.passages) });
   }
 
   /** Follows every change in the namespace after the request's cursor, or from now. */
@@ -140,16 +149,15 @@ export class Client extends Scope implements AsyncDisposable {
 
   /**
    * Deletes a user's threads, state, records and artifacts, in one app or in all. An empty user
-   * stands for every thread that has none, so the process emits a `ThreaddWarning`.
+   * stands for every thread that has none, so it gives a `ThreaddWarning`.
    */
   erase(
     request: Init<typeof v1.EraseRequestSchema>,
     options?: CallOptions,
   ): Promise<v1.EraseResponse> {
     if (request.user === "") {
-      process.emitWarning(
+      platform.warn(
         "erase with an empty user is for every thread that has no user; is the name missing?",
-        "ThreaddWarning",
       );
     }
     return this.call(store.erase, request, options);
@@ -165,6 +173,33 @@ export class Client extends Scope implements AsyncDisposable {
   ): Promise<v1.Redaction[]> {
     const pages = this.stream(store.redact, request, options);
     return pages.flatMap((page) => page.redactions).all();
+  }
+
+  /** Makes a short-lived token for a browser, which reaches only one user's things or one thread. */
+  async mintToken(request: MintTokenOptions, options?: CallOptions): Promise<v1.MintTokenResponse> {
+    const { access, ttlMs, rateLimit, ...confinement } = request;
+    // `threadId: body.id` must not give a token for all of a user's threads if the id is missing.
+    for (const [name, value] of Object.entries(confinement)) {
+      if (!value) throw invalid(`${name} is empty; give one, or leave it out`);
+    }
+    const fields = {
+      ...confinement,
+      access: access === "write" ? v1.Access.WRITE : v1.Access.READ,
+      ttl: durationOf(ttlMs),
+      rateLimit: rateLimit && {
+        calls: rateLimit.calls,
+        period: durationOf(rateLimit.periodMs, "periodMs"),
+      },
+    };
+    return this.call(store.mintToken, fields, options);
+  }
+
+  /** Revokes the token with this name, or those of a user, and says whether there were any. */
+  async revokeToken(
+    request: { name: string } | { user: string },
+    options?: CallOptions,
+  ): Promise<boolean> {
+    return (await this.call(store.revokeToken, request, options)).existed;
   }
 
   /** The state, records and artifacts of one user of one app. */
@@ -208,9 +243,8 @@ function warnOfAnotherOwner(thread: v1.Thread, asked?: Fields): void {
     const [id, actual, wanted] = [thread.id, thread[name], asked?.[name]].map((each) =>
       JSON.stringify(each),
     );
-    process.emitWarning(
+    platform.warn(
       `thread ${id} exists with the ${name} ${actual}, so ${wanted} is ignored; change it with update()`,
-      "ThreaddWarning",
     );
   }
 }

@@ -1,16 +1,12 @@
-import { setMaxListeners } from "node:events";
+import type { DescMessage, DescMethod, MessageShape } from "@bufbuild/protobuf";
+import { platform } from "#platform";
 
-import {
-  type DescMessage,
-  type DescMethod,
-  fromBinary,
-  type MessageShape,
-} from "@bufbuild/protobuf";
-
+import type { Caller } from "./caller.js";
 import type { Endpoint } from "./endpoint.js";
-import { closed, failure, transient, Unavailable } from "./errors.js";
+import { closed, failure, RateLimited, transient, Unauthenticated, Unavailable } from "./errors.js";
 import { StoreService } from "./generated/v1.js";
-import { encode, identified, type Init, pathOf, withRequestId } from "./requests.js";
+import { serializable } from "./messages.js";
+import { encode, identified, type Init, withRequestId } from "./requests.js";
 import { after, onAbort, Pace } from "./timing.js";
 
 export interface CallOptions {
@@ -44,10 +40,11 @@ export class Connection {
 
   constructor(
     readonly endpoints: Endpoint[],
+    readonly caller: Caller,
     readonly timeoutMs: number,
     readonly retryForMs: number,
   ) {
-    setMaxListeners(0, this.closed);
+    platform.share(this.closed);
   }
 
   /** Finds a daemon that serves this caller. */
@@ -55,14 +52,15 @@ export class Connection {
     const problems = [];
     for (const [index, to] of this.endpoints.entries()) {
       this.#current = index;
-      const ping: Attempt<Uint8Array> = (_, bound) =>
-        only(to.exchange(pathOf(StoreService.method.ping), [Buffer.of()], bound));
+      const ping: Attempt<unknown> = (_, bound) =>
+        only(to.exchange(StoreService.method.ping, [new Uint8Array()], bound));
       try {
         await this.#attempt(to, ping, this.timeoutMs / this.endpoints.length, signal);
         return;
       } catch (error) {
         if (!transient(error)) throw error;
-        if (error.reason === "OVERLOADED") return; // the daemon is there, and calls will retry
+        // The daemon is there, and calls will retry.
+        if (error.reason === "OVERLOADED" || error instanceof RateLimited) return;
         problems.push(error.message);
       }
     }
@@ -86,9 +84,9 @@ export class Connection {
     const first = encode(method.input, request);
     const requests = more ? replayable(first, method.input, more) : () => [first];
     try {
-      const send: Attempt<Uint8Array> = (to, signal) =>
-        only(to.exchange(pathOf(method), requests(), signal));
-      return fromBinary(method.output, await this.retry(send, options));
+      const send: Attempt<MessageShape<O>> = (to, signal) =>
+        only(to.exchange<O>(method, requests(), signal));
+      return serializable(await this.retry(send, options));
     } catch (error) {
       throw withRequestId(error, request);
     }
@@ -105,6 +103,10 @@ export class Connection {
         return await this.#attempt(to, attempt, deadline - performance.now(), signal);
       } catch (error) {
         if (!transient(error) || this.closed.aborted) throw error;
+        if (error instanceof RateLimited) {
+          if (await pace.pause(retryForMs, deadline, signal, error.retryAfterMs)) continue;
+          throw error;
+        }
         this.outages++;
         this.#passOver(error);
         if (tried % this.endpoints.length && performance.now() + 1 < deadline) continue;
@@ -124,10 +126,24 @@ export class Connection {
     const links = [signal, this.closed].map((each) => onAbort(each, (why) => bound.abort(why)));
     try {
       bound.signal.throwIfAborted();
-      return await attempt(to, bound.signal);
+      return await this.#withToken(to, attempt, bound.signal);
     } finally {
       clearTimeout(timer);
       for (const unlink of links) unlink();
+    }
+  }
+
+  /** Tries once more with a new token, if the daemon refuses one that can be renewed. */
+  async #withToken<T>(to: Endpoint, attempt: Attempt<T>, signal: AbortSignal): Promise<T> {
+    for (let renewed = false; ; renewed = true) {
+      await this.caller.prepare(signal);
+      const { headers } = this.caller;
+      try {
+        return await attempt(to, signal);
+      } catch (error) {
+        const canRenew = error instanceof Unauthenticated && this.caller.refused(headers);
+        if (!canRenew || renewed) throw error;
+      }
     }
   }
 
@@ -139,7 +155,7 @@ export class Connection {
   }
 }
 
-async function only(replies: AsyncIterable<Uint8Array>): Promise<Uint8Array> {
+async function only<T>(replies: AsyncIterable<T>): Promise<T> {
   let last;
   for await (const reply of replies) last = reply;
   if (!last) throw failure("INTERNAL", "the call ended without a reply");

@@ -2,9 +2,17 @@ import { create, toBinary } from "@bufbuild/protobuf";
 import { durationMs } from "@bufbuild/protobuf/wkt";
 
 import type { Connection } from "./connection.js";
-import { ignoring, invalid, InvalidInput, ThreaddError, Unavailable } from "./errors.js";
+import {
+  ignoring,
+  invalid,
+  InvalidInput,
+  RateLimited,
+  ThreaddError,
+  Unavailable,
+} from "./errors.js";
 import { DeltaSchema, type PublishRequestSchema, type PublishResponse } from "./generated/v1.js";
 import type { Init, Rest } from "./requests.js";
+import { inBackground, type Timer } from "./timing.js";
 
 const HEARTBEATS_PER_TIMEOUT = 3;
 // The daemon takes at most 1 MiB in one Publish.
@@ -23,9 +31,10 @@ export class Draft implements AsyncDisposable {
   readonly #deltas: Init<typeof DeltaSchema>[] = [];
   #published = 0;
   #outages = 0;
+  #notBefore = 0;
   #closed = false;
   #interval = 1_000;
-  #heartbeat?: NodeJS.Timeout;
+  #heartbeat?: Timer;
   #earlier: Promise<unknown> = Promise.resolve();
 
   constructor(connection: Connection, send: Publish) {
@@ -46,13 +55,11 @@ export class Draft implements AsyncDisposable {
       // A new or restarted daemon has none of the deltas, so resend them all.
       if (this.#outages !== this.#connection.outages) this.#published = 0;
       this.#outages = this.#connection.outages;
-      await this.#catchUp()
-        .then(() => this.#extend(deltas))
-        .catch(ignoring(Unavailable));
+      await this.#deliver(deltas);
       this.#deltas.push(...deltas);
       clearTimeout(this.#heartbeat);
       // A heartbeat's error is dropped, since the caller's next fragment will meet it too.
-      this.#heartbeat = setTimeout(() => this.publish().catch(() => {}), this.#interval).unref();
+      this.#heartbeat = inBackground(this.#interval, () => this.publish().catch(() => {}));
     });
   }
 
@@ -69,6 +76,18 @@ export class Draft implements AsyncDisposable {
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  /** Sends what waits, and then the deltas. Under a rate limit it lets them all wait. */
+  async #deliver(deltas: Init<typeof DeltaSchema>[]): Promise<void> {
+    if (performance.now() < this.#notBefore) return;
+    try {
+      await this.#catchUp();
+      await this.#extend(deltas);
+    } catch (error) {
+      if (!(error instanceof Unavailable)) throw error;
+      if (error instanceof RateLimited) this.#notBefore = performance.now() + error.retryAfterMs;
+    }
   }
 
   /** Sends the deltas that the daemon lacks, in pieces that each fit in one call. */

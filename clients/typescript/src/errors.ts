@@ -26,12 +26,19 @@ export class Locked extends ThreaddError {}
 export class LeaseLost extends Locked {}
 /** The log no longer reaches back to a watch's cursor. */
 export class CursorExpired extends ThreaddError {}
-/** The token is missing, wrong or revoked. */
+/** The token is missing, wrong, expired or revoked. */
 export class Unauthenticated extends ThreaddError {}
 /** The token does not allow the call. */
 export class PermissionDenied extends ThreaddError {}
 /** The daemon cannot serve now. A write may have happened: repeat it with `metadata.request_id`. */
 export class Unavailable extends ThreaddError {}
+/** The token is past its rate limit, and the call changed nothing. */
+export class RateLimited extends Unavailable {
+  /** The time after which the daemon will take the call. */
+  get retryAfterMs(): number {
+    return Math.ceil(1000 * Number(this.metadata.retry_after ?? 1));
+  }
+}
 
 const CLASSES: Record<string, typeof ThreaddError> = {
   INVALID_INPUT: InvalidInput,
@@ -57,6 +64,7 @@ const CLASSES: Record<string, typeof ThreaddError> = {
   UNAVAILABLE: Unavailable,
   OVERLOADED: Unavailable,
   DISK_FULL: Unavailable,
+  RATE_LIMITED: RateLimited,
 };
 
 /** The error for a reason. A reason from a newer daemon gives the base class. */

@@ -1,6 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
-export { Client, connect, type ConnectOptions } from "./client.js";
+export type { TokenSource } from "./caller.js";
+export { Client, connect, type ConnectOptions, type MintTokenOptions } from "./client.js";
 export type { CallOptions } from "./connection.js";
 export type { Draft } from "./draft.js";
 export {
@@ -11,6 +12,7 @@ export {
   Locked,
   NotFound,
   PermissionDenied,
+  RateLimited,
   ThreaddError,
   Unauthenticated,
   Unavailable,

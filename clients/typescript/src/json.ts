@@ -1,22 +1,29 @@
 // JSON in which large integers are bigints. Node 20's JSON cannot read or write a number's exact
 // digits, so they pass through it as marked strings.
 
-import { randomUUID } from "node:crypto";
-
+import { randomHex } from "./bytes.js";
 import { invalid, messageOf } from "./errors.js";
+import { wasMadeSerializable } from "./messages.js";
 
-const MARK = randomUUID();
-const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, "g");
 const TOKENS = /\\.|"|-?\d[\d.eE+-]*/g;
+
+// The mark is made at its first use, since workerd gives no random numbers while a module loads.
+let knownMark: string | undefined;
+const mark = () => (knownMark ??= randomHex(16));
 
 export function stringify(value: unknown, subject: string): string {
   try {
-    const text = JSON.stringify(value, (_, item: unknown) => {
-      if (typeof item === "number" && !Number.isFinite(item)) throw new Error(`it holds ${item}`);
-      return typeof item === "bigint" ? MARK + item : item;
-    });
+    const text = JSON.stringify(
+      value,
+      function (this: Record<string, unknown>, key, item: unknown) {
+        // A message's own toJSON would turn its integers into strings.
+        if (wasMadeSerializable(this[key])) return this[key];
+        if (typeof item === "number" && !Number.isFinite(item)) throw new Error(`it holds ${item}`);
+        return typeof item === "bigint" ? mark() + item : item;
+      },
+    );
     if (text === undefined) throw new Error(`it is ${typeof value}`);
-    return text.replace(MARKED, "$1");
+    return text.replace(new RegExp(`"${mark()}(-?\\d+)"`, "g"), "$1");
   } catch (error) {
     throw invalid(`${subject} cannot be JSON: ${messageOf(error)}`);
   }
@@ -46,9 +53,9 @@ function parse(text: string): unknown {
   const marked = text.replace(TOKENS, (token) => {
     if (token === '"') inString = !inString;
     const large = !inString && /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token));
-    return large ? `"${MARK}${token}"` : token;
+    return large ? `"${mark()}${token}"` : token;
   });
   return JSON.parse(marked, (_, item: unknown) =>
-    typeof item === "string" && item.startsWith(MARK) ? BigInt(item.slice(MARK.length)) : item,
+    typeof item === "string" && item.startsWith(mark()) ? BigInt(item.slice(mark().length)) : item,
   );
 }

@@ -1,7 +1,6 @@
-import { hostname } from "node:os";
-
 import type { DescMessage, MessageShape } from "@bufbuild/protobuf";
 import { durationMs } from "@bufbuild/protobuf/wkt";
+import { platform } from "#platform";
 
 import type { CallOptions, Connection, Method } from "./connection.js";
 import {
@@ -15,7 +14,7 @@ import {
 } from "./errors.js";
 import { type Lease as Grant, ThreadService } from "./generated/v1.js";
 import type { Init } from "./requests.js";
-import { after, ttlOf } from "./timing.js";
+import { inBackground, type Timer, durationOf } from "./timing.js";
 import { waitInLine } from "./waiter.js";
 
 const RENEWALS_PER_TTL = 3;
@@ -23,7 +22,7 @@ const RENEWALS_PER_TTL = 3;
 const UNLOCK_RETRY_MS = 2_000;
 
 export interface LockOptions extends CallOptions {
-  /** The name shown to those who are refused; by default the pid and host. */
+  /** The name shown to those who are refused; in Node, by default the pid and host. */
   holder?: string;
   /** How long the lease lasts without renewal; 30,000 by default. */
   ttlMs?: number;
@@ -47,7 +46,7 @@ export class Lease implements AsyncDisposable {
   readonly #ttl: number;
   readonly #release = new AbortController();
   #expiry: number;
-  #renewal?: NodeJS.Timeout;
+  #renewal?: Timer;
 
   private constructor(connection: Connection, threadId: string, grant: Grant) {
     this.token = grant.token;
@@ -65,8 +64,8 @@ export class Lease implements AsyncDisposable {
     threadId: string,
     options: LockOptions,
   ): Promise<Lease> {
-    const { holder = `pid ${process.pid} on ${hostname()}`, ttlMs, waitMs = 0, preempt } = options;
-    const waiter = { threadId, holder, ttl: ttlOf(ttlMs) };
+    const { holder = platform.holder(), ttlMs, waitMs = 0, preempt } = options;
+    const waiter = { threadId, holder, ttl: durationOf(ttlMs) };
     try {
       const { lease } = await connection.call(
         ThreadService.method.lock,
@@ -123,8 +122,7 @@ export class Lease implements AsyncDisposable {
   }
 
   #renewAfter(ms: number): void {
-    // A lease alone does not keep the program running.
-    if (!this.released) this.#renewal = after(ms, () => void this.#renew())?.unref();
+    if (!this.released) this.#renewal = inBackground(ms, () => void this.#renew());
   }
 
   async #renew(): Promise<void> {

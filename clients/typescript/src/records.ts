@@ -1,9 +1,10 @@
+import { hex, utf8 } from "./bytes.js";
 import type { CallOptions, Connection } from "./connection.js";
 import { invalid } from "./errors.js";
 import * as v1 from "./generated/v1.js";
 import type { Init } from "./requests.js";
 import { Stream } from "./streams.js";
-import { ttlOf } from "./timing.js";
+import { durationOf } from "./timing.js";
 
 const { getRecords, scanRecords, writeRecords } = v1.StoreService.method;
 
@@ -40,7 +41,7 @@ export const Change = {
       throw invalid(`a record's value cannot be of type ${typeof value}: give bytes`);
     }
     return {
-      kind: { case: "put", value: { key: keyBytes(key), value, ttl: ttlOf(ttlMs), ifAbsent } },
+      kind: { case: "put", value: { key: keyBytes(key), value, ttl: durationOf(ttlMs), ifAbsent } },
     };
   },
 
@@ -152,7 +153,7 @@ function keyBytes(key: Key): Uint8Array {
   if (/\p{Surrogate}/u.test(key)) {
     throw invalid(`the key ${JSON.stringify(key)} has a lone surrogate: give bytes`);
   }
-  return Buffer.from(key);
+  return utf8(key);
 }
 
 /** Refuses whatever the daemon would read as a wider range than was meant. */
@@ -167,8 +168,4 @@ function keyRange(range: KeyRange): Init<typeof v1.KeyRangeSchema> {
 function fieldsOf<Range extends KeyRange>(range: Range): Range {
   if (typeof range === "object" && range !== null && !("length" in range)) return range;
   throw invalid("a range of keys must be an object, such as { prefix }");
-}
-
-function hex(key: Uint8Array): string {
-  return Buffer.from(key).toString("hex");
 }

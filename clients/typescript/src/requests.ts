@@ -1,16 +1,14 @@
-import { randomBytes } from "node:crypto";
-
 import {
   create,
   type DescMessage,
-  type DescMethod,
   isMessage,
   type Message,
   type MessageInitShape,
   toBinary,
 } from "@bufbuild/protobuf";
 
-import { invalid, messageOf, Unavailable } from "./errors.js";
+import { randomHex } from "./bytes.js";
+import { failure, invalid, messageOf, Unavailable } from "./errors.js";
 import { BatchRequestSchema } from "./generated/v1.js";
 
 /** The fields of a request, as a plain object or a message. */
@@ -22,13 +20,9 @@ export type Rest<Schema extends DescMessage, Filled extends string = "threadId">
   Filled | "$typeName" | "leaseToken"
 >;
 
-export function pathOf(method: DescMethod): string {
-  return `/${method.parent.typeName}/${method.name}`;
-}
-
 /** Ids sort by time, so that the daemon stores the replies to recent writes together. */
 export function newRequestId(): string {
-  return Date.now().toString(16).padStart(11, "0") + randomBytes(10).toString("hex");
+  return Date.now().toString(16).padStart(11, "0") + randomHex(10);
 }
 
 /** Returns a copy with an id on each write, so that the caller can reuse the original. */
@@ -91,5 +85,5 @@ function checked<T>(schema: DescMessage, work: () => T): T {
 export function withRequestId(error: unknown, request: Message): unknown {
   if (!(error instanceof Unavailable && "requestId" in request)) return error;
   const metadata = { ...error.metadata, request_id: String(request.requestId) };
-  return new Unavailable(error.reason, error.message, metadata);
+  return failure(error.reason, error.message, metadata);
 }

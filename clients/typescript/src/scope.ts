@@ -1,8 +1,10 @@
 import { create } from "@bufbuild/protobuf";
 
+import { concat } from "./bytes.js";
 import type { CallOptions, Connection } from "./connection.js";
 import { invalid, transient } from "./errors.js";
 import * as v1 from "./generated/v1.js";
+import type { Bytes } from "./platform.js";
 import { Records } from "./records.js";
 import type { Init, Rest } from "./requests.js";
 import { State } from "./state.js";
@@ -13,6 +15,8 @@ const { putArtifact, getArtifact, listArtifacts } = v1.ArtifactService.method;
 
 /** An artifact's id, the name of its newest reference, or its short code. */
 export type ArtifactKey = string | { name: string } | { shortCode: string };
+
+type Content = Uint8Array | Blob | AsyncIterable<Uint8Array>;
 
 /** An owner of state, records and artifacts: a thread, a user, an app or the namespace. */
 export class Scope {
@@ -30,11 +34,11 @@ export class Scope {
   }
 
   /**
-   * Streams a file to the daemon, and refers to it. What was read stays in memory until the call
+   * Sends a file to the daemon, and refers to it. What was read stays in memory until the call
    * ends, so that it can be retried.
    */
   async putArtifact(
-    content: Uint8Array | AsyncIterable<Uint8Array>,
+    content: Content,
     request: Rest<
       typeof v1.PutArtifactRequestSchema,
       "scope" | "data" | "size" | "sizeFollows"
@@ -42,7 +46,7 @@ export class Scope {
     options?: CallOptions,
   ): Promise<v1.Artifact> {
     const header = { ...request, scope: this.scope, sizeFollows: true };
-    const chunks = chunked(content instanceof Uint8Array ? [content] : content);
+    const chunks = chunked(content);
     try {
       return (await this.#connection.call(putArtifact, header, options, chunks)).artifact!;
     } finally {
@@ -51,8 +55,8 @@ export class Scope {
     }
   }
 
-  async getArtifact(key: ArtifactKey, options?: CallOptions): Promise<Buffer> {
-    return Buffer.concat(await this.streamArtifact(key, options).all());
+  async getArtifact(key: ArtifactKey, options?: CallOptions): Promise<Bytes> {
+    return concat(await this.streamArtifact(key, options).all());
   }
 
   /** A file's bytes, a piece at a time. */
@@ -98,9 +102,10 @@ export class Scope {
   }
 }
 
-async function* chunked(content: Iterable<Uint8Array> | AsyncIterable<Uint8Array>) {
+async function* chunked(content: Content) {
+  if (content instanceof Blob) content = new Uint8Array(await content.arrayBuffer());
   let size = 0n;
-  for await (const piece of content) {
+  for await (const piece of content instanceof Uint8Array ? [content] : content) {
     if (!(piece instanceof Uint8Array))
       throw invalid(`an artifact cannot be a ${typeof piece}: give bytes`);
     for (let start = 0; start < piece.length; start += CHUNK_BYTES) {

@@ -1,10 +1,4 @@
-import {
-  type DescMessage,
-  fromBinary,
-  isMessage,
-  type Message,
-  type MessageShape,
-} from "@bufbuild/protobuf";
+import { type DescMessage, isMessage, type Message, type MessageShape } from "@bufbuild/protobuf";
 
 import type { CallOptions, Connection, Method } from "./connection.js";
 import type { Endpoint } from "./endpoint.js";
@@ -13,7 +7,8 @@ import {
   ListResponseSchema,
   WaitForLeaseRequestSchema,
 } from "./generated/v1.js";
-import { encode, identified, type Init, pathOf } from "./requests.js";
+import { serializable } from "./messages.js";
+import { encode, identified, type Init } from "./requests.js";
 import { onAbort } from "./timing.js";
 
 type Resumable = Message & { resumeToken?: string; cursor?: string };
@@ -27,7 +22,7 @@ export class Pages<I extends DescMessage, O extends DescMessage> {
   readonly #closing = new AbortController();
   readonly #unlink: () => void;
   #options: CallOptions;
-  #live?: { replies: AsyncGenerator<Uint8Array, void>; hangUp: AbortController };
+  #live?: { replies: AsyncGenerator<MessageShape<O>, void>; hangUp: AbortController };
   #repeatable = true;
   #ended = false;
 
@@ -52,13 +47,12 @@ export class Pages<I extends DescMessage, O extends DescMessage> {
     if (this.#ended) return undefined;
     let broken: unknown;
     try {
-      const bytes = await this.#connection.retry(async (to, signal) => {
+      const page = await this.#connection.retry(async (to, signal) => {
         if (broken && !this.#repeatable) throw broken;
         return this.#read(to, signal).catch((error) => Promise.reject((broken = error)));
       }, this.#options);
-      const page = bytes && fromBinary(this.#method.output, bytes);
       if (!page || !this.#advance(page)) this.close();
-      return page;
+      return serializable(page);
     } catch (error) {
       if (this.#ended) return undefined;
       this.close();
@@ -77,11 +71,11 @@ export class Pages<I extends DescMessage, O extends DescMessage> {
     this.#live?.hangUp.abort(reason);
   }
 
-  async #read(to: Endpoint, signal: AbortSignal): Promise<Uint8Array | undefined> {
+  async #read(to: Endpoint, signal: AbortSignal): Promise<MessageShape<O> | undefined> {
     if (!this.#live) {
       const hangUp = new AbortController();
       const request = encode(this.#method.input, this.#request);
-      this.#live = { replies: to.exchange(pathOf(this.#method), [request], hangUp.signal), hangUp };
+      this.#live = { replies: to.exchange<O>(this.#method, [request], hangUp.signal), hangUp };
       this.attempts++;
     }
     const { replies, hangUp } = this.#live;

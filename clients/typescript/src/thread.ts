@@ -165,7 +165,7 @@ export class Thread extends Scope {
       this.#own(request),
       options,
     ).all();
-    return { ...pages.at(-1)!, turns: pages.flatMap((page) => page.turns) };
+    return Object.assign(pages.at(-1)!, { turns: pages.flatMap((page) => page.turns) });
   }
 
   /** The history as the fields of a valid request to a model, in JSON. */

@@ -1,11 +1,13 @@
 import { create } from "@bufbuild/protobuf";
 
+import { utf8 } from "./bytes.js";
 import { type Turn, TurnSchema } from "./generated/v1.js";
 import { parseValues, stringify } from "./json.js";
+import { serializable } from "./messages.js";
 
 /** A turn of plain text. */
 export function text(role: string, value: string): Turn {
-  return create(TurnSchema, { role, parts: [{ kind: { case: "text", value } }] });
+  return serializable(create(TurnSchema, { role, parts: [{ kind: { case: "text", value } }] }));
 }
 
 /**
@@ -13,9 +15,8 @@ export function text(role: string, value: string): Turn {
  * knows, such as `openai-chat` or `anthropic`, it derives the role and the parts.
  */
 export function native(format: string, message: Uint8Array | object): Turn {
-  const data =
-    message instanceof Uint8Array ? message : Buffer.from(stringify(message, "the message"));
-  return create(TurnSchema, { native: { format, data } });
+  const data = message instanceof Uint8Array ? message : utf8(stringify(message, "the message"));
+  return serializable(create(TurnSchema, { native: { format, data } }));
 }
 
 /** A turn's annotations. An integer too large for a number is a bigint. */

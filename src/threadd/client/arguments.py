@@ -70,6 +70,7 @@ class Filter(TypedDict, total=False):
     archived: bool | None
     contains: str | None
     cwd_contains: str | None
+    contains_both: bool | None
     waiting: bool | None
     annotations: Mapping[str, Any] | None
     annotated: Sequence[str] | None
@@ -140,7 +141,7 @@ def _wire(kind: type[Message], name: str, value: Any) -> Any:
         return moment
     if name == "annotations":
         return json_values(value, "annotation")
-    if name == "ttl" and not isinstance(value, Duration):
+    if name in ("ttl", "period") and not isinstance(value, Duration):
         duration = Duration()
         duration.FromTimedelta(timedelta(seconds=seconds(value)))
         return duration

@@ -14,6 +14,7 @@ from google.protobuf.message import Message
 from threadd import v1
 from threadd.client.methods import WRITE_NAMES, method_for, reply_class
 from threadd.client.transport import Target
+from threadd.common import tracing
 from threadd.common.limits import KIB
 from threadd.common.pipe import ANSWER, CALL, LARGEST_REQUEST, Kind
 
@@ -54,9 +55,10 @@ class Pipe:
     def begin(self, request: Message) -> None:
         """Send a call, or as much of it as the socket takes at once. `transfer` sends the rest."""
         name, data = method_for(request).name.encode(), request.SerializeToString()
+        trace = " ".join(tracing.headers().values()).encode()
         self.open_calls += 1
-        self.unsent += CALL.pack(len(name), len(self._namespace), len(data))
-        self.unsent += name + self._namespace + data
+        self.unsent += CALL.pack(len(name), len(self._namespace), len(trace), len(data))
+        self.unsent += name + self._namespace + trace + data
         self.transfer()
 
     def transfer(self) -> None:

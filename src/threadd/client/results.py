@@ -42,7 +42,7 @@ class ThreadInfo(View[v1.Thread]):
     inbox_count: int
     unanswered: bool
     waiting: bool
-    redacted_upto: int | None
+    redacted_up_to: int | None
 
 
 class Appended(View[v1.AppendResponse]):
@@ -189,7 +189,8 @@ class Stats(View[v1.StatsResponse]):
     freeing: bool
     warnings: list[str]
     listen: str
-    semantic: v1.Semantic | None
+    http: str
+    semantic: v1.SemanticStatus | None
 
 
 class Problems(list[v1.Problem]):

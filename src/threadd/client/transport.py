@@ -19,7 +19,7 @@ from google.rpc import error_details_pb2, status_pb2
 from threadd import v1
 from threadd._version import __version__
 from threadd.client import tls
-from threadd.common import pipe
+from threadd.common import pipe, tracing
 from threadd.common.endpoint import Endpoint
 from threadd.common.errors import Error, InvalidInput, Reason, Unavailable, failure, quoted
 from threadd.common.home import SOCKET_NAME, Home, socket_address
@@ -115,6 +115,10 @@ class Target:
     def channel_options(self) -> list[tuple[str, int]]:
         return _OPTIONS if self.address.startswith("unix:") else _OPTIONS + _TCP_OPTIONS
 
+    def metadata(self) -> tuple[tuple[str, str], ...]:
+        """The headers for a call that is made now, with which it joins the caller's trace."""
+        return (*self.headers, *tracing.headers().items())
+
     @property
     def token(self) -> str:
         return dict(self.headers).get("authorization", "").removeprefix("Bearer ")
@@ -183,9 +187,10 @@ class Target:
             cause = details.rpartition("last error: ")[2]
             if "unix:" in cause:  # gRPC names the socket twice more before the reason
                 cause = cause.rpartition(": ")[2]
-            return Unavailable(
-                f"cannot reach the daemon at {self.address}{self._tls_mode} ({cause})"
-            )
+            problem = f"cannot reach the daemon at {self.address}{self._tls_mode} ({cause})"
+            if "CERTIFICATE_VERIFY_FAILED" in cause:
+                problem += "; set THREADD_TLS_CA to the certificate that signed the daemon's"
+            return Unavailable(problem)
         return Error(f"the call to {self.address} failed with {code.name}: {details}", code.name)
 
     @property
@@ -214,12 +219,12 @@ class Deadline:
         """Seconds until the deadline; None without one."""
         return None if math.isinf(self._end) else max(self._end - time.monotonic(), 0)
 
-    def pause(self) -> float | None:
+    def pause(self, at_least: float = 0) -> float | None:
         """How long to wait after a failure; None to give up."""
         now = time.monotonic()
         self._first_failure = min(self._first_failure, now)
         self._pause = min(self._pause * 2, 0.25)
-        pause = self._pause * random.uniform(0.5, 1)
+        pause = at_least + self._pause * random.uniform(0.5, 1)
         give_up = min(self._end, self._first_failure + self._retry_for)
         return pause if now + pause < give_up else None
 

@@ -158,6 +158,10 @@ def _only(items: Sequence[T]) -> T:
 def _natives(message: Message, format: str) -> list[v1.Native]:
     """An SDK's object is in that SDK's format, whatever `format` says."""
     if isinstance(message, Mapping):
+        if format == DEFAULT_FORMAT and "parts" in message:
+            from threadd.formats import messages  # Most programs never need it, so it loads late.
+
+            format = messages.framework_of(message) or format
         try:
             encoded = [jsontext.encoded(dict(message), "the message")]
         except InvalidInput:  # It may hold an SDK's objects, such as the blocks of a reply.

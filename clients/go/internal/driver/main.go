@@ -30,6 +30,7 @@ var kinds = map[string]error{
 	"Unauthenticated":  threadd.ErrUnauthenticated,
 	"PermissionDenied": threadd.ErrPermissionDenied,
 	"Unavailable":      threadd.ErrUnavailable,
+	"RateLimited":      threadd.ErrRateLimited,
 	"Cancelled":        context.Canceled,
 }
 

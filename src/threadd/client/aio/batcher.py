@@ -8,6 +8,7 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextvars import Context
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from threadd import v1
 from threadd.client.aio import piped
 from threadd.client.methods import WRITE_NAMES, batch_of, outcome
 from threadd.client.pipes import Pipe, Pipes
+from threadd.common import tracing
 from threadd.common.errors import Error, Reason, Unavailable
 from threadd.common.limits import KIB, MIB
 
@@ -41,6 +43,8 @@ class _Write:
     deadline: float
     # Resolves to the reply, to an exception, or to None if the write must be resent alone.
     outcome: asyncio.Future[Any]
+    # The headers of its caller's trace, if that has one.
+    trace: dict[str, str]
 
     def answer(self, result: Any) -> None:
         if not self.outcome.done():
@@ -82,10 +86,11 @@ class Batcher:
             finally:
                 self._is_busy = bool(self._queue)
                 if self._queue:
-                    self._sender = asyncio.create_task(self._send_queued())
+                    # The batches belong to no one caller's trace.
+                    self._sender = asyncio.create_task(self._send_queued(), context=Context())
         loop = asyncio.get_running_loop()
         deadline = math.inf if timeout is None else loop.time() + timeout
-        write = _Write(request, size, deadline, loop.create_future())
+        write = _Write(request, size, deadline, loop.create_future(), tracing.headers())
         self._queue.append(write)
         if deadline < self._timer_due:
             self._set_timer(deadline)
@@ -128,6 +133,8 @@ class Batcher:
         lanes = 2 if self._pipe and not self._pipe.is_broken else 1
         while len(self._in_flight) < lanes and (writes := self._take(lanes)):
             batch = _Batch(writes, batch_of([write.request for write in writes]))
+            if any(write.trace for write in writes):
+                batch.request.traces.extend(v1.TraceContext(**write.trace) for write in writes)
             self._in_flight.append(batch)
             if self._pipe:
                 self._pipe.begin(batch.request)
@@ -158,7 +165,7 @@ class Batcher:
                 self._pipe.interrupt()  # Or the late reply would be taken for the next batch's.
             return [TimeoutError() for _ in writes]
         except Unavailable as error:
-            return [Unavailable(str(error), error.reason, dict(error.metadata)) for _ in writes]
+            return [type(error)(str(error), error.reason, dict(error.metadata)) for _ in writes]
         except Error:
             return [None] * len(writes)
         # A write that exceeded a limit as part of the batch may be within it when sent alone.

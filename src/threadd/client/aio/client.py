@@ -17,6 +17,7 @@ from threadd.client.aio.connection import Closing, Connection
 from threadd.client.aio.scope import Scope
 from threadd.client.aio.streams import Listing, Passages, Stream
 from threadd.client.aio.thread import Thread
+from threadd.client.aio.tokens import Tokens
 from threadd.client.aio.watch import Watch
 from threadd.client.arguments import (
     SORTS,
@@ -60,7 +61,7 @@ async def connect(
     return Client(connection)
 
 
-class Client(Scope, Admin, Closing):
+class Client(Scope, Admin, Tokens, Closing):
     """Creates and finds threads. Its `state`, `records` and artifacts are the namespace's."""
 
     def __init__(self, connection: Connection) -> None:

@@ -12,7 +12,7 @@ from threadd.client.launch import Starter
 from threadd.client.methods import note_request_id, with_request_ids
 from threadd.client.splitting import Split
 from threadd.client.transport import Deadline, Target
-from threadd.common.errors import Error, InvalidInput, Reason, Unavailable
+from threadd.common.errors import Error, InvalidInput, RateLimited, Reason, Unavailable
 from threadd.common.home import Home
 from threadd.common.limits import PAGE_BYTES
 
@@ -123,8 +123,11 @@ class Connection:
             try:
                 return await attempt(deadline.left)
             except Unavailable as error:
-                self.fail_over(error)
-                pause = deadline.pause()
+                if isinstance(error, RateLimited):
+                    pause = deadline.pause(at_least=error.retry_after)
+                else:
+                    self.fail_over(error)
+                    pause = deadline.pause()
                 if pause is None or self.closed or error.reason == Reason.DISK_FULL:
                     raise
             # Restart the local daemon only after a crash, never after a deliberate stop.
@@ -149,7 +152,7 @@ class Connection:
                 raise InvalidInput("the write is empty")
             result = {name: await self.call(getattr(part.writes[0], name), deadline)}
         except Error as error:
-            if error.reason in (Reason.UNAVAILABLE, Reason.OVERLOADED):
+            if error.reason in (Reason.UNAVAILABLE, Reason.OVERLOADED, Reason.RATE_LIMITED):
                 raise
             failed = v1.Error(reason=error.reason, message=str(error), metadata=error.metadata)
             result = {"error": failed}

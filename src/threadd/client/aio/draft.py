@@ -1,5 +1,6 @@
 """Shows a reply to a thread's watchers while it is being made."""
 
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from itertools import accumulate
@@ -10,7 +11,7 @@ from threadd.client.aio import runtime
 from threadd.client.aio.connection import Closing, Connection
 from threadd.client.methods import copy_of
 from threadd.client.transport import Deadline
-from threadd.common.errors import Error, InvalidInput, Unavailable
+from threadd.common.errors import Error, InvalidInput, RateLimited, Unavailable
 from threadd.common.jsontext import well_formed
 from threadd.common.limits import KIB
 
@@ -42,6 +43,7 @@ class Draft(Closing):
         self._closed = False
         self._in_order = runtime.Mutex()
         self._interval = 1.0
+        self._silent_until = 0.0
         self._heartbeat: runtime.Background | None = None
         connection.dependents.add(self)
 
@@ -63,8 +65,11 @@ class Draft(Closing):
             if self._published_to is not self._connection.target:
                 self._published, self._published_to = 0, self._connection.target
             try:
-                await self._catch_up()
-                await self._extend(deltas)
+                if time.monotonic() >= self._silent_until:
+                    await self._catch_up()
+                    await self._extend(deltas)
+            except RateLimited as error:  # the deltas wait for a later fragment or heartbeat
+                self._silent_until = time.monotonic() + error.retry_after
             except Unavailable:
                 self._published = 0  # resend every delta, since a restarted daemon has lost them
             self._deltas += deltas

@@ -72,7 +72,7 @@ class Channel:
         try:
             with _typed_errors(self._target):
                 stub = self._link().stub(kind)
-                return await stub(requests(), timeout=timeout, metadata=self._target.headers)
+                return await stub(requests(), timeout=timeout, metadata=self._target.metadata())
         except Error as error:
             if error.reason != Reason.INTERNAL:
                 raise
@@ -134,7 +134,7 @@ class _Link:
 
     def stream(self, request: Message) -> "Replies":
         with _typed_errors(self._target):
-            call = self.stub(type(request))(request, metadata=self._target.headers)
+            call = self.stub(type(request))(request, metadata=self._target.metadata())
         self._streams.add(call)
         return Replies(call, self._target, self._ending)
 
@@ -159,7 +159,7 @@ class _Link:
             return await piped.call(self._pipes, pipe, request, timeout)
         with _typed_errors(self._target):
             stub = self.stub(type(request))
-            return await stub(request, timeout=timeout, metadata=self._target.headers)
+            return await stub(request, timeout=timeout, metadata=self._target.metadata())
 
 
 class Replies:

@@ -31,6 +31,7 @@ from threadd.client.sync.connection import Closing, Connection
 from threadd.client.sync.scope import Scope
 from threadd.client.sync.streams import Listing, Passages, Stream
 from threadd.client.sync.thread import Thread
+from threadd.client.sync.tokens import Tokens
 from threadd.client.sync.watch import Watch
 from threadd.client.transport import DEFAULT_RETRY_FOR, DEFAULT_TIMEOUT, Target
 from threadd.common.errors import InvalidInput, quoted
@@ -60,7 +61,7 @@ def connect(
     return Client(connection)
 
 
-class Client(Scope, Admin, Closing):
+class Client(Scope, Admin, Tokens, Closing):
     """Creates and finds threads. Its `state`, `records` and artifacts are the namespace's."""
 
     def __init__(self, connection: Connection) -> None:

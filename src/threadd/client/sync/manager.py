@@ -59,7 +59,7 @@ class Manager(Closing):
         autosave: Seconds | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        messages.check_format(format)
+        messages.check_format(format, messages.READERS)
         targets = Target.find(address, namespace, token, credentials)
         self._connection = Connection(targets, timeout, _RETRY_SECONDS)
         self._client = Client(self._connection)
@@ -117,7 +117,7 @@ class Manager(Closing):
 
     def add_message(self, message: Appendable, *, format: str | None = None) -> Turn:
         """Add to the current conversation. Once this returns, the message outlives this program."""
-        messages.check_format(format := format or self._format)
+        messages.check_format(format := format or self._format, messages.READERS)
         turn = copy_of(turn_of(message, format))
         turn.id = turn.id or str(uuid.uuid4())
         if not turn.HasField("created_at"):
@@ -264,7 +264,7 @@ class Manager(Closing):
 
 def _as_stored(turn: v1.Turn) -> Turn:
     """Parse the turn as the daemon will, so that a bad message is refused when it is added."""
-    if turn.parts or turn.native.format not in messages.FORMATS:
+    if turn.parts or not messages.is_readable(turn):
         return Turn(turn)
     derived = messages.parse(turn.native.format, turn.native.data)
     derived.MergeFrom(turn)

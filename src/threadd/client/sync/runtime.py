@@ -58,7 +58,7 @@ class Channel:
 
     def _send(self, kind: type[Message], payload: object, timeout: float | None) -> Any:
         try:
-            return self._stubs[kind](payload, timeout=timeout, metadata=self._target.headers)
+            return self._stubs[kind](payload, timeout=timeout, metadata=self._target.metadata())
         except grpc.RpcError as error:
             raise self._target.error(error) from None
         except ValueError:

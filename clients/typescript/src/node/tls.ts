@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 
 import { type ChannelCredentials, credentials } from "@grpc/grpc-js";
 
-import { invalid, messageOf } from "./errors.js";
+import { invalid, messageOf } from "../errors.js";
 import { expanded } from "./home.js";
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[[0:]+:0*1\])$/i;

@@ -2,11 +2,11 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { unescape } from "node:querystring";
 
-import { invalid } from "./errors.js";
+import { invalid } from "../errors.js";
 import { absolute, homeSocket, reachable } from "./home.js";
 
 // A socket's path may hold a comma, so split only at commas that another address follows.
-const BETWEEN_ADDRESSES = /\s*,\s*(?=unix:|[^,/]*:\d+\s*(?:,|$)|$)/;
+const BETWEEN_ADDRESSES = /\s*,\s*(?=unix:|https?:\/\/|[^,/]*:\d+\s*(?:,|$)|$)/;
 const HOST_AND_PORT = /^(\[[\da-f:.]+(?:%\w+)?\]|[\w.-]+):(\d+)$/i;
 
 /** The given addresses, or those in THREADD_ADDR, or the local daemon's. */
@@ -27,7 +27,7 @@ export function parse(address: string): { target: string; host?: string } {
   }
   const [, host, port] = HOST_AND_PORT.exec(address) ?? [];
   if (!host || Number(port) > 0xffff) {
-    throw invalid(`the address ${JSON.stringify(address)} is neither unix:PATH nor HOST:PORT`);
+    throw invalid(`the address ${JSON.stringify(address)} is not unix:PATH, HOST:PORT or a URL`);
   }
   return { target: `dns:${address}`, host };
 }

@@ -3,7 +3,7 @@ import { lstatSync, mkdirSync, symlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute } from "node:path";
 
-import { failure, messageOf } from "./errors.js";
+import { failure, messageOf } from "../errors.js";
 
 // The longest socket path on macOS. Linux allows 107 bytes.
 const SOCKET_PATH_BYTES = 103;
