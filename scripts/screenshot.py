@@ -6,6 +6,7 @@ JetBrains Mono installed.
 
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -89,9 +90,11 @@ def photograph(link: str, chat: threadd.Thread) -> bytes:
 
 def main() -> None:
     with Daemon() as daemon, daemon.connect(namespace="default") as db:
-        command = [sys.executable, "-m", "threadd", "web", "--address", daemon.address]
-        command += ["--namespace", db.namespace]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as viewer:
+        command = [sys.executable, "-m", "threadd", "web"]
+        # With --address, the picture would show the throwaway socket in the command that resumes.
+        others = {name: value for name, value in os.environ.items() if "THREADD" not in name}
+        env = others | {"THREADD_HOME": str(daemon.home)}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as viewer:
             try:
                 assert viewer.stdout
                 picture = photograph(viewer.stdout.readline().strip(), converse(db))

@@ -10,20 +10,20 @@ PATIENCE_MS = 30_000
 QUIET = ("--disable-gpu", "--disable-quic", "--disable-background-networking")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def viewed(daemon):
-    """A client of the namespace that `viewer` shows. Tests share it."""
+    """A client of the namespace that `viewer` shows. A module's tests share it."""
     with daemon.connect(namespace=uuid.uuid4().hex) as client:
         yield client
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def viewer(daemon, viewed):
     with viewing(daemon, viewed.namespace) as running:
         yield running
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def real_files(viewed, shared_data):
     names = (
         "claude-code/258c7280-ae70-4798-800f-63464d01a85d.jsonl",

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+from support.reading import call, numbered, result, shown, turn
 from support.web import say, viewing
 
 from threadd import Turn, v1
@@ -24,24 +25,6 @@ MARKDOWN_TRAPS = """
 </code></pre><script>alert(7)</script>
 ```
 """
-
-
-def call(id, name="look", arguments="{}"):
-    return v1.Part(tool_call=v1.ToolCall(id=id, name=name, arguments=arguments))
-
-
-def result(id, text, **fields):
-    return v1.Part(tool_result=v1.ToolResult(call_id=id, text=text, **fields))
-
-
-def numbered(thread, count):
-    turns = (v1.Turn(role="user", parts=[v1.Part(text=f"Line {n + 1}")]) for n in range(count))
-    thread.append(*turns)
-    return thread
-
-
-def shown(page):
-    return page.evaluate("[...document.querySelectorAll('.turn')].map((t) => +t.dataset.seq)")
 
 
 @pytest.mark.usefixtures("real_files")
@@ -88,9 +71,9 @@ def test_markdown_code_pictures_state_and_keys(page, viewer, viewed):
     for key in ("j", "Enter"):
         page.keyboard.press(key)
     expect(page.get_by_text("first", exact=True)).to_be_visible()
-    for key in ("j", "j", "k", "Enter"):
+    for key in ("j", "j", "j", "k", "Enter"):
         page.keyboard.press(key)
-    expect(page).to_have_url(viewer.url("thread", id=thread.id, at=2))
+    expect(page).to_have_url(viewer.url("thread", id=thread.id, at=5))
     page.keyboard.press("?")
     expect(page.locator("#keys")).to_be_visible()
 
@@ -110,8 +93,8 @@ def test_stored_markup_stays_text_in_every_view(page, viewer, viewed):
         v1.Part(file=v1.Media(url="javascript:alert(8)", name=TRAP)),
     ]
     usage = {"output_tokens": 10**9}
-    turn = Turn.new(role="assistant", parts=parts, author=TRAP, model=TRAP, usage=usage)
-    thread.append(turn, Turn.new(TRAP.encode(), format=TRAP[:20], role="user"))
+    reply = Turn.new(role="assistant", parts=parts, author=TRAP, model=TRAP, usage=usage)
+    thread.append(reply, Turn.new(TRAP.encode(), format=TRAP[:20], role="user"))
     fork = say(thread.fork(at=1), TRAP)
 
     def check():
@@ -133,8 +116,8 @@ def test_stored_markup_stays_text_in_every_view(page, viewer, viewed):
     ]:
         page.goto(url)
         check()
-    with thread.draft(author=TRAP) as reply:
-        reply.text(TRAP + MARKDOWN_TRAPS)
+    with thread.draft(author=TRAP) as draft:
+        draft.text(TRAP + MARKDOWN_TRAPS)
         expect(page.locator(".draft")).to_contain_text("alert(7)")
         check()
     assert page.title() == f"{TRAP} · threadd"
@@ -185,17 +168,14 @@ def test_a_long_thread_is_fetched_a_window_at_a_time(page, viewer, viewed):
     def fetched():
         return [url.rpartition("&")[2] for url in page.requests if "/turns?" in url]
 
-    def turn(seq):
-        return page.locator(f".turn[data-seq='{seq}']")
-
     thread = numbered(viewed.create(), 5000)
     page.goto(viewer.url("thread", id=thread.id))
-    expect(turn(5000)).to_be_in_viewport()
+    expect(turn(page, 5000)).to_be_in_viewport()
     assert (shown(page), fetched()) == (list(range(5001 - WINDOW, 5001)), [])
 
     page.evaluate("scrollTo(0, 0)")
     expect(page.locator(".turn")).to_have_count(2 * WINDOW)
-    expect(turn(5001 - WINDOW)).to_be_in_viewport()
+    expect(turn(page, 5001 - WINDOW)).to_be_in_viewport()
     assert fetched() == [f"last={5000 - WINDOW}"]
 
     # A reader who has scrolled up is left in place, and the address leads back there.
@@ -203,16 +183,16 @@ def test_a_long_thread_is_fetched_a_window_at_a_time(page, viewer, viewed):
     expect(page.locator("#facts")).to_contain_text("5,001")
     expect(page).to_have_url(re.compile("from=4[89]"))
     page.reload()
-    expect(turn(5001 - WINDOW)).to_be_in_viewport()
+    expect(turn(page, 5001 - WINDOW)).to_be_in_viewport()
 
     page.keyboard.press("g")
-    expect(turn(1)).to_be_in_viewport()
-    turn(WINDOW).scroll_into_view_if_needed()
+    expect(turn(page, 1)).to_be_in_viewport()
+    turn(page, WINDOW).scroll_into_view_if_needed()
     expect(page.locator(".turn")).to_have_count(2 * WINDOW)
     assert shown(page) == list(range(1, 2 * WINDOW + 1))
 
     page.keyboard.press("G")
-    expect(turn(5001)).to_be_in_viewport()
+    expect(turn(page, 5001)).to_be_in_viewport()
     numbered(thread, 1000)
-    expect(turn(6001)).to_be_in_viewport()
+    expect(turn(page, 6001)).to_be_in_viewport()
     assert shown(page) == list(range(6002 - WINDOW, 6002))

@@ -1,55 +1,25 @@
-"""In a browser: the list, search, forks and usage."""
+"""In a browser: the list of threads, and its filters."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import pytest
 from playwright.sync_api import expect
 from support.web import say, viewing
 
-from threadd import Turn
-
-CODING = "258c7280-ae70-4798-800f-63464d01a85d"
+from threadd import v1
 
 
-@pytest.mark.usefixtures("real_files")
-def test_search_as_you_type_leads_to_the_marked_turn(page, viewer, viewed):
-    page.goto(viewer.url("usage"))
-    page.keyboard.press("/")
-    expect(page.locator("#q")).to_be_focused()
-    page.keyboard.type("发票")
-    expect(page.locator(".hit")).to_have_count(2)
-
-    page.locator("#q").fill("")
-    page.keyboard.type("did you pus")
-    expect(page.locator(".match").first.locator("mark")).to_have_text(["did", "you", "push"])
-    expect(page).to_have_url(viewer.url(q="did you pus"))
-    page.keyboard.press("Enter")
-    expect(page.locator(".match").first).to_be_focused()
-    page.keyboard.press("Enter")
-    target = page.locator(".target")
-    expect(target.locator("mark")).to_have_text(["did", "you", "push"])
-    expect(target).to_be_in_viewport()
-    [turn] = viewed.thread(CODING).turns(end=int(target.get_attribute("data-seq")), last=1)
-    assert turn.text == "did you push?"
-
-    page.go_back()
-    expect(page.locator("#q")).to_have_value("did you pus")
-
-
-@pytest.mark.usefixtures("real_files")
-def test_a_match_in_a_tools_answer_is_unfolded(page, viewer):
-    page.goto(viewer.url(q="annotation_message_refs", role="tool", **{"in": CODING}))
-    page.locator(".match").first.click()
-    found = page.locator(".call[open] .answer.target mark").first
-    expect(found).to_be_in_viewport()
-    expect(found).to_have_text(re.compile("annotation", re.IGNORECASE))
+@pytest.fixture
+def own_viewer(daemon, db):
+    with viewing(daemon, db.namespace) as running:
+        yield running
 
 
 def test_filters_and_order_are_in_the_address(page, viewer, viewed):
     def make(title, day, **fields):
         when = datetime(2020, 5, day, 23, 30)
-        viewed.create(title=title, app="filters", created_at=when, **fields)
+        viewed.create(f"filters-{day}", title=title, app="filters", created_at=when, **fields)
 
     make("First", 1, provider="p", tags=["a", "b"], cwd="/srv/one")
     make("Second", 2, user="ann", tags=["a"], metadata={"k": "x=y"})
@@ -58,7 +28,7 @@ def test_filters_and_order_are_in_the_address(page, viewer, viewed):
     page.goto(viewer.url(app="filters"))
     expect(titles).to_have_text(["Third", "Second", "First"])
     page.get_by_label("Order").select_option("Oldest")
-    page.get_by_label("Tag").fill("a")
+    page.get_by_label("Tag").select_option("a")
     expect(titles).to_have_text(["First", "Second"])
     page.reload()
     expect(titles).to_have_text(["First", "Second"])
@@ -71,6 +41,8 @@ def test_filters_and_order_are_in_the_address(page, viewer, viewed):
         ({"user": "ann"}, ["Second"]),
         ({"meta": "k=x=y"}, ["Second"]),
         ({"contains": "heron"}, ["Third"]),
+        ({"contains": "filters-", "cwd_contains": "srv"}, ["First"]),
+        ({"contains": "heron", "cwd_contains": "srv"}, []),
         ({"archived": "no"}, ["Second", "First"]),
         ({"since": "2020-05-02", "until": "2020-05-02"}, ["Second"]),
         ({"created_since": "2020-05-02", "created_until": "2020-05-03"}, ["Third", "Second"]),
@@ -80,83 +52,120 @@ def test_filters_and_order_are_in_the_address(page, viewer, viewed):
         assert re.findall(r">(First|Second|Third)<", results) == expected, parameters
 
 
-@pytest.mark.usefixtures("real_files")
-def test_the_tree_draws_an_imported_family_and_compares_two_branches(page, viewer, viewed):
-    fork = next(info for info in viewed.list(provider="openai") if info.lineage)
-    family = viewed.thread(fork.id).tree().all()
-    page.goto(viewer.url("thread", id=fork.id))
-    page.keyboard.press("b")
-    expect(page.locator(".tree li")).to_have_count(3)
-    expect(page.locator(".drawing .branch")).to_have_count(3)
-    expect(page.locator(".tree [aria-current]")).to_contain_text(fork.id)
-    expect(page.locator(".joint + text")).to_have_text([str(r.lineage.at) for r in family[1:]])
-
-    page.get_by_role("button", name="Compare A and B").click()
-    expect(page.locator(".shared .tally")).to_contain_text(f"{fork.lineage.at} shared turn")
-    sides = page.locator(".side")
-    for n, id in enumerate([fork.id, fork.lineage.source_id]):
-        own = viewed.thread(id).turns(start=fork.lineage.at + 1)
-        seqs = [str(turn.seq) for turn in own if turn.role != "event"]
-        expect(sides.nth(n).locator(".seq")).to_have_text(seqs)
-    left, right = (sides.nth(n).bounding_box() for n in (0, 1))
-    assert left["y"] == right["y"]
-    assert left["x"] + left["width"] <= right["x"]
-
-
-def test_a_deleted_thread_stays_in_the_tree(page, viewer, viewed):
-    root = say(viewed.create(), "Plan a trip", "Where to?")
-    fork = say(root.fork(), "To Oslo")
-    root.delete()
-    page.goto(viewer.url("tree", id=fork.id))
-    expect(page.locator(".tree .title")).to_have_text(["Deleted", "To Oslo"])
-
-
-def test_an_empty_store_then_its_usage_over_time(page, daemon, db):
-    with viewing(daemon, db.namespace) as viewer:
-        page.goto(viewer.link)
-        expect(page.locator("main")).to_contain_text("threadd import")
-        page.keyboard.press("u")
-        expect(page.locator("main")).to_contain_text("Nothing is recorded")
-
-        thread = db.create(title="Spender")
-        for day, model, tokens in [(1, "large", 300), (1, "small", 100), (9, "large", 200)]:
-            usage = {"output_tokens": tokens, "input_tokens": 7, "output_cost": tokens / 100}
-            when = datetime(2020, 5, day, 12)
-            thread.append(Turn.new(role="assistant", model=model, usage=usage, created_at=when))
-        thread.fork()
-        page.reload()
-        page.get_by_role("link", name="Output 600").click()
-        days = ["1 May: 400", *(f"{day} May: 0" for day in range(2, 9)), "9 May: 200"]
-        expect(page.locator(".column title")).to_have_text(days)
-        heights = [bar.bounding_box()["height"] for bar in page.locator("rect[class^=col]").all()]
-        assert [round(100 * height / heights[1]) for height in heights] == [300, 100, 200]
-        large = page.locator("#models tbody tr").first.locator("> *")
-        expect(large).to_have_text(["large", "514", "14", "500", "0", "0", "5.00"])
-
-        lately = datetime.now() - timedelta(3)
-        thread.append(Turn.new(role="assistant", usage={"output_tokens": 5}, created_at=lately))
-        page.get_by_role("link", name="7 days").click()
-        expect(page.locator("#busiest tbody tr > *")).to_have_text(["Spender", "5"])
-
-
-@pytest.mark.usefixtures("real_files")
-def test_every_view_fits_a_phone_and_turns_dark(page, viewer, viewed):
-    thread = say(viewed.create(title="w" * 300), "x" * 300, f"```\n{'y' * 300}\n```")
-    fork = say(thread.fork(at=1), "z" * 300)
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.emulate_media(color_scheme="dark")
-    for url in [
-        viewer.url(archived="no"),
-        viewer.url(q="annotation"),
-        viewer.url("usage"),
-        viewer.url("tree", id=fork.id),
-        viewer.url("compare", left=thread.id, right=fork.id),
-        viewer.url("turn", id=thread.id, seq=2),
-        viewer.url("thread", id=CODING),
+def test_a_directory_or_a_tag_narrows_what_is_shown(page, viewer, viewed):
+    for title, app, cwd, tags, text in [
+        ("Wanted", "narrow", "/srv/pier", ["x", "y"], "cormorant"),
+        ("Other tag", "narrow", "/srv/pier", ["x"], "cormorant"),
+        ("Other place", "narrow", "/srv/quay", ["x", "y"], "cormorant"),
+        ("Other app", "wide", "/srv/pier", ["x", "y"], "cormorant"),
+        ("Other words", "narrow", "/srv/pier", ["x", "y"], "shag"),
     ]:
-        page.goto(url)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, url
-        expect(page.locator("body")).to_have_css("background-color", "rgb(22, 24, 26)")
-    expect(page.locator("#usage")).to_be_hidden()
-    page.get_by_role("button", name="Details").click()
-    expect(page.locator("#usage")).to_contain_text("38,899")
+        say(viewed.create(title=title, app=app, cwd=cwd, tags=tags), text)
+    page.goto(viewer.url(q="cormorant", app="narrow", tag="x"))
+    page.get_by_role("link", name="pier").first.click()
+    expect(page.locator(".hit")).to_have_count(2)
+    page.get_by_role("link", name="y", exact=True).click()
+    expect(page.locator(".hit .title")).to_have_text(["Wanted"])
+    expect(page).to_have_url(
+        viewer.url(q="cormorant", app="narrow", tag=["x", "y"], cwd="/srv/pier")
+    )
+    page.get_by_role("link", name="Clear filters").click()
+    expect(page.locator(".hit")).to_have_count(4)
+
+
+def test_the_tools_tags_and_users_that_exist_are_offered(page, own_viewer, db):
+    db.create(title="Ann's", user="ann", tags=["codex", "bug"])
+    db.create(title="Bo's", user="bo", tags=["claude-code", "bug"])
+    titles = page.locator(".row .title")
+    page.goto(own_viewer.url(tag="bug"))
+    expect(page.get_by_label("Tool").locator("option")).to_have_text(
+        ["Any", "claude-code", "codex"]
+    )
+    expect(page.get_by_label("Tag").first.locator("option")).to_have_text(["Any", "bug"])
+    expect(page.get_by_label("User").locator("option")).to_have_text(["Any", "ann", "bo"])
+    page.get_by_label("Tool").select_option("codex")
+    expect(titles).to_have_text(["Ann's"])
+    expect(page).to_have_url(own_viewer.url(tag=["codex", "bug"]))
+
+    page.goto(own_viewer.url(user="gone"))
+    expect(page.get_by_label("User")).to_have_value("gone")
+
+    db.batch(v1.CreateRequest(fields={"user": f"user-{n}"}) for n in range(200))
+    page.reload()
+    page.get_by_label("User").fill("bo")
+    expect(titles).to_have_text(["Bo's"])
+
+
+def test_each_page_says_which_it_is(page, viewer, viewed):
+    viewed.batch(v1.CreateRequest(fields={"app": "paged", "title": str(n)}) for n in range(101))
+    shown = []
+    page.goto(viewer.url(app="paged"))
+    for number in (1, 2, 3):
+        expect(page.get_by_role("status")).to_contain_text(f"101 threads · Page {number} of 3")
+        shown += page.locator(".row .title").all_text_contents()
+        if number < 3:
+            page.locator("[rel=next]").click()
+    assert sorted(map(int, shown)) == list(range(101))
+    page.goto(viewer.url(app="paged", skip=5000))
+    expect(page.locator(".pager")).to_contain_text("Page 3 of 3")
+
+
+def test_subagents_are_under_their_parent_unless_it_is_filtered_out(page, viewer, viewed):
+    def make(title, parent=None, **fields):
+        metadata = {"parent_thread": parent.id} if parent else {}
+        return viewed.create(title=title, app="nested", metadata=metadata, **fields)
+
+    child = make("Child", make("Parent"), tags=["deep"])
+    make("Grandchild", child, tags=["deep"])
+    make("Alone")
+    visible = page.locator(".row .title:visible")
+    page.goto(viewer.url(app="nested"))
+    expect(page.get_by_role("status")).to_contain_text("2 threads and 2 subagents")
+    expect(visible).to_have_text(["Alone", "Parent"])
+    page.locator("summary", has_text="2 subagents").click()
+    expect(visible).to_have_text(["Alone", "Parent", "Grandchild", "Child"])
+
+    page.goto(viewer.url(app="nested", tag="deep"))
+    expect(visible).to_have_text(["Child"])
+    page.get_by_role("link", name="subagent", exact=True).click()
+    expect(page.locator("h1")).to_have_text("Parent")
+
+
+def test_the_list_follows_the_store_and_keeps_the_focus_and_the_folds(page, own_viewer, db):
+    visible = page.locator(".row .title:visible")
+    page.goto(own_viewer.link)
+    expect(page.locator("main")).to_contain_text("threadd import")
+    parent = db.create(title="Parent")
+    expect(visible).to_have_text(["Parent"])
+
+    child = db.create(title="Child", metadata={"parent_thread": parent.id})
+    page.locator("summary", has_text="1 subagent").click()
+    page.get_by_role("link", name="Child").focus()
+    other = db.create(title="Other", user="ann")
+    expect(visible).to_have_text(["Other", "Parent", "Child"])
+    with child.lock():
+        expect(page.locator(".subagents summary")).to_have_text("1 subagent 1 running")
+    say(parent, "Hello")
+    expect(visible).to_have_text(["Parent", "Child", "Other"])
+    expect(page.get_by_role("link", name="Child")).to_be_focused()
+
+    page.get_by_label("Order").select_option("Newest")
+    expect(visible).to_have_text(["Other", "Parent"])
+    other.delete()
+    expect(visible).to_have_text(["Parent"])
+
+
+def test_the_list_catches_up_after_a_restart_and_says_when_it_cannot(page, own_daemon):
+    titles = page.locator(".row .title")
+    with own_daemon.connect() as db:
+        db.create(title="Before")
+        with viewing(own_daemon, db.namespace) as viewer:
+            page.goto(viewer.link)
+            own_daemon.restart()
+            db.create(title="After")
+            expect(titles).to_have_text(["After", "Before"])
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_a_cursor_that_the_store_does_not_know_counts_as_a_change(viewer):
+    assert viewer.get("changed", cursor="of another store").status == 200

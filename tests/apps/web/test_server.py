@@ -15,7 +15,7 @@ from support.cli import Cli
 from support.web import say, viewing
 
 from threadd import Turn, v1
-from threadd.apps.web import front_page, markup, parts
+from threadd.apps.web import markup, parts
 from threadd.apps.web.app import VIEWS
 
 
@@ -136,8 +136,13 @@ def test_a_short_link_lasts_until_release(viewer, viewed):
         ("?until=9999-12-31", 400, "2026-03-01"),
         ("?meta=x", 400, "KEY=VALUE"),
         ("?sort=size", 400, "messages"),
+        ("?q=%22%FF%00&skip=0123456789", 200, "Nothing matches on this page"),
         ("?q=%22%FF%00&skip=999999999999999999", 200, "Nothing matches"),
+        ("?q=skua&skip=2x", 400, "give a whole number"),
         ("usage?measure=x", 400, "output_tokens"),
+        ("usage?since=soon", 400, "7d, yesterday"),
+        ("usage?since=2020-02-02&until=2020-02-01", 400, "ends before it begins"),
+        ("usage?since=0002-01-01&before=9999-12-31", 200, "Usage"),
         ("static/absent.js", 404, "no such page"),
         ("a/b/c", 404, "no such page"),
     ],
@@ -168,21 +173,6 @@ def test_a_large_family_is_drawn_in_pages_starting_with_the_threads_own(viewer, 
     ]
     assert drawn == [100, 5]
     assert 'href="tree?id=line-104&amp;skip=0"' in viewer.get("tree", id="line-104").text
-
-
-@pytest.mark.parametrize(
-    ("typed", "query"),
-    [
-        ("move fli", "move fli OR fli*"),
-        ("move flight ", "move flight "),
-        ("move -hot", "move -hot"),
-        ('"seat up', '"seat up'),
-        ("hotel OR", "hotel OR"),
-        ("reserv*", "reserv*"),
-    ],
-)
-def test_only_a_plain_last_word_is_taken_as_unfinished(typed, query):
-    assert front_page.as_typed(typed) == query
 
 
 @pytest.mark.parametrize(

@@ -13,15 +13,17 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 import threadd.aio
-from threadd.apps.web import conversation, files, forks, front_page, live, usage
+from threadd.apps.web import conversation, files, forks, front_page, listing, live, usage
 from threadd.apps.web.visit import Visit
 
 VIEWS = {
     "/": front_page.page,
     "/results": front_page.results,
+    "/changed": listing.changed,
     "/thread": conversation.page,
     "/turns": conversation.turns,
     "/turn": conversation.whole_turn,
+    "/matches": conversation.matches,
     "/live": live.updates,
     "/tree": forks.tree,
     "/compare": forks.compare,

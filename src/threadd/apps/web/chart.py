@@ -9,7 +9,6 @@ from datetime import datetime, timedelta
 # Any series beyond this many share one further colour.
 COLOURS = 5
 MOST_BARS = 100
-FEWEST_BARS = 7
 
 
 @dataclass
@@ -31,14 +30,17 @@ class Unit:
             "year": day.replace(month=1, day=1),
         }[self.name]
 
+    def end(self, start: datetime) -> datetime | None:
+        """The start of the next bar, unless the calendar ends first."""
+        return self.start(start + self.longest) if start < datetime.max - self.longest else None
+
     def label(self, start: datetime) -> str:
         return f"{start:{self.pattern}}".removeprefix("0")
 
 
-DAY = Unit("day", timedelta(1), "%d %b")
 UNITS = (
     Unit("hour", timedelta(hours=1), "%d %b, %H:00"),
-    DAY,
+    Unit("day", timedelta(1), "%d %b"),
     Unit("week", timedelta(7), "%d %b %Y"),
     Unit("month", timedelta(31), "%b %Y"),
     Unit("year", timedelta(366), "%Y"),
@@ -46,10 +48,18 @@ UNITS = (
 
 
 @dataclass
+class Bar:
+    label: str
+    start: datetime
+    end: datetime | None
+    # The amounts by colour.
+    stack: list[float]
+
+
+@dataclass
 class Chart:
     unit: str
-    # Each bar's label, and its amounts by colour.
-    bars: list[tuple[str, list[float]]]
+    bars: list[Bar]
     # The amounts at which gridlines are drawn, from 0 to the top.
     rules: list[float]
 
@@ -66,11 +76,12 @@ def draw(
     for moment, name, amount in amounts:
         sums[unit.start(moment)][colour[name]] += amount
 
-    starts = [unit.start(first)]
-    while starts[-1] < unit.start(last) or (len(starts) < FEWEST_BARS and last.year < 9999):
-        starts.append(unit.start(starts[-1] + unit.longest))
-    bars = [(unit.label(start), sums[start]) for start in starts]
-    return Chart(unit.name, bars, _rules(max(sum(stack) for _, stack in bars)))
+    bars = []
+    start: datetime | None = unit.start(first)
+    while start and start <= last:
+        bars.append(Bar(unit.label(start), start, unit.end(start), sums[start]))
+        start = bars[-1].end
+    return Chart(unit.name, bars, _rules(max(sum(bar.stack) for bar in bars)))
 
 
 def _rules(highest: float) -> list[float]:

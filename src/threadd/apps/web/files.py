@@ -22,6 +22,7 @@ async def media(visit: Visit) -> Response:
     """Serve a turn's `n`th image or file, counting from 0."""
     thread, place = await visit.thread(), visit.number("n")
     turn = await conversation.turn_at(thread, visit.number("seq"))
+    await conversation.info(visit, thread)
     for found in parts.media(turn)[place : place + 1]:
         if found.artifact_id:
             artifact = await thread.artifact_info(found.artifact_id)

@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 import threadd.aio
 from threadd.apps.web import conversation, parts
+from threadd.apps.web.paging import Paging
 from threadd.apps.web.visit import Visit
 
 BRANCHES_PER_PAGE = 100
@@ -21,9 +22,9 @@ class Branch:
     relative: threadd.Relative
     start: int
     end: int
-    # The row of its source, which is negative if that is on an earlier page.
-    source: int | None
     opening: str = ""
+    # The row of its source, which is negative if that is on an earlier page.
+    source: int | None = None
 
 
 async def tree(visit: Visit) -> Response:
@@ -31,14 +32,8 @@ async def tree(visit: Visit) -> Response:
     family = [relative async for relative in thread.tree()]
     own_row = next(row for row, kin in enumerate(family) if kin.thread and kin.id == thread.id)
     skip = visit.number("skip") if visit.text("skip") else own_row - own_row % BRANCHES_PER_PAGE
-    rows = {relative.uid: row - skip for row, relative in enumerate(family)}
-    branches = [_branch(relative, rows) for relative in family[skip:][:BRANCHES_PER_PAGE]]
-    for branch in branches:
-        # A deleted thread's length is unknown, so draw it as far as its last fork.
-        if branch.source is not None and branch.source >= 0:
-            source = branches[branch.source]
-            source.end = source.end if source.relative.thread else max(source.end, branch.start)
-    await asyncio.gather(*(_describe(visit.db, branch) for branch in branches))
+    paging = Paging.of(len(family), skip, BRANCHES_PER_PAGE)
+    branches = await _branches(visit.db, family, paging)
     # Points are spaced evenly, or one long branch would squeeze all the forks into a corner.
     points = sorted({0, *(seq for branch in branches for seq in (branch.start, branch.end))})
     return await visit.page(
@@ -46,9 +41,8 @@ async def tree(visit: Visit) -> Response:
         thread=await thread.info(),
         branches=branches,
         across={seq: round(100 * n / max(len(points) - 1, 1), 3) for n, seq in enumerate(points)},
-        total=len(family),
-        skip=skip,
-        step=BRANCHES_PER_PAGE,
+        paging=paging,
+        picks=_picks(visit, family, family[own_row]),
     )
 
 
@@ -62,22 +56,57 @@ async def compare(visit: Visit) -> Response:
         shared=shared,
         last_shared=[turn async for turn in before if not parts.is_bookkeeping(turn)][-1:],
         sides=[
-            (await side.info(), await conversation.read(side, first=shared + 1))
+            (await side.info(), await conversation.read(visit, side, first=shared + 1))
             for side in (left, right)
         ],
     )
 
 
-def _branch(relative: threadd.Relative, rows: dict[str, int]) -> Branch:
-    source = rows.get(relative.lineage.source_uid) if relative.lineage else None
+async def _branches(
+    db: threadd.aio.Client, family: list[threadd.Relative], paging: Paging
+) -> list[Branch]:
+    rows = {relative.uid: row for row, relative in enumerate(family)}
+
+    async def placed(relative: threadd.Relative) -> Branch:
+        row = rows.get(relative.lineage.source_uid) if relative.lineage else None
+        branch = await _branch(db, relative, None if row is None else family[row])
+        branch.source = None if row is None else row - paging.skip
+        return branch
+
+    branches = await asyncio.gather(*map(placed, paging.cut(family)))
+    for branch in branches:
+        # A deleted thread's length is unknown, so draw it as far as its last fork.
+        if branch.source is not None and branch.source >= 0:
+            source = branches[branch.source]
+            source.end = source.end if source.relative.thread else max(source.end, branch.start)
+    return branches
+
+
+async def _branch(
+    db: threadd.aio.Client, relative: threadd.Relative, source: threadd.Relative | None
+) -> Branch:
     start = relative.lineage.at if relative.lineage else 0
-    end = relative.thread.turn_count if relative.thread else start
-    return Branch(relative, start, end, source)
+    if not relative.thread:
+        return Branch(relative, start, start)
+    end = relative.thread.turn_count
+    if not relative.lineage:
+        return Branch(relative, start, end)
+    fork = await db.thread(relative.id, check=False)
+    # If either thread was truncated since the fork was made, they part before its point.
+    start = (await fork.diff(source.id)).shared if source and source.thread else min(start, end)
+    # Forks share a title, so label each with the first text of its own turns.
+    own = await fork.turns(start=start + 1, end=start + NEARBY, view="parts")
+    return Branch(relative, start, end, next(filter(None, map(parts.gist, await own.all())), ""))
 
 
-async def _describe(db: threadd.aio.Client, branch: Branch) -> None:
-    """Forks share a title, so label each with the first text of its own turns."""
-    if branch.relative.thread and branch.relative.lineage:
-        thread = await db.thread(branch.relative.id, check=False)
-        own = await thread.turns(start=branch.start + 1, end=branch.start + NEARBY, view="parts")
-        branch.opening = next(filter(None, map(parts.gist, await own.all())), "")
+def _picks(
+    visit: Visit, family: list[threadd.Relative], own: threadd.Relative
+) -> dict[str, threadd.ThreadInfo]:
+    """The two threads to compare: those in the address, or else this one and its source."""
+    living = {kin.id: kin.thread for kin in family if kin.thread}
+    source_uid = own.lineage.source_uid if own.lineage else None
+    others = sorted(living, key=lambda id: (living[id].uid != source_uid, id == own.id))
+    return {
+        side: living.get(visit.text(side), living[default])
+        for side, default in (("left", own.id), ("right", others[0]))
+    }

@@ -6,8 +6,9 @@ from urllib.parse import urlencode
 
 import jinja2
 
-from threadd.apps.web import formatting, markup, parts
+from threadd.apps.web import formatting, markdown, markup, parts
 from threadd.common import jsontext
+from threadd.formats.messages import speakers
 
 
 def link(page: str, /, **parameters: Any) -> str:
@@ -24,7 +25,14 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"link": link, "markup": markup, "parts": parts, "formatting": formatting}
+_templates.globals |= {
+    "link": link,
+    "markdown": markdown,
+    "markup": markup,
+    "parts": parts,
+    "speakers": speakers,
+    "formatting": formatting,
+}
 
 
 async def render(template: str, /, **values: Any) -> str:

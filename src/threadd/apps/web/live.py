@@ -5,7 +5,7 @@ An update holds no turns, only the new length. The page fetches those that it ha
 
 import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
+from copy import deepcopy
 from typing import Any
 
 from starlette.responses import Response, StreamingResponse
@@ -13,35 +13,15 @@ from starlette.responses import Response, StreamingResponse
 import threadd.aio
 from threadd import v1
 from threadd.apps.web import conversation
+from threadd.apps.web.display import Display
+from threadd.apps.web.drafts import Drafts
 from threadd.apps.web.visit import Visit
 from threadd.common import jsontext
 
 # Events within this many seconds are sent as one update.
 PAUSE = 0.08
-
-
-@dataclass
-class Draft:
-    """A reply in the making, as the parts of a turn."""
-
-    author: str
-    parts: list[v1.Part] = field(default_factory=list)
-
-    def add(self, delta: v1.Delta) -> None:
-        kind = delta.WhichOneof("kind")
-        if kind == "tool_call":
-            calls = (part.tool_call for part in self.parts if part.HasField("tool_call"))
-            call = next((call for call in calls if call.id == delta.tool_call.id), None)
-            if call is None:
-                self.parts.append(v1.Part(tool_call=delta.tool_call))
-            else:
-                call.name = call.name or delta.tool_call.name
-                call.arguments += delta.tool_call.arguments
-        elif kind:
-            if not self.parts or self.parts[-1].WhichOneof("kind") != kind:
-                self.parts.append(v1.Part())
-            holder = self.parts[-1] if kind == "text" else self.parts[-1].reasoning
-            holder.text += getattr(delta, kind)
+# The daemon is asked this often whether it is there, and has this long to answer.
+PING_SECONDS = 2
 
 
 class Changes:
@@ -49,18 +29,23 @@ class Changes:
 
     def __init__(self, cursor: str) -> None:
         self.cursor = cursor
-        self.drafts: dict[str, Draft] = {}
+        self.drafts = Drafts()
+        self.daemon_is_away = False
         self.waiting = asyncio.Event()
         self._news: dict[str, Any] = {}
+        self._polled_when_taken = self._polled()
 
     def take(self) -> dict[str, Any]:
         self.waiting.clear()
+        self._polled_when_taken = self._polled()
         news, self._news = self._news, {}
-        return news
+        return news | {"cursor": self.cursor, "away": self.daemon_is_away}
 
     async def follow(self, thread: threadd.aio.Thread) -> None:
         try:
             async with thread.watch(cursor=self.cursor, view="parts") as events:
+                # The page may have connected afresh because it now shows things differently.
+                self._news["changed"] = True
                 self.waiting.set()
                 async for event in events:
                     self._note(event)
@@ -74,49 +59,67 @@ class Changes:
         finally:
             self.waiting.set()
 
+    async def poll(self, db: threadd.aio.Client) -> None:
+        """Notice what no event tells: that the daemon is away, or that a draft has not gone on."""
+        while True:
+            await asyncio.sleep(PING_SECONDS)
+            try:
+                await db.call(v1.PingRequest(), timeout=PING_SECONDS)
+                self.daemon_is_away = False
+            except threadd.Unavailable:
+                self.daemon_is_away = True
+            if self._polled() != self._polled_when_taken:
+                self.waiting.set()
+
+    def _polled(self) -> tuple[bool, set[str]]:
+        return self.daemon_is_away, set(self.drafts.shown())
+
     def _note(self, event: threadd.Event) -> None:
-        if grew := event.draft_grew:
-            draft = self.drafts.setdefault(grew.draft_id, Draft(grew.author))
-            for delta in [v1.Delta(text=" … "), *grew.deltas] if grew.gap else grew.deltas:
-                draft.add(delta)
-        elif ended := event.draft_ended:
-            self.drafts.pop(ended.draft_id, None)
-        else:
+        self.drafts.note(event)
+        if event.cursor:
             self.cursor = event.cursor
             self._news["deleted" if event.deleted else "changed"] = True
+        replaces = any(turn.HasField("replaces") for turn in event.proto.appended.turns)
+        if replaces or event.truncated or event.annotated:
+            self._news["rewritten"] = True
         if event.redacted:
             self._news["stale"] = True
-        if truncated := event.truncated:
-            first = truncated.range.first
-            self._news["cut"] = min(first, self._news.get("cut", first))
 
 
 async def updates(visit: Visit) -> Response:
-    return StreamingResponse(_updates(visit), media_type="text/event-stream")
+    display = Display.of(visit, visit.text("id"), visit.text("uid"))
+    return StreamingResponse(_updates(visit, display), media_type="text/event-stream")
 
 
-async def _updates(visit: Visit) -> AsyncIterator[str]:
-    thread = await visit.db.thread(visit.text("id"), check=False)
+async def _updates(visit: Visit, display: Display) -> AsyncIterator[str]:
+    thread = await visit.db.thread(display.thread_id, check=False)
     changes = Changes(visit.text("cursor"))
     following = asyncio.create_task(changes.follow(thread))
+    polling = asyncio.create_task(changes.poll(visit.db))
     try:
         while changes.waiting.is_set() or not following.done():
             await changes.waiting.wait()
             await asyncio.sleep(PAUSE)
-            update = await _update(visit, thread, changes)
+            update = await _update(visit, display, thread, changes)
             yield f"data: {jsontext.dumps_plain(update, ensure_ascii=True, separators=None)}\n\n"
     except (threadd.NotFound, threadd.Unavailable):
         pass  # the page connects again, and learns the cause then
     finally:
         following.cancel()
+        polling.cancel()
 
 
-async def _update(visit: Visit, thread: threadd.aio.Thread, changes: Changes) -> dict[str, Any]:
-    update = changes.take() | {"cursor": changes.cursor}
-    update["drafts"] = await visit.html("drafts", drafts=list(changes.drafts.values()))
+async def _update(
+    visit: Visit, display: Display, thread: threadd.aio.Thread, changes: Changes
+) -> dict[str, Any]:
+    update = changes.take()
+    # The drafts are copied, since they go on growing while another thread renders them.
+    drafts = deepcopy(changes.drafts.shown())
+    html = {"drafts": await visit.html("drafts", drafts=drafts, display=display.with_room(None))}
     if update.pop("changed", False) and "deleted" not in update:
         facts = await conversation.facts(visit, thread)
         update["count"] = facts["thread"].turn_count
-        update["heading"] = await visit.html("heading", **facts)
-        update["facts"] = await visit.html("facts", **facts)
-    return update
+        for name in ("heading", "facts", "waiting"):
+            html[name] = await visit.html(name, display=display, **facts)
+    # Each piece of HTML goes into the element that has its template's name as its id.
+    return update | {"html": html}

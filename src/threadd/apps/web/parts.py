@@ -7,12 +7,15 @@ import threadd
 from threadd import v1
 from threadd.apps.web import formatting
 from threadd.common import jsontext
+from threadd.common.limits import Limits
 
 # The image types that are safe to show inline. SVG is left out because it can hold scripts.
 PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/avif", "image/bmp")
 # The arguments that best say what a call does, as coding agents name them.
 KEY_ARGUMENTS = ("command", "cmd", "file_path", "pattern", "query", "path", "url", "description")
 FILE_CONTENT = ("content", "old_string", "new_string", "file_text", "old_str", "new_str")
+# JSON of up to this many characters stays on one line.
+SHORT_JSON = 60
 
 
 class Text(NamedTuple):
@@ -24,7 +27,7 @@ def is_bookkeeping(turn: threadd.Turn) -> bool:
     """Whether it is an event with nothing for a reader. Coding agents log thousands."""
     stored = turn.proto
     return stored.role == "event" and not (
-        turn.text or turn.replaces or stored.state_delta or media(turn)
+        turn.text or turn.replaces or stored.state_delta or stored.annotations or media(turn)
     )
 
 
@@ -43,9 +46,12 @@ def gist(turn: threadd.Turn) -> str:
 
 
 def indented(text: str) -> Text:
-    """JSON laid out for reading, with every digit. Other text stays as it is."""
+    """A long line of JSON laid out for reading. Other text, and other JSON, stays as it is."""
     value = _parsed(text)
-    return Text(_json(value), "json") if isinstance(value, dict | list) else Text(text)
+    if not isinstance(value, dict | list):
+        return Text(text)
+    is_readable = "\n" in text.strip() or (len(text) <= SHORT_JSON and "\\u" not in text)
+    return Text(text if is_readable else _json(value), "json")
 
 
 def arguments(call: v1.ToolCall) -> dict[str, Text]:
@@ -72,12 +78,23 @@ def summary(named: dict[str, Text]) -> str:
 
 
 def _parsed(text: str) -> Any:
+    """The value, with each number as it was spelled. None unless that holds all of the text."""
+    raw = jsontext.Raw
     try:
-        return jsontext.loads(text, "the text")
-    except threadd.InvalidInput:
+        value = jsontext.loads_plain(
+            text, parse_int=raw, parse_float=raw, parse_constant=raw, object_pairs_hook=_object
+        )
+    except (ValueError, RecursionError):
         return None
+    return None if jsontext.is_deeper(text, value, Limits.max_json_depth) else value
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(named := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return named
 
 
 def _json(value: Any) -> str:
     short = jsontext.formatted(value)
-    return short if len(short) <= 60 else jsontext.formatted(value, indent=2)
+    return short if len(short) <= SHORT_JSON else jsontext.formatted(value, indent=2)

@@ -55,7 +55,7 @@ class Visit:
             raise InvalidInput(f"the address lacks {name}, a thread's id")
         return await self.db.thread(self.text(name))
 
-    def changed(self, page: str, **changes: Any) -> str:
+    def changed(self, page: str, /, **changes: Any) -> str:
         """A link to `page` with this request's parameters, overridden by `changes`."""
         return link(
             page, **{name: self.texts(name) for name in self.request.query_params} | changes

@@ -1,102 +1,98 @@
 // The conversation page: opens at its place, follows the thread, and works the controls.
 
+import { parameter, setParameters } from "./address.js";
+import { Find } from "./find.js";
 import { follow } from "./live.js";
-import {
-  distanceToBottom,
-  goToAddress,
-  goToBottom,
-  remember,
-  select,
-  setAddress,
-} from "./place.js";
+import { morph } from "./morph.js";
+import { report } from "./notice.js";
+import { goToAddress, keepPlace, rangeInView, select, stayAt } from "./place.js";
 import { parse } from "./server.js";
 import { Transcript } from "./transcript.js";
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
-const transcript = new Transcript(main.querySelector(".transcript"));
-// Whether the page sticks to the end. Scrolling up or unfolding something turns this off.
-let following = false;
-let lastScroll = 0;
-let resting;
+const transcript = new Transcript(main.querySelector(".transcript"), (alter) =>
+  keepPlace(() => {
+    alter();
+    explainMissingTurn();
+  }),
+);
 
-function notePosition() {
-  following &&= scrollY >= lastScroll;
-  following ||= transcript.hasEnd && distanceToBottom() < 4;
-  lastScroll = scrollY;
-  byId("to-end").hidden = following || (transcript.hasEnd && distanceToBottom() < 100);
-  byId("drafts").hidden = !transcript.hasEnd;
+function explainMissingTurn() {
+  const wanted = Number(parameter("at") || parameter("from"));
+  const [seq, count] = [wanted, transcript.count].map((number) => number.toLocaleString("en"));
+  byId("missing").textContent = `There is no turn ${seq}. The thread has ${count}.`;
+  // To read from just after the last turn, where a draft is, asks for nothing that is missing.
+  byId("missing").hidden = wanted <= transcript.count + (parameter("at") ? 0 : 1);
 }
 
-function keepUp() {
-  notePosition();
-  if (following) goToBottom();
-  notePosition();
+/** Goes to the turn `at` or `from`, or else to the end. */
+function goTo({ at, from } = {}) {
+  const aim = () => setParameters({ at, from }, null);
+  aim();
+  return transcript.open({ first: at ?? from }, () => {
+    aim();
+    explainMissingTurn();
+    goToAddress();
+    find.showTally().catch(report);
+  });
 }
 
-/** Puts new HTML in an element, and leaves its folds as they were. */
-function renew(id, html) {
-  const folds = () => [...byId(id).querySelectorAll("details")];
-  const wereOpen = folds().map((fold) => fold.open);
-  byId(id).replaceChildren(parse(html));
-  for (const [n, fold] of folds().entries()) fold.open = wereOpen[n];
+/** Shows the same place again, after a change to how turns are shown. */
+function redisplay() {
+  reconnect();
+  return transcript.open(rangeInView());
 }
 
-async function apply(update) {
-  if (update.facts) {
-    const wasFollowing = following;
-    await transcript.update(update, following);
-    // Removing turns scrolls the page up, which is not the reader leaving the end.
-    if (wasFollowing && update.cut) goToBottom();
-    renew("heading", update.heading);
-    renew("facts", update.facts);
+async function apply({ count, rewritten, html }) {
+  if (count !== undefined) {
+    const hasNewTurns = rewritten || count !== transcript.count;
+    await (rewritten ? transcript.open(rangeInView()) : transcript.grow(count, !rangeInView()));
+    if (hasNewTurns) find.recount();
   }
-  renew("drafts", update.drafts);
-  keepUp();
+  keepPlace(() => {
+    for (const [id, content] of Object.entries(html)) morph(byId(id), parse(content));
+  });
 }
 
-history.scrollRestoration = "manual";
-if (!goToAddress()) goToBottom();
-notePosition();
+explainMissingTurn();
+goToAddress();
 transcript.extendOnScroll();
-follow(transcript.thread, transcript.cursor, apply);
+const reconnect = follow(transcript.thread, transcript.cursor, apply);
+const find = new Find(transcript.thread, { goTo, redisplay });
 
-addEventListener("scroll", () => {
-  notePosition();
-  clearTimeout(resting);
-  resting = setTimeout(() => remember(following), 250);
-});
-
-// An image changes the page's height when it loads, so scroll to the end again.
-main.addEventListener("load", keepUp, { capture: true });
-
-main.addEventListener("click", (event) => {
+document.addEventListener("click", (event) => {
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-  if (event.target.closest("summary")) {
-    following = false;
-  } else if (event.target.matches(".seq")) {
-    event.preventDefault();
-    const { seq } = event.target.closest(".turn").dataset;
-    select(seq);
-    setAddress({ at: seq });
-  } else if (event.target === byId("to-end") && transcript.hasEnd) {
-    event.preventDefault();
-    goToBottom();
-  }
+  const { target } = event;
+  if (target.closest("main summary")) return stayAt(target.closest("summary"));
+  if (target.matches(".own")) select(target);
+  else if (target === byId("to-start")) goTo({ from: 1 }).catch(report);
+  else if (target === byId("to-end")) goTo().catch(report);
+  else return;
+  event.preventDefault();
 });
 
-byId("unfold").addEventListener("click", ({ target }) => {
-  const open = target.classList.toggle("pressed");
-  target.textContent = open ? "Fold all" : "Unfold all";
-  for (const fold of main.querySelectorAll("details")) fold.open = open;
+// Text that is being selected must not scroll away as a draft grows.
+document.addEventListener("selectionchange", () => {
+  const { isCollapsed, anchorNode } = getSelection();
+  if (!isCollapsed && main.contains(anchorNode) && !rangeInView()) stayAt();
 });
 
-byId("events").addEventListener("click", () => {
-  const query = new URLSearchParams(location.search);
-  if (query.get("events")) query.delete("events");
-  else query.set("events", "1");
-  location.search = query;
-});
+for (const button of document.querySelectorAll("#side [aria-pressed]")) {
+  button.addEventListener("click", () => {
+    const isOn = !parameter(button.name);
+    button.ariaPressed = String(isOn);
+    setParameters({ [button.name]: Number(isOn) });
+    keepPlace(() => {
+      if (button.name === "plain") main.classList.toggle("plain", isOn);
+      if (button.name === "unfold") {
+        for (const fold of main.querySelectorAll("details")) fold.open = isOn;
+      }
+    });
+    if (button.name === "unfold") reconnect();
+    else redisplay().catch(report);
+  });
+}
 
 byId("show-facts").addEventListener("click", ({ target }) => {
   target.ariaExpanded = String(byId("side").classList.toggle("shown"));

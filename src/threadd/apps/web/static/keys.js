@@ -34,13 +34,14 @@ function action({ key, target }) {
     return key === "Escape" ? () => target.blur() : null;
   }
   if (key === "j" || key === "k") return () => step(key === "j" ? 1 : -1);
-  if (key === "/" && search) {
+  const control =
+    (key === "/" && search) || document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (control?.matches("input")) {
     return () => {
-      search.focus();
-      search.select();
+      control.focus();
+      control.select();
     };
   }
-  const control = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
   return control && (() => control.click());
 }
 

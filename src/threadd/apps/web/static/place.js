@@ -1,58 +1,163 @@
-// The reader's place in a conversation, and the address that leads back to it.
+// Where the page is. The rule: only the reader changes the place, by scrolling or by going
+// somewhere. Whatever else happens, the page scrolls to keep the place where it was on the screen.
+//
+// The place is the thread's end, or a turn and the height on the screen at which it begins.
 
-import { mark } from "./marks.js";
+import { parameter, setParameters } from "./address.js";
+
+// A turn that the reader goes to begins this far below the bars.
+const MARGIN_PX = 40;
+// Browsers limit how often the address may change.
+const ADDRESS_DELAY_MS = 200;
 
 const root = document.documentElement;
+const main = document.querySelector("main");
+const turns = main.querySelector(".turns");
 
-export function distanceToBottom() {
-  return root.scrollHeight - scrollY - innerHeight;
+// null, or { seq, top }. Its `detail` is { element, top }: a part of the turn, which is kept still
+// in its stead while it is there.
+let place = null;
+// The turn that a link singled out, or 0.
+let target = 0;
+// The scroll position after the last `hold`, and how far down the document the place was then.
+let held = { scroll: 0, depth: 0 };
+let addressTimer;
+
+const ceiling = () => document.querySelector(".top").offsetHeight;
+const topOf = (element) => element.getBoundingClientRect().top;
+const seqOf = (element) => Number(element.dataset.seq);
+const distanceToBottom = () => root.scrollHeight - scrollY - innerHeight;
+const hasEnd = () => main.querySelector(".later").hidden;
+
+function isInView(element) {
+  const box = element.getBoundingClientRect();
+  return box.bottom > ceiling() && box.top < innerHeight;
 }
 
-export function goToBottom() {
-  scrollTo(0, root.scrollHeight);
+/** A turn's elements, of which it has several if its results were moved to their calls. */
+function piecesOf(seq) {
+  return [...turns.querySelectorAll(`[data-seq="${seq}"]:not(.turn[data-seq="${seq}"] *)`)];
 }
 
-/** Goes where the address says. Returns false if it names no turn that is there. */
+/** Where the place is on the screen, and where it should be. */
+function measure() {
+  const { element, top } = place.detail?.element.checkVisibility()
+    ? place.detail
+    : { element: standIn(place.seq), top: place.top };
+  if (!element) return { is: turns.getBoundingClientRect().bottom, shouldBe: top };
+  // If it has been folded, its rest must not end up above the screen.
+  return { is: topOf(element), shouldBe: Math.max(top, ceiling() - element.offsetHeight) };
+}
+
+/** The turn if it is shown, or else the next that is. */
+function standIn(seq) {
+  const own = piecesOf(seq).find((piece) => piece.checkVisibility());
+  return own ?? [...turns.children].find((turn) => seqOf(turn) >= seq);
+}
+
+/** Scrolls the place to where it should be. */
+function hold() {
+  for (const old of turns.querySelectorAll(".target")) old.classList.remove("target");
+  for (const piece of piecesOf(target)) piece.classList.add("target");
+  const { is, shouldBe } = place ? measure() : { is: distanceToBottom(), shouldBe: 0 };
+  // Scrolling by nothing would still stop a smooth scroll.
+  if (Math.abs(is - shouldBe) >= 1) scrollBy(0, Math.round(is - shouldBe));
+  held = { scroll: scrollY, depth: place && measure().is + scrollY };
+  document.getElementById("to-end").hidden = !place || (hasEnd() && distanceToBottom() < 100);
+}
+
+/** Moves the place if the reader has scrolled since the last `hold`. */
+function noticeScrolling() {
+  const moved = scrollY - held.scroll;
+  const isAtBottom = distanceToBottom() < 2;
+  // The browser scrolls by itself when the page gets too short for the old position.
+  if (!moved || (moved < 0 && isAtBottom && root.scrollHeight - innerHeight < held.scroll)) return;
+  // A picture may have loaded in the same frame.
+  const drift = place ? measure().is + scrollY - held.depth : 0;
+  if (Math.abs(drift) >= 1) scrollBy(0, drift);
+  moveTo(moved > 0 && isAtBottom && hasEnd() ? null : placeOf(firstInView()));
+}
+
+function firstInView() {
+  // A result without its call is about to be moved there, so it comes last.
+  const parts = [...main.querySelectorAll(".content > *")].filter(isInView);
+  return (
+    parts.find((part) => !part.matches(".result, .outcome")) ?? parts[0] ?? turns.lastElementChild
+  );
+}
+
+function placeOf(element) {
+  const turn = element?.closest(".turn");
+  if (!turn) return place;
+  // A draft, or a turn in the inbox, is about to be the turn after the last.
+  const seq = seqOf(turn) || Number(turns.lastElementChild?.dataset.seq ?? 0) + 1;
+  return { seq, top: topOf(turn), detail: { element, top: topOf(element) } };
+}
+
+function moveTo(next) {
+  place = next;
+  clearTimeout(addressTimer);
+  addressTimer = setTimeout(noteInAddress, ADDRESS_DELAY_MS);
+}
+
+function noteInAddress() {
+  const at = piecesOf(target).some(isInView) && target;
+  setParameters({ at, from: !at && place?.seq }, place && { seq: place.seq, top: place.top });
+}
+
+/** Opens the folds that hide the target's marks, or else its result. Returns the first mark. */
+function reveal() {
+  const pieces = piecesOf(target);
+  const marks = pieces.flatMap((piece) => [...piece.querySelectorAll("mark")]);
+  const own = marks.filter((mark) => seqOf(mark.closest("[data-seq]")) === target);
+  const folded = own.length ? own : pieces.map((piece) => piece.querySelector(".inside") ?? piece);
+  for (const element of folded) element.closest("details")?.setAttribute("open", "");
+  // Long output scrolls within its own box.
+  own[0]?.scrollIntoView({ block: "center" });
+  return own[0];
+}
+
+/** Makes a change to the page, which leaves the reader's place where it is. */
+export function keepPlace(change = () => {}) {
+  noticeScrolling();
+  change();
+  hold();
+}
+
+/** Goes to the place in the address: the turn `at` or `from`, or else the end. */
 export function goToAddress() {
-  const query = new URLSearchParams(location.search);
-  const seq = Number(query.get("at") ?? query.get("from"));
-  if (!seq) return false;
-  const targets = query.has("at") ? select(seq) : [];
-  for (const target of targets) mark(target, query.getAll("mark").filter(Boolean));
-  const marks = [...document.querySelectorAll(".target mark")];
-  const shown = marks.length ? marks : targets.map((t) => t.querySelector(".inside") ?? t);
-  for (const element of shown) element.closest("details")?.setAttribute("open", "");
-
-  const turns = [...document.querySelectorAll(".turn[data-seq]")];
-  const place = marks[0] ?? targets[0] ?? turns.find((turn) => Number(turn.dataset.seq) >= seq);
-  place?.scrollIntoView({ block: marks.length ? "center" : "start" });
-  return Boolean(place);
+  clearTimeout(addressTimer);
+  target = Number(parameter("at"));
+  const seq = target || Number(parameter("from"));
+  const mark = reveal();
+  place = history.state ?? (seq ? { seq, top: ceiling() + MARGIN_PX } : null);
+  if (mark && !history.state) {
+    const depth = topOf(mark) - topOf(standIn(seq));
+    place.top = Math.min(place.top, innerHeight / 2 - depth);
+  }
+  hold();
 }
 
-/** Highlights a turn, which is in several pieces if its results were moved to their calls. */
-export function select(seq) {
-  for (const old of document.querySelectorAll(".target")) old.classList.remove("target");
-  const pieces = [
-    ...document.querySelectorAll(`[data-seq="${seq}"]:not(.turn[data-seq="${seq}"] *)`),
-  ];
-  for (const piece of pieces) piece.classList.add("target");
-  return pieces;
+/** Stays with an element that the reader is using, or with what is in view, instead of the end. */
+export function stayAt(element = firstInView()) {
+  keepPlace(() => moveTo(placeOf(element)));
 }
 
-/** Notes the place in the address, unless the turn that it names is still in view. */
-export function remember(following) {
-  const ceiling = document.querySelector(".top").offsetHeight;
-  const inView = (element) => {
-    const box = element.getBoundingClientRect();
-    return box.bottom > ceiling && box.top < innerHeight;
-  };
-  if ([...document.querySelectorAll(".target")].some(inView)) return;
-  const first = [...document.querySelectorAll(".turn[data-seq]")].find(inView);
-  setAddress(following || !first ? {} : { from: first.dataset.seq });
+/** Singles out a turn that is in view. */
+export function select(element) {
+  target = seqOf(element.closest("[data-seq]"));
+  stayAt(element);
+  noteInAddress();
 }
 
-export function setAddress(place) {
-  const query = new URLSearchParams(location.search);
-  for (const name of ["at", "from", "mark"]) query.delete(name);
-  history.replaceState(null, "", `?${new URLSearchParams([...query, ...Object.entries(place)])}`);
+/** The first and last turns in view, or undefined while the reader follows the end. */
+export function rangeInView() {
+  noticeScrolling();
+  if (!place) return undefined;
+  const seqs = [place.seq, ...[...turns.children].filter(isInView).map(seqOf)];
+  return { first: Math.min(...seqs), last: Math.max(...seqs) };
 }
+
+history.scrollRestoration = "manual";
+for (const event of ["scroll", "resize"]) addEventListener(event, () => keepPlace());
+new ResizeObserver(() => keepPlace()).observe(main);

@@ -1,24 +1,44 @@
 // Shows the results of the search form as it is typed, and keeps the address in step.
 
+import { followChanges } from "./changes.js";
+import { morph } from "./morph.js";
 import { report, say } from "./notice.js";
 import { fetchFragment } from "./server.js";
 
 const PAUSE_MS = 90;
-const form = document.getElementById("finder");
+const finder = document.getElementById("finder");
 const results = document.getElementById("results");
+const search = document.getElementById("q");
 let timer;
-let pending;
+// Ends the requests for the results that are shown or awaited, when the form asks for others.
+let current = new AbortController();
+
+function follow({ signal }) {
+  const fetchList = () => fetchFragment(`results${location.search}`, signal);
+  followChanges(async () => renew(await fetchList()), signal);
+}
+
+/** A row that changes its place is made anew, so give it back its fold and the focus. */
+function renew(list) {
+  const unfolded = [...results.querySelectorAll("details[open]")].map((fold) => fold.id);
+  const focused = results.querySelector("[id]:focus")?.id;
+  morph(results, list);
+  for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+}
 
 async function refresh() {
   clearTimeout(timer);
-  pending?.abort();
-  pending = new AbortController();
-  const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  current.abort();
+  current = new AbortController();
+  const filled = [...finder.querySelectorAll("[name]")].filter((field) => field.value);
+  const query = new URLSearchParams(filled.map((field) => [field.name, field.value]));
   results.ariaBusy = "true";
   try {
-    results.replaceChildren(await fetchFragment(`results?${query}`, pending.signal));
+    results.replaceChildren(await fetchFragment(`results?${query}`, current.signal));
     history.replaceState(null, "", query.size ? `?${query}` : "./");
     say("");
+    follow(current);
   } catch (error) {
     if (error.name === "AbortError") return;
     report(error);
@@ -26,12 +46,12 @@ async function refresh() {
   results.ariaBusy = "false";
 }
 
-form.addEventListener("input", () => {
+finder.addEventListener("input", () => {
   clearTimeout(timer);
   timer = setTimeout(refresh, PAUSE_MS);
 });
 
-form.addEventListener("keydown", async (event) => {
+finder.addEventListener("keydown", async (event) => {
   if (event.key !== "Enter" || event.isComposing || !event.target.matches("input")) return;
   event.preventDefault();
   await refresh();
@@ -39,4 +59,5 @@ form.addEventListener("keydown", async (event) => {
 });
 
 // Typing may have begun before this script arrived.
-if (form.q.value !== form.q.defaultValue) refresh();
+if (search.value === search.defaultValue) follow(current);
+else refresh();

@@ -10,9 +10,13 @@ export function parse(html) {
   return template.content;
 }
 
-export async function fetchFragment(address, signal) {
+export async function fetchText(address, signal) {
   const reply = await fetch(address, { signal });
   const text = await reply.text();
   if (!reply.ok) throw new Error(text);
-  return parse(text);
+  return text;
+}
+
+export async function fetchFragment(address, signal) {
+  return parse(await fetchText(address, signal));
 }

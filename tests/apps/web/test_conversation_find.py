@@ -1,0 +1,82 @@
+"""In a browser: a query's words are marked in a conversation, and Find steps through them."""
+
+import pytest
+from playwright.sync_api import expect
+from support.reading import call, numbered, result, turn
+from support.web import say
+
+from threadd import Turn
+
+FILLER = "Nothing to see here. " * 40
+
+
+@pytest.mark.parametrize(
+    ("query", "marked"),
+    [
+        ({"q": "cat"}, ["Cats", "cat", "Cat"]),
+        ({"mark": "cat"}, ["cat", "Cat"]),
+        ({"q": "zurich booked -hotel"}, ["ZÜRICH", "booking"]),
+        ({"q": '"the cat" 发票 educ*'}, ["education", "the ", "cat", "发票"]),
+        ({"q": "amp lt"}, []),
+    ],
+)
+def test_all_of_a_querys_words_are_marked_as_the_index_matches_them(
+    page, viewer, viewed, query, marked
+):
+    text = f"Cats need education & <ZÜRICH>. {FILLER} For the **cat**, `myCat` booking 请开发票"
+    thread = say(viewed.create(), "A hotel", text)
+    page.goto(viewer.url("thread", id=thread.id, at=2, **query))
+    assert page.locator("main mark").all_text_contents() == marked
+    expect(turn(page, 2)).to_contain_text("education & <ZÜRICH>")
+
+
+def test_a_hit_deep_in_a_long_result_is_brought_into_view(page, viewer, viewed):
+    thread = numbered(viewed.create(), 300)
+    thread.append(
+        Turn.new(role="assistant", parts=[call("a")]),
+        Turn.new(role="tool", parts=[result("a", "filler\n" * 5000 + "quince\n" + "more\n" * 99)]),
+    )
+    page.goto(viewer.url("thread", id=numbered(thread, 30).id, at=302, q="quinces"))
+    expect(page.locator("mark")).to_be_in_viewport()
+
+    page.goto(viewer.url("thread", id=thread.id))
+    page.keyboard.press("f")
+    page.keyboard.type("quince\n")
+    expect(page.locator("mark")).to_be_in_viewport()
+
+
+def test_find_counts_every_match_and_steps_through_them_in_order(page, viewer, viewed):
+    thread = say(viewed.create(), *["Plums", "Pears"] * 293)
+    page.goto(viewer.url("thread", id=thread.id, **{"from": 1}))
+    tally = page.locator("#find output")
+
+    def expect_at(seq, counted):
+        expect(tally).to_have_text(counted)
+        expect(turn(page, seq).locator("mark")).to_be_in_viewport()
+        expect(page.locator(".target")).to_have_attribute("data-seq", str(seq))
+
+    page.keyboard.press("f")
+    page.keyboard.type("plum\n")
+    expect_at(1, "1 of 293 turns")
+    page.keyboard.press("Enter")
+    expect_at(3, "2 of 293 turns")
+    for key in ("Shift+Enter", "Escape", "N"):
+        page.keyboard.press(key)
+    expect_at(585, "293 of 293 turns")
+    page.reload()
+    expect_at(585, "293 of 293 turns")
+    say(thread, "More plums")
+    expect_at(585, "293 of 294 turns")
+    page.keyboard.press("n")
+    expect_at(587, "294 of 294 turns")
+
+    page.get_by_role("searchbox").fill("quince")
+    page.keyboard.press("Enter")
+    expect(tally).to_have_text("No matches")
+    expect(page.locator("mark")).to_have_count(0)
+
+
+def test_find_says_when_there_are_more_matches_than_search_gives(page, viewer, viewed):
+    thread = numbered(viewed.create(), 1001)
+    page.goto(viewer.url("thread", id=thread.id, q="line"))
+    expect(page.locator("#find output")).to_have_text("the best 1,000 turns")
