@@ -1,6 +1,7 @@
 """Finds the thread that a subagent works for."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from threadd import v1
 
@@ -25,3 +26,15 @@ class Parents:
                 return thread_id
             seen.add(current := parent)
         return current
+
+
+def folded(threads: Sequence[v1.Thread]) -> tuple[list[v1.Thread], Mapping[str, list[v1.Thread]]]:
+    """The threads whose parent is not among them, and each one's subagents by its id."""
+    top = Parents(threads).top
+    parents, subagents = [], defaultdict(list)
+    for thread in threads:
+        if (parent := top(thread.id)) == thread.id:
+            parents.append(thread)
+        else:
+            subagents[parent].append(thread)
+    return parents, subagents

@@ -66,7 +66,7 @@ def test_json_has_the_protos_names_with_defaults_and_numbers(cli, db):
     db.create("idle")
     db.create("a", usage=v1.Usage(input_tokens=2**60 + 1))
     spent, idle = cli("ls", "--json").objects
-    absent = {"ttl", "last_turn_at", "lineage", "redacted_upto"}
+    absent = {"ttl", "last_turn_at", "lineage", "redacted_up_to"}
     assert idle.keys() == {field.name for field in v1.Thread.DESCRIPTOR.fields} - absent
     assert (idle["turn_count"], idle["archived"], idle["metadata"]) == (0, False, {})
     assert idle["usage"]["output_tokens"] == 0

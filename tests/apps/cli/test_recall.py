@@ -19,7 +19,7 @@ def threads(db):
     [
         ([], ["dinner", "farm"]),
         (["--user", "ola"], ["farm"]),
-        (["--exclude", "dinner"], ["farm"]),
+        (["--exclude-thread", "dinner"], ["farm"]),
         (["--thread", "farm"], ["farm"]),
         (["--limit", "1"], ["dinner"]),
         (["--max-tokens", "30"], ["dinner"]),

@@ -1,8 +1,10 @@
 """`rm`."""
 
 import pytest
+from support.cli import Cli
 
 from threadd.apps.cli.commands import rm
+from threadd.testing import Daemon
 
 
 @pytest.fixture
@@ -72,3 +74,19 @@ def test_erase(cli, db, left):
     assert left() == "bc"
     cli("rm", "--erase", "--user", "ann", "--yes")
     assert (left(), dict(db.user("ann", app="bank").state)) == ("c", {})
+
+
+@pytest.mark.slow
+def test_a_filter_that_the_daemon_would_ignore_deletes_nothing(first_release, tmp_path):
+    with Daemon(tmp_path, env=first_release.env) as daemon, daemon.connect() as db:
+        db.create("a", tags=["old"])
+        cli = Cli(daemon.home)
+        for flag in ("--waiting", "--no-waiting", "--annotated=rating", "--annotation=rating=1"):
+            assert "does not know this filter" in cli("rm", flag, "--yes", status=1).err
+        assert "Deleted 1 thread" in cli("rm", "--tag", "old", "--yes").err
+
+
+def test_by_a_filter_that_the_first_release_lacked(cli, db, left):
+    db.thread("a").enqueue({"role": "user", "content": "Hello"})
+    cli("rm", "--no-waiting", "--yes")
+    assert left() == "a"

@@ -5,6 +5,8 @@ import json
 import pytest
 from support.cli import Cli
 
+from threadd import v1
+
 
 def read_until(process, ending):
     """Blocks until the output has come, so it shows that nothing waits in a buffer."""
@@ -24,6 +26,7 @@ def test_drafts_grow_live_and_are_not_repeated(cli, db):
         with chat.draft(author="bot") as draft:
             draft.text("Good \x1b")
             seen = read_until(process, "Good ")
+            draft.publish(v1.Delta(data=v1.Data(kind="progress", value="1")))
             draft.text("[2Jday")
             seen += read_until(process, "day")
             chat.append({"role": "assistant", "content": "Good \x1b[2Jday"})

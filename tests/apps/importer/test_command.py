@@ -67,6 +67,10 @@ def test_an_unknown_role_is_noted_once(cli, tmp_path):
     assert "line 2: messages with an unknown role" in warning
 
 
+def test_an_event_of_cursor_is_not_taken_for_an_unknown_role(cli):
+    assert "unknown role" not in cli("import", SAMPLE["cursor"]).err
+
+
 def test_nothing_to_import_is_a_failure(cli, tmp_path):
     assert "no file is in a known format" in cli("import", tmp_path, status=1).err
     (path := tmp_path / "notes.txt").write_text("a list")

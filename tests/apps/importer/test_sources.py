@@ -65,7 +65,7 @@ def test_other_files_in_a_folder_are_ignored_but_refused_by_name(db, tmp_path):
     for format in (None, "openai-chat"):
         report = run_import(db, tmp_path, format=format)
         assert (report.notices, report.files_ignored, len(threads(db))) == ([], 1, 1)
-    assert "not in a known format (anthropic, " in run_import(db, index).notices[0].cause
+    assert "not in a known format (ai-sdk, anthropic, " in run_import(db, index).notices[0].cause
 
 
 @pytest.mark.parametrize("is_zip", [True, False])

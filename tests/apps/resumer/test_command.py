@@ -2,9 +2,11 @@
 
 import json
 import shlex
+import sqlite3
 import subprocess
 import sys
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import claude_agent_sdk
@@ -97,6 +99,26 @@ def test_a_rollout_is_found_wherever_codex_keeps_it(cli, home):
     path.rename(archive / f"{path.name}.zst")
     facts = resume(cli, ROLLOUT)
     assert (facts["command"], "written" in facts) == (["codex", "resume", ROLLOUT], False)
+
+
+@pytest.mark.parametrize("fault", ["names another folder", "is damaged"])
+def test_a_database_of_codexs_that_cannot_be_followed_is_ignored(cli, home, fault):
+    cli("import", SAMPLES / "codex.jsonl")
+    (sessions := home / ".codex" / "sessions").mkdir(parents=True)
+    with closing(sqlite3.connect(file := home / ".codex" / "state_5.sqlite")) as database:
+        statement = "create table threads as select ? id, ? rollout_path"
+        database.execute(statement, [ROLLOUT, f"{sessions}/../../.profile"])
+    if fault == "is damaged":
+        file.write_bytes(b"no database" * 100)
+    assert Path(resume(cli, ROLLOUT)["written"]).parent == sessions / "2026/04/02"
+
+
+@pytest.mark.parametrize("tool", ["claude-code", "codex"])
+def test_a_new_session_keeps_the_title(cli, db, home, imported, tool):
+    db.thread(SESSION).update(title="The loom")
+    facts = resume(cli, SESSION, "--at", 2, "--in", tool)
+    cli("import", facts["written"])
+    assert db.thread(facts["session_id"]).info().title == "The loom"
 
 
 def test_an_earlier_turn_starts_a_new_session_and_leaves_no_trace_here(cli, db, home, imported):

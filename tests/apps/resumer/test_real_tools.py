@@ -95,6 +95,14 @@ def test_a_cleaned_session_goes_on_as_the_same_thread(cli, db, desk, tool):
     assert row["cost" if tool == "pi" else "estimated_cost"] > 0
 
 
+def test_codexs_session_is_put_back_though_its_database_is_elsewhere(cli, db, desk):
+    cli.env["CODEX_SQLITE_HOME"] = desk.env["CODEX_SQLITE_HOME"] = str(desk.home / "databases")
+    id = start(cli, db, desk, "codex", "Count the bees.")
+    assert list(desk.home.glob("databases/state_*.sqlite"))
+    shutil.rmtree(desk.home / FOLDERS["codex"])
+    assert_in_order(resumed(cli, desk, id), "Count the bees.", REPLY, PROMPT)
+
+
 @pytest.mark.parametrize("tool", ["hermes", "opencode"])
 def test_a_session_in_a_database_goes_on_there_or_elsewhere(cli, db, desk, tool):
     id = start(cli, db, desk, tool, "Count the bees.")

@@ -55,6 +55,17 @@ def test_it_follows_growth_and_new_files_and_says_what_failed(cli, db, user):
     assert list(db.records.scan(b"threadd.sync/")) == []
 
 
+@pytest.mark.slow
+def test_removing_one_folder_leaves_the_others_followed(cli, user):
+    for name in ("kept", "dropped"):
+        (user / name).mkdir()
+    cli("sync", "add", user / "kept", user / "dropped")
+    cli("sync", "rm", user / "dropped")
+    [status] = cli("sync", "ls", "--json").objects
+    assert status["path"] == str(user / "kept")
+    assert status["state"] in ("importing", "following")
+
+
 def test_wrong_calls(cli, user):
     assert "name a folder" in cli("sync", "add", status=1).err
     assert "neither a folder nor a file" in cli("sync", "add", user / "absent", status=2).err

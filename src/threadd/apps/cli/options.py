@@ -12,9 +12,10 @@ from threadd.apps.cli import values
 from threadd.apps.cli.completion import complete_thread
 
 Function = Callable[..., None]
-MESSAGE_FORMATS = click.Choice(
-    ["openai-chat", "openai-responses", "anthropic", "gemini"], case_sensitive=False
-)
+_VENDORS = ["openai-chat", "openai-responses", "anthropic", "gemini"]
+MESSAGE_FORMATS = click.Choice(_VENDORS, case_sensitive=False)
+# The frameworks' messages are read, but no request is written in their formats.
+READABLE_FORMATS = click.Choice([*_VENDORS, "ai-sdk", "pydantic-ai"], case_sensitive=False)
 
 
 class FreeText(click.Command):
@@ -94,12 +95,16 @@ _FILTERS = {
     "user": _option("--user", "NAME", "Of this user."),
     "tags": _option("--tag", "TAG", "With this tag. Repeatable.", multiple=True),
     "metadata": _metadata("With this metadata."),
-    "archived": _switch("--archived/--no-archived", "Only archived threads, or none."),
+    "archived": _switch("--archived/--no-archived", "Only archived threads, or only the others."),
     "contains": _option(
         "--contains", "TEXT", "In the id, directory, title, first message or summary."
     ),
-    "cwd_contains": _option("--cwd-contains", "TEXT", "What to look for in the directory instead."),
-    "waiting": _switch("--waiting/--no-waiting", "Only threads that need a worker, or none."),
+    "cwd_contains": _option(
+        "--cwd-contains", "TEXT", "In the directory. With --contains, either match is enough."
+    ),
+    "waiting": _switch(
+        "--waiting/--no-waiting", "Only threads that need a worker, or only the others."
+    ),
     "annotations": _option(
         "--annotation",
         "NAME=VALUE",
@@ -139,7 +144,7 @@ field_options = _message_options(
         "user": _option("--user", "NAME", "The person it belongs to."),
         "tags": _option("--tag", "TAG", "Add a tag. Repeatable.", multiple=True),
         "metadata": _metadata("Set metadata."),
-        "archived": _switch("--archived/--no-archived", "Put it away, or not."),
+        "archived": _switch("--archived/--no-archived", "Mark it as archived, or not."),
         "ttl": _option(
             "--ttl",
             "DURATION",

@@ -24,7 +24,7 @@ _LIST_KEY = {
     "opencode": "messages",
 }
 _SYSTEM_KEY = {"anthropic": "system", "gemini": "systemInstruction"}
-_DOCUMENTS = (*_REWRITTEN, *messages.FORMATS, *_LIST_KEY, chatgpt.NAME, claude_ai.NAME)
+_DOCUMENTS = (*_REWRITTEN, *messages.READERS, *_LIST_KEY, chatgpt.NAME, claude_ai.NAME)
 _SPACED = re.compile(rb'\{"\w+": ')
 
 
@@ -103,6 +103,8 @@ def _prompt(message: Any) -> Any:
     """Turn a system message back into the value of a document's system prompt field."""
     if not isinstance(message, dict):
         return message
+    if messages.framework_of(message):
+        return next(filter(None, map(message["parts"][0].get, ("text", "content"))), "")
     if "parts" in message:
         return {"parts": message["parts"]}
     return message.get("content", message.get("value"))

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from threadd.apps.exporter.source import Source, line
-from threadd.formats import messages
 from threadd.formats.files import message_lists, values
 from threadd.formats.messages.fields import Json
+from threadd.formats.messages.request import to_request
 
 
 def write(format: str, source: Source) -> Iterator[bytes]:
@@ -20,7 +20,7 @@ def write(format: str, source: Source) -> Iterator[bytes]:
 
 def fields(format: str, source: Source) -> Json:
     """Build the request from every message, even those that Context replaces with a summary."""
-    request, repairs = messages.to_request(format, source.turns, source.file)
+    request, repairs = to_request(format, source.turns, source.file)
     if kinds := Counter(repair.kind for repair in repairs):
         changes = ", ".join(f"{kind} ({count:,})" for kind, count in sorted(kinds.items()))
         source.warn(f"changed to be valid {format}: {changes}")

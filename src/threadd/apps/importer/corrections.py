@@ -16,6 +16,7 @@ from threadd.apps.importer.history import History
 from threadd.apps.importer.job import SUMMED, append, batches
 from threadd.common.errors import InvalidInput
 from threadd.formats.files import Conversation, logs, values
+from threadd.formats.messages import FRAMEWORKS, gemini
 from threadd.formats.redaction.redactor import MARKER
 
 Request = v1.UpdateRequest | v1.SetStateRequest | v1.WriteRecordsRequest
@@ -53,12 +54,16 @@ def corrected(history: History, conversation: Conversation, path: list[v1.Turn])
         if not held.seq or held.id not in source:
             continue
         turn = _redacted_like(held, source[held.id]) if held.redacted else source[held.id]
+        # The first release took a framework's messages, which also have `parts`, for Gemini's.
+        is_misread = turn.native.format in FRAMEWORKS and held.native.format == gemini.NAME
         # In a document, a record that has changed is not a reading that has.
-        if not (conversation.is_log or conversation.is_tree or turn.native == held.native):
+        is_same_record = is_misread or turn.native == held.native
+        if not (conversation.is_log or conversation.is_tree or is_same_record):
             continue
         # A source's total is on the turns that happened to be last when it was imported.
         usage = held.usage if conversation.usage or held.seq <= inherited else turn.usage
-        if held.usage != usage or _differs(held, turn) or seqs.of(held) != seqs.of(turn):
+        differs = is_misread or held.usage != usage or _differs(held, turn)
+        if differs or seqs.of(held) != seqs.of(turn):
             plan.turns[index] = _in_place_of(held, turn, usage if held.seq > inherited else None)
             plan.successors[held.seq] = turn.id
     return plan if gaps or plan.successors else None

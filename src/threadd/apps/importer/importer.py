@@ -207,7 +207,8 @@ class Importer:
             cause = f"not read, here and perhaps further on: {', '.join(unread)}"
             self._report.notice(Notice("unread", name, conversation.line, cause))
             warned.update(unread)
-        if conversation.is_log or conversation.is_tree:
+        # These have events of their own, so their readers report an unknown role in `unread`.
+        if conversation.is_log or conversation.is_tree or conversation.drops_undone:
             return
         if "event" not in warned and any(turn.role == "event" for turn in conversation.turns):
             cause = "messages with an unknown role, the first of them here, are kept as events"

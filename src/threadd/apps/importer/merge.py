@@ -156,7 +156,7 @@ class Merge:
         """A fork that a tool made has copies of its source's lines, as they were in the file."""
         conversation, destination = self._conversation, self._destination
         source = conversation.lineage and destination.find(conversation.lineage.source_id)
-        if not (source and source.HasField("redacted_upto")):
+        if not (source and source.HasField("redacted_up_to")):
             return
         self._redactions.learn(destination.read(source).stored, conversation)
         if base.created and self._redactions:
@@ -222,7 +222,7 @@ class Merge:
                 break
             if fork_id not in self._histories:
                 # Without fields, a fork inherits its source's.
-                is_redacted = history.thread.HasField("redacted_upto") or self._redactions
+                is_redacted = history.thread.HasField("redacted_up_to") or self._redactions
                 request = v1.CreateForkRequest(
                     source_id=history.thread.id,
                     id=fork_id,

@@ -19,7 +19,7 @@ def is_earlier_export(source: Conversation, held: History) -> bool:
     Such a file, as of the JSON store, has no turn in common with the thread to compare.
     """
     was_imported = any(id.startswith(values.DERIVED) for id in held.turns)
-    is_redacted = held.thread.HasField("redacted_upto")
+    is_redacted = held.thread.HasField("redacted_up_to")
     return is_redacted and bool(held.stored) and not (source.is_log or was_imported)
 
 

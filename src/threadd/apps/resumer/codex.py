@@ -1,7 +1,9 @@
 """Where Codex keeps a session, and the records of a new one."""
 
 import re
+import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from threadd.formats.messages.fields import Json
 # Matches what a tool inserts in the user's role, which should not become the session's title.
 _WRAPPED = re.compile(r"\s*(<[a-z]+[_-][a-z_ -]+>|# AGENTS\.md instructions)")
 _EVENTS = {"user": "user_message", "assistant": "agent_message"}
+_FOLDERS = ("sessions", "archived_sessions")
 
 
 def _home() -> Path:
@@ -21,13 +24,27 @@ def _home() -> Path:
 
 
 def _files(id: str) -> Iterator[Path]:
-    for name in ("sessions", "archived_sessions"):
+    for name in _FOLDERS:
         yield from (_home() / name).rglob(f"rollout-*{id}*.jsonl*")
 
 
 def _path(session: Session) -> Path:
+    """Codex looks for a session that it has known only where it was. It finds others anywhere."""
+    for path in _recorded_paths(session.id):
+        if any(path.resolve().is_relative_to((_home() / name).resolve()) for name in _FOLDERS):
+            return path
     name = f"{session.started:%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S}-{session.id}.jsonl"
     return _home() / "sessions" / name
+
+
+def _recorded_paths(id: str) -> Iterator[Path]:
+    """Each version of the schema has a database of its own. The one in use comes first."""
+    databases = folder("CODEX_SQLITE_HOME", _home()).glob("state_*.sqlite")
+    for file in sorted(databases, key=lambda file: file.stat().st_mtime_ns, reverse=True):
+        uri = f"{file.as_uri()}?mode=ro"
+        with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as database:
+            for (path,) in database.execute("SELECT rollout_path FROM threads WHERE id = ?", [id]):
+                yield Path(path.removesuffix(".zst"))
 
 
 def _bases(turns: Iterable[v1.Turn]) -> Iterator[str]:
@@ -55,6 +72,9 @@ def _records(session: Session, request: Json, with_system: bool) -> Iterator[Jso
         # Items go to the model, and events to the screen and the list of sessions.
         if role in _EVENTS and not _WRAPPED.match(text := _text(item)):
             yield record("event_msg", {"type": _EVENTS[role], "message": text})
+    if session.title:
+        named = {"thread_id": session.id, "thread_name": session.title}
+        yield record("event_msg", {"type": "thread_name_updated", **named})
 
 
 def _item(item: Json) -> Json:

@@ -11,6 +11,7 @@ from threadd.apps.cli import jsonlines, output, words
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.output import Span
 from threadd.apps.cli.progress import Report, progress
+from threadd.common.errors import quoted
 from threadd.common.home import Home
 
 _FILE = click.Path(path_type=Path)
@@ -55,20 +56,37 @@ def backup(invocation: Invocation, file: Path) -> None:
 @click.command()
 @click.argument("file", type=_FILE)
 @click.option("--store", metavar="STORE", help="As for `serve`. Default: the home's.")
+@click.option("--bucket", metavar="URL", help="As for `serve`. Default: the home's.")
+@click.option("--revoke-tokens", is_flag=True, help="Leave out the backup's tokens.")
 @pass_invocation
-def restore(invocation: Invocation, file: Path, store: str | None) -> None:
+def restore(
+    invocation: Invocation, file: Path, store: str | None, bucket: str | None, revoke_tokens: bool
+) -> None:
     """Fill an empty store from a backup. Stop its daemon first.
 
-    The backup may come from any kind of store.
+    The backup may come from any kind of store. Its tokens work again, and are named in a warning.
     """
     from threadd.apps.cli.commands.serve import serve
     from threadd.daemon.server.restore_command import run
+    from threadd.daemon.storage.placement import Placement
 
     home = Home.find()
     invocation.refuse_another_daemon("restore")
-    store = store or serve.configured(click.get_current_context(), home).get("store")
+    configured = serve.configured(click.get_current_context(), home)
+    store = store or configured.get("store")
+    where = Placement.parse(bucket or configured.get("bucket"), configured.get("artifacts_in"))
     with progress("restoring", 1) as report:
-        summary = run(home, store, file, lambda done, total: report(done / total))
+        summary, tokens = run(
+            home, store, where, file, lambda done, total: report(done / total), revoke_tokens
+        )
+    if names := ", ".join(map(quoted, tokens)):
+        if revoke_tokens:
+            output.note(f"Revoked the backup's tokens: {names}.")
+        else:
+            output.warn(
+                f"these tokens work again, even if they were revoked after the backup: {names};"
+                " `threadd token revoke NAME` revokes one"
+            )
     if summary.damaged_artifacts:
         lost = words.count(summary.damaged_artifacts, "artifact")
         output.warn(f"the backup lacks the content of {lost}, which `threadd verify` names")

@@ -24,7 +24,7 @@ def annotate(
     pairs: tuple[tuple[str, str], ...],
     unset: tuple[str, ...],
 ) -> None:
-    """Rate or label a turn, given by its number or id.
+    """Rate or label a turn, given by its seq or id.
 
     VALUE is JSON, such as 1 or true. Anything else is stored as text.
     """

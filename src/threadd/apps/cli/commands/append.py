@@ -10,7 +10,7 @@ import click
 from threadd import v1
 from threadd.apps.cli import jsonlines, output
 from threadd.apps.cli.invocation import Invocation, pass_invocation
-from threadd.apps.cli.options import MESSAGE_FORMATS, FreeText, Function, thread_argument
+from threadd.apps.cli.options import READABLE_FORMATS, FreeText, Function, thread_argument
 from threadd.apps.cli.stdin import given_text
 from threadd.common import jsontext
 from threadd.common.errors import InvalidInput, NotFound
@@ -28,7 +28,7 @@ def _takes_turns(command: Function) -> Function:
     @click.option(
         "--format",
         "format_name",
-        type=MESSAGE_FORMATS,
+        type=READABLE_FORMATS,
         help="TEXT is this provider's JSON: a message, an array of them, or one a line.",
     )
     @click.option("--author", metavar="NAME", help="Who wrote it.")
@@ -74,7 +74,7 @@ def append(
     create: bool,
     expected_head: str | None,
 ) -> None:
-    """Add a turn, and print its number. Without TEXT, reads standard input."""
+    """Add a turn, and print its seq. Without TEXT, reads standard input."""
     request = v1.AppendRequest(thread_id=thread, turns=turns, expected_head=expected_head)
     reply = _send(invocation, request, create)
     if invocation.json:
@@ -87,7 +87,7 @@ def append(
 @click.command(cls=FreeText)
 @_takes_turns
 def enqueue(invocation: Invocation, thread: str, turns: list[v1.Turn], create: bool) -> None:
-    """Put a turn in the inbox, even while a bot holds the thread.
+    """Put a turn in the inbox, even while the thread is leased.
 
     Without TEXT, reads standard input.
     """

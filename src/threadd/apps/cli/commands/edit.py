@@ -58,9 +58,7 @@ def edit(
 
 @click.command()
 @thread_argument()
-@click.option(
-    "--at", type=values.turn, metavar="SEQ", help="The last turn to share, by number or id."
-)
+@click.option("--at", type=values.turn, metavar="SEQ", help="The last turn to share, by seq or id.")
 @_id_option
 @click.option(
     "--drop", multiple=True, metavar="KEY", help="Leave out this metadata or state. Repeatable."

@@ -48,7 +48,7 @@ ARCHIVE_NAME = "threadd-archive.jsonl"
     "target",
     type=click.Path(readable=False, allow_dash=True),
     default="-",
-    help="A file, packed if it ends in .gz or .zst; or a folder/, for a file a thread.",
+    help="A file, compressed if it ends in .gz or .zst; or a folder/, with a file per thread.",
 )
 @click.option(
     "--examples",

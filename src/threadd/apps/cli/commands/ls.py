@@ -1,7 +1,6 @@
 """`ls`: threads by filter and order."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 import click
@@ -12,7 +11,7 @@ from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.layout import Column
 from threadd.apps.cli.options import filter_options, limit_option
 from threadd.apps.cli.output import Span
-from threadd.apps.subagents import Parents
+from threadd.apps.subagents import folded
 
 SORTS = {
     "updated": v1.Sort.SORT_UNSPECIFIED,
@@ -67,7 +66,7 @@ def ls(
     if fold:
         # A thread's subagents can be anywhere in the order, so all threads are read.
         everything = v1.ListRequest(filter=chosen, sort=request.sort, ascending=reverse)
-        parents, subagents = _folded(list(_listed(invocation, everything)))
+        parents, subagents = folded(list(_listed(invocation, everything)))
         if count:
             invocation.answer({"total": len(parents)}, say=str(len(parents)))
             return
@@ -83,7 +82,7 @@ def ls(
             jsonlines.emit(
                 thread
                 if subagents is None
-                else {"thread": thread, "subagents": subagents[thread.id]}
+                else {"thread": thread, "subagents": [each.id for each in subagents[thread.id]]}
             )
     else:
         print_threads(shown, sort == "created", subagents)
@@ -98,22 +97,10 @@ def _listed(invocation: Invocation, request: v1.ListRequest) -> Iterator[v1.Thre
     return (thread for page in invocation.db.stream(request) for thread in page.threads)
 
 
-def _folded(threads: list[v1.Thread]) -> tuple[list[v1.Thread], Mapping[str, list[str]]]:
-    """The threads whose parent is not among them, and the ids of each one's subagents."""
-    top = Parents(threads).top
-    parents, subagents = [], defaultdict(list)
-    for thread in threads:
-        if top(thread.id) == thread.id:
-            parents.append(thread)
-        else:
-            subagents[top(thread.id)].append(thread.id)
-    return parents, subagents
-
-
 def print_threads(
     threads: Iterable[v1.Thread],
     by_creation: bool = False,
-    subagents: Mapping[str, list[str]] | None = None,
+    subagents: Mapping[str, list[v1.Thread]] | None = None,
 ) -> None:
     terminal = output.on_terminal()
     with_cwd = not terminal or layout.width() >= WIDE
@@ -129,8 +116,8 @@ def print_threads(
             marks + words.title(thread),
         ]
         if subagents is not None:
-            folded = len(subagents[thread.id])
-            fields.append(words.number(folded) if folded or not terminal else "")
+            count = len(subagents[thread.id])
+            fields.append(words.number(count) if count or not terminal else "")
         return fields
 
     columns = [

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 import click
 
 from threadd.apps.cli.invocation import Invocation, pass_invocation
+from threadd.common.errors import needs_extra
 
 
 @click.command()
@@ -20,10 +21,7 @@ def mcp(invocation: Invocation, allow_writes: bool, user: str | None) -> None:
         raise click.BadParameter("it is empty", param_hint="'--user'")
     # The SDK's first major version, which other packages may have brought, lacks this module.
     if not (find_spec("mcp") and find_spec("mcp.server.mcpserver")):
-        raise click.ClickException(
-            "the MCP server needs the extra `mcp`: "
-            "run `pip install '.[mcp]'` in threadd's source folder"
-        )
+        raise click.ClickException(needs_extra("the MCP server", "mcp"))
     from threadd.apps.mcp import build_server
 
     build_server(invocation.address, invocation.namespace, allow_writes, user).run("stdio")

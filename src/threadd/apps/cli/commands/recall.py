@@ -18,7 +18,7 @@ role_option = click.option(
     help="Only in turns with this role.",
 )
 thread_option = click.option(
-    "--thread", metavar="THREAD", shell_complete=complete_thread, help="Only in this."
+    "--thread", metavar="THREAD", shell_complete=complete_thread, help="Only in this thread."
 )
 
 
@@ -43,7 +43,10 @@ thread_option = click.option(
 @role_option
 @thread_option
 @click.option(
-    "--exclude", metavar="THREAD", shell_complete=complete_thread, help="Leave out this thread."
+    "--exclude-thread",
+    metavar="THREAD",
+    shell_complete=complete_thread,
+    help="Leave out this thread.",
 )
 @filter_options
 @pass_invocation
@@ -56,7 +59,7 @@ def recall(
     neighbours: int | None,
     role: str | None,
     thread: str | None,
-    exclude: str | None,
+    exclude_thread: str | None,
     chosen: v1.Filter,
 ) -> None:
     """Ask a question, and get the passages that answer it.
@@ -72,7 +75,7 @@ def recall(
         neighbours=neighbours,
         role=role,
         thread_id=None if thread is None else invocation.thread(thread).id,
-        exclude_thread_id=None if exclude is None else invocation.thread(exclude).id,
+        exclude_thread_id=None if exclude_thread is None else invocation.thread(exclude_thread).id,
     )
     passages = ask(invocation, request)
     if invocation.json:

@@ -46,7 +46,7 @@ def resume(
     cwd: str | None,
     only_print: bool,
 ) -> None:
-    """Continue a session in its own tool and directory.
+    """Continue a thread in its coding tool and directory.
 
     If the tool has no such session, one is written for it first, even with --print. No file of
     the tool is ever replaced.

@@ -17,6 +17,7 @@ from threadd.common.errors import Error, Reason, quoted
 
 BATCH = 200
 PREVIEW = 10
+_FILTERS_SINCE_0_2 = {"waiting", "annotations", "annotated"}
 
 
 @click.command()
@@ -24,9 +25,7 @@ PREVIEW = 10
 @click.option("--dry-run", is_flag=True, help="Only list the threads that would go.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 @click.option("-f", "--force", is_flag=True, help="Also threads that are leased or damaged.")
-@click.option(
-    "--erase", is_flag=True, help="All data of --user, in --app or all: threads, state, artifacts."
-)
+@click.option("--erase", is_flag=True, help="Delete all data of --user, as `threadd erase` does.")
 @filter_options
 @pass_invocation
 def rm(
@@ -52,6 +51,8 @@ def rm(
     if yes and "" in click.get_current_context().params.values():
         # An empty filter is usually an unset shell variable, and could match many threads.
         raise click.UsageError("a filter is empty; if that is meant, confirm it without --yes")
+    if filters & _FILTERS_SINCE_0_2:
+        _refuse_an_old_daemon(invocation)
 
     if names:
         found = (_find(invocation, name, force) for name in names)
@@ -81,7 +82,7 @@ def rm(
 
 @click.command()
 @click.argument("user")
-@click.option("--app", metavar="APP", help="Only the user's data in this app.")
+@click.option("--app", metavar="NAME", help="Only the user's data in this app.")
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 @pass_invocation
@@ -115,6 +116,16 @@ def _refuse_an_empty(user: str) -> None:
         raise click.UsageError(
             "the user is empty, which would erase every thread that has no user;"
             " if that is meant, use `threadd rm --user ''`"
+        )
+
+
+def _refuse_an_old_daemon(invocation: Invocation) -> None:
+    """A daemon ignores a filter that it does not know, and would list every thread for deletion."""
+    version = invocation.db.call(v1.PingRequest()).version
+    if version.startswith("0.1."):
+        raise click.ClickException(
+            f"the daemon runs {version}, which does not know this filter, so nothing was deleted;"
+            " restart it on this release"
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import click
 
 from threadd import v1
+from threadd.apps import searching
 from threadd.apps.cli import jsonlines, layout, output, safetext, values, words
 from threadd.apps.cli.commands import recall
 from threadd.apps.cli.invocation import Invocation, pass_invocation
@@ -13,12 +14,10 @@ from threadd.apps.cli.output import Line, Span, Style
 from threadd.apps.cli.transcript import turn_label
 from threadd.common.errors import Error
 
-_NEAREST = 5
-
 
 @click.command(cls=FreeText)
 @click.argument("query", nargs=-1, required=True)
-@limit_option(20)
+@limit_option(searching.HITS_PER_PAGE)
 @click.option("--offset", type=values.count, default=0, metavar="N", help="Skip this many first.")
 @recall.role_option
 @recall.thread_option
@@ -73,15 +72,8 @@ def search(
 
 
 def _nearest(invocation: Invocation, search: v1.SearchRequest) -> list[v1.Passage]:
-    request = v1.RecallRequest(
-        question=search.query,
-        filter=search.filter,
-        role=search.role,
-        thread_id=search.thread_id,
-        limit=min(search.limit or _NEAREST, _NEAREST),
-    )
     try:
-        return recall.ask(invocation, request)
+        return recall.ask(invocation, searching.nearest(search))
     except Error:  # The search did answer, perhaps from a daemon that is too old for Recall.
         return []
 

@@ -17,6 +17,7 @@ from threadd.apps.cli.layout import Column
 from threadd.apps.cli.options import filter_options, thread_argument
 from threadd.apps.cli.progress import progress
 from threadd.apps.exporter import whole_user
+from threadd.common.errors import needs_extra
 from threadd.common.limits import Limits
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ skip_rule_option = click.option(
     "skipped_rules",
     metavar="RULE",
     multiple=True,
-    help="Take nothing for a secret by this rule. Repeatable.",
+    help="Leave out this rule. Repeatable.",
 )
 
 
@@ -80,10 +81,7 @@ def secrets(
 
 def load_detector(skipped_rules: Collection[str]) -> Detector:
     if not all(map(find_spec, EXTRA)):
-        raise click.ClickException(
-            "finding secrets needs the extra `secrets`: "
-            "run `pip install '.[secrets]'` in threadd's source folder"
-        )
+        raise click.ClickException(needs_extra("finding secrets", "secrets"))
     from threadd.apps.secrets import Detector
 
     return Detector(skipped_rules)

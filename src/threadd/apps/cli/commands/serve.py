@@ -1,4 +1,4 @@
-"""`threadd serve`: its flags, and config.toml, which takes the same."""
+"""`threadd serve`: its flags, and the variables and config.toml, which take the same."""
 
 import dataclasses
 import os
@@ -35,7 +35,7 @@ _PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 class _ConfiguredCommand(click.Command):
-    """Takes its defaults from the home's config.toml."""
+    """Takes its defaults from THREADD_* variables, or else from the home's config.toml."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing and not set(args) & set(ctx.help_option_names):
@@ -45,25 +45,39 @@ class _ConfiguredCommand(click.Command):
     def configured(self, ctx: click.Context, home: Home) -> dict[str, Any]:
         table = config.read(home)
         table.pop(config.PRICES, None)
-        flags = {param.name: param for param in self.params}
-        defaults = {}
+        flags = {str(param.name): param for param in self.params}
+        # For each setting: where it was found, its value, and the folder that its path is in.
+        found: dict[str, tuple[str, Any, Path]] = {}
         for key, value in table.items():
-            name = key.replace("-", "_")
-            if name not in flags:
+            if (name := key.replace("-", "_")) not in flags:
                 raise InvalidInput(
                     f"{home.config} has the unknown setting {quoted(key)};"
                     " `threadd serve --help` lists them"
                 )
-            try:
-                if isinstance(value, dict | list):
-                    raise click.BadParameter("it takes one value")
-                if flags[name].type is _PEM_FILE:
-                    value = home.path / Path(str(value)).expanduser()
-                defaults[name] = str(value)
-                flags[name].type_cast_value(ctx, defaults[name])
-            except click.BadParameter as error:
-                raise InvalidInput(f"{home.config}: {key}: {error.message}") from None
-        return defaults
+            found[name] = (f"{home.config}: {key}", value, home.path)
+        for name, flag in flags.items():
+            if text := os.environ.get(variable := config.variable(name), "").strip():
+                value = text.replace(",", " ").split() if flag.multiple else text
+                found[name] = (variable, value, Path())
+        return {name: _default(ctx, flags[name], *each) for name, each in found.items()}
+
+
+def _default(
+    ctx: click.Context, flag: click.Parameter, source: str, value: Any, folder: Path
+) -> str | list[str]:
+    """The value as the flag would be given it. It is checked here, to name its source."""
+    default: str | list[str] = str(value)
+    try:
+        if flag.multiple:
+            default = list(map(str, value if isinstance(value, list) else [value]))
+        elif isinstance(value, dict | list):
+            raise click.BadParameter("it takes one value")
+        elif flag.type is _PEM_FILE:
+            default = str(folder / Path(str(value)).expanduser())
+        flag.type_cast_value(ctx, default)
+    except click.BadParameter as error:
+        raise InvalidInput(f"{source}: {error.message}") from None
+    return default
 
 
 def _limit_options(function: F) -> F:
@@ -101,12 +115,38 @@ def _loopback_by_default(argument: str) -> Endpoint:
     help="Where threads live: lmdb:DIR, memory, json:DIR or postgresql://…. Default: the home.",
 )
 @click.option(
+    "--store-direct",
+    metavar="URL",
+    help="If --store names a pooler: the database itself, for the one connection that listens.",
+)
+@click.option(
+    "--redis",
+    metavar="URL",
+    help="Carry deltas between daemons through Redis or Valkey. Needs the extra `redis`.",
+)
+@click.option(
     "--listen",
     type=_endpoint,
     metavar="HOST:PORT",
     help="Also serve TCP, to callers with a token. Port 0 picks one, which `status` shows.",
 )
-@click.option("--tls-cert", type=_PEM_FILE, help="The certificate chain for --listen, in PEM.")
+@click.option(
+    "--http",
+    type=_endpoint,
+    metavar="HOST:PORT",
+    help="Also serve HTTP and JSON, to callers with a token. Needs the extra `http`.",
+)
+@click.option(
+    "--cors-origin",
+    multiple=True,
+    metavar="ORIGIN",
+    help="Let the pages of this site, such as https://app.example.com, call --http. Repeatable.",
+)
+@click.option(
+    "--tls-cert",
+    type=_PEM_FILE,
+    help="The certificate chain for --listen and --http, in PEM. A renewal needs no restart.",
+)
 @click.option("--tls-key", type=_PEM_FILE, help="Its private key, in PEM.")
 @click.option(
     "--tls-client-ca", type=_PEM_FILE, help="Callers also need a certificate that this CA signed."
@@ -121,7 +161,7 @@ def _loopback_by_default(argument: str) -> Endpoint:
     help="Serve Prometheus metrics over HTTP, on loopback unless a host is named.",
 )
 @click.option(
-    "--semantic/--no-semantic", help="Let Recall find by meaning too. Needs the extra `semantic`."
+    "--semantic/--no-semantic", help="Let `recall` find by meaning too. Needs the extra `semantic`."
 )
 @click.option(
     "--semantic-model",
@@ -133,6 +173,33 @@ def _loopback_by_default(argument: str) -> Endpoint:
     "--semantic-url",
     metavar="URL",
     help="Embed with this OpenAI-compatible API. Its key, if any, is in THREADD_SEMANTIC_KEY.",
+)
+@click.option(
+    "--bucket",
+    metavar="URL",
+    help="On PostgreSQL, keep artifacts in s3://NAME[/PREFIX]. Needs the extra `s3`.",
+)
+@click.option(
+    "--artifacts-in",
+    type=click.Choice(["bucket", "database"]),
+    help="Where new artifacts go, and `compact` moves the others. Default: the bucket, if any.",
+)
+@click.option(
+    "--index/--no-index",
+    default=True,
+    help="With --no-index, a daemon on PostgreSQL passes Search and Recall to the searchers.",
+)
+@click.option(
+    "--search-listen",
+    type=_endpoint,
+    metavar="HOST:PORT",
+    help="Be a searcher: answer other daemons' Search and Recall here. Port 0 picks one.",
+)
+@click.option(
+    "--search-advertise",
+    type=_endpoint,
+    metavar="HOST:PORT",
+    help="Where other daemons reach this searcher. Default: as --search-listen.",
 )
 @click.option(
     "--default-ttl",
@@ -153,7 +220,7 @@ def _loopback_by_default(argument: str) -> Endpoint:
     type=_LIMIT,
     default=2048,
     metavar="N",
-    help="Most calls in hand, besides streams; more are told to retry. Default: 2,048.",
+    help="Most calls in progress, besides streams; more are told to retry. Default: 2,048.",
 )
 @click.option(
     "--take-over/--no-take-over",
@@ -163,7 +230,11 @@ def _loopback_by_default(argument: str) -> Endpoint:
 @_limit_options
 def serve(
     store: str | None,
+    store_direct: str | None,
+    redis: str | None,
     listen: Endpoint | None,
+    http: Endpoint | None,
+    cors_origin: tuple[str, ...],
     tls_cert: Path | None,
     tls_key: Path | None,
     tls_client_ca: Path | None,
@@ -172,6 +243,11 @@ def serve(
     semantic: bool,
     semantic_model: str | None,
     semantic_url: str | None,
+    bucket: str | None,
+    artifacts_in: str | None,
+    index: bool,
+    search_listen: Endpoint | None,
+    search_advertise: Endpoint | None,
     default_ttl: timedelta,
     log_retention: timedelta,
     max_calls: int,
@@ -180,17 +256,27 @@ def serve(
 ) -> None:
     """Run the daemon in the foreground.
 
-    It keeps its data and its socket in THREADD_HOME. config.toml there takes the same settings,
-    as in `default_ttl = "90d"`; a flag wins over it.
+    It keeps its data and its socket in THREADD_HOME. Each flag is also a variable, as in
+    THREADD_DEFAULT_TTL=90d, and a key of config.toml in the home, as in `default_ttl = "90d"`.
+    A flag wins over a variable, and a variable over the file. The variables for --tls-cert and
+    --tls-key are THREADD_TLS_SERVER_CERT and THREADD_TLS_SERVER_KEY.
     """
-    from threadd.daemon.search import Model
+    from threadd.daemon.search import Model, Role
     from threadd.daemon.server import lifecycle, logs
+    from threadd.daemon.server.engines import Links
     from threadd.daemon.server.network import Network
     from threadd.daemon.server.settings import Settings
+    from threadd.daemon.server.tls import Tls
+    from threadd.daemon.storage.placement import Placement
 
-    tls = (tls_cert, tls_key, tls_client_ca, tls_by_proxy)
-    if any(tls) and not listen:
-        raise click.UsageError("the --tls options need --listen")
+    if any((tls_cert, tls_key, tls_client_ca, tls_by_proxy)) and not (listen or http):
+        raise click.UsageError("the --tls options need --listen or --http")
+    if (tls_cert is None) != (tls_key is None):
+        raise click.UsageError("--tls-cert and --tls-key go together; give both")
+    if tls_client_ca and not tls_cert:
+        raise click.UsageError("--tls-client-ca needs --tls-cert and --tls-key")
+    if cors_origin and not http:
+        raise click.UsageError("--cors-origin needs --http")
     is_unset = (
         click.get_current_context().get_parameter_source("semantic") is ParameterSource.DEFAULT
     )
@@ -198,8 +284,14 @@ def serve(
         raise click.UsageError("--semantic-model and --semantic-url need --semantic")
     if semantic_url is not None and semantic_model is None:
         raise click.UsageError("--semantic-url needs --semantic-model, the endpoint's name for one")
+    if semantic and not index:
+        raise click.UsageError("--semantic needs an index; give it to the searchers instead")
     try:
-        network = Network(listen, *tls) if listen else None
+        tls = Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None
+        origins = tuple(origin.strip().lower().removesuffix("/") for origin in cors_origin)
+        network = Network(listen, http, origins, tls, tls_by_proxy) if listen or http else None
+        placement = Placement.parse(bucket, artifacts_in)
+        search_role = Role(index, search_listen, search_advertise)
         name = _DEFAULT_MODEL if semantic_model is None else semantic_model
         model = Model(name, semantic_url) if semantic else None
     except InvalidInput as error:
@@ -208,9 +300,12 @@ def serve(
     logs.start()
     settings = Settings(
         store=store,
+        links=Links(store_direct, redis),
         network=network,
         metrics=metrics,
         semantic=model,
+        placement=placement,
+        search_role=search_role,
         take_over=take_over,
         default_ttl_seconds=default_ttl.total_seconds(),
         log_seconds=log_retention.total_seconds(),

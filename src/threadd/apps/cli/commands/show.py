@@ -13,7 +13,7 @@ from threadd.apps.cli.output import Line, Span
 from threadd.apps.cli.transcript import Transcript
 
 full_option = click.option("--full", is_flag=True, help="Fold nothing.")
-events_option = click.option("--events", is_flag=True, help="Also the turns that are no messages.")
+events_option = click.option("--events", is_flag=True, help="Also the turns that are not messages.")
 pager_option = click.option("--pager/--no-pager", default=True, help="Page what is long.")
 
 

@@ -47,6 +47,7 @@ def status(invocation: Invocation) -> None:
         "started": words.when(stats.started_at),
         "address": address,
         "listen": stats.listen,
+        "http": stats.http,
         "store": stats.store,
         "threads": words.number(stats.threads),
         "turns": words.number(stats.turns),
@@ -66,7 +67,7 @@ def status(invocation: Invocation) -> None:
         output.say(Span(f"{'warning':9}", "yellow"), warning)
 
 
-def _semantic(semantic: v1.Semantic) -> str:
+def _semantic(semantic: v1.SemanticStatus) -> str:
     return semantic.model and f"{semantic.model}, backlog {words.number(semantic.backlog)}"
 
 

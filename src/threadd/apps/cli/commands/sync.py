@@ -60,7 +60,7 @@ def add(invocation: Invocation, paths: tuple[str, ...]) -> None:
     invocation.db.call(v1.PingRequest())  # This starts the daemon if need be.
     with folders.editing(home) as followed:
         followed[:] = {(each.path, each.namespace): each for each in followed + wanted}.values()
-    if not _wait(lambda: all(each.state != "stopped" for each in status.of(home, wanted))):
+    if not _wait(lambda: _are_followed(home, wanted)):
         raise click.ClickException(
             f"the folders are on the list, but the daemon does not follow them; see {home.log}."
             " If it was started before an upgrade, `threadd stop` it"
@@ -117,6 +117,8 @@ def rm(invocation: Invocation, paths: tuple[str, ...]) -> None:
     keys = {(each.path, each.namespace) for each in removed}
     if not _wait(lambda: keys.isdisjoint((s.path, s.namespace) for s in status.running(home))):
         raise click.ClickException(f"the daemon still follows it; see {home.log}")
+    if home.running_pid():  # The daemon follows the others in a new process.
+        _wait(lambda: _are_followed(home, followed))
     for each in removed:
         with threadd.connect(namespace=each.namespace) as db:
             db.records.delete_range(progress.prefix(each.path))
@@ -130,6 +132,10 @@ def _in_namespace(found: list[Folder], path: str, invocation: Invocation) -> lis
     if chosen := [each for each in found if invocation.namespace in (None, each.namespace)]:
         return chosen
     raise click.ClickException(f"{path} is not followed; `threadd sync ls` lists what is")
+
+
+def _are_followed(home: Home, wanted: list[Folder]) -> bool:
+    return all(each.state != "stopped" for each in status.of(home, wanted))
 
 
 def _home(invocation: Invocation) -> Home:

@@ -94,7 +94,7 @@ def diff(
     events: bool,
     pager: bool,
 ) -> None:
-    """Show where two threads part; or a fork and its source."""
+    """Show where two threads diverge, or a fork and its source."""
     left = invocation.thread(thread)
     left, right = (
         (_source(invocation, left), left) if other is None else (left, invocation.thread(other))

@@ -9,6 +9,7 @@ from datetime import datetime
 import click
 
 from threadd import v1
+from threadd.apps import tools
 from threadd.apps.cli import jsonlines, layout, output, values, words
 from threadd.apps.cli.invocation import Invocation, pass_invocation
 from threadd.apps.cli.layout import Column
@@ -95,7 +96,8 @@ def usage(
 def _warn_of_other_tables(home: Home) -> None:
     """No setting of `serve` is a table, so any other table is probably meant as prices."""
     for key, value in config.read(home).items():
-        if key != config.PRICES and isinstance(value, dict | list):
+        entries = value if isinstance(value, list) else [value]
+        if key != config.PRICES and any(isinstance(entry, dict) for entry in entries):
             output.warn(f"{home.config}: the table {quoted(key)} is unknown; prices go in `prices`")
 
 
@@ -148,10 +150,8 @@ class _Labels:
 
 
 def _tool(thread: v1.Thread) -> str:
-    """The tool whose history it is, which the importer puts in a tag, or else its app."""
-    from threadd.formats.files import FORMATS
-
-    return str(next((tag for tag in thread.tags if tag in FORMATS), thread.app))
+    """The tool whose history it is, or else its app."""
+    return str(next((tag for tag in thread.tags if tag in tools.names()), thread.app))
 
 
 def _fields(spent: Tally) -> dict[str, float]:

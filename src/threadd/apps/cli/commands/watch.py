@@ -106,7 +106,8 @@ class Follower:
             output.say(*line)
 
     def _grow(self, grew: v1.DraftGrew) -> None:
-        for number, delta in enumerate(grew.deltas):
+        shown = (delta for delta in grew.deltas if not delta.HasField("data"))
+        for number, delta in enumerate(shown):
             kind, call = delta.WhichOneof("kind") or "", delta.tool_call
             place = (grew.draft_id, kind + call.id)
             if place != self._open:

@@ -11,6 +11,7 @@ import click
 
 from threadd.apps.cli import jsonlines, output
 from threadd.apps.cli.invocation import Invocation, pass_invocation
+from threadd.common.errors import needs_extra
 
 EXTRA = ("jinja2", "linkify_it", "starlette", "uvicorn")
 
@@ -37,10 +38,7 @@ def web(invocation: Invocation, port: int, opens: bool | None) -> None:
     is new for each run unless THREADD_WEB_KEY sets it.
     """
     if not all(map(find_spec, EXTRA)):
-        raise click.ClickException(
-            "the viewer needs the extra `web`: "
-            "run `pip install '.[web]'` in threadd's source folder"
-        )
+        raise click.ClickException(needs_extra("the viewer", "web"))
     key = os.environ.get("THREADD_WEB_KEY") or secrets.token_urlsafe(16)
     if not re.fullmatch(r"[A-Za-z0-9_-]{16,}", key):
         raise click.UsageError("THREADD_WEB_KEY needs 16 or more letters, digits, - and _")

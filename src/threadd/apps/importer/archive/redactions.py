@@ -26,7 +26,7 @@ class Redactions:
 
         `own` lacks the first `shared` turns.
         """
-        if not held.HasField("redacted_upto"):
+        if not held.HasField("redacted_up_to"):
             return
         chat = self._db.thread(held.id, check=False)
         stored = [turn.proto for turn in (*chat.turns(), *chat.inbox())]
@@ -50,7 +50,7 @@ class Redactions:
         if info is not None:
             redact_fields(info, self._recovered.redactor)
             if any(entry.turn.turn.redacted for entry in own):
-                info.redacted_upto = info.turn_count
+                info.redacted_up_to = info.turn_count
 
     def _keep_markers(
         self, held: v1.Thread, stored: list[v1.Turn], info: v1.Thread, own: list[v1.Entry]

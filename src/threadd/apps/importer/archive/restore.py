@@ -121,7 +121,7 @@ class Restorer:
             if common == info.turn_count and is_as_new:
                 kept = [e for e in own if e.WhichOneof("kind") not in ("turn", "state")]
                 missing = list(compare.without_known(self._db, held, common, kept))
-                if held.HasField("redacted_upto"):
+                if held.HasField("redacted_up_to"):
                     self._redactions.apply(missing)
                 added = self._add_missing(v1.Scope(thread_id=held.id), missing)
                 return _Target(held.id, held.uid, held.head), "updated" if added else "unchanged"
