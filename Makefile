@@ -26,7 +26,8 @@ test-all: .venv/.dev $(NODE_MODULES)
 # The daemon, the client and the CLI, on the lowest version of each library that we allow.
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest $(PARALLEL) \
-		tests/daemon/contract tests/daemon/search tests/daemon/server/test_*.py tests/apps/cli tests/client \
+		tests/daemon/contract tests/daemon/search $(filter-out %/test_tracing.py,$(wildcard tests/daemon/server/test_*.py)) \
+		tests/apps/cli tests/client \
 		tests/daemon/storage/test_engine_contract.py tests/release/test_old_data.py \
 		--ignore=tests/daemon/contract/test_context.py --ignore=tests/client/test_sdk_objects.py \
 		--ignore=tests/daemon/search/test_recall.py --ignore=tests/daemon/search/test_semantic.py $(ARGS)
@@ -91,6 +92,6 @@ $(OLD)/.installed: pyproject.toml
 $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	grep -Eo '[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml | sed 's/\[.*\]//; s/>=/==/' > $(LOWEST)/pins
-	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/pins --editable '.[postgres]' \
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/pins --editable '.[postgres,s3]' \
 		hypothesis pytest pytest-asyncio pytest-timeout pytest-xdist
 	@touch $@

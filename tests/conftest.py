@@ -60,9 +60,9 @@ def _fail_a_skip_in_ci(report):
 @pytest.fixture(scope="session", autouse=True)
 def _away_from_the_real_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("THREADD_", "OTEL_"))]:
+            patch.delenv(name)
         patch.setenv("THREADD_HOME", str(tmp_path_factory.mktemp("home")))
-        for name in ("ADDR", "TOKEN", "NAMESPACE", "TLS", "TLS_CA", "TLS_CERT", "TLS_KEY"):
-            patch.delenv(f"THREADD_{name}", raising=False)
         yield
 
 

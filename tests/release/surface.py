@@ -10,9 +10,10 @@ import click
 
 from threadd.apps.cli import main
 from threadd.apps.web.app import VIEWS
+from threadd.daemon.server.http.app import application
 
 RECORD = Path(__file__).with_name("surface.txt")
-ADAPTERS = ["adk", "claude_agent", "langgraph", "openai_agents"]
+ADAPTERS = ["adk", "claude_agent", "langgraph", "openai_agents", "pydantic_ai"]
 MODULES = [
     "threadd",
     "threadd.aio",
@@ -29,6 +30,10 @@ def lines():
             yield from _python(f"{name}.{member}", getattr(module, member))
     yield from _command("threadd", main)
     yield from (f"route {path}" for path in sorted(VIEWS))
+    # These routes are made only with a running store, so they are read from the source.
+    routes = re.findall(r'Route\("(.+?)",(?:.*methods=\[(.+?)\])?', inspect.getsource(application))
+    for path, methods in sorted(routes):
+        yield from (f"http {method} {path}" for method in re.findall(r"\w+", methods or "GET"))
 
 
 def _python(name, value):

@@ -2,23 +2,36 @@
 
 import os
 import signal
+import tempfile
+from importlib.metadata import Distribution
 from pathlib import Path
 
 import psutil
 import pytest
 from support.clients import refused, said, texts, wait_until
-from support.languages import blocks_in
+from support.languages import CLIENTS, blocks_in, need
 
 import threadd
 import threadd.aio
+from threadd.apps.cli import main
 from threadd.common.home import Home
-from threadd.testing import Daemon
+from threadd.daemon.storage.engine import FORMAT_VERSION
+from threadd.testing import Daemon, plugin
 
 TODAYS_SOURCE = str(Path(threadd.__file__).parents[1])
 
 # As if threadd were upgraded under a running program: the program keeps the old client, and a
 # daemon that it starts is the new one.
 UPGRADE = f"import os; os.environ['PYTHONPATH'] = {TODAYS_SOURCE!r}\n"
+
+# Runs the release's own tests, once it is sure that the daemons which they start are today's.
+OWN_TESTS = f"""{UPGRADE}
+import sys, pytest
+from threadd.testing import Daemon
+with Daemon() as daemon, daemon.connect() as db:
+    assert db.stats().format_version == {FORMAT_VERSION}
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "-W", "ignore", *sys.argv[1:]]))
+"""
 
 # The example in the first release's README, for asyncio.
 ASYNC_EXAMPLE = """
@@ -78,6 +91,28 @@ def test_the_old_client_starts_todays_daemon(first_release, example, home):
         assert psutil.Process(db.stats().pid).environ()["PYTHONPATH"] == TODAYS_SOURCE
         check_example(output, db)
     assert "Traceback" not in home.log.read_text()
+
+
+def test_the_old_clients_of_all_languages_pass_their_own_tests(first_release):
+    need("go")
+    need("npm")
+    if not (modules := CLIENTS / "typescript/node_modules").is_dir():
+        pytest.skip("clients/typescript has no node_modules; `make test-all` installs them")
+    (first_release.root / "clients/typescript/node_modules").symlink_to(modules)
+    file = "tests/languages/test_conformance.py"
+    # Their sockets need a shorter path than `tmp_path` has.
+    with tempfile.TemporaryDirectory() as short:
+        options = ["--basetemp", short, "-rp", "-k", "each_reads or every_call or handles", file]
+        output = first_release.python("-c", OWN_TESTS, *options, env={"CI": "true"})
+    for language in ("go", "typescript"):
+        assert f"PASSED {file}::test_every_call_reaches_the_daemon[{language}]" in output
+
+
+def test_the_old_entry_points_load_todays_code(first_release):
+    """An editable installation keeps its script and its metadata when the clone is updated."""
+    [metadata] = first_release.packages.glob("threadd-*.dist-info")
+    loaded = {each.group: each.load() for each in Distribution.at(metadata).entry_points}
+    assert loaded == {"console_scripts": main, "pytest11": plugin}
 
 
 @pytest.fixture

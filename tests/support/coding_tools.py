@@ -26,7 +26,8 @@ INSTALLED = Path(__file__).parents[2] / ".tools" / "coding-tools"
 def folders(home):
     """The variables that send every tool to this home."""
     others = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR", "GEMINI_CLI_HOME")
-    return dict.fromkeys((*others, "COPILOT_HOME", "HERMES_HOME", "XDG_DATA_HOME")) | {
+    others += ("CODEX_SQLITE_HOME", "COPILOT_HOME", "HERMES_HOME", "XDG_DATA_HOME")
+    return dict.fromkeys(others) | {
         "HOME": str(home),
         "CLAUDE_CONFIG_DIR": str(home / ".claude"),
         "CODEX_HOME": str(home / ".codex"),
@@ -81,6 +82,7 @@ class Desk:
         self.env = {name: value for name, value in folders(home).items() if value} | {
             "PATH": os.pathsep.join([*map(str, programs), os.environ["PATH"]]),
             "TERM": "xterm",
+            "TZ": "JST-9",  # Some tools name their files by the local time.
             **dict.fromkeys(_PROXIES, model.url),
             **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
             "ANTHROPIC_BASE_URL": model.url,

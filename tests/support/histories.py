@@ -2,11 +2,14 @@
 
 from hypothesis import strategies as st
 from support.conversations import PNG, TIDES
+from support.importing import sample
 from support.turns import call, file, image, native, reasoning, result, turn
 from support.vendors import FORMATS
 
 from threadd import v1
+from threadd.formats.messages import FRAMEWORKS
 
+_NATIVE = (*FORMATS, *FRAMEWORKS)
 _one_of = st.sampled_from
 _ids = _one_of(["a", "b", "a_1", "", "a:0", "x" * 70])
 _names = _one_of(["tide", "wind", "a.b", ""])
@@ -36,7 +39,7 @@ def _turns(roles, parts):
 
 def _fragments(format):
     """Each sample message, and each of its blocks as a message of its own."""
-    for message in TIDES[format]:
+    for message in TIDES.get(format) or sample(format):
         yield message
         for key in ("content", "parts", "tool_calls"):
             if isinstance(message.get(key), list):
@@ -53,7 +56,7 @@ _parts_only = st.one_of(
     _turns(["system", "user", "assistant", "tool", "event"], _texts | _calls | _results | _others),
 )
 histories = st.one_of(
-    st.lists(st.one_of(_parts_only, *map(_natives, FORMATS)), max_size=12),
-    *(st.lists(_natives(format), min_size=2, max_size=12) for format in FORMATS),
+    st.lists(st.one_of(_parts_only, *map(_natives, _NATIVE)), max_size=12),
+    *(st.lists(_natives(format), min_size=2, max_size=12) for format in _NATIVE),
     st.lists(_parts_only, min_size=2, max_size=12),
 )

@@ -41,9 +41,8 @@ def _openai_responses(request):
 def _openai_chat(request):
     usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
     choice = {"index": 0, "delta": {"role": "assistant", "content": REPLY}, "finish_reason": "stop"}
-    return [
-        {"id": uuid.uuid4().hex, "model": request["model"], "choices": [choice], "usage": usage}
-    ]
+    chunk = {"id": uuid.uuid4().hex, "model": request["model"], "created": 1_700_000_000}
+    return [chunk | {"choices": [choice], "usage": usage}]
 
 
 def _gemini(request):

@@ -4,6 +4,7 @@ from support import vendors
 
 from threadd.common import jsontext
 from threadd.formats import messages
+from threadd.formats.messages.request import to_request
 
 
 def write(format, *turns, artifacts=None):
@@ -11,7 +12,7 @@ def write(format, *turns, artifacts=None):
     for seq, turn in enumerate(turns, 1):
         turn.seq = seq
     before = [turn.SerializeToString() for turn in turns]
-    request, repairs = messages.to_request(format, turns, (artifacts or {}).get)
+    request, repairs = to_request(format, turns, (artifacts or {}).get)
     assert [turn.SerializeToString() for turn in turns] == before
     vendors.check(format, request)
     return request, [(repair.seq, repair.kind) for repair in repairs]

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
-from support import postgres
+from support import postgres, s3
 
 from threadd.testing import Daemon
 
@@ -21,6 +21,14 @@ def postgres_server():
     if postgres.programs() is None:
         pytest.skip("PostgreSQL's server is not installed")
     with postgres.Server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    if s3.program() is None:
+        pytest.skip("SeaweedFS is not installed")
+    with s3.Server() as server:
         yield server
 
 

@@ -10,11 +10,13 @@ import pytest
 EXTERNAL_FIXTURES = {
     "browser",
     "drivers",
+    "firefox",
     "first_release",
     "go_programs",
     "grpcurl",
     "packed",
     "postgres_server",
+    "s3_server",
 }
 EXTERNAL_PARAMETERS = {"go", "postgres", "typescript"}
 # The fixtures that repeat a test on each kind of store. `make test` runs only the one on LMDB.

@@ -18,6 +18,7 @@ from threadd.common.home import Home
 __all__ = ["Daemon"]
 
 _TIMEOUT_SECONDS = 60
+_NOT_SETTINGS = ("THREADD_DEBUG", "THREADD_SEMANTIC_KEY")
 
 
 class Daemon:
@@ -25,7 +26,7 @@ class Daemon:
 
     Without `home` it keeps its threads in memory, and gets a temporary home that `close` removes.
     `flags` go to `threadd serve` and `env` into its environment; change either, and the next
-    start uses it.
+    start uses it. It ignores the settings in your own THREADD_* variables.
     """
 
     def __init__(
@@ -66,6 +67,15 @@ class Daemon:
         """Everything that the daemon has logged, over all its starts."""
         return self._home.log.read_text(errors="replace") if self._home.log.exists() else ""
 
+    @property
+    def http_url(self) -> str:
+        """Where it serves HTTP, if it was started with flags such as `--http 127.0.0.1:0`."""
+        with self.connect() as db:
+            url: str = db.stats().http
+        if not url:
+            raise Error('the daemon serves no HTTP; give it flags=["--http", "127.0.0.1:0"]')
+        return url
+
     def connect(self, **options: Any) -> "threadd.Client":
         """A blocking client; takes the options of `threadd.connect`."""
         return threadd.connect(self.address, **options)
@@ -76,7 +86,7 @@ class Daemon:
             self._home.create()
             # The last --store flag wins, so the caller's flags can override this one.
             flags = ["--store", "memory", *self.flags] if self._temporary else self.flags
-            self._process = Process(self._home, flags, os.environ | self.env, detached=False)
+            self._process = Process(self._home, flags, _inherited() | self.env, detached=False)
         deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not self._serves():
             if self._process.ended:
@@ -133,3 +143,12 @@ class Daemon:
         except Unavailable:
             return False
         return True
+
+
+def _inherited() -> dict[str, str]:
+    """A variable such as THREADD_STORE would aim a test at the user's real threads."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("THREADD_") or name in _NOT_SETTINGS
+    }
