@@ -57,6 +57,25 @@ def test_pictures_that_load_above_the_reader_move_nothing(page, viewer, viewed):
     assert turn(page, 17).bounding_box()["y"] == before
 
 
+@pytest.mark.parametrize("link", [{"from": 40}, {}], ids=["middle", "end"])
+def test_the_controls_that_stay_on_the_screen_take_the_focus_without_scrolling(
+    page, viewer, viewed, link
+):
+    thread = numbered(viewed.create(), 80)
+    for n in range(30):
+        thread.put_artifact(b"%d" % n, name=f"{n}.txt")
+    page.goto(viewer.url("thread", id=thread.id, **link))
+    settle(page)
+    before = page.evaluate("scrollY")
+    page.keyboard.press("f")
+    page.keyboard.type("quince")
+    controls = page.locator(":is(.top, #side) :is(a, button):visible, #to-end:visible").all()
+    for control in controls:
+        control.focus()
+        assert page.evaluate("scrollY") == before, control.inner_text()
+    assert len(controls) > 30
+
+
 def test_a_link_to_a_missing_turn_says_so_until_it_comes(page, viewer, viewed):
     thread = say(viewed.create(), "One", "Two")
     page.goto(viewer.url("thread", id=thread.id, at=3))
