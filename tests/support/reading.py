@@ -48,6 +48,11 @@ def settle(page):
     page.evaluate("new Promise((go) => requestAnimationFrame(() => requestAnimationFrame(go)))")
 
 
+def outwait_address(page):
+    """Wait past the delay with which the page notes its place in the address."""
+    page.evaluate("new Promise((go) => requestAnimationFrame(() => setTimeout(go, 400)))")
+
+
 def load_all(page, edge):
     """Scroll to the `earlier` or the `later` edge until there is nothing beyond it."""
     extend = """(name) => new Promise((done) => {

@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.reading import call, numbered, result, turn
+from support.reading import call, numbered, outwait_address, result, settle, turn
 from support.web import say
 
 from threadd import Turn
@@ -30,19 +30,53 @@ def test_all_of_a_querys_words_are_marked_as_the_index_matches_them(
     expect(turn(page, 2)).to_contain_text("education & <ZÜRICH>")
 
 
-def test_a_hit_deep_in_a_long_result_is_brought_into_view(page, viewer, viewed):
-    thread = numbered(viewed.create(), 300)
-    thread.append(
-        Turn.new(role="assistant", parts=[call("a")]),
-        Turn.new(role="tool", parts=[result("a", "filler\n" * 5000 + "quince\n" + "more\n" * 99)]),
+def bury_quince(thread):
+    """Append 302 turns. The last has the word so deep that it is cut off, unless singled out."""
+    id = f"after-{thread.info().turn_count}"
+    numbered(thread, 300).append(
+        Turn.new(role="assistant", parts=[call(id)]),
+        Turn.new(role="tool", parts=[result(id, "filler\n" * 5000 + "quince\n" + "more\n" * 99)]),
     )
-    page.goto(viewer.url("thread", id=numbered(thread, 30).id, at=302, q="quinces"))
+    return thread
+
+
+def test_a_hit_deep_in_a_long_result_is_brought_into_view(page, viewer, viewed):
+    thread = numbered(bury_quince(viewed.create()), 30)
+    page.goto(viewer.url("thread", id=thread.id, at=302, q="quinces"))
     expect(page.locator("mark")).to_be_in_viewport()
 
     page.goto(viewer.url("thread", id=thread.id))
     page.keyboard.press("f")
     page.keyboard.type("quince\n")
     expect(page.locator("mark")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "seq"),
+    [
+        (lambda page: page.evaluate("scrollBy(0, 70)"), 302),
+        (lambda page: page.keyboard.press("n"), 604),
+        (lambda page: page.keyboard.press("p"), 302),
+    ],
+    ids=["scroll", "next", "plain"],
+)
+def test_a_hit_is_reached_whatever_the_reader_does_while_it_loads(
+    page, viewer, viewed, meanwhile, seq
+):
+    thread, held = bury_quince(bury_quince(viewed.create())), []
+    page.goto(viewer.url("thread", id=thread.id, q="quince", **{"from": 50}))
+    expect(page.locator("#find output")).to_have_text("2 turns")
+    settle(page)
+    page.route("**/turns?*", lambda route: held.append(route))
+    with page.expect_request("**/turns?*at=302*"):
+        page.keyboard.press("n")
+    meanwhile(page)
+    outwait_address(page)
+    page.unroute("**/turns?*")
+    expect(page.locator(f"[data-seq='{seq}'] mark")).to_be_in_viewport()
+    outwait_address(page)
+    expect(page.locator("mark")).to_be_in_viewport()
+    assert f"at={seq}" in page.url
 
 
 def test_find_counts_every_match_and_steps_through_them_in_order(page, viewer, viewed):

@@ -5,7 +5,7 @@ import { Find } from "./find.js";
 import { follow } from "./live.js";
 import { morph } from "./morph.js";
 import { report } from "./notice.js";
-import { goToAddress, keepPlace, rangeInView, select, stayAt } from "./place.js";
+import { goToAddress, keepPlace, rangeInView, select, stayAt, travel } from "./place.js";
 import { parse } from "./server.js";
 import { Transcript } from "./transcript.js";
 
@@ -28,14 +28,12 @@ function explainMissingTurn() {
 
 /** Goes to the turn `at` or `from`, or else to the end. */
 function goTo({ at, from } = {}) {
-  const aim = () => setParameters({ at, from }, null);
-  aim();
-  return transcript.open({ first: at ?? from }, () => {
-    aim();
-    explainMissingTurn();
-    goToAddress();
-    find.showTally().catch(report);
-  });
+  return travel({ at, from }, (arrive) =>
+    transcript.open({ first: at ?? from }, () => {
+      arrive();
+      find.showTally().catch(report);
+    }),
+  );
 }
 
 /** Shows the same place again, after a change to how turns are shown. */

@@ -21,6 +21,8 @@ let place = null;
 let target = 0;
 // The scroll position after the last `hold`, and how far down the document the place was then.
 let held = { scroll: 0, depth: 0 };
+// null, or the { at, from } that the reader is going to, while its turns are fetched.
+let destination = null;
 let addressTimer;
 
 const ceiling = () => document.querySelector(".top").offsetHeight;
@@ -101,6 +103,8 @@ function moveTo(next) {
 }
 
 function noteInAddress() {
+  // The address must go on naming a destination, because the server cuts other turns short.
+  if (destination) return;
   const at = piecesOf(target).some(isInView) && target;
   setParameters({ at, from: !at && place?.seq }, place && { seq: place.seq, top: place.top });
 }
@@ -124,18 +128,34 @@ export function keepPlace(change = () => {}) {
   hold();
 }
 
-/** Goes to the place in the address: the turn `at` or `from`, or else the end. */
-export function goToAddress() {
+/** Goes to the turn `at` or `from`, or else the end. `saved` is the place from before a reload. */
+function arrive({ at, from }, saved = null) {
   clearTimeout(addressTimer);
-  target = Number(parameter("at"));
-  const seq = target || Number(parameter("from"));
+  target = Number(at ?? 0);
+  const seq = target || Number(from ?? 0);
   const mark = reveal();
-  place = history.state ?? (seq ? { seq, top: ceiling() + MARGIN_PX } : null);
-  if (mark && !history.state) {
+  place = saved ?? (seq ? { seq, top: ceiling() + MARGIN_PX } : null);
+  if (mark && !saved) {
     const depth = topOf(mark) - topOf(standIn(seq));
     place.top = Math.min(place.top, innerHeight / 2 - depth);
   }
   hold();
+}
+
+export function goToAddress() {
+  arrive({ at: parameter("at"), from: parameter("from") }, history.state);
+}
+
+/** Goes to a place whose turns `load` fetches. It must call its argument once they are shown. */
+export async function travel({ at, from }, load) {
+  const own = { at, from };
+  destination = own;
+  setParameters(own, null);
+  try {
+    await load(() => arrive(own));
+  } finally {
+    if (destination === own) destination = null;
+  }
 }
 
 /** Stays with an element that the reader is using, or with what is in view, instead of the end. */
@@ -150,8 +170,12 @@ export function select(element) {
   noteInAddress();
 }
 
-/** The first and last turns in view, or undefined while the reader follows the end. */
+/** The first and last turns that are in view or about to be, or undefined for the end. */
 export function rangeInView() {
+  if (destination) {
+    const seq = destination.at ?? destination.from;
+    return seq && { first: seq, last: seq };
+  }
   noticeScrolling();
   if (!place) return undefined;
   const seqs = [place.seq, ...[...turns.children].filter(isInView).map(seqOf)];
