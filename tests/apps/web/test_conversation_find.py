@@ -79,6 +79,26 @@ def test_a_hit_is_reached_whatever_the_reader_does_while_it_loads(
     assert f"at={seq}" in page.url
 
 
+@pytest.mark.parametrize(
+    ("keys", "seq", "tally"),
+    [(["Enter", "Enter"], 402, "3 of 3 turns"), (["Escape", "G"], 600, "3 turns")],
+    ids=["next", "end"],
+)
+def test_keys_pressed_during_a_search_take_effect_in_order(page, viewer, viewed, keys, seq, tally):
+    thread, held = say(viewed.create(), *["Pears", "Plums", *["Pears"] * 198] * 3), []
+    page.goto(viewer.url("thread", id=thread.id, **{"from": 1}))
+    page.route("**/matches?*", lambda route: held.append(route))
+    page.keyboard.press("f")
+    with page.expect_request("**/matches?*"):
+        page.keyboard.type("plum\n")
+    for key in keys:
+        page.keyboard.press(key)
+    page.unroute("**/matches?*")
+    expect(page.locator("#find output")).to_have_text(tally)
+    expect(turn(page, seq)).to_be_in_viewport()
+    assert "at=2" not in page.url
+
+
 def test_find_counts_every_match_and_steps_through_them_in_order(page, viewer, viewed):
     thread = say(viewed.create(), *["Plums", "Pears"] * 293)
     page.goto(viewer.url("thread", id=thread.id, **{"from": 1}))

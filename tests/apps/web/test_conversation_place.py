@@ -9,6 +9,7 @@ from support.reading import (
     call,
     load_all,
     numbered,
+    outwait_address,
     picture,
     result,
     settle,
@@ -41,6 +42,17 @@ def test_a_link_stays_at_its_turn_as_pictures_and_turns_come(page, viewer, viewe
     settle(page)
     expect(turn(page, 2)).to_be_in_viewport()
     assert page.url == viewer.url("thread", id=thread.id, **link)
+
+
+def test_a_link_to_the_last_turn_stays_still_as_turns_come(page, viewer, viewed):
+    thread = numbered(viewed.create(), 30)
+    page.goto(viewer.url("thread", id=thread.id, at=30))
+    settle(page)
+    before = top(turn(page, 30))
+    numbered(thread, 10)
+    expect(turn(page, 40)).to_be_attached()
+    settle(page)
+    assert turn(page, 30).bounding_box()["y"] == before
 
 
 def test_pictures_that_load_above_the_reader_move_nothing(page, viewer, viewed):
@@ -131,6 +143,20 @@ def test_reloading_or_changing_the_view_keeps_the_place(page, viewer):
     page.wait_for_function("() => document.querySelector('.turn.quiet + .quiet + .quiet')")
     settle(page)
     assert (first.bounding_box()["y"], len(shown(page)) != hidden) == (before, True)
+
+
+@pytest.mark.parametrize("role", ["user", "assistant"])
+def test_the_plain_view_keeps_the_place_within_a_long_message(page, viewer, viewed, role):
+    thread, lines = numbered(viewed.create(), 20), "Another paragraph.\n\n" * 120
+    thread.append(Turn.new(role=role, text=f"{lines}Quince\n\n{lines}"))
+    page.goto(viewer.url("thread", id=numbered(thread, 20).id, at=21, q="quince"))
+    for _ in ("plain", "formatted"):
+        with page.expect_request_finished(lambda request: "/turns?" in request.url):
+            page.keyboard.press("p")
+        outwait_address(page)
+        expect(page.locator("mark")).to_be_in_viewport()
+        page.reload()
+        expect(page.locator("mark")).to_be_in_viewport()
 
 
 def test_unfold_all_holds_for_what_comes_later(page, viewer, viewed):

@@ -5,7 +5,16 @@ import { Find } from "./find.js";
 import { follow } from "./live.js";
 import { morph } from "./morph.js";
 import { report } from "./notice.js";
-import { goToAddress, keepPlace, rangeInView, select, stayAt, travel } from "./place.js";
+import {
+  goToAddress,
+  keepPlace,
+  queueMove,
+  rangeInView,
+  reflow,
+  select,
+  stayAt,
+  travel,
+} from "./place.js";
 import { parse } from "./server.js";
 import { Transcript } from "./transcript.js";
 
@@ -42,6 +51,20 @@ function redisplay() {
   return transcript.open(rangeInView());
 }
 
+function showPlain(isOn) {
+  return reflow(() => {
+    keepPlace(() => main.classList.toggle("plain", isOn));
+    return redisplay();
+  });
+}
+
+function unfold(isOn) {
+  keepPlace(() => {
+    for (const fold of main.querySelectorAll("details")) fold.open = isOn;
+  });
+  reconnect();
+}
+
 async function apply({ count, rewritten, html }) {
   if (count !== undefined) {
     const hasNewTurns = rewritten || count !== transcript.count;
@@ -64,8 +87,8 @@ document.addEventListener("click", (event) => {
   const { target } = event;
   if (target.closest("main summary")) return stayAt(target.closest("summary"));
   if (target.matches(".own")) select(target);
-  else if (target === byId("to-start")) goTo({ from: 1 }).catch(report);
-  else if (target === byId("to-end")) goTo().catch(report);
+  else if (target === byId("to-start")) queueMove(() => goTo({ from: 1 }));
+  else if (target === byId("to-end")) queueMove(() => goTo());
   else return;
   event.preventDefault();
 });
@@ -81,13 +104,8 @@ for (const button of document.querySelectorAll("#side [aria-pressed]")) {
     const isOn = !parameter(button.name);
     button.ariaPressed = String(isOn);
     setParameters({ [button.name]: Number(isOn) });
-    keepPlace(() => {
-      if (button.name === "plain") main.classList.toggle("plain", isOn);
-      if (button.name === "unfold") {
-        for (const fold of main.querySelectorAll("details")) fold.open = isOn;
-      }
-    });
-    if (button.name === "unfold") reconnect();
+    if (button.name === "unfold") unfold(isOn);
+    else if (button.name === "plain") showPlain(isOn).catch(report);
     else redisplay().catch(report);
   });
 }

@@ -2,7 +2,7 @@
 
 import { parameter, route, setParameters } from "./address.js";
 import { report } from "./notice.js";
-import { rangeInView } from "./place.js";
+import { queueMove, rangeInView } from "./place.js";
 import { fetchText } from "./server.js";
 
 const form = document.getElementById("find");
@@ -18,14 +18,14 @@ export class Find {
   constructor(thread, page) {
     this.#thread = thread;
     this.#page = page;
-    field.addEventListener("input", () => field.value || this.#step(0).catch(report));
+    field.addEventListener("input", () => field.value || this.#queueStep(0));
     field.addEventListener("keydown", (event) => {
       if (event.key !== "Enter" || event.isComposing) return;
       event.preventDefault();
-      this.#step(event.shiftKey ? -1 : 1).catch(report);
+      this.#queueStep(event.shiftKey ? -1 : 1);
     });
     for (const button of form.querySelectorAll("button")) {
-      button.addEventListener("click", () => this.#step(Number(button.value)).catch(report));
+      button.addEventListener("click", () => this.#queueStep(Number(button.value)));
     }
     this.recount();
   }
@@ -38,10 +38,15 @@ export class Find {
     this.showTally().catch(report);
   }
 
-  async #step(direction) {
-    const isNew = field.value !== parameter("q");
+  #queueStep(direction) {
+    const query = field.value;
+    queueMove(() => this.#step(query, direction));
+  }
+
+  async #step(query, direction) {
+    const isNew = query !== parameter("q");
     if (isNew) {
-      setParameters({ q: field.value, mark: "" });
+      setParameters({ q: query, mark: "" });
       this.recount();
       await this.#page.redisplay();
     }

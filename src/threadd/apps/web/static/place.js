@@ -4,6 +4,7 @@
 // The place is the thread's end, or a turn and the height on the screen at which it begins.
 
 import { parameter, setParameters } from "./address.js";
+import { report } from "./notice.js";
 
 // A turn that the reader goes to begins this far below the bars.
 const MARGIN_PX = 40;
@@ -15,7 +16,7 @@ const main = document.querySelector("main");
 const turns = main.querySelector(".turns");
 
 // null, or { seq, top }. Its `detail` is { element, top }: a part of the turn, which is kept still
-// in its stead while it is there.
+// in its stead while it is there. During `reflow` the detail also has its former `height`.
 let place = null;
 // The turn that a link singled out, or 0.
 let target = 0;
@@ -23,6 +24,7 @@ let target = 0;
 let held = { scroll: 0, depth: 0 };
 // null, or the { at, from } that the reader is going to, while its turns are fetched.
 let destination = null;
+let moves = Promise.resolve();
 let addressTimer;
 
 const ceiling = () => document.querySelector(".top").offsetHeight;
@@ -43,12 +45,13 @@ function piecesOf(seq) {
 
 /** Where the place is on the screen, and where it should be. */
 function measure() {
-  const { element, top } = place.detail?.element.checkVisibility()
+  const { element, top, height } = place.detail?.element.checkVisibility()
     ? place.detail
     : { element: standIn(place.seq), top: place.top };
   if (!element) return { is: turns.getBoundingClientRect().bottom, shouldBe: top };
+  const above = (ceiling() - top) * (height ? element.offsetHeight / height : 1);
   // If it has been folded, its rest must not end up above the screen.
-  return { is: topOf(element), shouldBe: Math.max(top, ceiling() - element.offsetHeight) };
+  return { is: topOf(element), shouldBe: ceiling() - Math.min(above, element.offsetHeight) };
 }
 
 /** The turn if it is shown, or else the next that is. */
@@ -128,6 +131,18 @@ export function keepPlace(change = () => {}) {
   hold();
 }
 
+/** Awaits a change that lays text out anew. The reader stays as far through a text as before. */
+export async function reflow(change) {
+  const isWithinTurn = () => rangeInView() && place?.top < ceiling();
+  const text = firstInView();
+  if (isWithinTurn() && text?.matches(".prose")) {
+    stayAt(text);
+    place.detail.height = text.offsetHeight;
+  }
+  await change();
+  if (isWithinTurn()) stayAt();
+}
+
 /** Goes to the turn `at` or `from`, or else the end. `saved` is the place from before a reload. */
 function arrive({ at, from }, saved = null) {
   clearTimeout(addressTimer);
@@ -140,22 +155,28 @@ function arrive({ at, from }, saved = null) {
     place.top = Math.min(place.top, innerHeight / 2 - depth);
   }
   hold();
+  // The page may end too soon to scroll the turn that far. It must not creep up as turns come.
+  if (!saved && piecesOf(seq).length) place.top = measure().is;
 }
 
 export function goToAddress() {
   arrive({ at: parameter("at"), from: parameter("from") }, history.state);
 }
 
-/** Goes to a place whose turns `load` fetches. It must call its argument once they are shown. */
+/** Goes to a place, within `queueMove`. `load` shows the turns there, then calls its argument. */
 export async function travel({ at, from }, load) {
-  const own = { at, from };
-  destination = own;
-  setParameters(own, null);
+  destination = { at, from };
+  setParameters(destination, null);
   try {
-    await load(() => arrive(own));
+    await load(() => arrive(destination));
   } finally {
-    if (destination === own) destination = null;
+    destination = null;
   }
+}
+
+/** Runs a move after the earlier ones have ended, so that quick keys do what slow ones would. */
+export function queueMove(move) {
+  moves = moves.then(move).catch(report);
 }
 
 /** Stays with an element that the reader is using, or with what is in view, instead of the end. */
