@@ -47,6 +47,7 @@ async def test_concurrent_writes_merge_and_keep_their_order(piped, adb):
     assert [type(request) for request in piped] == [v1.AppendRequest, *[v1.BatchRequest] * 2]
 
 
+@pytest.mark.slow
 async def test_a_bad_huge_or_cancelled_write_fails_alone(adb):
     chat = await adb.create()
     writes = [

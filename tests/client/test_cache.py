@@ -150,6 +150,7 @@ def test_a_validator_of_another_namespace_gives_no_turns(daemon, db):
         db.call(v1.ReadNewRequest(thread_id="a", validator=page.validator + "0"))
 
 
+@pytest.mark.slow
 def test_another_store_at_the_same_address_is_read_anew():
     with Daemon() as daemon, daemon.connect() as db:
         chat = thread_of(db, "old", id="a")

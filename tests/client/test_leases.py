@@ -62,6 +62,7 @@ def test_a_refused_write_reports_the_loss_at_once(db):
     assert calls == ["lost"]
 
 
+@pytest.mark.slow
 def test_a_holder_paused_past_its_lease_is_fenced(db):
     source = """
         chat = threadd.connect(sys.argv[1], namespace=sys.argv[2]).thread("a")

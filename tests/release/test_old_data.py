@@ -77,7 +77,7 @@ def check_format_2(daemon, expected, scratch, restored=False):
         assert db.verify() == []
 
 
-@pytest.mark.parametrize("kind", ["lmdb", "json", "postgres"])
+@pytest.mark.parametrize("kind", ["lmdb", pytest.param("json", marks=pytest.mark.slow), "postgres"])
 def test_a_store(old, kind, tmp_path, request):
     if kind == "postgres":
         store = request.getfixturevalue("postgres_server").fresh_database()
@@ -116,6 +116,7 @@ def test_the_upgrade_indexes_the_summaries(tmp_path):
 
 
 @pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+@pytest.mark.slow
 def test_the_write_ahead_log_of_a_killed_daemon(version, tmp_path):
     old = specimens.folder(version)
     unpacked(old / "killed.tar.xz", tmp_path / "store")
@@ -162,6 +163,7 @@ def test_an_archive(old, daemon, db):
     assert_holds(specimens.contents(db), expected_of(old, "lmdb")["default"]["contents"], RENEWED)
 
 
+@pytest.mark.slow
 def test_the_files_of_a_json_store_alone(old, tmp_path):
     files = unpacked(old / "json.tar.xz", tmp_path / "files")
     shutil.rmtree(files / ".threadd")

@@ -79,6 +79,7 @@ def test_one_thread_that_fails_does_not_stop_the_others(cli, db):
 
 
 @pytest.mark.parametrize("format", ["markdown", "native"])
+@pytest.mark.slow
 def test_a_terminal_gets_no_control_codes(cli, db, format):
     thread_of(db, "\x1b]0;title\x07\x9b2J", id="a")
     shown = cli.terminal("export", "a", "--format", format).out

@@ -57,6 +57,7 @@ def session(daemon, namespace):
 @pytest.mark.parametrize(
     ("flags", "writes"), [([], set()), (["--allow-writes"], {"append_turn", "fork_thread"})]
 )
+@pytest.mark.slow
 async def test_recalling_over_stdio(daemon, db, namespace, flags, writes):
     chat = db.create("trip", title="Oslo", user="mia")
     db.create("another's", user="ola").append(said("Cancel my flight"))

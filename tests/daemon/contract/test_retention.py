@@ -46,6 +46,7 @@ def test_a_ttl_that_was_cleared_or_set_to_zero_does_not_fire(db):
     assert ids(db) == {"cleared", "zero"}
 
 
+@pytest.mark.slow
 def test_the_daemons_default_spares_threads_with_a_ttl_of_their_own(daemon_on, store_kind):
     with daemon_on(store_kind, "--default-ttl", "1s") as daemon, daemon.connect() as db:
         db.create("for good", ttl=0)

@@ -31,6 +31,7 @@ def daemon(endpoint, tmp_path_factory):
         assert "Traceback" not in running.log, running.log
 
 
+@pytest.mark.slow
 def test_meaning_obeys_namespaces_filters_forks_and_deletion(daemon, db, endpoint):
     source = start(db, "source", "Hello", BACK, user="mia")
     source.fork(id="fork", user="ola")

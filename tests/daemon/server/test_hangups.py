@@ -49,6 +49,7 @@ def test_an_upload_that_promises_a_size_must_give_it(db):
     ("error", "logged", "is_bug"),
     [("threadd.Unavailable", "failed as UNAVAILABLE", False), ("KeyError", "KeyError", True)],
 )
+@pytest.mark.slow
 def test_abandoned_work_that_fails_is_logged_without_its_message(tmp_path, error, logged, is_bug):
     patch = BUILD_FAILS.format(file=str(tmp_path / "file"), error=error)
     with patched(Daemon(), tmp_path, patch) as daemon:

@@ -116,6 +116,7 @@ def test_a_frame_that_breaks_off_does_nothing_and_holds_up_no_one(daemon, db, na
     assert db.list().all() == []
 
 
+@pytest.mark.slow
 def test_the_request_limit_holds():
     with Daemon(flags=["--max-request-bytes", "2000000"]) as daemon, daemon.connect() as db:
         with refused("LIMIT_EXCEEDED", "max_request_bytes") as failed:
@@ -134,6 +135,7 @@ def test_a_reader_that_hangs_up_counts_as_cancelled(daemon, db):
     assert reads() == before | {"CANCELLED": before.get("CANCELLED", 0) + 1}
 
 
+@pytest.mark.slow
 def test_a_stop_finishes_the_call_in_hand_and_takes_no_other(own_daemon):
     pieces = queue.Queue()
     pieces.put(v1.PutArtifactRequest(scope={"namespace": True}, data=b"start"))

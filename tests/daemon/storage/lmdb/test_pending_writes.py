@@ -13,6 +13,7 @@ from support.wal import LOW_DISK, daemon_without_timer, turns_in_lmdb
 from threadd.testing import Daemon
 
 
+@pytest.mark.slow
 def test_an_idle_daemon_makes_a_checkpoint(own_daemon):
     with own_daemon.connect() as db:
         chat = db.create()
@@ -35,6 +36,7 @@ def test_a_full_log_is_reused(logging_daemon):
         assert texts(chat.turns()) == written, "DURABLE"
 
 
+@pytest.mark.slow
 def test_a_nearly_full_disk_gets_no_log(tmp_path):
     with daemon_without_timer(tmp_path, LOW_DISK) as daemon, daemon.connect() as db:
         chat = thread_of(db, "direct")

@@ -108,6 +108,7 @@ def die_while_starting(daemon, point):
 
 
 @pytest.mark.parametrize("lost", ["start", "end"])
+@pytest.mark.slow
 def test_a_torn_last_record_is_dropped(daemon, wal, killed, lost):
     *_, start, end = killed.offsets
     middle = (start + end) // 2

@@ -319,6 +319,7 @@ def test_searchers_rebuild_in_turn_and_once(fleet, tmp_path, compacts):
     assert [searcher.log.count(BUILDING) - 1 for searcher in searchers] == builds
 
 
+@pytest.mark.slow
 def test_a_database_that_fails_under_an_abandoned_search_is_no_bug(tmp_path_factory, tmp_path):
     trigger, taken = tmp_path / "trigger", tmp_path / "trigger.taken"
     trigger.touch()
