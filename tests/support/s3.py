@@ -89,6 +89,9 @@ class Server:
         """The name of a new, empty bucket."""
         name = next(self._names)
         self.client.create_bucket(Bucket=name)
+        # A bucket's first write makes its volumes, which can outlast the daemon's timeout.
+        self.client.put_object(Bucket=name, Key="probe", Body=bytes(4096))
+        self.client.delete_object(Bucket=name, Key="probe")
         if versioned:
             enabled = {"Status": "Enabled"}
             self.client.put_bucket_versioning(Bucket=name, VersioningConfiguration=enabled)
@@ -156,7 +159,7 @@ class Server:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while self._process.poll() is None and time.monotonic() < deadline:
             with suppress(BotoCoreError, ClientError):
-                self.client.put_object(Bucket=self.fresh_bucket(), Key="probe", Body=bytes(4096))
+                self.fresh_bucket()
                 return
             time.sleep(0.1)
         log = (self.directory / "log").read_text(errors="replace")
