@@ -82,21 +82,23 @@ def exhausted() -> Error:
 
 def warm(size: int, pace: Callable[[], None]) -> None:
     """Call this in a transaction, before it copies a value of that size."""
-    with closing(_touch(size)) as slices:
-        for _ in slices:
-            pace()
+    if size > HUGE_BYTES:
+        with closing(_touch(size)) as slices:
+            for _ in slices:
+                pace()
 
 
 async def warm_up(size: int) -> None:
     """As `warm`, outside a transaction."""
-    with closing(_touch(size)) as slices:
-        for _ in slices:
-            await asyncio.sleep(0)
+    if size > HUGE_BYTES:
+        with closing(_touch(size)) as slices:
+            for _ in slices:
+                await asyncio.sleep(0)
 
 
 def _touch(size: int) -> Generator[None, None, None]:
     """Allocate memory, write to each of its pages, and free it for the next allocations to use."""
-    if size <= HUGE_BYTES or _libc is None or not _touching.acquire(blocking=False):
+    if _libc is None or not _touching.acquire(blocking=False):
         return
     try:
         _configure(_libc, _KEEPING)

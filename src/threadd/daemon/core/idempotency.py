@@ -40,8 +40,7 @@ class IdempotentStep:
         reply = self.step(txn)
         txn.pace()
         serialized = reply.SerializeToString()
-        if len(serialized) > heap.HUGE_BYTES:
-            heap.warm(len(serialized), txn.pace)
+        heap.warm(len(serialized), txn.pace)
         self.call.limits.check("max_request_bytes", len(serialized), "the reply")
         if key:
             kind = type(reply).__name__

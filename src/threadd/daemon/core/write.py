@@ -52,8 +52,7 @@ async def write(store: Store, namespace: str, request: Message) -> Message:
         step = await tasks.in_thread(prepare, call, request, sent)
         await heap.warm_up(len(sent))
     reply, size = await store.write(step.run)
-    if size > heap.HUGE_BYTES:
-        await heap.warm_up(size)
+    await heap.warm_up(size)
     return reply
 
 
