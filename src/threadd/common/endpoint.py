@@ -4,6 +4,8 @@ import ipaddress
 import re
 from typing import NamedTuple
 
+from threadd.common.errors import Error
+
 _PATTERN = re.compile(r"(\[[0-9A-Fa-f:.]+(?:%\w+)?\]|[\w.-]+):([0-9]{1,5})", re.ASCII)
 
 
@@ -27,3 +29,7 @@ class Endpoint(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
+
+
+def cannot_listen(endpoint: Endpoint) -> Error:
+    return Error(f"cannot listen on {endpoint}; is the port taken, or the host not this machine?")

@@ -1,5 +1,7 @@
 """The errors that the daemon raises and clients re-raise, and the one table that pairs them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import ClassVar
 
@@ -159,3 +161,12 @@ def needs_extra(feature: str, extra: str) -> str:
     """The message for a feature whose optional libraries are not installed."""
     remedy = f"run `pip install '.[{extra}]'` in threadd's source folder"
     return f"{feature} needs the extra `{extra}`: {remedy}"
+
+
+@contextmanager
+def importing_extra(feature: str, extra: str) -> Iterator[None]:
+    """Refuse the feature if an import in the block fails."""
+    try:
+        yield
+    except ImportError as error:
+        raise InvalidInput(f"{needs_extra(feature, extra)} ({error})") from None

@@ -1,13 +1,11 @@
 """Opens the engine that `--store` names."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from threadd.common import atomic
-from threadd.common.errors import InvalidInput, needs_extra, quoted
+from threadd.common.errors import InvalidInput, importing_extra, quoted
 from threadd.common.home import Home
 from threadd.daemon.storage.engine import Engine
 from threadd.daemon.storage.json.engine import JsonEngine
@@ -74,20 +72,12 @@ def _open(home: Home, store: str, links: Links) -> tuple[Engine, str]:
 
 
 def _open_postgres(home: Home, url: str, links: Links) -> tuple[Engine, str]:
-    with _needing("a store in PostgreSQL", "postgres"):
+    with importing_extra("a store in PostgreSQL", "postgres"):
         from threadd.daemon.storage.postgres import PostgresEngine
     carrier = None
     if links.redis is not None:
-        with _needing("--redis", "redis"):
+        with importing_extra("--redis", "redis"):
             from threadd.daemon.storage.postgres.redis_carrier import RedisCarrier
         carrier = RedisCarrier(links.redis)
     engine = PostgresEngine(url, home.path / "incoming", direct_url=links.direct, carrier=carrier)
     return engine, engine.name
-
-
-@contextmanager
-def _needing(feature: str, extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise InvalidInput(f"{needs_extra(feature, extra)} ({error})") from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from threadd.common.endpoint import Endpoint
-from threadd.common.errors import Error, InvalidInput, needs_extra, quoted
+from threadd.common.errors import InvalidInput, needs_extra, quoted
 from threadd.daemon.server.tls import Tls
 
 # How long a listener waits for the calls in progress, when the daemon stops.
@@ -41,7 +41,3 @@ class Network:
                     f"--cors-origin {quoted(origin)} is no origin; give a scheme and a host, with"
                     " no path, such as https://app.example.com or http://localhost:3000"
                 )
-
-
-def cannot_listen(endpoint: Endpoint) -> Error:
-    return Error(f"cannot listen on {endpoint}; is the port taken, or the host not this machine?")

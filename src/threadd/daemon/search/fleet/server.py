@@ -15,8 +15,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from google.protobuf.message import Message
 
 from threadd import v1
-from threadd.common.endpoint import Endpoint
-from threadd.common.errors import Error, Unavailable
+from threadd.common.endpoint import Endpoint, cannot_listen
+from threadd.common.errors import Unavailable
 from threadd.daemon.core.batch import error_message
 from threadd.daemon.search.fleet import wire
 from threadd.daemon.search.local import Behind, LocalIndex
@@ -60,9 +60,7 @@ async def serving(
             str(listen), grpc.ssl_server_credentials([(key, certificate)])
         )
     except RuntimeError:
-        raise Error(
-            f"cannot listen on {listen}; is the port taken, or the host not this machine?"
-        ) from None
+        raise cannot_listen(listen) from None
     await server.start()
     told = advertise or listen
     address = str(told._replace(port=told.port or port))

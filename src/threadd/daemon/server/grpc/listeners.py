@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from threadd.common.endpoint import Endpoint
+from threadd.common.endpoint import Endpoint, cannot_listen
 from threadd.common.errors import Error, Unauthenticated
 from threadd.common.home import Home
 from threadd.common.limits import Limits
@@ -18,7 +18,7 @@ from threadd.daemon.server.dispatch import Dispatcher
 from threadd.daemon.server.grpc import health, methods
 from threadd.daemon.server.grpc.status import Context, abort
 from threadd.daemon.server.handlers import SERVICES
-from threadd.daemon.server.network import DRAIN_SECONDS, cannot_listen
+from threadd.daemon.server.network import DRAIN_SECONDS
 from threadd.daemon.server.tls import Tls
 
 log = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from threadd.common.endpoint import Endpoint
+from threadd.common.endpoint import Endpoint, cannot_listen
 from threadd.daemon.core.store import Store
 from threadd.daemon.server.dispatch import Dispatcher
 from threadd.daemon.server.http.app import application
-from threadd.daemon.server.network import DRAIN_SECONDS, Network, cannot_listen
+from threadd.daemon.server.network import DRAIN_SECONDS, Network
 
 log = logging.getLogger(__name__)
 

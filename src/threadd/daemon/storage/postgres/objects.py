@@ -21,7 +21,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import IO, TYPE_CHECKING
 
-from threadd.common.errors import Error, InvalidInput, Unavailable, needs_extra
+from threadd.common.errors import Error, Unavailable, importing_extra
 from threadd.daemon.storage.placement import BucketUrl, Missing, Placement
 from threadd.daemon.storage.postgres.connections import Rows
 
@@ -195,8 +195,6 @@ class _WrongBucket(Unavailable):
 
 
 def _connect(url: BucketUrl, store_id: bytes) -> "Bucket":
-    try:
+    with importing_extra("--bucket", "s3"):
         from threadd.daemon.storage.bucket import Bucket
-    except ImportError as error:
-        raise InvalidInput(f"{needs_extra('--bucket', 's3')} ({error})") from None
     return Bucket(url, store_id.hex())
